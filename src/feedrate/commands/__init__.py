@@ -1,0 +1,1 @@
+"""One library function per command: arguments in, a Run out."""

@@ -1,0 +1,1 @@
+"""Find, read and generate data, a file per format."""

@@ -1,0 +1,1 @@
+"""Get one trial run: in a local process, or inline."""

@@ -1,0 +1,1 @@
+"""Draw a Run, a file per output."""

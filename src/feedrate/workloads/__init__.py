@@ -1,0 +1,1 @@
+"""Build the iterator that a case names."""

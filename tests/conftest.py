@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public files that other people wrote, with their right answers."""
+    folder = os.environ.get("FEEDRATE_TEST_DATA")
+    if not folder:
+        pytest.skip("needs the public sample files: set FEEDRATE_TEST_DATA to their folder")
+    return Path(folder).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so a skip there is a test that silently stopped running."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A test may not skip in CI. {report.longrepr[-1]}"
+    return report
