@@ -1,0 +1,81 @@
+"""Streaming gzip and zlib, in bounded memory."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+
+from feedrate.datasets.limits import Damage, check_expansion, check_record_size
+from feedrate.datasets.storage import READ_BYTES, DataFile
+
+GZIP_MAGIC = b"\x1f\x8b"
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
+_OUTPUT_BYTES = 2 * READ_BYTES
+
+
+def compression_of(head: bytes) -> str:
+    if head.startswith(GZIP_MAGIC):
+        return "gzip"
+    # RFC 1950: method 8, a window of at most 32 KiB, and two bytes that 31 divides.
+    if len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0:
+        return "zlib"
+    return "none"
+
+
+def inflated_head(head: bytes, compression: str, size_bytes: int) -> bytes | None:
+    """The first bytes of a compressed stream. Empty for an empty one; None if it is unreadable."""
+    found = b""
+    try:
+        while head and len(found) < size_bytes:
+            inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+            found += inflater.decompress(head, size_bytes - len(found))
+            if not inflater.eof:
+                return found or None
+            head = inflater.unused_data
+    except zlib.error:
+        return found or None
+    return found
+
+
+def inflate(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, int]]:
+    """Each piece of output, with the count of stored bytes that it used. Reads every member."""
+    inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+    packed_bytes = unpacked_bytes = 0
+    for piece in pieces:
+        full = False
+        while piece or (full and not inflater.eof):
+            if inflater.eof:
+                # Tape and block devices pad a stream with zeros, which gzip itself accepts.
+                if not (piece := piece.lstrip(b"\0")):
+                    break
+                inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+            try:
+                output = inflater.decompress(piece, _OUTPUT_BYTES)
+            except zlib.error as error:
+                raise Damage(
+                    f"the {compression} stream is corrupt past stored byte {packed_bytes} ({error})"
+                ) from None
+            rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            used_bytes = len(piece) - len(rest)
+            packed_bytes += used_bytes
+            unpacked_bytes += len(output)
+            check_expansion(packed_bytes, unpacked_bytes)
+            yield output, used_bytes
+            piece, full = rest, len(output) == _OUTPUT_BYTES
+    if not inflater.eof:
+        raise Damage(f"the {compression} stream is cut off at stored byte {packed_bytes}")
+
+
+def gunzip(data: bytes) -> bytes:
+    """One value that was compressed by itself."""
+    outputs, size_bytes = [], 0
+    for output, _ in inflate([data], "gzip"):
+        size_bytes += len(output)
+        check_record_size(size_bytes)
+        outputs.append(output)
+    return b"".join(outputs)
+
+
+def content(file: DataFile) -> Iterator[bytes]:
+    """The file's bytes, with its compression undone."""
+    if file.compression == "none":
+        return file.pieces()
+    return (output for output, _ in inflate(file.pieces(), file.compression))

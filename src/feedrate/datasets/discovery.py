@@ -1,0 +1,139 @@
+"""From what the user typed to a sorted list of files."""
+
+import glob
+import os
+import re
+import stat
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from feedrate.datasets import remote
+from feedrate.datasets.limits import MAX_SHARDS
+from feedrate.datasets.storage import DataFile
+from feedrate.errors import DataError
+
+_SHARD_SPEC = re.compile(r"(?P<stem>[^/]+)@(?P<count>\d{1,18})(?P<suffix>\.[^@/]*)?")
+_WILDCARD = re.compile(r"[*?\[]")
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    """What the user typed, less any credentials."""
+    root: str
+    """The folder that each file's `relative` starts from."""
+    files: list[DataFile]
+    hidden: int = 0
+    exact: bool = False
+    """The user named each file, so none may be passed over."""
+
+
+def find_files(path: str) -> Listing:
+    """List a file, a folder, a glob or a shard spec, on disk or at a URL."""
+    name = remote.redact(path)
+    if path.startswith("file://"):
+        parts = urlsplit(path.replace("?", "%3F").replace("#", "%23"))
+        path = unquote(parts.path if parts.netloc in ("", "localhost") else path[len("file://") :])
+    if not path or "\0" in path:
+        raise DataError(f"{name!r} is no path. Give a file, a folder, a glob or a URL.")
+    if not remote.is_url(path):
+        path = os.path.abspath(os.path.expanduser(path))
+    try:
+        listing = _list(name, path)
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename or name}: {error.strerror}.") from error
+    if not listing.files:
+        hidden = f" ({listing.hidden} starting with _ or . passed over)" if listing.hidden else ""
+        raise DataError(f"No files at {name}{hidden}. Check the path.")
+    return listing
+
+
+def file_size(path: str) -> int | None:
+    """None where there is no such file."""
+    if remote.is_url(path):
+        return remote.file_size(path)
+    if not os.path.exists(path) or os.path.isdir(path):
+        return None
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise DataError(f"{path} is a pipe or a device, which cannot be read twice. Give a file.")
+    return status.st_size
+
+
+def _list(name: str, path: str) -> Listing:
+    folder, _, base = path.rpartition("/")
+    is_url = remote.is_url(path)
+    wildcard = None if remote.has_query(path) else _WILDCARD.search(path)
+    if not is_url and os.path.isdir(path):
+        return _visible(name, path, _walk(path, ""))
+    if not (is_url and wildcard) and (size := file_size(path)) is not None:
+        return Listing(name, folder, [DataFile(path, size, remote.redact(base))], exact=True)
+    if spec := _SHARD_SPEC.fullmatch(base):
+        return _shards(name, folder, spec)
+    if wildcard:
+        cut = path.rindex("/", 0, wildcard.start())
+        root, pattern = path[:cut], path[cut + 1 :]
+        sizes = remote.below(root, pattern) if is_url else _glob(root, pattern)
+        return _visible(name, root, sizes)
+    if is_url:
+        return _visible(name, path.rstrip("/"), remote.below(path))
+    raise DataError(f"{name} does not exist. Give a file, a folder, a glob or a URL.")
+
+
+def _is_hidden(relative: str) -> bool:
+    # Spark reads a partition folder even if its column's name starts with an underscore.
+    return any(
+        part.startswith(".") or (part.startswith("_") and "=" not in part)
+        for part in relative.split("/")
+    )
+
+
+def _visible(name: str, root: str, sizes: dict[str, int]) -> Listing:
+    files = [DataFile(f"{root}/{r}", sizes[r], r) for r in sorted(sizes) if not _is_hidden(r)]
+    return Listing(name, root, files, hidden=len(sizes) - len(files))
+
+
+def _walk(folder: str, prefix: str, ancestors: tuple[str, ...] = ()) -> dict[str, int]:
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return {}
+    sizes: dict[str, int] = {}
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if _is_hidden(entry.name):
+                sizes[prefix + entry.name] = 0
+            elif entry.is_dir():
+                sizes |= _walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+            else:
+                # This raises for a dangling link. A pipe has size 0, and so is never opened.
+                sizes[prefix + entry.name] = entry.stat().st_size
+    return sizes
+
+
+def _glob(root: str, pattern: str) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for relative in glob.glob(pattern, root_dir=root or "/", recursive=True):
+        path = f"{root}/{relative}"
+        if os.path.isdir(path):
+            sizes |= _walk(path, relative.rstrip("/") + "/")
+        else:
+            sizes[relative] = os.path.getsize(path)
+    return sizes
+
+
+def _shards(name: str, folder: str, spec: re.Match[str]) -> Listing:
+    stem, count, suffix = spec["stem"], int(spec["count"]), spec["suffix"] or ""
+    if not 1 <= count <= MAX_SHARDS:
+        raise DataError(f"{name} asks for {count} shards. The count must be 1 to {MAX_SHARDS}.")
+    pattern = f"{glob.escape(stem)}-*-of-{count:05d}{glob.escape(suffix)}"
+    sizes = remote.below(folder, pattern) if remote.is_url(folder) else _glob(folder, pattern)
+    wanted = [f"{stem}-{index:05d}-of-{count:05d}{suffix}" for index in range(count)]
+    if missing := [shard for shard in wanted if shard not in sizes]:
+        more = f" and {len(missing) - _NAMES_SHOWN} more" if len(missing) > _NAMES_SHOWN else ""
+        raise DataError(
+            f"{name} lacks {len(missing)} of its {count} shards: "
+            f"{', '.join(missing[:_NAMES_SHOWN])}{more}. Restore them, or name the rest by a glob."
+        )
+    files = [DataFile(f"{folder}/{shard}", sizes[shard], shard) for shard in wanted]
+    return Listing(name, folder, files, exact=True)

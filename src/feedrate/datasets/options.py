@@ -1,0 +1,59 @@
+"""How to read a dataset. Importing this costs neither numpy nor pyarrow."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from feedrate.errors import UsageError
+
+# Several times the cores of the largest single machines; more is a typing slip.
+MAX_WORKERS = 1024
+
+Pool = Literal["none", "thread", "process"]
+_Positive = Annotated[int, msgspec.Meta(ge=1)]
+_Natural = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    fields: tuple[str, ...] = ()
+    """Regexes, each matched against the whole name. None given reads every field."""
+    batch_size: _Positive | None = None
+    pool: Pool = "thread"
+    workers: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)] = 2
+    shuffle_buffer: _Natural = 0
+    shuffle_files: bool = False
+    seed: _Natural = 0
+    decode: bool = True
+    shard_index: _Natural = 0
+    shard_count: _Positive = 1
+
+    def __post_init__(self) -> None:
+        # msgspec reports a ValueError raised here as its own ValidationError.
+        if self.shard_index >= self.shard_count:
+            raise ValueError(
+                f"shard_index must be below shard_count ({self.shard_count}), "
+                f"and is {self.shard_index}"
+            )
+        for pattern in self.fields:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"the field pattern {pattern!r} is no regex: {error}") from None
+
+    def selects(self, name: str) -> bool:
+        return not self.fields or any(re.fullmatch(pattern, name) for pattern in self.fields)
+
+    def unmatched(self, names: Iterable[str]) -> list[str]:
+        """The patterns that match none of these names."""
+        known = list(names)
+        return [p for p in self.fields if not any(re.fullmatch(p, name) for name in known)]
+
+
+def checked_options(values: Mapping[str, object]) -> ReadOptions:
+    try:
+        return msgspec.convert(values, ReadOptions)
+    except msgspec.ValidationError as error:
+        names = ", ".join(ReadOptions.__struct_fields__)
+        raise UsageError(f"Bad read option: {error}. The options are: {names}.") from None

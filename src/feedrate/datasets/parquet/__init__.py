@@ -1,0 +1,1 @@
+"""Parquet files, with Hive partition folders."""

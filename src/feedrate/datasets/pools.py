@@ -1,0 +1,86 @@
+"""Read and decode ahead of the consumer, in bounded memory, without changing the order."""
+
+import itertools
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+from feedrate.datasets.base import Chunk
+from feedrate.datasets.blocks import Block
+
+# Each reader has a queue as long as the pool is wide, so their count bounds the memory.
+_MAX_READERS = 8
+
+_Entry = Future[Block] | BaseException | None
+"""A chunk on its way to being a block, a failure, or the end of a part."""
+
+
+class Pipeline:
+    """Reader threads take turns at the parts, and hand their chunks to one pool of decoders."""
+
+    def __init__(
+        self,
+        parts: Sequence[Any],
+        read: Callable[[Any], Generator[Chunk, None, None]],
+        decode: Callable[[Chunk], Block],
+        workers: int,
+    ) -> None:
+        self._parts, self._read, self._decode = parts, read, decode
+        self._stopping = threading.Event()
+        self._decoders = ThreadPoolExecutor(workers, "feedrate-decode")
+        self._queues: list[queue.Queue[_Entry]] = [
+            queue.Queue(workers + 1) for _ in range(min(workers, _MAX_READERS, len(parts)))
+        ]
+        self._readers: list[threading.Thread] = []
+
+    def blocks(self) -> Iterator[Block]:
+        for index in range(len(self._queues)):
+            reader = threading.Thread(
+                target=self._feed, args=(index,), name=f"feedrate-read_{index}", daemon=True
+            )
+            reader.start()
+            self._readers.append(reader)
+        for entries in itertools.islice(itertools.cycle(self._queues), len(self._parts)):
+            while (entry := entries.get()) is not None:
+                if isinstance(entry, BaseException):
+                    raise entry
+                yield entry.result()
+
+    def depths(self) -> dict[str, int]:
+        waiting = []
+        for entries in self._queues:
+            with entries.mutex:
+                waiting += [entry for entry in entries.queue if isinstance(entry, Future)]
+        decoded = sum(future.done() for future in waiting)
+        return {"read": len(waiting) - decoded, "decoded": decoded}
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._decoders.shutdown(wait=False, cancel_futures=True)
+        # Emptying a queue frees a reader that is blocked on it. It then puts at most twice more.
+        for entries in self._queues:
+            while not entries.empty():
+                entries.get_nowait()
+        # The garbage collector may drop an iterator on one of its own threads.
+        if not threading.current_thread().name.startswith("feedrate-"):
+            for reader in self._readers:
+                reader.join()
+            self._decoders.shutdown()
+
+    def _feed(self, index: int) -> None:
+        entries = self._queues[index]
+        try:
+            for part in self._parts[index :: len(self._queues)]:
+                with closing(self._read(part)) as chunks:
+                    for chunk in chunks:
+                        entries.put(self._decoders.submit(self._decode, chunk))
+                        if self._stopping.is_set():
+                            return
+                entries.put(None)
+                if self._stopping.is_set():
+                    return
+        except BaseException as error:
+            entries.put(error)

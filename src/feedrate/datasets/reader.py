@@ -1,0 +1,147 @@
+"""The native reader: any dataset, as a dict for each record or for each batch."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from feedrate.datasets.base import Chunk, Dataset
+from feedrate.datasets.blocks import Block, batched, shuffled
+from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.options import ReadOptions, checked_options
+from feedrate.datasets.pools import Pipeline
+from feedrate.errors import UsageError
+
+# How far to look for a field that the first records lack: some 64 MB, or about a second.
+_CHUNKS_SEARCHED = 128
+_FIELDS_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class _Share:
+    """Every `step`th record of a part, from `first`."""
+
+    part: Any
+    step: int = 1
+    first: int = 0
+
+
+class Reader:
+    """Each `iter()` is one epoch. The pool and the worker count never change the order."""
+
+    def __init__(self, dataset: Dataset, options: ReadOptions) -> None:
+        self.dataset = dataset
+        self.options = checked_options(msgspec.structs.asdict(options))
+        self.epoch = 0
+        """The number of the next epoch. With the seed, it decides the shuffle."""
+        self._pipeline: Pipeline | None = None
+        check_fields(dataset, self.options)
+
+    def __iter__(self) -> Generator[dict[str, Any], None, None]:
+        self.epoch += 1
+        return self._items(self.epoch - 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_pipeline": None}
+
+    def queue_depths(self) -> dict[str, int]:
+        """How many chunks are `read` and wait for a decoder, or `decoded` and wait for you."""
+        pipeline = self._pipeline
+        return pipeline.depths() if pipeline else {}
+
+    def _items(self, epoch: int) -> Generator[dict[str, Any], None, None]:
+        options = self.options
+        random = np.random.default_rng([options.seed, epoch, options.shard_index])
+        shares = self._shares()
+        if options.shuffle_files:
+            shares = [shares[index] for index in random.permutation(len(shares))]
+        with ExitStack() as cleanup:
+            blocks = self._blocks(shares, cleanup)
+            if options.shuffle_buffer > 1:
+                blocks = shuffled(blocks, options.shuffle_buffer, random)
+            if options.batch_size is None:
+                for block in blocks:
+                    yield from block.rows()
+            else:
+                yield from batched(blocks, options.batch_size)
+
+    def _shares(self) -> list[_Share]:
+        parts = self.dataset.parts()
+        index, count = self.options.shard_index, self.options.shard_count
+        if len(parts) >= count:
+            return [_Share(part) for part in parts[index::count]]
+        # Too few parts to go round, so the shards that are given the same one take turns in it.
+        turn, place = divmod(index, len(parts))
+        return [_Share(parts[place], len(range(place, count, len(parts))), turn)]
+
+    def _chunks(self, share: _Share) -> Generator[Chunk, None, None]:
+        for chunk in self.dataset.chunks(share.part, self.options):
+            if kept := chunk if share.step == 1 else chunk.every(share.step, share.first):
+                yield kept
+
+    def _blocks(self, shares: list[_Share], cleanup: ExitStack) -> Iterator[Block]:
+        decode = partial(self.dataset.decode, options=self.options)
+        if self.options.pool == "none":
+            return (decode(chunk) for share in shares for chunk in self._chunks(share))
+        if self.options.pool == "thread":
+            return self._start(
+                Pipeline(shares, self._chunks, decode, self.options.workers), cleanup
+            )
+        from feedrate.datasets.processes import Decoders
+
+        decoders = Decoders(self.dataset, self.options)
+        cleanup.callback(decoders.close)
+        pipeline = Pipeline(shares, self._chunks, decoders.decode, self.options.workers)
+        blocks = self._start(pipeline, cleanup)
+        # Runs first, so that no thread is left waiting for an answer.
+        cleanup.callback(decoders.kill)
+        return blocks
+
+    def _start(self, pipeline: Pipeline, cleanup: ExitStack) -> Iterator[Block]:
+        self._pipeline = pipeline
+        cleanup.callback(self._finish, pipeline)
+        return pipeline.blocks()
+
+    def _finish(self, pipeline: Pipeline) -> None:
+        if self._pipeline is pipeline:
+            self._pipeline = None
+        pipeline.close()
+
+
+def check_fields(dataset: Dataset, options: ReadOptions) -> None:
+    """Refuse a pattern that matches no field: reading nothing would look very fast."""
+    names = [field.name for field in dataset.fields]
+    if options.unmatched(names) and not dataset.declares_fields:
+        further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), _CHUNKS_SEARCHED))
+        names = [field.name for field in further.fields]
+    if unmatched := options.unmatched(names):
+        more = f" and {len(names) - _FIELDS_SHOWN} more" if len(names) > _FIELDS_SHOWN else ""
+        raise UsageError(
+            f"No field's whole name matches {unmatched[0]!r}. "
+            f"The fields are: {', '.join(names[:_FIELDS_SHOWN])}{more}."
+        )
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    fields: str | Iterable[str] | None = None,
+    batch_size: int | None = None,
+    **options: Any,
+) -> Reader:
+    """Iterate over a dataset: a dict for each record, or a dict of arrays for each batch.
+
+    `path` is a file, a folder, a glob, a shard spec or a URL. `fields` are regexes, matched against
+    whole names. The other options are `pool` ("none", "thread" or "process"), `workers`,
+    `shuffle_buffer`, `shuffle_files`, `seed`, `decode`, `shard_index` and `shard_count`.
+    Each loop over the result is one epoch.
+    """
+    patterns = (fields,) if isinstance(fields, str) else tuple(fields or ())
+    checked = checked_options({"fields": patterns, "batch_size": batch_size, **options})
+    return Reader(open_dataset(path), checked)

@@ -1,0 +1,1 @@
+"""Seeded sample datasets, a file for each format."""

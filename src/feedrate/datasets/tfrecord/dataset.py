@@ -1,0 +1,99 @@
+"""A dataset of TFRecord files, whose fields are inferred from the records."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from feedrate.datasets.base import Chunk, Dataset, Found
+from feedrate.datasets.blocks import Block
+from feedrate.datasets.columns import objects
+from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.storage import DataFile
+from feedrate.datasets.tally import Tally
+from feedrate.datasets.tfrecord import fast, framing, plain
+from feedrate.datasets.tfrecord.features import UNSET, Feature, absent_feature
+from feedrate.model.dataset import DatasetInfo, Field
+
+RAW_FIELD = "record"
+"""The one field of a record that is not parsed."""
+# Measured: below this count numpy's cost per call outweighs protobuf's cost per record.
+_FAST_RECORDS = 12
+# Enough records that another message will not pass for an Example by chance.
+_RECORDS_JUDGED = 16
+
+
+class TFRecordDataset(Dataset):
+    format = "tfrecord"
+
+    def __init__(self, found: Found) -> None:
+        super().__init__(found)
+        sample = self.first_chunk()
+        judged = [plain.is_example(record) for record in islice(sample.items, _RECORDS_JUDGED)]
+        # One bad record among Examples is damage to report, not another kind of message.
+        self.parsed = 2 * sum(judged) > len(judged)
+        self.sequences: set[str] = set()
+        """The fields that are feature lists."""
+        features = _parse(sample, lambda name: True) if self.parsed else {}
+        self.parsed = bool(features)
+        self.sequences = {name for name, feature in features.items() if feature.is_sequence}
+        tally = Tally()
+        _count(tally, sample, features if self.parsed else None)
+        self.fields = tally.fields(complete=False)
+
+    def info(self) -> DatasetInfo:
+        return replace(super().info(), message=self._message(bool(self.sequences)))
+
+    def chunks(self, part: DataFile, options: ReadOptions) -> Iterator[Chunk]:
+        return framing.chunks(part)
+
+    def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
+        if not (self.parsed and options.decode):
+            return Block(len(chunk), {RAW_FIELD: objects(chunk.items)})
+        features = _parse(chunk, options.selects)
+        columns = {}
+        for field in self.fields:
+            if options.selects(field.name):
+                feature = features.pop(field.name, None)
+                if feature is None or (feature.type == UNSET and not feature.is_sequence):
+                    feature = absent_feature(field, len(chunk), field.name in self.sequences)
+                columns[field.name] = feature.column(field)
+        for name in sorted(features):
+            columns[name] = features[name].column(None)
+        return Block(len(chunk), columns)
+
+    def scan(self, chunks: Iterable[Chunk]) -> DatasetInfo:
+        tally, sequences = Tally(), False
+        for chunk in chunks:
+            features = _parse(chunk, lambda name: True) if self.parsed else None
+            sequences = sequences or any(f.is_sequence for f in (features or {}).values())
+            _count(tally, chunk, features)
+        return replace(self.info(), fields=tally.fields(), message=self._message(sequences))
+
+    def _message(self, has_sequences: bool) -> str:
+        if not self.parsed:
+            return "other"
+        return "SequenceExample" if has_sequences else "Example"
+
+
+def _parse(chunk: Chunk, wanted: Callable[[str], bool]) -> dict[str, Feature]:
+    features = fast.parse(chunk.items, wanted) if len(chunk) >= _FAST_RECORDS else None
+    try:
+        return plain.parse(chunk.items, wanted) if features is None else features
+    except plain.NotAnExample as error:
+        raise chunk.damaged(error.index, error) from None
+
+
+def _count(tally: Tally, chunk: Chunk, features: dict[str, Feature] | None) -> None:
+    if features is None:
+        raw = Field(name=RAW_FIELD, type="bytes", shape=())
+        tally.add(raw, len(chunk), sum(map(len, chunk.items)))
+    for name, feature in (features or {}).items():
+        missing = 0 if feature.lists.missing is None else int(feature.lists.missing.sum())
+        field = Field(name=name, type=feature.type, shape=feature.shape())
+        tally.add(field, len(chunk) - missing, feature.stored_bytes)
+    tally.close_chunk(chunk)
+
+
+def load(found: Found) -> Dataset:
+    return TFRecordDataset(found)

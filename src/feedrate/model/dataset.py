@@ -1,0 +1,40 @@
+"""What is known about a dataset. A figure that is not known is None, never 0."""
+
+import msgspec
+
+
+class Field(msgspec.Struct, frozen=True, kw_only=True):
+    """One named value of every record."""
+
+    name: str
+    type: str
+    shape: tuple[int | None, ...] | None = None
+    """Of one record's value: () is a scalar, and None within it is a length that varies."""
+    optional: bool | None = None
+    """Whether some records lack a value."""
+    encoding: str | None = None
+    """How a value is packed in the file, such as png or npy."""
+    share: float | None = None
+    """Of the stored bytes of all the fields, 0 to 1."""
+
+
+class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
+    path: str
+    """As the user gave it, less any credentials."""
+    format: str
+    records: int | None = None
+    fields: list[Field] = []
+    files: int
+    disk_bytes: int | None = None
+    row_groups: int | None = None
+    compression: list[str] = []
+    """Every kind in use; "none" is a kind."""
+    message: str | None = None
+    """What a TFRecord holds: Example, SequenceExample or other."""
+    files_passed_over: int = 0
+    """Hidden names and side files. A hidden folder counts once."""
+    scanned: bool = False
+    """Whether the fields describe every record, and not only the first ones."""
+    verified: bool = False
+    """Whether every record was read, checked and decoded."""
+    warnings: list[str] = []
