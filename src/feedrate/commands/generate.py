@@ -31,6 +31,9 @@ KINDS = {
     "sparse-tfrecord": _Kind("tfrecord", "write_sparse", 40_000, ("files", "ids_per_record")),
     "images-parquet": _Kind("parquet", "write_images", 400, ("files", *_PICTURES)),
     "table-parquet": _Kind("parquet", "write_table", 400_000, ("files",)),
+    "petastorm": _Kind("petastorm", "write", 400, ("files", "rows", *_PICTURES)),
+    "webdataset": _Kind("pictures", "write_tars", 400, ("files", *_PICTURES)),
+    "image-folder": _Kind("pictures", "write_folders", 400, _PICTURES),
 }
 _DEFAULT_FILES = 4
 # Both keep one record far below the size that the readers refuse.
@@ -64,6 +67,8 @@ def generate(
     for name, value in given.items():
         if value is not None and name not in recipe.options:
             raise UsageError(f"{_flag(name)} does not apply to {kind}. Leave it out.")
+        if value is not None and name in _PICTURES and rows == "scalars":
+            raise UsageError(f"{_flag(name)} does not apply to scalar rows. Leave it out.")
     usual_records = KINDS["table-parquet"].records if rows == "scalars" else recipe.records
     records = _number("records", records, usual_records, 1, None)
     plan = Plan(

@@ -31,6 +31,8 @@ class Found:
     files: tuple[DataFile, ...]
     passed_over: int
     warnings: tuple[str, ...]
+    exact: bool
+    """The user named each file."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Chunk:
     """Where each record, or its row group, starts in the file's uncompressed content."""
     items: Any
     """One for each record, in a sequence of the format's choice."""
+    size_bytes: int
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -51,7 +54,10 @@ class Chunk:
     def every(self, step: int, first: int) -> "Chunk":
         """The records whose position leaves the remainder `first` when divided by `step`."""
         kept = slice((first - self.numbers.start) % step, None, step)
-        return Chunk(self.file, self.numbers[kept], self.offsets[kept], self.items[kept])
+        numbers = self.numbers[kept]
+        size_bytes = self.size_bytes * len(numbers) // len(self)
+        items = self.items[kept] if numbers else self.items[:0]
+        return Chunk(self.file, numbers, self.offsets[kept], items, size_bytes)
 
     def damaged(self, index: int, reason: object) -> DataError:
         return damaged(self.file.name, int(self.offsets[index]), self.numbers[index], reason)
@@ -71,6 +77,8 @@ class Dataset(ABC):
     format: ClassVar[str]
     declares_fields: ClassVar[bool] = False
     """Whether `fields` is complete. If not, it describes the first records."""
+    fields_on_request: ClassVar[tuple[str, ...]] = ()
+    """Facts about where a record came from, delivered only when a pattern selects them."""
 
     def __init__(self, found: Found) -> None:
         self.found = found
@@ -99,6 +107,10 @@ class Dataset(ABC):
         """The pieces that can be read apart from each other, and so shuffled and shared out."""
         return self.files
 
+    def bundle(self, parts: Sequence[Any]) -> Iterable[Any]:
+        """What `chunks` takes. A format whose parts are tiny joins neighbours here."""
+        return parts
+
     @abstractmethod
     def chunks(self, part: Any, options: ReadOptions) -> Iterator[Chunk]: ...
 
@@ -110,7 +122,7 @@ class Dataset(ABC):
         """`info`, with the fields as these chunks show them."""
 
     def all_chunks(self, options: ReadOptions) -> Iterator[Chunk]:
-        for part in self.parts():
+        for part in self.bundle(self.parts()):
             yield from self.chunks(part, options)
 
     def first_chunk(self) -> Chunk:

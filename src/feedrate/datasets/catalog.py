@@ -62,7 +62,9 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         )
     files.sort(key=lambda file: file.relative)
     passed_over = listing.hidden + len(listing.files) - len(files)
-    found = Found(listing.name, listing.root, tuple(files), passed_over, tuple(warnings))
+    found = Found(
+        listing.name, listing.root, tuple(files), passed_over, tuple(warnings), listing.exact
+    )
     dataset: Dataset = importlib.import_module(_FORMATS[format_name]).load(found)
     return dataset
 

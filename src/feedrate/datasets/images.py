@@ -2,16 +2,20 @@
 
 import functools
 import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from feedrate.datasets.limits import Damage, check_record_size
 from feedrate.datasets.ragged import Array
-from feedrate.datasets.sniff import image_kind
+from feedrate.datasets.sniff import LFS_POINTER, image_kind
+from feedrate.model.dataset import Field
 
 # The IHDR chunk always comes first, which fixes these positions.
-_PNG_DEPTH, _PNG_COLOUR = 24, 25
+_PNG_HEADER = struct.Struct(">16xIIBB")
 _PNG_CHANNELS = {0: 1, 2: 3, 6: 4}
 
 
@@ -24,27 +28,55 @@ def _opencv() -> Any:
     return cv2
 
 
-def is_deep_png(data: bytes) -> bool:
-    return image_kind(data) == "png" and data[_PNG_DEPTH : _PNG_DEPTH + 1] == bytes([16])
-
-
 def decode_image(data: bytes) -> Array:
-    kind = image_kind(data)
-    if kind is None:
-        raise Damage("the bytes are no image of a known kind")
-    if kind == "png" and len(data) > _PNG_COLOUR and data[_PNG_COLOUR] in _PNG_CHANNELS:
-        depth, channels = data[_PNG_DEPTH], _PNG_CHANNELS[data[_PNG_COLOUR]]
-        pixels = int.from_bytes(data[16:20], "big") * int.from_bytes(data[20:24], "big")
-        check_record_size(pixels * channels * depth // 8)
+    kind = _kind(data)
+    if kind == "png" and (header := _png_header(data)):
+        height, width, channels, depth = header
+        check_record_size(height * width * channels * depth // 8)
         # OpenCV is the faster, but it would fill in a cut-off JPEG without complaint.
-        if depth >= 8 and _opencv() is not None:
+        if _opencv() is not None:
             return _with_opencv(data, channels)
         if depth == 16 and channels > 1:
             raise Damage(
                 "a 16-bit colour PNG needs OpenCV, as Pillow would cut it to 8 bits "
                 "(pip install opencv-python-headless)"
             )
-    return _with_pillow(data, kind)
+    with _pillow(data, kind) as image:
+        mode = _plain_mode(image)
+        return np.array(image if mode == image.mode else image.convert(mode), _dtype(image, kind))
+
+
+def describe_image(name: str, data: bytes) -> Field:
+    """What `decode_image` would return, from the header alone."""
+    kind = _kind(data)
+    if kind == "png" and (header := _png_header(data)):
+        height, width, channels, depth = header
+        type_name = f"uint{depth}"
+    else:
+        from PIL.Image import getmodebands
+
+        with _pillow(data, kind) as image:
+            height, width, channels = image.height, image.width, getmodebands(_plain_mode(image))
+            type_name = _dtype(image, kind)
+    shape = (height, width) if channels == 1 else (height, width, channels)
+    return Field(name=name, type=type_name, shape=shape, encoding=kind)
+
+
+def _kind(data: bytes) -> str:
+    if kind := image_kind(data):
+        return kind
+    if data.startswith(LFS_POINTER):
+        raise Damage("it is a Git LFS pointer, not the picture (git lfs pull fetches that)")
+    raise Damage("the bytes are no image of a known kind")
+
+
+def _png_header(data: bytes) -> tuple[int, int, int, int] | None:
+    """Height, width, channels and bits, if the samples are whole bytes and use no palette."""
+    if len(data) < _PNG_HEADER.size:
+        return None
+    width, height, depth, colour = _PNG_HEADER.unpack_from(data)
+    plain = depth in (8, 16) and colour in _PNG_CHANNELS
+    return (height, width, _PNG_CHANNELS[colour], depth) if plain else None
 
 
 def _with_opencv(data: bytes, channels: int) -> Array:
@@ -61,20 +93,28 @@ def _with_opencv(data: bytes, channels: int) -> Array:
     return np.asarray(cv2.cvtColor(image, swap))
 
 
-def _with_pillow(data: bytes, kind: str) -> Array:
+def _plain_mode(image: Any) -> str:
+    if image.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
+        return "RGBA" if "A" in image.mode or "transparency" in image.info else "RGB"
+    return "L" if image.mode == "1" else str(image.mode)
+
+
+def _dtype(image: Any, kind: str) -> str:
+    if image.mode.startswith("I;16") or (image.mode == "I" and kind == "ppm"):
+        return "uint16"
+    # Pillow before 10.3 widens a 16-bit grey PNG.
+    return {"I": "uint16" if kind == "png" else "int32", "F": "float32"}.get(image.mode, "uint8")
+
+
+@contextmanager
+def _pillow(data: bytes, kind: str) -> Iterator[Any]:
     from PIL import Image
 
     try:
         # Naming the format keeps Pillow from its plug-ins that run other programs.
         with Image.open(io.BytesIO(data), formats=[kind.upper()]) as image:
             check_record_size(image.width * image.height * len(image.getbands()))
-            if image.mode in ("1", "P", "PA", "LA", "CMYK", "YCbCr"):
-                alpha = "A" in image.mode or "transparency" in image.info
-                return np.array(image.convert("L" if image.mode == "1" else "RGB" + "A" * alpha))
-            if kind == "png" and image.mode == "I":
-                # Pillow before 10.3 widens 16-bit grey.
-                return np.array(image, np.uint16)
-            return np.array(image)
+            yield image
     except Damage:
         raise
     except Exception as error:

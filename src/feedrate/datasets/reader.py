@@ -28,8 +28,8 @@ class _Share:
     """Every `step`th record of a part, from `first`."""
 
     part: Any
-    step: int = 1
-    first: int = 0
+    step: int
+    first: int
 
 
 class Reader:
@@ -58,9 +58,7 @@ class Reader:
     def _items(self, epoch: int) -> Generator[dict[str, Any], None, None]:
         options = self.options
         random = np.random.default_rng([options.seed, epoch, options.shard_index])
-        shares = self._shares()
-        if options.shuffle_files:
-            shares = [shares[index] for index in random.permutation(len(shares))]
+        shares = self._shares(random)
         with ExitStack() as cleanup:
             blocks = self._blocks(shares, cleanup)
             if options.shuffle_buffer > 1:
@@ -71,14 +69,16 @@ class Reader:
             else:
                 yield from batched(blocks, options.batch_size)
 
-    def _shares(self) -> list[_Share]:
+    def _shares(self, random: np.random.Generator) -> list[_Share]:
         parts = self.dataset.parts()
         index, count = self.options.shard_index, self.options.shard_count
-        if len(parts) >= count:
-            return [_Share(part) for part in parts[index::count]]
-        # Too few parts to go round, so the shards that are given the same one take turns in it.
+        # With too few parts to go round, the shards that are given the same one take turns in it.
         turn, place = divmod(index, len(parts))
-        return [_Share(parts[place], len(range(place, count, len(parts))), turn)]
+        step = len(range(place, count, len(parts)))
+        parts = parts[place::count]
+        if self.options.shuffle_files:
+            parts = [parts[position] for position in random.permutation(len(parts))]
+        return [_Share(part, step, turn) for part in self.dataset.bundle(parts)]
 
     def _chunks(self, share: _Share) -> Generator[Chunk, None, None]:
         for chunk in self.dataset.chunks(share.part, self.options):
@@ -116,10 +116,10 @@ class Reader:
 
 def check_fields(dataset: Dataset, options: ReadOptions) -> None:
     """Refuse a pattern that matches no field: reading nothing would look very fast."""
-    names = [field.name for field in dataset.fields]
+    names = [*(field.name for field in dataset.fields), *dataset.fields_on_request]
     if options.unmatched(names) and not dataset.declares_fields:
         further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), _CHUNKS_SEARCHED))
-        names = [field.name for field in further.fields]
+        names = [*(field.name for field in further.fields), *dataset.fields_on_request]
     if unmatched := options.unmatched(names):
         more = f" and {len(names) - _FIELDS_SHOWN} more" if len(names) > _FIELDS_SHOWN else ""
         raise UsageError(

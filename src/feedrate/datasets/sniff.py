@@ -9,7 +9,7 @@ from feedrate.datasets.tfrecord.checksum import starts_with_record
 # One disk page: room for a gzip header with a file name, and a tar header behind it.
 _HEAD_BYTES = 4096
 _TAR_HEADER_BYTES = 512
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _IMAGE_MAGIC = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)"
     rb"|(?P<webp>RIFF....WEBP)|(?P<bmp>BM....\0\0\0\0)|(?P<tiff>II\*\0|MM\0\*)|(?P<ppm>P[56]\s[\d#])",
@@ -42,7 +42,7 @@ def sniff(file: DataFile) -> tuple[str, str]:
         return "webdataset", "none"
     if head.startswith(b"PAR1"):
         return "parquet", "none"
-    if head.startswith(_LFS_POINTER):
+    if head.startswith(LFS_POINTER):
         return "lfs", "none"
     if image_kind(head):
         return "image-folder", "none"

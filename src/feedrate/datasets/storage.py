@@ -61,6 +61,13 @@ class DataFile(msgspec.Struct, frozen=True):
             while piece := stream.read(READ_BYTES):
                 yield piece
 
+    def ranges(self, starts_and_sizes: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+        with self.open() as stream:
+            for start, size_bytes in starts_and_sizes:
+                stream.seek(start)
+                for left_bytes in range(min(size_bytes, self.size_bytes), 0, -READ_BYTES):
+                    yield stream.read(min(left_bytes, READ_BYTES))
+
 
 def map_files(function: Callable[[DataFile], T], files: Sequence[DataFile]) -> Iterator[T]:
     """Take a quick look at each file, with the answers in order."""

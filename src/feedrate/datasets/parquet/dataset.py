@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from feedrate.datasets import remote
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.columns import Column, stacked
-from feedrate.datasets.images import decode_image, is_deep_png
+from feedrate.datasets.images import decode_image, describe_image
 from feedrate.datasets.limits import Damage, damaged
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.parquet.arrow import describe, to_column
@@ -26,7 +27,7 @@ from feedrate.datasets.parquet.footers import (
 )
 from feedrate.datasets.parquet.partitions import partition_types, partition_values
 from feedrate.datasets.sniff import image_kind
-from feedrate.datasets.storage import READ_BYTES
+from feedrate.datasets.storage import DataFile
 from feedrate.datasets.tally import Tally
 from feedrate.model.dataset import DatasetInfo, Field
 
@@ -49,8 +50,10 @@ class ParquetDataset(Dataset):
         self.types = dict(self.footers.types)
         for name, type_name in partition_types(found.files).items():
             self.types.setdefault(name, pa.type_for_alias(type_name))
-        self.images: dict[str, str] = {}
-        """The columns that hold pictures, with the kind of each."""
+        self.packed: set[str] = set()
+        """The columns whose cells are encoded pictures or arrays."""
+        self._undeclared: set[str] = set()
+        """Those of them whose type and shape only the cells show."""
         self._last_footer: tuple[str, Any] = ("", None)
         self.fields = self._declare()
 
@@ -65,46 +68,46 @@ class ParquetDataset(Dataset):
         return [group for group in self.footers.row_groups if group.rows]
 
     def chunks(self, part: RowGroup, options: ReadOptions) -> Iterator[Chunk]:
-        file, done = part.file, 0
-        path, footer = self._last_footer
-        # Parsing the footer again for each of its row groups would take quadratic time.
-        with opened(file, footer if path == file.path else None) as parquet:
-            self._last_footer = (file.path, parquet.metadata)
-            offset = 0
+        done = offset = 0
+        with self._opened(part.file) as parquet:
             try:
                 stored = list(column_chunks(parquet, part.index))
                 offset = min((start_offset(column) for _, column in stored), default=0)
-                wanted = [(name, column) for name, column in stored if options.selects(name)]
-                size_bytes = sum(column.total_uncompressed_size for _, column in wanted)
-                pictures = any(name in self.images for name, _ in wanted)
-                rows = CHUNK_BYTES * part.rows // max(size_bytes, 1)
-                rows = max(1, min(rows, CHUNK_IMAGES if pictures else _CHUNK_ROWS))
                 # By number, because pyarrow takes a dot in a name for a path into a struct.
-                indices = [i for i, (name, _) in enumerate(stored) if options.selects(name)]
-                batches = parquet.reader.iter_batches(rows, [part.index], indices, False)
-                for batch in batches:
-                    first = part.first_row + done
-                    yield Chunk(
-                        file, range(first, first + len(batch)), [offset] * len(batch), batch
-                    )
+                wanted = [i for i, (name, _) in enumerate(stored) if options.selects(name)]
+                size_bytes = sum(stored[i][1].total_uncompressed_size for i in wanted)
+                packed = any(stored[i][0] in self.packed for i in wanted)
+                rows = CHUNK_BYTES * part.rows // max(size_bytes, 1)
+                rows = max(1, min(rows, CHUNK_IMAGES if packed else _CHUNK_ROWS))
+                for batch in parquet.reader.iter_batches(rows, [part.index], wanted, False):
+                    numbers = range(part.first_row + done, part.first_row + done + len(batch))
+                    share_bytes = size_bytes * len(batch) // part.rows
+                    yield Chunk(part.file, numbers, [offset] * len(batch), batch, share_bytes)
                     done += len(batch)
                 if done != part.rows:
                     raise Damage(f"it has {done} rows where the footer declares {part.rows}")
             except (*ARROW_ERRORS, IndexError) as error:
-                reason = remote.scrub(f"row group {part.index} is corrupt ({error})", file.path)
-                raise damaged(file.name, offset, part.first_row + done, reason) from None
+                reason = f"row group {part.index} is corrupt ({error})"
+                reason = remote.scrub(reason, part.file.path)
+                raise damaged(part.file.name, offset, part.first_row + done, reason) from None
 
-    def stored_pieces(self, part: RowGroup, options: ReadOptions) -> Iterator[bytes]:
-        """The bytes of the selected columns, as they lie in the file."""
+    def stored_pieces(self, part: RowGroup, options: ReadOptions) -> tuple[int, Iterator[bytes]]:
+        """The total size of the selected columns, and their bytes as they lie in the file."""
+        with self._opened(part.file) as parquet:
+            ranges = [
+                (start_offset(column), column.total_compressed_size)
+                for name, column in column_chunks(parquet, part.index)
+                if options.selects(name)
+            ]
+        return sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
+
+    @contextmanager
+    def _opened(self, file: DataFile) -> Iterator[Any]:
+        # Parsing a footer again for each of its row groups would take quadratic time.
         path, footer = self._last_footer
-        with opened(part.file, footer if path == part.file.path else None) as parquet:
-            self._last_footer = (part.file.path, parquet.metadata)
-            columns = [c for name, c in column_chunks(parquet, part.index) if options.selects(name)]
-        with part.file.open() as stream:
-            for column in columns:
-                stream.seek(start_offset(column))
-                for left_bytes in range(column.total_compressed_size, 0, -READ_BYTES):
-                    yield stream.read(min(left_bytes, READ_BYTES))
+        with opened(file, footer if path == file.path else None) as parquet:
+            self._last_footer = (file.path, parquet.metadata)
+            yield parquet
 
     def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
         stored = dict(zip(chunk.items.schema.names, chunk.items.columns, strict=True))
@@ -130,19 +133,12 @@ class ParquetDataset(Dataset):
             stored = dict(zip(batch.schema.names, batch.columns, strict=True))
             gaps |= {name for name, array in stored.items() if array.null_count}
             gaps |= {n for n in self.types if n not in stored and folders.get(n) is None}
-            for field in self.fields:
-                if field.name in self.images and field.shape is None and field.name in stored:
-                    cells = stored[field.name].to_pylist()
-                    for cell, image in zip(
-                        cells, chunk.decoded(field.name, cells, _picture), strict=True
-                    ):
-                        if isinstance(image, np.ndarray):
-                            seen = replace(field, type=image.dtype.name, shape=image.shape)
-                            pictures.add(replace(seen, encoding=image_kind(cell)), 1, 0)
-        seen_fields = {field.name: field for field in pictures.fields()}
+            for name in self._undeclared & set(stored):
+                _count_pictures(pictures, chunk, name, stored[name].to_pylist())
+        seen = {field.name: field for field in pictures.fields()}
         fields = [
-            replace(seen_fields.get(f.name, f), optional=f.name in gaps, share=f.share)
-            for f in self.fields
+            replace(seen.get(field.name, field), optional=field.name in gaps, share=field.share)
+            for field in self.fields
         ]
         return replace(self.info(), fields=fields)
 
@@ -152,46 +148,41 @@ class ParquetDataset(Dataset):
         return pa.repeat(text, rows).cast(self.types[name])
 
     def _column(self, chunk: Chunk, name: str, array: Any, decode: bool) -> Column:
-        if decode and name in self.images:
+        if decode and name in self.packed:
             return stacked(chunk.decoded(name, array.to_pylist(), _picture))
         return to_column(array)
 
     def _declare(self) -> list[Field]:
-        fields = []
         pictures = self._first_pictures()
+        self.packed = self._undeclared = set(pictures)
+        fields = []
         for name, kind in self.types.items():
             type_name, shape = describe(kind)
-            field = self._field(name, type_name, shape)
-            if name in pictures:
-                self.images[name], type_name = pictures[name]
-                field = replace(field, type=type_name, shape=None, encoding=self.images[name])
-            fields.append(field)
+            field = pictures.get(name) or Field(name=name, type=type_name, shape=shape)
+            optional = False if name in self.footers.required else None
+            fields.append(replace(field, optional=optional, share=self._share(name)))
         return fields
 
-    def _field(self, name: str, type_name: str, shape: tuple[int | None, ...]) -> Field:
-        total_bytes = sum(self.footers.stored_bytes.values())
-        return Field(
-            name=name,
-            type=type_name,
-            shape=shape,
-            optional=False if name in self.footers.required else None,
-            share=self.footers.stored_bytes[name] / total_bytes if total_bytes else None,
-        )
+    def _share(self, name: str) -> float | None:
+        total_bytes = self.footers.total_bytes
+        return self.footers.stored_bytes[name] / total_bytes if total_bytes else None
 
-    def _first_pictures(self) -> dict[str, tuple[str, str]]:
-        """The kind and the pixel type of each binary column whose first value is a picture."""
+    def _first_pictures(self) -> dict[str, Field]:
+        """The binary columns that have pictures among their first values."""
         binary = [n for n, kind in self.types.items() if kind in (pa.binary(), pa.large_binary())]
         if not binary:
             return {}
-        chunk = next(
-            self.chunks(self.parts()[0], ReadOptions(fields=tuple(map(re.escape, binary))))
-        )
-        found = {}
+        only_those = ReadOptions(fields=tuple(map(re.escape, binary)))
+        chunk, pictures = next(self.chunks(self.parts()[0], only_those)), Tally()
         for name, array in zip(chunk.items.schema.names, chunk.items.columns, strict=True):
-            first = next((cell.as_py() for cell in array if cell.is_valid), b"")
-            if (kind := image_kind(first)) and kind in _IMAGE_KINDS:
-                found[name] = (kind, "uint16" if is_deep_png(first) else "uint8")
-        return found
+            _count_pictures(pictures, chunk, name, array[:CHUNK_IMAGES].to_pylist())
+        return {field.name: field for field in pictures.fields()}
+
+
+def _count_pictures(tally: Tally, chunk: Chunk, name: str, cells: list[bytes | None]) -> None:
+    cells = [cell if cell and image_kind(cell) in _IMAGE_KINDS else None for cell in cells]
+    for form in filter(None, chunk.decoded(name, cells, partial(describe_image, name))):
+        tally.add(form, 1, 0)
 
 
 def _picture(cell: bytes) -> Any:

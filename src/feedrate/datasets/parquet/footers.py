@@ -110,6 +110,7 @@ class Footers:
                 first_row += count
             self.stored_bytes.update(sizes)
             self.codecs |= {"none" if c == "UNCOMPRESSED" else c.lower() for c in codecs}
+        self.total_bytes = sum(self.stored_bytes.values())
 
     def _unify(self, file: DataFile, schema: Any, origins: dict[str, DataFile]) -> None:
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:

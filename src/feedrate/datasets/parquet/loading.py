@@ -1,8 +1,45 @@
-"""Open Parquet files."""
+"""Open Parquet files, as a Petastorm dataset where its schema lies beside them."""
+
+from dataclasses import replace
+
+import msgspec
 
 from feedrate.datasets.base import Dataset, Found
+from feedrate.datasets.discovery import file_size
+from feedrate.datasets.limits import Damage
 from feedrate.datasets.parquet.dataset import ParquetDataset
+from feedrate.datasets.parquet.footers import opened
+from feedrate.datasets.petastorm.dataset import PetastormDataset
+from feedrate.datasets.petastorm.schema import SCHEMA_KEY, read_schema
+from feedrate.datasets.remote import is_url
+from feedrate.datasets.storage import DataFile
+from feedrate.errors import DataError
+
+_METADATA = "_common_metadata"
 
 
 def load(found: Found) -> Dataset:
-    return ParquetDataset(found)
+    # A link to one remote file may grant no access to its neighbours.
+    if found.exact and is_url(found.root):
+        return ParquetDataset(found)
+    # The user may have named one partition, whose schema lies above it.
+    root, partitions = found.root, ""
+    while (size_bytes := file_size(f"{root}/{_METADATA}")) is None:
+        root, _, folder = root.rpartition("/")
+        if "=" not in folder:
+            return ParquetDataset(found)
+        partitions = f"{folder}/{partitions}"
+    metadata = DataFile(f"{root}/{_METADATA}", size_bytes, _METADATA)
+    with opened(metadata) as parquet:
+        pickled = (parquet.metadata.metadata or {}).get(SCHEMA_KEY)
+    if pickled is None:
+        return ParquetDataset(found)
+    try:
+        declared = read_schema(pickled)
+    except Damage as damage:
+        raise DataError(
+            f"The Petastorm schema in {metadata.name} is unreadable: {damage}. "
+            "Restore that file, or move it away to read the rest as plain Parquet."
+        ) from None
+    files = [msgspec.structs.replace(f, relative=partitions + f.relative) for f in found.files]
+    return PetastormDataset(replace(found, root=root, files=tuple(files)), declared)

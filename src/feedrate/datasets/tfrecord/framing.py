@@ -24,7 +24,7 @@ def chunks(file: DataFile) -> Iterator[Chunk]:
         records, bounds, wanted_bytes, damage = _split(buffer)
         if records:
             numbers = range(good_records, good_records + len(records))
-            yield Chunk(file, numbers, np.array(bounds[:-1]) + offset, records)
+            yield Chunk(file, numbers, np.array(bounds[:-1]) + offset, records, bounds[-1])
         good_records += len(records)
         offset += bounds[-1]
         rest = buffer[bounds[-1] :]

@@ -1,0 +1,1 @@
+"""Petastorm datasets, without Petastorm, Spark or unpickling."""

@@ -1,0 +1,119 @@
+"""Parquet whose cells are decoded as a Petastorm schema says."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from feedrate.datasets.arrays import decode_npy, decode_npz
+from feedrate.datasets.base import Chunk, Found
+from feedrate.datasets.columns import Column, objects, stacked
+from feedrate.datasets.images import decode_image
+from feedrate.datasets.limits import Damage
+from feedrate.datasets.parquet.arrow import to_column
+from feedrate.datasets.parquet.dataset import ParquetDataset
+from feedrate.datasets.petastorm.schema import Declared
+from feedrate.datasets.ragged import Ragged
+from feedrate.errors import DataError
+from feedrate.model.dataset import Field
+
+_DECODERS = {"npy": decode_npy, "npz": decode_npz, "image": decode_image}
+_NOT_NUMBERS = ("string", "bytes", "decimal", "object", "datetime64", "timedelta64")
+
+
+class PetastormDataset(ParquetDataset):
+    format = "petastorm"
+
+    def __init__(self, found: Found, declared: list[Declared]) -> None:
+        self.declared = {field.name: field for field in declared}
+        super().__init__(found)
+
+    def _declare(self) -> list[Field]:
+        warnings = [
+            f"The column {name!r} is not in the Petastorm schema, and is not read."
+            for name in self.types
+            if name not in self.declared
+        ]
+        fields = []
+        for name, declared in self.declared.items():
+            if name not in self.types:
+                warnings.append(f"No file has the field {name!r}, so every value is missing.")
+            if name not in self.footers.types:
+                # A folder's name is text, whatever it looks like, until the schema casts it.
+                self.types[name] = pa.string() if declared.codec == "scalar" else pa.binary()
+            shape = tuple(None if size == -1 else size for size in declared.shape)
+            type_name, encoding = declared.type, declared.image_kind or declared.codec
+            if declared.codec in _DECODERS:
+                self._check_binary(name)
+                self.packed.add(name)
+            elif declared.codec != "scalar":
+                warnings.append(
+                    f"The field {name!r} has the unknown codec {declared.codec}, "
+                    "so it is delivered as stored."
+                )
+                type_name, shape = "bytes", ()
+            fields.append(
+                Field(
+                    name=name,
+                    type=type_name,
+                    shape=shape,
+                    optional=declared.nullable,
+                    encoding=None if encoding == "scalar" else encoding,
+                    share=self._share(name),
+                )
+            )
+        self.found = replace(self.found, warnings=(*self.found.warnings, *warnings))
+        return fields
+
+    def _check_binary(self, name: str) -> None:
+        if self.types[name] not in (pa.binary(), pa.large_binary(), pa.null()):
+            raise DataError(
+                f"The schema of {self.found.name} says that {name!r} holds encoded arrays, but "
+                f"the files store {self.types[name]}. Restore the _common_metadata of these files."
+            )
+
+    def _column(self, chunk: Chunk, name: str, array: Any, decode: bool) -> Column:
+        declared = self.declared[name]
+        if declared.codec == "scalar":
+            is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+            if is_text and declared.type not in _NOT_NUMBERS:
+                array = array.cast(pa.from_numpy_dtype(np.dtype(declared.type)))
+            return _cast(to_column(array), declared.type)
+        if not decode or declared.codec not in _DECODERS:
+            return to_column(array)
+        values = chunk.decoded(name, array.to_pylist(), _DECODERS[declared.codec])
+        fixed = None not in declared.shape and declared.type not in _NOT_NUMBERS
+        return stacked(values) if fixed else objects(values)
+
+
+def _decimal(value: Any) -> Decimal:
+    try:
+        return Decimal(value)
+    except InvalidOperation:
+        raise Damage(f"{value!r} is no decimal") from None
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "string": np.str_,
+    "bytes": lambda value: np.bytes_(value.encode() if isinstance(value, str) else value),
+    "decimal": _decimal,
+    "datetime64": np.datetime64,
+}
+
+
+def _cast(column: Column, type_name: str) -> Column:
+    """Spark has no unsigned or half types, so the stored type is often not the declared one."""
+    if isinstance(column, Ragged):
+        return Ragged(_cast(column.values, type_name), column.offsets, column.missing)
+    if type_name not in _NOT_NUMBERS and not column.dtype.hasobject:
+        return column.astype(type_name, copy=False)
+    if type_name in ("object", "timedelta64") or column.ndim > 1 or column.dtype.kind == "M":
+        return column
+    convert = _CONVERTERS.get(type_name) or np.dtype(type_name).type
+    try:
+        return objects([None if value is None else convert(value) for value in column.tolist()])
+    except TypeError as error:
+        raise Damage(f"its values are no {type_name}: {error}") from None

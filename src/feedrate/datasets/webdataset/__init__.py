@@ -1,0 +1,1 @@
+"""WebDataset tar files, read as streams and never extracted."""
