@@ -131,4 +131,4 @@ class Dataset(ABC):
         raise self.empty()
 
     def empty(self) -> DataError:
-        return DataError(f"{self.found.name} holds no records: its files are empty.")
+        return DataError(f"{self.found.name} holds no records. Check that it was written in full.")

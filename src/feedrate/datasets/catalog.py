@@ -98,7 +98,7 @@ def _one_format(listing: Listing, kinds: dict[str, list[DataFile]]) -> str:
     if suspects := [file for file in unknown if _has_data_name(file)]:
         raise damaged(suspects[0].name, 0, 0, "it has no valid header: a bad checksum, or cut off")
     if "empty" in kinds and not unknown:
-        raise DataError(f"{listing.name} holds no records: its files are empty.")
+        raise DataError(f"{listing.name} holds no records: its files are empty. Write it again.")
     raise DataError(f"{listing.name} holds no data in a known format. feedrate reads {_KNOWN}.")
 
 

@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
 
 from feedrate.datasets.limits import Damage, check_expansion, check_record_size
 from feedrate.datasets.storage import READ_BYTES, DataFile
@@ -31,7 +33,9 @@ def inflated_head(head: bytes, compression: str, size_bytes: int) -> bytes | Non
                 return found or None
             head = inflater.unused_data
     except zlib.error:
-        return found or None
+        # Damage near the start must not hide what the file is.
+        before = zlib.decompressobj(_WINDOW_BITS[compression])
+        return found + _salvage(before, head)[0] or None
     return found
 
 
@@ -47,12 +51,14 @@ def inflate(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, 
                 if not (piece := piece.lstrip(b"\0")):
                     break
                 inflater = zlib.decompressobj(_WINDOW_BITS[compression])
+            before = inflater.copy()
             try:
                 output = inflater.decompress(piece, _OUTPUT_BYTES)
             except zlib.error as error:
-                raise Damage(
-                    f"the {compression} stream is corrupt past stored byte {packed_bytes} ({error})"
-                ) from None
+                output, used_bytes = _salvage(before, piece)
+                yield output, used_bytes
+                place = f"stored byte {packed_bytes + used_bytes}"
+                raise Damage(f"the {compression} stream is corrupt at {place} ({error})") from None
             rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             used_bytes = len(piece) - len(rest)
             packed_bytes += used_bytes
@@ -62,6 +68,15 @@ def inflate(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, 
             piece, full = rest, len(output) == _OUTPUT_BYTES
     if not inflater.eof:
         raise Damage(f"the {compression} stream is cut off at stored byte {packed_bytes}")
+
+
+def _salvage(inflater: Any, piece: bytes) -> tuple[bytes, int]:
+    """What comes out before the byte at fault. A call that fails drops all of its output."""
+    outputs = []
+    with suppress(zlib.error):
+        for position in range(len(piece)):
+            outputs.append(inflater.decompress(piece[position : position + 1]))
+    return b"".join(outputs), len(outputs)
 
 
 def gunzip(data: bytes) -> bytes:

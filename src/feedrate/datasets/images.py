@@ -120,12 +120,3 @@ def _pillow(data: bytes, kind: str) -> Iterator[Any]:
     except Exception as error:
         # Pillow's decoders raise many types, SyntaxError among them.
         raise Damage(f"the {kind} image is corrupt or cut off ({error})") from None
-
-
-def encode_image(pixels: Array, kind: str) -> bytes:
-    from PIL import Image
-
-    output = io.BytesIO()
-    # Level 1 is what OpenCV, and so Petastorm, writes. JPEG ignores it.
-    Image.fromarray(pixels).save(output, kind.upper(), compress_level=1, quality=90)
-    return output.getvalue()

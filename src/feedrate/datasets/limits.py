@@ -26,7 +26,7 @@ def damaged(file: str, offset: int | None, good_records: int, reason: object) ->
     records = "record" if good_records == 1 else "records"
     return DataError(
         f"{file} is unreadable{place}, after {good_records} good {records}: "
-        f"{str(reason).strip().rstrip('.')}. Restore the file or leave it out."
+        f"{' '.join(str(reason).split()).rstrip('.')}. Restore the file or leave it out."
     )
 
 

@@ -1,5 +1,6 @@
 """Read and decode ahead of the consumer, in bounded memory, without changing the order."""
 
+import atexit
 import itertools
 import queue
 import threading
@@ -37,6 +38,8 @@ class Pipeline:
         self._readers: list[threading.Thread] = []
 
     def blocks(self) -> Iterator[Block]:
+        # Python would otherwise stop the readers wherever they are, which aborts inside pyarrow.
+        atexit.register(self.close)
         for index in range(len(self._queues)):
             reader = threading.Thread(
                 target=self._feed, args=(index,), name=f"feedrate-read_{index}", daemon=True
@@ -58,7 +61,10 @@ class Pipeline:
         return {"read": len(waiting) - decoded, "decoded": decoded}
 
     def close(self) -> None:
+        if self._stopping.is_set():
+            return
         self._stopping.set()
+        atexit.unregister(self.close)
         self._decoders.shutdown(wait=False, cancel_futures=True)
         # Emptying a queue frees a reader that is blocked on it. It then puts at most twice more.
         for entries in self._queues:

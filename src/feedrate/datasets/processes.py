@@ -45,10 +45,15 @@ class Decoders:
 
     def __init__(self, dataset: Dataset, options: ReadOptions) -> None:
         self._brief = (dataset, options)
-        self._workers = [_Worker() for _ in range(options.workers)]
+        self._workers: list[_Worker] = []
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
+        try:
+            for _ in range(options.workers):
+                self._workers.append(_Worker())
+                self._idle.put(self._workers[-1])
+        except BaseException:
+            self.close()
+            raise
 
     def decode(self, chunk: Chunk) -> Block:
         worker = self._idle.get()

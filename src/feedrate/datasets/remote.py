@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
-from urllib.parse import unquote
 
 from feedrate.datasets.limits import Damage
 from feedrate.errors import DataError, FeedrateError, MissingExtraError
@@ -17,8 +16,8 @@ _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _USER = re.compile(r"(?<=://)(?:[^/\s]*@|[^/\s:]*:(?!\d+/)\S*@(?!\d+(?:\.\w+)*$))")
 # A question mark without a later equals sign is a glob, not a query.
 _QUERY = re.compile(r"\?[^\s?]*=\S*")
-# s3fs would read 50 MB ahead of every open file.
-_BLOCK_BYTES = 4 << 20
+# Enough to hide the latency of a request. s3fs would read 50 MB ahead of every open file.
+REQUEST_BYTES = 4 << 20
 
 
 def is_url(path: str) -> bool:
@@ -33,15 +32,11 @@ def redact(path: str) -> str:
     return _QUERY.sub("", _USER.sub("", path)) if is_url(path) else path
 
 
-def scrub(text: str, url: str) -> str:
-    """Another library's message, less the credentials of this URL wherever they appear."""
-    if not is_url(url):
-        return text
-    secrets = [part for user in _USER.findall(url) for part in user[:-1].split(":", 1)]
-    secrets += [pair for query in _QUERY.findall(url) for pair in query[1:].split("&")]
-    for secret in sorted({*secrets, *map(unquote, secrets)} - {""}, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return _QUERY.sub("", text)
+def reason(error: Exception, path: str) -> str:
+    """Another library's message, unless it could quote credentials: it may cut or encode them."""
+    if redact(path) != path and not isinstance(error, Damage):
+        return f"{type(error).__name__} {getattr(error, 'status', '')}".strip()
+    return str(error).strip().rstrip(".") or type(error).__name__
 
 
 @contextmanager
@@ -52,8 +47,8 @@ def _explained(url: str) -> Iterator[None]:
         raise
     except Exception as error:
         # Each file system has errors of its own, and their chain would show the whole URL.
-        reason = scrub(f"{type(error).__name__}: {error}", url).rstrip(".")
-        raise DataError(f"Cannot read {redact(url)}: {reason}.") from None
+        why = "it does not exist" if isinstance(error, FileNotFoundError) else reason(error, url)
+        raise DataError(f"Cannot read {redact(url)}: {why}.") from None
 
 
 @functools.lru_cache(maxsize=4)
@@ -81,10 +76,11 @@ def _locate(url: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def opened(url: str, size_bytes: int) -> Iterator[BinaryIO]:
+def opened(url: str, read_ahead: bool) -> Iterator[BinaryIO]:
     with _explained(url):
         system, path = _locate(url)
-        with system.open(path, "rb", block_size=_BLOCK_BYTES) as stream:
+        options = {} if read_ahead else {"cache_type": "none"}
+        with system.open(path, "rb", block_size=REQUEST_BYTES, **options) as stream:
             yield stream
 
 

@@ -34,10 +34,15 @@ class DataFile(msgspec.Struct, frozen=True):
     def name(self) -> str:
         return remote.redact(self.path)
 
+    @property
+    def read_bytes(self) -> int:
+        """How much to ask for at once, when nothing reads ahead."""
+        return remote.REQUEST_BYTES if remote.is_url(self.path) else READ_BYTES
+
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
+    def open(self, read_ahead: bool = True) -> Iterator[BinaryIO]:
         if remote.is_url(self.path):
-            with remote.opened(self.path, self.size_bytes) as stream:
+            with remote.opened(self.path, read_ahead) as stream:
                 yield stream
             return
         try:
@@ -62,11 +67,12 @@ class DataFile(msgspec.Struct, frozen=True):
                 yield piece
 
     def ranges(self, starts_and_sizes: Sequence[tuple[int, int]]) -> Iterator[bytes]:
-        with self.open() as stream:
+        step = self.read_bytes
+        with self.open(read_ahead=False) as stream:
             for start, size_bytes in starts_and_sizes:
                 stream.seek(start)
-                for left_bytes in range(min(size_bytes, self.size_bytes), 0, -READ_BYTES):
-                    yield stream.read(min(left_bytes, READ_BYTES))
+                for left_bytes in range(min(size_bytes, self.size_bytes), 0, -step):
+                    yield stream.read(min(left_bytes, step))
 
 
 def map_files(function: Callable[[DataFile], T], files: Sequence[DataFile]) -> Iterator[T]:

@@ -87,8 +87,8 @@ class ParquetDataset(Dataset):
                 if done != part.rows:
                     raise Damage(f"it has {done} rows where the footer declares {part.rows}")
             except (*ARROW_ERRORS, IndexError) as error:
-                reason = f"row group {part.index} is corrupt ({error})"
-                reason = remote.scrub(reason, part.file.path)
+                detail = remote.reason(error, part.file.path)
+                reason = f"row group {part.index} cannot be read ({detail})"
                 raise damaged(part.file.name, offset, part.first_row + done, reason) from None
 
     def stored_pieces(self, part: RowGroup, options: ReadOptions) -> tuple[int, Iterator[bytes]]:

@@ -17,11 +17,12 @@ from feedrate.datasets.limits import (
     check_field_count,
     damaged,
 )
-from feedrate.datasets.storage import READ_BYTES, DataFile, map_files
+from feedrate.datasets.storage import DataFile, map_files
 from feedrate.errors import DataError
 
 # pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
 ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, Damage)
+HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,15 @@ class RowGroup:
 @contextmanager
 def opened(file: DataFile, metadata: Any = None) -> Iterator[Any]:
     """Pages are fetched as they are needed, so a huge row group takes no more memory."""
-    with file.open() as stream:
+    with file.open(read_ahead=False) as stream:
         try:
             source = stream if remote.is_url(file.path) else pa.OSFile(file.path)
             parquet = pq.ParquetFile(
                 source,
                 metadata=metadata,
-                buffer_size=READ_BYTES,
+                buffer_size=file.read_bytes,
                 pre_buffer=False,
-                page_checksum_verification=True,
+                **({"page_checksum_verification": True} if HAS_PAGE_CHECKSUMS else {}),
             )
         except ARROW_ERRORS as error:
             raise bad_footer(file, error) from None
@@ -52,7 +53,7 @@ def opened(file: DataFile, metadata: Any = None) -> Iterator[Any]:
 
 
 def bad_footer(file: DataFile, error: Exception) -> DataError:
-    reason = remote.scrub(f"its footer is cut off or corrupt ({error})", file.path)
+    reason = f"its footer is cut off or corrupt ({remote.reason(error, file.path)})"
     # The last 8 bytes are the footer's length and the magic word.
     return damaged(file.name, max(file.size_bytes - 8, 0), 0, reason)
 

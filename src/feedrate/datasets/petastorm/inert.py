@@ -1,37 +1,21 @@
 """Read a pickle as plain data. Nothing that it names is imported, built or called."""
 
 import pickletools
+import re
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 from feedrate.datasets.limits import MAX_SCHEMA_BYTES, MAX_SCHEMA_DEPTH, Damage
 
-_LITERALS = frozenset(
-    [
-        "INT",
-        "BININT",
-        "BININT1",
-        "BININT2",
-        "LONG",
-        "LONG1",
-        "LONG4",
-        "FLOAT",
-        "BINFLOAT",
-        "STRING",
-        "BINSTRING",
-        "SHORT_BINSTRING",
-        "UNICODE",
-        "BINUNICODE",
-        "SHORT_BINUNICODE",
-        "BINUNICODE8",
-        "BINBYTES",
-        "SHORT_BINBYTES",
-        "BINBYTES8",
-        "BYTEARRAY8",
-        "NONE",
-    ]
-)
+# Opcodes that carry a number, text or bytes as their argument, which is all that they push.
+_LITERALS = {"NONE"} | {
+    opcode.name
+    for opcode in pickletools.opcodes
+    if re.fullmatch(
+        r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES|BYTEARRAY)\d?", opcode.name
+    )
+}
 _EMPTY = {"EMPTY_TUPLE": "tuple", "EMPTY_LIST": "list", "EMPTY_DICT": "dict", "EMPTY_SET": "set"}
 _FROM_MARK = {"TUPLE": "tuple", "LIST": "list", "DICT": "dict", "FROZENSET": "set"}
 _TUPLE_SIZES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}

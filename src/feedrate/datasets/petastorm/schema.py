@@ -27,22 +27,9 @@ _CODECS = {
     )
 }
 _NUMBERS = [
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-    "bool",
-    "datetime64",
-    "timedelta64",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+    *("bool", "datetime64", "timedelta64"),
 ]
 # What Python 2, numpy 1 and the built-in types call the same things.
 _TYPES = {name: name for name in _NUMBERS} | {

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from feedrate.datasets.parquet.footers import HAS_PAGE_CHECKSUMS
 from feedrate.datasets.samples.plan import CLASSES, Plan, groups
 
 # Row groups of a few megabytes, so that even a small sample has several to share out.
@@ -45,11 +46,12 @@ def write_files(
 ) -> Any:
     """Returns the schema."""
     schema = rows(plan, range(0), np.random.default_rng(0)).schema
+    checksums = {"write_page_checksum": True} if HAS_PAGE_CHECKSUMS else {}
     for name, numbers, random in plan.shards():
         with (
             open(folder / f"part-{name}.parquet", "wb") as output,
             pq.ParquetWriter(
-                output, schema, use_dictionary=["category", "label"], write_page_checksum=True
+                output, schema, use_dictionary=["category", "label"], **checksums
             ) as writer,
         ):
             for group in groups(numbers, size):

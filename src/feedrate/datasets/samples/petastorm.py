@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from feedrate.datasets.petastorm.schema import SCHEMA_KEY
 from feedrate.datasets.samples import parquet
-from feedrate.datasets.samples.plan import Plan
+from feedrate.datasets.samples.plan import JPEG_QUALITY, Plan
 
 _ROW_GROUPS_KEY = b"dataset-toolkit.num_row_groups_per_file.v1"
 # For each Arrow type, numpy's class and Spark's.
@@ -23,8 +23,6 @@ _SCALARS = {
     "double": ("float64", "DoubleType"),
     "string": ("str_", "StringType"),
 }
-# Petastorm's default, which it uses only when it writes a JPEG.
-_QUALITY = 80
 
 
 def write(folder: Path, plan: Plan) -> None:
@@ -49,7 +47,8 @@ def _field(name: str, arrow_type: str, plan: Plan) -> bytes:
     shape: tuple[int, ...] = ()
     if arrow_type == "binary":
         dtype, shape = "uint8", (plan.image_size, plan.image_size, 3)
-        state = {"_image_codec": _literal(f".{plan.image_format}"), "_quality": _literal(_QUALITY)}
+        suffix = _literal(f".{plan.image_format}")
+        state = {"_image_codec": suffix, "_quality": _literal(JPEG_QUALITY)}
         codec = _instance("petastorm.codecs", "CompressedImageCodec", state)
     else:
         dtype, spark_type = _SCALARS[arrow_type]

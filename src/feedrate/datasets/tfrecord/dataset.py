@@ -18,7 +18,7 @@ from feedrate.model.dataset import DatasetInfo, Field
 RAW_FIELD = "record"
 """The one field of a record that is not parsed."""
 # Measured: below this count numpy's cost per call outweighs protobuf's cost per record.
-_FAST_RECORDS = 12
+_FAST_RECORDS = 48
 # Enough records that another message will not pass for an Example by chance.
 _RECORDS_JUDGED = 16
 

@@ -24,7 +24,7 @@ _TYPES = {_FIRST: "bytes", _SECOND: "float32", _THIRD: "int64"}
 _MAX_SIZE_BYTES = 5
 _MAX_VARINT_BYTES = 10
 # Measured: above this mean size, slicing each run beats indexing each byte.
-_SLICE_BYTES = 24
+_SLICE_BYTES = 64
 
 
 class _Unusual(Exception):

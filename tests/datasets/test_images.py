@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from feedrate.datasets import images
+from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.images import decode_image, describe_image
+from feedrate.datasets.limits import Damage
+from feedrate.datasets.reader import read
+from feedrate.datasets.survey import survey
+from feedrate.errors import DataError
+from tests.datasets.builders import ids, picture, pixels, rows, write
+
+
+@pytest.fixture(params=["opencv", "pillow"])
+def library(request, monkeypatch):
+    if request.param == "opencv":
+        pytest.importorskip("cv2")
+    else:
+        monkeypatch.setattr(images, "_opencv", lambda: None)
+    return request.param
+
+
+@pytest.mark.parametrize(
+    "array",
+    [pixels(4, 5), pixels(4, 5, 3), pixels(4, 5, 4), pixels(4, 5, dtype=np.uint16)],
+    ids=["grey", "rgb", "rgba", "16-bit grey"],
+)
+def test_a_png_gives_its_exact_pixels_with_either_library(library, array):
+    decoded, described = decode_image(picture(array)), describe_image("x", picture(array))
+    assert np.array_equal(decoded, array)
+    assert (described.type, described.shape) == (decoded.dtype.name, array.shape)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "shape"),
+    [("P", "PNG", (4, 5, 3)), ("LA", "PNG", (4, 5, 4)), ("1", "PNG", (4, 5))]
+    + [("RGB", kind, (4, 5, 3)) for kind in ("JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")]
+    + [("CMYK", "JPEG", (4, 5, 3))],
+)
+def test_other_modes_and_formats_become_grey_rgb_or_rgba(mode, kind, shape):
+    data = picture(Image.fromarray(pixels(4, 5, 3)).convert(mode), kind)
+    assert decode_image(data).shape == describe_image("x", data).shape == shape
+    assert decode_image(data).dtype == np.uint8
+
+
+def test_16_bit_colour_is_exact_or_refused_but_never_cut_to_8_bits(library):
+    array = pixels(4, 5, 3, dtype=np.uint16)
+    data = pytest.importorskip("cv2").imencode(".png", array[..., ::-1])[1].tobytes()
+    if library == "opencv":
+        assert np.array_equal(decode_image(data), array)
+    else:
+        with pytest.raises(Damage, match="needs OpenCV"):
+            decode_image(data)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_cut_off_picture_is_refused(library, kind):
+    data = picture(pixels(64, 64, 3), kind)
+    with pytest.raises(Damage, match="corrupt or cut off"):
+        decode_image(data[: len(data) // 2])
+
+
+def test_an_absurd_size_is_refused_before_any_decoding():
+    data = picture(pixels(4, 5, 3))
+    with pytest.raises(Damage, match="over the limit"):
+        decode_image(data[:16] + (100_000).to_bytes(4, "big") * 2 + data[24:])
+
+
+def test_a_folder_is_a_class_and_side_files_are_passed_over(tmp_path):
+    write(tmp_path / "dog/deeper/1.png", picture(pixels(2, 3, 3)))
+    write(tmp_path / "cat/named-wrongly.jpg", picture(pixels(4, 3, 3)))
+    write(tmp_path / "loose", picture(pixels(2, 3, 3)))
+    write(tmp_path / "labels.csv", b"a,b")
+    assert rows(read(tmp_path, fields=["label", "path"])) == [
+        {"label": 0, "path": "cat/named-wrongly.jpg"},
+        {"label": 1, "path": "dog/deeper/1.png"},
+        {"label": None, "path": "loose"},
+    ]
+    (batch,) = read(tmp_path, batch_size=3)
+    assert [image.shape for image in batch["image"]] == [(4, 3, 3), (2, 3, 3), (2, 3, 3)]
+    info = survey(open_dataset(tmp_path), verify=True)
+    assert (info.records, info.files_passed_over, info.fields[0].shape) == (3, 1, (None, 3, 3))
+
+
+def test_shuffling_files_mixes_the_classes_of_an_image_folder(tmp_path):
+    for number in range(200):
+        write(tmp_path / f"{number // 100}/{number}.png", picture(pixels(1, 1)))
+    assert set(ids(read(tmp_path, shuffle_files=True), "label")[:20]) == {0, 1}
+
+
+@pytest.mark.parametrize("data", [b"", b"<html>", picture(pixels(9, 9, 3))[:60]], ids=len)
+def test_a_bad_picture_in_a_folder_is_named(tmp_path, data):
+    write(tmp_path / "a.png", picture(pixels(2, 2)))
+    write(tmp_path / "b.png", data)
+    with pytest.raises(DataError, match=r"b.png is unreadable"):
+        list(read(tmp_path))

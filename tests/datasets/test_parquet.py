@@ -1,0 +1,138 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.parquet.footers import HAS_PAGE_CHECKSUMS
+from feedrate.datasets.reader import read
+from feedrate.datasets.survey import survey
+from feedrate.errors import DataError
+from tests.datasets.builders import ids, picture, pixels, rows, unbatched, write, write_parquet
+
+COLUMNS = {
+    "nested": pa.array([[[1], [], None], None, [[2, None]]]),
+    "words": pa.array([["a", None], [], None], pa.large_list(pa.large_string())),
+    "pair": pa.array([[1, 2], [3, 4], [5, 6]], pa.list_(pa.int8(), 2)),
+    "map": pa.array([[("k", 1)], None, []], pa.map_(pa.string(), pa.int32())),
+    "struct": pa.array([{"a": 1, "b": [1.5]}, None, {"a": None, "b": None}]),
+    "a.dotted.name": pa.array([2**63 - 1, None, 0]),
+    "flag": pa.array([True, None, False]),
+    "number": pa.array([0.5, None, 0.0]),
+    "decimal": pa.array([Decimal("1.10"), None, Decimal("-0.01")]),
+    "day": pa.array([datetime.date(2020, 2, 29), None, datetime.date(1, 1, 1)]),
+    "category": pa.array(["x", None, "x"]).dictionary_encode(),
+    "nothing": pa.nulls(3),
+}
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_values_and_nulls_of_every_type_come_back_as_written(tmp_path, name):
+    path = write_parquet(tmp_path / "a", {name: COLUMNS[name]}, row_group_size=1)
+    written = [{name: value} for value in COLUMNS[name].to_pylist()]
+    assert rows(read(path)) == written
+    assert unbatched(read(path, batch_size=3)) == written
+    mixed = unbatched(read(path, batch_size=2, shuffle_buffer=3))
+    assert sorted(map(repr, mixed)) == sorted(map(repr, written))
+
+
+def test_int96_and_nested_nanoseconds_keep_every_digit(tmp_path):
+    times = pa.array([1_000_000_001, None], pa.timestamp("ns"))
+    columns = {"time": times, "inside": pa.StructArray.from_arrays([times], ["time"])}
+    path = write_parquet(tmp_path / "a", columns, use_deprecated_int96_timestamps=True)
+    first, second = read(path)
+    assert first == {"time": np.datetime64(1_000_000_001, "ns"), "inside": {"time": 1_000_000_001}}
+    assert second["time"] is None
+
+
+@pytest.mark.skipif(not HAS_PAGE_CHECKSUMS, reason="pyarrow 14 has no float16 in Parquet")
+def test_float16_stays_float16(tmp_path):
+    half = pa.array(np.array([1.5, 0], np.float16), mask=np.array([False, True]))
+    (batch,) = read(write_parquet(tmp_path / "a", {"x": half}), batch_size=2)
+    assert (batch["x"].dtype, batch["x"].tolist()) == (np.float16, [1.5, None])
+
+
+def test_partition_folders_become_columns(tmp_path):
+    write_parquet(tmp_path / "code=007/year=2020/a", {"id": [0]})
+    write_parquet(tmp_path / "code=a%2Fb/year=__HIVE_DEFAULT_PARTITION__/a", {"id": [1, 2]})
+    assert rows(read(tmp_path))[:2] == [
+        {"id": 0, "code": "007", "year": 2020},
+        {"id": 1, "code": "a/b", "year": None},
+    ]
+    assert rows(read(tmp_path, fields="code")) == [{"code": c} for c in ("007", "a/b", "a/b")]
+
+
+def test_a_file_without_rows_is_valid_but_a_dataset_without_any_is_not(tmp_path):
+    empty = write_parquet(tmp_path / "a", {"id": pa.array([], pa.int64())})
+    write_parquet(tmp_path / "b", {"id": [1]})
+    assert ids(read(tmp_path)) == [1]
+    with pytest.raises(DataError, match="holds no records"):
+        open_dataset(empty)
+
+
+def test_order_nullability_and_an_added_column_are_unified(tmp_path):
+    strict = pa.schema([pa.field("id", pa.int64(), nullable=False), ("text", pa.string())])
+    pq.write_table(pa.table({"id": [1], "text": ["a"]}, strict), tmp_path / "a")
+    write_parquet(tmp_path / "b", {"text": pa.array(["b"], pa.large_string()), "id": [2], "x": [9]})
+    write_parquet(tmp_path / "c", {"id": [3], "text": pa.nulls(1)})
+    assert unbatched(read(tmp_path, batch_size=3)) == [
+        {"id": 1, "text": "a", "x": None},
+        {"id": 2, "text": "b", "x": 9},
+        {"id": 3, "text": None, "x": None},
+    ]
+    assert [f.optional for f in survey(open_dataset(tmp_path), True).fields] == [False, True, True]
+
+
+def test_a_real_conflict_names_both_files_and_the_column(tmp_path):
+    write_parquet(tmp_path / "one.parquet", {"id": [1]})
+    write_parquet(tmp_path / "two.parquet", {"id": ["1"]})
+    with pytest.raises(DataError, match=r"'id' is int64 in .*one.parquet but string in .*two"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 4, -3])
+def test_a_cut_off_file_is_named(tmp_path, kept_bytes):
+    data = write_parquet(tmp_path / "part-0.parquet", {"id": [1]}).read_bytes()
+    write(tmp_path / "part-1.parquet", data[:kept_bytes])
+    with pytest.raises(
+        DataError, match=r"part-1.parquet is unreadable at offset \d+, after 0 good"
+    ):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("where", ["page header", "value"])
+def test_a_corrupt_row_group_gives_its_offset_and_the_good_records(tmp_path, where):
+    if where == "value" and not HAS_PAGE_CHECKSUMS:
+        pytest.skip("pyarrow 14 has no page checksums")
+    options = {"write_page_checksum": True} if where == "value" else {}
+    options |= {"row_group_size": 100, "use_dictionary": False, "compression": "none"}
+    path = write_parquet(tmp_path / "a", {"id": range(200)}, **options)
+    offset = pq.read_metadata(path).row_group(1).column(0).data_page_offset
+    data = bytearray(path.read_bytes())
+    start = offset + (400 if where == "value" else 0)
+    data[start : start + 8] = b"\xff" * 8
+    path.write_bytes(data)
+    assert survey(open_dataset(path)).records == 200
+    with pytest.raises(DataError, match=f"at offset {offset}, after 100 good records"):
+        survey(open_dataset(path), verify=True)
+
+
+def test_a_column_of_pictures_is_decoded_unless_decoding_is_off(tmp_path):
+    image = pixels(4, 5, 3)
+    path = write_parquet(tmp_path / "a", {"image": [picture(image)] * 2, "blob": [b"BM", b""]})
+    (batch,) = read(path, batch_size=2)
+    assert np.array_equal(batch["image"], [image, image])
+    assert batch["blob"].tolist() == [b"BM", b""]
+    assert next(iter(read(path, decode=False)))["image"] == picture(image)
+    field = open_dataset(path).info().fields[0]
+    assert (field.type, field.shape, field.encoding) == ("uint8", (4, 5, 3), "png")
+
+
+def test_a_cut_off_picture_names_its_record_and_field(tmp_path):
+    good = picture(pixels(9, 9, 3))
+    path = write_parquet(tmp_path / "a", {"image": [good, None, good[:60]]})
+    with pytest.raises(DataError, match="after 2 good records: in the field 'image'"):
+        list(read(path))

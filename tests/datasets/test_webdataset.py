@@ -1,0 +1,95 @@
+import gzip
+import pickle
+import tarfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.reader import read
+from feedrate.datasets.survey import survey
+from feedrate.errors import DataError
+from tests.datasets.builders import ids, npy, picture, pixels, rows, tar, unbatched, write
+
+
+def labels(count):
+    return tar((f"{number}.cls", b"%d" % number) for number in range(count))
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_neighbours_with_one_key_make_a_record_and_are_decoded_by_suffix(tmp_path, compress):
+    members = {
+        "cls": b"7\n",
+        "txt.gz": gzip.compress("é".encode()),
+        "json": b'{"a": [1]}',
+        "seg.PNG": picture(pixels(2, 3)),
+        "npy": npy(np.arange(2)),
+        "pkl": pickle.dumps(1),
+    }
+    data = tar((f"v1.0/{key}.{name}", cell) for key in "ab" for name, cell in members.items())
+    path = write(tmp_path / "shard", compress(data))
+    decoded = {"cls": 7, "txt.gz": "é", "json": {"a": [1]}, "npy": [0, 1], "pkl": members["pkl"]}
+    assert rows(read(path)) == [{**decoded, "seg.PNG": pixels(2, 3).tolist()}] * 2
+    assert rows(read(path, decode=False)) == [members] * 2
+    assert rows(read(path, fields="__key__")) == [{"__key__": "v1.0/a"}, {"__key__": "v1.0/b"}]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("style", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_long_names_that_differ_only_at_the_end_are_different_keys(tmp_path, style):
+    path = write(tmp_path / "a", tar([(f"{'é' * 150}{n}.cls", b"%d" % n) for n in range(3)], style))
+    assert ids(read(path), "cls") == [0, 1, 2]
+
+
+def test_joined_archives_and_an_empty_one_are_all_read(tmp_path):
+    write(tmp_path / "0.tar", tar([]))
+    write(tmp_path / "1.tar", labels(2) + labels(3))
+    assert ids(read(tmp_path), "cls") == [0, 1, 0, 1, 2]
+
+
+def test_a_member_that_comes_or_goes_late_is_missing_elsewhere(tmp_path):
+    members = [(f"{number}.cls", b"1") for number in range(100)] + [("last.txt", b"hi")]
+    path = write(tmp_path / "a", tar(members))
+    assert unbatched(read(path, batch_size=200))[-2:] == [
+        {"cls": 1, "txt": None},
+        {"cls": None, "txt": "hi"},
+    ]
+
+
+def test_members_that_belong_to_no_record_are_counted(tmp_path):
+    members = [("README", b""), ("a.cls", b"1"), ("._a.cls", b"x"), ("__meta__/b.cls", b"")]
+    info = survey(open_dataset(write(tmp_path / "a", tar(members))))
+    assert info.records == 1
+    assert "Passed over 3 of the tar members" in info.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (labels(9)[: 4096 + 512], "cut off 0 bytes into the 1 of '4.cls'"),
+        (labels(9)[:4096], "cut off before the archive's end marker"),
+        (labels(9)[:4096] + b"?" + labels(9)[4097:], "header is corrupt"),
+        (labels(4)[:4096] + tar([("3.cls", b"3")]), "occurs twice"),
+        (labels(4)[:4096] + tar([("3.png", "elsewhere")]), "is a link"),
+    ],
+    ids=["in data", "between members", "header", "repeated", "link"],
+)
+def test_damage_names_the_offset_and_counts_only_records_known_to_be_whole(tmp_path, data, reason):
+    with pytest.raises(DataError, match=f"at offset 4096, after 3 good records: .*{reason}"):
+        list(read(write(tmp_path / "a.tar", data)))
+
+
+@pytest.mark.parametrize("name", ["cls", "json", "txt", "txt.gz", "npy", "jpg"])
+def test_a_member_that_is_not_what_its_suffix_says_is_damage(tmp_path, name):
+    path = write(tmp_path / "a.tar", tar([("a.bin", b""), (f"b.{name}", b"\xff\xfe\xfd")]))
+    with pytest.raises(DataError, match=f"offset 512, after 1 good record: in the field '{name}'"):
+        list(read(path))
+
+
+@given(st.integers(1, 5 * 1024 + 511))
+def test_a_tar_cut_anywhere_before_its_end_marker_is_never_taken_for_whole(tmp_path_factory, size):
+    path = write(tmp_path_factory.getbasetemp() / "cut.tar", labels(5)[:size])
+    with pytest.raises(DataError, match=r"cut.tar is unreadable"):
+        list(read(path, pool="none"))
