@@ -1,4 +1,5 @@
 import datetime
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -118,6 +119,31 @@ def test_a_corrupt_row_group_gives_its_offset_and_the_good_records(tmp_path, whe
     assert survey(open_dataset(path)).records == 200
     with pytest.raises(DataError, match=f"at offset {offset}, after 100 good records"):
         survey(open_dataset(path), verify=True)
+
+
+def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path):
+    columns = {"id": [1, 2], "words": [["a"], None]}
+    data = write_parquet(tmp_path / "a", columns, store_schema=False).read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    counts = Counter()
+    for position in range(start, len(data)):
+        path = write(tmp_path / "b", data[:position] + b"\x25" + data[position + 1 :])
+        try:
+            counts[len(list(read(path, pool="none")))] += 1
+        except DataError:
+            counts["refused"] += 1
+    assert set(counts) == {2, "refused"}
+
+
+def test_shares_of_a_large_dataset_are_unknown_until_it_is_surveyed(tmp_path, monkeypatch):
+    monkeypatch.setattr("feedrate.datasets.parquet.footers._COLUMNS_AT_OPEN", 1)
+    write_parquet(tmp_path / "a", {"x": [1]}, compression="none")
+    write_parquet(tmp_path / "b", {"y": range(9999)}, compression="zstd")
+    dataset = open_dataset(tmp_path)
+    assert [field.share for field in dataset.info().fields] == [None, None]
+    info = survey(dataset)
+    assert info.compression == ["none", "zstd"]
+    assert info.fields[1].share > 0.9
 
 
 def test_a_column_of_pictures_is_decoded_unless_decoding_is_off(tmp_path):

@@ -103,6 +103,10 @@ class Dataset(ABC):
             warnings=list(self.found.warnings),
         )
 
+    def complete(self, info: DatasetInfo) -> DatasetInfo:
+        """Add what the metadata says but would take too long to gather on opening."""
+        return info
+
     def parts(self) -> Sequence[Any]:
         """The pieces that can be read apart from each other, and so shuffled and shared out."""
         return self.files

@@ -15,7 +15,7 @@ def survey(dataset: Dataset, verify: bool = False) -> DatasetInfo:
     A format that declares its count and fields is not read unless `verify` is set.
     """
     if dataset.records is not None and dataset.declares_fields and not verify:
-        return dataset.info()
+        return dataset.complete(dataset.info())
     options, records = ReadOptions(), 0
 
     def counted() -> Iterator[Chunk]:
@@ -26,7 +26,7 @@ def survey(dataset: Dataset, verify: bool = False) -> DatasetInfo:
             records += len(chunk)
             yield chunk
 
-    info = dataset.scan(counted())
+    info = dataset.complete(dataset.scan(counted()))
     return replace(info, records=records, scanned=True, verified=verify)
 
 

@@ -1,8 +1,8 @@
 """A dataset of Parquet files. Columns that hold pictures are decoded."""
 
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -21,13 +21,13 @@ from feedrate.datasets.parquet.footers import (
     ARROW_ERRORS,
     Footers,
     RowGroup,
-    column_chunks,
+    bad_footer,
     opened,
-    start_offset,
+    whole_storage,
 )
 from feedrate.datasets.parquet.partitions import partition_types, partition_values
+from feedrate.datasets.parquet.stored import Layout, Storage, StoredColumn
 from feedrate.datasets.sniff import image_kind
-from feedrate.datasets.storage import DataFile
 from feedrate.datasets.tally import Tally
 from feedrate.model.dataset import DatasetInfo, Field
 
@@ -54,60 +54,69 @@ class ParquetDataset(Dataset):
         """The columns whose cells are encoded pictures or arrays."""
         self._undeclared: set[str] = set()
         """Those of them whose type and shape only the cells show."""
-        self._last_footer: tuple[str, Any] = ("", None)
+        self._last = threading.local()
         self.fields = self._declare()
+        if self.footers.storage_is_whole:
+            self.fields = _with_shares(self.fields, self.footers.storage)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_last_footer": ("", None)}
+        return {**vars(self), "_last": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _last=threading.local())
 
     def info(self) -> DatasetInfo:
-        groups, codecs = len(self.footers.row_groups), sorted(self.footers.codecs)
+        groups, codecs = len(self.footers.row_groups), sorted(self.footers.storage.codecs)
         return replace(super().info(), row_groups=groups, compression=codecs)
+
+    def complete(self, info: DatasetInfo) -> DatasetInfo:
+        if self.footers.storage_is_whole:
+            return info
+        storage = whole_storage(self.files)
+        fields = _with_shares(info.fields, storage)
+        return replace(info, fields=fields, compression=sorted(storage.codecs))
 
     def parts(self) -> Sequence[RowGroup]:
         return [group for group in self.footers.row_groups if group.rows]
 
     def chunks(self, part: RowGroup, options: ReadOptions) -> Iterator[Chunk]:
-        done = offset = 0
-        with self._opened(part.file) as parquet:
+        metadata, columns = self._stored(part, options)
+        offset = min((column.offset for column in columns), default=0)
+        size_bytes = sum(column.unpacked_bytes for column in columns)
+        most_rows = CHUNK_IMAGES if any(c.name in self.packed for c in columns) else _CHUNK_ROWS
+        rows = max(1, min(CHUNK_BYTES * part.rows // max(size_bytes, 1), most_rows))
+        # By number, because pyarrow takes a dot in a name for a path into a struct.
+        indices, done = [column.index for column in columns], 0
+        with opened(part.file, metadata) as parquet:
             try:
-                stored = list(column_chunks(parquet, part.index))
-                offset = min((start_offset(column) for _, column in stored), default=0)
-                # By number, because pyarrow takes a dot in a name for a path into a struct.
-                wanted = [i for i, (name, _) in enumerate(stored) if options.selects(name)]
-                size_bytes = sum(stored[i][1].total_uncompressed_size for i in wanted)
-                packed = any(stored[i][0] in self.packed for i in wanted)
-                rows = CHUNK_BYTES * part.rows // max(size_bytes, 1)
-                rows = max(1, min(rows, CHUNK_IMAGES if packed else _CHUNK_ROWS))
-                for batch in parquet.reader.iter_batches(rows, [part.index], wanted, False):
+                for batch in parquet.reader.iter_batches(rows, [part.index], indices, False):
                     numbers = range(part.first_row + done, part.first_row + done + len(batch))
                     share_bytes = size_bytes * len(batch) // part.rows
                     yield Chunk(part.file, numbers, [offset] * len(batch), batch, share_bytes)
                     done += len(batch)
                 if done != part.rows:
                     raise Damage(f"it has {done} rows where the footer declares {part.rows}")
-            except (*ARROW_ERRORS, IndexError) as error:
+            except ARROW_ERRORS as error:
                 detail = remote.reason(error, part.file.path)
                 reason = f"row group {part.index} cannot be read ({detail})"
                 raise damaged(part.file.name, offset, part.first_row + done, reason) from None
 
     def stored_pieces(self, part: RowGroup, options: ReadOptions) -> tuple[int, Iterator[bytes]]:
         """The total size of the selected columns, and their bytes as they lie in the file."""
-        with self._opened(part.file) as parquet:
-            ranges = [
-                (start_offset(column), column.total_compressed_size)
-                for name, column in column_chunks(parquet, part.index)
-                if options.selects(name)
-            ]
+        ranges = [(column.offset, column.stored_bytes) for column in self._stored(part, options)[1]]
         return sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
 
-    @contextmanager
-    def _opened(self, file: DataFile) -> Iterator[Any]:
-        # Parsing a footer again for each of its row groups would take quadratic time.
-        path, footer = self._last_footer
-        with opened(file, footer if path == file.path else None) as parquet:
-            self._last_footer = (file.path, parquet.metadata)
-            yield parquet
+    def _stored(self, part: RowGroup, options: ReadOptions) -> tuple[Any, list[StoredColumn]]:
+        last = self._last
+        try:
+            # Parsing a footer again for each of its row groups would take quadratic time.
+            if getattr(last, "file", None) != part.file:
+                with opened(part.file) as parquet:
+                    last.layout = Layout(parquet.metadata, part.file.size_bytes)
+                last.file = part.file
+            return last.layout.metadata, last.layout.columns(part.index, options.selects)
+        except ARROW_ERRORS as error:
+            raise bad_footer(part.file, error) from None
 
     def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
         stored = dict(zip(chunk.items.schema.names, chunk.items.columns, strict=True))
@@ -160,12 +169,8 @@ class ParquetDataset(Dataset):
             type_name, shape = describe(kind)
             field = pictures.get(name) or Field(name=name, type=type_name, shape=shape)
             optional = False if name in self.footers.required else None
-            fields.append(replace(field, optional=optional, share=self._share(name)))
+            fields.append(replace(field, optional=optional))
         return fields
-
-    def _share(self, name: str) -> float | None:
-        total_bytes = self.footers.total_bytes
-        return self.footers.stored_bytes[name] / total_bytes if total_bytes else None
 
     def _first_pictures(self) -> dict[str, Field]:
         """The binary columns that have pictures among their first values."""
@@ -177,6 +182,13 @@ class ParquetDataset(Dataset):
         for name, array in zip(chunk.items.schema.names, chunk.items.columns, strict=True):
             _count_pictures(pictures, chunk, name, array[:CHUNK_IMAGES].to_pylist())
         return {field.name: field for field in pictures.fields()}
+
+
+def _with_shares(fields: list[Field], storage: Storage) -> list[Field]:
+    total_bytes = sum(storage.stored_bytes[field.name] for field in fields)
+    if not total_bytes:
+        return fields
+    return [replace(f, share=storage.stored_bytes[f.name] / total_bytes) for f in fields]
 
 
 def _count_pictures(tally: Tally, chunk: Chunk, name: str, cells: list[bytes | None]) -> None:

@@ -1,5 +1,6 @@
 """What the footers of a dataset's files say, together: one schema, and the row groups."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,16 +14,18 @@ from feedrate.datasets import remote
 from feedrate.datasets.limits import (
     MAX_SCHEMA_DEPTH,
     Damage,
-    check_expansion,
     check_field_count,
     damaged,
 )
+from feedrate.datasets.parquet.stored import Layout, Storage
 from feedrate.datasets.storage import DataFile, map_files
 from feedrate.errors import DataError
 
 # pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
-ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, Damage)
+ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Damage)
 HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
+# Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
+_COLUMNS_AT_OPEN = 2000
 
 
 @dataclass(frozen=True)
@@ -58,20 +61,7 @@ def bad_footer(file: DataFile, error: Exception) -> DataError:
     return damaged(file.name, max(file.size_bytes - 8, 0), 0, reason)
 
 
-def column_chunks(parquet: Any, group: int) -> Iterator[tuple[str, Any]]:
-    """The stored columns of a row group, each with the name of the field that it is part of."""
-    metadata = parquet.metadata.row_group(group)
-    for index, path in enumerate(parquet.reader.column_paths):
-        yield path[0], metadata.column(index)
-
-
-def start_offset(column: Any) -> int:
-    return int(column.dictionary_page_offset or column.data_page_offset)
-
-
-def _read(file: DataFile) -> tuple[Any, list[int], Counter[str], set[str]]:
-    stored_bytes: Counter[str] = Counter()
-    codecs = set()
+def _read(file: DataFile) -> tuple[Any, list[int], Any]:
     with opened(file) as parquet:
         try:
             schema, metadata = parquet.schema_arrow, parquet.metadata
@@ -79,14 +69,25 @@ def _read(file: DataFile) -> tuple[Any, list[int], Counter[str], set[str]]:
             rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
             if sum(rows) != metadata.num_rows or min(rows, default=0) < 0:
                 raise Damage(f"it declares {metadata.num_rows} rows, and its groups {sum(rows)}")
-            for group in range(len(rows)):
-                for name, column in column_chunks(parquet, group):
-                    check_expansion(column.total_compressed_size, column.total_uncompressed_size)
-                    stored_bytes[name] += column.total_compressed_size
-                    codecs.add(column.compression)
-        except (*ARROW_ERRORS, IndexError) as error:
+        except ARROW_ERRORS as error:
             raise bad_footer(file, error) from None
-    return schema, rows, stored_bytes, codecs
+    return schema, rows, metadata
+
+
+def _add_storage(storage: Storage, file: DataFile, metadata: Any, groups: range) -> None:
+    try:
+        layout = Layout(metadata, file.size_bytes)
+        for group in groups:
+            storage.add(layout.columns(group, lambda name: True))
+    except ARROW_ERRORS as error:
+        raise bad_footer(file, error) from None
+
+
+def whole_storage(files: Sequence[DataFile]) -> Storage:
+    storage = Storage()
+    for file, (_, rows, metadata) in zip(files, map_files(_read, files), strict=True):
+        _add_storage(storage, file, metadata, range(len(rows)))
+    return storage
 
 
 class Footers:
@@ -95,11 +96,13 @@ class Footers:
         self.required: set[str] = set()
         """The columns that every file has, and declares free of nulls."""
         self.row_groups: list[RowGroup] = []
-        self.stored_bytes: Counter[str] = Counter()
-        self.codecs: set[str] = set()
+        self.storage = Storage()
+        """Of the first row groups, or of all if `storage_is_whole`."""
+        self.storage_is_whole = True
+        columns_left = _COLUMNS_AT_OPEN
         origins: dict[str, DataFile] = {}
         previous = None
-        for file, (schema, rows, sizes, codecs) in zip(files, map_files(_read, files), strict=True):
+        for file, (schema, rows, metadata) in zip(files, map_files(_read, files), strict=True):
             if previous is None or not schema.equals(previous):
                 required = {field.name for field in schema if not field.nullable}
                 self.required = required if previous is None else self.required & required
@@ -109,9 +112,11 @@ class Footers:
             for index, count in enumerate(rows):
                 self.row_groups.append(RowGroup(file, index, first_row, count))
                 first_row += count
-            self.stored_bytes.update(sizes)
-            self.codecs |= {"none" if c == "UNCOMPRESSED" else c.lower() for c in codecs}
-        self.total_bytes = sum(self.stored_bytes.values())
+            groups = min(len(rows), math.ceil(max(columns_left, 0) / max(metadata.num_columns, 1)))
+            if groups:
+                _add_storage(self.storage, file, metadata, range(groups))
+            columns_left -= groups * metadata.num_columns
+            self.storage_is_whole &= groups == len(rows)
 
     def _unify(self, file: DataFile, schema: Any, origins: dict[str, DataFile]) -> None:
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:

@@ -62,7 +62,6 @@ class PetastormDataset(ParquetDataset):
                     shape=shape,
                     optional=declared.nullable,
                     encoding=None if encoding == "scalar" else encoding,
-                    share=self._share(name),
                 )
             )
         self.found = replace(self.found, warnings=(*self.found.warnings, *warnings))
