@@ -1,1 +1,38 @@
-"""feedrate."""
+"""Measure how fast data reaches a model.
+
+The names in `__all__` are the public interface. Every module below this one is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from feedrate.version import VERSION
+
+if TYPE_CHECKING:
+    from feedrate.commands.measure import measure
+    from feedrate.datasets.reader import read
+    from feedrate.errors import FeedrateError
+    from feedrate.model.run import Run
+    from feedrate.model.runfile import load
+
+__all__ = ["FeedrateError", "Run", "load", "measure", "read"]
+__version__ = VERSION
+
+# Handed on lazily, so that `feedrate --help` and a trial's parent import nothing heavy.
+_HOMES = {
+    "FeedrateError": "feedrate.errors",
+    "Run": "feedrate.model.run",
+    "load": "feedrate.model.runfile",
+    "measure": "feedrate.commands.measure",
+    "read": "feedrate.datasets.reader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'feedrate' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

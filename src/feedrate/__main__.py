@@ -1,0 +1,6 @@
+"""`python -m feedrate`."""
+
+from feedrate.cli.main import main
+
+if __name__ == "__main__":
+    main()

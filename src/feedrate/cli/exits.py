@@ -1,0 +1,5 @@
+"""Exit codes. Scripts rely on them."""
+
+CASE_FAILED = 1
+BAD_USAGE = 2
+INTERRUPTED = 130

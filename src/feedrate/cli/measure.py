@@ -1,0 +1,62 @@
+"""feedrate measure"""
+
+from typing import Annotated
+
+import typer
+
+from feedrate.cli import options
+
+_SOURCE = "A dataset's path, or file.py:name or package.module:name for a pipeline."
+
+
+def measure(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
+    settings: options.Set = None,
+    args: options.Arg = None,
+    fields: options.Fields = None,
+    step_time: options.StepTime = None,
+    budget: options.Budget = "20s",
+    steps: Annotated[
+        int | None, typer.Option(help="Make every trial this many items long.", metavar="N")
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(help="Make every trial this many epochs long.", metavar="N")
+    ] = None,
+    records_per_item: Annotated[
+        int | None, typer.Option(help="Count this many records in each item.", metavar="N")
+    ] = None,
+    python: options.Python = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Measure the sustained rate of a dataset or a pipeline.
+
+    \b
+    Examples:
+      feedrate measure data/train --set workers=1,2,4
+      feedrate measure train.py:make_loader --step-time 20ms
+    """
+    from feedrate.cli.showing import show
+    from feedrate.commands.measure import measure
+
+    show(
+        lambda observer: measure(
+            source,
+            settings=options.settings(settings),
+            args=options.arguments(args),
+            fields=fields or (),
+            budget=budget,
+            step_time=step_time,
+            steps=steps,
+            epochs=epochs,
+            records_per_item=records_per_item,
+            python=python,
+            env=options.pairs("--env", env),
+            output=output,
+            _observer=observer,
+        ),
+        as_json,
+        verbose,
+    )

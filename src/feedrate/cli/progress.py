@@ -1,0 +1,59 @@
+"""Show a measurement as it goes, on standard error."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+from feedrate.experiments.observer import Observer
+from feedrate.model.case import Case
+from feedrate.model.result import Estimate
+from feedrate.report import figures
+
+
+@contextlib.contextmanager
+def observing(verbose: bool) -> Iterator[Observer]:
+    if verbose:
+        yield _Log()
+    elif sys.stderr.isatty():
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            TextColumn("{task.fields[state]}", markup=False),
+        )
+        # Drawn only at a trial's ticks: a thread redrawing it would take CPU from the trial.
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, auto_refresh=False) as progress:
+            yield _Bars(progress)
+    else:
+        yield Observer()
+
+
+class _Log(Observer):
+    def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
+        print(f"{figures.line(case.name)}: trial {number}", file=sys.stderr)
+
+    def interval(self, case: Case, seconds: float, rate: float, gauges: dict[str, int]) -> None:
+        depths = "".join(f"  {name} {depth}" for name, depth in gauges.items())
+        print(f"  {seconds:7.2f} s  {figures.count(rate):>12} records/s{depths}", file=sys.stderr)
+
+    def output(self, text: str) -> None:
+        sys.stderr.write(text)
+
+
+class _Bars(Observer):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._tasks: dict[str, TaskID] = {}
+
+    def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
+        if case.name not in self._tasks:
+            name = figures.line(case.name)[-28:]
+            self._tasks[case.name] = self._progress.add_task(name, total=1, state="")
+        rate = f"  {figures.count(estimate.value)} records/s" if estimate else ""
+        self._progress.update(self._tasks[case.name], state=f"trial {number}{rate}", refresh=True)
+
+    def budget_used(self, case: Case, share: float) -> None:
+        self._progress.update(self._tasks[case.name], completed=share, refresh=True)

@@ -1,0 +1,38 @@
+"""Run a command that gives a Run, print it, and choose the exit code."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from feedrate.cli import exits
+from feedrate.cli.progress import observing
+from feedrate.experiments.observer import Observer
+from feedrate.model import runfile
+from feedrate.model.run import Interrupted, Run, UnsavedRunError
+from feedrate.report import text
+
+
+def show(command: Callable[[Observer], Run], as_json: bool, verbose: bool = False) -> None:
+    try:
+        with observing(verbose) as observer:
+            run = command(observer)
+    except Interrupted as interruption:
+        run = interruption.run
+    except UnsavedRunError as error:
+        _print(error.run, as_json)
+        raise
+    _print(run, as_json)
+    if run.interrupted:
+        raise typer.Exit(exits.INTERRUPTED)
+    if any(result.status == "failed" for result in run.results or ()):
+        raise typer.Exit(exits.CASE_FAILED)
+
+
+def _print(run: Run, as_json: bool) -> None:
+    if as_json:
+        sys.stdout.write(runfile.encode(run))
+    else:
+        text.draw(run, sys.stdout)
+    sys.stdout.flush()
+    text.draw_failures(run, sys.stderr)

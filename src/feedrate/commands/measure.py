@@ -1,0 +1,186 @@
+"""`feedrate measure`."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.commands import datasets, runs, values
+from feedrate.commands.machine import describe_machine
+from feedrate.commands.sources import resolve
+from feedrate.errors import UsageError
+from feedrate.executors.executor import Executor, UnsendableSourceError
+from feedrate.executors.inline import InlineExecutor
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.sweep import Sweep
+from feedrate.model import runfile
+from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource, Settings
+from feedrate.model.messages import Length
+from feedrate.model.redact import redact_settings, redact_text
+from feedrate.model.result import Caveat, Result
+from feedrate.model.run import Run
+from feedrate.workloads import pipeline
+
+DEFAULT_BUDGET = "20s"
+
+_IN_PROCESS = Caveat(
+    "in-process",
+    "The source cannot be sent to another process, so its trials shared this one. They are less "
+    "independent than the interval assumes, CPU and memory are the whole process's, and a hang "
+    "cannot be ended. Pass a function that builds the pipeline.",
+)
+
+
+def measure(
+    source: Any,
+    *,
+    settings: values.SweptSettings | None = None,
+    args: Mapping[str, Any] | None = None,
+    fields: str | Sequence[str] = (),
+    budget: values.Duration = DEFAULT_BUDGET,
+    step_time: values.Duration | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    records_per_item: int | None = None,
+    python: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    _observer: Observer | None = None,
+) -> Run:
+    """Measure the sustained rate of a dataset or a pipeline.
+
+    `source` is a dataset's path, `"file.py:name"`, `"package.module:name"`, a function that
+    returns an iterable, or an iterable. A list of values in `settings` makes a sweep. Durations
+    are seconds, or text such as `"20ms"`. docs/measure.md describes every argument.
+
+    A case that fails is reported in its result. Bad usage and unreadable input raise
+    `FeedrateError`. Ctrl-C raises a `KeyboardInterrupt` whose `run` holds what was finished.
+    """
+    started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
+    fields = [fields] if isinstance(fields, str) else list(fields)
+    goal = Goal(values.seconds("--budget", budget), _length(steps, epochs))
+    resolved = resolve(source, args, fields)
+    template = Case(
+        name=resolved.name,
+        source=resolved.source,
+        process=runs.process(python, env),
+        records_per_item=values.at_least("--records-per-item", records_per_item, 1),
+        step_seconds=None if step_time is None else values.seconds("--step-time", step_time),
+    )
+    cases = _cases(template, values.combinations(settings or {}))
+    dataset = None
+    if isinstance(template.source, DatasetSource):
+        dataset, cases = datasets.prepare(template.source, cases)
+    if output is not None:
+        _check_output(output, template)
+
+    sweep, inline, interrupted = _run(cases, goal, observer, source, args)
+    options = {
+        "set": {name: _listed(value) for name, value in (settings or {}).items()},
+        "arg": {name: repr(value) for name, value in args.items()},
+        "fields": fields,
+        "budget": None if budget == DEFAULT_BUDGET else budget,
+        "step_time": step_time,
+        "steps": steps,
+        "epochs": epochs,
+        "records_per_item": records_per_item,
+        "python": python,
+        "env": env,
+    }
+    run = Run(
+        command=runs.command_line(["measure", resolved.name], options),
+        started=started,
+        interrupted=interrupted,
+        machine=describe_machine(sweep.ready),
+        results=[_for_sharing(result, inline) for result in sweep.results()],
+        dataset=dataset,
+    )
+    return runs.hand_over(run, output)
+
+
+def _length(steps: int | None, epochs: int | None) -> Length | None:
+    if steps is not None and epochs is not None:
+        raise UsageError("--steps and --epochs both fix a trial's length. Give one of them.")
+    if steps is None and epochs is None:
+        return None
+    # The first item is timed apart, so a rate needs a second.
+    items = values.at_least("--steps", steps, 2)
+    return Length(items=items, epochs=values.at_least("--epochs", epochs, 1))
+
+
+def _cases(template: Case, combinations: list[Settings]) -> list[Case]:
+    """In a sweep, a case is named by the settings that set it apart."""
+    first = combinations[0]
+    swept = [
+        name for name in first if any(repr(row[name]) != repr(first[name]) for row in combinations)
+    ]
+    cases = []
+    for settings in combinations:
+        shown = redact_settings(settings)
+        name = " ".join(f"{key}={shown[key]}" for key in swept)
+        cases.append(replace(template, name=name or template.name, settings=settings))
+    return cases
+
+
+def _listed(value: Any) -> str:
+    is_list = isinstance(value, Sequence) and not isinstance(value, str)
+    return ",".join(map(str, value)) if is_list else str(value)
+
+
+def _check_output(output: str | os.PathLike[str], case: Case) -> None:
+    runfile.check_writable(output)
+    source = case.source
+    read = source.location if isinstance(source, NamedSource) else getattr(source, "path", "")
+    if os.path.exists(output) and os.path.exists(read):
+        target, read = os.path.realpath(output), os.path.realpath(read)
+        if os.path.commonpath([target, read]) == read and not target.endswith(".json"):
+            raise UsageError(
+                f"Saving the run as {output} would overwrite the source. Name another file."
+            )
+
+
+def _run(
+    cases: list[Case], goal: Goal, observer: Observer, live: Any, args: dict[str, Any]
+) -> tuple[Sweep, bool, bool]:
+    """The sweep, whether it ran inline, and whether it was interrupted."""
+
+    def attempt(executor: Executor, goal: Goal) -> tuple[Sweep, bool]:
+        sweep = Sweep(cases, goal, executor, observer)
+        try:
+            sweep.run()
+        except KeyboardInterrupt:
+            return sweep, True
+        return sweep, False
+
+    source, process = cases[0].source, cases[0].process
+    if not isinstance(source, LiveSource) or source.payload is not None:
+        try:
+            with LocalExecutor(observer.output) as executor:
+                sweep, interrupted = attempt(executor, goal)
+            return sweep, False, interrupted
+        except UnsendableSourceError:
+            pass
+    if process.python or process.env:
+        raise UsageError(
+            "python and env need a source that can be sent to another process, and this one "
+            "cannot. Pass a function that builds it."
+        )
+    if isinstance(live, Iterator):
+        goal = dataclasses.replace(goal, most_trials=1)
+    sweep, interrupted = attempt(
+        InlineExecutor(lambda case: pipeline.build(live, args, case)), goal
+    )
+    return sweep, True, interrupted
+
+
+def _for_sharing(result: Result, inline: bool) -> Result:
+    return replace(
+        result,
+        settings=redact_settings(result.settings),
+        reason=result.reason and redact_text(result.reason),
+        warnings=[_IN_PROCESS, *result.warnings] if inline else result.warnings,
+    )

@@ -1,0 +1,55 @@
+"""What every command that measures does around its trials."""
+
+import datetime
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from feedrate.errors import UsageError
+from feedrate.model import runfile
+from feedrate.model.case import Process
+from feedrate.model.redact import redact_value
+from feedrate.model.run import Interrupted, Run, UnsavedRunError
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
+
+
+def process(python: str | os.PathLike[str] | None, env: Mapping[str, str] | None) -> Process:
+    variables = tuple((name, str(value)) for name, value in (env or {}).items())
+    for name, value in variables:
+        if not name or "=" in name or "\0" in name + value:
+            raise UsageError(f"{name!r} cannot be set as a variable. Use --env NAME=VALUE.")
+    path = None if python is None else os.path.expanduser(os.fspath(python))
+    # Apple's system libraries do not survive a fork.
+    return Process(path and (shutil.which(path) or path), variables, fork=sys.platform == "linux")
+
+
+def command_line(words: list[str], options: Mapping[str, Any]) -> list[str]:
+    """The command that repeats a run, without credentials. Options left out are None or empty."""
+    line = ["feedrate", *words]
+    for name, value in options.items():
+        values: list[Any]
+        if isinstance(value, Mapping):
+            values = [f"{key}={redact_value(key, str(each))}" for key, each in value.items()]
+        else:
+            values = value if isinstance(value, list) else [] if value is None else [value]
+        flag = f"--{name.replace('_', '-')}"
+        for each in values:
+            line += [] if each is False else [flag] if each is True else [flag, str(each)]
+    return line
+
+
+def hand_over(run: Run, output: str | os.PathLike[str] | None) -> Run:
+    """Save the run, and pass on a Ctrl-C that ended it."""
+    if output is not None:
+        try:
+            runfile.save(run, output)
+        except UsageError as error:
+            raise UnsavedRunError(str(error), run) from error
+    if run.interrupted:
+        raise Interrupted(run)
+    return run

@@ -1,0 +1,67 @@
+"""Work out what the user's SOURCE names, without importing or running any of it."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+
+from feedrate.errors import DataError, UsageError
+from feedrate.model.case import DatasetSource, LiveSource, NamedSource, Source
+from feedrate.model.redact import redact_text
+
+_DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+_NAMED = re.compile(rf"(?P<location>.+\.py|{_DOTTED}):(?P<attribute>{_DOTTED})", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    name: str
+    source: Source
+
+
+def resolve(given: Any, arguments: Mapping[str, Any], fields: Sequence[str]) -> Resolved:
+    if isinstance(given, str | os.PathLike):
+        text = os.fspath(given)
+        resolved = Resolved(redact_text(text), _from_text(text, arguments, tuple(fields)))
+    else:
+        name = getattr(given, "__name__", None) or type(given).__name__
+        resolved = Resolved(str(name), _live(given, arguments))
+    is_dataset = isinstance(resolved.source, DatasetSource)
+    if fields and not is_dataset:
+        raise UsageError(f"--fields selects fields of a dataset, and {resolved.name} is code.")
+    if arguments and is_dataset:
+        raise UsageError(f"--arg is for a function, and {resolved.name} is a dataset. Use --set.")
+    return resolved
+
+
+def _from_text(text: str, arguments: Mapping[str, Any], fields: tuple[str, ...]) -> Source:
+    if text.encode(errors="replace").decode() != text:
+        raise UsageError(f"The path {text!a} is not valid UTF-8. Rename it, or link to it.")
+    if text.removesuffix(":").endswith(".py") and not os.path.isdir(text):
+        file = text.removesuffix(":")
+        raise UsageError(f"Name the pipeline in {file}, or the function that makes it: {file}:NAME")
+    named = _NAMED.fullmatch(text)
+    if not named or os.path.exists(text):
+        return DatasetSource(text, fields)
+    location, is_file = named["location"], named["location"].endswith(".py")
+    if is_file:
+        location = os.path.abspath(os.path.expanduser(location))
+        if not os.path.isfile(location):
+            raise DataError(f"There is no file {named['location']}. Check the path.")
+    try:
+        pickled = cloudpickle.dumps(dict(arguments)) if arguments else None
+    except Exception as error:
+        raise UsageError(f"The arguments cannot be sent to a trial's process: {error}") from error
+    return NamedSource(location, named["attribute"], is_file, pickled)
+
+
+def _live(given: Any, arguments: Mapping[str, Any]) -> LiveSource:
+    try:
+        payload = cloudpickle.dumps((given, dict(arguments)))
+    except Exception:  # pickling runs the object's own code, which may raise anything
+        return LiveSource(None)
+    return LiveSource(payload, tuple(os.path.abspath(path) for path in sys.path))

@@ -1,0 +1,53 @@
+"""Check the values that several commands take."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from feedrate.errors import UsageError
+from feedrate.model.case import Settings, SettingValue
+
+Duration: TypeAlias = float | str
+SweptSettings: TypeAlias = Mapping[str, SettingValue | Sequence[SettingValue]]
+
+_UNIT_SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_DURATION = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-zµ]*)\s*", re.IGNORECASE)
+
+
+def seconds(option: str, duration: Duration) -> float:
+    """A number of seconds, or a text such as `20ms`."""
+    match = _DURATION.fullmatch(str(duration))
+    unit = _UNIT_SECONDS.get(match[2].lower()) if match else None
+    if not match or not unit or not 0 < float(match[1]) < math.inf:
+        raise UsageError(
+            f"{option} must be a duration above zero, such as 20ms, 30s or 2m, not {duration!r}."
+        )
+    return float(match[1]) * unit
+
+
+def at_least(option: str, value: int | None, least: int) -> int | None:
+    if value is not None and (not isinstance(value, int) or value < least):
+        raise UsageError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+    return value
+
+
+def combinations(settings: SweptSettings) -> list[Settings]:
+    """Every combination of the values, the last setting changing fastest."""
+    choices = {name: _choices(name, value) for name, value in settings.items()}
+    return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]
+
+
+def _choices(name: str, given: SettingValue | Sequence[SettingValue]) -> list[SettingValue]:
+    values = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    for value in values:
+        plain = value is None or type(value) in (bool, int, float, str)
+        if not plain or (isinstance(value, float) and not math.isfinite(value)):
+            raise UsageError(
+                f"The setting {name} takes numbers, text, True, False or None, not {value!r}. "
+                "Pass other values to the source's function with --arg."
+            )
+    if not values or len(set(map(repr, values))) < len(values):
+        raise UsageError(f"Give the setting {name} one or more values, each of them once.")
+    return values

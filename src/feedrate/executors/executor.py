@@ -1,0 +1,59 @@
+"""What every way of running a trial provides."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from feedrate import errors
+from feedrate.model.case import Case
+from feedrate.model.messages import Chunk, Failed, Go, Ready
+from feedrate.trial.resources import Usage
+
+
+class TrialFailedError(Exception):
+    """The trial raised, crashed or was killed. Its case fails, and the others go on."""
+
+
+class UnsendableSourceError(Exception):
+    """The source cannot be rebuilt in another process, so it has to run inline."""
+
+
+class OutOfTimeError(Exception):
+    """The allowance ended while the trial was waiting."""
+
+    def __init__(self, silent_seconds: float, stacks: str) -> None:
+        super().__init__(stacks)
+        self.silent_seconds = silent_seconds
+        self.stacks = stacks
+
+
+class RunningTrial(Protocol):
+    @property
+    def spent_seconds(self) -> float:
+        """How much of its allowance the trial has used. Imports are free."""
+
+    @property
+    def usage(self) -> Usage: ...
+
+    def prepare(self) -> Ready:
+        """Build the workload."""
+
+    def run(self, order: Go) -> Iterator[Chunk]:
+        """Time the workload. It is paused when the chunks end, and may be run again."""
+
+    def pause(self) -> None:
+        """Make `run` end soon. Its remaining chunks must still be read."""
+
+
+class Executor(Protocol):
+    def start(self, case: Case, allowance_seconds: float) -> AbstractContextManager[RunningTrial]:
+        """A trial, of which nothing is left running once the context ends."""
+
+
+def exception_for(failed: Failed) -> Exception:
+    if failed.unsendable:
+        return UnsendableSourceError(failed.reason)
+    if failed.error:
+        kind: type[Exception] = getattr(errors, failed.error, errors.FeedrateError)
+        return kind(failed.reason)
+    return TrialFailedError(failed.reason)

@@ -1,0 +1,159 @@
+"""The controller's handle on one trial's process."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable, Iterator
+
+import psutil
+from msgspec import Struct
+
+from feedrate.executors.executor import OutOfTimeError, TrialFailedError, exception_for
+from feedrate.executors.parent import ANSWER_LIMIT_SECONDS, IMPORT_LIMIT_SECONDS, Parent
+from feedrate.executors.stacks import collect_stacks, without_own_frames
+from feedrate.model import messages
+from feedrate.model.messages import Chunk, Failed, Go, Import, Ready, Report, Start
+from feedrate.trial.channel import Channel
+from feedrate.trial.processes import end_all, is_alive
+from feedrate.trial.resources import ResourceMeter, Usage
+
+# Time for the user's `finally` blocks and exit handlers, which may remove lock files.
+EXIT_GRACE_SECONDS = 1.0
+
+
+class ForkedTrial:
+    def __init__(
+        self, parent_for: Callable[[Import | None], tuple[Parent, Start]], allowance_seconds: float
+    ) -> None:
+        self._parent_for = parent_for
+        self._allowance_seconds = allowance_seconds
+        self._process: psutil.Process | None = None
+        self._began = self._heard_at = time.perf_counter()
+        self._importing_since: float | None = None
+
+    @property
+    def spent_seconds(self) -> float:
+        return (self._importing_since or time.perf_counter()) - self._began
+
+    @property
+    def usage(self) -> Usage:
+        return self._meter.usage
+
+    def prepare(self) -> Ready:
+        self._launch(None)
+        while not isinstance(report := self._receive(), Ready):
+            if isinstance(report, messages.NeedsImport):
+                self.end(gently=False)
+                self._launch(report.needed)
+            elif isinstance(report, messages.Importing):
+                self._importing_since = time.perf_counter()
+            elif self._importing_since is not None:
+                free_seconds = time.perf_counter() - self._importing_since
+                self._began += free_seconds
+                self._heard_at += free_seconds
+                self._importing_since = None
+        return report
+
+    def run(self, order: Go) -> Iterator[Chunk]:
+        self._meter.read_counters()
+        self._send(order)
+        while True:
+            chunk = self._receive()
+            assert isinstance(chunk, Chunk)
+            self._heard_at = time.perf_counter()
+            if chunk.last:
+                self._meter.read_counters()
+                self._meter.read_memory()
+            yield chunk
+            if chunk.last:
+                return
+
+    def pause(self) -> None:
+        self._send(messages.Pause())
+
+    def end(self, gently: bool) -> int | None:
+        """Leave nothing of the trial running. Returns its exit code, the first time."""
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        if gently:
+            self._send(messages.Stop())
+            deadline = time.perf_counter() + EXIT_GRACE_SECONDS
+            while is_alive(process) and time.perf_counter() < deadline:
+                self._meter.tree.refresh()
+                with contextlib.suppress(EOFError):
+                    if self._parent.wait_for(self._channel, 0.01):
+                        time.sleep(0.001)  # a closed socket is always ready
+                        self._channel.receive()
+        end_all(self._meter.tree.refresh)
+        self._channel.connection.close()
+        return self._parent.reap(process.pid)
+
+    def _launch(self, needed: Import | None) -> None:
+        self._importing_since = time.perf_counter()
+        self._parent, start = self._parent_for(needed)
+        self._stacks_path = start.stacks_path
+        pid, connection = self._parent.launch(start.case.process.fork)
+        # A worker can hold the socket open after the trial has died in the middle of a message.
+        connection.settimeout(ANSWER_LIMIT_SECONDS)
+        self._channel: Channel[Report] = Channel(connection, Report)
+        self._process = psutil.Process(pid)
+        self._began = self._heard_at = time.perf_counter()
+        self._importing_since = None
+        shares_with = self._parent.hello.pid if start.case.process.fork else None
+        self._meter = ResourceMeter(pid, shares_with)
+        self._send(start)
+
+    def _send(self, order: Struct) -> None:
+        # If the trial has died, the next receive says how.
+        with contextlib.suppress(OSError):
+            self._channel.send(order)
+
+    def _receive(self) -> Report:
+        assert self._process is not None
+        while True:
+            self._meter.read_if_due()
+            left_seconds = self._seconds_left()
+            alive = is_alive(self._process)
+            timeout_seconds = min(left_seconds, self._meter.due_in_seconds) if alive else 0
+            if self._parent.wait_for(self._channel, timeout_seconds):
+                break
+            if not alive:
+                raise self._death()
+            if left_seconds <= 0:
+                raise self._out_of_time()
+        try:
+            report = self._channel.receive()
+        except EOFError:
+            raise self._death() from None
+        if isinstance(report, Failed):
+            raise exception_for(report)
+        return report
+
+    def _seconds_left(self) -> float:
+        if self._importing_since is not None:
+            return self._importing_since + IMPORT_LIMIT_SECONDS - time.perf_counter()
+        return self._allowance_seconds - self.spent_seconds
+
+    def _out_of_time(self) -> OutOfTimeError:
+        silent_seconds = time.perf_counter() - self._heard_at
+        stacks = collect_stacks(self._meter.tree.refresh(), self._stacks_path)
+        self.end(gently=False)
+        return OutOfTimeError(silent_seconds, stacks)
+
+    def _death(self) -> TrialFailedError:
+        # Gently, so that a process which is still dying is not given our signal for its own.
+        code = self.end(gently=True) or 0
+        if code == -signal.SIGKILL:
+            cause = "was killed (SIGKILL). The system does that when memory runs out."
+        elif code < 0:
+            cause = f"crashed with {_signal_name(-code)}."
+        else:
+            cause = f"exited with code {code} before it was done."
+        words = without_own_frames(self._parent.last_words())
+        return TrialFailedError(f"The trial's process {cause}{words}")
+
+
+def _signal_name(number: int) -> str:
+    known = {each.value: each.name for each in signal.Signals}
+    return known.get(number, f"signal {number}")

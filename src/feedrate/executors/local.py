@@ -1,0 +1,61 @@
+"""Run each trial in its own process on this machine."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from feedrate.executors.forked import ForkedTrial
+from feedrate.executors.parent import Parent, ParentLostError
+from feedrate.model.case import Case, Process
+from feedrate.model.messages import Import, Start
+
+
+class LocalExecutor:
+    """Keeps the parents. Cases share one unless they import a framework under other variables."""
+
+    def __init__(self, on_output: Callable[[str], None] = lambda _: None) -> None:
+        self._on_output = on_output
+        self._shared: dict[Process, Parent] = {}
+        self._own: dict[str, Parent] = {}
+
+    def __enter__(self) -> "LocalExecutor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.ExitStack() as closing:
+            for parent in (*self._shared.values(), *self._own.values()):
+                closing.callback(parent.close)
+
+    @contextlib.contextmanager
+    def start(self, case: Case, allowance_seconds: float) -> Iterator[ForkedTrial]:
+        trial = ForkedTrial(lambda needed: self._parent_for(case, needed), allowance_seconds)
+        try:
+            try:
+                yield trial
+            except Exception:
+                trial.end(gently=True)
+                raise
+            # Ctrl-C skips this: it may have come in the middle of a message. The keeper cleans up.
+            trial.end(gently=True)
+        except ParentLostError:
+            self._forget(case)
+            raise
+
+    def _parent_for(self, case: Case, needed: Import | None) -> tuple[Parent, Start]:
+        """The case's parent, after making the import that its last trial asked for."""
+        parent = self._own.get(case.name) or self._shared.get(case.process)
+        if parent is None:
+            parent = self._shared[case.process] = Parent(case.process, self._on_output)
+        if needed and any(made.module == needed.module for made in parent.preloaded):
+            parent = self._own[case.name] = Parent(case.process, self._on_output)
+        elif needed:
+            parent.preload(needed)
+        return parent, Start(
+            case,
+            preloaded=parent.preloaded if case.process.fork else None,
+            stacks_path=f"{parent.hello.scratch_folder}/stacks",
+            match_env=case.name not in self._own,
+        )
+
+    def _forget(self, case: Case) -> None:
+        if parent := self._own.pop(case.name, None) or self._shared.pop(case.process, None):
+            parent.close()

@@ -1,0 +1,174 @@
+"""What a reader must know before trusting a result: warnings, and reasons for null figures."""
+
+import math
+from collections.abc import Iterator
+from statistics import fmean, median
+from typing import TypeAlias
+
+from feedrate.experiments.recording import Recording
+from feedrate.experiments.trial_record import SHORTEST_COUNTED_SECONDS
+from feedrate.model.messages import Length
+from feedrate.model.result import Caveat, Estimate, Result
+from feedrate.stats.intervals import differs_from_zero, half_width_share
+from feedrate.stats.steady import DRIFT_LIMIT
+from feedrate.stats.sustained import Sustained
+from feedrate.stats.timeline import ITEMS, WAITED
+
+Pairs: TypeAlias = list[tuple[Recording, Sustained]]
+
+NOT_STEADY = "not-steady"
+# Twice the half-width at which a measurement stops.
+WIDE_SHARE = 0.05
+# The timing loop costs about 0.1 microseconds an item, which is a tenth of this.
+NEAR_LOOP_SECONDS = 1e-6
+# Buffers commonly hold this much.
+SHORT_TRIAL_SECONDS = 0.1
+# Less than this does not show beside an interval of 2.5%.
+NOTABLE_SHARE = 0.01
+
+
+def find(pairs: Pairs, rate: Estimate, length: Length | None) -> list[Caveat]:
+    return [
+        *_steadiness(pairs, length),
+        *_precision(pairs, rate),
+        *_fixed_length(pairs, length),
+        *_epochs(*pairs[0], length),
+        *_items(*pairs[0]),
+    ]
+
+
+def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[str, str]:
+    unsized = first.timeline.latest.unsized if first.timeline.latest else None
+    if first.ready.layout.endless:
+        no_restart = "the source never ends"
+    elif not first.restarts:
+        no_restart = "the source cannot be started again"
+    else:
+        no_restart = "no trial began a second epoch" if length else "the budget ended first"
+    too_brief = f"it needs Linux, and {SHORTEST_COUNTED_SECONDS:g} s of steady running"
+    reasons = {
+        "bytes_per_second": f"items hold {unsized}, of unknown size" if unsized else "empty items",
+        "stall_share": "no --step-time was given",
+        "utilisation": "no --step-time was given",
+        "epoch_restart_seconds": no_restart,
+        "wait_seconds": "every item was the first of its epoch",
+        "busy_cores": f"it needs {SHORTEST_COUNTED_SECONDS:g} s of steady running",
+        "peak_memory_bytes": "the system did not give the processes' PSS",
+        "disk_bytes_per_second": too_brief,
+    }
+    return {name: why for name, why in reasons.items() if getattr(result, name) is None}
+
+
+def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
+    windows = [found.window for _, found in pairs]
+    remedy = "longer trials" if length else "a longer --budget"
+
+    def most(doubt: str) -> bool:
+        return sum(window.doubt == doubt for window in windows) > len(windows) / 2
+
+    # The machine's noise pulls trials both ways; the pipeline's own trend pulls them all one way.
+    drifts = [window.drift for window in windows]
+    agreed = min(drifts) > 0 or max(drifts) < 0
+    drifting = len(drifts) > 2 and abs(fmean(drifts)) > DRIFT_LIMIT
+    if (most("trend") and agreed) or (drifting and differs_from_zero(drifts, 0.002)):
+        change = math.expm1(fmean(drifts))
+        cause = (
+            "A warm-up or a cache is still at work"
+            if change > 0
+            else "A buffer is draining, or the work grows"
+        )
+        yield Caveat(
+            NOT_STEADY,
+            f"The rate never settled: it changed by {change:+.0%} between a trial's last two "
+            f"quarters. {cause}. The figure is that of the second half; try {remedy}.",
+        )
+    elif most("stalls"):
+        stall_seconds = median(window.stall_seconds for window in windows)
+        yield Caveat(
+            "rare-stalls",
+            f"Stalls of about {stall_seconds:.2g} s came too rarely or irregularly for their "
+            f"share to be pinned down. Try {remedy}.",
+        )
+    elif most("few-items"):
+        yield Caveat(
+            "few-items", f"Too few items came to tell a warm-up from the rest. Try {remedy}."
+        )
+
+
+def _precision(pairs: Pairs, rate: Estimate) -> Iterator[Caveat]:
+    if len(pairs) == 1:
+        yield Caveat(
+            "one-trial",
+            "Only one trial could be run, so there is no interval. Give it a longer --budget.",
+        )
+    elif half_width_share(rate) > WIDE_SHARE:
+        yield Caveat(
+            "wide-interval",
+            f"The rate is known only to about {half_width_share(rate):.0%} after {len(pairs)} "
+            "trials. The machine is busy or the pipeline uneven; a longer --budget narrows it.",
+        )
+
+
+def _fixed_length(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
+    if length is None:
+        return
+    timeline = pairs[0][0].timeline
+    if pairs[0][0].cut_short:
+        yield Caveat(
+            "cut-short",
+            f"The budget ended the trial after {timeline.items:,} items, before the length "
+            "asked for. Give it a longer --budget.",
+        )
+    elif timeline.timed_seconds < max(SHORT_TRIAL_SECONDS, timeline.first_item_seconds):
+        yield Caveat(
+            "short-trials",
+            f"A trial ran for only {timeline.timed_seconds:.2g} s after its first item, so it may "
+            "have timed a full buffer. Leave out --steps and --epochs, or raise them.",
+        )
+
+
+def _epochs(first: Recording, found: Sustained, length: Length | None) -> Iterator[Caveat]:
+    timeline, window = first.timeline, found.window
+    if first.ready.layout.caches and not timeline.epochs and not first.ready.layout.endless:
+        yield Caveat(
+            "first-epoch-only",
+            "The pipeline has a cache, and no trial outlasted the epoch that fills it. Later "
+            "epochs may be faster; to see them, give a --budget of at least four epochs.",
+        )
+    if window.basis == "epochs" or found.restart_share is not None or not first.restarts:
+        return
+    cost_seconds = first.restart_cost_seconds(window)
+    # Without a timed restart the first item's wait is the best guess, and an epoch is at least
+    # as long as the trial was.
+    guess_seconds = timeline.first_item_seconds - 1 / window.items_per_second
+    if (guess_seconds if cost_seconds is None else cost_seconds) > NOTABLE_SHARE * timeline.seconds:
+        why = "none was timed" if cost_seconds is None else "the epoch's length is unknown"
+        yield Caveat(
+            "restart-not-counted",
+            f"The rate leaves out epoch restarts, because {why}. "
+            "--epochs 2, with a --budget to match, counts them.",
+        )
+
+
+def _items(first: Recording, found: Sustained) -> Iterator[Caveat]:
+    window, latest = found.window, first.timeline.latest
+    if latest and latest.lazy_type:
+        yield Caveat(
+            "lazy-items",
+            f"Items hold a {latest.lazy_type}, which does its work only when it is used, so that "
+            "work is not in the rate. Yield the finished values.",
+        )
+    if window.items_per_second * NEAR_LOOP_SECONDS > 1:
+        yield Caveat(
+            "near-loop-cost",
+            "Items take under a microsecond, so the timing loop's own cost lowers the rate "
+            "noticeably. The source is at least this fast.",
+        )
+    step_seconds = (window.seconds - window.span(WAITED)) / window.span(ITEMS)
+    if first.step_seconds and step_seconds > (1 + WIDE_SHARE) * first.step_seconds:
+        yield Caveat(
+            "step-overrun",
+            f"The emulated step took {step_seconds * 1e3:.3g} ms instead of "
+            f"{first.step_seconds * 1e3:.3g} ms: it woke late, for want of a core or of the GIL. "
+            "The waiting share is that of the longer step.",
+        )

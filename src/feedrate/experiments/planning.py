@@ -1,0 +1,130 @@
+"""How long a case's trials are. The first is a scout, and what it sees sizes the others."""
+
+import dataclasses
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from feedrate.experiments.recording import Recording
+from feedrate.model.messages import Length
+from feedrate.stats.steady import STALL_LIMIT_SHARE, Window
+from feedrate.stats.sustained import second_epoch, steady_window
+from feedrate.stats.timeline import EPOCHS, SECONDS, Floats
+
+# Shares of the budget. A scout this long meets any stall that comes every 4 s by default, and
+# leaves room for four more trials as long.
+SCOUT_SHARE = 0.19
+# Shorter trials would give more processes, but less of each to find its warm-up in.
+SHORTEST_SHARE = 0.07
+# A scout that has not settled looks again after growing by this factor.
+GROWTH = 1.25
+# A restart that costs less of an epoch is timed once, since its own error cannot matter.
+RETIME_SHARE = 0.01
+# A short trial with a restart folded in stands in for whole epochs if it agrees this well.
+FOLD_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Plan:
+    length: Length
+    # About how long it takes from its first item.
+    seconds: float
+    # Whether to time a restart, if the trial does not cross one. Else `restarted` stands in.
+    time_restart: bool = False
+    restarted: Floats | None = None
+    epoch_records: float | None = None
+
+
+class Scout:
+    """Says when the first trial has seen enough."""
+
+    def __init__(self, budget_seconds: float, limit_seconds: float) -> None:
+        self._budget_seconds = budget_seconds
+        self._limit_seconds = limit_seconds
+        self._look_at_seconds = SCOUT_SHARE * budget_seconds
+
+    def has_enough(self, recording: Recording, spent_seconds: float) -> bool:
+        timeline = recording.timeline
+        start_seconds = spent_seconds - timeline.timed_seconds
+        # Leave room for a second trial as long, without which there is no interval.
+        most_seconds = self._limit_seconds / 2 - start_seconds
+        if most_seconds < SHORTEST_SHARE * self._budget_seconds:
+            most_seconds = self._limit_seconds - start_seconds
+        if timeline.timed_seconds < min(self._look_at_seconds, most_seconds):
+            return False
+        self._look_at_seconds = GROWTH * timeline.timed_seconds
+        window = steady_window(timeline)
+        if window is None or window.doubt == "few-items":
+            return window is not None and timeline.timed_seconds >= most_seconds
+        return timeline.timed_seconds >= most_seconds or _is_settled(recording, window)
+
+
+def _is_settled(recording: Recording, window: Window) -> bool:
+    timeline = recording.timeline
+    # One epoch alone may be unlike the rest, and a cache is sure to make it so.
+    first_epoch_only = timeline.epochs == 1 or (
+        recording.ready.layout.caches and not timeline.epochs
+    )
+    # A long first wait may have filled a buffer that takes as long to drain.
+    draining = timeline.timed_seconds < timeline.first_item_seconds
+    return window.doubt is None and not first_epoch_only and not draining
+
+
+def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
+    """The length is fixed beforehand: stopping a trial on what it shows would bias its rate."""
+    scout = recordings[0]
+    window = steady_window(scout.timeline)
+    assert window is not None
+    shortest_seconds = SHORTEST_SHARE * budget_seconds
+    # A hiccup of the machine makes one trial look as if it needed longer. The pipeline's own
+    # pattern is in all of them.
+    needed_seconds = median(_needed_seconds(each) for each in recordings)
+    seconds = min(max(needed_seconds, shortest_seconds), scout.timeline.timed_seconds)
+    if window.basis != "epochs":
+        share = (found.restart_share or 0.0) if (found := scout.sustained()) else 0.0
+        retime = abs(share) >= RETIME_SHARE
+        restarted = None if retime else scout.restarted
+        return Plan(Length(seconds=seconds), seconds, retime, restarted, scout.epoch_records)
+    ends = scout.timeline.epoch_ends
+    until_seconds = ends[:, SECONDS] - scout.timeline.first_item_seconds
+    second = int(np.searchsorted(ends[:, EPOCHS], 2))
+    index = min(max(int(np.searchsorted(until_seconds, seconds)), second), len(ends) - 1)
+    is_long = until_seconds[second] > SCOUT_SHARE * budget_seconds
+    if is_long and _folding_agrees(scout, window, shortest_seconds):
+        length = Length(seconds=shortest_seconds)
+        return Plan(length, 1.2 * shortest_seconds, True, None, scout.epoch_records)
+    return Plan(Length(epochs=int(ends[index, EPOCHS])), float(until_seconds[index]))
+
+
+def _needed_seconds(recording: Recording) -> float:
+    timeline = recording.timeline
+    window = steady_window(timeline)
+    if window is None or window.doubt:
+        return timeline.timed_seconds
+    warmup_seconds = float(window.warm[SECONDS]) - timeline.first_item_seconds
+    # Three like points show that a pattern is regular, and the first may be a cycle away.
+    cycles = {"epochs": 1.0, "cycles": 3.3, "items": 12.0}[window.basis]
+    return max(
+        2.2 * warmup_seconds if window.basis != "epochs" else 0.0,
+        warmup_seconds + cycles * window.cycle_seconds,
+        warmup_seconds + window.stall_seconds / STALL_LIMIT_SHARE,
+    )
+
+
+def _folding_agrees(scout: Recording, whole: Window, seconds: float) -> bool:
+    """Replay the scout as a short trial, to see whether one would give the whole epochs' rate."""
+    timeline = scout.timeline
+    prefix = timeline.until(
+        min(timeline.first_item_seconds + seconds, timeline.epoch_ends[0, SECONDS])
+    )
+    replay = dataclasses.replace(
+        scout,
+        timeline=prefix,
+        restarted=second_epoch(timeline),
+        counted_epoch_records=scout.epoch_records,
+    )
+    found = replay.sustained()
+    if found is None or found.window.doubt:
+        return False
+    return abs(found.rate / whole.rate - 1) <= FOLD_TOLERANCE

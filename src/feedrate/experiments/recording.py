@@ -1,0 +1,69 @@
+"""The raw outcome of one trial, and the sustained rate that it shows."""
+
+import math
+from dataclasses import dataclass, field
+
+from feedrate.model.messages import Ready
+from feedrate.stats import sustained
+from feedrate.stats.steady import Window
+from feedrate.stats.sustained import Sustained
+from feedrate.stats.timeline import RECORDS, SECONDS, Floats, Timeline
+from feedrate.trial.resources import Usage
+
+
+@dataclass
+class Recording:
+    ready: Ready
+    step_seconds: float
+    timeline: Timeline = field(default_factory=Timeline)
+    usage: Usage = field(default_factory=Usage)
+    # The first marks of a later epoch, counted from its start, where no two epochs ended.
+    restarted: Floats | None = None
+    # False where `restarted` was taken over from an earlier trial.
+    timed_restart: bool = False
+    # The epoch's length as an earlier trial counted it.
+    counted_epoch_records: float | None = None
+    # It ran out of budget before the length that the user asked for.
+    cut_short: bool = False
+
+    @property
+    def exhausted(self) -> bool:
+        return bool(self.timeline.latest and self.timeline.latest.exhausted)
+
+    @property
+    def restarts(self) -> bool:
+        """Whether training on this source would ever begin another epoch."""
+        return self.ready.restartable and not self.ready.layout.endless and not self.exhausted
+
+    @property
+    def restart_waits_seconds(self) -> list[float]:
+        if self.restarted is not None and self.timed_restart:
+            return [float(self.restarted[0, SECONDS])]
+        return self.timeline.restart_waits_seconds
+
+    @property
+    def epoch_records(self) -> float | None:
+        timeline, layout = self.timeline, self.ready.layout
+        if timeline.epochs:
+            return float(timeline.epoch_ends[-1, RECORDS]) / timeline.epochs
+        declared = self.counted_epoch_records or layout.epoch_records
+        if declared is None and layout.epoch_items is not None:
+            declared = layout.epoch_items * timeline.records / timeline.items
+        # A length that the trial has already run past was not the epoch's.
+        return declared if declared and declared >= timeline.records else None
+
+    def restart_cost_seconds(self, window: Window) -> float | None:
+        if self.restarted is None or window.basis == "epochs":
+            return None
+        warm = sustained.warmup_in_epoch(self.timeline, window)
+        return sustained.restart_cost_seconds(self.restarted, window, warm, self.step_seconds)
+
+    def sustained(self, latest_start_seconds: float = math.inf) -> Sustained | None:
+        """None if too little was delivered to give a rate."""
+        window = sustained.steady_window(self.timeline, latest_start_seconds)
+        if window is None:
+            return None
+        cost_seconds, records = self.restart_cost_seconds(window), self.epoch_records
+        if cost_seconds is None or records is None:
+            return Sustained(window, None)
+        return Sustained(window, sustained.restart_share(cost_seconds, records, window))

@@ -1,0 +1,202 @@
+"""Repeat one case's trials until its rate is known well enough, or its budget is spent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from feedrate.executors.executor import Executor, OutOfTimeError, RunningTrial, TrialFailedError
+from feedrate.experiments import summary
+from feedrate.experiments.driving import drive, tick_seconds
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.planning import Plan, Scout, plan_next
+from feedrate.experiments.recording import Recording
+from feedrate.model.case import Case
+from feedrate.model.messages import Length
+from feedrate.model.result import Caveat, Estimate, Result
+from feedrate.stats.intervals import half_width_share
+from feedrate.stats.timeline import WAIT, Timeline
+
+# Fixed-length trials can be very short, and each is kept in memory and in the run file.
+MOST_TRIALS = 50
+# A trial that got this much of its planned length still counts.
+ENOUGH_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Goal:
+    budget_seconds: float
+    # A length for every trial, in place of one found by the first.
+    length: Length | None = None
+    half_width_share: float = 0.025
+    fewest_trials: int = 5
+    most_trials: int = MOST_TRIALS
+
+
+class Repetition:
+    def __init__(self, case: Case, goal: Goal, executor: Executor, observer: Observer) -> None:
+        self.case = case
+        self.recordings: list[Recording] = []
+        self.done = False
+        self._goal = goal
+        self._executor = executor
+        self._observer = observer
+        self._tick_seconds = tick_seconds(goal.budget_seconds)
+        self._spent_seconds = 0.0
+        # What the latest trial cost beyond its timed part: set-up, first item and exit.
+        self._overhead_seconds = 0.0
+        self._estimate: Estimate | None = None
+        self._failure: str | None = None
+        self._caveats: list[Caveat] = []
+
+    def run_trial(self) -> None:
+        """Run one more trial, and decide whether the case is done."""
+        self._observer.trial_started(self.case, len(self.recordings) + 1, self._estimate)
+        try:
+            self._run(self._next_plan())
+        except TrialFailedError as error:
+            self._failure = str(error)
+        self.done = self.done or self._failure is not None or not self._wants_more()
+        if self.done:
+            self._observer.budget_used(self.case, 1.0)
+
+    def result(self) -> Result:
+        case = self.case
+        if self._failure or not self.recordings:
+            reason = self._failure or "Interrupted before its first trial had ended."
+            return Result(
+                name=case.name,
+                settings=case.settings,
+                status="failed" if self._failure else "skipped",
+                reason=reason,
+            )
+        return summary.summarise(case, self.recordings, self._goal.length, self._caveats)
+
+    @property
+    def _left_seconds(self) -> float:
+        return self._goal.budget_seconds - self._spent_seconds
+
+    @property
+    def _limit_seconds(self) -> float:
+        """When to ask a trial to pause, so that it has done so by the end of the budget."""
+        return self._left_seconds - 2 * self._tick_seconds
+
+    def _next_plan(self) -> Plan | Scout:
+        if self._goal.length:
+            seconds = self.recordings[-1].timeline.timed_seconds if self.recordings else 0.0
+            return Plan(self._goal.length, seconds)
+        if self.recordings:
+            return plan_next(self.recordings, self._goal.budget_seconds)
+        return Scout(self._goal.budget_seconds, self._limit_seconds)
+
+    def _wants_more(self) -> bool:
+        goal, count = self._goal, len(self.recordings)
+        self._estimate = summary.estimate(self.recordings)
+        if count >= goal.fewest_trials and half_width_share(self._estimate) < goal.half_width_share:
+            return False
+        plan = self._next_plan()
+        assert isinstance(plan, Plan)
+        seconds = plan.seconds if goal.length or plan.length.epochs else ENOUGH_SHARE * plan.seconds
+        return count < goal.most_trials and self._overhead_seconds + seconds <= self._limit_seconds
+
+    def _run(self, plan: Plan | Scout) -> None:
+        recording = late = None
+        with self._executor.start(self.case, self._left_seconds) as trial:
+            try:
+                recording = Recording(trial.prepare(), self.case.step_seconds or 0.0)
+                recording.usage = trial.usage
+                if isinstance(plan, Plan):
+                    recording.counted_epoch_records = plan.epoch_records
+                progress = self._progress(trial)
+                drive(trial, recording, plan, self._tick_seconds, self._limit_seconds, progress)
+            except OutOfTimeError as error:
+                late = error
+            driven_seconds = trial.spent_seconds
+        self._spent_seconds += trial.spent_seconds
+        if late:
+            self.done = True
+            self._judge_silence(late, recording)
+        if recording and not self._failure:
+            timeline = recording.timeline
+            start_seconds = (
+                recording.ready.setup_seconds + timeline.seconds - timeline.timed_seconds
+            )
+            self._overhead_seconds = start_seconds + trial.spent_seconds - driven_seconds
+            self._keep(recording, plan, late)
+        elif not self.recordings and not self._failure:
+            self._failure = self._too_slow(0)
+
+    def _keep(self, recording: Recording, plan: Plan | Scout, late: OutOfTimeError | None) -> None:
+        timeline = recording.timeline
+        has_rate = recording.sustained() is not None
+        recording.cut_short |= late is not None
+        if not self.recordings:
+            if has_rate:
+                self.recordings.append(recording)
+            elif recording.cut_short:
+                self._failure = self._too_slow(timeline.items)
+            else:
+                self._failure = (
+                    f"A trial delivered {timeline.items} item(s) with {timeline.records} "
+                    "record(s), which gives no rate. Make the trials longer, or name a function "
+                    "that builds the source, so that it can be started again."
+                )
+            return
+        assert isinstance(plan, Plan)
+        # Part of a trial counts only if it was measured as the others were.
+        is_whole = not recording.cut_short or (
+            self._goal.length is None
+            and timeline.timed_seconds >= ENOUGH_SHARE * plan.seconds
+            and (plan.length.epochs is None or timeline.epochs >= 2)
+        )
+        lacks_restart = plan.time_restart and timeline.epochs < 2 and recording.restarted is None
+        if has_rate and is_whole and not lacks_restart:
+            self.recordings.append(recording)
+
+    def _judge_silence(self, late: OutOfTimeError, recording: Recording | None) -> None:
+        budget_seconds = self._goal.budget_seconds
+        silence = f"No item came for the last {late.silent_seconds:.1f} s"
+        stacks = f"\n\n{late.stacks}" if late.stacks else ""
+        if late.silent_seconds >= budget_seconds / 2:
+            self._failure = (
+                f"{silence} of the {budget_seconds:g} s budget, so the pipeline seems to hang. "
+                f"If it is only slow, a longer --budget may help.{stacks}"
+            )
+            return
+        seen = [each for each in (*self.recordings, recording) if each and each.timeline.items]
+        usual_seconds = max((_longest_pause_seconds(each) for each in seen), default=0.0)
+        if seen and late.silent_seconds > 2 * (usual_seconds + self._tick_seconds):
+            message = (
+                f"{silence} of the last trial, which is longer than any wait before it and is "
+                f"not in the rate. The pipeline may hang at times; a longer --budget will tell."
+            )
+            self._caveats.append(Caveat("possible-hang", message + stacks))
+
+    def _too_slow(self, items: int) -> str:
+        return (
+            f"Only {items} item(s) came within the {self._goal.budget_seconds:g} s budget, "
+            "which gives no rate. Give it a longer --budget."
+        )
+
+    def _progress(self, trial: RunningTrial) -> Callable[[Timeline], None]:
+        """A function that tells the observer of each of one trial's intervals."""
+        seconds, records = math.inf, 0
+
+        def tick(timeline: Timeline) -> None:
+            nonlocal seconds, records
+            share = (self._spent_seconds + trial.spent_seconds) / self._goal.budget_seconds
+            self._observer.budget_used(self.case, min(share, 1.0))
+            if timeline.latest and timeline.seconds > seconds:
+                rate = (timeline.records - records) / (timeline.seconds - seconds)
+                self._observer.interval(self.case, timeline.seconds, rate, timeline.latest.gauges)
+            seconds, records = timeline.seconds, timeline.records
+
+        return tick
+
+
+def _longest_pause_seconds(recording: Recording) -> float:
+    timeline = recording.timeline
+    start_seconds = recording.ready.setup_seconds + timeline.first_item_seconds
+    longest_wait = float(timeline.marks[:, WAIT].max())
+    return (
+        max(start_seconds, longest_wait, *recording.restart_waits_seconds) + recording.step_seconds
+    )

@@ -1,0 +1,116 @@
+"""Reduce a case's recordings to its result."""
+
+from collections.abc import Iterable
+from statistics import fmean, median
+
+import numpy as np
+
+from feedrate.experiments import caveats
+from feedrate.experiments.recording import Recording
+from feedrate.experiments.trial_record import per_second, trial_record
+from feedrate.model.case import Case
+from feedrate.model.messages import Length
+from feedrate.model.result import Caveat, Estimate, Result, Waits
+from feedrate.stats.intervals import rate_estimate, weighted_quantile
+from feedrate.stats.sustained import Sustained
+from feedrate.stats.timeline import AT, LENGTH, SECONDS, WAIT, WEIGHT
+
+# A trial's warm-up may be this many times the usual one. What comes later is a stall, and counts.
+WARMUP_SPREAD = 1.5
+
+
+def estimate(recordings: list[Recording]) -> Estimate:
+    return _estimate(_sustained(recordings))
+
+
+def summarise(
+    case: Case, recordings: list[Recording], length: Length | None, earlier: list[Caveat]
+) -> Result:
+    found = _sustained(recordings)
+    pairs = list(zip(recordings, found, strict=True))
+    trials = [trial_record(*pair) for pair in pairs]
+    rate = _estimate(found)
+    stall_share = _mean(trial.stall_share for trial in trials)
+    bytes_per_record = _bytes_per_record(recordings)
+    latest = recordings[0].timeline.latest
+    result = Result(
+        name=case.name,
+        settings=case.settings,
+        status="ok",
+        rate=rate,
+        items_per_second=rate.value * fmean(each.items_per_second / each.rate for each in found),
+        bytes_per_second=rate.value * bytes_per_record if bytes_per_record else None,
+        records_rule=latest.records_rule if latest else None,
+        step_seconds=case.step_seconds,
+        stall_share=stall_share,
+        utilisation=None if stall_share is None else 1 - stall_share,
+        setup_seconds=median(trial.setup_seconds for trial in trials),
+        first_item_seconds=median(trial.first_item_seconds for trial in trials),
+        warmup_seconds=median(trial.warmup_seconds for trial in trials),
+        epoch_restart_seconds=_median(trial.epoch_restart_seconds for trial in trials),
+        wait_seconds=_waits(pairs),
+        busy_cores=_mean(trial.busy_cores for trial in trials),
+        peak_memory_bytes=max((trial.peak_memory_bytes or 0 for trial in trials), default=0)
+        or None,
+        disk_bytes_per_second=_mean(
+            per_second(recording.usage.disk_bytes, recording, each.window)
+            for recording, each in pairs
+        ),
+        warnings=[*earlier, *caveats.find(pairs, rate, length)],
+        trials=trials,
+    )
+    result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))
+    return result
+
+
+def _sustained(recordings: list[Recording]) -> list[Sustained]:
+    """A warm-up comes in every trial. A slow stretch that only one trial had is not one."""
+    own = [found for recording in recordings if (found := recording.sustained())]
+    if len(own) < 3:
+        return own
+    firsts = [recording.timeline.first_item_seconds for recording in recordings]
+    usual_seconds = median(
+        float(found.window.start[SECONDS]) - first for found, first in zip(own, firsts, strict=True)
+    )
+    return [
+        recording.sustained(first + WARMUP_SPREAD * usual_seconds) or found
+        for recording, first, found in zip(recordings, firsts, own, strict=True)
+    ]
+
+
+def _estimate(found: list[Sustained]) -> Estimate:
+    # The median, as one trial's hiccup already shows in the spread of the rates.
+    edge_share = median(each.window.edge_share for each in found)
+    return rate_estimate([each.rate for each in found], edge_share)
+
+
+def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:
+    samples, longest = [], 0.0
+    for recording, found in pairs:
+        timeline, start = recording.timeline, found.window.warm[SECONDS]
+        samples.append(timeline.waits[timeline.waits[:, AT] > start])
+        marks = timeline.marks[timeline.marks[:, SECONDS] > start]
+        longest = max(longest, float(marks[:, WAIT].max(initial=0.0)))
+    waits = np.concatenate(samples)
+    if not len(waits):
+        return None
+    p50, p99 = (weighted_quantile(waits[:, LENGTH], waits[:, WEIGHT], q) for q in (0.5, 0.99))
+    return Waits(p50, p99, max(longest, float(waits[:, LENGTH].max())))
+
+
+def _bytes_per_record(recordings: list[Recording]) -> float | None:
+    chunks = [each.timeline.latest for each in recordings if each.timeline.latest]
+    records = sum(chunk.sized_records for chunk in chunks)
+    if not records or any(chunk.unsized for chunk in chunks):
+        return None
+    return sum(chunk.sized_bytes for chunk in chunks) / records
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None

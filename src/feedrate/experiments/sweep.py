@@ -1,0 +1,48 @@
+"""Run several cases with their trials interleaved, so that the machine's moods hit all alike."""
+
+import random
+
+from msgspec.structs import replace
+
+from feedrate.executors.executor import Executor
+from feedrate.experiments.caveats import NOT_STEADY
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal, Repetition
+from feedrate.model.case import Case
+from feedrate.model.messages import Ready
+from feedrate.model.result import Result
+from feedrate.stats.intervals import clearly_highest
+
+
+class Sweep:
+    def __init__(self, cases: list[Case], goal: Goal, executor: Executor, observer: Observer):
+        self._repetitions = [Repetition(case, goal, executor, observer) for case in cases]
+
+    def run(self) -> None:
+        order = random.Random()
+        waiting = list(self._repetitions)
+        while waiting:
+            for repetition in waiting:
+                repetition.run_trial()
+            waiting = [each for each in waiting if not each.done]
+            order.shuffle(waiting)
+
+    @property
+    def ready(self) -> Ready | None:
+        """What some trial said of its process."""
+        return next(
+            (each.recordings[0].ready for each in self._repetitions if each.recordings), None
+        )
+
+    def results(self) -> list[Result]:
+        """What has been finished, also when `run` was interrupted."""
+        return mark_best([each.result() for each in self._repetitions])
+
+
+def mark_best(results: list[Result]) -> list[Result]:
+    rated = [(result, result.rate) for result in results if result.rate]
+    index = clearly_highest([rate for _, rate in rated])
+    best = None if index is None else rated[index][0]
+    if best and any(caveat.code == NOT_STEADY for caveat in best.warnings):
+        best = None
+    return [replace(result, best=result is best) for result in results]

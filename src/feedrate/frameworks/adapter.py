@@ -1,0 +1,72 @@
+"""The one protocol through which a framework plugs in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from feedrate.errors import UsageError
+from feedrate.model.case import Settings, SettingValue
+from feedrate.model.messages import Layout
+
+
+@dataclass(frozen=True)
+class Batching:
+    """How a pipeline says that it batches."""
+
+    # The batch sizes, outermost first: empty if it does not batch, None for a size that varies.
+    sizes: tuple[int | None, ...]
+    # Gives each item's exact records, where the framework knows them without looking at the item.
+    count: Callable[[Any], int] | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    kind: str
+    # What to iterate: the pipeline itself, or a copy that reports to `batching.count`.
+    pipeline: Any
+    batching: Batching | None
+    layout: Layout
+
+
+class Adapter:
+    """A framework overrides what it has. Its module is imported only once the framework is."""
+
+    def owns(self, pipeline: Any) -> bool:
+        return False
+
+    def describe(self, pipeline: Any) -> Description:
+        raise NotImplementedError
+
+    def settings(self, pipeline: Any) -> Settings:
+        """The settings that `configure` takes, with their present values."""
+        return {}
+
+    def configure(self, pipeline: Any, settings: Settings) -> Any:
+        """A copy with other settings. The pipeline itself stays as it was."""
+        raise NotImplementedError
+
+    def is_asynchronous(self, value: Any) -> bool:
+        """Whether a value can be handed over before it has been computed."""
+        return False
+
+    def wait(self, value: Any) -> None:
+        raise NotImplementedError
+
+    def size_bytes(self, value: Any) -> int | None:
+        """The size of a value whose `nbytes` is missing or misleading."""
+        return None
+
+    def reseed(self) -> None:
+        """Give a forked process the fresh random state that a new interpreter would have."""
+
+
+def whole_number(name: str, value: SettingValue, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return value
+
+
+def true_or_false(name: str, value: SettingValue) -> bool:
+    if value not in (True, False):
+        raise UsageError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

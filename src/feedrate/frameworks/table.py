@@ -1,0 +1,44 @@
+"""The frameworks that feedrate knows."""
+
+import functools
+import importlib
+import sys
+from typing import Any
+
+from feedrate.frameworks.adapter import Adapter
+
+# Each is also the name of its extra, and of its sub-package here.
+FRAMEWORKS = ("tensorflow", "torch", "jax", "grain")
+# Slow to import, and safe to fork for as long as nothing of theirs has run.
+PRELOADABLE = (*FRAMEWORKS, "numpy", "pyarrow")
+
+_OWNER_OF_PACKAGE = {**{name: name for name in FRAMEWORKS}, "jaxlib": "jax"}
+
+
+@functools.cache
+def _adapter(framework: str) -> Adapter:
+    module = importlib.import_module(f"feedrate.frameworks.{framework}.adapter")
+    adapter: Adapter = module.ADAPTER
+    return adapter
+
+
+@functools.cache
+def _adapter_for_type(kind: type) -> Adapter | None:
+    for base in kind.__mro__:
+        if owner := _OWNER_OF_PACKAGE.get(str(base.__module__).partition(".")[0]):
+            return _adapter(owner)
+    return None
+
+
+def adapter_for_value(value: Any) -> Adapter | None:
+    kind: type = type(value)
+    return _adapter_for_type(kind)
+
+
+def adapter_for_pipeline(pipeline: Any) -> Adapter | None:
+    adapter = adapter_for_value(pipeline)
+    return adapter if adapter and adapter.owns(pipeline) else None
+
+
+def loaded_adapters() -> list[Adapter]:
+    return [_adapter(name) for name in FRAMEWORKS if name in sys.modules]

@@ -1,0 +1,164 @@
+"""All that passes between the controller and the processes that it starts.
+
+    controller                          trial
+    Start(case)           ->
+                          <-            Importing, Imported, NeedsImport     while it sets up
+                          <-            Ready
+    Go(length)            ->
+                          <-            Chunk, Chunk, ...
+    Pause                 ->            only to stop before the length is reached
+                          <-            Chunk(last=True)
+    Go(...) or Stop       ->
+
+The trial may answer Failed at any point.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from feedrate.model.case import Case
+
+RecordsRule: TypeAlias = Literal["option", "declared-batching", "first-dimension", "one-per-item"]
+
+
+class Import(Struct, frozen=True):
+    """A framework's import, with what the user's code had changed before it."""
+
+    module: str
+    env: dict[str, str | None] = {}
+    sys_path: tuple[str, ...] = ()
+
+
+class Start(Struct, frozen=True, tag=True):
+    case: Case
+    # Imports that the parent has made or tried. None: never ask the parent for one.
+    preloaded: tuple[Import, ...] | None
+    stacks_path: str
+    # Whether to ask for another parent when the case imports under other variables.
+    match_env: bool = True
+
+
+class Length(Struct, frozen=True):
+    """How far to run. The first limit reached ends the run; with none, only Pause does."""
+
+    # Counted from the first item.
+    seconds: float | None = None
+    items: int | None = None
+    epochs: int | None = None
+
+
+class Go(Struct, frozen=True, tag=True):
+    length: Length
+    tick_seconds: float
+    # Abandon the current epoch and begin a new timeline. Otherwise the timeline goes on from
+    # where it paused, without the paused time.
+    restart: bool = False
+
+
+class Pause(Struct, frozen=True, tag=True):
+    pass
+
+
+class Stop(Struct, frozen=True, tag=True):
+    pass
+
+
+class Importing(Struct, frozen=True, tag=True):
+    module: str
+
+
+class Imported(Struct, frozen=True, tag=True):
+    pass
+
+
+class NeedsImport(Struct, frozen=True, tag=True):
+    """The trial has ended itself, so that its parent can make this import once for all."""
+
+    needed: Import
+
+
+class Layout(Struct, frozen=True):
+    """What a pipeline declares about its epochs before it is run."""
+
+    epoch_items: int | None = None
+    epoch_records: int | None = None
+    endless: bool = False
+    # Its first epoch fills a cache, and so says nothing about the later ones.
+    caches: bool = False
+
+
+class Ready(Struct, frozen=True, tag=True):
+    kind: str
+    layout: Layout
+    restartable: bool
+    setup_seconds: float
+    node: str
+    versions: dict[str, str] = {}
+    allocator: str | None = None
+
+
+class Chunk(Struct, frozen=True, tag=True):
+    """What the timing loop saw during one tick. `stats.timeline` describes the arrays."""
+
+    # The timeline's zero on `time.perf_counter`, which all processes of one machine share.
+    origin_seconds: float
+    marks: bytes
+    epoch_ends: bytes
+    waits: bytes
+    restart_waits_seconds: list[float]
+    # Weighted totals over the items that were sized; their ratio is bytes per record.
+    sized_bytes: float
+    sized_records: float
+    records_rule: RecordsRule | None
+    # Why the sizes cannot be trusted, if an item held something of unknown size.
+    unsized: str | None
+    # The name of a type that may do its work only when it is used, if an item held one.
+    lazy_type: str | None
+    gauges: dict[str, int] = {}
+    last: bool = False
+    exhausted: bool = False
+
+
+class Failed(Struct, frozen=True, tag=True):
+    reason: str
+    # The name of a class in `feedrate.errors` if the whole command should stop, else None.
+    error: str | None = None
+    # The source could not be unpickled, so it can only run inline.
+    unsendable: bool = False
+
+
+Order: TypeAlias = Start | Go | Pause | Stop
+Report: TypeAlias = Importing | Imported | NeedsImport | Ready | Chunk | Failed
+
+
+class Hello(Struct, frozen=True, tag=True):
+    """A parent's first words."""
+
+    version: str
+    scratch_folder: str
+    pid: int
+
+
+class Preload(Struct, frozen=True, tag=True):
+    needed: Import
+
+
+class Launch(Struct, frozen=True, tag=True):
+    """Start a trial on the socket that follows this message."""
+
+    fork: bool
+
+
+class Reap(Struct, frozen=True, tag=True):
+    pid: int
+
+
+class Done(Struct, frozen=True, tag=True):
+    """The process id after Launch, the exit code after Reap, 0 after Preload."""
+
+    number: int
+
+
+ParentOrder: TypeAlias = Preload | Launch | Reap
+ParentReport: TypeAlias = Hello | Done

@@ -1,0 +1,86 @@
+"""What was measured for one case. docs/run-file.md describes every key."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from feedrate.model.case import Settings
+from feedrate.model.messages import RecordsRule
+
+
+class Estimate(Struct, frozen=True):
+    """A figure with its 95% interval. One trial alone gives no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class Waits(Struct, frozen=True):
+    p50: float
+    p99: float
+    max: float
+
+
+class Caveat(Struct, frozen=True):
+    """A warning: the observation, its likely cause and the remedy."""
+
+    code: str
+    message: str
+
+
+class Series(Struct, frozen=True):
+    """A figure over a trial's time, which is zero when the first item is asked for."""
+
+    seconds: list[float]
+    values: list[float]
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    node: str
+    rate: float
+    items: int
+    records: int
+    seconds: float
+    window_start_seconds: float
+    window_end_seconds: float
+    window_records: int
+    window_basis: Literal["epochs", "cycles", "items"]
+    edge_share: float
+    setup_seconds: float
+    first_item_seconds: float
+    warmup_seconds: float
+    epoch_restart_seconds: float | None
+    stall_share: float | None
+    busy_cores: float | None
+    peak_memory_bytes: int | None
+    # "records" delivered so far, "memory_bytes", and the depth of each queue.
+    series: dict[str, Series] = {}
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    name: str
+    settings: Settings
+    status: Literal["ok", "failed", "skipped"]
+    reason: str | None = None
+    unit: Literal["records", "bytes", "calls", "flops"] = "records"
+    rate: Estimate | None = None
+    best: bool = False
+    items_per_second: float | None = None
+    bytes_per_second: float | None = None
+    records_rule: RecordsRule | None = None
+    step_seconds: float | None = None
+    stall_share: float | None = None
+    utilisation: float | None = None
+    setup_seconds: float | None = None
+    first_item_seconds: float | None = None
+    warmup_seconds: float | None = None
+    epoch_restart_seconds: float | None = None
+    wait_seconds: Waits | None = None
+    busy_cores: float | None = None
+    peak_memory_bytes: int | None = None
+    disk_bytes_per_second: float | None = None
+    # The reason for each figure that is null although the case ran.
+    unmeasured: dict[str, str] = {}
+    warnings: list[Caveat] = []
+    trials: list[Trial] = []

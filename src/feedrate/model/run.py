@@ -1,0 +1,59 @@
+"""All that one command produced."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from feedrate.errors import UsageError
+from feedrate.model.dataset import DatasetInfo
+from feedrate.model.result import Result
+
+FORMAT = "feedrate-run"
+FORMAT_VERSION = 1
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    host: str
+    system: str
+    cpu: str | None
+    visible_cores: int
+    affinity_cores: int | None
+    quota_cores: float | None
+    usable_cores: float
+    memory_bytes: int
+    memory_limit_bytes: int | None
+    # These two are what the trials saw, which `--python` and `--env` can change.
+    allocator: str | None
+    versions: dict[str, str]
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """The outcome of a command, with the same fields as its run file."""
+
+    format: Literal["feedrate-run"] = "feedrate-run"
+    version: int = FORMAT_VERSION
+    command: list[str]
+    started: str
+    interrupted: bool = False
+    machine: Machine
+    results: list[Result] | None = None
+    dataset: DatasetInfo | None = None
+    diagnosis: None = None
+    comparisons: None = None
+    trace: None = None
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, carrying what had been finished."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+
+
+class UnsavedRunError(UsageError):
+    """The run file could not be written. The run is still here."""
+
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run

@@ -1,0 +1,78 @@
+"""Write and read the run file."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from feedrate.errors import DataError, UsageError
+from feedrate.model.run import FORMAT, FORMAT_VERSION, Run
+
+
+def encode(run: Run) -> str:
+    # The standard encoder, because it escapes the lone surrogates in undecodable file names.
+    return json.dumps(msgspec.to_builtins(run), indent=1, allow_nan=False) + "\n"
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse before measuring what `save` would refuse after."""
+    target = Path(path).resolve()
+    if target.is_dir():
+        raise UsageError(f"Cannot save the run as {path}: it is a folder. Name a file.")
+    if not target.parent.is_dir():
+        raise UsageError(f"Cannot save the run as {path}: {target.parent} is not a folder.")
+    if not os.access(target if _is_stream(Path(path)) else target.parent, os.W_OK):
+        raise UsageError(f"Cannot save the run as {path}: {target.parent} is not writable.")
+
+
+def save(run: Run, path: str | os.PathLike[str]) -> None:
+    """Write the whole run or nothing: an earlier file survives any failure."""
+    try:
+        if _is_stream(Path(path)):
+            Path(path).write_text(encode(run), encoding="utf-8")
+        else:
+            _replace(Path(path).resolve(), encode(run))
+    except OSError as error:
+        raise UsageError(f"Cannot save the run as {path}: {error.strerror}.") from error
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/null, which a rename would destroy."""
+    return path.exists() and not path.is_file()
+
+
+def _replace(target: Path, text: str) -> None:
+    partial = target.with_name(f".feedrate-{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Read a run saved by this or an earlier version of feedrate."""
+    try:
+        # Given bytes, json.loads detects a byte-order mark and UTF-16, as editors and shells write.
+        raw = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not a run file, or is cut short: {error}.") from error
+    if not isinstance(raw, dict) or raw.get("format") != FORMAT:
+        raise DataError(f'{path} is not a run file: it lacks "format": "{FORMAT}".')
+    version = raw.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise DataError(
+            f"{path} has format version {version}, and this feedrate reads up to "
+            f"{FORMAT_VERSION}. Upgrade feedrate."
+        )
+    try:
+        return msgspec.convert(raw, Run)
+    except msgspec.ValidationError as error:
+        raise DataError(f"{path} is a damaged run file: {error}.") from error

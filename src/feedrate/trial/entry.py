@@ -1,0 +1,90 @@
+"""A trial's process: set up one case, run it as ordered, and end."""
+
+import atexit
+import contextlib
+import faulthandler
+import gc
+import os
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from feedrate.frameworks.table import loaded_adapters
+from feedrate.model.messages import Go, Order, Start, Stop
+from feedrate.trial import facts
+from feedrate.trial.channel import Channel
+from feedrate.trial.failures import failure
+from feedrate.trial.imports import ImportWatch
+from feedrate.trial.pace import Clock
+from feedrate.trial.processes import adopt_orphans
+from feedrate.workloads import table
+
+# Asks a process for its stacks. Nothing else uses it, and it is ignored by default, so a worker
+# that did not inherit the handler is not harmed.
+STACKS_SIGNAL = signal.SIGURG
+
+
+def run(connection: socket.socket) -> NoReturn:
+    """Never returns: after a fork, the caller's stack is the parent's."""
+    pid = os.getpid()
+    try:
+        connection.set_inheritable(False)
+        channel: Channel[Order] = Channel(connection, Order)
+        try:
+            _serve(channel)
+        except BaseException as error:
+            if os.getpid() == pid:  # and not a fork of the user's that ran on to here
+                channel.send(failure(error))
+        _finish()
+    finally:
+        os._exit(0)
+
+
+def _serve(channel: Channel[Order]) -> None:
+    start = channel.receive()
+    assert isinstance(start, Start)
+    _become_a_process_of_its_own(start)
+    clock = Clock()
+    with ImportWatch(start, channel.send, clock.now) as imports:
+        began = clock.now()
+        workload = table.build(start.case)
+        setup_seconds = clock.now() - began - imports.seconds
+        # Only now, so that the user's code has had the first say in how numpy is imported.
+        import numpy.random  # noqa: F401
+
+        from feedrate.trial.loop import TimingLoop
+
+    loop = TimingLoop(workload, start.case.step_seconds, clock)
+    channel.send(facts.ready(workload, setup_seconds))
+    while not isinstance(order := channel.receive(), Stop):
+        # A Pause that crossed with the last chunk is passed over here.
+        for chunk in loop.run(order) if isinstance(order, Go) else ():
+            paused = channel.has_message()
+            channel.send(replace(chunk, last=True) if paused else chunk)
+            if paused:
+                break
+    loop.close()
+
+
+def _become_a_process_of_its_own(start: Start) -> None:
+    adopt_orphans()
+    faulthandler.enable()
+    stacks = os.open(start.stacks_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    faulthandler.register(STACKS_SIGNAL, stacks, all_threads=True)
+    # A fork inherits the generators' state, and every trial would draw the same numbers.
+    if random := sys.modules.get("numpy.random"):
+        random.seed()
+    for adapter in loaded_adapters():
+        adapter.reseed()
+
+
+def _finish() -> None:
+    """What an interpreter does at exit, short of waiting for threads."""
+    gc.collect()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

@@ -1,0 +1,184 @@
+"""The timing loop: one clock reading for each item, and all else between blocks of items."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from feedrate.errors import DataError
+from feedrate.model.messages import Chunk, Go
+from feedrate.trial.pace import Clock, Step
+from feedrate.trial.recorder import Block, Recorder
+from feedrate.trial.sampler import SizeSampler
+from feedrate.workloads.items import Meter
+from feedrate.workloads.workload import Workload
+
+# Readings are reduced this often. It bounds their memory to about 1 MB.
+BLOCK_ITEMS = 32_768
+
+
+class TimingLoop:
+    def __init__(self, workload: Workload, step_seconds: float | None, clock: Clock) -> None:
+        self._workload = workload
+        self._clock = clock
+        self._step = Step(step_seconds, clock) if step_seconds else None
+        self._sampler = SizeSampler(clock.now)
+        self._meter: Meter | None = None
+        self._iterator: Iterator[Any] | None = None
+        self._recorder: Recorder | None = None
+        self._exhausted = False
+        self._items = self._epochs = self._epoch_items = 0
+        self._paused_at = 0.0
+        # When the step that is still to be run began.
+        self._step_began: float | None = None
+        # When the item was asked for that turned out to belong to the next epoch.
+        self._ended_at: float | None = None
+
+    def run(self, order: Go) -> Iterator[Chunk]:
+        """Yield a chunk at the first item and then each tick, until the length is reached."""
+        now = self._clock.now
+        if order.restart or self._recorder is None:
+            self.close()
+            self._recorder = Recorder(now())
+        else:
+            self._recorder.origin += now() - self._paused_at
+        self._step_began = self._ended_at = None
+        length = order.length
+        last_item = self._items + (length.items or math.inf)
+        last_epoch = self._epochs + (length.epochs or math.inf)
+        # Reporting the first item at once lets the controller tell a slow start from a hang.
+        self._advance(self._recorder, math.inf, self._items + 1, last_epoch)
+        deadline = now() + (math.inf if length.seconds is None else length.seconds)
+        while True:
+            reached = self._items >= last_item or self._epochs >= last_epoch or now() >= deadline
+            self._paused_at = now()
+            yield self._chunk(self._recorder, last=reached or self._exhausted)
+            if reached or self._exhausted:
+                return
+            until = min(now() + order.tick_seconds, deadline)
+            self._advance(self._recorder, until, last_item, last_epoch)
+
+    def close(self) -> None:
+        """End the current epoch's iterator, and with it any workers."""
+        iterator, self._iterator = self._iterator, None
+        if close := getattr(iterator, "close", None):
+            close()
+
+    def _advance(
+        self, recorder: Recorder, until: float, last_item: float, last_epoch: float
+    ) -> None:
+        block = Block()
+        arrived = -math.inf
+        while arrived < until and self._items < last_item and self._epochs < last_epoch:
+            room = min(last_item - self._items, BLOCK_ITEMS - len(block.arrivals))
+            arrived = self._take(block, int(room), until)
+            if self._exhausted:
+                break
+            if len(block.arrivals) >= BLOCK_ITEMS:
+                self._record(recorder, block)
+                block = Block()
+        self._record(recorder, block)
+
+    def _record(self, recorder: Recorder, block: Block) -> None:
+        count = self._meter.count if self._meter else 1
+        recorder.add(block, count if isinstance(count, int) else None)
+
+    def _take(self, block: Block, room: int, until: float) -> float:
+        """Time items up to the next that needs a step or sizing. Returns the last reading."""
+        arrivals = block.arrivals
+        before = len(arrivals)
+        wanted = 1 if self._step else min(room, self._sampler.items_until_next)
+        asked = self._ask(block)
+        if self._iterator is None:
+            self._iterator = self._workload.start_epoch()
+            self._epoch_items = 0
+        items = islice(self._iterator, wanted)
+        if self._meter is None:
+            item = self._time_first(items, block)
+        else:
+            item = _time(items, block, self._meter, self._clock, until)
+        taken = len(arrivals) - before
+        self._items += taken
+        self._epoch_items += taken
+        arrived = arrivals[-1] if taken else asked
+        if taken and self._meter:
+            self._step_began = arrived
+            self._sampler.items_until_next -= taken
+            if self._sampler.items_until_next == 0:
+                count = self._meter.count
+                records = count if isinstance(count, int) else block.counts[-1]
+                self._sampler.size(item, records, self._meter.size_bytes)
+        if taken < wanted and (not taken or arrived < until):
+            self._end_epoch(block, arrived)
+        return arrived
+
+    def _ask(self, block: Block) -> float:
+        """Run the last item's step, and note when the next item is asked for."""
+        index = len(block.arrivals)
+        if self._ended_at is not None:
+            asked, self._ended_at = self._ended_at, None
+        elif self._step and self._step_began is not None:
+            self._step.run(self._step_began)
+            asked = self._clock.now()
+            self._step.settle(self._step_began, asked)
+        else:
+            asked = self._clock.now()
+        self._step_began = None
+        if block.asked_index[-1:] != [index]:
+            block.asked_index.append(index)
+            block.asked_at.append(asked)
+        return asked
+
+    def _time_first(self, items: Iterator[Any], block: Block) -> Any:
+        for item in items:
+            self._meter = self._workload.meter_for(item)
+            return _time(iter([item]), block, self._meter, self._clock, math.inf)
+        raise DataError("The source is empty: it yields no items.")
+
+    def _end_epoch(self, block: Block, asked: float) -> None:
+        """The time that the iterator took to say so, as in joining workers, goes to the restart."""
+        self._iterator = self._step_began = None
+        self._exhausted = not self._workload.restartable or self._epoch_items == 0
+        if self._epoch_items:
+            self._epochs += 1
+            self._ended_at = asked
+            block.end_index.append(len(block.arrivals))
+            block.end_at.append(asked)
+
+    def _chunk(self, recorder: Recorder, last: bool) -> Chunk:
+        marks, epoch_ends, waits, restart_waits = recorder.take()
+        return Chunk(
+            origin_seconds=recorder.origin,
+            marks=marks,
+            epoch_ends=epoch_ends,
+            waits=waits,
+            restart_waits_seconds=restart_waits,
+            sized_bytes=self._sampler.sized_bytes,
+            sized_records=self._sampler.sized_records,
+            records_rule=self._meter.rule if self._meter else None,
+            unsized=self._sampler.unsized,
+            lazy_type=self._meter.lazy_type if self._meter else None,
+            gauges=self._workload.gauges(),
+            last=last,
+            exhausted=self._exhausted,
+        )
+
+
+def _time(items: Iterator[Any], block: Block, meter: Meter, clock: Clock, until: float) -> Any:
+    """The hot loop. Returns the last item."""
+    arrivals, counts, now, count = block.arrivals, block.counts, clock.now, meter.count
+    item = None
+    if meter.finish:
+        items = map(meter.finish, items)
+    if isinstance(count, int):
+        for item in items:  # noqa: B007
+            arrivals.append(arrived := now())
+            if arrived >= until:
+                break
+    else:
+        for item in items:
+            arrivals.append(arrived := now())
+            counts.append(count(item))
+            if arrived >= until:
+                break
+    return item

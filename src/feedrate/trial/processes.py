@@ -1,0 +1,47 @@
+"""Keep hold of a tree of processes, and end it."""
+
+import contextlib
+import ctypes
+import sys
+import time
+from collections.abc import Callable, Iterable
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
+# These remove the shared memory and semaphores of their clients, once those have died.
+_JANITORS = ("multiprocessing.resource_tracker", "torch_shm_manager")
+_JANITOR_GRACE_SECONDS = 1.0
+_KILL_SECONDS = 3.0
+
+
+def adopt_orphans() -> None:
+    """Make this process the parent of any descendant whose own parent ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def end_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
+    """Kill what `find` gives until it gives nothing alive, as any of them may be forking."""
+    began = time.monotonic()
+    while living := [process for process in find() if is_alive(process)]:
+        elapsed = time.monotonic() - began
+        if elapsed > _KILL_SECONDS:
+            return  # stuck in the kernel, with the signal pending
+        for process in living:
+            with contextlib.suppress(psutil.Error):
+                if elapsed > _JANITOR_GRACE_SECONDS or not _is_janitor(process):
+                    process.kill()
+        time.sleep(0.002)
+
+
+def _is_janitor(process: psutil.Process) -> bool:
+    command = " ".join(process.cmdline())
+    return any(name in command for name in _JANITORS)

@@ -1,0 +1,146 @@
+"""Count the CPU time, memory and disk reads of a tree of processes, from outside it."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+
+import psutil
+
+# Each kind of reading may use this share of one core, and is taken at most this often.
+DUTY_SHARE = 0.01
+SHORTEST_GAP_SECONDS = 0.04
+MOST_READINGS = 1024
+
+
+@dataclass
+class Readings:
+    """Values on `time.perf_counter`."""
+
+    at: list[float] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+
+    def add(self, at: float, value: float) -> None:
+        self.at.append(at)
+        self.values.append(value)
+        if len(self.at) > MOST_READINGS:
+            del self.at[1:-1:2], self.values[1:-1:2]
+
+
+@dataclass
+class Usage:
+    cpu_seconds: Readings = field(default_factory=Readings)
+    disk_bytes: Readings = field(default_factory=Readings)
+    memory_bytes: Readings = field(default_factory=Readings)
+    peak_memory_bytes: int | None = None
+
+
+class ProcessTree:
+    """A process and its descendants. Each other process is looked at once, to stay cheap."""
+
+    def __init__(self, pid: int) -> None:
+        self._members = {pid: psutil.Process(pid)}
+        self._strangers: set[int] = set()
+
+    def refresh(self) -> list[psutil.Process]:
+        """The members, each after its parent."""
+        pids = set(psutil.pids())
+        self._strangers &= pids
+        self._members = {pid: each for pid, each in self._members.items() if pid in pids}
+        parents = {}
+        for pid in pids - self._strangers - self._members.keys():
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                parents[process] = process.ppid()
+        while born := [each for each, parent in parents.items() if parent in self._members]:
+            for process in born:
+                self._members[process.pid] = process
+                del parents[process]
+        self._strangers |= {process.pid for process in parents}
+        return list(self._members.values())
+
+
+class ResourceMeter:
+    def __init__(self, pid: int, parent_pid: int | None = None) -> None:
+        """`parent_pid` is the process that `pid` was forked from, and still shares pages with."""
+        self.usage = Usage()
+        self.tree = ProcessTree(pid)
+        self._parent_pid = parent_pid
+        self._members = self.tree.refresh()
+        self._high_marks: dict[int, int] = {}
+        self._counters_due = self._memory_due = 0.0
+
+    @property
+    def due_in_seconds(self) -> float:
+        return min(self._counters_due, self._memory_due) - time.perf_counter()
+
+    def read_if_due(self) -> None:
+        if time.perf_counter() >= self._counters_due:
+            self.read_counters()
+        if time.perf_counter() >= self._memory_due:
+            self.read_memory()
+
+    def read_counters(self) -> None:
+        """A child that has ended is in its parent's counters, once the parent has reaped it."""
+        cost = time.thread_time()
+        self._members = self.tree.refresh()
+        cpu_seconds, disk_bytes = 0.0, None
+        for process in self._members:
+            with contextlib.suppress(psutil.Error, AttributeError):  # macOS has no io_counters
+                cpu_seconds += sum(process.cpu_times()[:4])
+                disk_bytes = process.io_counters().read_bytes + (disk_bytes or 0)
+        now = time.perf_counter()
+        # A child reaped between two of these reads is missed once, never counted twice.
+        usage = self.usage
+        for readings, value in ((usage.cpu_seconds, cpu_seconds), (usage.disk_bytes, disk_bytes)):
+            if value is not None:
+                readings.add(now, max([value, *readings.values[-1:]]))
+        self._counters_due = _next_due(cost)
+
+    def read_memory(self) -> None:
+        cost = time.thread_time()
+        total = spike = 0
+        pids = {process.pid for process in self._members}
+        self._high_marks = {pid: high for pid, high in self._high_marks.items() if pid in pids}
+        for process in self._members:
+            with contextlib.suppress(psutil.Error, OSError):
+                total += _proportional_bytes(process)
+                spike = max(spike, self._missed_spike_bytes(process.pid))
+        if total:
+            total += self._inherited_bytes()
+            self.usage.memory_bytes.add(time.perf_counter(), total)
+            self.usage.peak_memory_bytes = max(self.usage.peak_memory_bytes or 0, total + spike)
+        self._memory_due = _next_due(cost)
+
+    def _missed_spike_bytes(self, pid: int) -> int:
+        """How far above its present size a process went since the last reading."""
+        status = _kilobyte_fields(f"/proc/{pid}/status")
+        high = status.get("VmHWM", 0)
+        rose = high > self._high_marks.get(pid, high)
+        self._high_marks[pid] = high
+        return high - status["VmRSS"] if rose else 0
+
+    def _inherited_bytes(self) -> int:
+        """The parent's part of the framework's pages, which a process on its own would hold whole.
+
+        The parent's private dirty pages are the originals of those that the trial has copied.
+        """
+        with contextlib.suppress(OSError, KeyError):
+            fields = _kilobyte_fields(f"/proc/{self._parent_pid}/smaps_rollup")
+            return fields["Pss"] - fields["Private_Dirty"]
+        return 0
+
+
+def _next_due(cost_began: float) -> float:
+    gap_seconds = (time.thread_time() - cost_began) / DUTY_SHARE
+    return time.perf_counter() + max(gap_seconds, SHORTEST_GAP_SECONDS)
+
+
+def _proportional_bytes(process: psutil.Process) -> int:
+    """PSS, which counts a shared page once over the tree. Only Linux has it."""
+    return int(getattr(process.memory_full_info(), "pss", 0))
+
+
+def _kilobyte_fields(path: str) -> dict[str, int]:
+    with open(path, errors="replace") as file:
+        rows = [line.split() for line in file if line.endswith(" kB\n")]
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}

@@ -1,0 +1,29 @@
+"""How to treat a workload's items, decided once from the first of them."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from feedrate.frameworks.adapter import Batching
+from feedrate.model.messages import RecordsRule
+from feedrate.workloads.counting import Count, choose_count
+from feedrate.workloads.finishing import finisher_for, lazy_type
+from feedrate.workloads.sizing import size_bytes
+
+
+@dataclass(frozen=True)
+class Meter:
+    rule: RecordsRule
+    count: Count
+    finish: Callable[[Any], Any] | None = None
+    size_bytes: Callable[[Any], int] = size_bytes
+    lazy_type: str | None = None
+
+
+def meter_for(first: Any, records_per_item: int | None, batching: Batching | None) -> Meter:
+    finish = finisher_for(first)
+    if isinstance(first, Future):
+        first = first.result()
+    rule, count = choose_count(first, records_per_item, batching)
+    return Meter(rule, count, finish, lazy_type=lazy_type(first))

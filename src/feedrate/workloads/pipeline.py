@@ -1,0 +1,121 @@
+"""The user's own pipeline as a workload."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sized
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from feedrate.errors import UsageError
+from feedrate.frameworks.adapter import Description
+from feedrate.frameworks.table import adapter_for_pipeline
+from feedrate.model.case import Case, Settings
+from feedrate.model.messages import Layout
+from feedrate.workloads.items import meter_for
+from feedrate.workloads.workload import Workload
+
+
+def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
+    """`found` is an iterable, or a callable that returns one."""
+    is_factory = callable(found) and (isinstance(found, type) or not _is_iterable(found))
+    parameters = _parameters(found) if is_factory else []
+    settings = {key: value for key, value in case.settings.items() if key not in parameters}
+    passed = {key: value for key, value in case.settings.items() if key in parameters}
+    if is_factory:
+        make = _bind(found, arguments | passed, case.name)
+    elif arguments:
+        raise UsageError(f"--arg needs a function to call, and {case.name} is not one.")
+
+    def describe() -> Description:
+        return _describe(make() if is_factory else found, settings, parameters, case.name)
+
+    epochs = _Epochs(describe, rebuildable=is_factory)
+    first = epochs.current
+    return Workload(
+        kind=first.kind,
+        start_epoch=epochs.start,
+        meter_for=partial(
+            meter_for, records_per_item=case.records_per_item, batching=first.batching
+        ),
+        layout=first.layout,
+        restartable=is_factory or not isinstance(first.pipeline, Iterator),
+    )
+
+
+class _Epochs:
+    """Starts each epoch, calling the user's function again where the pipeline is used up."""
+
+    def __init__(self, describe: Callable[[], Description], rebuildable: bool) -> None:
+        self.current = describe()
+        self._describe = describe
+        self._rebuildable = rebuildable
+        self._one_shot = isinstance(self.current.pipeline, Iterator)
+        self._started = 0
+
+    def start(self) -> Iterator[Any]:
+        self._started += 1
+        if self._started > 1 and self._one_shot and self._rebuildable:
+            self.current = self._describe()
+        iterator: Iterator[Any] = iter(self.current.pipeline)
+        if self._started == 2 and self._rebuildable and not self._one_shot:
+            # An iterable that wraps a generator looks reusable, and is empty the second time.
+            for item in iterator:
+                return chain([item], iterator)
+            self._one_shot = True
+            return self.start()
+        return iterator
+
+
+def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: str) -> Description:
+    if isinstance(pipeline, str | bytes) or not _is_iterable(pipeline):
+        raise UsageError(
+            f"{name} gives {type(pipeline).__name__}, which is not a pipeline. "
+            "Name an iterable, or a function that returns one."
+        )
+    adapter = adapter_for_pipeline(pipeline)
+    known = list(adapter.settings(pipeline)) if adapter and settings else []
+    for key in settings:
+        if key not in known:
+            choices = ", ".join([*parameters, *known])
+            remedy = f"It has: {choices}." if choices else "Give its function such a parameter."
+            raise UsageError(f"{name} has no setting {key!r}. {remedy}")
+    if adapter is None:
+        return Description("iterable", pipeline, None, Layout(epoch_items=_length(pipeline)))
+    return adapter.describe(adapter.configure(pipeline, settings) if settings else pipeline)
+
+
+def _is_iterable(value: Any) -> bool:
+    return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
+
+
+def _length(pipeline: Any) -> int | None:
+    try:
+        return len(pipeline) if isinstance(pipeline, Sized) else None
+    except (TypeError, OverflowError, NotImplementedError):
+        return None
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # many built-ins have none
+        return None
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    signature = _signature(function)
+    named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    parameters = signature.parameters.values() if signature else ()
+    return [each.name for each in parameters if each.kind in named]
+
+
+def _bind(function: Callable[..., Any], arguments: dict[str, Any], name: str) -> Callable[[], Any]:
+    if signature := _signature(function):
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise UsageError(
+                f"Cannot call {name}: {error}. Give its arguments as --arg NAME=VALUE; "
+                f"it takes: {', '.join(signature.parameters) or 'none'}."
+            ) from None
+    return partial(function, **arguments)

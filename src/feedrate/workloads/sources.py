@@ -1,0 +1,95 @@
+"""Load the user's object that a source names."""
+
+import builtins
+import difflib
+import importlib
+import importlib.util
+import os
+import pickle
+import sys
+import types
+from typing import Any
+
+from feedrate.errors import UsageError
+from feedrate.model.case import LiveSource, NamedSource
+
+# The name under which multiprocessing runs a script again in a spawned worker. Loading it under
+# the same name keeps its `__main__` block from running, and lets the worker find its classes.
+SCRIPT_NAME = "__mp_main__"
+
+
+class UnsendableError(Exception):
+    """A live source was pickled, but cannot be rebuilt in another process."""
+
+
+def load_named(source: NamedSource) -> tuple[Any, dict[str, Any]]:
+    """The object, and the keyword arguments for it."""
+    module = _run_file(source.location) if source.is_file else _import(source.location)
+    found: Any = module
+    for name in source.attribute.split("."):
+        if not hasattr(found, name):
+            raise UsageError(_no_such_name(source, name, found))
+        found = getattr(found, name)
+    return found, pickle.loads(source.arguments) if source.arguments else {}
+
+
+def load_live(source: LiveSource) -> tuple[Any, dict[str, Any]]:
+    assert source.payload is not None
+    sys.path[:] = source.sys_path
+    _send_main_by_value()
+    try:
+        found, arguments = pickle.loads(source.payload)
+    except Exception as error:
+        raise UnsendableError(f"{type(error).__name__}: {error}") from error
+    return found, arguments
+
+
+def _run_file(path: str) -> types.ModuleType:
+    """Set up what `python file.py` does, and run the file."""
+    module = types.ModuleType(SCRIPT_NAME)
+    module.__dict__.update(__file__=path, __builtins__=builtins)
+    sys.modules["__main__"] = sys.modules[SCRIPT_NAME] = module
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    sys.argv[:] = [path]
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    exec(code, module.__dict__)
+    return module
+
+
+def _import(name: str) -> types.ModuleType:
+    sys.path.insert(0, os.getcwd())  # as `python -m` does
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(
+            f"There is no module {error.name!r} here. Run from the folder that holds it, "
+            "or name a file: file.py:name."
+        ) from None
+
+
+def _no_such_name(source: NamedSource, name: str, owner: Any) -> str:
+    own = [
+        key
+        for key, value in getattr(owner, "__dict__", {}).items()
+        if not key.startswith("_") and not isinstance(value, types.ModuleType)
+    ]
+    close = difflib.get_close_matches(name, own, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(own[:12]) or 'none'}."
+    return f"{source.location} has no {source.attribute!r} outside its __main__ block. {hint}"
+
+
+def _send_main_by_value() -> None:
+    """Let spawned workers receive classes from a notebook, which they cannot import."""
+    from multiprocessing.reduction import ForkingPickler
+
+    import cloudpickle
+
+    def reducer_override(_pickler: Any, value: Any) -> Any:
+        if isinstance(value, type | types.FunctionType) and value.__module__ == "__main__":
+            return pickle.loads, (cloudpickle.dumps(value),)
+        return NotImplemented
+
+    ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign]

@@ -1,0 +1,21 @@
+"""What the timing loop runs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from feedrate.model.messages import Layout
+from feedrate.workloads.items import Meter
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    # Begins an epoch. Every item that it yields is one piece of work.
+    start_epoch: Callable[[], Iterator[Any]]
+    # Given the first item, says how to finish, count and size items like it.
+    meter_for: Callable[[Any], Meter]
+    layout: Layout = field(default_factory=Layout)
+    restartable: bool = True
+    # The depth of each queue, read once a tick.
+    gauges: Callable[[], dict[str, int]] = dict
