@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from feedrate.datasets import images
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.images import decode_image, describe_image
 from feedrate.datasets.limits import Damage
+from feedrate.datasets.png import decode_simple, png_header
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
 from feedrate.errors import DataError
@@ -59,6 +62,34 @@ def test_a_cut_off_picture_is_refused(library, kind):
     data = picture(pixels(64, 64, 3), kind)
     with pytest.raises(Damage, match="corrupt or cut off"):
         decode_image(data[: len(data) // 2])
+
+
+def as_opencv_writes(array):
+    cv2 = pytest.importorskip("cv2")
+    swapped = array if array.ndim == 2 else array[..., [2, 1, 0, 3][: array.shape[2]]]
+    return cv2.imencode(".png", swapped)[1].tobytes()
+
+
+@given(st.integers(1, 9), st.integers(2, 900), st.sampled_from([(), (3,), (4,)]))
+def test_the_short_cut_takes_what_opencv_writes_and_gives_the_exact_pixels(height, width, channels):
+    array = pixels(height, width, *channels)
+    data = as_opencv_writes(array)
+    assert np.array_equal(decode_simple(data, png_header(data)), array)
+
+
+def test_the_short_cut_declines_a_png_with_any_byte_changed_or_cut():
+    data = as_opencv_writes(pixels(6, 5, 3))
+    header = png_header(data)
+    for at in range(8, len(data)):
+        assert decode_simple(data[:at], header) is None
+        assert decode_simple(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :], header) is None
+
+
+def test_a_png_that_changes_filter_after_its_first_lines_is_still_exact():
+    array = pixels(20, 50)
+    array[:10] = np.arange(50) * np.arange(1, 11)[:, None] * 23 % 256
+    array[10:] = array[10]
+    assert np.array_equal(decode_image(picture(array)), array)
 
 
 def test_an_absurd_size_is_refused_before_any_decoding():

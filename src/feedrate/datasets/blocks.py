@@ -24,7 +24,9 @@ class Block:
     def rows(self) -> Iterator[dict[str, Any]]:
         if not self.columns:
             return ({} for _ in range(self.records))
-        values = zip(*map(cells, self.columns.values()), strict=True)
+        # Making each scalar only as it is needed lets its memory be used again at once.
+        lazy = (cells(c) if isinstance(c, np.ma.MaskedArray) else c for c in self.columns.values())
+        values = zip(*lazy, strict=True)
         return map(dict, map(zip, repeat(tuple(self.columns)), values))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.ragged import Array, Ragged
 
 Column = Array | Ragged
@@ -15,8 +16,11 @@ def objects(values: Sequence[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
-def stacked(values: Sequence[Any]) -> Array:
+def stacked(values: Sequence[Any], options: ReadOptions) -> Array:
     """One array if all the values are arrays of one shape and type, else an object each."""
+    if options.batch_size is None:
+        # The copy would only be taken apart again.
+        return objects(values)
     forms = {(v.shape, v.dtype) if isinstance(v, np.ndarray) else None for v in values}
     if len(forms) == 1 and None not in forms and values[0].ndim:
         return np.stack(values)

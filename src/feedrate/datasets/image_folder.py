@@ -54,7 +54,7 @@ class ImageFolder(Dataset):
         pictures: list[_Picture] = chunk.items
         columns: dict[str, Column] = {}
         if options.selects("image") and options.decode:
-            columns["image"] = stacked(_each(decode_image, pictures))
+            columns["image"] = stacked(_each(decode_image, pictures), options)
         elif options.selects("image"):
             columns["image"] = objects([data for _, data in pictures])
         if self.classes and options.selects("label"):

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from feedrate.datasets.limits import Damage, check_record_size
+from feedrate.datasets.png import BEATS_OPENCV, decode_simple, png_header
 from feedrate.datasets.ragged import Array
 from feedrate.datasets.sniff import LFS_POINTER, image_kind
 from feedrate.model.dataset import Field
-
-# The IHDR chunk always comes first, which fixes these positions.
-_PNG_HEADER = struct.Struct(">16xIIBB")
-_PNG_CHANNELS = {0: 1, 2: 3, 6: 4}
 
 
 @functools.cache
@@ -30,9 +26,12 @@ def _opencv() -> Any:
 
 def decode_image(data: bytes) -> Array:
     kind = _kind(data)
-    if kind == "png" and (header := _png_header(data)):
-        height, width, channels, depth = header
+    if kind == "png" and (header := png_header(data)):
+        height, width, channels, depth, _ = header
         check_record_size(height * width * channels * depth // 8)
+        short_cut = BEATS_OPENCV or _opencv() is None
+        if short_cut and (pixels := decode_simple(data, header)) is not None:
+            return pixels
         # OpenCV is the faster, but it would fill in a cut-off JPEG without complaint.
         if _opencv() is not None:
             return _with_opencv(data, channels)
@@ -49,8 +48,8 @@ def decode_image(data: bytes) -> Array:
 def describe_image(name: str, data: bytes) -> Field:
     """What `decode_image` would return, from the header alone."""
     kind = _kind(data)
-    if kind == "png" and (header := _png_header(data)):
-        height, width, channels, depth = header
+    if kind == "png" and (header := png_header(data)):
+        height, width, channels, depth, _ = header
         type_name = f"uint{depth}"
     else:
         from PIL.Image import getmodebands
@@ -68,15 +67,6 @@ def _kind(data: bytes) -> str:
     if data.startswith(LFS_POINTER):
         raise Damage("it is a Git LFS pointer, not the picture (git lfs pull fetches that)")
     raise Damage("the bytes are no image of a known kind")
-
-
-def _png_header(data: bytes) -> tuple[int, int, int, int] | None:
-    """Height, width, channels and bits, if the samples are whole bytes and use no palette."""
-    if len(data) < _PNG_HEADER.size:
-        return None
-    width, height, depth, colour = _PNG_HEADER.unpack_from(data)
-    plain = depth in (8, 16) and colour in _PNG_CHANNELS
-    return (height, width, _PNG_CHANNELS[colour], depth) if plain else None
 
 
 def _with_opencv(data: bytes, channels: int) -> Array:

@@ -129,7 +129,7 @@ class ParquetDataset(Dataset):
                 array = stored.get(name)
                 if array is None or pa.types.is_null(array.type):
                     array = self._constant(name, folders.get(name), len(chunk))
-                columns[name] = self._column(chunk, name, array, options.decode)
+                columns[name] = self._column(chunk, name, array, options)
             except ARROW_ERRORS as error:
                 raise chunk.damaged(0, f"the column {name!r} is unreadable ({error})") from None
         return Block(len(chunk), columns)
@@ -156,9 +156,9 @@ class ParquetDataset(Dataset):
             return pa.nulls(rows, self.types[name])
         return pa.repeat(text, rows).cast(self.types[name])
 
-    def _column(self, chunk: Chunk, name: str, array: Any, decode: bool) -> Column:
-        if decode and name in self.packed:
-            return stacked(chunk.decoded(name, array.to_pylist(), _picture))
+    def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
+        if options.decode and name in self.packed:
+            return stacked(chunk.decoded(name, array.to_pylist(), _picture), options)
         return to_column(array)
 
     def _declare(self) -> list[Field]:

@@ -13,6 +13,7 @@ from feedrate.datasets.base import Chunk, Found
 from feedrate.datasets.columns import Column, objects, stacked
 from feedrate.datasets.images import decode_image
 from feedrate.datasets.limits import Damage
+from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.parquet.arrow import to_column
 from feedrate.datasets.parquet.dataset import ParquetDataset
 from feedrate.datasets.petastorm.schema import Declared
@@ -74,18 +75,23 @@ class PetastormDataset(ParquetDataset):
                 f"the files store {self.types[name]}. Restore the _common_metadata of these files."
             )
 
-    def _column(self, chunk: Chunk, name: str, array: Any, decode: bool) -> Column:
+    def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
         declared = self.declared[name]
         if declared.codec == "scalar":
             is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
             if is_text and declared.type not in _NOT_NUMBERS:
                 array = array.cast(pa.from_numpy_dtype(np.dtype(declared.type)))
+            elif is_text and not array.null_count:
+                # Text is mostly categories, and making a numpy string costs more than a look-up.
+                coded = array.dictionary_encode()
+                distinct = _cast(to_column(coded.dictionary), declared.type)
+                return np.asarray(distinct)[np.asarray(coded.indices)]
             return _cast(to_column(array), declared.type)
-        if not decode or declared.codec not in _DECODERS:
+        if not options.decode or declared.codec not in _DECODERS:
             return to_column(array)
         values = chunk.decoded(name, array.to_pylist(), _DECODERS[declared.codec])
         fixed = None not in declared.shape and declared.type not in _NOT_NUMBERS
-        return stacked(values) if fixed else objects(values)
+        return stacked(values, options) if fixed else objects(values)
 
 
 def _decimal(value: Any) -> Decimal:

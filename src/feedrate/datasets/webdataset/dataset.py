@@ -74,7 +74,7 @@ class WebDataset(Dataset):
         for name in filter(options.selects, sorted(names)):
             cells = [record.members.get(name) for record in records]
             if options.decode:
-                columns[name] = as_column(name, chunk.decoded(name, cells, decoder(name)))
+                columns[name] = as_column(name, chunk.decoded(name, cells, decoder(name)), options)
             else:
                 columns[name] = objects(cells)
         if options.fields and options.selects(KEY_FIELD):

@@ -11,6 +11,7 @@ from feedrate.datasets.columns import Column, objects, stacked, with_gaps
 from feedrate.datasets.compression import gunzip
 from feedrate.datasets.images import decode_image, describe_image
 from feedrate.datasets.limits import Damage
+from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.model.dataset import Field
 
@@ -51,12 +52,12 @@ def decoder(name: str) -> Callable[[bytes], Any]:
     return decode
 
 
-def as_column(name: str, values: list[Any]) -> Column:
+def as_column(name: str, values: list[Any], options: ReadOptions) -> Column:
     type_name, _ = _type(name)
     if type_name == "int64":
         present = np.array([value for value in values if value is not None], np.int64)
         return with_gaps(present, np.array([value is None for value in values]))
-    return stacked(values) if type_name in ("image", "npy") else objects(values)
+    return stacked(values, options) if type_name in ("image", "npy") else objects(values)
 
 
 def describe(name: str, data: bytes) -> Field:

@@ -1,0 +1,94 @@
+"""A short cut for PNGs as OpenCV writes them, which is every PNG in a Petastorm dataset.
+
+Each of their lines uses the Sub filter, whose inverse is a running sum. That leaves inflating as
+the main cost, and ISA-L does it twice as fast as the zlib inside the image libraries. Any other
+PNG, valid or not, is left to those libraries.
+"""
+
+import importlib
+import struct
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from feedrate.datasets.ragged import Array
+
+try:
+    _zlib: Any = importlib.import_module("isal.isal_zlib")
+except ImportError:
+    _zlib = zlib
+BEATS_OPENCV = _zlib is not zlib
+"""Measured: on plain zlib the short cut beats Pillow, and only ties with OpenCV."""
+
+# The IHDR chunk always comes first, which fixes these positions.
+_HEADER = struct.Struct(">16xIIBBxxB")
+_CHUNK = struct.Struct(">I4s")
+# From the PNG specification.
+_SIGNATURE_BYTES = 8
+_CHANNELS = {0: 1, 2: 3, 6: 4}
+_SUB_FILTER = 1
+# Other writers choose a filter for each line, and show it within the first few.
+_LINES_TRIED = 4
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    bits: int
+    interlaced: bool
+
+
+def png_header(data: bytes) -> Header | None:
+    """None unless the samples are whole bytes of grey, RGB or RGBA."""
+    if len(data) < _HEADER.size:
+        return None
+    width, height, bits, colour, interlace = _HEADER.unpack_from(data)
+    if bits not in (8, 16) or colour not in _CHANNELS:
+        return None
+    return Header(height, width, _CHANNELS[colour], bits, bool(interlace))
+
+
+def decode_simple(data: bytes, header: Header) -> Array | None:
+    height, width, channels, bits, interlaced = header
+    if bits != 8 or interlaced or not height * width or not (stream := _stream(data)):
+        return None
+    line_bytes = 1 + width * channels
+    inflater = _zlib.decompressobj()
+    try:
+        start = inflater.decompress(stream, _LINES_TRIED * line_bytes)
+        if set(start[::line_bytes]) != {_SUB_FILTER}:
+            return None
+        lines = start
+        if not inflater.eof:
+            lines += inflater.decompress(inflater.unconsumed_tail, height * line_bytes)
+    except _zlib.error:
+        return None
+    if not inflater.eof or len(lines) != height * line_bytes:
+        return None
+    if lines[::line_bytes].count(_SUB_FILTER) != height:
+        return None
+    shape = (height, width, channels)
+    steps: Array = np.ndarray(shape, np.uint8, lines, 1, (line_bytes, channels, 1))
+    pixels = np.cumsum(steps, axis=1, dtype=np.uint8)
+    return pixels if channels > 1 else pixels.reshape(height, width)
+
+
+def _stream(data: bytes) -> bytes | None:
+    """The compressed pixels, if the file is whole, passes its checksums and holds nothing else."""
+    view, at = memoryview(data), _SIGNATURE_BYTES
+    pieces: list[memoryview] = []
+    while at + _CHUNK.size <= len(data):
+        size_bytes, kind = _CHUNK.unpack_from(data, at)
+        end = at + _CHUNK.size + size_bytes
+        if _zlib.crc32(view[at + 4 : end]).to_bytes(4, "big") != data[end : end + 4]:
+            return None
+        if kind == b"IEND":
+            return b"".join(pieces)
+        if kind == b"IDAT":
+            pieces.append(view[at + _CHUNK.size : end])
+        elif kind != b"IHDR":
+            return None
+        at = end + 4
+    return None
