@@ -71,8 +71,21 @@ def decode_simple(data: bytes, header: Header) -> Array | None:
         return None
     shape = (height, width, channels)
     steps: Array = np.ndarray(shape, np.uint8, lines, 1, (line_bytes, channels, 1))
-    pixels = np.cumsum(steps, axis=1, dtype=np.uint8)
+    pixels = _running_sum(steps)
     return pixels if channels > 1 else pixels.reshape(height, width)
+
+
+def _running_sum(steps: Array) -> Array:
+    """Along each line, by adding at doubling distances. `np.cumsum` takes a byte at a time."""
+    sums = np.array(steps).reshape(len(steps), -1)
+    spare, distance = np.empty_like(sums), steps.shape[2]
+    while distance < sums.shape[1]:
+        # One long addition is the fastest. It runs over the ends of lines, which are then mended.
+        flat = sums.reshape(-1)
+        np.add(flat[distance:], flat[:-distance], out=spare.reshape(-1)[distance:])
+        spare[:, :distance] = sums[:, :distance]
+        sums, spare, distance = spare, sums, 2 * distance
+    return sums.reshape(steps.shape)
 
 
 def _stream(data: bytes) -> bytes | None:

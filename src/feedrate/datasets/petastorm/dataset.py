@@ -85,7 +85,7 @@ class PetastormDataset(ParquetDataset):
                 # Text is mostly categories, and making a numpy string costs more than a look-up.
                 coded = array.dictionary_encode()
                 distinct = _cast(to_column(coded.dictionary), declared.type)
-                return np.asarray(distinct)[np.asarray(coded.indices)]
+                return np.asarray(np.asarray(distinct).take(coded.indices.to_numpy()))
             return _cast(to_column(array), declared.type)
         if not options.decode or declared.codec not in _DECODERS:
             return to_column(array)
