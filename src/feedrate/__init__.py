@@ -9,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 from feedrate.version import VERSION
 
 if TYPE_CHECKING:
+    from feedrate.commands.inspect import inspect
     from feedrate.commands.measure import measure
     from feedrate.datasets.reader import read
     from feedrate.errors import FeedrateError
     from feedrate.model.run import Run
     from feedrate.model.runfile import load
 
-__all__ = ["FeedrateError", "Run", "load", "measure", "read"]
+__all__ = ["FeedrateError", "Run", "inspect", "load", "measure", "read"]
 __version__ = VERSION
 
 # Handed on lazily, so that `feedrate --help` and a trial's parent import nothing heavy.
 _HOMES = {
     "FeedrateError": "feedrate.errors",
     "Run": "feedrate.model.run",
+    "inspect": "feedrate.commands.inspect",
     "load": "feedrate.model.runfile",
     "measure": "feedrate.commands.measure",
     "read": "feedrate.datasets.reader",

@@ -9,6 +9,7 @@ import typer
 from feedrate.cli import exits
 from feedrate.cli.demo import demo
 from feedrate.cli.generate import generate
+from feedrate.cli.inspect import inspect
 from feedrate.cli.measure import measure
 from feedrate.errors import FeedrateError
 from feedrate.report.figures import plain
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, measure, generate):
+for command in (demo, measure, inspect, generate):
     app.command()(command)
 
 

@@ -25,6 +25,14 @@ def measure(
     records_per_item: Annotated[
         int | None, typer.Option(help="Count this many records in each item.", metavar="N")
     ] = None,
+    cache: Annotated[
+        str | None,
+        typer.Option(help="Read a dataset from the disk, or from memory.", metavar="cold|warm"),
+    ] = None,
+    limits: Annotated[
+        bool,
+        typer.Option("--limits", help="Also time raw reading, decompression and decoding."),
+    ] = False,
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
@@ -52,6 +60,8 @@ def measure(
             steps=steps,
             epochs=epochs,
             records_per_item=records_per_item,
+            cache=cache,
+            limits=limits,
             python=python,
             env=options.pairs("--env", env),
             output=output,

@@ -17,8 +17,8 @@ from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
-from feedrate.model import runfile
 from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource, Settings
+from feedrate.model.dataset import DatasetInfo
 from feedrate.model.messages import Length
 from feedrate.model.redact import redact_settings, redact_text
 from feedrate.model.result import Caveat, Result
@@ -46,6 +46,8 @@ def measure(
     steps: int | None = None,
     epochs: int | None = None,
     records_per_item: int | None = None,
+    cache: str | None = None,
+    limits: bool = False,
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     output: str | os.PathLike[str] | None = None,
@@ -74,9 +76,13 @@ def measure(
     cases = _cases(template, values.combinations(settings or {}))
     dataset = None
     if isinstance(template.source, DatasetSource):
-        dataset, cases = datasets.prepare(template.source, cases)
-    if output is not None:
-        _check_output(output, template)
+        dataset, cases = _for_dataset(template.source, cases, cache, limits, output)
+    elif cache or limits:
+        option = "--cache" if cache else "--limits"
+        raise UsageError(f"{option} is for a dataset, and {resolved.name} is code.")
+    elif output is not None:
+        named = template.source
+        runs.check_output(output, [named.location] if isinstance(named, NamedSource) else [])
 
     sweep, inline, interrupted = _run(cases, goal, observer, source, args)
     options = {
@@ -88,16 +94,19 @@ def measure(
         "steps": steps,
         "epochs": epochs,
         "records_per_item": records_per_item,
+        "cache": cache,
+        "limits": limits,
         "python": python,
         "env": env,
     }
+    results = [_for_sharing(result, inline) for result in sweep.results()]
     run = Run(
         command=runs.command_line(["measure", resolved.name], options),
         started=started,
         interrupted=interrupted,
         machine=describe_machine(sweep.ready),
-        results=[_for_sharing(result, inline) for result in sweep.results()],
-        dataset=dataset,
+        results=results,
+        dataset=_with_count(dataset, results) if dataset else None,
     )
     return runs.hand_over(run, output)
 
@@ -131,16 +140,35 @@ def _listed(value: Any) -> str:
     return ",".join(map(str, value)) if is_list else str(value)
 
 
-def _check_output(output: str | os.PathLike[str], case: Case) -> None:
-    runfile.check_writable(output)
-    source = case.source
-    read = source.location if isinstance(source, NamedSource) else getattr(source, "path", "")
-    if os.path.exists(output) and os.path.exists(read):
-        target, read = os.path.realpath(output), os.path.realpath(read)
-        if os.path.commonpath([target, read]) == read and not target.endswith(".json"):
-            raise UsageError(
-                f"Saving the run as {output} would overwrite the source. Name another file."
-            )
+def _for_dataset(
+    source: DatasetSource,
+    cases: list[Case],
+    cache: str | None,
+    limits: bool,
+    output: str | os.PathLike[str] | None,
+) -> tuple[DatasetInfo, list[Case]]:
+    # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
+    from feedrate.commands import storage
+    from feedrate.datasets.catalog import open_dataset
+
+    info, cases = datasets.prepare(source, cases)
+    dataset = open_dataset(source.path)
+    if output is not None:
+        runs.check_output(output, [file.path for file in dataset.files])
+    cases, warnings = storage.prepare(dataset, source, cases, cache, limits)
+    return replace(info, warnings=[*info.warnings, *warnings]), cases
+
+
+def _with_count(dataset: DatasetInfo, results: list[Result]) -> DatasetInfo:
+    """A format that does not declare its records has been counted, if an epoch of it ended."""
+    counts = (
+        result.epoch_records
+        for result in results
+        if result.settings.get("engine") == "native"
+        and result.settings.get("shard_count", 1) == 1
+        and result.records_rule != "option"
+    )
+    return replace(dataset, records=dataset.records or next(filter(None, counts), None))
 
 
 def _run(

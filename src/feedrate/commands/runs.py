@@ -4,7 +4,7 @@ import datetime
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from feedrate.errors import UsageError
@@ -41,6 +41,16 @@ def command_line(words: list[str], options: Mapping[str, Any]) -> list[str]:
         for each in values:
             line += [] if each is False else [flag] if each is True else [flag, str(each)]
     return line
+
+
+def check_output(output: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+    runfile.check_writable(output)
+    if os.path.exists(output):
+        for path in inputs:
+            if os.path.exists(path) and os.path.samefile(path, output):
+                raise UsageError(
+                    f"Saving the run as {output} would overwrite the source. Name another file."
+                )
 
 
 def hand_over(run: Run, output: str | os.PathLike[str] | None) -> Run:

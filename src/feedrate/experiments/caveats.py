@@ -55,6 +55,8 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
         "busy_cores": f"it needs {SHORTEST_COUNTED_SECONDS:g} s of steady running",
         "peak_memory_bytes": "the system did not give the processes' PSS",
         "disk_bytes_per_second": too_brief,
+        "cache": f"it is checked for a dataset on a local disk; {too_brief}",
+        "epoch_records": "no trial reached the end of an epoch",
     }
     return {name: why for name, why in reasons.items() if getattr(result, name) is None}
 
@@ -69,7 +71,7 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
     # The machine's noise pulls trials both ways; the pipeline's own trend pulls them all one way.
     drifts = [window.drift for window in windows]
     agreed = min(drifts) > 0 or max(drifts) < 0
-    drifting = len(drifts) > 2 and abs(fmean(drifts)) > DRIFT_LIMIT
+    drifting = len(drifts) > 2 and abs(fmean(drifts)) > 2 * DRIFT_LIMIT
     if (most("trend") and agreed) or (drifting and differs_from_zero(drifts, 0.002)):
         change = math.expm1(fmean(drifts))
         cause = (
@@ -104,7 +106,7 @@ def _precision(pairs: Pairs, rate: Estimate) -> Iterator[Caveat]:
     elif half_width_share(rate) > WIDE_SHARE:
         yield Caveat(
             "wide-interval",
-            f"The rate is known only to about {half_width_share(rate):.0%} after {len(pairs)} "
+            f"The interval is still wider than {WIDE_SHARE:.0%} each way after {len(pairs)} "
             "trials. The machine is busy or the pipeline uneven; a longer --budget narrows it.",
         )
 
@@ -137,12 +139,12 @@ def _epochs(first: Recording, found: Sustained, length: Length | None) -> Iterat
         )
     if window.basis == "epochs" or found.restart_share is not None or not first.restarts:
         return
-    cost_seconds = first.restart_cost_seconds(window)
-    # Without a timed restart the first item's wait is the best guess, and an epoch is at least
-    # as long as the trial was.
-    guess_seconds = timeline.first_item_seconds - 1 / window.items_per_second
-    if (guess_seconds if cost_seconds is None else cost_seconds) > NOTABLE_SHARE * timeline.seconds:
-        why = "none was timed" if cost_seconds is None else "the epoch's length is unknown"
+    timed = first.restart_waits_seconds
+    # Without a timed restart the first item's wait is the best guess. An epoch is at least as
+    # long as the trial was.
+    cost_seconds = (timed[0] if timed else timeline.first_item_seconds) - 1.5 * window.cycle_seconds
+    if cost_seconds > NOTABLE_SHARE * timeline.seconds:
+        why = "the epoch's length is unknown" if timed else "none was timed"
         yield Caveat(
             "restart-not-counted",
             f"The rate leaves out epoch restarts, because {why}. "

@@ -44,7 +44,9 @@ def drive(
     window = steady_window(timeline)
     if window is None:
         return
-    seconds = follow_seconds(timeline, window)
+    # A restart that cannot be folded in is timed only to be reported.
+    foldable = recording.epoch_records is not None
+    seconds = follow_seconds(timeline, window) if foldable else 0.0
     crossed = second_epoch(timeline)
     is_fixed = isinstance(plan, Plan) and not plan.time_restart
     if len(crossed) and (is_fixed or crossed[-1, SECONDS] - crossed[0, SECONDS] >= seconds):

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Length
-from feedrate.stats.steady import STALL_LIMIT_SHARE, Window
+from feedrate.stats.steady import FEWEST_ITEMS, STALL_LIMIT_SHARE, Window
 from feedrate.stats.sustained import second_epoch, steady_window
 from feedrate.stats.timeline import EPOCHS, SECONDS, Floats
 
@@ -19,6 +19,8 @@ SCOUT_SHARE = 0.19
 SHORTEST_SHARE = 0.07
 # A scout that has not settled looks again after growing by this factor.
 GROWTH = 1.25
+# The second half of a trial sets its rate, so a trial lasts a little over twice its warm-up.
+WARMUP_FACTOR = 2.2
 # A restart that costs less of an epoch is timed once, since its own error cannot matter.
 RETIME_SHARE = 0.01
 # A short trial with a restart folded in stands in for whole epochs if it agrees this well.
@@ -47,8 +49,8 @@ class Scout:
     def has_enough(self, recording: Recording, spent_seconds: float) -> bool:
         timeline = recording.timeline
         start_seconds = spent_seconds - timeline.timed_seconds
-        # Leave room for a second trial as long, without which there is no interval.
-        most_seconds = self._limit_seconds / 2 - start_seconds
+        # Leave room for a second trial about as long, without which there is no interval.
+        most_seconds = 0.48 * self._limit_seconds - 1.5 * start_seconds
         if most_seconds < SHORTEST_SHARE * self._budget_seconds:
             most_seconds = self._limit_seconds - start_seconds
         if timeline.timed_seconds < min(self._look_at_seconds, most_seconds):
@@ -62,13 +64,24 @@ class Scout:
 
 def _is_settled(recording: Recording, window: Window) -> bool:
     timeline = recording.timeline
+    if window.doubt or timeline.timed_seconds < timeline.first_item_seconds:
+        return False  # a long first wait may have filled a buffer that takes as long to drain
+    if window.basis == "epochs":
+        return True
+    # What looks like a warm-up may be a stall that is about to come again.
+    if timeline.timed_seconds < WARMUP_FACTOR * _warmup_seconds(recording, window):
+        return False
     # One epoch alone may be unlike the rest, and a cache is sure to make it so.
-    first_epoch_only = timeline.epochs == 1 or (
-        recording.ready.layout.caches and not timeline.epochs
-    )
-    # A long first wait may have filled a buffer that takes as long to drain.
-    draining = timeline.timed_seconds < timeline.first_item_seconds
-    return window.doubt is None and not first_epoch_only and not draining
+    if timeline.epochs or recording.ready.layout.caches:
+        return False
+    # If starting is costly, the rate depends on the epoch's length, so it is worth finding.
+    start_seconds = timeline.first_item_seconds - window.cycle_seconds
+    costly = start_seconds > FOLD_TOLERANCE * timeline.timed_seconds
+    return not (costly and recording.restarts and recording.epoch_records is None)
+
+
+def _warmup_seconds(recording: Recording, window: Window) -> float:
+    return float(window.warm[SECONDS]) - recording.timeline.first_item_seconds
 
 
 def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
@@ -102,12 +115,13 @@ def _needed_seconds(recording: Recording) -> float:
     window = steady_window(timeline)
     if window is None or window.doubt:
         return timeline.timed_seconds
-    warmup_seconds = float(window.warm[SECONDS]) - timeline.first_item_seconds
+    warmup_seconds = _warmup_seconds(recording, window)
     # Three like points show that a pattern is regular, and the first may be a cycle away.
-    cycles = {"epochs": 1.0, "cycles": 3.3, "items": 12.0}[window.basis]
+    cycles = {"epochs": 1.0, "cycles": 3.3, "items": 0.0}[window.basis]
     return max(
-        2.2 * warmup_seconds if window.basis != "epochs" else 0.0,
+        WARMUP_FACTOR * warmup_seconds if window.basis != "epochs" else 0.0,
         warmup_seconds + cycles * window.cycle_seconds,
+        warmup_seconds + (FEWEST_ITEMS + 2) / window.items_per_second,
         warmup_seconds + window.stall_seconds / STALL_LIMIT_SHARE,
     )
 

@@ -5,7 +5,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from feedrate.experiments import caveats
+from feedrate.experiments import cache, caveats
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.trial_record import per_second, trial_record
 from feedrate.model.case import Case
@@ -33,6 +33,9 @@ def summarise(
     stall_share = _mean(trial.stall_share for trial in trials)
     bytes_per_record = _bytes_per_record(recordings)
     latest = recordings[0].timeline.latest
+    device_share = cache.device_share(case.files, pairs) if case.files else None
+    of_cache = cache.caveats(case.files, device_share) if case.files else ()
+    counted = next((each.epoch_records for each in recordings if each.timeline.epochs), None)
     result = Result(
         name=case.name,
         settings=case.settings,
@@ -41,6 +44,7 @@ def summarise(
         items_per_second=rate.value * fmean(each.items_per_second / each.rate for each in found),
         bytes_per_second=rate.value * bytes_per_record if bytes_per_record else None,
         records_rule=latest.records_rule if latest else None,
+        epoch_records=None if counted is None else round(counted),
         step_seconds=case.step_seconds,
         stall_share=stall_share,
         utilisation=None if stall_share is None else 1 - stall_share,
@@ -56,7 +60,8 @@ def summarise(
             per_second(recording.usage.disk_bytes, recording, each.window)
             for recording, each in pairs
         ),
-        warnings=[*earlier, *caveats.find(pairs, rate, length)],
+        cache=cache.state(device_share),
+        warnings=[*earlier, *caveats.find(pairs, rate, length), *of_cache],
         trials=trials,
     )
     result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))

@@ -1,6 +1,6 @@
 """A case: plain data that says what to run, and in what kind of process."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -31,7 +31,26 @@ class DatasetSource(Struct, frozen=True, tag="dataset"):
     fields: tuple[str, ...] = ()
 
 
-Source: TypeAlias = NamedSource | LiveSource | DatasetSource
+class RungSource(Struct, frozen=True, tag="rung"):
+    """A dataset, read only as far as one rung of its ladder."""
+
+    path: str
+    fields: tuple[str, ...]
+    decode: bool
+    rung: str
+    records: int
+
+
+Source: TypeAlias = NamedSource | LiveSource | DatasetSource | RungSource
+
+
+class LocalFiles(Struct, frozen=True):
+    """The files that a case reads, and the state of the page cache that was asked for."""
+
+    total_bytes: int
+    cache: Literal["cold", "warm"] | None = None
+    # Taken out of the page cache before each epoch.
+    evicted: tuple[str, ...] = ()
 
 
 class Process(Struct, frozen=True):
@@ -50,3 +69,4 @@ class Case(Struct, frozen=True):
     process: Process = Process()
     records_per_item: int | None = None
     step_seconds: float | None = None
+    files: LocalFiles | None = None

@@ -1,11 +1,13 @@
 """What was measured for one case. docs/run-file.md describes every key."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from feedrate.model.case import Settings
 from feedrate.model.messages import RecordsRule
+
+CacheState: TypeAlias = Literal["cold", "warm", "mixed"]
 
 
 class Estimate(Struct, frozen=True):
@@ -69,6 +71,7 @@ class Result(Struct, frozen=True, kw_only=True):
     items_per_second: float | None = None
     bytes_per_second: float | None = None
     records_rule: RecordsRule | None = None
+    epoch_records: int | None = None
     step_seconds: float | None = None
     stall_share: float | None = None
     utilisation: float | None = None
@@ -80,7 +83,13 @@ class Result(Struct, frozen=True, kw_only=True):
     busy_cores: float | None = None
     peak_memory_bytes: int | None = None
     disk_bytes_per_second: float | None = None
+    cache: CacheState | None = None
     # The reason for each figure that is null although the case ran.
     unmeasured: dict[str, str] = {}
     warnings: list[Caveat] = []
     trials: list[Trial] = []
+
+    @property
+    def is_rung(self) -> bool:
+        """Whether this is a rung of a dataset's ladder, and not a way of delivering it."""
+        return list(self.settings) == ["rung"]

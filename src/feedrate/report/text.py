@@ -6,23 +6,32 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from feedrate.model.dataset import DatasetInfo
 from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
-from feedrate.report import figures, text_results
+from feedrate.report import figures, text_dataset, text_ladder, text_results
 
 
 def draw(run: Run, file: TextIO) -> None:
     console = _console(file)
+    if run.results is None and run.dataset:
+        text_dataset.draw_fields(console, run.dataset)
+        _draw_warnings(console, run, [])
+        return
     results = run.results or []
-    if len(results) == 1:
-        text_results.draw_one(console, results[0])
-    elif results:
-        text_results.draw_sweep(console, results)
+    delivered = [result for result in results if not result.is_rung]
+    rungs = [result for result in results if result.is_rung]
+    if not delivered:
+        delivered, rungs = rungs, []
+    if len(delivered) == 1:
+        text_results.draw_one(console, delivered[0], brief=bool(rungs))
+    elif delivered:
+        text_results.draw_sweep(console, delivered)
+    if rungs:
+        text_ladder.draw(console, rungs, delivered)
     _draw_warnings(console, run, results)
     console.print()
     if run.dataset:
-        console.print(Text(_dataset_line(run.dataset), "dim"))
+        console.print(Text(text_dataset.summary(run.dataset), "dim"), soft_wrap=True)
     console.print(Text(_machine_line(run.machine), "dim"))
 
 
@@ -47,7 +56,7 @@ def _draw_warnings(console: Console, run: Run, results: list[Result]) -> None:
         for caveat in result.warnings:
             cases.setdefault(caveat.code, []).append((result.name, caveat.message))
     for (name, message), *others in cases.values():
-        also = f" Likewise {', '.join(other for other, _ in others)}." if others else ""
+        also = f" Likewise: {'; '.join(other for other, _ in others)}." if others else ""
         notes.append(f"{name}: {message}{also}" if len(results) > 1 else message)
     if notes:
         console.print()
@@ -55,18 +64,6 @@ def _draw_warnings(console: Console, run: Run, results: list[Result]) -> None:
         first, _, rest = figures.plain(note).partition("\n")
         wrapped = textwrap.fill(f"! {first}", console.width, subsequent_indent="  ")
         console.print(Text(f"{wrapped}\n{rest}".rstrip(), "yellow"), soft_wrap=True)
-
-
-def _dataset_line(dataset: DatasetInfo) -> str:
-    parts = [
-        dataset.format,
-        "/".join(kind for kind in dataset.compression if kind != "none"),
-        f"{dataset.files:,} file{'s' * (dataset.files != 1)}",
-        f"{dataset.files_passed_over:,} more passed over" if dataset.files_passed_over else "",
-        figures.size(dataset.disk_bytes) if dataset.disk_bytes else "",
-        f"{dataset.records:,} records" if dataset.records else "",
-    ]
-    return figures.line(f"{dataset.path}: {', '.join(filter(None, parts))}")
 
 
 def _machine_line(machine: Machine) -> str:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from feedrate.model.result import Result
-from feedrate.report import figures
+from feedrate.report import figures, text_course
 
 _RULES = {
     "option": "from --records-per-item",
@@ -15,9 +15,14 @@ _RULES = {
     "first-dimension": "from the arrays' first dimension",
     "one-per-item": "as no batching was found",
 }
+_CACHE = {
+    "warm": "warm: the files came from memory",
+    "cold": "cold: the files came from the disk",
+    "mixed": "mixed: the files came partly from the disk",
+}
 
 
-def draw_one(console: Console, result: Result) -> None:
+def draw_one(console: Console, result: Result, brief: bool) -> None:
     name = figures.line(result.name)
     if result.rate is None:
         why = f": {result.reason}" if result.status == "skipped" else "."
@@ -30,9 +35,11 @@ def draw_one(console: Console, result: Result) -> None:
             f"{figures.share(result.stall_share)} of the time: the accelerator's utilisation "
             f"is {figures.share(1 - result.stall_share)}."
         )
+    if brief:
+        return
     grid = Table.grid(padding=(0, 3))
     grid.add_column(style="dim", no_wrap=True)
-    for label, text in _details(result):
+    for label, text in [*_details(result), *text_course.rows(result, console.options.ascii_only)]:
         grid.add_row(f"  {label}", Text(text))
     console.print()
     console.print(grid)
@@ -54,6 +61,8 @@ def draw_sweep(console: Console, results: list[Result]) -> None:
     rules = {result.records_rule: None for result in results if result.records_rule}
     for rule in rules:
         console.print(Text(f"  Records per item {_RULES[rule]}.", "dim"))
+    if states := sorted({result.cache for result in results if result.cache}):
+        console.print(Text(f"  Page cache: {' or '.join(states)}.", "dim"))
 
 
 def _is_unsteady(result: Result) -> bool:
@@ -128,6 +137,8 @@ def _details(result: Result) -> list[tuple[str, str]]:
         ("peak memory", figure("peak_memory_bytes", figures.size)),
         ("trials", f"{len(result.trials)}, {figures.duration(timed_seconds)} in all"),
     ]
+    if result.cache:
+        rows.insert(-1, ("page cache", _CACHE[result.cache]))
     settings = " ".join(f"{name}={value}" for name, value in result.settings.items())
     return [("settings", figures.line(settings)), *rows] if settings else rows
 

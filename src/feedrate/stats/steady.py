@@ -21,8 +21,10 @@ Doubt: TypeAlias = Literal["few-items", "trend", "stalls"]
 RESIDUE_SHARE = 0.001
 # A warm-up has ended once the lead stops shrinking over this share of the trial.
 LOOK_AHEAD_SHARE = 0.05
-# A rate that changes by less between the last two quarters has settled.
+# A rate has settled if it changes by less between the last two quarters: the first limit after a
+# warm-up that ran to the middle, and otherwise the second, which a busy machine's noise can reach.
 DRIFT_LIMIT = 0.015
+NOISE_DRIFT = 0.25
 # One stall more or less must not move the rate by more than the accuracy promised.
 STALL_LIMIT_SHARE = 0.03
 FEWEST_ITEMS = 6
@@ -105,13 +107,14 @@ def _window(
     if stall_seconds < cycle_seconds / 2:
         stall_seconds = 0.0
     drift = _drift(points, half)
+    late = warm_end > 0 and seconds[warm_end] - seconds[0] >= 0.9 * (seconds[half] - seconds[0])
 
     doubt: Doubt | None = None
     if basis != "epochs" and points[-1, ITEMS] - points[0, ITEMS] < FEWEST_ITEMS:
         doubt = "few-items"
     elif stall_seconds > STALL_LIMIT_SHARE * length:
         doubt = "stalls"
-    elif (0 < half == warm_end and abs(drift) > DRIFT_LIMIT) or _ends_differently(points[start:]):
+    elif abs(drift) > (DRIFT_LIMIT if late else NOISE_DRIFT) or _ends_differently(points[start:]):
         doubt = "trend"
 
     # Less than a cycle and a half before the first like point is only the pattern's phase.
@@ -149,7 +152,7 @@ def _drift(points: Floats, half: int) -> float:
     last = len(points) - 1
     seconds = points[:, SECONDS]
     quarter = _index_at(seconds, (seconds[half] + seconds[-1]) / 2, last - 1)
-    if quarter <= half:
+    if min(quarter - half, last - quarter) < 2:  # one cycle against another is only their jitter
         return 0.0
     before, after = _rate(points, half, quarter), _rate(points, quarter, last)
     return math.log(after / before) if before > 0 and after > 0 else 0.0
@@ -157,6 +160,8 @@ def _drift(points: Floats, half: int) -> float:
 
 def _ends_differently(points: Floats) -> bool:
     """Whether the last tenth left the range of the earlier tenths, as when a buffer runs out."""
+    if len(points) <= 10:
+        return False
     seconds = points[:, SECONDS]
     edges = np.linspace(seconds[0], seconds[-1], 11)
     rates = np.diff(np.interp(edges, seconds, points[:, RECORDS]))

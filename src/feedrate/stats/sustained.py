@@ -59,11 +59,14 @@ def warmup_in_epoch(timeline: Timeline, window: Window) -> Floats:
     return window.warm - timeline.epoch_ends[0] if window.warm[EPOCHS] else window.warm
 
 
+def clump_seconds(window: Window) -> float:
+    return max(window.cycle_seconds, CLUMP_SECONDS)
+
+
 def follow_seconds(timeline: Timeline, window: Window) -> float:
     """How long to run after a restart to see all that the restart costs."""
     opening = timeline.marks[timeline.marks[:, EPOCHS] == window.warm[EPOCHS]][0]
-    warmup_seconds = float(window.warm[SECONDS] - opening[SECONDS])
-    return warmup_seconds + 1.1 * max(window.cycle_seconds, CLUMP_SECONDS)
+    return float(window.warm[SECONDS] - opening[SECONDS]) + 1.1 * clump_seconds(window)
 
 
 def restart_cost_seconds(
@@ -77,7 +80,7 @@ def restart_cost_seconds(
     # A mark is taken before its item's step, which the window's rate includes.
     lag = restarted[:, SECONDS] + step_seconds - restarted[:, RECORDS] / window.rate
     first = min(int(np.searchsorted(restarted[:, ITEMS], warm[ITEMS])), len(lag) - 1)
-    until = restarted[first, SECONDS] + max(window.cycle_seconds, CLUMP_SECONDS)
+    until = restarted[first, SECONDS] + clump_seconds(window)
     # An epoch ends on a delivery, which is where the lag of a bursty source is least.
     return float(lag[first:][restarted[first:, SECONDS] <= until].min())
 

@@ -1,7 +1,7 @@
 """The timing loop: one clock reading for each item, and all else between blocks of items."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -70,6 +70,10 @@ class TimingLoop:
         block = Block()
         arrived = -math.inf
         while arrived < until and self._items < last_item and self._epochs < last_epoch:
+            if self._iterator is None and self._workload.before_epoch:
+                self._record(recorder, block)
+                block = Block()
+                self._off_the_clock(recorder, self._workload.before_epoch)
             room = min(last_item - self._items, BLOCK_ITEMS - len(block.arrivals))
             arrived = self._take(block, int(room), until)
             if self._exhausted:
@@ -78,6 +82,14 @@ class TimingLoop:
                 self._record(recorder, block)
                 block = Block()
         self._record(recorder, block)
+
+    def _off_the_clock(self, recorder: Recorder, action: Callable[[], None]) -> None:
+        began = self._clock.now()
+        action()
+        seconds = self._clock.now() - began
+        recorder.origin += seconds
+        if self._ended_at is not None:
+            self._ended_at += seconds
 
     def _record(self, recorder: Recorder, block: Block) -> None:
         count = self._meter.count if self._meter else 1

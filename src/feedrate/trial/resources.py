@@ -29,7 +29,9 @@ class Readings:
 @dataclass
 class Usage:
     cpu_seconds: Readings = field(default_factory=Readings)
+    # What came from a device, and all that was asked for by a read.
     disk_bytes: Readings = field(default_factory=Readings)
+    asked_bytes: Readings = field(default_factory=Readings)
     memory_bytes: Readings = field(default_factory=Readings)
     peak_memory_bytes: int | None = None
 
@@ -83,17 +85,21 @@ class ResourceMeter:
         """A child that has ended is in its parent's counters, once the parent has reaped it."""
         cost = time.thread_time()
         self._members = self.tree.refresh()
-        cpu_seconds, disk_bytes = 0.0, None
+        usage = self.usage
+        cpu_seconds, counters = [], []
         for process in self._members:
             with contextlib.suppress(psutil.Error, AttributeError):  # macOS has no io_counters
-                cpu_seconds += sum(process.cpu_times()[:4])
-                disk_bytes = process.io_counters().read_bytes + (disk_bytes or 0)
+                cpu_seconds.append(sum(process.cpu_times()[:4]))
+                counters.append(process.io_counters())
         now = time.perf_counter()
-        # A child reaped between two of these reads is missed once, never counted twice.
-        usage = self.usage
-        for readings, value in ((usage.cpu_seconds, cpu_seconds), (usage.disk_bytes, disk_bytes)):
-            if value is not None:
-                readings.add(now, max([value, *readings.values[-1:]]))
+        for readings, values in (
+            (usage.cpu_seconds, cpu_seconds),
+            (usage.disk_bytes, [each.read_bytes for each in counters]),
+            (usage.asked_bytes, [each.read_chars for each in counters]),
+        ):
+            # A child reaped between two of these reads is missed once, never counted twice.
+            if values:
+                readings.add(now, max([sum(values), *readings.values[-1:]]))
         self._counters_due = _next_due(cost)
 
     def read_memory(self) -> None:

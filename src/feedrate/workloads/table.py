@@ -1,18 +1,29 @@
 """Which code builds which kind of source."""
 
-from feedrate.model.case import Case, DatasetSource, NamedSource
+import dataclasses
+from functools import partial
+
+from feedrate.datasets import page_cache
+from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource
 from feedrate.workloads import pipeline, sources
 from feedrate.workloads.workload import Workload
 
 
 def build(case: Case) -> Workload:
     source = case.source
-    if isinstance(source, DatasetSource):
-        # Imported here, since the user's code must be the first to import numpy: it may set
-        # the variables that size numpy's thread pool.
-        from feedrate.workloads import dataset
-
-        return dataset.build(source, case)
     if isinstance(source, NamedSource):
         return pipeline.build(*sources.load_named(source), case)
-    return pipeline.build(*sources.load_live(source), case)
+    if isinstance(source, LiveSource):
+        return pipeline.build(*sources.load_live(source), case)
+    # Imported here, since the user's code must be the first to import numpy: it may set the
+    # variables that size numpy's thread pool.
+    from feedrate.workloads import dataset, rung
+
+    workload = (
+        dataset.build(source, case) if isinstance(source, DatasetSource) else rung.build(source)
+    )
+    if case.files and case.files.evicted:
+        return dataclasses.replace(
+            workload, before_epoch=partial(page_cache.evict, case.files.evicted)
+        )
+    return workload

@@ -19,3 +19,5 @@ class Workload:
     restartable: bool = True
     # The depth of each queue, read once a tick.
     gauges: Callable[[], dict[str, int]] = dict
+    # Runs before each epoch, with the clock stopped.
+    before_epoch: Callable[[], None] | None = None

@@ -1,0 +1,30 @@
+"""`feedrate inspect`."""
+
+import os
+
+from feedrate.commands import runs
+from feedrate.commands.machine import describe_machine
+from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.survey import survey
+from feedrate.model.redact import redact_text
+from feedrate.model.run import Run
+
+
+def inspect(
+    data: str | os.PathLike[str],
+    *,
+    verify: bool = False,
+    output: str | os.PathLike[str] | None = None,
+) -> Run:
+    """Describe a dataset in the run's `dataset`. `verify` reads and checks every record."""
+    started = runs.now()
+    dataset = open_dataset(data)
+    if output is not None:
+        runs.check_output(output, [file.path for file in dataset.files])
+    run = Run(
+        command=runs.command_line(["inspect", redact_text(os.fspath(data))], {"verify": verify}),
+        started=started,
+        machine=describe_machine(None),
+        dataset=survey(dataset, verify),
+    )
+    return runs.hand_over(run, output)
