@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup petastorm-env
 
 demo: .venv/.core
 	$(BIN)/feedrate demo
 
-test: setup
+test: setup petastorm-env
 	$(BIN)/pytest
 
 lint: setup
@@ -17,6 +17,8 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 
 setup: .venv/.all
+
+petastorm-env: .venv-petastorm/.all
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,3 +30,9 @@ $(BIN)/python:
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[tensorflow,torch,jax,grain,ray,s3,dev]'
 	touch $@ .venv/.core
+
+# Petastorm needs older libraries than everything else, so it has an environment of its own.
+.venv-petastorm/.all: pyproject.toml requirements-petastorm.txt
+	$(PYTHON) -m venv .venv-petastorm
+	.venv-petastorm/bin/pip install --quiet --requirement requirements-petastorm.txt --editable .
+	touch $@

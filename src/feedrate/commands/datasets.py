@@ -1,26 +1,60 @@
 """Check a dataset and its settings before any trial is started."""
 
+from typing import TYPE_CHECKING
+
 from msgspec.structs import replace
 
 from feedrate.errors import UsageError
-from feedrate.model.case import Case, DatasetSource
+from feedrate.model.case import Case, DatasetSource, Settings
 from feedrate.model.dataset import DatasetInfo
 
-# Training reads batches, and this is Keras's default size.
-DEFAULTS = {"engine": "native", "batch_size": 32}
+if TYPE_CHECKING:
+    from feedrate.workloads.engines.engine import Engine
+
+# Cases share a parent if their variables agree. This one keeps each framework in a parent of its
+# own, so that no trial is billed for the memory of a framework that it does not use.
+_FRAMEWORK_VARIABLE = "FEEDRATE_FRAMEWORK"
 
 
 def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list[Case]]:
-    """The dataset's description, and the cases with their defaults written out."""
+    """The dataset's description, and the cases with just the settings that they will use.
+
+    Cases that differed only in a setting that their engine lacks become one.
+    """
     # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
     from feedrate.datasets.catalog import open_dataset
     from feedrate.datasets.reader import check_fields
-    from feedrate.workloads.dataset import read_options
+    from feedrate.workloads.engines.engine import read_options
+    from feedrate.workloads.engines.table import engine_for
 
     dataset = open_dataset(source.path)
-    cases = [replace(case, settings={**DEFAULTS, **case.settings}) for case in cases]
-    for case in cases:
-        if case.settings["engine"] != "native":
-            raise UsageError(f"There is no engine {case.settings['engine']!r}. Use native.")
-        check_fields(dataset, read_options(source, case))
-    return dataset.info(), cases
+    engines = [engine_for(case.settings, dataset.format) for case in cases]
+    _check_names(cases, engines, dataset.format)
+    check_fields(dataset, read_options(source.fields, {}))
+    prepared: list[Case] = []
+    for case, engine in zip(cases, engines, strict=True):
+        engine = engine.completed(dataset, read_options(source.fields, engine.used()))
+        used, process = engine.used(), case.process
+        if engine.framework:
+            process = replace(process, env=(*process.env, (_FRAMEWORK_VARIABLE, engine.framework)))
+        name = _name(case, used) or dataset.found.name
+        if not any(other.settings == used and other.process == process for other in prepared):
+            prepared.append(replace(case, name=name, settings=used, process=process))
+    return dataset.info(), prepared
+
+
+def _check_names(cases: list[Case], engines: "list[Engine]", format_name: str) -> None:
+    offered = {engine.name: engine.__struct_fields__ for engine in engines}
+    known = {"engine"}.union(*offered.values())
+    if unknown := [name for case in cases for name in case.settings if name not in known]:
+        lists = " ".join(f"{name} has: {', '.join(names)}." for name, names in offered.items())
+        raise UsageError(
+            f"There is no setting {unknown[0]!r} for {' or '.join(offered)} on {format_name} "
+            f"data. Besides engine, {lists}"
+        )
+
+
+def _name(case: Case, used: Settings) -> str:
+    """A swept case is named by its settings, and must not claim one that was dropped."""
+    dropped = {f"{name}={value}" for name, value in case.settings.items() if name not in used}
+    return " ".join(word for word in case.name.split(" ") if word not in dropped)

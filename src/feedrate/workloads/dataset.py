@@ -1,37 +1,35 @@
 """A dataset on disk as a workload."""
 
-from typing import Any
-
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.options import ReadOptions, checked_options
-from feedrate.datasets.reader import Reader
+from feedrate.datasets.options import ReadOptions
 from feedrate.model.case import Case, DatasetSource
 from feedrate.model.messages import Layout
+from feedrate.workloads.engines import engine as engines
+from feedrate.workloads.engines.table import engine_for
 from feedrate.workloads.items import Meter
 from feedrate.workloads.workload import Workload
 
 
 def build(source: DatasetSource, case: Case) -> Workload:
+    """`case` is one that `commands.datasets.prepare` returned."""
     dataset = open_dataset(source.path)
-    options = read_options(source, case)
-    reader = Reader(dataset, options)
+    engine = engine_for(case.settings, dataset.format)
+    options = engines.read_options(source.fields, engine.used())
+    feed = engine.start(dataset, options)
     if case.records_per_item is not None:
         meter = Meter("option", case.records_per_item)
     else:
-        meter = Meter("declared-batching", _batch_records if options.batch_size else 1)
+        meter = Meter("declared-batching", feed.records if engine.yields_batches else 1)
+    is_whole = options.shard_count == 1 and not case.records_per_item
     return Workload(
         kind=dataset.format,
-        start_epoch=reader.__iter__,
+        start_epoch=feed.epoch,
         meter_for=lambda _: meter,
-        layout=Layout(epoch_records=None if case.records_per_item else dataset.records),
-        gauges=reader.queue_depths,
+        layout=Layout(epoch_records=dataset.records if is_whole else None),
+        gauges=feed.depths,
     )
 
 
 def read_options(source: DatasetSource, case: Case) -> ReadOptions:
-    settings = {key: value for key, value in case.settings.items() if key != "engine"}
-    return checked_options({"fields": source.fields, **settings})
-
-
-def _batch_records(batch: dict[str, Any]) -> int:
-    return len(next(iter(batch.values())))
+    """The native reader's options that come nearest to the case, whatever its engine."""
+    return engines.read_options(source.fields, case.settings)
