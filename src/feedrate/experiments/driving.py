@@ -6,7 +6,7 @@ from feedrate.executors.executor import RunningTrial
 from feedrate.experiments.planning import Plan, Scout
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Go, Length
-from feedrate.stats.sustained import follow_seconds, second_epoch, steady_window
+from feedrate.stats.sustained import follow_seconds, second_epoch
 from feedrate.stats.timeline import SECONDS, Timeline
 
 # Each tick costs the trial a few hundred microseconds, so about 0.1% at this length.
@@ -41,7 +41,7 @@ def drive(
             trial.pause()
     if timeline.epochs >= 2 or not recording.restarts:
         return
-    window = steady_window(timeline)
+    window = recording.window
     if window is None:
         return
     # A restart that cannot be folded in is timed only to be reported.

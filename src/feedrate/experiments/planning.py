@@ -87,7 +87,7 @@ def _warmup_seconds(recording: Recording, window: Window) -> float:
 def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
     """The length is fixed beforehand: stopping a trial on what it shows would bias its rate."""
     scout = recordings[0]
-    window = steady_window(scout.timeline)
+    window = scout.window
     assert window is not None
     shortest_seconds = SHORTEST_SHARE * budget_seconds
     # A hiccup of the machine makes one trial look as if it needed longer. The pipeline's own
@@ -111,8 +111,7 @@ def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
 
 
 def _needed_seconds(recording: Recording) -> float:
-    timeline = recording.timeline
-    window = steady_window(timeline)
+    timeline, window = recording.timeline, recording.window
     if window is None or window.doubt:
         return timeline.timed_seconds
     warmup_seconds = _warmup_seconds(recording, window)

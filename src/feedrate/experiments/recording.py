@@ -1,7 +1,7 @@
 """The raw outcome of one trial, and the sustained rate that it shows."""
 
-import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from feedrate.model.messages import Ready
 from feedrate.stats import sustained
@@ -25,6 +25,11 @@ class Recording:
     counted_epoch_records: float | None = None
     # It ran out of budget before the length that the user asked for.
     cut_short: bool = False
+
+    @cached_property
+    def window(self) -> Window | None:
+        """The steady window. Asked for only once the timeline is complete."""
+        return sustained.steady_window(self.timeline)
 
     @property
     def exhausted(self) -> bool:
@@ -58,9 +63,11 @@ class Recording:
         warm = sustained.warmup_in_epoch(self.timeline, window)
         return sustained.restart_cost_seconds(self.restarted, window, warm, self.step_seconds)
 
-    def sustained(self, latest_start_seconds: float = math.inf) -> Sustained | None:
+    def sustained(self, latest_start_seconds: float | None = None) -> Sustained | None:
         """None if too little was delivered to give a rate."""
-        window = sustained.steady_window(self.timeline, latest_start_seconds)
+        window = self.window
+        if latest_start_seconds is not None:
+            window = sustained.steady_window(self.timeline, latest_start_seconds)
         if window is None:
             return None
         cost_seconds, records = self.restart_cost_seconds(window), self.epoch_records

@@ -13,7 +13,7 @@ from feedrate.model.messages import Length
 from feedrate.model.result import Caveat, Estimate, Result, Waits
 from feedrate.stats.intervals import rate_estimate, weighted_quantile
 from feedrate.stats.sustained import Sustained
-from feedrate.stats.timeline import AT, LENGTH, SECONDS, WAIT, WEIGHT
+from feedrate.stats.timeline import AT, ITEMS, LENGTH, SECONDS, WAIT, WEIGHT
 
 # A trial's warm-up may be this many times the usual one. What comes later is a stall, and counts.
 WARMUP_SPREAD = 1.5
@@ -74,13 +74,17 @@ def _sustained(recordings: list[Recording]) -> list[Sustained]:
     if len(own) < 3:
         return own
     firsts = [recording.timeline.first_item_seconds for recording in recordings]
-    usual_seconds = median(
-        float(found.window.start[SECONDS]) - first for found, first in zip(own, firsts, strict=True)
-    )
-    return [
-        recording.sustained(first + WARMUP_SPREAD * usual_seconds) or found
-        for recording, first, found in zip(recordings, firsts, own, strict=True)
-    ]
+    starts = [found.window.start for found in own]
+    # A slow start takes about the same time in every trial, and a full buffer the same items.
+    seconds = WARMUP_SPREAD * median(s[SECONDS] - f for s, f in zip(starts, firsts, strict=True))
+    items = WARMUP_SPREAD * median(start[ITEMS] for start in starts)
+    found = []
+    for recording, first, each in zip(recordings, firsts, own, strict=True):
+        marks = recording.timeline.marks
+        latest = max(first + seconds, np.interp(items, marks[:, ITEMS], marks[:, SECONDS]))
+        is_late = each.window.start[SECONDS] > latest
+        found.append((recording.sustained(float(latest)) if is_late else None) or each)
+    return found
 
 
 def _estimate(found: list[Sustained]) -> Estimate:

@@ -41,10 +41,14 @@ def thin_points(points: Floats, cells: int) -> Floats:
 
 
 def thin_waits(waits: Floats, most: int, random: np.random.Generator) -> Floats:
-    """Halve the sample until it fits. At random, since a stride would beat against a cycle."""
-    while len(waits) > most:
-        waits = waits[random.random(len(waits)) < 0.5] * (1, 1, 2)
-    return waits
+    """Halve a sample that is too big. At random, since a stride would beat against a cycle."""
+    if len(waits) <= most:
+        return waits
+    # Light samples are dropped first, so that all parts of the trial end up sampled alike.
+    least_weight = waits[:, WEIGHT].sum() / (most / 2)
+    kept: Floats = waits[random.random(len(waits)) * least_weight < waits[:, WEIGHT]]
+    kept[:, WEIGHT] = np.maximum(kept[:, WEIGHT], least_weight)
+    return kept
 
 
 class Timeline:

@@ -1,7 +1,7 @@
 """The timing loop: one clock reading for each item, and all else between blocks of items."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -97,55 +97,53 @@ class TimingLoop:
 
     def _take(self, block: Block, room: int, until: float) -> float:
         """Time items up to the next that needs a step or sizing. Returns the last reading."""
-        arrivals = block.arrivals
-        before = len(arrivals)
+        arrivals, before = block.arrivals, len(block.arrivals)
         wanted = 1 if self._step else min(room, self._sampler.items_until_next)
-        asked = self._ask(block)
+        step_began, self._step_began = self._step_began, None
+        if self._step and step_began is not None:
+            self._step.run(step_began)
         if self._iterator is None:
-            self._iterator = self._workload.start_epoch()
-            self._epoch_items = 0
-        items = islice(self._iterator, wanted)
-        if self._meter is None:
-            item = self._time_first(items, block)
+            asked, item = self._open_epoch(block)
+            wanted = 1
         else:
-            item = _time(items, block, self._meter, self._clock, until)
+            assert self._meter is not None
+            asked, item = _time(
+                islice(self._iterator, wanted), block, self._meter, self._clock, until
+            )
+        if self._step and step_began is not None:
+            self._step.settle(step_began, asked)
         taken = len(arrivals) - before
-        self._items += taken
-        self._epoch_items += taken
         arrived = arrivals[-1] if taken else asked
-        if taken and self._meter:
-            self._step_began = arrived
-            self._sampler.items_until_next -= taken
-            if self._sampler.items_until_next == 0:
-                count = self._meter.count
-                records = count if isinstance(count, int) else block.counts[-1]
-                self._sampler.size(item, records, self._meter.size_bytes)
+        if taken:
+            block.asked_index.append(before)
+            block.asked_at.append(asked)
+            self._count(block, item, taken)
         if taken < wanted and (not taken or arrived < until):
             self._end_epoch(block, arrived)
         return arrived
 
-    def _ask(self, block: Block) -> float:
-        """Run the last item's step, and note when the next item is asked for."""
-        index = len(block.arrivals)
-        if self._ended_at is not None:
-            asked, self._ended_at = self._ended_at, None
-        elif self._step and self._step_began is not None:
-            self._step.run(self._step_began)
-            asked = self._clock.now()
-            self._step.settle(self._step_began, asked)
-        else:
-            asked = self._clock.now()
-        self._step_began = None
-        if block.asked_index[-1:] != [index]:
-            block.asked_index.append(index)
-            block.asked_at.append(asked)
-        return asked
+    def _open_epoch(self, block: Block) -> tuple[float, Any]:
+        """Start an epoch and time its first item, from when the last epoch was found to be over."""
+        asked = self._clock.now() if self._ended_at is None else self._ended_at
+        self._iterator = self._workload.start_epoch()
+        self._ended_at, self._epoch_items = None, 0
+        for item in islice(self._iterator, 1):
+            self._meter = self._meter or self._workload.meter_for(item)
+            return asked, _time([item], block, self._meter, self._clock, math.inf)[1]
+        if self._meter is None:
+            raise DataError("The source is empty: it yields no items.")
+        return asked, None
 
-    def _time_first(self, items: Iterator[Any], block: Block) -> Any:
-        for item in items:
-            self._meter = self._workload.meter_for(item)
-            return _time(iter([item]), block, self._meter, self._clock, math.inf)
-        raise DataError("The source is empty: it yields no items.")
+    def _count(self, block: Block, last_item: Any, taken: int) -> None:
+        assert self._meter is not None
+        self._items += taken
+        self._epoch_items += taken
+        self._step_began = block.arrivals[-1]
+        self._sampler.items_until_next -= taken
+        if self._sampler.items_until_next == 0:
+            count = self._meter.count
+            records = count if isinstance(count, int) else block.counts[-1]
+            self._sampler.size(last_item, records, self._meter.size_bytes)
 
     def _end_epoch(self, block: Block, asked: float) -> None:
         """The time that the iterator took to say so, as in joining workers, goes to the restart."""
@@ -176,21 +174,25 @@ class TimingLoop:
         )
 
 
-def _time(items: Iterator[Any], block: Block, meter: Meter, clock: Clock, until: float) -> Any:
-    """The hot loop. Returns the last item."""
+def _time(
+    items: Iterable[Any], block: Block, meter: Meter, clock: Clock, until: float
+) -> tuple[float, Any]:
+    """The hot loop. Returns when the first item was asked for, and the last item."""
     arrivals, counts, now, count = block.arrivals, block.counts, clock.now, meter.count
     item = None
     if meter.finish:
         items = map(meter.finish, items)
     if isinstance(count, int):
+        asked = now()
         for item in items:  # noqa: B007
             arrivals.append(arrived := now())
             if arrived >= until:
                 break
     else:
+        asked = now()
         for item in items:
             arrivals.append(arrived := now())
             counts.append(count(item))
             if arrived >= until:
                 break
-    return item
+    return asked, item

@@ -54,8 +54,7 @@ class Recorder:
         # Packing is a third cheaper than np.array, and this is paid for every item.
         arrivals = np.frombuffer(struct.pack(f"{count}d", *block.arrivals))
         asked_index = np.array(block.asked_index, dtype=np.intp)
-        asked_at = np.array(block.asked_at)[asked_index < count]
-        asked_index = asked_index[asked_index < count]
+        asked_at = np.array(block.asked_at)
         waits = np.empty(count)
         np.subtract(arrivals[1:], arrivals[:-1], out=waits[1:])
         waits[asked_index] = arrivals[asked_index] - asked_at

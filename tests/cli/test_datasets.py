@@ -1,0 +1,96 @@
+"""`measure` and `inspect` on files."""
+
+import json
+import shutil
+
+import pytest
+
+from feedrate.commands import storage
+from feedrate.commands.generate import generate
+from feedrate.datasets.catalog import open_dataset
+
+
+@pytest.fixture(scope="module")
+def sparse(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sparse") / "data"
+    generate("sparse-tfrecord", folder, records=4000)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("path", "records"),
+    [
+        ("tfrecord/a8a_test.libsvm.tfrecords", 9865),
+        ("tfrecord/tfx_taxi", 15000),
+        ("parquet/alltypes_tiny_pages.parquet", 7300),
+        ("petastorm/0.7.6", 100),
+    ],
+)
+def test_real_files_are_measured_with_every_record_counted(shell, shared_data, path, records):
+    run = shell.json("measure", shared_data / path, "--epochs", 2, "--budget", "3s")
+    assert run["dataset"]["records"] == records
+    assert run["results"][0]["trials"][0]["records"] == 2 * records
+    assert run["results"][0]["rate"]["value"] > 0
+
+
+def test_inspect_gives_the_count_and_fields_that_other_readers_give(shell, shared_data):
+    path = "tfrecord/tfx_sequence_eval.gz"
+    expected = json.loads((shared_data / "expected.json").read_text())["files"][path]
+    run = shell.json("inspect", shared_data / path, "--verify")
+    assert run["results"] is None
+    assert (run["dataset"]["records"], run["dataset"]["verified"]) == (expected["records"], True)
+    assert sorted(field["name"] for field in run["dataset"]["fields"]) == expected["fields"]
+
+
+def test_inspect_prints_a_row_for_each_field(shell, sparse):
+    first, *rest = shell.run("inspect", sparse).stdout.splitlines()
+    assert "zlib, 4,000 records, 4 files" in first
+    assert {line.split()[0] for line in rest[2:]} == {"ids", "label", "values"}
+
+
+@pytest.mark.parametrize("command", [["measure"], ["inspect", "--verify"]])
+def test_damage_met_at_any_point_ends_with_exit_code_2(shell, sparse, command):
+    shutil.copytree(sparse, shell.folder / "data")
+    last = max((shell.folder / "data").iterdir())
+    last.write_bytes(last.read_bytes()[:-500])
+    done = shell.run(*command, "data")
+    assert done.returncode == 2
+    assert last.name in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+
+
+def test_the_run_is_never_saved_over_the_data(shell, sparse):
+    done = shell.run("measure", sparse, "-o", max(sparse.iterdir()))
+    assert done.returncode == 2
+    assert "overwrite" in done.stderr
+
+
+def test_fields_select_what_is_delivered(shell, sparse):
+    result = shell.result(sparse, "--fields", "lab.*", "--budget", "1s")
+    assert result["bytes_per_second"] == pytest.approx(4 * result["rate"]["value"])
+
+
+def test_the_page_cache_state_is_checked_from_the_bytes_read(shell, sparse):
+    assert shell.result(sparse, "--cache", "warm", "--budget", "3s")["cache"] == "warm"
+    cold = shell.result(sparse, "--cache", "cold", "--budget", "3s")
+    warned = "cache-not-cold" in [warning["code"] for warning in cold["warnings"]]
+    # Where the temporary folder is in memory nothing can be evicted, and that must be said.
+    assert (cold["cache"], warned) == (
+        ("cold", False) if cold["disk_bytes_per_second"] else ("warm", True)
+    )
+
+
+def test_the_ladder_counts_the_same_records_on_every_rung(shell, sparse):
+    options = ("--limits", "--epochs", 2, "--budget", "1s")
+    *rungs, delivered = shell.json("measure", sparse, *options)["results"]
+    assert [rung["settings"]["rung"] for rung in rungs] == ["read", "decompress", "split", "parse"]
+    assert {result["epoch_records"] for result in (*rungs, delivered)} == {4000}
+    assert not any(result["best"] for result in rungs)
+    assert "as delivered" in shell.run("measure", sparse, *options).stdout
+
+
+def test_a_big_datasets_count_is_estimated_from_its_start_and_says_so(sparse, monkeypatch):
+    monkeypatch.setattr(storage, "COUNTED_BYTES", 400_000)
+    records, warnings = storage._records(open_dataset(sparse))
+    assert records == pytest.approx(4000, rel=0.05)
+    assert len(warnings) == 1

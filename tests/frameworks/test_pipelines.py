@@ -1,0 +1,155 @@
+"""Real pipelines: how their records are counted, and copies of them with other settings."""
+
+import grain
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from feedrate.errors import UsageError
+from feedrate.frameworks.table import adapter_for_pipeline
+from feedrate.model.case import Case, LiveSource
+from feedrate.workloads import pipeline
+from feedrate.workloads.items import meter_for
+from feedrate.workloads.sizing import size_bytes
+
+
+def records_of_each_item(source, **settings):
+    workload = pipeline.build(source, {}, Case("source", LiveSource(None), settings))
+    meter, counts = None, []
+    for item in workload.start_epoch():
+        meter = meter or workload.meter_for(item)
+        counts.append(meter.count if isinstance(meter.count, int) else meter.count(item))
+    return counts
+
+
+def images():
+    return tf.data.Dataset.from_tensor_slices(np.zeros((10, 6, 6), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("make", "counts"),
+    [
+        (images, [1] * 10),
+        (lambda: images().batch(4).map(lambda x: {"x": x}).prefetch(1), [4, 4, 2]),
+        (lambda: images().padded_batch(4), [4, 4, 2]),
+        (lambda: images().ragged_batch(4), [4, 4, 2]),
+        (lambda: images().batch(4, num_parallel_calls=2), [4, 4, 2]),
+        (lambda: images().batch(4).unbatch(), [1] * 10),
+        (lambda: images().batch(5).unbatch().batch(4), [4, 4, 2]),
+        (lambda: images().batch(5).rebatch(4), [4, 4, 2]),
+        (lambda: images().batch(2).batch(3), [6, 4]),
+        (lambda: images().batch(5).flat_map(tf.data.Dataset.from_tensor_slices), [1] * 10),
+        (lambda: tf.data.Dataset.range(2).interleave(lambda _: images().batch(8)), [8, 8, 2, 2]),
+        (lambda: images().bucket_by_sequence_length(lambda _: 1, [5], [4, 4]), [4, 4, 2]),
+        (lambda: images().batch(4).map(tf.sparse.from_dense), [4, 4, 2]),
+    ],
+)
+def test_tf_data_records_follow_the_declared_batching(make, counts):
+    assert records_of_each_item(make()) == counts
+
+
+def test_tf_data_settings_change_a_copy_and_keep_its_values():
+    dataset = tf.data.Dataset.range(20)
+    for factor in (2, 3):
+        dataset = dataset.map(lambda x: x * factor)  # noqa: B023 (tracing again would use 3 twice)
+    dataset = dataset.map(lambda x: tf.numpy_function(np.negative, [x], tf.int64), 2)
+    dataset = dataset.batch(8).prefetch(1)
+    adapter = adapter_for_pipeline(dataset)
+    before = adapter.settings(dataset)
+    changes = {"map[0].num_parallel_calls": 4, "map[2].num_parallel_calls": None, "buffer_size": 5}
+    changed = adapter.configure(dataset, changes)
+    assert adapter.settings(changed) == before | changes
+    assert adapter.settings(dataset) == before
+    assert np.concatenate(list(changed)).tolist() == list(range(0, -120, -6))
+    assert records_of_each_item(dataset, **changes) == [8, 8, 4]
+
+
+def test_tf_data_interleave_and_shuffle_settings_are_found():
+    dataset = tf.data.Dataset.range(3).interleave(
+        lambda n: tf.data.Dataset.from_tensors(n).repeat(2), cycle_length=3, num_parallel_calls=2
+    )
+    dataset = dataset.shuffle(7).prefetch(2)
+    changes = {"cycle_length": 1, "shuffle.buffer_size": 1, "num_parallel_calls": "AUTOTUNE"}
+    changed = adapter_for_pipeline(dataset).configure(dataset, changes)
+    assert list(changed.as_numpy_iterator()) == [0, 0, 1, 1, 2, 2]
+
+
+def test_an_unknown_setting_lists_the_real_ones():
+    with pytest.raises(UsageError, match=r"no setting 'workers'.*num_workers"):
+        records_of_each_item(DataLoader(range(4)), workers=2)
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        return iter(np.zeros((5, 3)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(
+    ("make", "counts"),
+    [
+        (lambda: DataLoader(range(10), batch_size=4, shuffle=True), [4, 4, 2]),
+        (lambda: DataLoader(range(10), batch_size=4, collate_fn=sum, num_workers=2), [4, 4, 2]),
+        (lambda: DataLoader(range(10), batch_sampler=[[0], [1, 2, 3]], collate_fn=sum), [1, 3]),
+        (lambda: DataLoader(np.zeros((3, 7)), batch_size=None), [1, 1, 1]),
+        (lambda: DataLoader(Stream(), batch_size=4, num_workers=2), [4, 4, 1, 1]),
+    ],
+)
+def test_dataloader_records_are_the_samples_whatever_the_collation(make, counts):
+    assert records_of_each_item(make()) == counts
+
+
+def test_dataloader_settings_change_a_copy_and_keep_its_subclass():
+    class Doubling(DataLoader):
+        def __iter__(self):
+            return (2 * batch for batch in super().__iter__())
+
+    loader = Doubling(range(6), batch_size=2, num_workers=2, persistent_workers=True)
+    changed = adapter_for_pipeline(loader).configure(loader, {"num_workers": 0, "batch_size": 4})
+    assert [batch.tolist() for batch in changed] == [[0, 2, 4, 6], [8, 10]]
+    assert (loader.num_workers, loader.batch_sampler.batch_size) == (2, 2)
+
+
+def grain_rows():
+    return grain.MapDataset.source(list(np.zeros((10, 6))))
+
+
+def grain_loader():
+    sampler = grain.samplers.IndexSampler(10, grain.sharding.NoSharding(), num_epochs=1)
+    batch = grain.transforms.Batch(4)
+    return grain.DataLoader(data_source=grain_rows(), sampler=sampler, operations=[batch])
+
+
+@pytest.mark.parametrize(
+    ("make", "counts"),
+    [
+        (grain_rows, [1] * 10),
+        (lambda: grain_rows().batch(4), [4, 4, 2]),
+        (lambda: grain_rows().to_iter_dataset().batch(4).map(np.sqrt), [4, 4, 2]),
+        (grain_loader, [4, 4, 2]),
+    ],
+)
+def test_grain_records_follow_the_declared_batching_under_any_settings(make, counts):
+    assert records_of_each_item(make()) == counts
+    source = make()
+    adapter = adapter_for_pipeline(source)
+    assert adapter.settings(adapter.configure(source, {"num_threads": 1}))["num_threads"] == 1
+    assert adapter.settings(source)["num_threads"] == 16
+    assert records_of_each_item(source, num_threads=1) == counts
+
+
+def test_tensors_are_sized_by_what_they_hold():
+    assert size_bytes(tf.constant(["abc", "de"])) == 5
+    assert size_bytes(tf.zeros((2, 3), tf.int16)) == 12
+    assert size_bytes(tf.ragged.constant([[1.0], [2.0, 3.0]])) == 3 * 4 + 3 * 8
+    assert size_bytes(torch.zeros(2, 3, dtype=torch.float16)) == 12
+    assert size_bytes(torch.eye(100).to_sparse()) == 100 * 4 + 200 * 8
+
+
+def test_a_jax_array_is_waited_for():
+    matrix = jnp.ones((1000, 1000))
+    finish = meter_for({"x": matrix}, None, None).finish
+    assert finish({"x": matrix @ matrix @ matrix})["x"].is_ready()
