@@ -76,7 +76,7 @@ def check_start():
 def peak_bytes(steps):
     """The controller's peak resident size, and the trials' peak PSS."""
     command = [FEEDRATE, "measure", f"{SOURCES}:generator", "--json", "--steps", str(steps)]
-    with subprocess.Popen([*command, "--budget", f"{steps / 2e6}s"], stdout=subprocess.PIPE) as run:
+    with subprocess.Popen([*command, "--budget", f"{steps / 1e6}s"], stdout=subprocess.PIPE) as run:
         controller, output = 0, None
         while output is None:
             controller = max(controller, psutil.Process(run.pid).memory_info().rss)
@@ -84,13 +84,16 @@ def peak_bytes(steps):
                 output, _ = run.communicate(timeout=0.02)
             except subprocess.TimeoutExpired:
                 continue
-    return controller, json.loads(output)["results"][0]["peak_memory_bytes"]
+    (result,) = json.loads(output)["results"]
+    if len(result["trials"]) < 2:  # a single trial needs no statistics, and so less memory
+        raise RuntimeError("The machine was too slow for two trials to fit in the budget.")
+    return controller, result["peak_memory_bytes"]
 
 
 def check_memory():
     met = True
     names = ("controller", "trial")
-    for name, short, long in zip(names, peak_bytes(6 * 10**6), peak_bytes(6 * 10**7), strict=True):
+    for name, short, long in zip(names, peak_bytes(4 * 10**6), peak_bytes(4 * 10**7), strict=True):
         text = f"{name}'s memory: {short / 1e6:.1f} MB, and {long / 1e6:.1f} MB at 10x the length"
         met &= report(f"{text} (the same, within 5%)", long <= 1.05 * short)
     return met

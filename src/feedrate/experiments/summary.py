@@ -78,13 +78,13 @@ def _sustained(recordings: list[Recording]) -> list[Sustained]:
     # A slow start takes about the same time in every trial, and a full buffer the same items.
     seconds = WARMUP_SPREAD * median(s[SECONDS] - f for s, f in zip(starts, firsts, strict=True))
     items = WARMUP_SPREAD * median(start[ITEMS] for start in starts)
-    found = []
+    capped = []
     for recording, first, each in zip(recordings, firsts, own, strict=True):
         marks = recording.timeline.marks
         latest = max(first + seconds, np.interp(items, marks[:, ITEMS], marks[:, SECONDS]))
         is_late = each.window.start[SECONDS] > latest
-        found.append((recording.sustained(float(latest)) if is_late else None) or each)
-    return found
+        capped.append((recording.sustained(float(latest)) if is_late else None) or each)
+    return capped
 
 
 def _estimate(found: list[Sustained]) -> Estimate:
