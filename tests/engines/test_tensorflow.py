@@ -52,6 +52,8 @@ def test_public_files_give_the_native_records(worker, native, shared_data, engin
         ("sparse-tfrecord", {"engine": "tf-queue", "capacity": 10, "min_after_dequeue": 9}),
         ("petastorm", {"engine": "tf-data", "batch_size": None}),
         ("petastorm", {"engine": "tf-queue", "batch_size": None}),
+        ("petastorm", {"engine": "tf-data", "pool": "none"}),
+        ("petastorm", {"engine": "tf-queue", "pool": "none"}),
         ("webdataset", {"engine": "tf-queue", "read_up_to": 7, "pool": "none"}),
     ],
     ids=str,

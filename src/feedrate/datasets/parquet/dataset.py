@@ -28,11 +28,14 @@ from feedrate.datasets.parquet.footers import (
 from feedrate.datasets.parquet.partitions import partition_types, partition_values
 from feedrate.datasets.parquet.stored import Layout, Storage, StoredColumn
 from feedrate.datasets.sniff import image_kind
+from feedrate.datasets.storage import DataFile
 from feedrate.datasets.tally import Tally
 from feedrate.model.dataset import DatasetInfo, Field
 
 # Dictionary and run-length encoding hide the true size of rows, so their count is bounded too.
 _CHUNK_ROWS = 8192
+# Twice the most threads that read at once, so that those of past epochs leave little behind.
+_LAYOUTS_KEPT = 16
 # Formats whose first bytes will not start other data by chance.
 _IMAGE_KINDS = ("png", "jpeg", "webp")
 
@@ -54,16 +57,15 @@ class ParquetDataset(Dataset):
         """The columns whose cells are encoded pictures or arrays."""
         self._undeclared: set[str] = set()
         """Those of them whose type and shape only the cells show."""
-        self._last = threading.local()
+        self._layouts: dict[int, tuple[DataFile, Layout]] = {}
+        """Of the file that each thread read last. A `threading.local` would be emptied after each
+        of TensorFlow's callbacks, at a point where freeing a layout aborts the process."""
         self.fields = self._declare()
         if self.footers.storage_is_whole:
             self.fields = _with_shares(self.fields, self.footers.storage)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_last": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _last=threading.local())
+        return {**vars(self), "_layouts": {}}
 
     def info(self) -> DatasetInfo:
         groups, codecs = len(self.footers.row_groups), sorted(self.footers.storage.codecs)
@@ -107,14 +109,16 @@ class ParquetDataset(Dataset):
         return sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
 
     def _stored(self, part: RowGroup, options: ReadOptions) -> tuple[Any, list[StoredColumn]]:
-        last = self._last
+        last = self._layouts.get(thread := threading.get_ident())
         try:
             # Parsing a footer again for each of its row groups would take quadratic time.
-            if getattr(last, "file", None) != part.file:
+            if last is None or last[0] != part.file:
                 with opened(part.file) as parquet:
-                    last.layout = Layout(parquet.metadata, part.file.size_bytes)
-                last.file = part.file
-            return last.layout.metadata, last.layout.columns(part.index, options.selects)
+                    last = (part.file, Layout(parquet.metadata, part.file.size_bytes))
+                if len(self._layouts) >= _LAYOUTS_KEPT:
+                    self._layouts.clear()
+                self._layouts[thread] = last
+            return last[1].metadata, last[1].columns(part.index, options.selects)
         except ARROW_ERRORS as error:
             raise bad_footer(part.file, error) from None
 
