@@ -8,7 +8,7 @@ from feedrate.datasets import images
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.images import decode_image, describe_image
 from feedrate.datasets.limits import Damage
-from feedrate.datasets.png import decode_simple, png_header
+from feedrate.datasets.png import decode_alike, decode_simple, png_header
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
 from feedrate.errors import DataError
@@ -75,6 +75,19 @@ def test_the_short_cut_takes_what_opencv_writes_and_gives_the_exact_pixels(heigh
     array = pixels(height, width, *channels)
     data = as_opencv_writes(array)
     assert np.array_equal(decode_simple(data, png_header(data)), array)
+
+
+@given(st.integers(1, 9), st.integers(2, 300), st.sampled_from([(), (3,), (4,)]))
+def test_pictures_decoded_together_keep_their_exact_pixels(height, width, channels):
+    arrays = [pixels(height, width, *channels, seed=seed) for seed in range(3)]
+    assert np.array_equal(decode_alike([as_opencv_writes(array) for array in arrays]), arrays)
+
+
+def test_pictures_are_not_decoded_together_if_one_is_missing_cut_or_another_size():
+    data = as_opencv_writes(pixels(6, 5, 3))
+    for odd in (None, b"", data[:-20], as_opencv_writes(pixels(5, 6, 3))):
+        assert decode_alike([data, odd]) is None
+        assert decode_alike([odd, data]) is None
 
 
 def test_the_short_cut_declines_a_png_with_any_byte_changed_or_cut():

@@ -17,6 +17,7 @@ from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.parquet.arrow import to_column
 from feedrate.datasets.parquet.dataset import ParquetDataset
 from feedrate.datasets.petastorm.schema import Declared
+from feedrate.datasets.png import decode_alike
 from feedrate.datasets.ragged import Ragged
 from feedrate.errors import DataError
 from feedrate.model.dataset import Field
@@ -89,8 +90,11 @@ class PetastormDataset(ParquetDataset):
             return _cast(to_column(array), declared.type)
         if not options.decode or declared.codec not in _DECODERS:
             return to_column(array)
-        values = chunk.decoded(name, array.to_pylist(), _DECODERS[declared.codec])
+        cells = array.to_pylist()
         fixed = None not in declared.shape and declared.type not in _NOT_NUMBERS
+        if fixed and declared.codec == "image" and (pictures := decode_alike(cells)) is not None:
+            return pictures
+        values = chunk.decoded(name, cells, _DECODERS[declared.codec])
         return stacked(values, options) if fixed else objects(values)
 
 
