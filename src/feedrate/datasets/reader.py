@@ -35,7 +35,9 @@ class _Share:
 class Reader:
     """Each `iter()` is one epoch. The pool and the worker count never change the order."""
 
-    def __init__(self, dataset: Dataset, options: ReadOptions) -> None:
+    def __init__(self, dataset: Dataset, options: ReadOptions, passes: int = 1) -> None:
+        """With more `passes`, an epoch goes over the data several times on one pool."""
+        self._passes = passes
         self.dataset = dataset
         self.options = checked_options(msgspec.structs.asdict(options))
         self.epoch = 0
@@ -58,7 +60,7 @@ class Reader:
     def _items(self, epoch: int) -> Generator[dict[str, Any], None, None]:
         options = self.options
         random = np.random.default_rng([options.seed, epoch, options.shard_index])
-        shares = self._shares(random)
+        shares = [share for _ in range(self._passes) for share in self._shares(random)]
         with ExitStack() as cleanup:
             blocks = self._blocks(shares, cleanup)
             if options.shuffle_buffer > 1:
