@@ -1,0 +1,218 @@
+"""Compare the readers side by side, and check that memory and opening scale.
+
+    .venv/bin/python benchmarks/readers/run.py [PART...]
+
+Where a reader has settings, one short trial of each picks its best. The figures then come from
+new, interleaved trials, so that a lucky pick does not flatter it. Exits with 1 on a miss.
+"""
+
+import argparse
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+import zlib
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from feedrate.commands import datasets, runs, values
+from feedrate.commands.generate import generate
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.sweep import Sweep
+from feedrate.model.case import Case, DatasetSource, NamedSource
+from feedrate.model.messages import Length
+
+HERE = Path(__file__).resolve().parent
+PETASTORM_PYTHON = HERE.parents[1] / ".venv-petastorm/bin/python"
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+
+# Trials have a fixed length, so the budget only ends a hang.
+BUDGET_SECONDS = 120
+SCREENING = Goal(BUDGET_SECONDS, Length(seconds=1.5), most_trials=1)
+FINAL = Goal(BUDGET_SECONDS, Length(seconds=2), most_trials=4)
+# Petastorm delivers in bursts of a row group, which only whole epochs are sure to average.
+SCREENING_EPOCHS = Goal(BUDGET_SECONDS, Length(epochs=2), most_trials=1)
+FINAL_EPOCHS = Goal(BUDGET_SECONDS, Length(epochs=3), most_trials=4)
+# The peaks of two like trials differ by a few percent.
+MOST_MEMORY_RATIO = 1.1
+MANY_FILES = 10_000
+MOST_OPEN_SECONDS = 10
+
+
+def cases(path, python=None, **settings):
+    source = DatasetSource(str(path))
+    process = runs.process(python, None)
+    rows = values.combinations(settings)
+    named = [Case(" ".join(f"{k}={v}" for k, v in r.items()), source, r, process) for r in rows]
+    return datasets.prepare(source, named)[1]
+
+
+def run(executor, goal, cases):
+    sweep = Sweep(cases, goal, executor, Observer())
+    sweep.run()
+    for result in (results := sweep.results()):
+        if result.status != "ok":
+            sys.exit(f"{result.name} failed: {result.reason}")
+        print(f"  {shown(result):>32} records/s  {result.name}", file=sys.stderr)
+    print(file=sys.stderr)
+    return results
+
+
+def best(executor, cases, goal=SCREENING):
+    rates = [result.rate.value for result in run(executor, goal, cases)]
+    return cases[rates.index(max(rates))]
+
+
+def shown(result):
+    rate = result.rate
+    return f"{rate.value:,.0f}" + (f" ({rate.low:,.0f}-{rate.high:,.0f})" if rate.low else "")
+
+
+def ratio(label, faster, slower, least):
+    found = faster.rate.value / slower.rate.value
+    figures = f"{shown(faster)} vs {shown(slower)} records/s"
+    return label, figures, f"{found:.2f}x", f">= {least}x", found >= least
+
+
+def native_cases(path, python=None, **settings):
+    pools = ["none", "thread", "process"]
+    return cases(path, python, engine="native", pool=pools, workers=CORES, **settings)
+
+
+def against_petastorm(executor, path, label, least):
+    """Single decoded rows from both, under the same interpreter and libraries."""
+    if not PETASTORM_PYTHON.exists():
+        sys.exit("This part needs Petastorm's environment. Run: make petastorm-env")
+    pools = {"pool": ["none", "thread", "process"], "workers": [CORES, 2 * CORES]}
+    native = best(executor, native_cases(path, PETASTORM_PYTHON, batch_size=None), SCREENING_EPOCHS)
+    petastorm = best(
+        executor, cases(path, PETASTORM_PYTHON, engine="petastorm", **pools), SCREENING_EPOCHS
+    )
+    pools = [case.settings["pool"] for case in (native, petastorm)]
+    label = f"{label}: native ({pools[0]}) / Petastorm ({pools[1]})"
+    yield ratio(label, *run(executor, FINAL_EPOCHS, [native, petastorm]), least)
+
+
+def images(executor, folder):
+    generate("petastorm", folder, records=2000)
+    yield from against_petastorm(executor, folder, "image rows", 1.5)
+
+
+def scalars(executor, folder):
+    generate("petastorm", folder, rows="scalars", records=48_000, files=8)
+    yield from against_petastorm(executor, folder, "scalar rows", 7)
+
+
+def sparse(executor, folder):
+    generate("sparse-tfrecord", folder, records=100_000)
+    tuning = {"workers": [1, CORES], "parallel_reads": [1, CORES], "prefetch": [0, 2]}
+    finalists = [
+        best(executor, native_cases(folder, batch_size=100)),
+        best(executor, cases(folder, engine="tf-data", batch_size=100, **tuning)),
+        *cases(folder, engine=["tf-data", "tf-queue"], batch_size=100),
+    ]
+    native, tuned, tf_data, tf_queue = run(executor, FINAL, finalists)
+    yield ratio("sparse: tf-data / tf-queue, both default", tf_data, tf_queue, 4)
+    tuned = max(tuned, tf_data, key=lambda result: result.rate.value)
+    yield ratio(f"sparse: native ({native.settings['pool']}) / best tf-data", native, tuned, 1)
+
+
+def package(executor, folder):
+    """On uncompressed files: the package cannot read zlib, and inflates gzip twice."""
+    generate("sparse-tfrecord", folder, records=100_000)
+    for path in list(folder.iterdir()):
+        path.with_suffix("").write_bytes(zlib.decompress(path.read_bytes()))
+        path.unlink()
+    arguments = pickle.dumps({"folder": str(folder), "batch_size": 100})
+    source = NamedSource(str(HERE / "peer.py"), "batches", True, arguments)
+    # The package imports PyTorch, so a variable gives it a parent of its own.
+    peer = Case("tfrecord", source, {}, runs.process(None, {"PEER": "1"}), records_per_item=100)
+    native = best(executor, native_cases(folder, batch_size=100))
+    label = f"sparse, plain: native ({native.settings['pool']}) / tfrecord package"
+    yield ratio(label, *run(executor, FINAL, [native, peer]), 4)
+
+
+def memory(executor, folder):
+    """The small dataset is read ten times and the large one once, which is the same work."""
+    for kind, records in [
+        ("sparse-tfrecord", 40_000),
+        ("table-parquet", 400_000),
+        ("petastorm", 400),
+    ]:
+        small, large = folder / f"{kind}-small", folder / f"{kind}-large"
+        generate(kind, small, records=records)
+        if kind == "sparse-tfrecord":
+            large.mkdir()
+            for path in small.iterdir():
+                (large / path.name).write_bytes(10 * path.read_bytes())
+        else:
+            generate(kind, large, records=10 * records)
+        peaks = []
+        for path, epochs in ((large, 1), (small, 10)):
+            goal = Goal(BUDGET_SECONDS, Length(epochs=epochs), most_trials=1)
+            case = replace(cases(path, batch_size=100)[0], name=path.name)
+            peaks.append(run(executor, goal, [case])[0].peak_memory_bytes)
+        found = peaks[0] / peaks[1]
+        figures = f"{peaks[0] / 1e6:.0f} vs {peaks[1] / 1e6:.0f} MB"
+        label = f"memory at 10 times the size: {kind}"
+        yield (
+            label,
+            figures,
+            f"{found:.2f}x",
+            f"<= {MOST_MEMORY_RATIO}x",
+            found <= MOST_MEMORY_RATIO,
+        )
+
+
+def files(executor, folder):
+    for kind in ("sparse-tfrecord", "table-parquet", "webdataset", "image-folder"):
+        options = {"image_size": 8} if kind in ("webdataset", "image-folder") else {}
+        generate(kind, folder / "one", records=1, **options)
+        (original,) = (path for path in (folder / "one").rglob("*") if path.is_file())
+        (many := folder / kind).mkdir()
+        for index in range(MANY_FILES):
+            shutil.copyfile(original, many / f"{index:05d}-{original.name}")
+        shutil.rmtree(folder / "one")
+        goal = Goal(BUDGET_SECONDS, Length(items=20), most_trials=1)
+        (result,) = run(executor, goal, [Case(kind, DatasetSource(str(many)))])
+        seconds = result.setup_seconds + result.first_item_seconds
+        label = f"{MANY_FILES:,} files: {kind}"
+        target = f"<= {MOST_OPEN_SECONDS} s"
+        yield (
+            label,
+            "open and first batch",
+            f"{seconds:.1f} s",
+            target,
+            seconds <= MOST_OPEN_SECONDS,
+        )
+
+
+PARTS = {part.__name__: part for part in (images, scalars, sparse, package, memory, files)}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)}; all by default")
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := [name for name in names if name not in PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}. The parts are: {', '.join(PARTS)}")
+    rows = []
+    with LocalExecutor() as executor:
+        for name in names:
+            print(f"{name}:", file=sys.stderr)
+            with tempfile.TemporaryDirectory(prefix="feedrate-") as folder:
+                rows += PARTS[name](executor, Path(folder))
+    print("| check | figures (95% interval) | result | target | met |\n" + "| --- " * 5 + "|")
+    for *texts, met in rows:
+        print("|", " | ".join([*texts, "yes" if met else "NO"]), "|")
+    return 0 if all(row[-1] for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
