@@ -100,6 +100,37 @@ def test_a_variable_set_before_an_import_takes_effect_in_each_case(shell):
     assert [result["status"] for result in run["results"]] == ["ok", "ok"]
 
 
+def test_a_framework_that_a_generator_imports_is_imported_by_the_parent(shell):
+    shell.write(
+        "pipe.py",
+        """
+        import sys
+
+        def make():
+            inherited = "pyarrow" in sys.modules
+            import pyarrow
+            assert inherited
+            yield from range(100)
+        """,
+    )
+    assert shell.result("pipe.py:make", "--epochs", 2, "--budget", 1)["epoch_records"] == 100
+
+
+def test_the_timing_loop_imports_nothing_while_it_times(shell):
+    shell.write(
+        "pipe.py",
+        """
+        import sys
+
+        def make():
+            before = set(sys.modules)
+            yield from range(200_000)
+            assert set(sys.modules) == before
+        """,
+    )
+    assert shell.result("pipe.py:make", "--epochs", 1, "--budget", 2)["status"] == "ok"
+
+
 def test_an_existing_temporary_file_is_found_and_new_ones_are_removed(shell):
     shell.write(
         "pipe.py",

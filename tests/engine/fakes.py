@@ -26,10 +26,14 @@ class FakeTime:
         self.seconds += seconds + self.oversleep
 
 
-def sweep(make, time, settings=({},), observer=None, budget=20.0, length=None, **case):
+def sweep(
+    make, time, settings=({},), observer=None, budget=20.0, length=None, most_trials=50, **case
+):
     cases = [Case(str(each), LiveSource(None), each, **case) for each in settings]
     executor = InlineExecutor(lambda case: pipeline.build(make, {}, case), time.clock)
-    running = Sweep(cases, Goal(budget, length), executor, observer or Observer())
+    running = Sweep(
+        cases, Goal(budget, length, most_trials=most_trials), executor, observer or Observer()
+    )
     running.run()
     return running.results()
 

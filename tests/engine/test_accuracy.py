@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.accuracy.schedules import BATCH, SCHEDULES, Schedule, chain, forever, items
+from feedrate.model.messages import Length
 from tests.engine.fakes import codes, measure_schedule
 
 
@@ -87,6 +88,42 @@ def test_a_trial_that_drains_its_buffer_slowly_does_not_count_the_rest_of_it():
 
     trials = measure_schedule(Schedule(epoch, 0)).trials
     assert [trial.rate for trial in trials] == pytest.approx([BATCH / 0.005] * 5, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("fast", "slow"),
+    [((0.01, 180), (0.05, 20)), ((0.005, 100), (0.015, 100)), ((0.005, 200), (0.015, 200))],
+)
+def test_slow_phases_that_recur_are_not_taken_for_a_warm_up(fast, slow):
+    rate = (fast[1] + slow[1]) * BATCH / (fast[0] * fast[1] + slow[0] * slow[1])
+    result = measure_schedule(Schedule(lambda _: forever(items(*fast), items(*slow)), rate))
+    assert holds(result, rate)
+    assert result.rate.value == pytest.approx(rate, rel=0.03)
+
+
+@pytest.mark.parametrize("steps", [17, 20])
+def test_a_stall_that_fills_half_a_short_trial_is_not_the_whole_window(steps):
+    schedule = Schedule(lambda _: forever(items(1, 1), items(0.001, 15)), 16 * BATCH / 1.015)
+    result = measure_schedule(schedule, length=Length(items=steps))
+    assert holds(result, schedule.rate)
+    assert {"rare-stalls", "not-steady"} & set(codes(result))
+
+
+def test_one_epoch_whose_first_half_was_cut_gives_its_whole_rate_too():
+    schedule = Schedule(lambda _: [*items(0.003, 30), *items(0.012, 30)], 0)
+    (warning,) = measure_schedule(schedule, length=Length(epochs=1)).warnings
+    assert warning.code == "large-warm-up"
+    assert f"{59 * BATCH / 0.447:,.1f}" in warning.message
+
+
+def test_a_full_buffer_before_very_slow_items_is_cut():
+    schedule = Schedule(lambda _: chain(items(0.05, 20), items(0.45)), BATCH / 0.45)
+    assert measure_schedule(schedule).rate.value == pytest.approx(schedule.rate, rel=0.002)
+
+
+def test_a_mild_stall_that_short_trials_would_all_miss_makes_them_longer():
+    schedule = Schedule(lambda _: forever(items(0.004, 600), items(0.055, 1)), 601 * BATCH / 2.455)
+    assert holds(measure_schedule(schedule), schedule.rate)
 
 
 def test_a_costly_restart_makes_the_first_trial_look_for_the_end_of_an_undeclared_epoch():

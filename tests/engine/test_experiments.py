@@ -139,6 +139,44 @@ def test_an_iterable_that_is_empty_the_second_time_is_rebuilt():
     assert result.trials[0].items > 100
 
 
+@pytest.mark.parametrize(("count", "ending"), [(100, 0.5), (300, 0.5), (500, 1.0)])
+def test_the_time_that_it_takes_to_end_an_epoch_is_counted(count, ending):
+    time = FakeTime()
+
+    class Flushing:
+        def __len__(self):
+            return count
+
+        def __iter__(self):
+            yield from paced(time, count)()
+            time.sleep(ending)
+
+    result = measure(Flushing, time)
+    assert result.rate.value == pytest.approx(count / (count * 0.01 + ending), rel=0.002)
+    assert result.epoch_restart_seconds == pytest.approx(ending + 0.01, rel=0.001)
+
+
+def test_a_source_that_minds_being_broken_off_keeps_its_rate():
+    time, closings = FakeTime(), itertools.count()
+
+    def make():
+        try:
+            yield from paced(time)()
+        finally:
+            if next(closings) == 0:
+                raise RuntimeError("not finished")
+
+    result = measure(make, time)
+    assert result.rate.value == pytest.approx(100, rel=1e-3)
+    assert codes(result) == ["restart-not-timed"]
+
+
+def test_an_iterator_that_ends_before_the_length_asked_for_says_so():
+    time = FakeTime()
+    cases = sweep(paced(time, 50)(), time, length=Length(epochs=3), most_trials=1)
+    assert "cut-short" in codes(cases[0])
+
+
 def test_an_empty_source_is_an_error():
     with pytest.raises(DataError, match="empty"):
         measure(list, FakeTime())

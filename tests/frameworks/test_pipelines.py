@@ -44,11 +44,21 @@ def images():
         (lambda: images().batch(5).flat_map(tf.data.Dataset.from_tensor_slices), [1] * 10),
         (lambda: tf.data.Dataset.range(2).interleave(lambda _: images().batch(8)), [8, 8, 2, 2]),
         (lambda: images().bucket_by_sequence_length(lambda _: 1, [5], [4, 4]), [4, 4, 2]),
+        (lambda: images().batch(4).enumerate(), [4, 4, 2]),
+        (lambda: tf.data.Dataset.zip(images(), images().batch(4)), [4, 4, 2]),
+        (lambda: tf.data.Dataset.sample_from_datasets([images().batch(5)] * 2), [5] * 4),
+        (lambda: tf.data.Dataset.sample_from_datasets([images()] * 2), [1] * 20),
         (lambda: images().batch(4).map(tf.sparse.from_dense), [4, 4, 2]),
     ],
 )
 def test_tf_data_records_follow_the_declared_batching(make, counts):
     assert records_of_each_item(make()) == counts
+
+
+def test_a_cache_below_a_repeat_is_found_with_its_size():
+    dataset = images().batch(5).cache().repeat().prefetch(1)
+    layout = adapter_for_pipeline(dataset).describe(dataset).layout
+    assert (layout.endless, layout.caches, layout.cached_records) == (True, True, 10)
 
 
 def test_tf_data_settings_change_a_copy_and_keep_its_values():

@@ -41,25 +41,18 @@ class ForkedTrial:
 
     def prepare(self) -> Ready:
         self._launch(None)
-        while not isinstance(report := self._receive(), Ready):
-            if isinstance(report, messages.NeedsImport):
-                self.end(gently=False)
-                self._launch(report.needed)
-            elif isinstance(report, messages.Importing):
-                self._importing_since = time.perf_counter()
-            elif self._importing_since is not None:
-                free_seconds = time.perf_counter() - self._importing_since
-                self._began += free_seconds
-                self._heard_at += free_seconds
-                self._importing_since = None
-        return report
+        ready = self._receive_past_imports()
+        assert isinstance(ready, Ready)
+        return ready
 
     def run(self, order: Go) -> Iterator[Chunk]:
         self._meter.read_counters()
         self._send(order)
         while True:
-            chunk = self._receive()
-            assert isinstance(chunk, Chunk)
+            chunk = self._receive_past_imports()
+            if isinstance(chunk, Ready):  # started again, for an import made by the first item
+                self._send(order)
+                continue
             self._heard_at = time.perf_counter()
             if chunk.last:
                 self._meter.read_counters()
@@ -108,6 +101,20 @@ class ForkedTrial:
         # If the trial has died, the next receive says how.
         with contextlib.suppress(OSError):
             self._channel.send(order)
+
+    def _receive_past_imports(self) -> Ready | Chunk:
+        while not isinstance(report := self._receive(), Ready | Chunk):
+            if isinstance(report, messages.NeedsImport):
+                self.end(gently=False)
+                self._launch(report.needed)
+            elif isinstance(report, messages.Importing):
+                self._importing_since = time.perf_counter()
+            elif self._importing_since is not None:
+                free_seconds = time.perf_counter() - self._importing_since
+                self._began += free_seconds
+                self._heard_at += free_seconds
+                self._importing_since = None
+        return report
 
     def _receive(self) -> Report:
         assert self._process is not None

@@ -32,7 +32,8 @@ def find(pairs: Pairs, rate: Estimate, length: Length | None) -> list[Caveat]:
         *_steadiness(pairs, length),
         *_precision(pairs, rate),
         *_fixed_length(pairs, length),
-        *_epochs(*pairs[0], length),
+        *_untested_warmup(*pairs[0], length),
+        *_epochs(*pairs[0]),
         *_items(*pairs[0]),
     ]
 
@@ -44,7 +45,7 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
     elif not first.restarts:
         no_restart = "the source cannot be started again"
     else:
-        no_restart = "no trial began a second epoch" if length else "the budget ended first"
+        no_restart = "no trial began a second epoch" if length else "none could be timed"
     too_brief = f"it needs Linux, and {SHORTEST_COUNTED_SECONDS:g} s of steady running"
     reasons = {
         "bytes_per_second": f"items hold {unsized}, of unknown size" if unsized else "empty items",
@@ -85,10 +86,10 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
             f"quarters. {cause}. The figure is that of the second half; try {remedy}.",
         )
     elif most("stalls"):
-        stall_seconds = median(window.stall_seconds for window in windows)
+        stall_seconds = median(window.edge_share * window.seconds for window in windows)
         yield Caveat(
             "rare-stalls",
-            f"Stalls of about {stall_seconds:.2g} s came too rarely or irregularly for their "
+            f"Delays of about {stall_seconds:.2g} s came too rarely or irregularly for their "
             f"share to be pinned down. Try {remedy}.",
         )
     elif most("few-items"):
@@ -121,6 +122,12 @@ def _fixed_length(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
             f"The budget ended the trial after {timeline.items:,} items, before the length "
             "asked for. Give it a longer --budget.",
         )
+    elif timeline.epochs < (length.epochs or 0) or timeline.items < (length.items or 0):
+        yield Caveat(
+            "cut-short",
+            f"The source ended after {timeline.items:,} items, before the length asked for, and "
+            "cannot be started again. Name a function that builds it.",
+        )
     elif timeline.timed_seconds < max(SHORT_TRIAL_SECONDS, timeline.first_item_seconds):
         yield Caveat(
             "short-trials",
@@ -129,12 +136,24 @@ def _fixed_length(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
         )
 
 
-def _epochs(first: Recording, found: Sustained, length: Length | None) -> Iterator[Caveat]:
+def _untested_warmup(first: Recording, found: Sustained, length: Length | None) -> Iterator[Caveat]:
+    """A scout runs on to see whether a warm-up comes again. Other first trials cannot."""
+    could_not_go_on = length is not None or first.exhausted or first.cut_short
+    if could_not_go_on and found.window.basis != "epochs" and first.warmup_matters(found.window):
+        yield Caveat(
+            "large-warm-up",
+            f"A trial's first {found.window.warm[ITEMS]:,.0f} of {first.timeline.items:,} items "
+            f"were cut as warm-up; with them, the rate is {first.whole_rate:,.1f} records/s. If "
+            "they recur in every epoch they belong in it, and --epochs 2 counts them.",
+        )
+
+
+def _epochs(first: Recording, found: Sustained) -> Iterator[Caveat]:
     timeline, window = first.timeline, found.window
-    if first.ready.layout.caches and not timeline.epochs and not first.ready.layout.endless:
+    if first.filling_cache:
         yield Caveat(
             "first-epoch-only",
-            "The pipeline has a cache, and no trial outlasted the epoch that fills it. Later "
+            "The pipeline has a cache, and no trial was seen to outlast its filling. Later "
             "epochs may be faster; to see them, give a --budget of at least four epochs.",
         )
     if window.basis == "epochs" or found.restart_share is not None or not first.restarts:

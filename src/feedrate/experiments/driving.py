@@ -59,6 +59,7 @@ def drive(
 
 def _time_restart(trial: RunningTrial, recording: Recording, seconds: float, tick: float) -> None:
     restarted = Timeline()
+    recording.probing = True
     for chunk in trial.run(Go(Length(seconds=seconds, epochs=1), tick, restart=True)):
         restarted.add(chunk)
         if restarted.items:

@@ -8,7 +8,7 @@ import numpy as np
 
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Length
-from feedrate.stats.steady import FEWEST_ITEMS, STALL_LIMIT_SHARE, Window
+from feedrate.stats.steady import FEWEST_ITEMS, STALL_LIMIT_SHARE, SWING_LIMIT_SHARE, Window
 from feedrate.stats.sustained import second_epoch, steady_window
 from feedrate.stats.timeline import EPOCHS, SECONDS, Floats
 
@@ -21,10 +21,15 @@ SHORTEST_SHARE = 0.07
 GROWTH = 1.25
 # The second half of a trial sets its rate, so a trial lasts a little over twice its warm-up.
 WARMUP_FACTOR = 2.2
+# A shorter trial must give the first trials' rates this closely.
+REPLAY_TOLERANCE = 0.004
+REPLAYED_TRIALS = 3
 # A restart that costs less of an epoch is timed once, since its own error cannot matter.
 RETIME_SHARE = 0.01
 # A short trial with a restart folded in stands in for whole epochs if it agrees this well.
 FOLD_TOLERANCE = 0.02
+# But not if the restart is more of the epoch than this, as it would then be timed only once.
+FOLD_MOST_SHARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -59,25 +64,33 @@ class Scout:
         window = steady_window(timeline)
         if window is None or window.doubt == "few-items":
             return window is not None and timeline.timed_seconds >= most_seconds
-        return timeline.timed_seconds >= most_seconds or _is_settled(recording, window)
+        return timeline.timed_seconds >= most_seconds or _is_settled(
+            recording, window, most_seconds
+        )
 
 
-def _is_settled(recording: Recording, window: Window) -> bool:
+def _is_settled(recording: Recording, window: Window, most_seconds: float) -> bool:
     timeline = recording.timeline
     if window.doubt or timeline.timed_seconds < timeline.first_item_seconds:
         return False  # a long first wait may have filled a buffer that takes as long to drain
     if window.basis == "epochs":
         return True
-    # What looks like a warm-up may be a stall that is about to come again.
+    # What looks like a warm-up may be a stall or a phase that is about to come again.
     if timeline.timed_seconds < WARMUP_FACTOR * _warmup_seconds(recording, window):
         return False
-    # One epoch alone may be unlike the rest, and a cache is sure to make it so.
-    if timeline.epochs or recording.ready.layout.caches:
+    if recording.warmup_matters(window):
         return False
+    # One epoch alone may be unlike the rest, and a cache is sure to make it so.
+    if timeline.epochs or recording.filling_cache:
+        return False
+    if not recording.restarts:
+        return True
+    # Only a real end of an epoch shows what ending one costs, so one within reach is waited for.
+    if records := recording.epoch_records:
+        return timeline.timed_seconds + (records - timeline.records) / window.rate > most_seconds
     # If starting is costly, the rate depends on the epoch's length, so it is worth finding.
     start_seconds = timeline.first_item_seconds - window.cycle_seconds
-    costly = start_seconds > FOLD_TOLERANCE * timeline.timed_seconds
-    return not (costly and recording.restarts and recording.epoch_records is None)
+    return start_seconds <= FOLD_TOLERANCE * timeline.timed_seconds
 
 
 def _warmup_seconds(recording: Recording, window: Window) -> float:
@@ -95,8 +108,11 @@ def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
     needed_seconds = median(_needed_seconds(each) for each in recordings)
     seconds = min(max(needed_seconds, shortest_seconds), scout.timeline.timed_seconds)
     if window.basis != "epochs":
+        while GROWTH * seconds < scout.timeline.timed_seconds and _too_short(recordings, seconds):
+            seconds *= GROWTH
         share = (found.restart_share or 0.0) if (found := scout.sustained()) else 0.0
-        retime = abs(share) >= RETIME_SHARE
+        # A real crossing is kept: unlike a forced restart, it includes ending the epoch before.
+        retime = scout.timed_restart and abs(share) >= RETIME_SHARE
         restarted = None if retime else scout.restarted
         return Plan(Length(seconds=seconds), seconds, retime, restarted, scout.epoch_records)
     ends = scout.timeline.epoch_ends
@@ -106,7 +122,8 @@ def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
     is_long = until_seconds[second] > SCOUT_SHARE * budget_seconds
     if is_long and _folding_agrees(scout, window, shortest_seconds):
         length = Length(seconds=shortest_seconds)
-        return Plan(length, 1.2 * shortest_seconds, True, None, scout.epoch_records)
+        crossing = second_epoch(scout.timeline)
+        return Plan(length, shortest_seconds, False, crossing, scout.epoch_records)
     return Plan(Length(epochs=int(ends[index, EPOCHS])), float(until_seconds[index]))
 
 
@@ -121,8 +138,27 @@ def _needed_seconds(recording: Recording) -> float:
         WARMUP_FACTOR * warmup_seconds if window.basis != "epochs" else 0.0,
         warmup_seconds + cycles * window.cycle_seconds,
         warmup_seconds + (FEWEST_ITEMS + 2) / window.items_per_second,
+        warmup_seconds + window.edge_share * window.seconds / SWING_LIMIT_SHARE,
         warmup_seconds + window.stall_seconds / STALL_LIMIT_SHARE,
     )
+
+
+def _too_short(recordings: list[Recording], seconds: float) -> bool:
+    """Replay the first trials as if they had stopped that soon, and see whether all err alike.
+
+    Every trial starts at the same point of the pipeline's pattern, so an error that comes from the
+    pattern would be in all of them, unseen by the interval. The machine's noise does not repeat.
+    """
+    errors = []
+    for recording in recordings[:REPLAYED_TRIALS]:
+        timeline = recording.timeline
+        if recording.window and timeline.timed_seconds > 1.1 * seconds:
+            short = steady_window(timeline.until(timeline.first_item_seconds + seconds))
+            errors.append(short.rate / recording.window.rate - 1 if short else 1.0)
+    if not errors:
+        return False
+    least, most = sorted((min(errors), max(errors)), key=abs)
+    return abs(least) > REPLAY_TOLERANCE and least / most > 0.5
 
 
 def _folding_agrees(scout: Recording, whole: Window, seconds: float) -> bool:
@@ -138,6 +174,6 @@ def _folding_agrees(scout: Recording, whole: Window, seconds: float) -> bool:
         counted_epoch_records=scout.epoch_records,
     )
     found = replay.sustained()
-    if found is None or found.window.doubt:
+    if found is None or found.window.doubt or abs(found.restart_share or 0.0) > FOLD_MOST_SHARE:
         return False
     return abs(found.rate / whole.rate - 1) <= FOLD_TOLERANCE

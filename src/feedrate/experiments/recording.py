@@ -10,6 +10,9 @@ from feedrate.stats.sustained import Sustained
 from feedrate.stats.timeline import RECORDS, SECONDS, Floats, Timeline
 from feedrate.trial.resources import Usage
 
+# Cutting a warm-up that moves the rate by this much is a judgement worth checking.
+WARMUP_MATTERS_SHARE = 0.1
+
 
 @dataclass
 class Recording:
@@ -21,6 +24,8 @@ class Recording:
     restarted: Floats | None = None
     # False where `restarted` was taken over from an earlier trial.
     timed_restart: bool = False
+    # The timed part is over, and a restart is being forced.
+    probing: bool = False
     # The epoch's length as an earlier trial counted it.
     counted_epoch_records: float | None = None
     # It ran out of budget before the length that the user asked for.
@@ -39,6 +44,24 @@ class Recording:
     def restarts(self) -> bool:
         """Whether training on this source would ever begin another epoch."""
         return self.ready.restartable and not self.ready.layout.endless and not self.exhausted
+
+    @property
+    def filling_cache(self) -> bool:
+        """Whether the pipeline's cache may not have been read from yet."""
+        layout = self.ready.layout
+        if layout.cached_records is not None and self.timeline.records >= 2 * layout.cached_records:
+            return False
+        return layout.caches and not self.timeline.epochs
+
+    @property
+    def whole_rate(self) -> float:
+        """Records per second from the first item to the last, warm-up included."""
+        records = self.timeline.records - self.timeline.marks[0, RECORDS]
+        return float(records) / self.timeline.timed_seconds
+
+    def warmup_matters(self, window: Window) -> bool:
+        was_cut = window.warm[SECONDS] > self.timeline.first_item_seconds
+        return bool(was_cut) and abs(self.whole_rate / window.rate - 1) > WARMUP_MATTERS_SHARE
 
     @property
     def restart_waits_seconds(self) -> list[float]:

@@ -103,18 +103,26 @@ class Repetition:
         with self._executor.start(self.case, self._left_seconds) as trial:
             try:
                 recording = Recording(trial.prepare(), self.case.step_seconds or 0.0)
-                recording.usage = trial.usage
                 if isinstance(plan, Plan):
                     recording.counted_epoch_records = plan.epoch_records
                 progress = self._progress(trial)
                 drive(trial, recording, plan, self._tick_seconds, self._limit_seconds, progress)
             except OutOfTimeError as error:
                 late = error
+            except TrialFailedError as error:
+                if not (recording and recording.probing):
+                    raise
+                self._note_failed_probe(f"raised an error.\n\n{error}")
+            if recording:
+                recording.usage = trial.usage
             driven_seconds = trial.spent_seconds
         self._spent_seconds += trial.spent_seconds
         if late:
             self.done = True
-            self._judge_silence(late, recording)
+            if recording and recording.probing:
+                self._note_failed_probe("used up the budget. A longer --budget may help.")
+            else:
+                self._judge_silence(late, recording)
         if recording and not self._failure:
             timeline = recording.timeline
             start_seconds = (
@@ -146,7 +154,7 @@ class Repetition:
         is_whole = not recording.cut_short or (
             self._goal.length is None
             and timeline.timed_seconds >= ENOUGH_SHARE * plan.seconds
-            and (plan.length.epochs is None or timeline.epochs >= 2)
+            and _manner(recording) == _manner(self.recordings[0])
         )
         lacks_restart = plan.time_restart and timeline.epochs < 2 and recording.restarted is None
         if has_rate and is_whole and not lacks_restart:
@@ -171,6 +179,12 @@ class Repetition:
             )
             self._caveats.append(Caveat("possible-hang", message + stacks))
 
+    def _note_failed_probe(self, outcome: str) -> None:
+        """Training never breaks off an epoch, so a source that minds that has not failed."""
+        message = f"Breaking off an epoch to time a restart {outcome}"
+        if not self.recordings:  # a later trial is left out instead
+            self._caveats.append(Caveat("restart-not-timed", message))
+
     def _too_slow(self, items: int) -> str:
         return (
             f"Only {items} item(s) came within the {self._goal.budget_seconds:g} s budget, "
@@ -191,6 +205,10 @@ class Repetition:
             seconds, records = timeline.seconds, timeline.records
 
         return tick
+
+
+def _manner(recording: Recording) -> tuple[str, str | None] | None:
+    return (recording.window.basis, recording.window.doubt) if recording.window else None
 
 
 def _longest_pause_seconds(recording: Recording) -> float:

@@ -1,5 +1,6 @@
 """Reduce a case's recordings to its result."""
 
+import math
 from collections.abc import Iterable
 from statistics import fmean, median
 
@@ -17,10 +18,12 @@ from feedrate.stats.timeline import AT, ITEMS, LENGTH, SECONDS, WAIT, WEIGHT
 
 # A trial's warm-up may be this many times the usual one. What comes later is a stall, and counts.
 WARMUP_SPREAD = 1.5
+# A restart that was timed once and folded into every trial may be this untypical.
+RESTART_ERROR_SHARE = 0.4
 
 
 def estimate(recordings: list[Recording]) -> Estimate:
-    return _estimate(_sustained(recordings))
+    return _estimate(recordings, _sustained(recordings))
 
 
 def summarise(
@@ -29,7 +32,7 @@ def summarise(
     found = _sustained(recordings)
     pairs = list(zip(recordings, found, strict=True))
     trials = [trial_record(*pair) for pair in pairs]
-    rate = _estimate(found)
+    rate = _estimate(recordings, found)
     stall_share = _mean(trial.stall_share for trial in trials)
     bytes_per_record = _bytes_per_record(recordings)
     latest = recordings[0].timeline.latest
@@ -87,10 +90,15 @@ def _sustained(recordings: list[Recording]) -> list[Sustained]:
     return capped
 
 
-def _estimate(found: list[Sustained]) -> Estimate:
+def _estimate(recordings: list[Recording], found: list[Sustained]) -> Estimate:
     # The median, as one trial's hiccup already shows in the spread of the rates.
     edge_share = median(each.window.edge_share for each in found)
-    return rate_estimate([each.rate for each in found], edge_share)
+    borrowed_share = median(
+        0.0 if recording.timed_restart else each.restart_share or 0.0
+        for recording, each in zip(recordings, found, strict=True)
+    )
+    shared_error = math.hypot(edge_share, RESTART_ERROR_SHARE * borrowed_share)
+    return rate_estimate([each.rate for each in found], shared_error)
 
 
 def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:

@@ -86,6 +86,7 @@ class Layout(Struct, frozen=True):
     endless: bool = False
     # Its first epoch fills a cache, and so says nothing about the later ones.
     caches: bool = False
+    cached_records: int | None = None
 
 
 class Ready(Struct, frozen=True, tag=True):

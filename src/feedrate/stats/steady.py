@@ -27,6 +27,8 @@ DRIFT_LIMIT = 0.015
 NOISE_DRIFT = 0.25
 # One stall more or less must not move the rate by more than the accuracy promised.
 STALL_LIMIT_SHARE = 0.03
+# Slow phases are stalls spread over many items. A busy machine's noise stays below this.
+SWING_LIMIT_SHARE = 0.08
 FEWEST_ITEMS = 6
 
 
@@ -92,6 +94,8 @@ def _window(
     seconds, records = points[:, SECONDS], points[:, RECORDS]
     last = len(points) - 1
     half = _index_at(seconds, (min(seconds[0], first_mark[SECONDS]) + seconds[-1]) / 2, last - 1)
+    if basis == "items" and np.diff(seconds[max(half - 1, 0) :]).max() > np.ptp(seconds) / 3:
+        half = min(half, last // 2)  # one wait fills most of that half, and is no reference
     if seconds[-1] <= seconds[half] or records[-1] <= records[half]:
         return None
     lead = (records - records[-1]) / _rate(points, half, last) - (seconds - seconds[-1])
@@ -106,16 +110,19 @@ def _window(
     stall_seconds = float(np.max(-np.diff(lead[min(start, half) :]), initial=0.0))
     if stall_seconds < cycle_seconds / 2:
         stall_seconds = 0.0
+    swing_seconds = float(np.ptp(lead[half:]))
     drift = _drift(points, half)
     late = warm_end > 0 and seconds[warm_end] - seconds[0] >= 0.9 * (seconds[half] - seconds[0])
 
     doubt: Doubt | None = None
-    if basis != "epochs" and points[-1, ITEMS] - points[0, ITEMS] < FEWEST_ITEMS:
+    if basis != "epochs" and points[-1, ITEMS] - points[start, ITEMS] < FEWEST_ITEMS:
         doubt = "few-items"
     elif stall_seconds > STALL_LIMIT_SHARE * length:
         doubt = "stalls"
     elif abs(drift) > (DRIFT_LIMIT if late else NOISE_DRIFT) or _ends_differently(points[start:]):
         doubt = "trend"
+    elif swing_seconds > SWING_LIMIT_SHARE * length:
+        doubt = "stalls"
 
     # Less than a cycle and a half before the first like point is only the pattern's phase.
     in_phase = start == 0 and seconds[0] - first_mark[SECONDS] <= 1.5 * cycle_seconds
@@ -125,7 +132,7 @@ def _window(
         basis=basis,
         cycle_seconds=cycle_seconds,
         warm=first_mark if in_phase else points[start],
-        edge_share=float(np.ptp(lead[half:])) / length + 2 * RESIDUE_SHARE,
+        edge_share=swing_seconds / length + 2 * RESIDUE_SHARE,
         stall_seconds=stall_seconds,
         drift=drift,
         doubt=doubt,

@@ -48,24 +48,25 @@ def _serve(channel: Channel[Order]) -> None:
     assert isinstance(start, Start)
     _become_a_process_of_its_own(start)
     clock = Clock()
-    with ImportWatch(start, channel.send, clock.now) as imports:
+    # The watch lasts until the first item, since a generator's imports run only then.
+    with contextlib.ExitStack() as watching:
+        imports = watching.enter_context(ImportWatch(start, channel.send, clock.now))
         began = clock.now()
         workload = table.build(start.case)
         setup_seconds = clock.now() - began - imports.seconds
         # Only now, so that the user's code has had the first say in how numpy is imported.
-        import numpy.random  # noqa: F401
-
         from feedrate.trial.loop import TimingLoop
 
-    loop = TimingLoop(workload, start.case.step_seconds, clock)
-    channel.send(facts.ready(workload, setup_seconds))
-    while not isinstance(order := channel.receive(), Stop):
-        # A Pause that crossed with the last chunk is passed over here.
-        for chunk in loop.run(order) if isinstance(order, Go) else ():
-            paused = channel.has_message()
-            channel.send(replace(chunk, last=True) if paused else chunk)
-            if paused:
-                break
+        loop = TimingLoop(workload, start.case.step_seconds, clock)
+        channel.send(facts.ready(workload, setup_seconds))
+        while not isinstance(order := channel.receive(), Stop):
+            # A Pause that crossed with the last chunk is passed over here.
+            for chunk in loop.run(order) if isinstance(order, Go) else ():
+                watching.close()
+                paused = channel.has_message()
+                channel.send(replace(chunk, last=True) if paused else chunk)
+                if paused:
+                    break
     loop.close()
 
 

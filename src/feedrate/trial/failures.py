@@ -19,7 +19,13 @@ def failure(error: BaseException) -> Failed:
         return Failed(encodable(str(error)), error=type(error).__name__)
     if isinstance(error, UnsendableError):
         return Failed(encodable(str(error)), unsendable=True)
-    return Failed(encodable(_users_traceback(error)))
+    text = _users_traceback(error)
+    if isinstance(error, OSError) and "symbolic link" in str(error):
+        text += (
+            "\nIn a trial, what was already in the temporary folder appears as a link. "
+            "Name the real path, or use os.path.realpath."
+        )
+    return Failed(encodable(text))
 
 
 def encodable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Watch the imports of a trial's set-up.
+"""Watch the imports of a trial, up to its first item.
 
 The controller cannot know which framework a source uses without running it. So the first trial
 stops at that import and asks its parent to make it, under the variables that the user's code had

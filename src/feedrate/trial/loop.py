@@ -8,7 +8,7 @@ from typing import Any
 from feedrate.errors import DataError
 from feedrate.model.messages import Chunk, Go
 from feedrate.trial.pace import Clock, Step
-from feedrate.trial.recorder import Block, Recorder
+from feedrate.trial.recorder import Block, Recorder, rehearse
 from feedrate.trial.sampler import SizeSampler
 from feedrate.workloads.items import Meter
 from feedrate.workloads.workload import Workload
@@ -19,6 +19,7 @@ BLOCK_ITEMS = 32_768
 
 class TimingLoop:
     def __init__(self, workload: Workload, step_seconds: float | None, clock: Clock) -> None:
+        rehearse()
         self._workload = workload
         self._clock = clock
         self._step = Step(step_seconds, clock) if step_seconds else None

@@ -40,7 +40,7 @@ def _preload(needed: Import) -> None:
         importlib.import_module(needed.module)
         # Every trial needs this, and it could not be imported before numpy was.
         importlib.import_module("feedrate.trial.loop")
-        importlib.import_module("numpy.random")
+        importlib.import_module("feedrate.trial.recorder").rehearse()
     # The collector would otherwise write to every inherited object, and so copy its page.
     gc.collect()
     gc.freeze()

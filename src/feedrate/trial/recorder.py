@@ -141,6 +141,16 @@ class Recorder:
             self._opening = True
 
 
+def rehearse() -> None:
+    """Reduce a made-up block, so that numpy's lazy imports do not land in a trial's time."""
+    readings = [float(number) for number in range(2 * KEPT_PER_BLOCK)]
+    block = Block()
+    block.arrivals, block.asked_index, block.asked_at = readings, [0], [0.0]
+    recorder = Recorder(0.0)
+    recorder.add(block, 1)
+    recorder.take()
+
+
 def _as_array(readings: list[float]) -> Floats:
     """As np.array, at a seventh of its cost, which is paid for every item.
 

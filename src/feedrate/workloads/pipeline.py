@@ -9,7 +9,7 @@ from typing import Any
 from feedrate.errors import UsageError
 from feedrate.frameworks.adapter import Description
 from feedrate.frameworks.table import adapter_for_pipeline
-from feedrate.model.case import Case, Settings
+from feedrate.model.case import Case, NamedSource, Settings
 from feedrate.model.messages import Layout
 from feedrate.workloads.items import meter_for
 from feedrate.workloads.workload import Workload
@@ -18,16 +18,17 @@ from feedrate.workloads.workload import Workload
 def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
     """`found` is an iterable, or a callable that returns one."""
     is_factory = callable(found) and (isinstance(found, type) or not _is_iterable(found))
+    name = case.source.attribute if isinstance(case.source, NamedSource) else "the source"
     parameters = _parameters(found) if is_factory else []
     settings = {key: value for key, value in case.settings.items() if key not in parameters}
     passed = {key: value for key, value in case.settings.items() if key in parameters}
     if is_factory:
-        make = _bind(found, arguments | passed, case.name)
+        make = _bind(found, arguments | passed, name)
     elif arguments:
-        raise UsageError(f"--arg needs a function to call, and {case.name} is not one.")
+        raise UsageError(f"--arg needs a function to call, and {name} is not one.")
 
     def describe() -> Description:
-        return _describe(make() if is_factory else found, settings, parameters, case.name)
+        return _describe(make() if is_factory else found, settings, parameters, name)
 
     epochs = _Epochs(describe, rebuildable=is_factory)
     first = epochs.current

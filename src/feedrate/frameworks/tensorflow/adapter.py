@@ -1,5 +1,6 @@
 """tf.data and TensorFlow's tensors."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,12 +24,16 @@ class TensorFlowAdapter(Adapter):
                 "or name a generator that yields the result of each session call."
             )
         cardinality = int(pipeline.cardinality())
+        cached = [_cached_records(cache) for cache in _caches(_unwrapped(pipeline))]
         layout = Layout(
             epoch_items=cardinality if cardinality >= 0 else None,
             endless=cardinality == tf.data.INFINITE_CARDINALITY,
-            caches=any("Cache" in type(stage).__name__ for stage in _stages(pipeline)),
+            caches=bool(cached),
+            cached_records=None if None in cached else max(filter(None, cached), default=None),
         )
-        return Description("tf.data", pipeline, Batching(_batch_sizes(pipeline)), layout)
+        return Description(
+            "tf.data", pipeline, Batching(_batch_sizes(_unwrapped(pipeline))), layout
+        )
 
     def settings(self, pipeline: Any) -> Settings:
         return dataset_settings.read(pipeline)
@@ -55,35 +60,42 @@ def _dense_bytes(tensor: Any) -> int:
     return len(strings) if isinstance(strings, bytes) else sum(map(len, strings.flat))
 
 
-def _stages(dataset: Any) -> Iterator[Any]:
-    """The stages from the last to the source, along each stage's first input."""
-    while dataset is not None:
-        # A rewritten copy is one opaque stage, which remembers the pipeline that it came from.
-        dataset = getattr(dataset, dataset_settings.ORIGINAL, dataset)
-        yield dataset
-        dataset = next(iter(dataset._inputs()), None)
+def _unwrapped(stage: Any) -> Any:
+    """A rewritten copy is one opaque stage, which remembers the pipeline that it came from."""
+    return getattr(stage, dataset_settings.ORIGINAL, stage)
 
 
-def _batch_sizes(dataset: Any) -> tuple[int | None, ...]:
-    sizes: list[int | None] = []
-    unbatched = 0
-    for stage in _stages(dataset):
-        name = type(stage).__name__.lower()
-        if "unbatch" in name:
-            unbatched += 1
-        elif "rebatch" in name:
-            sizes.append(None)
-            unbatched += 1
-        elif "batch" in name or _batches_inside(stage):
-            if unbatched:
-                unbatched -= 1
-            else:
-                size = getattr(stage, "_batch_size", getattr(stage, "_batch_size_t", None))
-                sizes.append(None if size is None else int(size))
-        elif _flattens(stage):
-            # What was batched before this stage has been taken apart by its function.
-            break
-    return tuple(sizes)
+def _data_inputs(stage: Any) -> list[Any]:
+    """A stage's inputs, without the selector that `sample_from_datasets` draws from."""
+    return [_unwrapped(each) for each in getattr(stage, "_data_inputs", None) or stage._inputs()]
+
+
+def _caches(stage: Any) -> Iterator[Any]:
+    if "Cache" in type(stage).__name__:
+        yield stage
+    for each in _data_inputs(stage):
+        yield from _caches(each)
+
+
+def _cached_records(cache: Any) -> int | None:
+    sizes, cardinality = _batch_sizes(cache), int(cache.cardinality())
+    known = [size for size in sizes if size is not None]
+    return cardinality * math.prod(known) if cardinality >= 0 and known == list(sizes) else None
+
+
+def _batch_sizes(stage: Any) -> tuple[int | None, ...]:
+    """The sizes of the batching still in force after a stage, outermost first."""
+    # Of zipped inputs, such as a counter beside the batches, the batched one holds the records.
+    below = max(map(_batch_sizes, _data_inputs(stage)), key=len, default=())
+    name = type(stage).__name__.lower()
+    if "unbatch" in name:
+        return below[1:]
+    if "rebatch" in name:
+        return (None, *below[1:])
+    if "batch" in name or _batches_inside(stage):
+        size = getattr(stage, "_batch_size", getattr(stage, "_batch_size_t", None))
+        return (None if size is None else int(size), *below)
+    return below[1:] if _flattens(stage) else below
 
 
 def _inner_ops(stage: Any) -> list[str]:
