@@ -126,6 +126,11 @@ def test_a_mild_stall_that_short_trials_would_all_miss_makes_them_longer():
     assert holds(measure_schedule(schedule), schedule.rate)
 
 
+def test_restarts_of_several_seconds_still_leave_room_for_an_interval():
+    schedule = Schedule(lambda _: [*items(3.52, 1), *items(0.02, 24)], 25 * BATCH / 4)
+    assert holds(measure_schedule(schedule), schedule.rate)
+
+
 def test_a_costly_restart_makes_the_first_trial_look_for_the_end_of_an_undeclared_epoch():
     schedule = Schedule(lambda _: [*items(1.005, 1), *items(0.005, 1199)], 1200 * BATCH / 7)
     result = measure_schedule(schedule)

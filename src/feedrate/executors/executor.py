@@ -42,7 +42,7 @@ class RunningTrial(Protocol):
         """Time the workload. It is paused when the chunks end, and may be run again."""
 
     def pause(self) -> None:
-        """Make `run` end soon. Its remaining chunks must still be read."""
+        """Make `run` end soon. Its remaining chunks must be read before it is run again."""
 
 
 class Executor(Protocol):

@@ -55,14 +55,14 @@ class ForkedTrial:
                 continue
             self._heard_at = time.perf_counter()
             if chunk.last:
-                self._meter.read_counters()
-                self._meter.read_memory()
+                self._meter.read_all()
             yield chunk
             if chunk.last:
                 return
 
     def pause(self) -> None:
         self._send(messages.Pause())
+        self._meter.read_all()
 
     def end(self, gently: bool) -> int | None:
         """Leave nothing of the trial running. Returns its exit code, the first time."""

@@ -39,6 +39,8 @@ def drive(
         scouted = isinstance(plan, Scout) and plan.has_enough(recording, trial.spent_seconds)
         if pausing := recording.cut_short or scouted:
             trial.pause()
+            if timeline.epochs >= 2:
+                return  # nothing more is needed of it, and its next item may be far off
     if timeline.epochs >= 2 or not recording.restarts:
         return
     window = recording.window

@@ -15,6 +15,8 @@ from feedrate.workloads.workload import Workload
 
 # Readings are reduced this often. It bounds their memory to about 1 MB.
 BLOCK_ITEMS = 32_768
+# A thousand times what a report costs.
+LONG_EPOCH_SECONDS = 0.5
 
 
 class TimingLoop:
@@ -29,7 +31,7 @@ class TimingLoop:
         self._recorder: Recorder | None = None
         self._exhausted = False
         self._items = self._epochs = self._epoch_items = 0
-        self._paused_at = 0.0
+        self._paused_at = self._opened_at = 0.0
         # When the step that is still to be run began.
         self._step_began: float | None = None
         # When the item was asked for that turned out to belong to the next epoch.
@@ -77,7 +79,9 @@ class TimingLoop:
                 self._off_the_clock(recorder, self._workload.before_epoch)
             room = min(last_item - self._items, BLOCK_ITEMS - len(block.arrivals))
             arrived = self._take(block, int(room), until)
-            if self._exhausted:
+            # The end of a long epoch is reported at once, as the restart may be long too.
+            ended = self._iterator is None and arrived - self._opened_at > LONG_EPOCH_SECONDS
+            if self._exhausted or ended:
                 break
             if len(block.arrivals) >= BLOCK_ITEMS:
                 self._record(recorder, block)
@@ -127,7 +131,7 @@ class TimingLoop:
         """Start an epoch and time its first item, from when the last epoch was found to be over."""
         asked = self._clock.now() if self._ended_at is None else self._ended_at
         self._iterator = self._workload.start_epoch()
-        self._ended_at, self._epoch_items = None, 0
+        self._opened_at, self._ended_at, self._epoch_items = asked, None, 0
         for item in islice(self._iterator, 1):
             self._meter = self._meter or self._workload.meter_for(item)
             return asked, _time([item], block, self._meter, self._clock, math.inf)[1]

@@ -81,6 +81,10 @@ class ResourceMeter:
         if time.perf_counter() >= self._memory_due:
             self.read_memory()
 
+    def read_all(self) -> None:
+        self.read_counters()
+        self.read_memory()
+
     def read_counters(self) -> None:
         """A child that has ended is in its parent's counters, once the parent has reaped it."""
         cost = time.thread_time()
