@@ -65,6 +65,14 @@ def test_the_run_is_never_saved_over_the_data(shell, sparse):
     assert "overwrite" in done.stderr
 
 
+def test_a_shuffle_buffer_is_never_what_is_timed(shell):
+    generate("image-folder", shell.folder / "data", records=600, image_size=64)
+    options = ("data", "--set", "shuffle_buffer=1000", "--budget", "3s")
+    assert "out of its buffer" in shell.result(*options, "--steps", 10, code=1)["reason"]
+    for trial in shell.result(*options, "--epochs", 1)["trials"]:
+        assert (trial["window_start_seconds"], trial["window_records"]) == (0, 600)
+
+
 def test_fields_select_what_is_delivered(shell, sparse):
     result = shell.result(sparse, "--fields", "lab.*", "--budget", "1s")
     assert result["bytes_per_second"] == pytest.approx(4 * result["rate"]["value"])

@@ -219,5 +219,5 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_compares_three_batch_sizes(shell):
     run = shell.json("demo", "--budget", "1s")
-    assert [result["settings"]["batch_size"] for result in run["results"]] == [1, 16, 256]
+    assert [result["settings"]["batch_size"] for result in run["results"]] == [1, 8, 128]
     assert all(result["rate"]["value"] > 0 for result in run["results"])

@@ -210,7 +210,8 @@ def test_pictures_are_in_true_rgb(tmp_path):
 
 def test_an_unknown_codec_gives_raw_bytes_and_a_warning(tmp_path):
     folder = store(tmp_path, {"x": (np.uint8, (2,), "HomeMadeCodec")}, {"a": {"x": [b"raw"]}})
-    assert list(read(folder)) == [{"x": b"raw"}]
+    with pytest.warns(UserWarning, match="unknown codec"):
+        assert list(read(folder)) == [{"x": b"raw"}]
     assert "unknown codec petastorm.codecs.HomeMadeCodec" in open_dataset(folder).info().warnings[0]
 
 
@@ -230,7 +231,8 @@ def test_partition_values_are_unescaped_and_cast_by_the_schema(tmp_path):
 
 def test_a_field_or_a_column_that_the_other_side_lacks_is_warned_of(tmp_path):
     folder = store(tmp_path, TWO_FIELDS, {"a": {"id": [1], "extra": [2]}})
-    assert list(read(folder)) == [{"id": 1, "m": None}]
+    with pytest.warns(UserWarning, match="'extra'|'m'"):
+        assert list(read(folder)) == [{"id": 1, "m": None}]
     extra, absent = open_dataset(folder).info().warnings
     assert "'extra' is not in the Petastorm schema" in extra
     assert "No file has the field 'm'" in absent

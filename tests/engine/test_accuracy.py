@@ -131,6 +131,14 @@ def test_restarts_of_several_seconds_still_leave_room_for_an_interval():
     assert holds(measure_schedule(schedule), schedule.rate)
 
 
+@pytest.mark.parametrize("seconds", [0.8, 1.5, 2, 2.5])
+def test_a_trial_that_ends_just_after_a_row_group_is_not_that_one_wait(seconds):
+    schedule = Schedule(lambda _: forever(items(1, 1), items(5e-6, 4999)), 5000 * BATCH / 1.025)
+    result = measure_schedule(schedule, length=Length(seconds=seconds))
+    assert holds(result, schedule.rate)
+    assert result.rate.value == pytest.approx(schedule.rate, rel=0.5)
+
+
 def test_a_costly_restart_makes_the_first_trial_look_for_the_end_of_an_undeclared_epoch():
     schedule = Schedule(lambda _: [*items(1.005, 1), *items(0.005, 1199)], 1200 * BATCH / 7)
     result = measure_schedule(schedule)

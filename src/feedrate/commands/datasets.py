@@ -11,10 +11,6 @@ from feedrate.model.dataset import DatasetInfo
 if TYPE_CHECKING:
     from feedrate.workloads.engines.engine import Engine
 
-# Cases share a parent if their variables agree. This one keeps each framework in a parent of its
-# own, so that no trial is billed for the memory of a framework that it does not use.
-_FRAMEWORK_VARIABLE = "FEEDRATE_FRAMEWORK"
-
 
 def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list[Case]]:
     """The dataset's description, and the cases with just the settings that they will use.
@@ -34,9 +30,7 @@ def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list
     prepared: list[Case] = []
     for case, engine in zip(cases, engines, strict=True):
         engine = engine.completed(dataset, read_options(source.fields, engine.used()))
-        used, process = engine.used(), case.process
-        if engine.framework:
-            process = replace(process, env=(*process.env, (_FRAMEWORK_VARIABLE, engine.framework)))
+        used, process = engine.used(), replace(case.process, framework=engine.framework)
         name = _name(case, used) or dataset.found.name
         if not any(other.settings == used and other.process == process for other in prepared):
             prepared.append(replace(case, name=name, settings=used, process=process))

@@ -13,7 +13,7 @@ from feedrate.experiments.observer import Observer
 from feedrate.model import runfile
 from feedrate.model.run import Interrupted, Run
 
-_SETTINGS: dict[str, list[int]] = {"batch_size": [1, 16, 256]}
+_SETTINGS: dict[str, list[int]] = {"batch_size": [1, 8, 128]}
 
 
 def demo(budget: Duration, output: str | os.PathLike[str] | None, observer: Observer) -> Run:

@@ -33,7 +33,7 @@ def prepare(
             name=rung.description,
             source=RungSource(source.path, source.fields, decode, rung.name, records),
             settings={"rung": rung.name},
-            process=cases[0].process,
+            process=replace(cases[0].process, framework=None),
             files=files,
         )
         for rung in ladder(dataset, ReadOptions(fields=source.fields, decode=decode), records)

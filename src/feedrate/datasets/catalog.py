@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from feedrate.datasets.base import Dataset, Found
 from feedrate.datasets.discovery import Listing, find_files
 from feedrate.datasets.limits import damaged
-from feedrate.datasets.sniff import IMAGE_SUFFIXES, sniff
+from feedrate.datasets.sniff import IMAGE_SUFFIXES, sniff, unread_compression
 from feedrate.datasets.storage import DataFile, map_files
+from feedrate.datasets.suspicions import suspicions
 from feedrate.errors import DataError
 
 # Each module has `load(Found) -> Dataset`, and is imported only when its format is met.
@@ -47,21 +48,22 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
             if not listing.exact and _is_side_file(file):
                 continue
             # A damaged shard is as unrecognisable as a stray file. Only its name tells them apart.
-            if not (listing.exact or _name_shape(file) in shapes or _has_data_name(file)):
+            is_shard = _name_shape(file) in shapes or _has_data_name(file)
+            if not (listing.exact or is_shard or _ends_as_parquet(file, format_name)):
                 strangers.append(file)
             elif kind == "empty" and format_name == "tfrecord":
                 files.append(file)
             else:
                 reason = "it is empty" if kind == "empty" else "it has no valid header"
                 raise damaged(file.name, 0, 0, f"{reason}, unlike the {format_name} files by it")
-    warnings = []
+    warnings = list(suspicions(listing, format_name, files))
     if strangers:
         warnings.append(
             f"Passed over {len(strangers)} of the files as not {format_name}, "
             f"such as {strangers[0].name}."
         )
     files.sort(key=lambda file: file.relative)
-    passed_over = listing.hidden + len(listing.files) - len(files)
+    passed_over = len(listing.hidden) + len(listing.files) - len(files)
     found = Found(
         listing.name, listing.root, tuple(files), passed_over, tuple(warnings), listing.exact
     )
@@ -95,6 +97,12 @@ def _one_format(listing: Listing, kinds: dict[str, list[DataFile]]) -> str:
     if formats:
         return formats[0]
     unknown = [f for f in kinds.get("unknown", []) if listing.exact or not _is_side_file(f)]
+    for file in unknown[:1]:
+        if packing := unread_compression(file):
+            raise DataError(
+                f"{file.name} is compressed with {packing}, and feedrate reads only gzip and "
+                "zlib. Unpack it first."
+            )
     if suspects := [file for file in unknown if _has_data_name(file)]:
         raise damaged(suspects[0].name, 0, 0, "it has no valid header: a bad checksum, or cut off")
     if "empty" in kinds and not unknown:
@@ -107,7 +115,14 @@ def _base(file: DataFile) -> str:
 
 
 def _name_shape(file: DataFile) -> str:
-    return re.sub(r"\d+", "0", _base(file))
+    """The name without its numbers, hashes and UUIDs."""
+    return re.sub(r"[0-9a-f]*\d[0-9a-f]*|\b[a-f]{4}\b", "0", _base(file))
+
+
+def _ends_as_parquet(file: DataFile, format_name: str) -> bool:
+    if format_name != "parquet" or file.size_bytes < 4:
+        return False
+    return b"".join(file.ranges([(file.size_bytes - 4, 4)])) == b"PAR1"
 
 
 def _is_side_file(file: DataFile) -> bool:

@@ -24,7 +24,8 @@ class Listing:
     root: str
     """The folder that each file's `relative` starts from."""
     files: list[DataFile]
-    hidden: int = 0
+    hidden: tuple[str, ...] = ()
+    """The names passed over. A local folder stands for all that is in it."""
     exact: bool = False
     """The user named each file, so none may be passed over."""
 
@@ -44,7 +45,9 @@ def find_files(path: str) -> Listing:
     except OSError as error:
         raise DataError(f"Cannot read {error.filename or name}: {error.strerror}.") from error
     if not listing.files:
-        hidden = f" ({listing.hidden} starting with _ or . passed over)" if listing.hidden else ""
+        hidden = (
+            f" ({len(listing.hidden)} starting with _ or . passed over)" if listing.hidden else ""
+        )
         raise DataError(f"No files at {name}{hidden}. Check the path.")
     return listing
 
@@ -73,6 +76,9 @@ def _list(name: str, path: str) -> Listing:
         return _shards(name, folder, spec)
     if wildcard:
         cut = path.rindex("/", 0, wildcard.start())
+        # A folder that exists under its very name, brackets and all, is no pattern.
+        while not is_url and (end := path.find("/", cut + 1)) > 0 and os.path.isdir(path[:end]):
+            cut = end
         root, pattern = path[:cut], path[cut + 1 :]
         sizes = remote.below(root, pattern) if is_url else _glob(root, pattern)
         return _visible(name, root, sizes)
@@ -91,7 +97,7 @@ def _is_hidden(relative: str) -> bool:
 
 def _visible(name: str, root: str, sizes: dict[str, int]) -> Listing:
     files = [DataFile(f"{root}/{r}", sizes[r], r) for r in sorted(sizes) if not _is_hidden(r)]
-    return Listing(name, root, files, hidden=len(sizes) - len(files))
+    return Listing(name, root, files, hidden=tuple(sorted(filter(_is_hidden, sizes))))
 
 
 def _walk(folder: str, prefix: str, ancestors: tuple[str, ...] = ()) -> dict[str, int]:

@@ -8,6 +8,9 @@ MAX_RECORD_BYTES = 1 << 30
 # so the ratio counts only once the output is large enough to do harm.
 MAX_EXPANSION_RATIO = 1000
 EXPANSION_FREE_BYTES = 256 << 20
+# Zstandard shrinks raw masks far more, and a Parquet column is unpacked a page at a time. The
+# format's largest page is this size.
+PARQUET_FREE_BYTES = 2 << 30
 # A pickled Petastorm schema takes about 200 bytes a field and nests about 10 deep.
 MAX_SCHEMA_BYTES = 4 << 20
 MAX_SCHEMA_DEPTH = 64
@@ -35,8 +38,8 @@ def check_record_size(size_bytes: int) -> None:
         raise Damage(f"a record of {size_bytes} bytes is over the limit of {MAX_RECORD_BYTES}")
 
 
-def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
-    if unpacked_bytes > max(EXPANSION_FREE_BYTES, packed_bytes * MAX_EXPANSION_RATIO):
+def check_expansion(packed_bytes: int, unpacked_bytes: int, free_bytes: int | None = None) -> None:
+    if unpacked_bytes > max(free_bytes or EXPANSION_FREE_BYTES, packed_bytes * MAX_EXPANSION_RATIO):
         raise Damage(
             f"{packed_bytes} bytes expand to {unpacked_bytes}, "
             f"over the limit of {MAX_EXPANSION_RATIO} to 1"

@@ -1,6 +1,7 @@
 """The native reader: any dataset, as a dict for each record or for each batch."""
 
 import os
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -118,6 +119,10 @@ class Reader:
 
 def check_fields(dataset: Dataset, options: ReadOptions) -> None:
     """Refuse a pattern that matches no field: reading nothing would look very fast."""
+    if dataset.format == "tfrecord" and not options.decode and not options.selects("record"):
+        raise UsageError(
+            "Fields of a TFRecord cannot be selected without decoding it. Leave one out."
+        )
     names = [*(field.name for field in dataset.fields), *dataset.fields_on_request]
     if options.unmatched(names) and not dataset.declares_fields:
         further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), _CHUNKS_SEARCHED))
@@ -146,4 +151,7 @@ def read(
     """
     patterns = (fields,) if isinstance(fields, str) else tuple(fields or ())
     checked = checked_options({"fields": patterns, "batch_size": batch_size, **options})
-    return Reader(open_dataset(path), checked)
+    dataset = open_dataset(path)
+    for warning in dataset.info().warnings:
+        warnings.warn(warning, stacklevel=2)
+    return Reader(dataset, checked)

@@ -15,6 +15,7 @@ _IMAGE_MAGIC = re.compile(
     rb"|(?P<webp>RIFF....WEBP)|(?P<bmp>BM....\0\0\0\0)|(?P<tiff>II\*\0|MM\0\*)|(?P<ppm>P[56]\s[\d#])",
     re.DOTALL,
 )
+_UNREAD_MAGIC = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"(\xb5/\xfd": "Zstandard", b"PK\3\4": "zip"}
 IMAGE_SUFFIXES = frozenset(
     ["png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff", "ppm", "pgm"]
 )
@@ -23,6 +24,11 @@ IMAGE_SUFFIXES = frozenset(
 def image_kind(data: bytes) -> str | None:
     match = _IMAGE_MAGIC.match(data)
     return match.lastgroup if match else None
+
+
+def unread_compression(file: DataFile) -> str | None:
+    head = file.head(8)
+    return next((name for magic, name in _UNREAD_MAGIC.items() if head.startswith(magic)), None)
 
 
 def _is_tar(head: bytes) -> bool:

@@ -1,5 +1,6 @@
 """The raw outcome of one trial, and the sustained rate that it shows."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -34,7 +35,12 @@ class Recording:
     @cached_property
     def window(self) -> Window | None:
         """The steady window. Asked for only once the timeline is complete."""
-        return sustained.steady_window(self.timeline)
+        return self._window()
+
+    def _window(self, latest_start_seconds: float = math.inf) -> Window | None:
+        window = sustained.steady_window(self.timeline, latest_start_seconds)
+        buffer_records = self.ready.layout.buffer_records
+        return window and sustained.past_the_buffer(self.timeline, window, buffer_records)
 
     @property
     def exhausted(self) -> bool:
@@ -90,7 +96,7 @@ class Recording:
         """None if too little was delivered to give a rate."""
         window = self.window
         if latest_start_seconds is not None:
-            window = sustained.steady_window(self.timeline, latest_start_seconds)
+            window = self._window(latest_start_seconds)
         if window is None:
             return None
         cost_seconds, records = self.restart_cost_seconds(window), self.epoch_records

@@ -140,6 +140,11 @@ class Repetition:
         if not self.recordings:
             if has_rate:
                 self.recordings.append(recording)
+            elif timeline.items > 1 and (size := recording.ready.layout.buffer_records):
+                self._failure = (
+                    f"A trial's {timeline.records:,} records came out of its buffer of {size:,}, "
+                    "which says nothing of the reader. Make the trials or the --budget longer."
+                )
             elif recording.cut_short:
                 self._failure = self._too_slow(timeline.items)
             else:

@@ -60,6 +60,9 @@ class Process(Struct, frozen=True):
     env: tuple[tuple[str, str], ...] = ()
     # False starts each trial in a fresh interpreter, for systems where forking is unsafe.
     fork: bool = True
+    # An engine's framework. It gets a parent of its own, so that no other case is billed for its
+    # memory.
+    framework: str | None = None
 
 
 class Case(Struct, frozen=True):

@@ -87,6 +87,8 @@ class Layout(Struct, frozen=True):
     # Its first epoch fills a cache, and so says nothing about the later ones.
     caches: bool = False
     cached_records: int | None = None
+    # The size of its shuffle buffer.
+    buffer_records: int = 0
 
 
 class Ready(Struct, frozen=True, tag=True):

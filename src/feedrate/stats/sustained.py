@@ -10,6 +10,8 @@ from feedrate.stats.timeline import EPOCHS, ITEMS, RECORDS, SECONDS, Floats, Tim
 
 # After a restart, workers deliver in a clump. This long sees the clump out.
 CLUMP_SECONDS = 0.1
+# A reader's start may be this much slower than its steady state.
+PLAUSIBLE_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,17 @@ def steady_window(timeline: Timeline, latest_start_seconds: float = math.inf) ->
     if len(second) > 2 and np.ptp(second[:, SECONDS]) >= timeline.timed_seconds / 3:
         return window_within_epoch(second)
     return window_within_epoch(marks[marks[:, EPOCHS] == 0], latest_start_seconds)
+
+
+def past_the_buffer(timeline: Timeline, window: Window, buffer_records: int) -> Window | None:
+    """The window, unless it may be only a known buffer running out. Then a whole epoch, or None."""
+    if window.basis == "epochs" or window.span(RECORDS) >= 2 * buffer_records:
+        return window
+    if timeline.epochs:
+        return window_over_epochs(timeline.marks[0], timeline.epoch_ends)
+    # Since the trial began, the reader can have made what was delivered and a full buffer.
+    most_rate = (timeline.records + buffer_records) / timeline.seconds
+    return window if window.rate <= PLAUSIBLE_FACTOR * most_rate else None
 
 
 def second_epoch(timeline: Timeline) -> Floats:

@@ -25,7 +25,10 @@ def build(source: DatasetSource, case: Case) -> Workload:
         kind=dataset.format,
         start_epoch=feed.epoch,
         meter_for=lambda _: meter,
-        layout=Layout(epoch_records=dataset.records if is_whole else None),
+        layout=Layout(
+            epoch_records=dataset.records if is_whole else None,
+            buffer_records=int(engine.used().get("capacity") or options.shuffle_buffer),
+        ),
         gauges=feed.depths,
     )
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from feedrate.commands import runs, values
 from feedrate.compat.petastorm import source
+from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.options import checked_options
 from feedrate.errors import UsageError
 from feedrate.executors.executor import Executor, TrialFailedError
@@ -101,6 +102,8 @@ def reader_throughput(
             **_selection(field_regex, dict(reader_extra_args or {})),
         }
     )
+    for warning in open_dataset(dataset_url).info().warnings:
+        warnings.warn(warning, stacklevel=2)
     queue = None
     if method is ReadMethod.TF:
         values.at_least("shuffling_queue_size", shuffling_queue_size, 0)

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,6 @@ from feedrate.datasets import remote
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.columns import Column, stacked
-from feedrate.datasets.images import decode_image, describe_image
 from feedrate.datasets.limits import Damage, damaged
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.parquet.arrow import describe, to_column
@@ -22,12 +21,13 @@ from feedrate.datasets.parquet.footers import (
     Footers,
     RowGroup,
     bad_footer,
+    has_null_type,
     opened,
     whole_storage,
 )
 from feedrate.datasets.parquet.partitions import partition_types, partition_values
+from feedrate.datasets.parquet.pictures import count_pictures, decode_cell, may_hold_pictures
 from feedrate.datasets.parquet.stored import Layout, Storage, StoredColumn
-from feedrate.datasets.sniff import image_kind
 from feedrate.datasets.storage import DataFile
 from feedrate.datasets.tally import Tally
 from feedrate.model.dataset import DatasetInfo, Field
@@ -36,8 +36,12 @@ from feedrate.model.dataset import DatasetInfo, Field
 _CHUNK_ROWS = 8192
 # Twice the most threads that read at once, so that those of past epochs leave little behind.
 _LAYOUTS_KEPT = 16
-# Formats whose first bytes will not start other data by chance.
-_IMAGE_KINDS = ("png", "jpeg", "webp")
+# A dictionary hides the size of its values, so a row group with one starts with this few rows.
+_PROBE_ROWS = 16
+# Decoded rows may take this much more than their encoding before chunks are made shorter.
+_MOST_CHUNK_BYTES = 16 * CHUNK_BYTES
+# How far to look for a column's first value, without slowing the opening of a dataset.
+_CHUNKS_SEARCHED = 16
 
 
 class ParquetDataset(Dataset):
@@ -89,9 +93,14 @@ class ParquetDataset(Dataset):
         rows = max(1, min(CHUNK_BYTES * part.rows // max(size_bytes, 1), most_rows))
         # By number, because pyarrow takes a dot in a name for a path into a struct.
         indices, done = [column.index for column in columns], 0
+        hidden = any(column.hides_size for column in columns)
+        first_rows = min(rows, _PROBE_ROWS) if hidden else rows
         with opened(part.file, metadata) as parquet:
             try:
-                for batch in parquet.reader.iter_batches(rows, [part.index], indices, False):
+                for batch in parquet.reader.iter_batches(first_rows, [part.index], indices, False):
+                    if hidden:
+                        fitting = _MOST_CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)
+                        parquet.reader.set_batch_size(max(1, min(rows, fitting)))
                     numbers = range(part.first_row + done, part.first_row + done + len(batch))
                     share_bytes = size_bytes * len(batch) // part.rows
                     yield Chunk(part.file, numbers, [offset] * len(batch), batch, share_bytes)
@@ -133,6 +142,8 @@ class ParquetDataset(Dataset):
                 array = stored.get(name)
                 if array is None or pa.types.is_null(array.type):
                     array = self._constant(name, folders.get(name), len(chunk))
+                elif has_null_type(array.type):
+                    array = array.cast(self.types[name])
                 columns[name] = self._column(chunk, name, array, options)
             except ARROW_ERRORS as error:
                 raise chunk.damaged(0, f"the column {name!r} is unreadable ({error})") from None
@@ -147,7 +158,7 @@ class ParquetDataset(Dataset):
             gaps |= {name for name, array in stored.items() if array.null_count}
             gaps |= {n for n in self.types if n not in stored and folders.get(n) is None}
             for name in self._undeclared & set(stored):
-                _count_pictures(pictures, chunk, name, stored[name].to_pylist())
+                count_pictures(pictures, chunk, name, stored[name].to_pylist())
         seen = {field.name: field for field in pictures.fields()}
         fields = [
             replace(seen.get(field.name, field), optional=field.name in gaps, share=field.share)
@@ -162,7 +173,7 @@ class ParquetDataset(Dataset):
 
     def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
         if options.decode and name in self.packed:
-            return stacked(chunk.decoded(name, array.to_pylist(), _picture), options)
+            return stacked(chunk.decoded(name, array.to_pylist(), decode_cell), options)
         return to_column(array)
 
     def _declare(self) -> list[Field]:
@@ -177,14 +188,18 @@ class ParquetDataset(Dataset):
         return fields
 
     def _first_pictures(self) -> dict[str, Field]:
-        """The binary columns that have pictures among their first values."""
-        binary = [n for n, kind in self.types.items() if kind in (pa.binary(), pa.large_binary())]
-        if not binary:
-            return {}
-        only_those = ReadOptions(fields=tuple(map(re.escape, binary)))
-        chunk, pictures = next(self.chunks(self.parts()[0], only_those)), Tally()
-        for name, array in zip(chunk.items.schema.names, chunk.items.columns, strict=True):
-            _count_pictures(pictures, chunk, name, array[:CHUNK_IMAGES].to_pylist())
+        """The columns that have pictures among their first values that are not null."""
+        unseen = {name for name, kind in self.types.items() if may_hold_pictures(kind)}
+        only_those, pictures = ReadOptions(fields=tuple(map(re.escape, unseen))), Tally()
+        for chunk in islice(self.all_chunks(only_those), _CHUNKS_SEARCHED if unseen else 0):
+            for name, array in zip(chunk.items.schema.names, chunk.items.columns, strict=True):
+                if name in unseen and array.null_count < len(array):
+                    unseen.remove(name)
+                    first = array.is_valid().index(True).as_py()
+                    cells = array[first : first + CHUNK_IMAGES].to_pylist()
+                    count_pictures(pictures, chunk, name, [None] * first + cells)
+            if not unseen:
+                break
         return {field.name: field for field in pictures.fields()}
 
 
@@ -193,14 +208,3 @@ def _with_shares(fields: list[Field], storage: Storage) -> list[Field]:
     if not total_bytes:
         return fields
     return [replace(f, share=storage.stored_bytes[f.name] / total_bytes) for f in fields]
-
-
-def _count_pictures(tally: Tally, chunk: Chunk, name: str, cells: list[bytes | None]) -> None:
-    cells = [cell if cell and image_kind(cell) in _IMAGE_KINDS else None for cell in cells]
-    for form in filter(None, chunk.decoded(name, cells, partial(describe_image, name))):
-        tally.add(form, 1, 0)
-
-
-def _picture(cell: bytes) -> Any:
-    """Nothing declares the column to be pictures, so other bytes in it are no error."""
-    return decode_image(cell) if image_kind(cell) in _IMAGE_KINDS else cell

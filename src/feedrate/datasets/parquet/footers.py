@@ -130,10 +130,28 @@ class Footers:
             if known is None or pa.types.is_null(known):
                 self.types[field.name], origins[field.name] = field.type, file
             elif not pa.types.is_null(field.type) and essence != _essence(known):
-                raise DataError(
-                    f"The column {field.name!r} is {known} in {origins[field.name].name} but "
-                    f"{field.type} in {file.name}. Rewrite one of them, or read them apart."
-                )
+                if (filled := _filled(known, field.type)) is None:
+                    raise DataError(
+                        f"The column {field.name!r} is {known} in {origins[field.name].name} but "
+                        f"{field.type} in {file.name}. Rewrite one of them, or read them apart."
+                    )
+                self.types[field.name] = filled
+
+
+def has_null_type(kind: Any) -> bool:
+    """A writer that saw only empty lists or missing members gives them the type null."""
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return bool(pa.types.is_null(kind)) or any(map(has_null_type, children))
+
+
+def _filled(one: Any, other: Any) -> Any:
+    """The type of both, if they differ only where one of them has the type null."""
+    if not (has_null_type(one) or has_null_type(other)):
+        return None
+    try:
+        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})]).types[0]
+    except pa.ArrowException:
+        return None
 
 
 def _essence(kind: Any, depth: int = 0) -> object:

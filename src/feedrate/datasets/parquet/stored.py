@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedrate.datasets.limits import check_expansion
+from feedrate.datasets.limits import PARQUET_FREE_BYTES, check_expansion
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class StoredColumn:
     stored_bytes: int
     unpacked_bytes: int
     codec: str
+    hides_size: bool
+    """Its values are of any length, and stored once each in a dictionary."""
 
 
 @dataclass
@@ -84,9 +86,11 @@ class Layout:
 
     def _column(self, index: int, facts: Any) -> StoredColumn:
         stored_bytes, unpacked_bytes = facts.total_compressed_size, facts.total_uncompressed_size
-        check_expansion(stored_bytes, unpacked_bytes)
+        check_expansion(stored_bytes, unpacked_bytes, PARQUET_FREE_BYTES)
         offset = min(
             filter(None, (facts.dictionary_page_offset, facts.data_page_offset)), default=0
         )
         codec = facts.compression.lower().replace("uncompressed", "none")
-        return StoredColumn(index, self._names[index], offset, stored_bytes, unpacked_bytes, codec)
+        hides_size = facts.physical_type == "BYTE_ARRAY" and facts.has_dictionary_page
+        name = self._names[index]
+        return StoredColumn(index, name, offset, stored_bytes, unpacked_bytes, codec, hides_size)

@@ -13,6 +13,7 @@ from feedrate.datasets.columns import objects
 from feedrate.datasets.compression import content
 from feedrate.datasets.limits import Damage, check_field_count, check_record_size, damaged
 from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.datasets.storage import DataFile
 from feedrate.datasets.tally import Tally
 from feedrate.datasets.webdataset.members import Members
@@ -22,6 +23,10 @@ from feedrate.model.dataset import DatasetInfo
 KEY_FIELD = "__key__"
 # The webdataset package keeps top-level names such as __meta__ for things that are not records.
 _METADATA = re.compile(r"__[^/]*__($|/)")
+_SCATTERED = (
+    "The members of one key do not seem to be neighbours in the tar, so each counts as a record "
+    "of its own. Pack it with: tar --sort=name"
+)
 
 
 @dataclass
@@ -43,6 +48,7 @@ class WebDataset(Dataset):
         tally, sample = Tally(), self.first_chunk()
         self._passed_over = _count(tally, sample)
         self.fields = tally.fields(complete=False)
+        self._scattered = _looks_scattered(sample.items)
 
     def info(self) -> DatasetInfo:
         return self._warning(self._passed_over, "at least ")
@@ -88,6 +94,8 @@ class WebDataset(Dataset):
 
     def _warning(self, passed_over: int, qualifier: str) -> DatasetInfo:
         info = super().info()
+        if self._scattered:
+            info = replace(info, warnings=[*info.warnings, _SCATTERED])
         warning = (
             f"Passed over {qualifier}{passed_over} of the tar members, "
             "whose names are not key.field."
@@ -122,6 +130,17 @@ def _records(members: Members) -> Iterator[_Record]:
     if record:
         record.passed_over += passed_over
         yield record
+
+
+def _looks_scattered(records: list[_Record]) -> bool:
+    """Whether there are several kinds of field, and yet most members stand alone."""
+    kinds = {
+        "picture" if name.rpartition(".")[2].lower() in IMAGE_SUFFIXES else name
+        for record in records
+        for name in record.members
+    }
+    alone = sum(len(record.members) == 1 for record in records)
+    return len(kinds) > 1 and len(records) > 3 and alone > 0.8 * len(records)
 
 
 def _chunk(file: DataFile, first: int, records: list[_Record]) -> Chunk:
