@@ -129,8 +129,9 @@ def package(executor, folder):
         path.unlink()
     arguments = pickle.dumps({"folder": str(folder), "batch_size": 100})
     source = NamedSource(str(HERE / "peer.py"), "batches", True, arguments)
-    # The package imports PyTorch, so a variable gives it a parent of its own.
-    peer = Case("tfrecord", source, {}, runs.process(None, {"PEER": "1"}), records_per_item=100)
+    # The package imports PyTorch, so it gets a parent of its own.
+    process = replace(runs.process(None, None), framework="torch")
+    peer = Case("tfrecord", source, {}, process, records_per_item=100)
     native = best(executor, native_cases(folder, batch_size=100))
     label = f"sparse, plain: native ({native.settings['pool']}) / tfrecord package"
     yield ratio(label, *run(executor, FINAL, [native, peer]), 4)

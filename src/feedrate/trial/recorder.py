@@ -17,6 +17,8 @@ CELLS_PER_BLOCK = 64
 CELLS_PER_CHUNK = 256
 WAITS_PER_CHUNK = 1024
 RESTARTS_PER_CHUNK = 16
+# So that memory does not depend on how many blocks a tick holds.
+BLOCKS_HELD = 12
 
 
 class Block:
@@ -87,18 +89,25 @@ class Recorder:
         self._total = marks[-1].copy()
         self._total[columns.EPOCHS] = epochs
         self._opening = bool(len(end_index)) and end_index[-1] == count
+        if len(self._marks) > BLOCKS_HELD:
+            self._compact()
 
     def take(self) -> tuple[bytes, bytes, bytes, list[float]]:
         """The marks, epoch ends, waits and restart waits since the last call."""
-        waits = thin_waits(_joined(self._waits, SAMPLE_COLUMNS), WAITS_PER_CHUNK, self._random)
+        self._compact()
         taken = (
-            _thinned(self._marks).tobytes(),
-            _thinned(self._ends).tobytes(),
-            waits.tobytes(),
+            self._marks[0].tobytes(),
+            self._ends[0].tobytes(),
+            self._waits[0].tobytes(),
             self._restarts[-RESTARTS_PER_CHUNK:],
         )
         self._marks, self._ends, self._waits, self._restarts = [], [], [], []
         return taken
+
+    def _compact(self) -> None:
+        waits = _joined(self._waits, SAMPLE_COLUMNS)
+        self._waits = [thin_waits(waits, WAITS_PER_CHUNK, self._random)]
+        self._marks, self._ends = [_thinned(self._marks)], [_thinned(self._ends)]
 
     def _set_openings_apart(self, waits: Floats, end_index: Indices) -> None:
         """An epoch's first wait is the first item's or a restart's. It is marked as negative."""
