@@ -68,6 +68,7 @@ def faults(shell):
         (["pipe.py:nothing", "--set", "workers"], "NAME=VALUE"),
         (["pipe.py:nothing", "--budget", "soon"], "such as 20ms"),
         (["pipe.py:nothing", "--step-time", "0"], "above zero"),
+        (["pipe.py:nothing", "--step-time", "20"], "as in 20ms"),
         (["pipe.py:nothing", "--steps", "1"], "at least 2"),
         (["pipe.py:nothing", "--steps", "x"], "--steps"),
         (["pipe.py:nothing", "--steps", "5", "--epochs", "1"], "one of them"),

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from feedrate.commands.generate import KINDS, generate
+from feedrate.commands.measure import measure
 from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
@@ -70,6 +71,13 @@ def test_a_missing_object_is_a_data_error_without_credentials(s3, url):
     with pytest.raises(DataError, match=r"s3://(data|no-bucket)/") as caught:
         open_dataset(url)
     assert "hun" not in str(caught.value)
+
+
+def test_a_dataset_on_s3_is_measured_on_every_rung_and_pool(s3):
+    s3.put_object(Bucket="data", Key="measured/a", Body=numbered(0, 100))
+    settings = {"pool": ["thread", "process"]}
+    run = measure("s3://data/measured", settings=settings, limits=True, epochs=1, budget=3)
+    assert [(result.epoch_records, result.cache) for result in run.results] == [(100, None)] * 5
 
 
 def test_the_metadata_service_is_not_among_the_sources_of_keys(s3):

@@ -48,6 +48,13 @@ def test_epochs_fix_the_items_of_every_trial_exactly(epochs):
     assert result.rate.value == pytest.approx(100, rel=1e-4)
 
 
+def test_one_epoch_of_one_item_is_timed_whole():
+    time = FakeTime()
+    result = measure(paced(time, 1), time, length=Length(epochs=1))
+    assert result.rate.value == pytest.approx(100, rel=1e-3)
+    assert result.wait_seconds is None
+
+
 def test_a_few_steps_of_a_full_buffer_carry_a_warning():
     result = measure_schedule(SCHEDULES["full-buffer"], length=Length(items=100))
     assert "short-trials" in codes(result)

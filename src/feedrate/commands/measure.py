@@ -71,7 +71,7 @@ def measure(
         source=resolved.source,
         process=runs.process(python, env),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=None if step_time is None else values.seconds("--step-time", step_time),
+        step_seconds=None if step_time is None else _step_seconds(step_time, goal),
     )
     cases = _cases(template, values.combinations(settings or {}))
     dataset = None
@@ -109,6 +109,17 @@ def measure(
         dataset=_with_count(dataset, results) if dataset else None,
     )
     return runs.hand_over(run, output)
+
+
+def _step_seconds(step_time: values.Duration, goal: Goal) -> float:
+    seconds = values.seconds("--step-time", step_time)
+    # A step of half the budget would look like a hang, and most likely lacks its unit.
+    if seconds >= goal.budget_seconds / 2:
+        raise UsageError(
+            f"A step of {seconds:g} s does not fit twice in the budget of {goal.budget_seconds:g} "
+            "s. Give --step-time a unit, as in 20ms, or raise --budget."
+        )
+    return seconds
 
 
 def _length(steps: int | None, epochs: int | None) -> Length | None:
@@ -206,9 +217,10 @@ def _run(
 
 
 def _for_sharing(result: Result, inline: bool) -> Result:
+    warnings = [replace(each, message=redact_text(each.message)) for each in result.warnings]
     return replace(
         result,
         settings=redact_settings(result.settings),
         reason=result.reason and redact_text(result.reason),
-        warnings=[_IN_PROCESS, *result.warnings] if inline else result.warnings,
+        warnings=[_IN_PROCESS, *warnings] if inline else warnings,
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from feedrate.model.messages import Ready
 from feedrate.stats import sustained
-from feedrate.stats.steady import Window
+from feedrate.stats.steady import Window, window_over_epochs
 from feedrate.stats.sustained import Sustained
 from feedrate.stats.timeline import RECORDS, SECONDS, Floats, Timeline
 from feedrate.trial.resources import Usage
@@ -39,6 +39,9 @@ class Recording:
 
     def _window(self, latest_start_seconds: float = math.inf) -> Window | None:
         window = sustained.steady_window(self.timeline, latest_start_seconds)
+        if window is None and self.timeline.epochs == 1 and self.restarts:
+            # An epoch of one item has nothing after its first to time, but is itself a period.
+            return window_over_epochs(self.timeline.marks[0], self.timeline.epoch_ends)
         buffer_records = self.ready.layout.buffer_records
         return window and sustained.past_the_buffer(self.timeline, window, buffer_records)
 

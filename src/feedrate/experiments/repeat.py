@@ -120,7 +120,9 @@ class Repetition:
         if late:
             self.done = True
             if recording and recording.probing:
-                self._note_failed_probe("used up the budget. A longer --budget may help.")
+                self._note_failed_probe(
+                    f"used up the budget. A longer one may help.\n\n{late.stacks}"
+                )
             else:
                 self._judge_silence(late, recording)
         if recording and not self._failure:
