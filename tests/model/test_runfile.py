@@ -7,7 +7,7 @@ from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.commands.machine import describe_machine
 from feedrate.model import runfile
 from feedrate.model.redact import redact_value
-from tests.engine.fakes import measure_schedule
+from tests.measuring.fakes import measure_schedule
 
 
 @pytest.fixture(scope="module")

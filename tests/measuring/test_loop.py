@@ -14,7 +14,7 @@ from feedrate.stats import timeline as columns
 from feedrate.stats.timeline import Timeline
 from feedrate.trial.loop import TimingLoop
 from feedrate.workloads import pipeline
-from tests.engine.fakes import FakeTime
+from tests.measuring.fakes import FakeTime
 
 
 def loop_over(make, time, step=None, **changes):

@@ -8,7 +8,7 @@ from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.errors import DataError
 from feedrate.experiments.observer import Observer
 from feedrate.model.messages import Length
-from tests.engine.fakes import FakeTime, codes, measure, measure_schedule, sweep
+from tests.measuring.fakes import FakeTime, codes, measure, measure_schedule, sweep
 
 
 def paced(time, count=None):
