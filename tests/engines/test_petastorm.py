@@ -62,15 +62,54 @@ def test_fields_shards_and_stored_cells_can_be_selected(petastorm, native, sampl
         assert petastorm.records(path, fields, engine="petastorm", **settings) == expected
 
 
+RACE = """
+from feedrate.frameworks.petastorm.feed import _confirm_ends
+from petastorm.workers_pool import EmptyResultError
+from petastorm.workers_pool.thread_pool import ThreadPool
+from petastorm.workers_pool.worker_base import WorkerBase
+
+class Echo(WorkerBase):
+    def process(self, value):
+        self.publish_func(value)
+
+class BetweenTheChecks:
+    def __init__(self, pool):
+        self.pool, self.values = pool, [7]
+    def start(self):
+        pass
+    def completed(self):
+        while self.values:
+            self.pool.ventilate(value=self.values.pop())
+        return True
+
+for confirm in (lambda pool: None, _confirm_ends):
+    pool = ThreadPool(1)
+    pool.start(Echo, ventilator=BetweenTheChecks(pool))
+    confirm(pool)
+    try:
+        print(pool.get_results())
+    except EmptyResultError:
+        print("lost")
+"""
+
+
+def test_no_epoch_is_lost_to_the_race_in_petastorms_pools(petastorm_python):
+    output = subprocess.check_output([petastorm_python, "-c", RACE], text=True, timeout=120)
+    assert output.split() == ["lost", "7"]
+
+
 def test_an_unaided_petastorm_opens_what_generate_writes(petastorm_python, samples):
     program = (
-        "import sys, petastorm\n"
+        "import sys, time, petastorm\n"
         "for url in sys.argv[1:]:\n"
         "    with petastorm.make_reader(url) as reader:\n"
+        # Reading while the row groups are being handed out can end the epoch early.
+        "        while not reader.ventilator.completed(): time.sleep(0.01)\n"
         "        print('ids', sorted(int(row.id) for row in reader))"
     )
     urls = [(samples / kind).as_uri() for kind in ("petastorm", "petastorm-scalars")]
-    output = subprocess.check_output([petastorm_python, "-c", program, *urls], text=True)
+    command = [petastorm_python, "-c", program, *urls]
+    output = subprocess.check_output(command, text=True, timeout=120)
     found = [line for line in output.splitlines() if line.startswith("ids")]
     assert found == [f"ids {list(range(count))}" for count in (50, 250)]
 

@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import Any
 
 import petastorm
+from petastorm.workers_pool import EmptyResultError
 
 from feedrate.datasets.base import Dataset
 from feedrate.datasets.options import ReadOptions
@@ -93,6 +94,7 @@ class PetastormFeed:
                 shard_count=options.shard_count if is_sharded else None,
             )
         atexit.register(self._close)
+        _confirm_ends(self._reader._workers_pool)
         if omitted := [name for name in names if name not in self._reader.schema.fields]:
             raise UsageError(
                 f"Petastorm cannot read the column {omitted[0]!r}. Leave it out with --fields."
@@ -119,6 +121,23 @@ class PetastormFeed:
             f"Petastorm cannot read {self._dataset.found.name}, though it is not damaged "
             f"({type(error).__name__}: {detail}). Select other --fields, or use another engine."
         )
+
+
+def _confirm_ends(pool: Any) -> None:
+    """Petastorm's pools can end an epoch early, and so deliver none of it.
+
+    They check that no work is out and then that no more will be handed out, and all of it can be
+    handed out in between. Once the second check has held it stays true, so asking again is exact.
+    """
+    get_results = pool.get_results
+
+    def confirmed() -> Any:
+        try:
+            return get_results()
+        except EmptyResultError:
+            return get_results()
+
+    pool.get_results = confirmed
 
 
 def _items(reader: Any) -> Items:
