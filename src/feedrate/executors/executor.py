@@ -6,7 +6,7 @@ from typing import Protocol
 
 from feedrate import errors
 from feedrate.model.case import Case
-from feedrate.model.messages import Chunk, Failed, Go, Ready
+from feedrate.model.messages import Answer, Chunk, Failed, Go, Ready
 from feedrate.trial.resources import Usage
 
 
@@ -37,6 +37,9 @@ class RunningTrial(Protocol):
 
     def prepare(self) -> Ready:
         """Build the workload."""
+
+    def answer(self) -> Answer:
+        """Carry out the case's task, in place of `prepare` and `run`."""
 
     def run(self, order: Go) -> Iterator[Chunk]:
         """Time the workload. It is paused when the chunks end, and may be run again."""

@@ -12,7 +12,7 @@ from feedrate.executors.executor import OutOfTimeError, TrialFailedError, except
 from feedrate.executors.parent import ANSWER_LIMIT_SECONDS, IMPORT_LIMIT_SECONDS, Parent
 from feedrate.executors.stacks import collect_stacks, without_own_frames
 from feedrate.model import messages
-from feedrate.model.messages import Chunk, Failed, Go, Import, Ready, Report, Start
+from feedrate.model.messages import Answer, Chunk, Failed, Go, Import, Ready, Report, Start
 from feedrate.trial.channel import Channel
 from feedrate.trial.processes import end_all, is_alive
 from feedrate.trial.resources import ResourceMeter, Usage
@@ -45,6 +45,12 @@ class ForkedTrial:
         assert isinstance(ready, Ready)
         return ready
 
+    def answer(self) -> Answer:
+        self._launch(None)
+        answer = self._receive_past_imports()
+        assert isinstance(answer, Answer)
+        return answer
+
     def run(self, order: Go) -> Iterator[Chunk]:
         self._meter.read_counters()
         self._send(order)
@@ -53,6 +59,7 @@ class ForkedTrial:
             if isinstance(chunk, Ready):  # started again, for an import made by the first item
                 self._send(order)
                 continue
+            assert isinstance(chunk, Chunk)
             self._heard_at = time.perf_counter()
             if chunk.last:
                 self._meter.read_all()
@@ -102,8 +109,8 @@ class ForkedTrial:
         with contextlib.suppress(OSError):
             self._channel.send(order)
 
-    def _receive_past_imports(self) -> Ready | Chunk:
-        while not isinstance(report := self._receive(), Ready | Chunk):
+    def _receive_past_imports(self) -> Ready | Chunk | Answer:
+        while not isinstance(report := self._receive(), Ready | Chunk | Answer):
             if isinstance(report, messages.NeedsImport):
                 self.end(gently=False)
                 self._launch(report.needed)

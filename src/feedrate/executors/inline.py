@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 from feedrate.executors.executor import OutOfTimeError, exception_for
 from feedrate.model.case import Case
-from feedrate.model.messages import Chunk, Go, Ready
-from feedrate.trial import facts
+from feedrate.model.messages import Answer, Chunk, Go, Ready
+from feedrate.trial import facts, tasks
 from feedrate.trial.failures import failure
 from feedrate.trial.loop import TimingLoop
 from feedrate.trial.pace import Clock
@@ -57,6 +57,10 @@ class _InlineTrial:
             workload = self._build(self._case)
         self._loop = TimingLoop(workload, self._case.step_seconds, self._clock)
         return facts.ready(workload, self.spent_seconds)
+
+    def answer(self) -> Answer:
+        with _as_a_trial_fails():
+            return tasks.perform(self._case, self._build)
 
     def run(self, order: Go) -> Iterator[Chunk]:
         assert self._loop is not None

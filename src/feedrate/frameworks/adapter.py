@@ -7,6 +7,8 @@ from typing import Any
 from feedrate.errors import UsageError
 from feedrate.model.case import Settings, SettingValue
 from feedrate.model.messages import Layout
+from feedrate.model.profile import Lever, Profile
+from feedrate.model.tasks import ProfileTask
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Description:
     pipeline: Any
     batching: Batching | None
     layout: Layout
+    original: Any = None
 
 
 class Adapter:
@@ -44,6 +47,17 @@ class Adapter:
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         """A copy with other settings. The pipeline itself stays as it was."""
         raise NotImplementedError
+
+    def levers(self, pipeline: Any) -> list[Lever]:
+        """The settings that may speed the pipeline up."""
+        return []
+
+    def note_origins(self) -> None:
+        """From now on, remember which line of the user's adds each stage."""
+
+    def profile(self, pipeline: Any, task: ProfileTask) -> Profile | None:
+        """The stages of a pipeline that runs outside Python, where the probe cannot see."""
+        return None
 
     def is_asynchronous(self, value: Any) -> bool:
         """Whether a value can be handed over before it has been computed."""

@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from feedrate.model.tasks import Task
+
 SettingValue: TypeAlias = bool | int | float | str | None
 Settings: TypeAlias = dict[str, SettingValue]
 
@@ -73,3 +75,5 @@ class Case(Struct, frozen=True):
     records_per_item: int | None = None
     step_seconds: float | None = None
     files: LocalFiles | None = None
+    # None: be timed.
+    task: Task | None = None

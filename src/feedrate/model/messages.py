@@ -10,7 +10,8 @@
                           <-            Chunk(last=True)
     Go(...) or Stop       ->
 
-The trial may answer Failed at any point.
+A case with a task gets one Answer in place of Ready, and ends. The trial may answer
+Failed at any point.
 """
 
 from typing import Literal, TypeAlias
@@ -18,6 +19,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from feedrate.model.case import Case
+from feedrate.model.profile import Profile
 
 RecordsRule: TypeAlias = Literal["option", "declared-batching", "first-dimension", "one-per-item"]
 
@@ -123,6 +125,12 @@ class Chunk(Struct, frozen=True, tag=True):
     exhausted: bool = False
 
 
+class Answer(Struct, frozen=True, tag=True):
+    """The outcome of a case's task, under the task's own key."""
+
+    profile: Profile | None = None
+
+
 class Failed(Struct, frozen=True, tag=True):
     reason: str
     # The name of a class in `feedrate.errors` if the whole command should stop, else None.
@@ -132,7 +140,7 @@ class Failed(Struct, frozen=True, tag=True):
 
 
 Order: TypeAlias = Start | Go | Pause | Stop
-Report: TypeAlias = Importing | Imported | NeedsImport | Ready | Chunk | Failed
+Report: TypeAlias = Importing | Imported | NeedsImport | Ready | Chunk | Answer | Failed
 
 
 class Hello(Struct, frozen=True, tag=True):

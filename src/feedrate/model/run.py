@@ -5,8 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from feedrate.errors import UsageError
+from feedrate.model.comparison import Comparison
 from feedrate.model.dataset import DatasetInfo
+from feedrate.model.diagnosis import Diagnosis
 from feedrate.model.result import Result
+from feedrate.model.trace import TraceSummary
 
 FORMAT = "feedrate-run"
 FORMAT_VERSION = 1
@@ -38,9 +41,9 @@ class Run(Struct, frozen=True, kw_only=True):
     machine: Machine
     results: list[Result] | None = None
     dataset: DatasetInfo | None = None
-    diagnosis: None = None
-    comparisons: None = None
-    trace: None = None
+    diagnosis: Diagnosis | None = None
+    comparisons: list[Comparison] | None = None
+    trace: TraceSummary | None = None
 
 
 class Interrupted(KeyboardInterrupt):

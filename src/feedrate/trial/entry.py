@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from feedrate.frameworks.table import loaded_adapters
 from feedrate.model.messages import Go, Order, Start, Stop
-from feedrate.trial import facts
+from feedrate.trial import facts, tasks
 from feedrate.trial.channel import Channel
 from feedrate.trial.failures import failure
 from feedrate.trial.imports import ImportWatch
@@ -51,6 +51,9 @@ def _serve(channel: Channel[Order]) -> None:
     # The watch lasts until the first item, since a generator's imports run only then.
     with contextlib.ExitStack() as watching:
         imports = watching.enter_context(ImportWatch(start, channel.send, clock.now))
+        if start.case.task:
+            channel.send(tasks.perform(start.case, table.build))
+            return
         began = clock.now()
         workload = table.build(start.case)
         setup_seconds = clock.now() - began - imports.seconds

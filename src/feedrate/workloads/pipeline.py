@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -39,6 +40,7 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
             meter_for, records_per_item=case.records_per_item, batching=first.batching
         ),
         layout=first.layout,
+        pipeline=first.original,
         restartable=is_factory or not isinstance(first.pipeline, Iterator),
     )
 
@@ -81,8 +83,11 @@ def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: st
             remedy = f"It has: {choices}." if choices else "Give its function such a parameter."
             raise UsageError(f"{name} has no setting {key!r}. {remedy}")
     if adapter is None:
-        return Description("iterable", pipeline, None, Layout(epoch_items=_length(pipeline)))
-    return adapter.describe(adapter.configure(pipeline, settings) if settings else pipeline)
+        return Description(
+            "iterable", pipeline, None, Layout(epoch_items=_length(pipeline)), pipeline
+        )
+    configured = adapter.configure(pipeline, settings) if settings else pipeline
+    return replace(adapter.describe(configured), original=configured)
 
 
 def _is_iterable(value: Any) -> bool:

@@ -17,6 +17,8 @@ class Workload:
     meter_for: Callable[[Any], Meter]
     layout: Layout = field(default_factory=Layout)
     restartable: bool = True
+    # The user's own object with the case's settings applied, for tasks that look inside it.
+    pipeline: Any = None
     # The depth of each queue, read once a tick.
     gauges: Callable[[], dict[str, int]] = dict
     # Runs before each epoch, with the clock stopped.

@@ -1,0 +1,66 @@
+"""What holds a pipeline back. docs/run-file.md describes every key."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from feedrate.model.case import Settings
+from feedrate.model.result import Estimate
+
+Verdict: TypeAlias = Literal["input-bound", "not-input-bound", "unknown"]
+SameData: TypeAlias = Literal["identical", "reordered", "other-randomness"]
+
+
+class Stage(Struct, frozen=True, kw_only=True):
+    name: str
+    where: str | None
+    # Of all stages' cost. The seconds are per record.
+    share: float | None
+    cpu_seconds: float | None = None
+    core_wait_seconds: float | None = None
+    blocked_seconds: float | None = None
+    opaque: str | None = None
+
+
+class Proof(Struct, frozen=True, kw_only=True):
+    speedup: Estimate
+    data: SameData
+    # What the check of the data covered, in words.
+    checked: str
+    extra_memory_bytes: int | None = None
+    stall_share: float | None = None
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    cause: str
+    summary: str
+    stage: str | None = None
+    where: str | None = None
+    evidence: str
+    fix: str
+    fix_where: str | None = None
+    settings: Settings | None = None
+    proof: Proof | None = None
+    # Without a proof: the speed-up if the cost vanished and nothing else changed.
+    most_speedup: float | None = None
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """A change that was tried and is not recommended."""
+
+    settings: Settings
+    outcome: Literal["no-gain", "changed-data", "too-much-memory", "failed", "unconfirmed"]
+    reason: str | None = None
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    verdict: Verdict
+    stall_share: float | None
+    step_seconds: float | None = None
+    accelerators: int | None = None
+    accelerators_fed: float | None = None
+    stages: list[Stage] = []
+    findings: list[Finding] = []
+    tried: list[Attempt] = []
+    # What could not be seen or tried, and why.
+    notes: list[str] = []

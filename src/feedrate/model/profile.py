@@ -1,0 +1,134 @@
+"""What looking inside a pipeline showed. Causes are named from this, whoever looked.
+
+Every cost is a stage's own, without its inputs', in seconds per record that reached the consumer.
+A figure that could not be measured is None.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from feedrate.model.case import Settings, SettingValue
+from feedrate.model.spans import Activity
+
+Role: TypeAlias = Literal[
+    "sample", "read", "transform", "shuffle", "batch", "cache", "buffer", "hand-over", "other"
+]
+Place: TypeAlias = Literal["consumer", "threads", "processes"]
+LeverKind: TypeAlias = Literal[
+    # Counts, which the search chooses.
+    "processes",
+    "threads",
+    "waiting-threads",
+    "prefetch",
+    # Switches, which go from `now` to `to`.
+    "persistence",
+    "unordered",
+    "library-threads",
+    "batch-first",
+    "shuffle-first",
+    "cache",
+    "allocator",
+]
+
+
+class LineCost(Struct, frozen=True, kw_only=True):
+    """The innermost line of the user's own code that was running, with all that it called."""
+
+    where: str
+    function: str
+    # Of its stage's whole cost.
+    share: float
+    # Of the line's own time: neither running nor ready to.
+    blocked_share: float | None = None
+    # Of the line's CPU time: holding the GIL, as bytecode does and a codec does not.
+    gil_share: float | None = None
+
+
+class StageCost(Struct, frozen=True, kw_only=True):
+    name: str
+    role: Role
+    # The `path:line` of the user's that holds most of the cost, and the one that adds the stage.
+    where: str | None = None
+    made_at: str | None = None
+    runs_in: Place = "consumer"
+    # How many threads or processes may run the stage at once.
+    parallelism: int = 1
+    cpu_seconds: float = 0.0
+    # The part of `cpu_seconds` spent in the kernel.
+    system_seconds: float | None = None
+    core_wait_seconds: float | None = None
+    gil_wait_seconds: float | None = None
+    # Waiting for anything else but the stage's own input: storage, a server, a sleep.
+    blocked_seconds: float = 0.0
+    # Of `cpu_seconds`: holding the GIL.
+    gil_share: float | None = None
+    # About 1 before batching, and 1 / batch size after it.
+    calls_per_record: float | None = None
+    output_bytes_per_record: float | None = None
+    page_faults_per_record: float | None = None
+    # The costliest first.
+    lines: list[LineCost] = []
+    # Why the stage could not be opened, if its cost is that of several.
+    opaque: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        waiting = (self.core_wait_seconds or 0.0) + (self.gil_wait_seconds or 0.0)
+        return self.cpu_seconds + waiting + self.blocked_seconds
+
+
+class Lever(Struct, frozen=True, kw_only=True):
+    """A setting that `configure` takes, described so that a cause need not know the framework."""
+
+    kind: LeverKind
+    setting: str
+    now: SettingValue
+    to: SettingValue = None
+    # Settings that have to come with it.
+    also: Settings = {}
+    # The stages that it acts on. Empty for the whole pipeline.
+    stages: tuple[str, ...] = ()
+    # The edit, with `{}` for a count: "DataLoader(..., num_workers={})".
+    code: str
+    where: str | None = None
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    kind: str
+    made_at: str | None = None
+    # From the source to the consumer.
+    stages: list[StageCost] = []
+    levers: list[Lever] = []
+    # What was watched, after start-up.
+    seconds: float
+    items: int
+    records: int
+    item_bytes: float | None = None
+    item_arrays: float | None = None
+    # Worker processes, and the time from starting an epoch until they could work.
+    workers: int = 0
+    worker_start_seconds: float | None = None
+    workers_restart: bool = False
+    # Of the workers' (or parallel threads') time: having nothing to do.
+    idle_share: float | None = None
+    # How long each unit of parallel work took, in a sample, and whether they are kept in order.
+    task_seconds: list[float] = []
+    ordered: bool = True
+    # Items that may be under way or waiting at once.
+    items_in_flight: int | None = None
+    # Records read before an epoch's first item came out.
+    records_before_first_item: int | None = None
+    # Threads that were running or ready to run, on average, libraries' own pools included.
+    runnable_threads: float | None = None
+    # The size of the largest library pool (BLAS, OpenMP, OpenCV) in a process that does the work.
+    library_threads: int | None = None
+    # The cores in the union of the working processes' affinity masks.
+    allowed_cores: int | None = None
+    # Memory that only the pipeline's processes hold, after warm-up, and how it went on to grow.
+    private_bytes: int | None = None
+    growth_bytes_per_record: float | None = None
+    shared_memory_bytes: int | None = None
+    # What could not be seen, and why.
+    blind_spots: list[str] = []
+    activity: Activity | None = None

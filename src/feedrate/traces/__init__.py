@@ -1,0 +1,1 @@
+"""Trace files, in and out."""

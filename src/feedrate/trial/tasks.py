@@ -1,0 +1,13 @@
+"""Which code carries out which task."""
+
+from feedrate.model.case import Case
+from feedrate.model.messages import Answer
+from feedrate.trial.building import Build
+
+
+def perform(case: Case, build: Build) -> Answer:
+    """`build` runs the user's code, so whatever must watch it do so starts before the call."""
+    from feedrate.trial.profiling import profile
+
+    assert case.task is not None
+    return Answer(profile=profile(case, case.task, build))
