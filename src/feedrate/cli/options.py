@@ -42,6 +42,14 @@ Fields = Annotated[
         "--fields", help="Read only fields whose whole name matches. Repeatable.", metavar="REGEX"
     ),
 ]
+Framework = Annotated[
+    list[str] | None,
+    _option(
+        "--framework",
+        help="tensorflow, torch, jax or numpy. Repeatable. Default: all that are installed.",
+        metavar="NAME",
+    ),
+]
 StepTime = Annotated[
     str | None,
     _option(
