@@ -58,6 +58,14 @@ StepTime = Annotated[
         metavar="TIME",
     ),
 ]
+Allocator = Annotated[
+    list[str] | None,
+    _option(
+        "--allocator",
+        help="Compare memory allocators: glibc, tcmalloc, jemalloc, mimalloc, glibc-hugepages.",
+        metavar="A,B",
+    ),
+]
 Python = Annotated[
     str | None,
     _option("--python", help="The trials' interpreter, with this feedrate.", metavar="PATH"),

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from feedrate.commands import allocators
 from feedrate.errors import UsageError
 from feedrate.model.case import Case, DatasetSource, Settings
 from feedrate.model.dataset import DatasetInfo
@@ -24,22 +25,28 @@ def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list
     from feedrate.workloads.engines.table import engine_for
 
     dataset = open_dataset(source.path)
-    engines = [engine_for(case.settings, dataset.format) for case in cases]
+    engines = [engine_for(_of_engine(case), dataset.format) for case in cases]
     _check_names(cases, engines, dataset.format)
     check_fields(dataset, read_options(source.fields, {}))
     prepared: list[Case] = []
     for case, engine in zip(cases, engines, strict=True):
         engine = engine.completed(dataset, read_options(source.fields, engine.used()))
         used, process = engine.used(), replace(case.process, framework=engine.framework)
+        if "allocator" in case.settings:
+            used["allocator"] = allocators.known(case.settings["allocator"])
         name = _name(case, used) or dataset.found.name
         if not any(other.settings == used and other.process == process for other in prepared):
             prepared.append(replace(case, name=name, settings=used, process=process))
     return dataset.info(), prepared
 
 
+def _of_engine(case: Case) -> Settings:
+    return {name: value for name, value in case.settings.items() if name != "allocator"}
+
+
 def _check_names(cases: list[Case], engines: "list[Engine]", format_name: str) -> None:
     offered = {engine.name: engine.__struct_fields__ for engine in engines}
-    known = {"engine"}.union(*offered.values())
+    known = {"engine", "allocator"}.union(*offered.values())
     if unknown := [name for case in cases for name in case.settings if name not in known]:
         lists = " ".join(f"{name} has: {', '.join(names)}." for name, names in offered.items())
         raise UsageError(

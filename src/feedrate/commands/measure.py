@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import datasets, runs, values
+from feedrate.commands import allocators, datasets, runs, values
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.sources import resolve
 from feedrate.errors import UsageError
@@ -48,6 +48,7 @@ def measure(
     records_per_item: int | None = None,
     cache: str | None = None,
     limits: bool = False,
+    allocator: str | Sequence[str] = (),
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     output: str | os.PathLike[str] | None = None,
@@ -65,6 +66,7 @@ def measure(
     started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
     fields = [fields] if isinstance(fields, str) else list(fields)
     goal = Goal(values.seconds("--budget", budget), _length(steps, epochs))
+    settings = allocators.among_settings(allocator, settings)
     resolved = resolve(source, args, fields)
     template = Case(
         name=resolved.name,

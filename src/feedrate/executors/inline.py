@@ -5,8 +5,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
+from feedrate.errors import UsageError
 from feedrate.executors.executor import OutOfTimeError, exception_for
-from feedrate.model.case import Case
+from feedrate.model.case import ALLOCATORS, Case
 from feedrate.model.messages import Answer, Chunk, Go, Ready
 from feedrate.trial import facts, tasks
 from feedrate.trial.failures import failure
@@ -24,6 +25,11 @@ class InlineExecutor:
 
     @contextlib.contextmanager
     def start(self, case: Case, allowance_seconds: float) -> Iterator["_InlineTrial"]:
+        if case.settings.get("allocator") in ALLOCATORS and not self._clock:
+            raise UsageError(
+                "An allocator needs a source that can be sent to another process, and this one "
+                "cannot. Pass a function that builds it."
+            )
         meter = None if self._clock else ResourceMeter(os.getpid())
         trial = _InlineTrial(self._build, case, allowance_seconds, self._clock or Clock(), meter)
         with _reading(meter), contextlib.closing(trial):

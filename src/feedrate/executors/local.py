@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+from feedrate.executors import allocators
 from feedrate.executors.forked import ForkedTrial
 from feedrate.executors.parent import Parent, ParentLostError
 from feedrate.model.case import Case, Process
@@ -15,7 +16,7 @@ class LocalExecutor:
     def __init__(self, on_output: Callable[[str], None] = lambda _: None) -> None:
         self._on_output = on_output
         self._shared: dict[Process, Parent] = {}
-        self._own: dict[str, Parent] = {}
+        self._own: dict[tuple[str, Process], Parent] = {}
 
     def __enter__(self) -> "LocalExecutor":
         return self
@@ -27,6 +28,7 @@ class LocalExecutor:
 
     @contextlib.contextmanager
     def start(self, case: Case, allowance_seconds: float) -> Iterator[ForkedTrial]:
+        case = allocators.applied(case)
         trial = ForkedTrial(lambda needed: self._parent_for(case, needed), allowance_seconds)
         try:
             try:
@@ -42,20 +44,22 @@ class LocalExecutor:
 
     def _parent_for(self, case: Case, needed: Import | None) -> tuple[Parent, Start]:
         """The case's parent, after making the import that its last trial asked for."""
-        parent = self._own.get(case.name) or self._shared.get(case.process)
+        key = (case.name, case.process)
+        parent = self._own.get(key) or self._shared.get(case.process)
         if parent is None:
             parent = self._shared[case.process] = Parent(case.process, self._on_output)
         if needed and any(made.module == needed.module for made in parent.preloaded):
-            parent = self._own[case.name] = Parent(case.process, self._on_output)
+            parent = self._own[key] = Parent(case.process, self._on_output)
         elif needed:
             parent.preload(needed)
         return parent, Start(
             case,
             preloaded=parent.preloaded if case.process.fork else None,
             stacks_path=f"{parent.hello.scratch_folder}/stacks",
-            match_env=case.name not in self._own,
+            match_env=key not in self._own,
         )
 
     def _forget(self, case: Case) -> None:
-        if parent := self._own.pop(case.name, None) or self._shared.pop(case.process, None):
+        own = self._own.pop((case.name, case.process), None)
+        if parent := own or self._shared.pop(case.process, None):
             parent.close()

@@ -62,6 +62,7 @@ class Parent:
                 ) from None
         try:
             self.hello = self._greeting(python)
+            self._check_allocator(process.allocator)
         except BaseException:
             self.close()
             raise
@@ -140,6 +141,15 @@ class Parent:
                 "Install the same version in both."
             )
         return hello
+
+    def _check_allocator(self, wanted: str | None) -> None:
+        """The loader passes over a preload that it cannot use, and goes on without it."""
+        if wanted and self.hello.allocator != wanted:
+            raise TrialFailedError(
+                f"The trials' interpreter runs on {self.hello.allocator or 'another allocator'}, "
+                f"although {wanted} was asked for. It may be built for another processor, or "
+                f"with an allocator of its own.{self.last_words()}"
+            )
 
     def _answer(self, doing: str, limit_seconds: float) -> int:
         done = self._receive(doing, limit_seconds)

@@ -55,6 +55,7 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
         "wait_seconds": "every item was the first of its epoch",
         "busy_cores": f"it needs {SHORTEST_COUNTED_SECONDS:g} s of steady running",
         "peak_memory_bytes": "the system did not give the processes' PSS",
+        "page_faults_per_item": too_brief,
         "disk_bytes_per_second": too_brief,
         "cache": f"it is checked for a dataset on a local disk; {too_brief}",
         "epoch_records": "no trial reached the end of an epoch",

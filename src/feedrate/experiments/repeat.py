@@ -4,7 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from feedrate.executors.executor import Executor, OutOfTimeError, RunningTrial, TrialFailedError
+from feedrate.executors.executor import (
+    CaseSkippedError,
+    Executor,
+    OutOfTimeError,
+    RunningTrial,
+    TrialFailedError,
+)
 from feedrate.experiments import summary
 from feedrate.experiments.driving import drive, tick_seconds
 from feedrate.experiments.observer import Observer
@@ -46,6 +52,7 @@ class Repetition:
         self._overhead_seconds = 0.0
         self._estimate: Estimate | None = None
         self._failure: str | None = None
+        self._skipped: str | None = None
         self._caveats: list[Caveat] = []
 
     def run_trial(self) -> None:
@@ -55,6 +62,8 @@ class Repetition:
             self._run(self._next_plan())
         except TrialFailedError as error:
             self._failure = str(error)
+        except CaseSkippedError as error:
+            self._skipped, self.done = str(error), True
         self.done = self.done or self._failure is not None or not self._wants_more()
         if self.done:
             self._observer.budget_used(self.case, 1.0)
@@ -62,7 +71,7 @@ class Repetition:
     def result(self) -> Result:
         case = self.case
         if self._failure or not self.recordings:
-            reason = self._failure or "Interrupted before its first trial had ended."
+            reason = self._failure or self._skipped or "Interrupted before a trial had ended."
             return Result(
                 name=case.name,
                 settings=case.settings,

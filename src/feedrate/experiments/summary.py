@@ -59,6 +59,7 @@ def summarise(
         busy_cores=_mean(trial.busy_cores for trial in trials),
         peak_memory_bytes=max((trial.peak_memory_bytes or 0 for trial in trials), default=0)
         or None,
+        page_faults_per_item=_mean(_faults_per_item(*pair) for pair in pairs),
         disk_bytes_per_second=_mean(
             per_second(recording.usage.disk_bytes, recording, each.window)
             for recording, each in pairs
@@ -113,6 +114,11 @@ def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:
         return None
     p50, p99 = (weighted_quantile(waits[:, LENGTH], waits[:, WEIGHT], q) for q in (0.5, 0.99))
     return Waits(p50, p99, max(longest, float(waits[:, LENGTH].max())))
+
+
+def _faults_per_item(recording: Recording, found: Sustained) -> float | None:
+    faults_per_second = per_second(recording.usage.page_faults, recording, found.window)
+    return faults_per_second and faults_per_second / found.window.items_per_second
 
 
 def _bytes_per_record(recordings: list[Recording]) -> float | None:

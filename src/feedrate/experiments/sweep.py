@@ -29,10 +29,14 @@ class Sweep:
 
     @property
     def ready(self) -> Ready | None:
-        """What some trial said of its process."""
-        return next(
-            (each.recordings[0].ready for each in self._repetitions if each.recordings), None
-        )
+        """What the trials said of their processes. Where their allocators differ, it names none."""
+        said = [each.recordings[0].ready for each in self._repetitions if each.recordings]
+        if not said:
+            return None
+        versions = {name: version for each in said for name, version in each.versions.items()}
+        is_shared = all(each.allocator == said[0].allocator for each in said)
+        allocator = said[0].allocator if is_shared else None
+        return replace(said[0], versions=versions, allocator=allocator)
 
     def results(self) -> list[Result]:
         """What has been finished, also when `run` was interrupted."""

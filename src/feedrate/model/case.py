@@ -9,6 +9,9 @@ from feedrate.model.tasks import Task
 SettingValue: TypeAlias = bool | int | float | str | None
 Settings: TypeAlias = dict[str, SettingValue]
 
+# The values of the setting `allocator`. After the system's own, the likeliest to help comes first.
+ALLOCATORS = ("glibc", "tcmalloc", "jemalloc", "mimalloc", "glibc-hugepages")
+
 
 class NamedSource(Struct, frozen=True, tag="named"):
     """`file.py:name` or `package.module:name`."""
@@ -65,6 +68,8 @@ class Process(Struct, frozen=True):
     # An engine's framework. It gets a parent of its own, so that no other case is billed for its
     # memory.
     framework: str | None = None
+    # What `env` is meant to load. The executor sets both from the setting `allocator`.
+    allocator: str | None = None
 
 
 class Case(Struct, frozen=True):

@@ -149,6 +149,7 @@ class Hello(Struct, frozen=True, tag=True):
     version: str
     scratch_folder: str
     pid: int
+    allocator: str | None = None
 
 
 class Preload(Struct, frozen=True, tag=True):

@@ -82,6 +82,7 @@ class Result(Struct, frozen=True, kw_only=True):
     wait_seconds: Waits | None = None
     busy_cores: float | None = None
     peak_memory_bytes: int | None = None
+    page_faults_per_item: float | None = None
     disk_bytes_per_second: float | None = None
     cache: CacheState | None = None
     # The reason for each figure that is null although the case ran.

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from feedrate.model.messages import Done, Hello, Import, Launch, ParentOrder, Preload
-from feedrate.trial import entry
+from feedrate.trial import entry, facts
 from feedrate.trial.channel import Channel
 from feedrate.version import VERSION
 
@@ -22,7 +22,7 @@ _FRESH = (
 def serve(connection: socket.socket, scratch_folder: str) -> None:
     channel: Channel[ParentOrder] = Channel(connection, ParentOrder)
     with contextlib.suppress(EOFError, BrokenPipeError):
-        channel.send(Hello(VERSION, scratch_folder, os.getpid()))
+        channel.send(Hello(VERSION, scratch_folder, os.getpid(), facts.allocator()))
         while True:
             order = channel.receive()
             if isinstance(order, Preload):

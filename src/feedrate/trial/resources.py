@@ -1,4 +1,4 @@
-"""Count the CPU time, memory and disk reads of a tree of processes, from outside it."""
+"""Count the CPU time, memory, page faults and disk reads of a process tree, from outside it."""
 
 import contextlib
 import time
@@ -32,6 +32,7 @@ class Usage:
     # What came from a device, and all that was asked for by a read.
     disk_bytes: Readings = field(default_factory=Readings)
     asked_bytes: Readings = field(default_factory=Readings)
+    page_faults: Readings = field(default_factory=Readings)
     memory_bytes: Readings = field(default_factory=Readings)
     peak_memory_bytes: int | None = None
 
@@ -90,14 +91,17 @@ class ResourceMeter:
         cost = time.thread_time()
         self._members = self.tree.refresh()
         usage = self.usage
-        cpu_seconds, counters = [], []
+        cpu_seconds, counters, faults = [], [], []
         for process in self._members:
             with contextlib.suppress(psutil.Error, AttributeError):  # macOS has no io_counters
                 cpu_seconds.append(sum(process.cpu_times()[:4]))
+                faults.append(_page_faults(process.pid))
                 counters.append(process.io_counters())
         now = time.perf_counter()
         for readings, values in (
             (usage.cpu_seconds, cpu_seconds),
+            # Every process faults as it starts, so a system that says 0 does not count them.
+            (usage.page_faults, faults if any(faults) else []),
             (usage.disk_bytes, [each.read_bytes for each in counters]),
             (usage.asked_bytes, [each.read_chars for each in counters]),
         ):
@@ -143,6 +147,15 @@ class ResourceMeter:
 def _next_due(cost_began: float) -> float:
     gap_seconds = (time.thread_time() - cost_began) / DUTY_SHARE
     return time.perf_counter() + max(gap_seconds, SHORTEST_GAP_SECONDS)
+
+
+def _page_faults(pid: int) -> int:
+    """Minor and major, with those of the children that it has reaped: see proc_pid_stat(5)."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return sum(map(int, file.read().rpartition(b")")[2].split()[7:11]))
+    except OSError:
+        return 0
 
 
 def _proportional_bytes(process: psutil.Process) -> int:

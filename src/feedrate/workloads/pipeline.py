@@ -10,7 +10,7 @@ from typing import Any
 from feedrate.errors import UsageError
 from feedrate.frameworks.adapter import Description
 from feedrate.frameworks.table import adapter_for_pipeline
-from feedrate.model.case import Case, NamedSource, Settings
+from feedrate.model.case import ALLOCATORS, Case, NamedSource, Settings
 from feedrate.model.messages import Layout
 from feedrate.workloads.items import meter_for
 from feedrate.workloads.workload import Workload
@@ -23,6 +23,8 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
     parameters = _parameters(found) if is_factory else []
     settings = {key: value for key, value in case.settings.items() if key not in parameters}
     passed = {key: value for key, value in case.settings.items() if key in parameters}
+    if case.process.allocator and "allocator" in parameters:
+        passed["allocator"] = case.process.allocator
     if is_factory:
         make = _bind(found, arguments | passed, name)
     elif arguments:
@@ -78,6 +80,8 @@ def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: st
     adapter = adapter_for_pipeline(pipeline)
     known = list(adapter.settings(pipeline)) if adapter and settings else []
     for key in settings:
+        if key == "allocator":
+            raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {settings[key]!r}.")
         if key not in known:
             choices = ", ".join([*parameters, *known])
             remedy = f"It has: {choices}." if choices else "Give its function such a parameter."

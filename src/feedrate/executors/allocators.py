@@ -1,0 +1,135 @@
+"""Find memory allocators on this system, and give a case the variables that load one."""
+
+import contextlib
+import os
+import re
+import shlex
+import sys
+import sysconfig
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from feedrate.executors.executor import CaseSkippedError
+from feedrate.model.case import ALLOCATORS, Case
+
+_HUGE_PAGES = "glibc.malloc.hugetlb"
+_HUGE_PAGES_SINCE = (2, 35)
+_HUGE_PAGES_SWITCH = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+_SYSTEM_FOLDERS = ("/usr/lib64", "/usr/local/lib", "/usr/lib")
+
+
+@dataclass(frozen=True)
+class _Library:
+    files: tuple[str, ...]
+    debian_package: str
+    fedora_package: str
+
+
+_LIBRARIES = {
+    "tcmalloc": _Library(
+        ("libtcmalloc.so.4", "libtcmalloc_minimal.so.4"), "google-perftools", "gperftools-libs"
+    ),
+    "jemalloc": _Library(("libjemalloc.so.2",), "libjemalloc2", "jemalloc"),
+    "mimalloc": _Library(("libmimalloc.so.3", "libmimalloc.so.2"), "libmimalloc2.0", "mimalloc"),
+}
+
+
+def installed() -> list[str]:
+    """The alternatives to glibc's allocator that can be used here, the likeliest to help first."""
+    return [name for name in ALLOCATORS if name != "glibc" and why_absent(name) is None]
+
+
+def why_absent(name: str) -> str | None:
+    """Why an allocator cannot be used here, with the remedy."""
+    if sys.platform != "linux":
+        return "Choosing an allocator needs Linux."
+    if library := _LIBRARIES.get(name):
+        if _path(library):
+            return None
+        return (
+            f"{name} is not installed. Install it with: apt install {library.debian_package} "
+            f"(or: dnf install {library.fedora_package})"
+        )
+    version = _glibc_version()
+    if version is None:
+        return "This system's C library is not glibc."
+    if name == "glibc-hugepages" and version < _HUGE_PAGES_SINCE:
+        return "glibc-hugepages needs glibc 2.35 or later. Use tcmalloc."
+    if name == "glibc-hugepages" and not _has_huge_pages():
+        return f"glibc-hugepages needs transparent huge pages: madvise in {_HUGE_PAGES_SWITCH}."
+    return None
+
+
+def shell_line(name: str) -> str:
+    """What to put before a command to run it under this allocator."""
+    chosen = _variables(name, os.environ).items()
+    return " ".join(f"{key}={shlex.quote(value)}" for key, value in chosen)
+
+
+def applied(case: Case) -> Case:
+    """The case with its `allocator` setting turned into a process that has that allocator.
+
+    Any other value is left where it is, since it may be meant for the user's own function.
+    """
+    settings = dict(case.settings)
+    name = settings.pop("allocator", None)
+    if not isinstance(name, str) or name not in ALLOCATORS:
+        return case
+    if reason := why_absent(name):
+        raise CaseSkippedError(reason)
+    env = dict(case.process.env)
+    env |= _variables(name, {**os.environ, **env})
+    process = replace(case.process, env=tuple(env.items()), allocator=name)
+    return replace(case, settings=settings, process=process)
+
+
+def _variables(name: str, present: Mapping[str, str]) -> dict[str, str]:
+    """Those that must change. Another allocator is taken out, and all else in them is kept."""
+    others = tuple(f"lib{each}" for each in _LIBRARIES)
+    preloads = [
+        path
+        for path in re.split("[ :]", present.get("LD_PRELOAD", ""))
+        if path and not os.path.basename(path).startswith(others)
+    ]
+    tunables = [
+        each
+        for each in present.get("GLIBC_TUNABLES", "").split(":")
+        if each and not each.startswith(f"{_HUGE_PAGES}=")
+    ]
+    own = None
+    if name in _LIBRARIES:
+        preloads.insert(0, _path(_LIBRARIES[name]) or _LIBRARIES[name].files[0])
+        own = "LD_PRELOAD"
+    elif name == "glibc-hugepages":
+        tunables.append(f"{_HUGE_PAGES}=1")
+        own = "GLIBC_TUNABLES"
+    wanted = {"LD_PRELOAD": ":".join(preloads), "GLIBC_TUNABLES": ":".join(tunables)}
+    return {key: text for key, text in wanted.items() if key == own or text != present.get(key, "")}
+
+
+def _path(library: _Library) -> str | None:
+    folders = [
+        *filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
+        f"/usr/lib/{sysconfig.get_config_var('MULTIARCH') or f'{os.uname().machine}-linux-gnu'}",
+        *_SYSTEM_FOLDERS,
+        os.path.join(sys.base_prefix, "lib"),  # where conda installs them
+    ]
+    paths = (os.path.join(folder, file) for folder in folders for file in library.files)
+    # The loader splits LD_PRELOAD at spaces, and has no way to quote one.
+    return next((path for path in paths if os.path.isfile(path) and " " not in path), None)
+
+
+def _glibc_version() -> tuple[int, ...] | None:
+    with contextlib.suppress(ValueError, OSError):
+        if text := os.confstr("CS_GNU_LIBC_VERSION"):
+            return tuple(map(int, re.findall(r"\d+", text)))
+    return None
+
+
+def _has_huge_pages() -> bool:
+    with contextlib.suppress(OSError):
+        return "[never]" not in _HUGE_PAGES_SWITCH.read_text()
+    return False
