@@ -16,26 +16,30 @@ def encode(run: Run) -> str:
     return json.dumps(msgspec.to_builtins(run), indent=1, allow_nan=False) + "\n"
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
+def check_writable(path: str | os.PathLike[str], what: str = "the run") -> None:
     """Refuse before measuring what `save` would refuse after."""
     target = Path(path).resolve()
     if target.is_dir():
-        raise UsageError(f"Cannot save the run as {path}: it is a folder. Name a file.")
+        raise UsageError(f"Cannot save {what} as {path}: it is a folder. Name a file.")
     if not target.parent.is_dir():
-        raise UsageError(f"Cannot save the run as {path}: {target.parent} is not a folder.")
+        raise UsageError(f"Cannot save {what} as {path}: {target.parent} is not a folder.")
     if not os.access(target if _is_stream(Path(path)) else target.parent, os.W_OK):
-        raise UsageError(f"Cannot save the run as {path}: {target.parent} is not writable.")
+        raise UsageError(f"Cannot save {what} as {path}: {target.parent} is not writable.")
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
-    """Write the whole run or nothing: an earlier file survives any failure."""
+    write_whole(path, encode(run).encode(), "the run")
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes, what: str) -> None:
+    """Write all of it or nothing: an earlier file survives any failure."""
     try:
         if _is_stream(Path(path)):
-            Path(path).write_text(encode(run), encoding="utf-8")
+            Path(path).write_bytes(content)
         else:
-            _replace(Path(path).resolve(), encode(run))
+            _replace(Path(path).resolve(), content)
     except OSError as error:
-        raise UsageError(f"Cannot save the run as {path}: {error.strerror}.") from error
+        raise UsageError(f"Cannot save {what} as {path}: {error.strerror}.") from error
 
 
 def _is_stream(path: Path) -> bool:
@@ -43,11 +47,11 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def _replace(target: Path, text: str) -> None:
+def _replace(target: Path, content: bytes) -> None:
     partial = target.with_name(f".feedrate-{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("x", encoding="utf-8") as file:
-            file.write(text)
+        with partial.open("xb") as file:
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

@@ -2,6 +2,12 @@
 
 from msgspec import Struct
 
+# Categories that `feedrate trace` takes the stall share from. A consumer's thread alternates
+# between waiting for an item and the step that uses it. Its wait for the very first item is apart.
+WAIT = "wait"
+STEP = "step"
+START_UP = "start-up"
+
 
 class Span(Struct, frozen=True, array_like=True):
     name: str
@@ -10,6 +16,8 @@ class Span(Struct, frozen=True, array_like=True):
     thread: str
     start_seconds: float
     seconds: float
+    # Shown when the span is selected, such as a graph node's own name.
+    detail: str = ""
 
 
 class Counter(Struct, frozen=True):
@@ -31,3 +39,5 @@ class Activity(Struct, frozen=True):
     spans: list[Span] = []
     counters: list[Counter] = []
     flows: list[Flow] = []
+    # What was left out, and why.
+    notes: list[str] = []
