@@ -11,12 +11,13 @@ from feedrate.version import VERSION
 if TYPE_CHECKING:
     from feedrate.commands.inspect import inspect
     from feedrate.commands.measure import measure
+    from feedrate.commands.micro import micro
     from feedrate.datasets.reader import read
     from feedrate.errors import FeedrateError
     from feedrate.model.run import Run
     from feedrate.model.runfile import load
 
-__all__ = ["FeedrateError", "Run", "inspect", "load", "measure", "read"]
+__all__ = ["FeedrateError", "Run", "inspect", "load", "measure", "micro", "read"]
 __version__ = VERSION
 
 # Handed on lazily, so that `feedrate --help` and a trial's parent import nothing heavy.
@@ -26,6 +27,7 @@ _HOMES = {
     "inspect": "feedrate.commands.inspect",
     "load": "feedrate.model.runfile",
     "measure": "feedrate.commands.measure",
+    "micro": "feedrate.commands.micro",
     "read": "feedrate.datasets.reader",
 }
 

@@ -11,6 +11,7 @@ from feedrate.cli.demo import demo
 from feedrate.cli.generate import generate
 from feedrate.cli.inspect import inspect
 from feedrate.cli.measure import measure
+from feedrate.cli.micro import micro
 from feedrate.errors import FeedrateError
 from feedrate.report.figures import plain
 from feedrate.version import VERSION
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, measure, inspect, generate):
+for command in (demo, measure, micro, inspect, generate):
     app.command()(command)
 
 

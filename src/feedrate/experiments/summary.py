@@ -66,6 +66,7 @@ def summarise(
         ),
         cache=cache.state(device_share),
         warnings=[*earlier, *caveats.find(pairs, rate, length), *of_cache],
+        facts=recordings[0].ready.facts,
         trials=trials,
     )
     result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))

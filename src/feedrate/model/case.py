@@ -46,7 +46,25 @@ class RungSource(Struct, frozen=True, tag="rung"):
     records: int
 
 
-Source: TypeAlias = NamedSource | LiveSource | DatasetSource | RungSource
+class MicroSource(Struct, frozen=True, tag="micro"):
+    """A function to call over and over. The case's settings are its keyword arguments."""
+
+    function: NamedSource | LiveSource
+    # TensorFlow's execution mode. None runs it as it is written.
+    mode: str | None = None
+
+
+class DispatchSource(Struct, frozen=True, tag="dispatch"):
+    """A built-in op on arrays so small that it costs only its dispatch."""
+
+    framework: str
+    mode: str
+    op: str
+
+
+Source: TypeAlias = (
+    NamedSource | LiveSource | DatasetSource | RungSource | MicroSource | DispatchSource
+)
 
 
 class LocalFiles(Struct, frozen=True):

@@ -18,7 +18,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from feedrate.model.case import Case
+from feedrate.model.case import Case, Settings
 from feedrate.model.profile import Profile
 
 RecordsRule: TypeAlias = Literal["option", "declared-batching", "first-dimension", "one-per-item"]
@@ -101,6 +101,7 @@ class Ready(Struct, frozen=True, tag=True):
     node: str
     versions: dict[str, str] = {}
     allocator: str | None = None
+    facts: Settings = {}
 
 
 class Chunk(Struct, frozen=True, tag=True):
@@ -129,6 +130,10 @@ class Answer(Struct, frozen=True, tag=True):
     """The outcome of a case's task, under the task's own key."""
 
     profile: Profile | None = None
+    names: list[str] | None = None
+    # Whose profiler ran, and how long the calls took under it.
+    profiler: str | None = None
+    seconds: float | None = None
 
 
 class Failed(Struct, frozen=True, tag=True):

@@ -60,6 +60,16 @@ class Trial(Struct, frozen=True, kw_only=True):
     series: dict[str, Series] = {}
 
 
+class ProfiledRun(Struct, frozen=True):
+    """A short run under a profiler, which no other figure uses."""
+
+    path: str
+    profiler: str
+    python: bool
+    calls: int
+    call_seconds: float
+
+
 class Result(Struct, frozen=True, kw_only=True):
     name: str
     settings: Settings
@@ -85,6 +95,9 @@ class Result(Struct, frozen=True, kw_only=True):
     page_faults_per_item: float | None = None
     disk_bytes_per_second: float | None = None
     cache: CacheState | None = None
+    # What the workload found out about itself while it was set up.
+    facts: Settings = {}
+    profiles: list[ProfiledRun] | None = None
     # The reason for each figure that is null although the case ran.
     unmeasured: dict[str, str] = {}
     warnings: list[Caveat] = []

@@ -13,4 +13,21 @@ class ProfileTask(Struct, frozen=True, tag="profile"):
     activity: bool = False
 
 
-Task: TypeAlias = ProfileTask
+class ListTask(Struct, frozen=True, tag="list"):
+    """Name the functions of a module that begin so."""
+
+    prefix: str
+
+
+class CallProfileTask(Struct, frozen=True, tag="call-profile"):
+    """Make some calls under a framework's own profiler."""
+
+    folder: str
+    python: bool
+    calls: int
+    # None: the framework that the function uses, and `fallback` if it uses none.
+    framework: str | None
+    fallback: str
+
+
+Task: TypeAlias = ProfileTask | ListTask | CallProfileTask

@@ -8,7 +8,10 @@ from rich.text import Text
 
 from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
-from feedrate.report import figures, text_dataset, text_ladder, text_results
+from feedrate.report import figures, text_dataset, text_ladder, text_micro, text_results
+
+# A table first, and the conclusion last.
+_RUNTIME = {"micro": text_micro}
 
 
 def draw(run: Run, file: TextIO) -> None:
@@ -18,6 +21,13 @@ def draw(run: Run, file: TextIO) -> None:
         _draw_warnings(console, run, [])
         return
     results = run.results or []
+    if drawing := _RUNTIME.get(" ".join(run.command[1:2])):
+        drawing.draw(console, results)
+        _draw_warnings(console, run, results)
+        console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+        for line in drawing.conclusion(results):
+            console.print(Text(figures.line(line), "bold"))
+        return
     delivered = [result for result in results if not result.is_rung]
     rungs = [result for result in results if result.is_rung]
     if not delivered:

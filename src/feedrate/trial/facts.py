@@ -25,6 +25,7 @@ def ready(workload: Workload, setup_seconds: float) -> Ready:
         node=socket.gethostname(),
         versions={"feedrate": VERSION, "python": platform.python_version(), **versions},
         allocator=allocator(),
+        facts=workload.facts,
     )
 
 

@@ -26,7 +26,7 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
     if case.process.allocator and "allocator" in parameters:
         passed["allocator"] = case.process.allocator
     if is_factory:
-        make = _bind(found, arguments | passed, name)
+        make = bind(found, arguments | passed, name)
     elif arguments:
         raise UsageError(f"--arg needs a function to call, and {name} is not one.")
 
@@ -119,7 +119,7 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters if each.kind in named]
 
 
-def _bind(function: Callable[..., Any], arguments: dict[str, Any], name: str) -> Callable[[], Any]:
+def bind(function: Callable[..., Any], arguments: dict[str, Any], name: str) -> Callable[[], Any]:
     if signature := _signature(function):
         try:
             signature.bind(**arguments)

@@ -24,13 +24,16 @@ class UnsendableError(Exception):
 
 def load_named(source: NamedSource) -> tuple[Any, dict[str, Any]]:
     """The object, and the keyword arguments for it."""
-    module = _run_file(source.location) if source.is_file else _import(source.location)
-    found: Any = module
+    found: Any = load_module(source)
     for name in source.attribute.split("."):
         if not hasattr(found, name):
             raise UsageError(_no_such_name(source, name, found))
         found = getattr(found, name)
     return found, pickle.loads(source.arguments) if source.arguments else {}
+
+
+def load_module(source: NamedSource) -> types.ModuleType:
+    return _run_file(source.location) if source.is_file else _import(source.location)
 
 
 def load_live(source: LiveSource) -> tuple[Any, dict[str, Any]]:

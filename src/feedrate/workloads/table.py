@@ -4,8 +4,15 @@ import dataclasses
 from functools import partial
 
 from feedrate.datasets import page_cache
-from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource
-from feedrate.workloads import pipeline, sources
+from feedrate.model.case import (
+    Case,
+    DatasetSource,
+    DispatchSource,
+    LiveSource,
+    MicroSource,
+    NamedSource,
+)
+from feedrate.workloads import micro, pipeline, sources
 from feedrate.workloads.workload import Workload
 
 
@@ -15,6 +22,8 @@ def build(case: Case) -> Workload:
         return pipeline.build(*sources.load_named(source), case)
     if isinstance(source, LiveSource):
         return pipeline.build(*sources.load_live(source), case)
+    if isinstance(source, MicroSource | DispatchSource):
+        return micro.build(source, case)
     # Imported here, since the user's code must be the first to import numpy: it may set the
     # variables that size numpy's thread pool.
     from feedrate.workloads import dataset, rung

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from feedrate.model.case import Settings
 from feedrate.model.messages import Layout
 from feedrate.workloads.items import Meter
 
@@ -19,6 +20,8 @@ class Workload:
     restartable: bool = True
     # The user's own object with the case's settings applied, for tasks that look inside it.
     pipeline: Any = None
+    # What it found out while it was set up, for the result.
+    facts: Settings = field(default_factory=dict)
     # The depth of each queue, read once a tick.
     gauges: Callable[[], dict[str, int]] = dict
     # Runs before each epoch, with the clock stopped.

@@ -1,0 +1,58 @@
+"""feedrate micro"""
+
+from typing import Annotated
+
+import typer
+
+from feedrate.cli import options
+
+_SOURCE = (
+    "file.py:function, package.module:function, or a file of bench_* functions. "
+    "Without it, a built-in suite of small ops."
+)
+_MODE = "TensorFlow's execution: sync, async or function. Several make a sweep."
+_PROFILE = "Add two short profiled runs, with a Python-level trace and without."
+_BUDGET = "Time for each case, imports apart. Default: a few seconds."
+
+
+def micro(
+    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE)] = None,
+    framework: options.Framework = None,
+    mode: Annotated[list[str] | None, typer.Option(help=_MODE, metavar="M1,M2")] = None,
+    settings: options.Set = None,
+    args: options.Arg = None,
+    budget: Annotated[str | None, typer.Option(help=_BUDGET, metavar="TIME")] = None,
+    profile: Annotated[str | None, typer.Option(help=_PROFILE, metavar="DIR")] = None,
+    python: options.Python = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Measure the time per call of a function.
+
+    \b
+    Examples:
+      feedrate micro ops.py:normalise --set size=100,10000
+      feedrate micro benches.py --mode sync,async,function --profile profiles
+    """
+    from feedrate.cli.showing import show
+    from feedrate.commands.micro import micro
+
+    show(
+        lambda observer: micro(
+            source,
+            framework=framework,
+            mode=mode,
+            settings=options.settings(settings),
+            args=options.arguments(args),
+            budget=budget,
+            profile=profile,
+            python=python,
+            env=options.pairs("--env", env),
+            output=output,
+            _observer=observer,
+        ),
+        as_json,
+        verbose,
+    )

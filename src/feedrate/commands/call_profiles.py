@@ -1,0 +1,74 @@
+"""`feedrate micro --profile`: two short runs under a profiler, after the clean ones."""
+
+import itertools
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from feedrate.commands import frameworks
+from feedrate.commands.runtime import LIMIT_SECONDS, warned
+from feedrate.errors import MissingExtraError, UsageError
+from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
+from feedrate.model.case import Case, DispatchSource, Process
+from feedrate.model.redact import redact_text
+from feedrate.model.result import Caveat, ProfiledRun, Result
+from feedrate.model.tasks import CallProfileTask
+
+MOST_CALLS = 100
+# Stopping a profiler takes several times as long as it ran.
+MOST_SECONDS = 1.0
+# For code that uses no framework, the quickest to import comes first.
+_PROFILERS = ("jax", "tensorflow", "torch")
+
+
+class Profiler:
+    def __init__(self, folder: str, asked: list[str], process: Process) -> None:
+        """Refuses now what would fail after the clean runs."""
+        present = frameworks.installed(_PROFILERS, process)
+        if not present:
+            needs = MissingExtraError.needs("jax", "jax")
+            raise MissingExtraError(f"--profile needs a framework's profiler. {needs}")
+        self._fallback = present[0]
+        self._asked = next((name for name in asked if name in present), None)
+        self._folder = Path(folder).expanduser().absolute()
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._folder).close()
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write profiles in {folder}: {error.strerror}. --profile takes a folder."
+            ) from None
+
+    def profiled(self, case: Case, result: Result, executor: Executor) -> Result:
+        if result.rate is None:
+            return result
+        calls = max(1, min(MOST_CALLS, int(MOST_SECONDS * result.rate.value)))
+        # A case of the built-in suite is profiled by the framework that it loads.
+        asked = None if isinstance(case.source, DispatchSource) else self._asked
+        folder, profiles = self._new_folder(result.name), []
+        allowance_seconds = LIMIT_SECONDS + 2 * (result.setup_seconds or 0.0)
+        for python, name in ((True, "with-python"), (False, "without-python")):
+            task = CallProfileTask(str(folder / name), python, calls, asked, self._fallback)
+            try:
+                with executor.start(replace(case, task=task), allowance_seconds) as trial:
+                    answer = trial.answer()
+            except (TrialFailedError, OutOfTimeError) as error:
+                how = "took too long" if isinstance(error, OutOfTimeError) else "failed"
+                message = redact_text(f"The profiled run {name} {how}.\n{error}")
+                result = warned(result, [Caveat("profile-failed", message)])
+                continue
+            assert answer.profiler is not None
+            assert answer.seconds is not None
+            profiles.append(
+                ProfiledRun(task.folder, answer.profiler, python, calls, answer.seconds / calls)
+            )
+        return replace(result, profiles=profiles)
+
+    def _new_folder(self, name: str) -> Path:
+        """Earlier profiles are kept."""
+        stem = re.sub(r"\W+", "-", os.path.basename(name)).strip("-")[-80:] or "function"
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(path for each in names if not os.path.lexists(path := self._folder / each))

@@ -1,0 +1,217 @@
+"""`feedrate micro`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.commands import frameworks, runs, runtime, values
+from feedrate.commands.call_profiles import Profiler
+from feedrate.commands.functions import function_cases, locate
+from feedrate.commands.machine import describe_machine
+from feedrate.errors import UsageError
+from feedrate.executors.executor import Executor, TrialFailedError, UnsendableSourceError
+from feedrate.executors.inline import InlineExecutor
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.sweep import Sweep
+from feedrate.model.case import Case, DispatchSource, LiveSource, NamedSource, Process, Settings
+from feedrate.model.messages import Ready
+from feedrate.model.redact import redact_settings
+from feedrate.model.result import Caveat, Result
+from feedrate.model.run import Run
+from feedrate.report import figures
+from feedrate.workloads import micro as workload
+
+__all__ = ["function_cases", "in_calls", "micro"]
+
+MODES = ("sync", "async", "function")
+_SUITE = {"tensorflow": MODES, "torch": ("eager",), "jax": ("eager", "jit"), "numpy": ("eager",)}
+# Processes differ more than moments within one do, so many short trials beat a few long ones.
+TRIAL_SECONDS = 0.2
+MOST_TRIALS = 10
+MOST_SUITE_TRIALS = 6
+# From here on, the loop and the call itself are a notable part of the figure.
+NEAR_EMPTY_SHARE = 0.2
+
+_IN_PROCESS = Caveat(
+    "in-process",
+    "The function cannot be sent to another process, so its trials shared this one. They are "
+    "less independent than the interval assumes, and a hang cannot be ended.",
+)
+
+
+def micro(
+    source: Any = None,
+    *,
+    framework: str | Sequence[str] | None = None,
+    mode: str | Sequence[str] | None = None,
+    settings: values.SweptSettings | None = None,
+    args: Mapping[str, Any] | None = None,
+    budget: values.Duration | None = None,
+    profile: str | os.PathLike[str] | None = None,
+    python: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    _observer: Observer | None = None,
+) -> Run:
+    """Measure the time per call of a function. Each result's rate is in calls per second.
+
+    `source` is a function, `"file.py:function"`, `"package.module:function"`, or a file of
+    `bench_*` functions. Without it, the built-in suite measures the cost of a small op in each
+    framework. docs/micro.md describes every argument.
+    """
+    started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
+    process, modes, asked = runs.process(python, env), _modes(mode), frameworks.names(framework)
+    goal = runtime.goal(budget, TRIAL_SECONDS, MOST_SUITE_TRIALS if source is None else MOST_TRIALS)
+    name, function = (None, None) if source is None else locate(source, args)
+    swept = values.combinations(settings or {})
+    if source is None and (args or settings):
+        raise UsageError("--arg and --set are for a function. Name one as SOURCE.")
+    if modes and ("mode" in swept[0] or (asked and "tensorflow" not in asked)):
+        raise UsageError("--mode is TensorFlow's. Leave out --set mode and other frameworks.")
+    if output is not None:
+        runs.check_output(output, [function.location] if isinstance(function, NamedSource) else [])
+    choice = frameworks.Choice([], [])
+    if source is None or asked or modes:
+        choice = frameworks.choose(asked or (["tensorflow"] if modes else None), process)
+    profiler = None if profile is None else Profiler(os.fspath(profile), asked, process)
+
+    timing = _Timing(goal, observer, profiler)
+
+    def time_with(executor: Executor) -> None:
+        if name is None:
+            timing.run(list(_suite(choice.present, modes, process)), executor)
+            return
+        try:
+            cases = function_cases(source, args, process, executor, modes)
+        except TrialFailedError as error:
+            failed = Result(name=name, settings={}, status="failed", reason=str(error))
+            timing.results = [in_calls(failed)]
+        else:
+            timing.run([_with(case, each, swept) for case in cases for each in swept], executor)
+
+    interruption = runtime.Interruption()
+    inline = isinstance(function, LiveSource) and function.payload is None
+    if not inline:
+        try:
+            with interruption.noted(), LocalExecutor(observer.output) as executor:
+                time_with(executor)
+        except UnsendableSourceError:
+            inline = True
+    if inline:
+        if python or env or modes:
+            raise UsageError(
+                "python, env and mode need a function that can be sent to another process, and "
+                "this one cannot. Put it in a file, and name it as file.py:function."
+            )
+        with interruption.noted():
+            time_with(InlineExecutor(lambda case: workload.of_function(source, args, case)))
+
+    options = {
+        "framework": asked,
+        "mode": ",".join(modes) or None,
+        "set": {key: ",".join(dict.fromkeys(str(row[key]) for row in swept)) for key in swept[0]},
+        "arg": {key: repr(value) for key, value in args.items()},
+        "budget": budget,
+        "profile": profile,
+        "python": python,
+        "env": env,
+    }
+    results = [runtime.warned(each, [_IN_PROCESS] * inline) for each in timing.results]
+    run = Run(
+        command=runs.command_line(["micro", *filter(None, [name])], options),
+        started=started,
+        interrupted=interruption.came,
+        machine=describe_machine(timing.ready),
+        results=[*results, *choice.skipped("calls")],
+    )
+    return runs.hand_over(run, output)
+
+
+def in_calls(result: Result) -> Result:
+    """The engine's result for a function, with the warnings that a function can have."""
+    result = runtime.in_unit(result, "calls")
+    if result.rate is None:
+        return result
+    # An item is a loop of the harness's own choosing, so nothing is said of items.
+    result = replace(
+        result,
+        items_per_second=result.rate.value,
+        first_item_seconds=None,
+        wait_seconds=None,
+        page_faults_per_item=None,
+    )
+    return runtime.warned(result, _warnings(result.facts))
+
+
+class _Timing:
+    """Holds what has been finished, whenever Ctrl-C comes."""
+
+    def __init__(self, goal: Goal, observer: Observer, profiler: Profiler | None) -> None:
+        self.results: list[Result] = []
+        self.ready: Ready | None = None
+        self._goal = goal
+        self._observer = observer
+        self._profiler = profiler
+
+    def run(self, cases: list[Case], executor: Executor) -> None:
+        sweep = Sweep(cases, self._goal, executor, self._observer)
+        try:
+            sweep.run()
+        finally:
+            self.results, self.ready = list(map(in_calls, sweep.results())), sweep.ready
+        if self._profiler:
+            for index, case in enumerate(cases):
+                self.results[index] = self._profiler.profiled(case, self.results[index], executor)
+
+
+def _modes(given: str | Sequence[str] | None) -> list[str]:
+    texts = [given] if isinstance(given, str) else given or ()
+    words = [word.strip().removeprefix("tf.") for text in texts for word in str(text).split(",")]
+    for word in words:
+        if word not in MODES:
+            raise UsageError(f"--mode takes {', '.join(MODES)}, not {word!r}.")
+    return list(dict.fromkeys(words))
+
+
+def _suite(present: list[str], modes: list[str], process: Process) -> Iterator[Case]:
+    for name in present:
+        for mode in (name == "tensorflow" and modes) or _SUITE[name]:
+            for op in workload.OPS:
+                yield Case(
+                    name=f"{name} {mode}: {op}",
+                    source=DispatchSource(name, mode, op),
+                    settings={"framework": name, "mode": mode, "op": op},
+                    process=replace(process, framework=name),
+                )
+
+
+def _with(case: Case, settings: Settings, swept: list[Settings]) -> Case:
+    words = [f"{key}={value}" for key, value in redact_settings(settings).items()]
+    name = " ".join([case.name, *words]) if len(swept) > 1 else case.name
+    return replace(case, name=name, settings=case.settings | settings)
+
+
+def _warnings(facts: Settings) -> Iterator[Caveat]:
+    if facts.get("constant_graph"):
+        yield Caveat(
+            "constant-graph",
+            "Its graph has no varying input or no output, so TensorFlow may fold or drop the "
+            "work, and time only an empty call. Read from a tf.Variable, and return the result.",
+        )
+    if lazy_type := facts.get("lazy_type"):
+        yield Caveat(
+            "lazy-items",
+            f"It returns a {lazy_type}, which works only when it is used, so that work is not "
+            "timed. Use it up inside the function, as in list(...).",
+        )
+    if float(facts.get("empty_call_share") or 0) > NEAR_EMPTY_SHARE:
+        empty = figures.duration(float(facts["empty_call_seconds"] or 0))
+        yield Caveat(
+            "near-loop-cost",
+            f"This is near the cost of the empty loop, {empty} a call, which the figure "
+            "includes. Do more work in each call.",
+        )

@@ -1,0 +1,86 @@
+"""What `micro` and `cores` share: short trials of a steady workload, in units of its own."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec.structs import replace
+
+from feedrate.commands import values
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.sweep import Sweep
+from feedrate.model.messages import Length
+from feedrate.model.redact import redact_settings, redact_text
+from feedrate.model.result import Caveat, Result
+
+# Without --budget, a case ends after a few trials, and this only bounds a slow one.
+LIMIT_SECONDS = 60.0
+# With it, a trial takes this share of it.
+TRIAL_SHARE = 1 / 25
+SHORTEST_TRIAL_SECONDS = 0.05
+
+# The engine's other warnings are about epochs and buffers.
+_WARNINGS = {
+    "one-trial": "Only one trial could be run, so there is no interval. Give a longer --budget.",
+    "wide-interval": "The interval is wider than 5% each way; a longer --budget narrows it.",
+    "not-steady": (
+        "The time per call kept changing: a warm-up is still at work, or each call leaves more "
+        "for the next. Try a longer --budget."
+    ),
+    "possible-hang": None,
+}
+
+
+def goal(budget: values.Duration | None, trial_seconds: float, most_trials: int) -> Goal:
+    """The last two are for a run without a budget."""
+    if budget is None:
+        return Goal(LIMIT_SECONDS, Length(seconds=trial_seconds), most_trials=most_trials)
+    seconds = values.seconds("--budget", budget)
+    shortest_seconds = max(SHORTEST_TRIAL_SECONDS, min(trial_seconds, seconds / 8))
+    return Goal(seconds, Length(seconds=max(TRIAL_SHARE * seconds, shortest_seconds)))
+
+
+def results(sweep: Sweep, unit: Literal["calls", "flops"]) -> list[Result]:
+    return [in_unit(result, unit) for result in sweep.results()]
+
+
+def in_unit(result: Result, unit: Literal["calls", "flops"]) -> Result:
+    """Without the figures that only a pipeline has, and without credentials."""
+    warnings = [
+        Caveat(each.code, _WARNINGS[each.code] or redact_text(each.message))
+        for each in result.warnings
+        if each.code in _WARNINGS
+    ]
+    kept = ("busy_cores", "peak_memory_bytes")
+    return replace(
+        result,
+        unit=unit,
+        best=False,
+        settings=redact_settings(result.settings),
+        reason=result.reason and redact_text(result.reason),
+        records_rule=None,
+        unmeasured={name: why for name, why in result.unmeasured.items() if name in kept},
+        warnings=warnings,
+    )
+
+
+def warned(result: Result, warnings: Iterable[Caveat]) -> Result:
+    return replace(result, warnings=[*warnings, *result.warnings])
+
+
+class Interruption:
+    """Notes a Ctrl-C, so that what was finished can still be handed over."""
+
+    came = False
+
+    @contextlib.contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.came = True
+
+
+def path_text(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else os.fspath(path)
