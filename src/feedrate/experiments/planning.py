@@ -97,7 +97,9 @@ def _warmup_seconds(recording: Recording, window: Window) -> float:
     return float(window.warm[SECONDS]) - recording.timeline.first_item_seconds
 
 
-def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
+def plan_next(
+    recordings: list[Recording], budget_seconds: float, given_seconds: float | None = None
+) -> Plan:
     """The length is fixed beforehand: stopping a trial on what it shows would bias its rate."""
     scout = recordings[0]
     window = scout.window
@@ -105,10 +107,13 @@ def plan_next(recordings: list[Recording], budget_seconds: float) -> Plan:
     shortest_seconds = SHORTEST_SHARE * budget_seconds
     # A hiccup of the machine makes one trial look as if it needed longer. The pipeline's own
     # pattern is in all of them.
-    needed_seconds = median(_needed_seconds(each) for each in recordings)
+    needed_seconds = (
+        median(map(_needed_seconds, recordings)) if given_seconds is None else given_seconds
+    )
     seconds = min(max(needed_seconds, shortest_seconds), scout.timeline.timed_seconds)
     if window.basis != "epochs":
-        while GROWTH * seconds < scout.timeline.timed_seconds and _too_short(recordings, seconds):
+        most_seconds = scout.timeline.timed_seconds / GROWTH
+        while given_seconds is None and seconds < most_seconds and _too_short(recordings, seconds):
             seconds *= GROWTH
         share = (found.restart_share or 0.0) if (found := scout.sustained()) else 0.0
         # A real crossing is kept: unlike a forced restart, it includes ending the epoch before.

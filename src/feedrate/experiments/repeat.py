@@ -47,42 +47,42 @@ class Repetition:
         self._executor = executor
         self._observer = observer
         self._tick_seconds = tick_seconds(goal.budget_seconds)
-        self._spent_seconds = 0.0
+        self.spent_seconds = 0.0
         # What the latest trial cost beyond its timed part: set-up, first item and exit.
         self._overhead_seconds = 0.0
         self._estimate: Estimate | None = None
-        self._failure: str | None = None
+        self.failure: str | None = None
         self._skipped: str | None = None
-        self._caveats: list[Caveat] = []
+        self.caveats: list[Caveat] = []
 
-    def run_trial(self) -> None:
+    def run_trial(self, plan: Plan | Scout | None = None) -> None:
         """Run one more trial, and decide whether the case is done."""
         self._observer.trial_started(self.case, len(self.recordings) + 1, self._estimate)
         try:
-            self._run(self._next_plan())
+            self._run(plan or self._next_plan())
         except TrialFailedError as error:
-            self._failure = str(error)
+            self.failure = str(error)
         except CaseSkippedError as error:
             self._skipped, self.done = str(error), True
-        self.done = self.done or self._failure is not None or not self._wants_more()
+        self.done = self.done or self.failure is not None or not self._wants_more()
         if self.done:
             self._observer.budget_used(self.case, 1.0)
 
     def result(self) -> Result:
         case = self.case
-        if self._failure or not self.recordings:
-            reason = self._failure or self._skipped or "Interrupted before a trial had ended."
+        if self.failure or not self.recordings:
+            reason = self.failure or self._skipped or "Interrupted before a trial had ended."
             return Result(
                 name=case.name,
                 settings=case.settings,
-                status="failed" if self._failure else "skipped",
+                status="failed" if self.failure else "skipped",
                 reason=reason,
             )
-        return summary.summarise(case, self.recordings, self._goal.length, self._caveats)
+        return summary.summarise(case, self.recordings, self._goal.length, self.caveats)
 
     @property
     def _left_seconds(self) -> float:
-        return self._goal.budget_seconds - self._spent_seconds
+        return self._goal.budget_seconds - self.spent_seconds
 
     @property
     def _limit_seconds(self) -> float:
@@ -125,7 +125,7 @@ class Repetition:
             if recording:
                 recording.usage = trial.usage
             driven_seconds = trial.spent_seconds
-        self._spent_seconds += trial.spent_seconds
+        self.spent_seconds += trial.spent_seconds
         if late:
             self.done = True
             if recording and recording.probing:
@@ -133,16 +133,16 @@ class Repetition:
                     f"used up the budget. A longer one may help.\n\n{late.stacks}"
                 )
             else:
-                self._judge_silence(late, recording)
-        if recording and not self._failure:
+                self.judge_silence(late, recording)
+        if recording and not self.failure:
             timeline = recording.timeline
             start_seconds = (
                 recording.ready.setup_seconds + timeline.seconds - timeline.timed_seconds
             )
             self._overhead_seconds = start_seconds + trial.spent_seconds - driven_seconds
             self._keep(recording, plan, late)
-        elif not self.recordings and not self._failure:
-            self._failure = self._too_slow(0)
+        elif not self.recordings and not self.failure:
+            self.failure = self._too_slow(0)
 
     def _keep(self, recording: Recording, plan: Plan | Scout, late: OutOfTimeError | None) -> None:
         timeline = recording.timeline
@@ -152,14 +152,14 @@ class Repetition:
             if has_rate:
                 self.recordings.append(recording)
             elif timeline.items > 1 and (size := recording.ready.layout.buffer_records):
-                self._failure = (
+                self.failure = (
                     f"A trial's {timeline.records:,} records came out of its buffer of {size:,}, "
                     "which says nothing of the reader. Make the trials or the --budget longer."
                 )
             elif recording.cut_short:
-                self._failure = self._too_slow(timeline.items)
+                self.failure = self._too_slow(timeline.items)
             else:
-                self._failure = (
+                self.failure = (
                     f"A trial delivered {timeline.items} item(s) with {timeline.records} "
                     "record(s), which gives no rate. Make the trials longer, or name a function "
                     "that builds the source, so that it can be started again."
@@ -176,12 +176,12 @@ class Repetition:
         if has_rate and is_whole and not lacks_restart:
             self.recordings.append(recording)
 
-    def _judge_silence(self, late: OutOfTimeError, recording: Recording | None) -> None:
+    def judge_silence(self, late: OutOfTimeError, recording: Recording | None) -> None:
         budget_seconds = self._goal.budget_seconds
         silence = f"No item came for the last {late.silent_seconds:.1f} s"
         stacks = f"\n\n{late.stacks}" if late.stacks else ""
         if late.silent_seconds >= budget_seconds / 2:
-            self._failure = (
+            self.failure = (
                 f"{silence} of the {budget_seconds:g} s budget, so the pipeline seems to hang. "
                 f"If it is only slow, a longer --budget may help.{stacks}"
             )
@@ -193,13 +193,13 @@ class Repetition:
                 f"{silence} of the last trial, which is longer than any wait before it and is "
                 f"not in the rate. The pipeline may hang at times; a longer --budget will tell."
             )
-            self._caveats.append(Caveat("possible-hang", message + stacks))
+            self.caveats.append(Caveat("possible-hang", message + stacks))
 
     def _note_failed_probe(self, outcome: str) -> None:
         """Training never breaks off an epoch, so a source that minds that has not failed."""
         message = f"Breaking off an epoch to time a restart {outcome}"
         if not self.recordings:  # a later trial is left out instead
-            self._caveats.append(Caveat("restart-not-timed", message))
+            self.caveats.append(Caveat("restart-not-timed", message))
 
     def _too_slow(self, items: int) -> str:
         return (
@@ -213,7 +213,7 @@ class Repetition:
 
         def tick(timeline: Timeline) -> None:
             nonlocal seconds, records
-            share = (self._spent_seconds + trial.spent_seconds) / self._goal.budget_seconds
+            share = (self.spent_seconds + trial.spent_seconds) / self._goal.budget_seconds
             self._observer.budget_used(self.case, min(share, 1.0))
             if timeline.latest and timeline.seconds > seconds:
                 rate = (timeline.records - records) / (timeline.seconds - seconds)

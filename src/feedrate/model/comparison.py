@@ -1,10 +1,13 @@
 """Whether a candidate beats a baseline. docs/run-file.md describes every key."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from feedrate.model.result import Estimate
+from feedrate.model.result import Caveat, Estimate
+
+Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
+Gate: TypeAlias = Literal["passed", "failed", "undecided"]
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -12,4 +15,18 @@ class Comparison(Struct, frozen=True, kw_only=True):
     candidate: str
     # The candidate's rate over the baseline's.
     speedup: Estimate | None
-    verdict: Literal["faster", "slower", "same", "inconclusive"]
+    verdict: Verdict
+    # How the sides took turns: in short slices, in whole trials, or not at all.
+    design: Literal["slices", "trials", "unpaired"] | None = None
+    pairs: int | None = None
+    # "same" means within this share, either way.
+    margin: float | None = None
+    max_slowdown: float | None = None
+    gate: Gate | None = None
+    # About how much more budget an open question needs.
+    more_seconds: float | None = None
+    # The candidate's peak less the baseline's.
+    memory_change_bytes: int | None = None
+    # Why there is no speed-up, or no interval.
+    reason: str | None = None
+    warnings: list[Caveat] = []

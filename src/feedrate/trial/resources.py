@@ -1,6 +1,7 @@
 """Count the CPU time, memory, page faults and disk reads of a process tree, from outside it."""
 
 import contextlib
+import os
 import time
 from dataclasses import dataclass, field
 
@@ -35,6 +36,9 @@ class Usage:
     page_faults: Readings = field(default_factory=Readings)
     memory_bytes: Readings = field(default_factory=Readings)
     peak_memory_bytes: int | None = None
+    # The thread that runs the timing loop: its CPU time, and how often it has gone to sleep.
+    loop_cpu_seconds: Readings = field(default_factory=Readings)
+    loop_sleeps: Readings = field(default_factory=Readings)
 
 
 class ProcessTree:
@@ -108,7 +112,16 @@ class ResourceMeter:
             # A child reaped between two of these reads is missed once, never counted twice.
             if values:
                 readings.add(now, max([sum(values), *readings.values[-1:]]))
+        self._read_main_thread(now)
         self._counters_due = _next_due(cost)
+
+    def _read_main_thread(self, now: float) -> None:
+        with contextlib.suppress(psutil.Error, OSError, IndexError):  # only Linux has the file
+            main = self._members[0]
+            with open(f"/proc/{main.pid}/task/{main.pid}/stat", "rb") as file:
+                ticks = sum(map(int, file.read().rpartition(b")")[2].split()[11:13]))
+            self.usage.loop_cpu_seconds.add(now, ticks / os.sysconf("SC_CLK_TCK"))
+            self.usage.loop_sleeps.add(now, main.num_ctx_switches().voluntary)
 
     def read_memory(self) -> None:
         cost = time.thread_time()

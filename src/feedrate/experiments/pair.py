@@ -1,0 +1,236 @@
+"""Compare two cases in pairs of fresh processes, until the answer is known. See docs/method.md."""
+
+import math
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
+from feedrate.experiments import pair_slices
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.pair_lengths import BIAS_SHARE, plan_short
+from feedrate.experiments.pair_results import memory_change_bytes, sliced_result
+from feedrate.experiments.pair_side import Side
+from feedrate.experiments.planning import Plan, Scout
+from feedrate.experiments.recording import Recording
+from feedrate.experiments.repeat import Repetition
+from feedrate.model.case import Case
+from feedrate.model.comparison import Comparison
+from feedrate.model.messages import Ready
+from feedrate.model.result import Estimate, Result
+from feedrate.stats import verdicts
+from feedrate.stats.intervals import half_width_share
+from feedrate.stats.paired import paired_speedup
+from feedrate.stats.steady import Window
+
+# Starting a process takes a fraction of these, and the machine's speed changes within a second.
+SHORTEST_TRIAL_SECONDS = 0.25
+SHORTEST_SLICED_SECONDS = 0.2
+# Each pair is kept in memory and in the run file.
+MOST_PAIRS = 500
+# The fewest that give an interval.
+FEWEST_PAIRS = 3
+
+
+@dataclass(frozen=True)
+class PairGoal:
+    # For both sides together, scouting included and imports apart.
+    budget_seconds: float
+    margin: float = verdicts.DEFAULT_MARGIN
+    # Go on until the interval is clear of this much more time for the same work.
+    max_slowdown: float | None = None
+    # Go on after the verdict, while budget remains, until the interval is this narrow each way.
+    half_width_share: float = math.inf
+    most_pairs: int = MOST_PAIRS
+
+
+class Pairing:
+    def __init__(
+        self,
+        baseline: Case,
+        candidate: Case,
+        goal: PairGoal,
+        executor: Executor,
+        observer: Observer,
+        scouted: Iterable[Repetition] = (),
+    ) -> None:
+        """The cases need different names.
+
+        `scouted` are repetitions already run. Those of these cases (by equality, the name apart)
+        size the trials in place of scouts, and are no part of the speed-up.
+        """
+        known = list(scouted)
+        self._sides = [
+            Side(case, goal.budget_seconds, executor, observer, known)
+            for case in (baseline, candidate)
+        ]
+        self.spent_seconds = 0.0
+        self._goal = goal
+        self._executor = executor
+        self._observer = observer
+        self._order = random.Random()
+        self._turns = list(self._sides)
+        self._log_ratios: list[float] = []
+        self._sliced: list[dict[Side, tuple[Recording, Window]]] = []
+        # What each round cost, and how much of that its plans did not foresee.
+        self._rounds_seconds: list[float] = []
+        self._unplanned_seconds = 0.0
+
+    def run(self) -> None:
+        for side in self._sides:
+            if not side.recordings and not self._failed:
+                self._run_trial(side, side.scout())
+        if not all(side.recordings for side in self._sides):
+            return
+        slicing = all(map(pair_slices.can_be_sliced, self._sides))
+        while len(self._rounds_seconds) < self._goal.most_pairs and not self._is_over:
+            # Each two rounds have both orders, so that an edge in going first cancels out.
+            if len(self._rounds_seconds) % 2:
+                self._turns.reverse()
+            else:
+                self._order.shuffle(self._turns)
+            plans = self._plans(slicing)
+            planned_seconds, before = _planned_seconds(plans, slicing), self.spent_seconds
+            if planned_seconds + self._unplanned_seconds > self._left_seconds:
+                return
+            if slicing:
+                slicing = self._run_slices(plans)
+            else:
+                self._run_trials(plans)
+            self._rounds_seconds.append(self.spent_seconds - before)
+            self._unplanned_seconds = max(self._rounds_seconds[-1] - planned_seconds, 0.0)
+
+    @property
+    def ready(self) -> Ready | None:
+        """What some trial said of its process, the baseline's if it ran."""
+        return next(filter(None, self.readies), None)
+
+    @property
+    def readies(self) -> list[Ready | None]:
+        return [side.recordings[0].ready if side.recordings else None for side in self._sides]
+
+    def results(self) -> list[Result]:
+        """The baseline's and the candidate's, also when `run` was interrupted."""
+        if self._sliced:
+            return [sliced_result(s, [pair[s] for pair in self._sliced]) for s in self._sides]
+        return [side.result() for side in self._sides]
+
+    def comparison(self) -> Comparison:
+        goal, speedup = self._goal, None if self._failed else self._speedup()
+        baseline, candidate = self.results()
+        return Comparison(
+            baseline=baseline.name,
+            candidate=candidate.name,
+            speedup=speedup,
+            verdict=verdicts.verdict(speedup, goal.margin),
+            design="slices" if self._sliced else "trials",
+            pairs=len(self._log_ratios),
+            margin=goal.margin,
+            max_slowdown=goal.max_slowdown,
+            gate=verdicts.gate(speedup, goal.max_slowdown),
+            more_seconds=None if self._failed else self._more_seconds(),
+            memory_change_bytes=memory_change_bytes(baseline, candidate),
+            reason=None if speedup and speedup.low else self._why_no_interval(),
+        )
+
+    @property
+    def _left_seconds(self) -> float:
+        return self._goal.budget_seconds - self.spent_seconds
+
+    @property
+    def _failed(self) -> list[Side]:
+        return [side for side in self._sides if side.repetition.failure]
+
+    @property
+    def _is_over(self) -> bool:
+        speedup = self._speedup()
+        is_narrow = speedup and half_width_share(speedup) <= self._goal.half_width_share
+        return bool(self._failed or (is_narrow and self._answers(speedup)))
+
+    def _answers(self, speedup: Estimate | None) -> bool:
+        return (
+            verdicts.verdict(speedup, self._goal.margin) != "inconclusive"
+            and verdicts.gate(speedup, self._goal.max_slowdown) != "undecided"
+        )
+
+    def _speedup(self, pairs: int | None = None) -> Estimate | None:
+        return paired_speedup(self._log_ratios, BIAS_SHARE, pairs) if self._log_ratios else None
+
+    def _plans(self, slicing: bool) -> dict[Side, Plan]:
+        """In the order in which they are to run."""
+        seconds = SHORTEST_SLICED_SECONDS if slicing else SHORTEST_TRIAL_SECONDS
+        return {side: plan_short(side.recordings, seconds) for side in self._turns}
+
+    def _run_trial(self, side: Side, plan: Plan | Scout) -> Recording | None:
+        repetition, count = side.repetition, len(side.recordings)
+        repetition.spent_seconds = self.spent_seconds  # the budget is shared
+        repetition.run_trial(plan)
+        self.spent_seconds = repetition.spent_seconds
+        return side.recordings[-1] if len(side.recordings) > count else None
+
+    def _run_trials(self, plans: dict[Side, Plan]) -> None:
+        recordings, rates = {}, {}
+        for side, plan in plans.items():
+            recording = self._run_trial(side, plan)
+            if not (recording and (found := recording.sustained())):
+                return
+            recordings[side], rates[side] = recording, found.rate
+        for side, recording in recordings.items():
+            side.paired.append(recording)
+        self._add(rates)
+
+    def _run_slices(self, plans: dict[Side, Plan]) -> bool:
+        """Whether to go on with slices. If not, the proof starts again with whole trials."""
+        for side in self._sides:
+            self._observer.trial_started(side.case, len(side.recordings) + 1, None)
+            self._observer.budget_used(side.case, self.spent_seconds / self._goal.budget_seconds)
+        pair = pair_slices.SlicedPair(self._executor, self._order)
+        try:
+            recordings = pair.run(plans, self._left_seconds)
+        except OutOfTimeError as late:
+            self.spent_seconds = self._goal.budget_seconds
+            pair.latest.repetition.judge_silence(late, None)
+            return True
+        except (TrialFailedError, pair_slices.UnsoundSlicesError):
+            # A source may mind a second copy of itself. If it is at fault, it fails alone too.
+            self.spent_seconds += pair.spent_seconds
+            self._log_ratios, self._sliced = [], []
+            for side in self._sides:
+                side.sliced.clear()
+            return False
+        self.spent_seconds += pair.spent_seconds
+        if windows := pair_slices.common_windows(recordings):
+            for side, recording in recordings.items():
+                side.sliced.append(recording)
+            self._sliced.append({side: (recordings[side], windows[side]) for side in windows})
+            self._add({side: window.rate for side, window in windows.items()})
+        return True
+
+    def _add(self, rates: dict[Side, float]) -> None:
+        baseline, candidate = self._sides
+        self._log_ratios.append(math.log(rates[candidate] / rates[baseline]))
+
+    def _more_seconds(self) -> float | None:
+        """If further pairs are like these. With no spread to go by, the least that could do."""
+        if self._answers(self._speedup()) or not all(side.recordings for side in self._sides):
+            return None
+        done = len(self._log_ratios)
+        recent = self._rounds_seconds[-5:] or [_planned_seconds(self._plans(False), False)]
+        pairs = max(done + 1, FEWEST_PAIRS)
+        while done > 1 and not self._answers(self._speedup(pairs)):
+            if pairs > self._goal.most_pairs:
+                return None
+            pairs = math.ceil(1.1 * pairs)
+        return (pairs - done) * fmean(recent)
+
+    def _why_no_interval(self) -> str:
+        if self._failed:
+            return f"{self._failed[0].case.name} failed."
+        return f"An interval needs {FEWEST_PAIRS} pairs, and {len(self._log_ratios)} had ended."
+
+
+def _planned_seconds(plans: dict[Side, Plan], slicing: bool) -> float:
+    seconds = [plan.seconds for plan in plans.values()]
+    timed_seconds = 2 * max(seconds) if slicing else sum(seconds)
+    return timed_seconds + sum(side.start_seconds() for side in plans)

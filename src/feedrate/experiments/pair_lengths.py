@@ -1,0 +1,126 @@
+"""How short a paired trial can be.
+
+It must be long enough for what every trial would get wrong alike: a warm-up, a buffer, a cycle, an
+uneven epoch. The machine's noise is no reason to be longer, since more pairs are the better cure.
+"""
+
+import math
+from statistics import fmean, median_high, stdev
+
+import numpy as np
+
+from feedrate.experiments.planning import GROWTH, SHORTEST_SHARE, WARMUP_FACTOR, Plan, plan_next
+from feedrate.experiments.recording import Recording
+from feedrate.model.messages import Length
+from feedrate.stats.steady import FEWEST_ITEMS, Window
+from feedrate.stats.sustained import steady_window
+from feedrate.stats.timeline import RECORDS, SECONDS
+
+# The error that a short trial may have against a long one. Every interval is widened by it.
+BIAS_SHARE = 0.01
+# An error is the source's own if it is this many times what noise would give.
+NOISE_FACTOR = 2.0
+# One stall more or less may move a trial's rate by this much. The interval then shows it.
+STALL_SHARE = 0.1
+# A machine does not slow down by more than this. A buffer that runs out does.
+COLLAPSE_FACTOR = 2.5
+REPLAYED_TRIALS = 5
+
+
+def plan_short(recordings: list[Recording], shortest_seconds: float) -> Plan:
+    """`recordings` begin with the scout."""
+    scout = recordings[0]
+    window = scout.window
+    assert window is not None
+    least_seconds = max(shortest_seconds, median_high(map(_pattern_seconds, recordings)))
+    budget_seconds = shortest_seconds / SHORTEST_SHARE
+    if window.basis != "epochs":
+        seconds = _agreeing_seconds(recordings, least_seconds, scout.timeline.timed_seconds)
+        return plan_next(recordings, budget_seconds, seconds)
+    most_seconds = float(scout.timeline.epoch_ends[0, SECONDS]) / GROWTH
+    if not restarts_matter(scout) and not scout.ready.layout.caches:
+        seconds = _agreeing_seconds(recordings, least_seconds, most_seconds)
+        if seconds < most_seconds:
+            return Plan(Length(seconds=seconds), seconds, epoch_records=scout.epoch_records)
+    whole = [each for each in recordings if each.window and each.window.basis == "epochs"]
+    return plan_next(recordings, budget_seconds, median_high(map(_epochs_seconds, whole)))
+
+
+def restarts_matter(scout: Recording) -> bool:
+    window, records, waits = scout.window, scout.epoch_records, scout.restart_waits_seconds
+    if window is None or not records or not waits:
+        return False
+    return fmean(waits) - 1 / window.items_per_second > BIAS_SHARE * records / window.rate
+
+
+def _epochs_seconds(recording: Recording) -> float:
+    window = recording.window
+    assert window is not None
+    warmup_seconds = float(window.warm[SECONDS]) - recording.timeline.first_item_seconds
+    return WARMUP_FACTOR * (warmup_seconds - window.cycle_seconds)
+
+
+def _pattern_seconds(recording: Recording) -> float:
+    timeline, window = recording.timeline, recording.window
+    if window is None or window.doubt == "few-items" or _collapses(recording, window):
+        return timeline.timed_seconds
+    return max(
+        # Three like points show that a pattern is regular, and the first may be a cycle away.
+        3.3 * window.cycle_seconds if window.basis == "cycles" else 0.0,
+        window.stall_seconds / STALL_SHARE if window.basis != "epochs" else 0.0,
+        (FEWEST_ITEMS + 2) / window.items_per_second,
+        WARMUP_FACTOR * recording.ready.layout.buffer_records / window.rate,
+    )
+
+
+def _collapses(recording: Recording, window: Window) -> bool:
+    if window.doubt != "trend":
+        return False
+    marks = recording.timeline.marks
+    tenth = window.seconds / 10
+    before = np.interp(marks[-1, SECONDS] - tenth, marks[:, SECONDS], marks[:, RECORDS])
+    return bool(marks[-1, RECORDS] - before < window.rate * tenth / COLLAPSE_FACTOR)
+
+
+def _agreeing_seconds(recordings: list[Recording], least: float, most: float) -> float:
+    """The shortest length that, like every longer one, gives the long trials' rates."""
+    lengths = [least]
+    while lengths[-1] < most:
+        lengths.append(GROWTH * lengths[-1])
+    seconds = lengths.pop()
+    while lengths and not _errs(recordings, lengths[-1]):
+        seconds = lengths.pop()
+    return seconds
+
+
+def _errs(recordings: list[Recording], seconds: float) -> bool:
+    """Replay the longer trials as if they had stopped that soon."""
+    longer = [each for each in recordings if each.timeline.timed_seconds > 1.1 * seconds]
+    errors, noises = [], []
+    for recording in longer[:REPLAYED_TRIALS]:
+        timeline, window = recording.timeline, recording.window
+        short = steady_window(timeline.until(timeline.first_item_seconds + seconds))
+        if window:
+            errors.append(math.log(short.rate / window.rate) if short else 1.0)
+            noises.append(_noise(recording, window, seconds))
+    if not errors:
+        return False
+    noise = max(fmean(noises), stdev(errors) if len(errors) > 1 else 0.0)
+    return abs(fmean(errors)) > max(BIAS_SHARE, NOISE_FACTOR * noise / math.sqrt(len(errors)))
+
+
+def _noise(recording: Recording, window: Window, seconds: float) -> float:
+    """The spread of the log rate over stretches as long as a short trial's second half."""
+    marks = recording.timeline.marks
+
+    def log_seconds(first_record: float, records: float) -> np.ndarray:
+        count = max(3, int(2 * records / window.rate / seconds))
+        edges = np.linspace(first_record, first_record + records, count + 1)
+        return np.log(np.diff(np.interp(edges, marks[:, RECORDS], marks[:, SECONDS])) + 1e-9)
+
+    if window.basis != "epochs":
+        return float(np.std(log_seconds(window.start[RECORDS], window.span(RECORDS)), ddof=1))
+    # An epoch may be uneven by nature, so only the same part of another tells of noise.
+    records = recording.epoch_records or 0.0
+    last, before = (log_seconds(window.end[RECORDS] - n * records, records) for n in (1, 2))
+    return float(np.std(last - before, ddof=1)) / math.sqrt(2)

@@ -1,0 +1,78 @@
+"""One side of a paired experiment: its scouting, the length of its trials, and its result."""
+
+from statistics import median_high
+
+from msgspec.structs import replace
+
+from feedrate.executors.executor import Executor
+from feedrate.experiments import summary
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.planning import Scout
+from feedrate.experiments.recording import Recording
+from feedrate.experiments.repeat import Goal, Repetition
+from feedrate.model.case import Case
+from feedrate.model.result import Result
+
+# The budgets that a scout is told of, as shares of the whole. With them it runs for a twentieth of
+# the whole, and for up to a sixth while the rate is in doubt.
+SCOUT_SHARE = 0.25
+SCOUT_LIMIT_SHARE = 0.33
+# Warnings for which the scout is the witness.
+_OF_EPOCHS = ("restart-not-counted", "first-epoch-only")
+
+
+class Side:
+    def __init__(
+        self,
+        case: Case,
+        budget_seconds: float,
+        executor: Executor,
+        observer: Observer,
+        scouted: list[Repetition],
+    ) -> None:
+        self.case = case
+        self._budget_seconds = budget_seconds
+        # The pairing decides when to stop, so this goal is never met.
+        endless = Goal(budget_seconds, half_width_share=0.0, most_trials=10**6)
+        self.repetition = Repetition(case, endless, executor, observer)
+        for each in scouted:
+            if replace(each.case, name=case.name) == case:
+                self.repetition.recordings += each.recordings
+        # The whole trials that are in the proof.
+        self.paired: list[Recording] = []
+        self.sliced: list[Recording] = []
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """All that was seen of the case, the scout first. They size the next trial."""
+        return [*self.repetition.recordings, *self.sliced]
+
+    def scout(self) -> Scout:
+        return Scout(SCOUT_SHARE * self._budget_seconds, SCOUT_LIMIT_SHARE * self._budget_seconds)
+
+    def start_seconds(self) -> float:
+        """What a trial takes before its timed part."""
+        return median_high(
+            each.ready.setup_seconds + each.timeline.first_item_seconds for each in self.recordings
+        )
+
+    def result(self) -> Result:
+        """That of the paired trials, and before there are any, that of the scouting."""
+        whole = self.repetition.result()
+        if whole.status != "ok" or not self.paired:
+            return whole
+        result = summary.summarise(self.case, self.paired, None, self.repetition.caveats)
+        # Short trials meet no restart, and less of the peak.
+        restart_seconds = result.epoch_restart_seconds or whole.epoch_restart_seconds
+        result = replace(
+            result,
+            epoch_restart_seconds=restart_seconds,
+            epoch_records=result.epoch_records or whole.epoch_records,
+            peak_memory_bytes=whole.peak_memory_bytes,
+            warnings=[
+                *(each for each in result.warnings if each.code not in _OF_EPOCHS),
+                *(each for each in whole.warnings if each.code in _OF_EPOCHS),
+            ],
+        )
+        lacking = {key: why for key, why in result.unmeasured.items() if not getattr(result, key)}
+        return replace(result, unmeasured=lacking)

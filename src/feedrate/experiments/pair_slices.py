@@ -1,0 +1,183 @@
+"""A pair of processes that take turns in slices too short for the machine's speed to change.
+
+This is sound only for a source that does nothing while it is paused: one thread, which never waits.
+"""
+
+import contextlib
+import dataclasses
+import random
+from dataclasses import dataclass, field
+from statistics import median, median_high
+
+import numpy as np
+
+from feedrate.executors.executor import Executor, RunningTrial
+from feedrate.experiments.pair_lengths import restarts_matter
+from feedrate.experiments.pair_side import Side
+from feedrate.experiments.planning import Plan
+from feedrate.experiments.recording import Recording
+from feedrate.experiments.trial_record import per_second
+from feedrate.model.messages import Go, Length
+from feedrate.stats.cycles import cycle_points
+from feedrate.stats.steady import Window
+from feedrate.stats.timeline import ITEMS, LENGTH, RECORDS, SECONDS, WAIT, WAITED, Floats, Timeline
+
+# A shared machine's speed holds for about this long, and a slice's bookkeeping is far less.
+SLICE_SECONDS = 0.01
+FEWEST_SLICES = 10
+# Other threads and processes may do this share of the work. CPU time is counted in coarse ticks.
+OTHERS_SHARE = 0.1
+# A thread that runs this much of the time does not wait.
+RUNNING_SHARE = 0.9
+# Nor does one that runs less for want of a core, but sleeps this seldom. Reading a process's memory
+# from outside can put it to sleep 25 times a second.
+SLEEPS_PER_SECOND = 30
+SLEEPS_PER_ITEM = 0.2
+# A first item after a pause that takes this share of the usual time was made during the pause.
+READY_MADE_SHARE = 1 / 3
+
+
+class UnsoundSlicesError(Exception):
+    """The source turned out to gain from pauses, or ended."""
+
+
+def can_be_sliced(side: Side) -> bool:
+    scout = side.recordings[0]
+    window, usage = scout.window, scout.usage
+    if window is None or scout.step_seconds or scout.exhausted or scout.filling_cache:
+        return False
+    # The system reads files ahead, and a declared buffer needs `Recording`'s own care.
+    if scout.ready.layout.buffer_records or side.case.files:
+        return False
+    # A restart that is timed apart would be no part of the slices.
+    if window.basis != "epochs" and restarts_matter(scout):
+        return False
+    everyone = per_second(usage.cpu_seconds, scout, window)
+    own = per_second(usage.loop_cpu_seconds, scout, window)
+    sleeps = per_second(usage.loop_sleeps, scout, window)
+    if not everyone or own is None or sleeps is None or own < (1 - OTHERS_SHARE) * everyone:
+        return False
+    seldom = min(SLEEPS_PER_SECOND, SLEEPS_PER_ITEM * window.items_per_second)
+    # A kernel that does not count sleeps says 0, even for the wait for the first order.
+    return own >= RUNNING_SHARE or (usage.loop_sleeps.values[-1] > 0 and sleeps <= seldom)
+
+
+@dataclass
+class Sliced:
+    """One side's process, and what it has delivered in its slices."""
+
+    side: Side
+    plan: Plan
+    trial: RunningTrial
+    recording: Recording
+    # The time of its own turns.
+    spent_seconds: float
+    resumed_waits_seconds: list[float] = field(default_factory=list)
+
+    @property
+    def has_enough(self) -> bool:
+        timeline, length = self.recording.timeline, self.plan.length
+        seconds = float(timeline.marks[-1, WAITED] - timeline.marks[0, WAITED])
+        return timeline.epochs >= (length.epochs or 0) and seconds >= (length.seconds or 0)
+
+    def take_turn(self, length: Length) -> None:
+        timeline, began = self.recording.timeline, self.trial.spent_seconds
+        try:
+            for number, chunk in enumerate(self.trial.run(Go(length, tick_seconds=1.0))):
+                timeline.add(chunk)
+                # The first chunk holds one item. An epoch's first has no wait of its own.
+                if number == 0 and (wait_seconds := float(timeline.marks[-1, WAIT])):
+                    self.resumed_waits_seconds.append(wait_seconds)
+        finally:
+            self.spent_seconds += self.trial.spent_seconds - began
+        if self.recording.exhausted:
+            raise UnsoundSlicesError
+
+
+class SlicedPair:
+    def __init__(self, executor: Executor, order: random.Random) -> None:
+        self._executor = executor
+        self._order = order
+        self._runners: list[Sliced] = []
+        # The side whose turn it is.
+        self.latest: Side
+
+    @property
+    def spent_seconds(self) -> float:
+        return sum(each.spent_seconds for each in self._runners)
+
+    def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Recording]:
+        """Each side's recording, with the pauses and the slices' bookkeeping left out."""
+        with contextlib.ExitStack() as running:
+            for side, plan in plans.items():
+                self.latest = side
+                allowance_seconds = left_seconds - self.spent_seconds
+                trial = running.enter_context(self._executor.start(side.case, allowance_seconds))
+                recording = Recording(trial.prepare(), 0.0)
+                self._runners.append(Sliced(side, plan, trial, recording, trial.spent_seconds))
+                self._runners[-1].take_turn(Length(items=1))
+            self._alternate()
+            for runner in self._runners:
+                _check_pauses_gave_nothing(runner)
+        return {each.side: _without_bookkeeping(each.recording) for each in self._runners}
+
+    def _alternate(self) -> None:
+        # A slice is an item and then its length, so the slower side's item sets both sides' turn.
+        items_seconds = {each.side: _item_seconds(each.side) for each in self._runners}
+        turn_seconds = max(SLICE_SECONDS, *items_seconds.values())
+        slices = 0
+        while slices < FEWEST_SLICES or not all(each.has_enough for each in self._runners):
+            for runner in self._order.sample(self._runners, 2):
+                self.latest = runner.side
+                seconds = turn_seconds - 1.5 * items_seconds[runner.side]
+                runner.take_turn(Length(seconds=max(seconds, 0.0)))
+            slices += 1
+
+
+def _item_seconds(side: Side) -> float:
+    return median(1 / each.window.items_per_second for each in side.recordings if each.window)
+
+
+def _check_pauses_gave_nothing(runner: Sliced) -> None:
+    usual, resumed = runner.side.recordings[0].timeline.waits, runner.resumed_waits_seconds
+    if len(usual) and resumed and median(resumed) < READY_MADE_SHARE * np.median(usual[:, LENGTH]):
+        raise UnsoundSlicesError
+
+
+def _without_bookkeeping(recording: Recording) -> Recording:
+    """With no step, the time in `next()` is all of the source's time."""
+    timeline = recording.timeline
+    for points in (timeline.marks, timeline.epoch_ends):
+        points[:, SECONDS] = points[:, WAITED]
+    return recording
+
+
+def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | None:
+    """The same slices of both sides: those after the longer of their usual warm-ups.
+
+    Windows of the trials' own choosing would leave out slices whose partners the other side keeps.
+    """
+    usual = {side: [each.window for each in side.recordings if each.window] for side in recordings}
+    cut_share = max(
+        median_high(each.warm[ITEMS] for each in usual[side]) / recording.timeline.items
+        for side, recording in recordings.items()
+    )
+    windows = {}
+    for side, recording in recordings.items():
+        points = _like_points(recording.timeline, usual[side])
+        cut_seconds = min(cut_share, 0.5) * recording.timeline.seconds
+        first = min(int(np.searchsorted(points[:, SECONDS], cut_seconds)), len(points) - 2)
+        start, end = points[first], points[-1]
+        if recording.window is None or end[RECORDS] <= start[RECORDS]:
+            return None
+        windows[side] = dataclasses.replace(recording.window, start=start, end=end, warm=start)
+    return windows
+
+
+def _like_points(timeline: Timeline, windows: list[Window]) -> Floats:
+    if timeline.epochs >= 2:
+        return timeline.epoch_ends
+    # Sharing a core also makes cycles, but short ones, and not in most trials.
+    cyclic = sum(each.basis == "cycles" and each.cycle_seconds > SLICE_SECONDS for each in windows)
+    cycles = cycle_points(timeline.marks) if cyclic > len(windows) / 2 else None
+    return timeline.marks if cycles is None else cycles

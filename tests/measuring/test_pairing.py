@@ -1,0 +1,197 @@
+"""The paired experiment, on a fake clock."""
+
+import contextlib
+import itertools
+import random
+
+import pytest
+
+from benchmarks.accuracy.schedules import SCHEDULES, scheduled
+from feedrate.executors.inline import InlineExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.repeat import Goal, Repetition
+from feedrate.model.case import Case, LiveSource
+from feedrate.workloads import pipeline
+from tests.measuring.fakes import FakeTime
+
+
+class Bench:
+    """Two sources on one fake clock. With `busy`, the counters show a thread that never waits."""
+
+    def __init__(self, busy=False, **case):
+        self.time, self.busy, self.started = FakeTime(), busy, []
+        self.cases = [Case(name, LiveSource(None, (name,)), **case) for name in ("old", "new")]
+        self.makers = {}
+        self.inline = InlineExecutor(
+            lambda case: pipeline.build(self.makers[case.name], {}, case), self.time.clock
+        )
+
+    @contextlib.contextmanager
+    def start(self, case, allowance_seconds):
+        self.started.append(case.name)
+        with self.inline.start(case, allowance_seconds) as trial:
+            for at in (0, 1e6) if self.busy else ():
+                trial.usage.cpu_seconds.add(at, at)
+                trial.usage.loop_cpu_seconds.add(at, at)
+                trial.usage.loop_sleeps.add(at, 1)
+            yield trial
+
+    def paced(self, gap, spread=0.0, mood=lambda: 1.0):
+        chance = random.Random(gap)
+
+        def make():
+            slowness = chance.lognormvariate(0, spread)
+            for number in itertools.count():
+                self.time.sleep(gap * slowness * mood())
+                yield number
+
+        return make
+
+    def scheduled(self, name):
+        return lambda: scheduled(SCHEDULES[name], now=self.time.now, sleep=self.time.sleep)
+
+    def pairing(self, old, new, budget=30.0, scouted=(), **goal):
+        self.makers.update(old=old, new=new)
+        pairing = Pairing(*self.cases, PairGoal(budget, **goal), self, Observer(), scouted)
+        pairing._order.seed(0)
+        return pairing
+
+    def compare(self, old, new, **goal):
+        pairing = self.pairing(old, new, **goal)
+        pairing.run()
+        return pairing.comparison()
+
+    @property
+    def seconds(self):
+        return self.time.seconds - 1000
+
+
+@pytest.mark.parametrize(("gap", "said"), [(0.005, "faster"), (0.01, "same"), (0.011, "slower")])
+def test_quiet_sources_are_decided_in_three_short_pairs(gap, said):
+    bench = Bench()
+    found = bench.compare(bench.paced(0.01), bench.paced(gap))
+    assert (found.verdict, found.pairs, found.design) == (said, 3, "trials")
+    assert found.speedup.low < 0.01 / gap < found.speedup.high
+    assert bench.seconds < 5.5
+    assert (found.more_seconds, found.reason) == (None, None)
+
+
+@pytest.mark.parametrize("busy", [False, True])
+@pytest.mark.parametrize("name", [name for name in SCHEDULES if name != "rare-stalls"])
+def test_no_warm_up_buffer_burst_or_restart_looks_like_speed(name, busy):
+    bench = Bench(busy)
+    found = bench.compare(bench.scheduled("constant"), bench.scheduled(name), budget=60)
+    true = SCHEDULES[name].rate / SCHEDULES["constant"].rate
+    assert found.speedup.value == pytest.approx(true, rel=0.015)
+    # These keep to absolute deadlines, so a pause is a gift to them.
+    assert found.design == "trials"
+
+
+def test_the_sides_run_in_pairs_and_in_both_orders():
+    bench = Bench()
+    bench.compare(bench.paced(0.01, 0.2), bench.paced(0.0101, 0.2), budget=10)
+    pairs = set(zip(bench.started[2::2], bench.started[3::2], strict=False))
+    assert pairs == {("old", "new"), ("new", "old")}
+
+
+def test_an_open_question_ends_with_the_budget_and_says_what_more_it_needs():
+    bench = Bench()
+    found = bench.compare(bench.paced(0.01, 0.1), bench.paced(0.0103, 0.1), budget=10)
+    assert found.verdict == "inconclusive"
+    assert 9 < bench.seconds <= 10
+    assert found.more_seconds > 1
+
+
+def test_a_gate_goes_on_after_the_verdict_until_the_interval_is_clear_of_it():
+    def compare(**goal):
+        bench = Bench()
+        return bench.compare(bench.paced(0.01, 0.05), bench.paced(0.013, 0.05), **goal)
+
+    free, gated, narrow = compare(), compare(max_slowdown=0.2), compare(half_width_share=0.06)
+    assert (free.verdict, free.gate, gated.gate) == ("slower", None, "failed")
+    assert gated.speedup.high < 1 / 1.2 < free.speedup.high
+    assert narrow.speedup.high - narrow.speedup.low <= 0.12 * narrow.speedup.value
+    assert narrow.pairs > free.pairs
+
+
+def test_earlier_trials_spare_the_scouting_and_stay_out_of_the_proof():
+    bench = Bench()
+    bench.makers.update(old=bench.paced(0.01), new=bench.paced(0.001))
+    scouted = [Repetition(case, Goal(5), bench, Observer()) for case in bench.cases]
+    for each in scouted:
+        each.run_trial()
+    pairing = bench.pairing(bench.paced(0.01), bench.paced(0.005), scouted=scouted)
+    pairing.run()
+    assert len(bench.started) == 2 + 6
+    assert pairing.comparison().speedup.value == pytest.approx(2, rel=1e-3)
+    assert [each.rate.value for each in pairing.results()] == pytest.approx([100, 200], rel=1e-3)
+    assert pairing.spent_seconds < 2
+
+
+def test_a_step_gives_each_side_its_stall_share():
+    bench = Bench(busy=True, step_seconds=0.01)
+    pairing = bench.pairing(bench.paced(0.03), bench.paced(0.01))
+    pairing.run()
+    assert [each.stall_share for each in pairing.results()] == pytest.approx([0.75, 0.5], abs=0.01)
+    assert pairing.comparison().design == "trials"
+
+
+def test_slices_find_a_tenth_on_a_machine_whose_speed_doubles_and_halves():
+    def compare(busy):
+        bench = Bench(busy)
+
+        def mood():
+            return 1 + random.Random(int(bench.seconds / 0.3)).random()
+
+        return bench.compare(bench.paced(0.001, 0, mood), bench.paced(0.0011, 0, mood), budget=20)
+
+    sliced, whole = compare(busy=True), compare(busy=False)
+    assert (sliced.design, sliced.verdict) == ("slices", "slower")
+    assert sliced.speedup.value == pytest.approx(1 / 1.1, rel=0.02)
+    assert whole.verdict == "inconclusive" or whole.pairs > 2 * sliced.pairs
+
+
+def test_slices_count_whole_epochs_where_an_epoch_is_uneven():
+    bench = Bench(busy=True)
+
+    def uneven():
+        for gap in [0.001] * 100 + [0.003] * 100:
+            bench.time.sleep(gap)
+            yield gap
+
+    found = bench.compare(bench.paced(0.002), uneven)
+    assert (found.design, found.verdict) == ("slices", "same")
+
+
+def test_a_side_that_fails_ends_the_experiment_without_a_speed_up():
+    bench, calls = Bench(), itertools.count()
+
+    def flaky():
+        if next(calls) == 2:
+            raise ValueError("no such shard")
+        return bench.paced(0.001)()
+
+    pairing = bench.pairing(bench.paced(0.01), flaky)
+    pairing.run()
+    found = pairing.comparison()
+    assert (found.speedup, found.verdict, found.reason) == (None, "inconclusive", "new failed.")
+    assert [each.status for each in pairing.results()] == ["ok", "failed"]
+
+
+@pytest.mark.parametrize("busy", [False, True])
+@pytest.mark.parametrize("seconds", [0.5, 2, 3.4])
+def test_ctrl_c_leaves_what_had_ended(seconds, busy):
+    bench = Bench(busy)
+
+    def mood():
+        if bench.seconds > seconds:
+            raise KeyboardInterrupt
+        return 1
+
+    pairing = bench.pairing(bench.paced(0.01, 0, mood), bench.paced(0.005, 0, mood))
+    with pytest.raises(KeyboardInterrupt):
+        pairing.run()
+    assert pairing.comparison().verdict == "inconclusive"
+    done = [each.status == "ok" for each in pairing.results()]
+    assert done == [seconds > 1.5, seconds > 3]
