@@ -1,5 +1,6 @@
 """The pipelines, and what a right diagnosis says of each. The labels are model-made."""
 
+import fnmatch
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,3 +125,12 @@ CASES = [
     Case("data:clicks", None, step="20ms"),
     Case("data:photos", None, step="400ms"),
 ]
+
+
+def select(patterns):
+    """The cases that match any pattern; all, without one."""
+    names = [case.name for case in CASES]
+    for pattern in patterns:
+        if not fnmatch.filter(names, pattern):
+            raise ValueError(f"No case matches {pattern}. The cases are: {', '.join(names)}.")
+    return [case for case in CASES if any(fnmatch.fnmatch(case.name, p) for p in patterns or ["*"])]

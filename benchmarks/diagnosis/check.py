@@ -1,7 +1,6 @@
 """Check the benchmark itself: that each expert's version delivers the same records, and sooner."""
 
 import argparse
-import fnmatch
 import hashlib
 import importlib
 import itertools
@@ -11,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from cases import CASES, locate
+from cases import locate, select
 
 import feedrate
 
@@ -87,9 +86,8 @@ def check(case):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'tf_data.*'")
-    patterns = parser.parse_args().patterns
-    chosen = [case for case in CASES if any(fnmatch.fnmatch(case.name, p) for p in patterns)]
+    parser.add_argument("patterns", nargs="*", help="such as 'tf_data.*'")
+    chosen = select(parser.parse_args().patterns)
     # One fix changes the allocator for the rest of the process.
     chosen.sort(key=lambda case: case.cause == "allocator")
     outcomes = [check(case) for case in chosen]

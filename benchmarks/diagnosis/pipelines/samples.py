@@ -142,49 +142,58 @@ def uploads_fixed(folder):
     (folder / "all.tfrecord.gz").write_bytes(gzip.compress(records))
 
 
-def _write_features(folder, rows, **options):
+def _write_parquet(folder, columns, **options):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    rng = np.random.default_rng(3)
-    columns = {"id": np.arange(rows)}
-    for index in range(6):
-        values = rng.standard_normal(rows * 512).round(2)
-        columns[f"layer{index}"] = pa.FixedSizeListArray.from_arrays(values, 512)
     pq.write_table(pa.table(columns), folder / "part-0.parquet", use_dictionary=False, **options)
+
+
+def _pages():
+    rng, known = np.random.default_rng(3), np.array(words())
+    texts = [" ".join(rng.choice(known, 1200)).encode() for _ in range(256)]
+    return {language: texts * 16 for language in ("de", "en", "es", "fr")}
 
 
 @sample
 def archive(folder):
-    _write_features(folder, 4096, row_group_size=256, compression="gzip", compression_level=1)
+    _write_parquet(folder, _pages(), row_group_size=128, compression="brotli", compression_level=0)
 
 
 @sample
 def archive_fixed(folder):
-    _write_features(folder, 4096, row_group_size=256, compression="none")
+    _write_parquet(folder, _pages(), row_group_size=128, compression="none")
+
+
+def _masks():
+    import pyarrow as pa
+
+    rng = np.random.default_rng(5)
+    return {
+        f"camera{index}": pa.FixedSizeListArray.from_arrays(
+            rng.integers(0, 20, 2048 * 4096, np.uint8), 4096
+        )
+        for index in range(4)
+    }
 
 
 @sample
 def export(folder):
-    _write_features(folder, 8192, row_group_size=8192, compression="none")
+    _write_parquet(folder, _masks(), row_group_size=2048, compression="none")
 
 
 @sample
 def export_fixed(folder):
-    _write_features(folder, 8192, row_group_size=256, compression="none")
+    _write_parquet(folder, _masks(), row_group_size=64, compression="none")
 
 
 def _write_listings(folder, with_photo):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     rng = np.random.default_rng(4)
     columns = {"id": np.arange(768), "price": rng.random(768), "rooms": rng.integers(1, 9, 768)}
     if with_photo:
         pictures = [picture(seed, 224, "PNG") for seed in range(32)]
         columns["photo"] = pictures * 24
-    options = {"row_group_size": 64, "compression": "none", "use_dictionary": False}
-    pq.write_table(pa.table(columns), folder / "part-0.parquet", **options)
+    _write_parquet(folder, columns, row_group_size=64, compression="none")
 
 
 @sample
