@@ -51,7 +51,7 @@ def summarise(
         step_seconds=case.step_seconds,
         stall_share=stall_share,
         utilisation=None if stall_share is None else 1 - stall_share,
-        setup_seconds=median(trial.setup_seconds for trial in trials),
+        setup_seconds=_median(trial.setup_seconds for trial in trials),
         first_item_seconds=median(trial.first_item_seconds for trial in trials),
         warmup_seconds=median(trial.warmup_seconds for trial in trials),
         epoch_restart_seconds=_median(trial.epoch_restart_seconds for trial in trials),

@@ -64,17 +64,17 @@ def _origin_seconds(recording: Recording) -> float:
 
 def _all_series(recording: Recording) -> dict[str, Series]:
     timeline, memory = recording.timeline, recording.usage.memory_bytes
-    series = {"records": _series(timeline.marks[:, SECONDS], timeline.marks[:, RECORDS])}
+    series = {"records": thinned_series(timeline.marks[:, SECONDS], timeline.marks[:, RECORDS])}
     if memory.at:
         seconds = np.array(memory.at) - _origin_seconds(recording)
-        series["memory_bytes"] = _series(seconds, memory.values)
+        series["memory_bytes"] = thinned_series(seconds, memory.values)
     for name in {name: None for _, gauges in timeline.gauges for name in gauges}:
         readings = [(at, gauges[name]) for at, gauges in timeline.gauges if name in gauges]
-        series[f"queue:{name}"] = _series(*zip(*readings, strict=True))
+        series[f"queue:{name}"] = thinned_series(*zip(*readings, strict=True))
     return series
 
 
-def _series(seconds: ArrayLike, values: ArrayLike) -> Series:
+def thinned_series(seconds: ArrayLike, values: ArrayLike) -> Series:
     """Real readings, about evenly spaced in time."""
     times, numbers = np.asarray(seconds, dtype=float), np.asarray(values, dtype=float)
     index = np.unique(np.searchsorted(times, np.linspace(times[0], times[-1], SERIES_POINTS)))

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from feedrate.model.case import Settings
 from feedrate.model.messages import RecordsRule
+from feedrate.model.watching import WatchedLoop
 
 CacheState: TypeAlias = Literal["cold", "warm", "mixed"]
 
@@ -49,7 +50,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     window_records: int
     window_basis: Literal["epochs", "cycles", "items"]
     edge_share: float
-    setup_seconds: float
+    setup_seconds: float | None
     first_item_seconds: float
     warmup_seconds: float
     epoch_restart_seconds: float | None
@@ -98,6 +99,8 @@ class Result(Struct, frozen=True, kw_only=True):
     # What the workload found out about itself while it was set up.
     facts: Settings = {}
     profiles: list[ProfiledRun] | None = None
+    # For a loader that was watched in a script.
+    loop: WatchedLoop | None = None
     # The reason for each figure that is null although the case ran.
     unmeasured: dict[str, str] = {}
     warnings: list[Caveat] = []
