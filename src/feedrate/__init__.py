@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from feedrate.version import VERSION
 
 if TYPE_CHECKING:
+    from feedrate.commands.cores import cores
     from feedrate.commands.inspect import inspect
     from feedrate.commands.measure import measure
     from feedrate.commands.micro import micro
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from feedrate.model.run import Run
     from feedrate.model.runfile import load
 
-__all__ = ["FeedrateError", "Run", "inspect", "load", "measure", "micro", "read"]
+__all__ = ["FeedrateError", "Run", "cores", "inspect", "load", "measure", "micro", "read"]
 __version__ = VERSION
 
 # Handed on lazily, so that `feedrate --help` and a trial's parent import nothing heavy.
@@ -28,6 +29,7 @@ _HOMES = {
     "load": "feedrate.model.runfile",
     "measure": "feedrate.commands.measure",
     "micro": "feedrate.commands.micro",
+    "cores": "feedrate.commands.cores",
     "read": "feedrate.datasets.reader",
 }
 

@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from feedrate.cli import exits
+from feedrate.cli.cores import cores
 from feedrate.cli.demo import demo
 from feedrate.cli.generate import generate
 from feedrate.cli.inspect import inspect
 from feedrate.cli.measure import measure
 from feedrate.cli.micro import micro
+from feedrate.cli.trace import trace
 from feedrate.errors import FeedrateError
 from feedrate.report.figures import plain
 from feedrate.version import VERSION
@@ -23,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, measure, micro, inspect, generate):
+for command in (demo, measure, micro, cores, inspect, trace, generate):
     app.command()(command)
 
 

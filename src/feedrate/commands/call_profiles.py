@@ -12,12 +12,12 @@ from feedrate.commands import frameworks
 from feedrate.commands.runtime import LIMIT_SECONDS, warned
 from feedrate.errors import MissingExtraError, UsageError
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
+from feedrate.frameworks.calls import MOST_PROFILED_CALLS
 from feedrate.model.case import Case, DispatchSource, Process
 from feedrate.model.redact import redact_text
 from feedrate.model.result import Caveat, ProfiledRun, Result
 from feedrate.model.tasks import CallProfileTask
 
-MOST_CALLS = 100
 # Stopping a profiler takes several times as long as it ran.
 MOST_SECONDS = 1.0
 # For code that uses no framework, the quickest to import comes first.
@@ -45,7 +45,7 @@ class Profiler:
     def profiled(self, case: Case, result: Result, executor: Executor) -> Result:
         if result.rate is None:
             return result
-        calls = max(1, min(MOST_CALLS, int(MOST_SECONDS * result.rate.value)))
+        calls = max(1, min(MOST_PROFILED_CALLS, int(MOST_SECONDS * result.rate.value)))
         # A case of the built-in suite is profiled by the framework that it loads.
         asked = None if isinstance(case.source, DispatchSource) else self._asked
         folder, profiles = self._new_folder(result.name), []

@@ -9,6 +9,8 @@ from typing import Any, Protocol, TypeAlias, cast
 Call: TypeAlias = Callable[[], Any]
 
 WITH_RUNTIME = ("tensorflow", "torch", "jax")
+# A profile takes about 5 kB a call with its Python-level trace.
+MOST_PROFILED_CALLS = 100
 
 
 class Calls(Protocol):

@@ -62,8 +62,33 @@ class DispatchSource(Struct, frozen=True, tag="dispatch"):
     op: str
 
 
+class ProductSource(Struct, frozen=True, tag="product"):
+    """Products of square matrices, on this many cores."""
+
+    framework: str
+    cores: int
+    size: int
+    # Which of TensorFlow's "devs", "inter" and "intra" equal `cores`. The others are 1.
+    follow: tuple[str, ...] = ()
+    constants: bool = False
+
+
+class ConfinedSource(Struct, frozen=True, tag="confined"):
+    """A function to call over and over, on this many cores."""
+
+    function: NamedSource | LiveSource
+    cores: int
+
+
 Source: TypeAlias = (
-    NamedSource | LiveSource | DatasetSource | RungSource | MicroSource | DispatchSource
+    NamedSource
+    | LiveSource
+    | DatasetSource
+    | RungSource
+    | MicroSource
+    | DispatchSource
+    | ProductSource
+    | ConfinedSource
 )
 
 
@@ -90,6 +115,14 @@ class Process(Struct, frozen=True):
     allocator: str | None = None
 
 
+class TrainingStep(Struct, frozen=True):
+    """The user's own function, which is given each item."""
+
+    source: NamedSource | LiveSource
+    # Give it the first item again and again, to find how fast it is with a free loader.
+    replay: bool = False
+
+
 class Case(Struct, frozen=True):
     name: str
     source: Source
@@ -97,6 +130,7 @@ class Case(Struct, frozen=True):
     process: Process = Process()
     records_per_item: int | None = None
     step_seconds: float | None = None
+    step: TrainingStep | None = None
     files: LocalFiles | None = None
     # None: be timed.
     task: Task | None = None

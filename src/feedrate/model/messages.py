@@ -19,7 +19,9 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from feedrate.model.case import Case, Settings
+from feedrate.model.digest import Digest
 from feedrate.model.profile import Profile
+from feedrate.model.spans import Activity
 
 RecordsRule: TypeAlias = Literal["option", "declared-batching", "first-dimension", "one-per-item"]
 
@@ -130,6 +132,8 @@ class Answer(Struct, frozen=True, tag=True):
     """The outcome of a case's task, under the task's own key."""
 
     profile: Profile | None = None
+    digest: Digest | None = None
+    activity: Activity | None = None
     names: list[str] | None = None
     # Whose profiler ran, and how long the calls took under it.
     profiler: str | None = None

@@ -71,6 +71,19 @@ class ProfiledRun(Struct, frozen=True):
     call_seconds: float
 
 
+class Scaling(Struct, frozen=True, kw_only=True):
+    """A core count, set against the lowest that was measured in the same way."""
+
+    base_cores: int
+    speedup: Estimate
+    efficiency: float
+    # Of one call.
+    wall_seconds: float
+    cpu_seconds: float | None
+    # Whether this is the setting to use with its framework.
+    recommended: bool
+
+
 class Result(Struct, frozen=True, kw_only=True):
     name: str
     settings: Settings
@@ -98,6 +111,7 @@ class Result(Struct, frozen=True, kw_only=True):
     cache: CacheState | None = None
     # What the workload found out about itself while it was set up.
     facts: Settings = {}
+    scaling: Scaling | None = None
     profiles: list[ProfiledRun] | None = None
     # For a loader that was watched in a script.
     loop: WatchedLoop | None = None

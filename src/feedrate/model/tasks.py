@@ -4,6 +4,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+# Of each epoch. It keeps a digest of the smallest records to a few seconds and megabytes.
+MOST_DIGESTED_RECORDS = 100_000
+
 
 class ProfileTask(Struct, frozen=True, tag="profile"):
     """Look inside the pipeline for about this long, at the case's pace."""
@@ -30,4 +33,32 @@ class CallProfileTask(Struct, frozen=True, tag="call-profile"):
     fallback: str
 
 
-Task: TypeAlias = ProfileTask | ListTask | CallProfileTask
+class CallTraceTask(Struct, frozen=True, tag="call-trace"):
+    """Make some calls, and record when each thing happened."""
+
+    calls: int
+
+
+class LadderTask(Struct, frozen=True, tag="ladder"):
+    """Profile a dataset of this many records: its ladder's rungs, and its fields."""
+
+    seconds: float
+    records: int
+
+
+class DescribeTask(Struct, frozen=True, tag="describe"):
+    """Give the pipeline's levers, as a profile, without running it."""
+
+
+class DigestTask(Struct, frozen=True, tag="digest"):
+    """Fingerprint the records of two epochs, or of their starts."""
+
+    seed: int
+    # An epoch is broken off this long after its first item, once it has given `fewest_items`.
+    epoch_seconds: float
+    fewest_items: int = 1
+    most_items: int | None = None
+
+
+CallTask: TypeAlias = ListTask | CallProfileTask | CallTraceTask
+Task: TypeAlias = ProfileTask | LadderTask | DescribeTask | DigestTask | CallTask

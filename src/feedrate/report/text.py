@@ -8,14 +8,26 @@ from rich.text import Text
 
 from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
-from feedrate.report import figures, text_dataset, text_ladder, text_micro, text_results
+from feedrate.report import (
+    figures,
+    text_cores,
+    text_dataset,
+    text_ladder,
+    text_micro,
+    text_results,
+    text_trace,
+)
 
 # A table first, and the conclusion last.
-_RUNTIME = {"micro": text_micro}
+_RUNTIME = {"cores": text_cores, "micro": text_micro}
 
 
 def draw(run: Run, file: TextIO) -> None:
     console = _console(file)
+    if run.results is None and run.trace:
+        text_trace.draw(console, run.trace)
+        _draw_warnings(console, run, [])
+        return
     if run.results is None and run.dataset:
         text_dataset.draw_fields(console, run.dataset)
         _draw_warnings(console, run, [])
@@ -60,6 +72,7 @@ def _console(file: TextIO) -> Console:
 def _draw_warnings(console: Console, run: Run, results: list[Result]) -> None:
     notes = ["Interrupted: these are the trials that had ended."] if run.interrupted else []
     notes += run.dataset.warnings if run.dataset else []
+    notes += run.trace.notes if run.trace else []
     # In a sweep, each kind of warning is spelled out once, for the first case that has it.
     cases: dict[str, list[tuple[str, str]]] = {}
     for result in results:

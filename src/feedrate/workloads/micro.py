@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from feedrate.errors import UsageError
-from feedrate.frameworks.calls import Call, calls_of
+from feedrate.frameworks.calls import WITH_RUNTIME, Call, calls_of
 from feedrate.model.case import (
     Case,
     DispatchSource,
@@ -23,6 +23,7 @@ from feedrate.model.messages import Layout
 from feedrate.workloads import sources
 from feedrate.workloads.calling import Loop, loop_for, plain_loop
 from feedrate.workloads.items import Meter
+from feedrate.workloads.leaves import leaves
 from feedrate.workloads.pipeline import bind
 from feedrate.workloads.workload import Workload
 
@@ -93,6 +94,9 @@ def prepare(call: Call, mode: str | None = None) -> Prepared:
         first = call()
     if isinstance(first, Iterator) or inspect.isasyncgen(first):
         facts["lazy_type"] = type(first).__name__
+    for name in WITH_RUNTIME:
+        if any(type(leaf).__module__.startswith(name) for leaf in leaves(first)):
+            facts["returns"] = name
     return Prepared(loop_for(call, first), facts)
 
 

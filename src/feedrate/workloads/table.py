@@ -6,13 +6,15 @@ from functools import partial
 from feedrate.datasets import page_cache
 from feedrate.model.case import (
     Case,
+    ConfinedSource,
     DatasetSource,
     DispatchSource,
     LiveSource,
     MicroSource,
     NamedSource,
+    ProductSource,
 )
-from feedrate.workloads import micro, pipeline, sources
+from feedrate.workloads import cores, micro, pipeline, sources
 from feedrate.workloads.workload import Workload
 
 
@@ -24,6 +26,8 @@ def build(case: Case) -> Workload:
         return pipeline.build(*sources.load_live(source), case)
     if isinstance(source, MicroSource | DispatchSource):
         return micro.build(source, case)
+    if isinstance(source, ProductSource | ConfinedSource):
+        return cores.build(source, case.name)
     # Imported here, since the user's code must be the first to import numpy: it may set the
     # variables that size numpy's thread pool.
     from feedrate.workloads import dataset, rung

@@ -1,0 +1,76 @@
+"""feedrate cores"""
+
+from typing import Annotated
+
+import typer
+
+from feedrate.cli import options
+
+_COUNTS = "Default: the powers of two up to the usable cores."
+_FOLD = "Use constants in TensorFlow, or feed the inputs."
+_BUDGET = "Time for each case, imports apart. Default: a few seconds."
+
+
+def cores(
+    counts: Annotated[list[int] | None, typer.Argument(metavar="[COUNT...]", help=_COUNTS)] = None,
+    framework: options.Framework = None,
+    use_devs: Annotated[
+        bool, typer.Option("--use-devs", help="TensorFlow's CPU devices follow the count.")
+    ] = False,
+    use_inter: Annotated[
+        bool, typer.Option("--use-inter", help="Its inter-op threads follow the count.")
+    ] = False,
+    use_intra: Annotated[
+        bool, typer.Option("--use-intra", help="Its intra-op threads follow the count.")
+    ] = False,
+    size: Annotated[
+        int | None, typer.Option(help="The matrices' side. Default: 1024.", metavar="N")
+    ] = None,
+    const_fold: Annotated[bool, typer.Option("--const-fold/--no-const-fold", help=_FOLD)] = False,
+    source: Annotated[
+        str | None,
+        typer.Option(help="Scale this function in place of the product.", metavar="FILE.py:NAME"),
+    ] = None,
+    args: options.Arg = None,
+    budget: Annotated[str | None, typer.Option(help=_BUDGET, metavar="TIME")] = None,
+    trace: Annotated[
+        str | None,
+        typer.Option(help="Save a timeline by device, from extra trials.", metavar="FILE"),
+    ] = None,
+    python: options.Python = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Measure how matrix products, or a function, scale over cores.
+
+    \b
+    Examples:
+      feedrate cores 1 2 4 --framework tensorflow --use-devs --use-inter
+      feedrate cores --source model.py:predict
+    """
+    from feedrate.cli.showing import show
+    from feedrate.commands.cores import cores
+
+    show(
+        lambda observer: cores(
+            counts or (),
+            framework=framework,
+            use_devs=use_devs,
+            use_inter=use_inter,
+            use_intra=use_intra,
+            size=size,
+            const_fold=const_fold,
+            source=source,
+            args=options.arguments(args),
+            budget=budget,
+            trace=trace,
+            python=python,
+            env=options.pairs("--env", env),
+            output=output,
+            _observer=observer,
+        ),
+        as_json,
+        verbose,
+    )

@@ -1,0 +1,225 @@
+"""`feedrate cores`."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.commands import core_cases, frameworks, runs, runtime, values
+from feedrate.commands.functions import locate
+from feedrate.commands.machine import describe_machine
+from feedrate.commands.micro import in_calls
+from feedrate.errors import UsageError
+from feedrate.executors.executor import (
+    Executor,
+    OutOfTimeError,
+    TrialFailedError,
+    UnsendableSourceError,
+)
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.scaling import cores_of, scaled
+from feedrate.experiments.sweep import Sweep
+from feedrate.frameworks import affinity
+from feedrate.model.case import Case, LiveSource, NamedSource, Process, ProductSource
+from feedrate.model.result import Caveat, Result
+from feedrate.model.run import Run, UnsavedRunError
+from feedrate.model.spans import Activity
+from feedrate.model.tasks import CallTraceTask
+from feedrate.traces import activities, writing
+
+# Tens of milliseconds on one core: long beside a call's overhead, and short beside a trial.
+DEFAULT_SIZE = 1024
+# Long enough for the system's 10 ms ticks to give the CPU time.
+TRIAL_SECONDS = 0.5
+MOST_TRIALS = 5
+TRACED_CALLS = 3
+
+_UNSENDABLE = (
+    "Each count needs a process of its own, and this function cannot be sent to one. "
+    "Put it in a file, and name it as file.py:function."
+)
+
+
+def cores(
+    *counts: int | Sequence[int],
+    framework: str | Sequence[str] | None = None,
+    use_devs: bool = False,
+    use_inter: bool = False,
+    use_intra: bool = False,
+    size: int | None = None,
+    const_fold: bool = False,
+    source: Any = None,
+    args: Mapping[str, Any] | None = None,
+    budget: values.Duration | None = None,
+    trace: str | os.PathLike[str] | None = None,
+    python: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    _observer: Observer | None = None,
+) -> Run:
+    """Measure how matrix products, or the function `source`, scale over core counts.
+
+    The counts are numbers or a list of them; without any, the powers of two up to the usable
+    cores. Each result's `scaling` holds its speed-up. docs/cores.md describes every argument.
+    """
+    started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
+    machine, process = describe_machine(None), runs.process(python, env)
+    given = [n for each in counts for n in (each if isinstance(each, Sequence) else [each])]
+    numbers = core_cases.counts(given, machine.usable_cores)
+    goal = runtime.goal(budget, TRIAL_SECONDS, MOST_TRIALS)
+    flags = dict(zip(core_cases.FOLLOWERS, (use_devs, use_inter, use_intra), strict=True))
+    follow = tuple(name for name, is_set in flags.items() if is_set)
+    asked = frameworks.names(framework)
+    if follow or const_fold:
+        if asked and "tensorflow" not in asked:
+            raise UsageError("--use-* and --const-fold are for --framework tensorflow. Add it.")
+        frameworks.choose("tensorflow", process)
+
+    name, function, skipped = None, None, list[Result]()
+    if source is None:
+        if args:
+            raise UsageError("--arg is for a function. Name one with --source.")
+        side = values.at_least("--size", size, 1) or DEFAULT_SIZE
+        template = ProductSource("", 1, side, follow, const_fold)
+        cases, skipped = _of_products(template, asked, numbers, process)
+    else:
+        if size is not None or const_fold or use_devs or len(asked) > 1:
+            raise UsageError(
+                "--size, --const-fold, --use-devs and several frameworks are for the built-in "
+                "product. Leave them out with --source."
+            )
+        name, function = _locate(source, args)
+        label = frameworks.choose(asked, process).present[0] if asked else None
+        cases = list(core_cases.of_function(name, function, label, follow, numbers, process))
+    _check_files(output, trace, [function.location] if isinstance(function, NamedSource) else [])
+
+    interruption, traced = runtime.Interruption(), dict[str, Activity]()
+    executor = LocalExecutor(observer.output)
+    sweep = Sweep(cases, goal, executor, observer)
+    try:
+        with interruption.noted(), executor:
+            sweep.run()
+            if trace is not None:
+                traced = dict(_traced(cases, sweep.results(), executor, goal.budget_seconds))
+    except UnsendableSourceError as error:
+        raise UsageError(f"{_UNSENDABLE} ({error})") from None
+    results = [
+        _checked(in_calls(each) if function else runtime.in_unit(each, "flops"))
+        for each in sweep.results()
+    ]
+    results = [
+        runtime.warned(each, _past_usable(each, machine.usable_cores))
+        for each in scaled(results, machine.usable_cores)
+    ]
+    options = {
+        "framework": asked,
+        **{f"use_{each}": is_set for each, is_set in flags.items()},
+        "size": size,
+        "const_fold": const_fold,
+        "source": name,
+        "arg": {key: repr(value) for key, value in args.items()},
+        "budget": budget,
+        "trace": trace,
+        "python": python,
+        "env": env,
+    }
+    run = Run(
+        command=runs.command_line(["cores", *map(str, given)], options),
+        started=started,
+        interrupted=interruption.came,
+        machine=describe_machine(sweep.ready),
+        results=[*results, *skipped],
+    )
+    run = runs.hand_over(run, output)
+    if trace is not None and traced:
+        try:
+            writing.write(trace, activities.of_cases(traced))
+        except UsageError as error:
+            raise UnsavedRunError(str(error), run) from error
+    return run
+
+
+def _of_products(
+    template: ProductSource, asked: list[str], counts: list[int], process: Process
+) -> tuple[list[Case], list[Result]]:
+    choice = frameworks.choose(asked, process)
+    names, skipped = list(choice.present), choice.skipped("flops")
+    if "jax" in names and not affinity.AVAILABLE:
+        names.remove("jax")
+        reason = "JAX's threads follow the CPU affinity, which this system cannot set."
+        settings = {"framework": "jax"}
+        skipped.append(
+            Result(name="jax", settings={**settings}, status="skipped", reason=reason, unit="flops")
+        )
+    cases, machine = (
+        list(core_cases.of_products(template, names, counts, process)),
+        describe_machine(None),
+    )
+    for case in cases:
+        assert isinstance(case.source, ProductSource)
+        core_cases.check_fits(case.source, machine)
+    return cases, skipped
+
+
+def _locate(source: Any, args: Mapping[str, Any]) -> tuple[str, NamedSource | LiveSource]:
+    name, function = locate(source, args)
+    if isinstance(function, NamedSource) and not function.attribute:
+        raise UsageError(f"--source takes one function. Name it: {name}:FUNCTION")
+    if isinstance(function, LiveSource) and function.payload is None:
+        raise UsageError(_UNSENDABLE)
+    return name, function
+
+
+def _check_files(
+    output: str | os.PathLike[str] | None, trace: str | os.PathLike[str] | None, inputs: list[str]
+) -> None:
+    if output is not None:
+        runs.check_output(output, inputs)
+    if trace is not None:
+        writing.check_writable(trace)
+        others = [*inputs, *([] if output is None else [output])]
+        if os.path.realpath(trace) in map(os.path.realpath, others):
+            raise UsageError(f"The trace would overwrite {trace}. Name another file.")
+
+
+def _traced(
+    cases: list[Case], results: list[Result], executor: Executor, allowance_seconds: float
+) -> Iterator[tuple[str, Activity]]:
+    """A few calls of every case that ran, in trials of their own."""
+    for case, result in zip(cases, results, strict=True):
+        if result.status == "ok":
+            traced = replace(case, task=CallTraceTask(TRACED_CALLS))
+            try:
+                with executor.start(traced, max(allowance_seconds, runtime.LIMIT_SECONDS)) as trial:
+                    activity = trial.answer().activity
+            except (TrialFailedError, OutOfTimeError) as error:
+                activity = Activity(notes=[f"Its traced trial failed. {error}"])
+            assert activity is not None
+            yield case.name, activity
+
+
+def _checked(result: Result) -> Result:
+    """Takes the rate away from products that were not computed."""
+    facts = result.facts
+    if facts.get("products_run", facts.get("products")) == facts.get("products"):
+        return result
+    warning = Caveat(
+        "folded-away",
+        "The work was folded away: TensorFlow computed the product of the constants once, "
+        "before any call, so there is no rate. --no-const-fold feeds the inputs.",
+    )
+    why = {"rate": "the product was folded away"}
+    unmeasured = result.unmeasured | why
+    return replace(result, rate=None, trials=[], unmeasured=unmeasured, warnings=[warning])
+
+
+def _past_usable(result: Result, usable_cores: float) -> Iterator[Caveat]:
+    if result.status == "ok" and cores_of(result) > math.ceil(usable_cores):
+        yield Caveat(
+            "past-usable-cores",
+            f"This is more than the {usable_cores:g} usable core(s), by the CPU affinity and "
+            "quota, so its threads take turns. It says nothing of a larger machine.",
+        )

@@ -1,0 +1,13 @@
+"""A drop-in for `tensorflow.python.eager.benchmarks_test_base`. See docs/micro.md."""
+
+from feedrate.errors import MissingExtraError
+
+try:
+    from feedrate.frameworks.tensorflow.benchmark_base import MicroBenchmarksBase
+except ModuleNotFoundError as error:
+    if error.name != "tensorflow":
+        raise
+    needs = MissingExtraError.needs("tensorflow", "tensorflow")
+    raise ModuleNotFoundError(str(needs), name=error.name) from None
+
+__all__ = ["MicroBenchmarksBase"]
