@@ -119,7 +119,7 @@ CASES = [
     Case("hf_data:pets", "serial-stage", setting=True, random=True),
     Case("hf_data:telemetry", None, step="50ms"),
     Case("data:uploads", "small-files"),
-    Case("data:export", "large-row-groups"),
+    Case("data:export", "large-row-groups", step="10ms"),
     Case("data:archive", "decompression"),
     Case("data:listings", "heavy-field"),
     Case("data:clicks", None, step="20ms"),

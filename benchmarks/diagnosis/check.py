@@ -49,9 +49,8 @@ def records(epoch, case):
         arrays = columns(item)
         aligned = len({len(array) for array in arrays}) == 1
         for record in zip(*arrays, strict=True) if aligned else [arrays]:
-            parts = [
-                repr(v.shape).encode() if case.random and v.ndim else v.tobytes() for v in record
-            ]
+            values = map(np.asarray, record)
+            parts = [b"%r" % (v.shape,) if case.random and v.ndim else v.tobytes() for v in values]
             seen[hashlib.sha1(b"".join(parts)).digest()] += 1
     return seen
 

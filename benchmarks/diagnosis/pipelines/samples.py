@@ -152,7 +152,7 @@ def _write_parquet(folder, columns, **options):
 def _pages():
     rng, known = np.random.default_rng(3), np.array(words())
     texts = [" ".join(rng.choice(known, 1200)).encode() for _ in range(256)]
-    return {language: texts * 16 for language in ("de", "en", "es", "fr")}
+    return dict.fromkeys(("de", "en", "es", "fr"), texts * 16)
 
 
 @sample
@@ -165,26 +165,18 @@ def archive_fixed(folder):
     _write_parquet(folder, _pages(), row_group_size=128, compression="none")
 
 
-def _masks():
-    import pyarrow as pa
-
-    rng = np.random.default_rng(5)
-    return {
-        f"camera{index}": pa.FixedSizeListArray.from_arrays(
-            rng.integers(0, 20, 2048 * 4096, np.uint8), 4096
-        )
-        for index in range(4)
-    }
+# Some writers make one page of each column of a row group.
+_WHOLE_PAGES = {"compression": "snappy", "data_page_size": 1 << 30}
 
 
 @sample
 def export(folder):
-    _write_parquet(folder, _masks(), row_group_size=2048, compression="none")
+    _write_parquet(folder, _pages(), row_group_size=4096, **_WHOLE_PAGES)
 
 
 @sample
 def export_fixed(folder):
-    _write_parquet(folder, _masks(), row_group_size=64, compression="none")
+    _write_parquet(folder, _pages(), row_group_size=64, **_WHOLE_PAGES)
 
 
 def _write_listings(folder, with_photo):
