@@ -10,6 +10,15 @@ from feedrate.model.result import Estimate
 Verdict: TypeAlias = Literal["input-bound", "not-input-bound", "unknown"]
 SameData: TypeAlias = Literal["identical", "reordered", "other-randomness"]
 
+# From this share of step time on, a faster input would show in the training time.
+INPUT_BOUND_SHARE = 0.05
+
+
+def verdict_of(stall_share: float | None) -> Verdict:
+    if stall_share is None:
+        return "unknown"
+    return "input-bound" if stall_share >= INPUT_BOUND_SHARE else "not-input-bound"
+
 
 class Stage(Struct, frozen=True, kw_only=True):
     name: str

@@ -1,0 +1,74 @@
+"""`--trace FILE`: one more trial of each case, which no figure uses, saved as a Chrome trace."""
+
+import os
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from feedrate.errors import UsageError
+from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
+from feedrate.model.case import Case
+from feedrate.model.redact import redact_text
+from feedrate.model.result import Caveat, Result
+from feedrate.model.spans import Activity
+from feedrate.model.tasks import ProfileTask
+from feedrate.traces import activities, writing
+
+# Long enough for a pattern to show, and short enough to find one's way in a viewer.
+SECONDS = 2.0
+FEWEST_STEPS = 10
+# A profiler may take four times as long to stop as it ran.
+_ALLOWANCE_FACTOR = 6
+
+
+def check(
+    path: str | os.PathLike[str], inputs: Iterable[str], output: str | os.PathLike[str] | None
+) -> None:
+    """Refuse a place for the trace before any time is spent."""
+    writing.check_writable(path)
+    target = os.path.realpath(path)
+    if output is not None and target == os.path.realpath(output):
+        raise UsageError(f"--trace and -o both name {path}. Give each a file of its own.")
+    if any(target == os.path.realpath(each) for each in inputs):
+        raise UsageError(f"Saving the trace as {path} would overwrite the source. Name another.")
+
+
+def record(
+    path: str | os.PathLike[str], cases: list[Case], executor: Executor, budget_seconds: float
+) -> list[str]:
+    """Trace each case, and write them all to one file. Returns what the user should be told."""
+    traced: dict[str, Activity] = {}
+    failures = []
+    for case in cases:
+        try:
+            traced[redact_text(case.name)] = _activity(case, executor, budget_seconds)
+        except TrialFailedError as error:
+            failures.append(f"The traced trial of {case.name} failed: {error}")
+        except OutOfTimeError:
+            failures.append(f"The traced trial of {case.name} ran out of time. Raise --budget.")
+    if not traced:
+        return [redact_text(each) for each in (f"{path} was not written.", *failures)]
+    whole = activities.of_cases(traced) if len(cases) > 1 else activities.joined(traced.values())
+    try:
+        notes = [f"{path}: {note}" for note in writing.write(path, whole)]
+    except UsageError as error:
+        notes = [str(error)]
+    return [redact_text(each) for each in failures + notes]
+
+
+def with_notes(results: list[Result], notes: list[str]) -> list[Result]:
+    """The notes are about the whole file, so only the first result carries them."""
+    if not notes:
+        return results
+    first, *others = results
+    return [replace(first, warnings=[*first.warnings, Caveat("trace", " ".join(notes))]), *others]
+
+
+def _activity(case: Case, executor: Executor, budget_seconds: float) -> Activity:
+    seconds = min(max(SECONDS, FEWEST_STEPS * (case.step_seconds or 0.0)), budget_seconds / 2)
+    traced = replace(case, task=ProfileTask(seconds, activity=True))
+    with executor.start(traced, budget_seconds + _ALLOWANCE_FACTOR * seconds) as trial:
+        profile = trial.answer().profile
+    if profile is None or profile.activity is None:
+        raise TrialFailedError("it recorded no events.")
+    return profile.activity

@@ -1,0 +1,71 @@
+"""A trace's summary: the verdict, then where the time went."""
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from feedrate.model.trace import TraceSummary, Track
+from feedrate.report import figures
+
+# What fits on one screen. The run file has more.
+_OPERATIONS = 8
+_TRACKS = 4
+_CONSUMERS = 8
+
+
+def draw(console: Console, summary: TraceSummary) -> None:
+    console.print(Text(_verdict(summary), "bold"))
+    if summary.input_op and summary.verdict == "input-bound":
+        console.print(f"It waits in {figures.line(summary.input_op)}.")
+    console.print(Text(figures.line(summary.reason or ""), "dim" if summary.consumers else ""))
+    if len(summary.consumers) > 1:
+        rows = [
+            [each.name, figures.share(each.stall_share), f"{each.steps:,}"]
+            for each in summary.consumers[:_CONSUMERS]
+        ]
+        _table(console, {"consumer": 0, "waits": 6, "steps": 9}, rows)
+    if summary.top:
+        rows = [
+            [each.name, figures.duration(each.seconds), f"{each.count or 0:,}"]
+            for each in summary.top[:_OPERATIONS]
+        ]
+        _table(console, {"operation": 0, "self time": 9, "calls": 9}, rows)
+    for kind, tracks in (("device", summary.devices), ("thread", summary.threads)):
+        if len(tracks) > 1:
+            rows = [_row(track, len(summary.devices) > 1) for track in tracks[:_TRACKS]]
+            _table(console, {kind: 0, "its top operation": 0, "self time": 9}, rows)
+    console.print()
+    console.print(Text(f"{summary.events:,} timed event{'s' * (summary.events != 1)}", "dim"))
+
+
+def _verdict(summary: TraceSummary) -> str:
+    if not summary.consumers:
+        return "No verdict on input."
+    worst = summary.consumers[0]
+    label = "Input-bound" if summary.verdict == "input-bound" else "Not input-bound"
+    step = figures.duration(worst.seconds / worst.steps)
+    steps = f"{worst.steps:,} step{'s' * (worst.steps != 1)} of {step}"
+    where = ", at worst" if len(summary.consumers) > 1 else ""
+    return f"{label}: {worst.stall_share:.1%} of step time waits for input{where} ({steps})."
+
+
+def _row(track: Track, with_device: bool) -> list[str]:
+    name = track.thread or track.device
+    name += f", {track.device}" if track.thread and with_device else ""
+    return [name, track.top[0].name if track.top else "", figures.duration(track.seconds)]
+
+
+def _table(console: Console, widths: dict[str, int], rows: list[list[str]]) -> None:
+    """A column of width 0 holds names, and shares the room that the figures leave."""
+    room = console.width - sum(widths.values()) - 2 * len(widths)
+    longest = max(8, room // sum(not width for width in widths.values()))
+    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for header, width in widths.items():
+        if width:
+            table.add_column(header, justify="right", no_wrap=True)
+        else:
+            table.add_column(header, max_width=longest, no_wrap=True, overflow="ellipsis")
+    for row in rows:
+        table.add_row(*(Text(figures.line(cell)) for cell in row))
+    console.print()
+    console.print(table)
