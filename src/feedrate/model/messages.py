@@ -104,6 +104,8 @@ class Ready(Struct, frozen=True, tag=True):
     versions: dict[str, str] = {}
     allocator: str | None = None
     facts: Settings = {}
+    # Its last chunk comes only once what it delivered has been found right.
+    verifies: bool = False
 
 
 class Chunk(Struct, frozen=True, tag=True):
@@ -135,6 +137,8 @@ class Answer(Struct, frozen=True, tag=True):
     digest: Digest | None = None
     activity: Activity | None = None
     names: list[str] | None = None
+    # For each process, the samples of each native stack.
+    stacks: dict[str, dict[str, int]] | None = None
     # Whose profiler ran, and how long the calls took under it.
     profiler: str | None = None
     seconds: float | None = None
@@ -161,6 +165,12 @@ class Hello(Struct, frozen=True, tag=True):
     allocator: str | None = None
 
 
+class Held(Hello, frozen=True, tag=True):
+    """The first words of a script that is held, and serves as a parent."""
+
+    can_fork: bool = False
+
+
 class Preload(Struct, frozen=True, tag=True):
     needed: Import
 
@@ -182,4 +192,4 @@ class Done(Struct, frozen=True, tag=True):
 
 
 ParentOrder: TypeAlias = Preload | Launch | Reap
-ParentReport: TypeAlias = Hello | Done
+ParentReport: TypeAlias = Hello | Held | Done

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from feedrate.frameworks.table import loaded_adapters
 from feedrate.model.messages import Go, Order, Start, Stop
 from feedrate.trial import facts, tasks
+from feedrate.trial.building import Build
 from feedrate.trial.channel import Channel
 from feedrate.trial.failures import failure
 from feedrate.trial.imports import ImportWatch
@@ -27,14 +28,14 @@ from feedrate.workloads import table
 STACKS_SIGNAL = signal.SIGURG
 
 
-def run(connection: socket.socket) -> NoReturn:
+def run(connection: socket.socket, build: Build = table.build) -> NoReturn:
     """Never returns: after a fork, the caller's stack is the parent's."""
     pid = os.getpid()
     try:
         connection.set_inheritable(False)
         channel: Channel[Order] = Channel(connection, Order)
         try:
-            _serve(channel)
+            serve(channel, build)
         except BaseException as error:
             if os.getpid() == pid:  # and not a fork of the user's that ran on to here
                 channel.send(failure(error))
@@ -43,7 +44,7 @@ def run(connection: socket.socket) -> NoReturn:
         os._exit(0)
 
 
-def _serve(channel: Channel[Order]) -> None:
+def serve(channel: Channel[Order], build: Build) -> None:
     start = channel.receive()
     assert isinstance(start, Start)
     _become_a_process_of_its_own(start)
@@ -52,10 +53,10 @@ def _serve(channel: Channel[Order]) -> None:
     with contextlib.ExitStack() as watching:
         imports = watching.enter_context(ImportWatch(start, channel.send, clock.now))
         if start.case.task:
-            channel.send(tasks.perform(start.case, table.build))
+            channel.send(tasks.perform(start.case, build))
             return
         began = clock.now()
-        workload = table.build(start.case)
+        workload = build(start.case)
         setup_seconds = clock.now() - began - imports.seconds
         # Only now, so that the user's code has had the first say in how numpy is imported.
         from feedrate.trial.loop import TimingLoop
@@ -67,6 +68,8 @@ def _serve(channel: Channel[Order]) -> None:
             for chunk in loop.run(order) if isinstance(order, Go) else ():
                 watching.close()
                 paused = channel.has_message()
+                if workload.verify and (paused or chunk.last):
+                    workload.verify()
                 channel.send(replace(chunk, last=True) if paused else chunk)
                 if paused:
                     break

@@ -29,7 +29,7 @@ def main() -> None:
     scratch = tempfile.mkdtemp(prefix="fr-")
     if os.fork() == 0:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        _redirect_temporary_files(shared_folder, scratch)
+        os.environ["TMPDIR"] = tempfile.tempdir = private_temporary_folder(shared_folder, scratch)
         parent.serve(connection, scratch)
         os._exit(0)
     connection.close()
@@ -47,7 +47,7 @@ def main() -> None:
     os._exit(0)
 
 
-def _redirect_temporary_files(shared_folder: str, scratch: str) -> None:
+def private_temporary_folder(shared_folder: str, scratch: str) -> str:
     """New temporary files go to a folder that is removed. Those that exist are still found."""
     private = os.path.join(scratch, "t")
     os.mkdir(private)
@@ -55,4 +55,4 @@ def _redirect_temporary_files(shared_folder: str, scratch: str) -> None:
         for name in os.listdir(shared_folder):
             if not name.startswith("fr-"):
                 os.symlink(os.path.join(shared_folder, name), os.path.join(private, name))
-    os.environ["TMPDIR"] = tempfile.tempdir = private
+    return private
