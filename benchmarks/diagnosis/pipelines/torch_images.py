@@ -176,5 +176,5 @@ def volumes_fixed():
 
 
 def thumbnails():
-    dataset = Subset(ImageFolder(samples.photos(), imaging.to_array), range(480))
+    dataset = Subset(ImageFolder(samples.photos(), imaging.to_array), range(256))
     return DataLoader(dataset, batch_size=4, shuffle=True, num_workers=2, persistent_workers=True)

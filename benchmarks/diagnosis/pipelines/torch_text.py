@@ -127,4 +127,4 @@ def documents_fixed():
 
 def topics():
     dataset = ShardedReviewStream(by_table())
-    return DataLoader(dataset, batch_size=16, num_workers=2, persistent_workers=True)
+    return DataLoader(dataset, batch_size=32, num_workers=2, persistent_workers=True)
