@@ -77,7 +77,7 @@ def diagnose(case, run_file):
         done = subprocess.run(command, capture_output=True, text=True, timeout=HANG_SECONDS)
     except subprocess.TimeoutExpired:
         return Outcome(HANG_SECONDS, "no answer")
-    seconds = time.perf_counter() - began - imports
+    seconds = max(0, time.perf_counter() - began - imports)
     # A pipeline that crashes gives exit code 1, and still has a diagnosis.
     if done.returncode not in (0, 1) or not done.stdout:
         return Outcome(seconds, f"exit code {done.returncode}: {done.stderr.strip()[-500:]}")
