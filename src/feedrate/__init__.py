@@ -13,12 +13,23 @@ if TYPE_CHECKING:
     from feedrate.commands.inspect import inspect
     from feedrate.commands.measure import measure
     from feedrate.commands.micro import micro
+    from feedrate.commands.transfer import transfer
     from feedrate.datasets.reader import read
     from feedrate.errors import FeedrateError
     from feedrate.model.run import Run
     from feedrate.model.runfile import load
 
-__all__ = ["FeedrateError", "Run", "cores", "inspect", "load", "measure", "micro", "read"]
+__all__ = [
+    "FeedrateError",
+    "Run",
+    "cores",
+    "inspect",
+    "load",
+    "measure",
+    "micro",
+    "read",
+    "transfer",
+]
 __version__ = VERSION
 
 # Handed on lazily, so that `feedrate --help` and a trial's parent import nothing heavy.
@@ -31,6 +42,7 @@ _HOMES = {
     "micro": "feedrate.commands.micro",
     "cores": "feedrate.commands.cores",
     "read": "feedrate.datasets.reader",
+    "transfer": "feedrate.commands.transfer",
 }
 
 

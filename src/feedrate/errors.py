@@ -13,6 +13,14 @@ class DataError(FeedrateError):
     """An input is missing, empty, unreadable or damaged."""
 
 
+class CaseSkippedError(FeedrateError):
+    """This machine lacks something that one case needs. The other cases go on."""
+
+
+class CaseFailedError(Exception):
+    """One case has failed for a known reason, which needs no traceback."""
+
+
 class MissingExtraError(FeedrateError):
     """An optional dependency is not installed."""
 

@@ -85,7 +85,7 @@ def test_an_unknown_allocator_is_refused_with_the_known_ones(shell, given):
 
 def test_an_absent_allocator_names_its_package(shell, monkeypatch):
     shell.write("telling.py", TELLING)
-    monkeypatch.setattr(allocators, "_path", lambda _: None)
+    monkeypatch.setattr(allocators, "find_library", lambda _: None)
     assert "jemalloc" not in allocators.installed()
     glibc, absent = quickly(cases_of(shell.folder / "telling.py", "batches", ["glibc", "jemalloc"]))
     assert (glibc.status, absent.status) == ("ok", "skipped")

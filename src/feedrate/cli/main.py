@@ -14,6 +14,7 @@ from feedrate.cli.inspect import inspect
 from feedrate.cli.measure import measure
 from feedrate.cli.micro import micro
 from feedrate.cli.trace import trace
+from feedrate.cli.transfer import transfer
 from feedrate.errors import FeedrateError
 from feedrate.report.figures import plain
 from feedrate.version import VERSION
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, measure, micro, cores, inspect, trace, generate):
+for command in (demo, measure, transfer, micro, cores, inspect, trace, generate):
     app.command()(command)
 
 

@@ -1,4 +1,4 @@
-"""What `micro` and `cores` share: short trials of a steady workload, in units of its own."""
+"""What the runtime benchmarks share: short trials of a steady workload, in units of its own."""
 
 import contextlib
 import os
@@ -45,7 +45,7 @@ def results(sweep: Sweep, unit: Literal["calls", "flops"]) -> list[Result]:
     return [in_unit(result, unit) for result in sweep.results()]
 
 
-def in_unit(result: Result, unit: Literal["calls", "flops"]) -> Result:
+def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:
     """Without the figures that only a pipeline has, and without credentials."""
     warnings = [
         Caveat(each.code, _WARNINGS[each.code] or redact_text(each.message))

@@ -6,13 +6,13 @@ import re
 import shlex
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from feedrate.executors.executor import CaseSkippedError
+from feedrate.errors import CaseSkippedError
 from feedrate.model.case import ALLOCATORS, Case
 
 _HUGE_PAGES = "glibc.malloc.hugetlb"
@@ -47,7 +47,7 @@ def why_absent(name: str) -> str | None:
     if sys.platform != "linux":
         return "Choosing an allocator needs Linux."
     if library := _LIBRARIES.get(name):
-        if _path(library):
+        if find_library(library.files):
             return None
         return (
             f"{name} is not installed. Install it with: apt install {library.debian_package} "
@@ -101,7 +101,7 @@ def _variables(name: str, present: Mapping[str, str]) -> dict[str, str]:
     ]
     own = None
     if name in _LIBRARIES:
-        preloads.insert(0, _path(_LIBRARIES[name]) or _LIBRARIES[name].files[0])
+        preloads.insert(0, find_library(_LIBRARIES[name].files) or _LIBRARIES[name].files[0])
         own = "LD_PRELOAD"
     elif name == "glibc-hugepages":
         tunables.append(f"{_HUGE_PAGES}=1")
@@ -110,14 +110,15 @@ def _variables(name: str, present: Mapping[str, str]) -> dict[str, str]:
     return {key: text for key, text in wanted.items() if key == own or text != present.get(key, "")}
 
 
-def _path(library: _Library) -> str | None:
+def find_library(files: Sequence[str]) -> str | None:
+    """The path of the first of these shared libraries that is installed."""
     folders = [
         *filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":")),
         f"/usr/lib/{sysconfig.get_config_var('MULTIARCH') or f'{os.uname().machine}-linux-gnu'}",
         *_SYSTEM_FOLDERS,
         os.path.join(sys.base_prefix, "lib"),  # where conda installs them
     ]
-    paths = (os.path.join(folder, file) for folder in folders for file in library.files)
+    paths = (os.path.join(folder, file) for folder in folders for file in files)
     # The loader splits LD_PRELOAD at spaces, and has no way to quote one.
     return next((path for path in paths if os.path.isfile(path) and " " not in path), None)
 

@@ -14,10 +14,6 @@ class TrialFailedError(Exception):
     """The trial raised, crashed or was killed. Its case fails, and the others go on."""
 
 
-class CaseSkippedError(Exception):
-    """This machine lacks something that the case needs. The other cases go on."""
-
-
 class UnsendableSourceError(Exception):
     """The source cannot be rebuilt in another process, so it has to run inline."""
 

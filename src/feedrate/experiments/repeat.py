@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from feedrate.errors import CaseSkippedError
 from feedrate.executors.executor import (
-    CaseSkippedError,
     Executor,
     OutOfTimeError,
     RunningTrial,
@@ -36,6 +36,8 @@ class Goal:
     half_width_share: float = 0.025
     fewest_trials: int = 5
     most_trials: int = MOST_TRIALS
+    # Once a case has had this long and its fewest trials, it ends however wide its interval is.
+    enough_seconds: float = math.inf
 
 
 class Repetition:
@@ -102,6 +104,8 @@ class Repetition:
         self._estimate = summary.estimate(self.recordings)
         if count >= goal.fewest_trials and half_width_share(self._estimate) < goal.half_width_share:
             return False
+        if count >= goal.fewest_trials and self.spent_seconds >= goal.enough_seconds:
+            return False
         plan = self._next_plan()
         assert isinstance(plan, Plan)
         seconds = plan.seconds if goal.length or plan.length.epochs else ENOUGH_SHARE * plan.seconds
@@ -146,7 +150,7 @@ class Repetition:
 
     def _keep(self, recording: Recording, plan: Plan | Scout, late: OutOfTimeError | None) -> None:
         timeline = recording.timeline
-        has_rate = recording.sustained() is not None
+        has_rate = recording.sustained() is not None and not recording.unverified
         recording.cut_short |= late is not None
         if not self.recordings:
             if has_rate:

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from feedrate.model.tasks import Task
+from feedrate.model.transfer import TransferSource
 
 SettingValue: TypeAlias = bool | int | float | str | None
 Settings: TypeAlias = dict[str, SettingValue]
@@ -85,6 +86,7 @@ Source: TypeAlias = (
     | LiveSource
     | DatasetSource
     | RungSource
+    | TransferSource
     | MicroSource
     | DispatchSource
     | ProductSource

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from feedrate.model.case import Settings
 from feedrate.model.messages import RecordsRule
+from feedrate.model.transfer import Transfer
 from feedrate.model.watching import WatchedLoop
 
 CacheState: TypeAlias = Literal["cold", "warm", "mixed"]
@@ -113,6 +114,7 @@ class Result(Struct, frozen=True, kw_only=True):
     facts: Settings = {}
     scaling: Scaling | None = None
     profiles: list[ProfiledRun] | None = None
+    transfer: Transfer | None = None
     # For a loader that was watched in a script.
     loop: WatchedLoop | None = None
     # The reason for each figure that is null although the case ran.

@@ -16,6 +16,13 @@ class ProfileTask(Struct, frozen=True, tag="profile"):
     activity: bool = False
 
 
+class NativeStacksTask(Struct, frozen=True, tag="native-stacks"):
+    """Sample the native stacks of the workload's processes, with the profiler at this path."""
+
+    library: str
+    seconds: float
+
+
 class ListTask(Struct, frozen=True, tag="list"):
     """Name the functions of a module that begin so."""
 
@@ -61,4 +68,4 @@ class DigestTask(Struct, frozen=True, tag="digest"):
 
 
 CallTask: TypeAlias = ListTask | CallProfileTask | CallTraceTask
-Task: TypeAlias = ProfileTask | LadderTask | DescribeTask | DigestTask | CallTask
+Task: TypeAlias = ProfileTask | LadderTask | DescribeTask | DigestTask | CallTask | NativeStacksTask

@@ -16,6 +16,8 @@ from feedrate.report import (
     text_micro,
     text_results,
     text_trace,
+    text_transfer,
+    text_transfer_advice,
 )
 
 # A table first, and the conclusion last.
@@ -33,6 +35,9 @@ def draw(run: Run, file: TextIO) -> None:
         _draw_warnings(console, run, [])
         return
     results = run.results or []
+    if run.command[1:2] == ["transfer"]:
+        _draw_transfers(console, run)
+        return
     if drawing := _RUNTIME.get(" ".join(run.command[1:2])):
         drawing.draw(console, results)
         _draw_warnings(console, run, results)
@@ -63,6 +68,15 @@ def draw_failures(run: Run, file: TextIO) -> None:
         if result.status == "failed":
             reason = figures.plain(result.reason or "")
             file.write(f"\n{figures.line(result.name)} failed:\n{reason}\n")
+
+
+def _draw_transfers(console: Console, run: Run) -> None:
+    results = run.results or []
+    text_transfer.draw(console, results)
+    _draw_warnings(console, run, text_transfer.with_unshown_warnings(results))
+    console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+    for line in text_transfer_advice.conclusion(run):
+        console.print(Text(figures.line(line), "bold"), soft_wrap=line.startswith(" "))
 
 
 def _console(file: TextIO) -> Console:

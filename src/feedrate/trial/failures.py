@@ -4,7 +4,7 @@ import os
 import traceback
 
 import feedrate
-from feedrate.errors import FeedrateError, MissingExtraError
+from feedrate.errors import CaseFailedError, FeedrateError, MissingExtraError
 from feedrate.frameworks.table import FRAMEWORKS
 from feedrate.model.messages import Failed
 from feedrate.workloads.sources import UnsendableError
@@ -17,6 +17,8 @@ def failure(error: BaseException) -> Failed:
         error = MissingExtraError.needs(error.name, error.name)
     if isinstance(error, FeedrateError):
         return Failed(encodable(str(error)), error=type(error).__name__)
+    if isinstance(error, CaseFailedError):
+        return Failed(encodable(str(error)))
     if isinstance(error, UnsendableError):
         return Failed(encodable(str(error)), unsendable=True)
     text = _users_traceback(error)

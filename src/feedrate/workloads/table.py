@@ -14,6 +14,7 @@ from feedrate.model.case import (
     NamedSource,
     ProductSource,
 )
+from feedrate.model.transfer import TransferSource
 from feedrate.workloads import cores, micro, pipeline, sources
 from feedrate.workloads.workload import Workload
 
@@ -28,6 +29,10 @@ def build(case: Case) -> Workload:
         return micro.build(source, case)
     if isinstance(source, ProductSource | ConfinedSource):
         return cores.build(source, case.name)
+    if isinstance(source, TransferSource):
+        from feedrate.workloads import transfer
+
+        return transfer.build(source)
     # Imported here, since the user's code must be the first to import numpy: it may set the
     # variables that size numpy's thread pool.
     from feedrate.workloads import dataset, rung

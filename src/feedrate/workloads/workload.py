@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from feedrate.model.case import Settings
 from feedrate.model.messages import Layout
 from feedrate.workloads.items import Meter
+
+if TYPE_CHECKING:
+    from feedrate.workloads.companion import Companion
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,6 @@ class Workload:
     gauges: Callable[[], dict[str, int]] = dict
     # Runs before each epoch, with the clock stopped.
     before_epoch: Callable[[], None] | None = None
+    # Runs after the last item has been timed, and raises if that item was wrong.
+    verify: Callable[[], None] | None = None
+    companion: "Companion | None" = None

@@ -1,0 +1,148 @@
+"""`feedrate transfer`."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+
+from feedrate.commands import allocators, frameworks, runs, runtime, transfer_results, values
+from feedrate.commands import transfer_plan as planning
+from feedrate.commands.machine import describe_machine
+from feedrate.commands.transfer_profiles import Profiler
+from feedrate.errors import UsageError
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.sweep import Sweep
+from feedrate.model.messages import Length
+from feedrate.model.result import Result
+from feedrate.model.run import Run
+from feedrate.model.transfer import DIRECTIONS, MEMCPY
+
+FRAMEWORKS = ("tensorflow", "torch", "jax")
+TRIAL_SECONDS = 0.25
+# The fewest that give an interval of any use.
+FEWEST_TRIALS = 3
+# Without --budget, further trials are run for this long in all, and for no more than this a case.
+SPARE_SECONDS = 50.0
+CASE_SECONDS = 5.0
+# A tenth of the slowest path's rate. A case is given up when it is slower still.
+HOPELESS_MB_PER_SECOND = 10
+
+
+def transfer(
+    *,
+    direction: str | Sequence[str] | None = None,
+    size_mb: float | str | Sequence[float | str] = 128,
+    framework: str | Sequence[str] | None = None,
+    path: str | Sequence[str] | None = None,
+    dtype: str = "float32",
+    device: str = "cpu",
+    allocator: str | Sequence[str] = (),
+    iters: int | None = None,
+    warmup_iters: int = 0,
+    budget: values.Duration | None = None,
+    profile: str | os.PathLike[str] | None = None,
+    allow_open_port: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    _observer: Observer | None = None,
+) -> Run:
+    """Measure the bytes per second from each framework to Python, and back.
+
+    The result named `memcpy` is the machine's own copy. A path that only shares memory has the
+    warning `zero-copy`, and a latency in place of a rate. docs/transfer.md describes every
+    argument.
+    """
+    started, observer, process = runs.now(), _observer or Observer(), runs.process(python, env)
+    ways = [
+        planning.one_of("--direction", way, [*DIRECTIONS, "both"])
+        for way in planning.words(direction)
+    ]
+    sizes, paths = planning.sizes_mb(size_mb), planning.words(path)
+    asked = frameworks.names(framework)
+    planning.one_of("--device", device, ("cpu", "cuda"))
+    routes = planning.routes(device, asked or FRAMEWORKS, paths)
+    choice = frameworks.choose(
+        asked, process, asked or list(dict.fromkeys(route.framework for route in routes))
+    )
+    plan = planning.Plan(
+        routes=[route for route in routes if route.framework in choice.present],
+        directions=[way for way in DIRECTIONS if not ways or {way, "both"} & set(ways)],
+        sizes_mb=sizes,
+        dtype=planning.one_of("--dtype", dtype, planning.DTYPES),
+        allocators=allocators.chosen(allocator or ()),
+        warmup_calls=values.at_least("--warmup-iters", warmup_iters, 0) or 0,
+        allow_open_port=allow_open_port,
+        process=process,
+    )
+    cases, smallest = plan.cases(), plan.smallest_cases()
+    calls = FEWEST_TRIALS * (2 + (values.at_least("--iters", iters, 1) or 1) + plan.warmup_calls)
+    limit_seconds = runtime.LIMIT_SECONDS + calls * max(sizes) / HOPELESS_MB_PER_SECOND
+    goal = _goal(budget, iters, limit_seconds, len(cases) + len(smallest))
+    if output is not None:
+        runs.check_output(output, [])
+    profiler = None if profile is None else Profiler(profile)
+
+    interruption = runtime.Interruption()
+    with LocalExecutor(observer.output) as executor:
+        sweep = Sweep([*cases, *smallest], goal, executor, observer)
+        with interruption.noted():
+            sweep.run()
+        timed = sweep.results()
+        results = transfer_results.of_transfers(cases, timed[: len(cases)], timed[len(cases) :])
+        if profiler and not interruption.came:
+            with interruption.noted():
+                for index, case in list(enumerate(cases))[len(sizes) :]:
+                    results[index] = profiler.profiled(
+                        case, results[index], executor, limit_seconds
+                    )
+    results += choice.skipped("bytes")
+    if device == "cuda" and not interruption.came:
+        _check_some_ran(results)
+
+    options = {
+        "direction": ",".join(ways) or None,
+        "size_mb": None if sizes == [128] else ",".join(map(str, sizes)),
+        "framework": asked,
+        "path": ",".join(paths) or None,
+        "dtype": None if dtype == "float32" else dtype,
+        "device": None if device == "cpu" else device,
+        "allocator": ",".join(plan.allocators) or None,
+        "iters": iters,
+        "warmup_iters": warmup_iters or None,
+        "budget": budget,
+        "profile": profile,
+        "allow_open_port": allow_open_port,
+        "python": python,
+        "env": env,
+    }
+    run = Run(
+        command=runs.command_line(["transfer"], options),
+        started=started,
+        interrupted=interruption.came,
+        machine=describe_machine(sweep.ready),
+        results=results,
+        comparisons=transfer_results.comparisons(results) or None,
+    )
+    return runs.hand_over(run, output)
+
+
+def _goal(
+    budget: values.Duration | None, iters: int | None, limit_seconds: float, cases: int
+) -> Goal:
+    if budget is None:
+        enough_seconds = min(CASE_SECONDS, SPARE_SECONDS / cases)
+        goal = Goal(limit_seconds, Length(seconds=TRIAL_SECONDS), enough_seconds=enough_seconds)
+    else:
+        goal = runtime.goal(budget, TRIAL_SECONDS, 0)
+    # The first call is timed apart.
+    length = goal.length if iters is None else Length(items=1 + iters)
+    return dataclasses.replace(goal, length=length, fewest_trials=FEWEST_TRIALS)
+
+
+def _check_some_ran(results: list[Result]) -> None:
+    asked_for = [each for each in results if each.name != MEMCPY.path]
+    if all(each.status == "skipped" for each in asked_for):
+        reasons = " ".join(dict.fromkeys(each.reason or "" for each in asked_for))
+        raise UsageError(f"--device cuda needs a GPU, and a framework built for it. {reasons}")

@@ -1,0 +1,60 @@
+"""`transfer --profile`: a flame graph of each process, from a trial that no figure uses."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from feedrate.commands import runtime
+from feedrate.errors import UsageError
+from feedrate.executors import allocators
+from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
+from feedrate.model import runfile
+from feedrate.model.case import Case
+from feedrate.model.result import Caveat, Result
+from feedrate.model.tasks import NativeStacksTask
+from feedrate.traces import flames
+
+# The profiler alone: libtcmalloc_and_profiler would change the allocator that is being looked at.
+PROFILER = "libprofiler.so.0"
+# About 250 samples for each busy core.
+SAMPLED_SECONDS = 1.0
+
+
+class Profiler:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        library = allocators.find_library([PROFILER])
+        if library is None:
+            raise UsageError(
+                "--profile needs Linux and gperftools' CPU profiler. Install it with: "
+                "apt install google-perftools (or: dnf install gperftools-libs)"
+            )
+        self._task = NativeStacksTask(library, SAMPLED_SECONDS)
+        self._folder = Path(folder)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write profiles to {folder}: {error.strerror}. --profile takes a folder."
+            ) from None
+
+    def profiled(self, case: Case, result: Result, executor: Executor, limit: float) -> Result:
+        if result.transfer is None:
+            return result
+        try:
+            with executor.start(replace(case, task=self._task), limit) as trial:
+                sampled = trial.answer().stacks or {}
+            paths = {role: self._write(case.name, role, each) for role, each in sampled.items()}
+        except (TrialFailedError, OutOfTimeError, UsageError) as error:
+            cause = "It ran out of time." if isinstance(error, OutOfTimeError) else error
+            return runtime.warned(result, [Caveat("no-profile", f"The profile failed. {cause}")])
+        return replace(result, transfer=replace(result.transfer, flame_graphs=paths))
+
+    def _write(self, name: str, role: str, stacks: dict[str, int]) -> str:
+        stem = self._folder / f"{name.replace(' MB', 'MB').replace(' ', '_')}_{role}"
+        drawing = flames.svg(stacks, f"{name}, CPU time of the {role}")
+        for suffix, text in (("folded", flames.folded(stacks)), ("svg", drawing)):
+            runfile.write_whole(f"{stem}.{suffix}", text.encode(errors="replace"), "a profile")
+        return f"{stem}.svg"

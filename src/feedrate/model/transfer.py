@@ -1,0 +1,109 @@
+"""The ways in which an array can pass between a framework and Python."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+Direction: TypeAlias = Literal["to-python", "from-python"]
+DIRECTIONS: tuple[Direction, ...] = ("to-python", "from-python")
+
+
+class Route(Struct, frozen=True):
+    """A framework's path on a device. `frameworks/NAME/transfer.py` makes the calls."""
+
+    framework: str
+    path: str
+    # The timed call, as a user would write it.
+    to_python: str
+    from_python: str
+    device: str = "cpu"
+    # How many arrays its processes hold at their peak, rounded up from what was measured.
+    copies: int = 4
+    # Only for planning. Whether memory is shared is found out in each trial.
+    meant_to_share: bool = False
+    server: Literal["in-process", "worker"] | None = None
+
+    def call(self, direction: str) -> str:
+        return self.to_python if direction == "to-python" else self.from_python
+
+
+_SESSION = ("session.run(variable)", "session.run(assign, {placeholder: array})")
+_EAGER = ("tensor.numpy()", "tf.convert_to_tensor(array)")
+_MEMCPY = "np.copyto(warm_buffer, array)"
+
+MEMCPY = Route("numpy", "memcpy", _MEMCPY, _MEMCPY, copies=3)
+ROUTES = (
+    Route("tensorflow", "eager", *_EAGER),
+    Route("tensorflow", "session", *_SESSION, copies=5),
+    Route("tensorflow", "in-process-server", *_SESSION, copies=6, server="in-process"),
+    Route("tensorflow", "grpc", *_SESSION, copies=10, server="worker"),
+    Route(
+        "tensorflow",
+        "view",
+        "np.asarray(tensor)",
+        "session.run(assign, {placeholder: aligned_array})",
+        meant_to_share=True,
+    ),
+    Route(
+        "tensorflow",
+        "dlpack",
+        "np.from_dlpack(tensor)",
+        "tf.experimental.dlpack.from_dlpack(aligned_array.__dlpack__())",
+        meant_to_share=True,
+    ),
+    Route("tensorflow", "eager", *_EAGER, device="cuda"),
+    Route("torch", "copy", "tensor.clone().numpy()", "torch.tensor(array)"),
+    Route("torch", "view", "tensor.numpy()", "torch.from_numpy(array)", meant_to_share=True),
+    Route(
+        "torch", "dlpack", "np.from_dlpack(tensor)", "torch.from_dlpack(array)", meant_to_share=True
+    ),
+    Route("torch", "pageable", "tensor.cpu()", 'tensor.to("cuda")', device="cuda"),
+    Route(
+        "torch",
+        "pinned",
+        'tensor.to("cpu", non_blocking=True)',
+        'pinned_tensor.to("cuda", non_blocking=True)',
+        device="cuda",
+        copies=6,
+    ),
+    Route("jax", "copy", "np.array(x)", "jax.device_put(array)"),
+    Route("jax", "view", "jax.device_get(x)", "jax.device_put(aligned_array)", meant_to_share=True),
+    Route(
+        "jax",
+        "dlpack",
+        "np.from_dlpack(x)",
+        "jax.dlpack.from_dlpack(aligned_array)",
+        meant_to_share=True,
+    ),
+    Route("jax", "pageable", "jax.device_get(x)", "jax.device_put(array)", device="cuda"),
+    Route(
+        "jax",
+        "pinned",
+        'jax.device_put(x, x.sharding.with_memory_kind("pinned_host"))',
+        'jax.device_put(pinned, pinned.sharding.with_memory_kind("device"))',
+        device="cuda",
+        copies=6,
+    ),
+    Route("numpy", "copy", "array.copy()", "array.copy()"),
+)
+
+
+class TransferSource(Struct, frozen=True, tag="transfer"):
+    route: Route
+    direction: Direction
+    dtype: str
+    elements: int
+    warmup_calls: int = 0
+    allow_open_port: bool = False
+
+
+class Transfer(Struct, frozen=True, kw_only=True):
+    """What a transfer's result has beyond any other. docs/run-file.md describes every key."""
+
+    call: str
+    size_bytes: int
+    latency_seconds: float
+    memcpy_share: float | None = None
+    fixed_seconds: float | None = None
+    allocator_line: str | None = None
+    flame_graphs: dict[str, str] = {}

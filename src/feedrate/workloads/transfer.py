@@ -1,0 +1,104 @@
+"""One transfer after another as a workload, with the contents checked off the clock."""
+
+import gc
+import importlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from feedrate.errors import CaseFailedError, CaseSkippedError
+from feedrate.frameworks.link import Call, Link, Memcpy
+from feedrate.frameworks.pattern import Pattern
+from feedrate.model.messages import Layout
+from feedrate.model.transfer import MEMCPY, TransferSource
+from feedrate.workloads import network
+from feedrate.workloads.companion import Companion
+from feedrate.workloads.items import Meter
+from feedrate.workloads.workload import Workload
+
+# The call, whether a result of it is right, and whether it only shares memory.
+Prepared: TypeAlias = tuple[Call, Callable[[Any], bool], bool]
+
+
+def build(source: TransferSource) -> Workload:
+    link, companion = _link(source)
+    return workload(source, link, companion)
+
+
+def workload(source: TransferSource, link: Link, companion: Companion | None = None) -> Workload:
+    prepare = _to_python if source.direction == "to-python" else _from_python
+    call, is_right, shares = prepare(source, link)
+    latest = None
+
+    def transfers() -> Iterator[None]:
+        nonlocal latest
+        while True:
+            # Freeing a result is part of what it costs. No more than one is alive at a time.
+            latest = None
+            latest = call()
+            yield
+
+    def verify() -> None:
+        if not is_right(latest):
+            raise CaseFailedError("What arrived differs from what was sent, so there is no rate.")
+
+    for _ in range(source.warmup_calls):
+        call()
+    gc.disable()
+    size_bytes = source.elements * np.dtype(source.dtype).itemsize
+    meter = Meter("option", 1 if shares else size_bytes, size_bytes=lambda _: size_bytes)
+    return Workload(
+        kind="transfer",
+        start_epoch=transfers,
+        meter_for=lambda _: meter,
+        layout=Layout(endless=True),
+        facts={"shares_memory": bool(shares)},
+        verify=verify,
+        companion=companion,
+    )
+
+
+def _to_python(source: TransferSource, link: Link) -> Prepared:
+    pattern = Pattern(source.dtype, source.elements, 1)
+    fetch = link.fetcher(pattern)
+    # Two copies that are alive together cannot be at one address.
+    may_share = source.route.server != "worker" and not link.reuses_buffer
+    shares = may_share and np.may_share_memory(np.asarray(fetch()), np.asarray(fetch()))
+    return fetch, lambda result: pattern.matches(np.asarray(result)), shares
+
+
+def _from_python(source: TransferSource, link: Link) -> Prepared:
+    before, pattern = (Pattern(source.dtype, source.elements, seed) for seed in (0, 1))
+    array = before.array(aligned=source.route.meant_to_share)
+    # A copy keeps the old contents. It also cannot pass for the result of a timed call.
+    may_share = source.route.server != "worker"
+    sent = link.sender(array)() if may_share else None
+    pattern.fill(array)
+    shares = may_share and link.holds(sent, pattern)
+    return link.sender(array), lambda result: link.holds(result, pattern), shares
+
+
+def _link(source: TransferSource) -> tuple[Link, Companion | None]:
+    route = source.route
+    if route.framework == "numpy":
+        return Memcpy() if route == MEMCPY else Link(), None
+    if route.server:
+        _confine(source.allow_open_port)
+    module = importlib.import_module(f"feedrate.frameworks.{route.framework}.transfer")
+    if not route.server:
+        return module.link(source), None
+    companion = Companion() if route.server == "worker" else None
+    target = companion.call(module.serve) if companion else module.serve()
+    return module.link(source, target), companion
+
+
+def _confine(allow_open_port: bool) -> None:
+    if (obstacle := network.confine()) and not allow_open_port:
+        raise CaseSkippedError(
+            "TensorFlow's server lets anyone who can reach this machine run code, so it needs a "
+            f"private network namespace, and {obstacle}. --allow-open-port runs it without."
+        )
+    # gRPC would otherwise reach even localhost through the user's proxy.
+    os.environ["no_grpc_proxy"] = "localhost"  # noqa: SIM112
