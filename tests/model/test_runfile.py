@@ -1,12 +1,15 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
 import feedrate
 from benchmarks.accuracy.schedules import SCHEDULES
+from feedrate.commands import runs
 from feedrate.commands.machine import describe_machine
 from feedrate.model import runfile
 from feedrate.model.redact import redact_value
+from feedrate.model.result import Caveat, Result
 from tests.measuring.fakes import measure_schedule
 
 
@@ -42,7 +45,12 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(run, tmp_path, m
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text[:200], "cut short"),
+        (lambda text: text[:200], "was cut short after 200 bytes"),
+        (lambda text: text[:5], "cut short"),
+        (lambda text: "", "is empty"),
+        (lambda text: "name,rate", "not a run file"),
+        (lambda text: text + text, "damaged"),
+        (lambda text: text.replace('"value": ', '"value": NaN, "was": '), "holds NaN"),
         (lambda text: "[1, 2]", "not a run file"),
         (lambda text: text.replace('"version": 1', '"version": 99'), "Upgrade feedrate"),
         (lambda text: text.replace('"status": "ok"', '"status": 3'), "status"),
@@ -62,9 +70,43 @@ def test_a_bad_run_file_gets_a_message_that_names_the_cause(run, tmp_path, chang
         ("options", "{'password': 'abc'}", "***"),
         ("url", "s3://user:abc@bucket/x", "s3://***@bucket/x"),
         ("url", "https://host/x?Signature=abc", "https://host/x?***"),
+        ("url", "s3://user:a/b+c@bucket/x", "s3://***@bucket/x"),
+        ("url", "http://host:80/x@1", "http://host:80/x@1"),
+        ("PGPASSWORD", "abc", "***"),
+        ("OPENAI_KEY", "abc", "***"),
+        ("accessToken", "abc", "***"),
+        ("header", "Bearer a1.b2", "Bearer ***"),
+        ("sort_key", "length", "length"),
         ("max_tokens", "512", "512"),
         ("TOKENIZERS_PARALLELISM", "false", "false"),
     ],
 )
 def test_credentials_are_hidden_and_other_values_are_not(name, value, kept):
     assert redact_value(name, value) == kept
+
+
+def test_no_credential_is_anywhere_in_a_run_that_was_handed_over(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hush-inherited")
+    monkeypatch.setenv("DB_PASSWORD", "failed")
+    options = {"env": {"API_KEY": "hush-env"}, "arg": {"options": "{'password': 'hush-arg'}"}}
+    words = ["--", "train.py", "--token", "hush-flag", "--api-key=hush-joined", "--epochs", "3"]
+    echoed = "hush-inherited hush-env hush-arg hush-flag hush-joined hush-set hush-url"
+    failed = Result(
+        name="s3://me:hush-url@bucket/data",
+        settings={"secret": "hush-set", "url": "s3://me:hush-url@bucket", "workers": 2},
+        status="failed",
+        reason=f'File "{tmp_path}/a.py"\n  connect(password="hush-code")\nValueError: {echoed}',
+        warnings=[Caveat("possible-hang", "GET https://host/x?sig=hush-query")],
+    )
+    raw = replace(run, command=[*runs.command_line(["watch"], options), *words], results=[failed])
+    monkeypatch.setenv("PWD", str(tmp_path))
+    shared = runs.hand_over(raw, tmp_path / "run.json")
+    assert "hush" not in (tmp_path / "run.json").read_text()
+    assert feedrate.load(tmp_path / "run.json") == shared
+    assert shared.command[-5:] == ["--token", "***", "--api-key=***", "--epochs", "3"]
+    assert shared.results[0].settings == {"secret": "***", "url": "s3://***@bucket", "workers": 2}
+    assert f"{tmp_path}/a.py" in shared.results[0].reason
+
+
+def test_a_run_without_credentials_is_handed_over_as_it_is(run):
+    assert runs.hand_over(run, None) == run

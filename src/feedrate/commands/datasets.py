@@ -1,16 +1,36 @@
 """Check a dataset and its settings before any trial is started."""
 
+import os
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from feedrate.commands import allocators
+from feedrate.commands import allocators, runs
 from feedrate.errors import UsageError
 from feedrate.model.case import Case, DatasetSource, Settings
 from feedrate.model.dataset import DatasetInfo
 
 if TYPE_CHECKING:
     from feedrate.workloads.engines.engine import Engine
+
+
+def for_trials(
+    source: DatasetSource,
+    cases: list[Case],
+    cache: str | None,
+    limits: bool,
+    output: str | os.PathLike[str] | None,
+) -> tuple[DatasetInfo, list[Case]]:
+    """As `prepare`, with the page cache made ready and the ladder's rungs if asked for."""
+    from feedrate.commands import storage
+    from feedrate.datasets.catalog import open_dataset
+
+    info, cases = prepare(source, cases)
+    dataset = open_dataset(source.path)
+    if output is not None:
+        runs.check_output(output, [file.path for file in dataset.files])
+    cases, warnings = storage.prepare(dataset, source, cases, cache, limits)
+    return replace(info, warnings=[*info.warnings, *warnings]), cases
 
 
 def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list[Case]]:

@@ -7,32 +7,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import allocators, datasets, runs, values
+from feedrate.commands import allocators, datasets, runs, tracing, values
 from feedrate.commands.machine import describe_machine
+from feedrate.commands.running import run_anywhere
 from feedrate.commands.sources import resolve
 from feedrate.errors import UsageError
-from feedrate.executors.executor import Executor, UnsendableSourceError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.executors.local import LocalExecutor
+from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource, Settings
+from feedrate.model.case import Case, DatasetSource, NamedSource, Settings
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.messages import Length
-from feedrate.model.redact import redact_settings, redact_text
-from feedrate.model.result import Caveat, Result
+from feedrate.model.redact import redact_settings
+from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.workloads import pipeline
 
 DEFAULT_BUDGET = "20s"
-
-_IN_PROCESS = Caveat(
-    "in-process",
-    "The source cannot be sent to another process, so its trials shared this one. They are less "
-    "independent than the interval assumes, CPU and memory are the whole process's, and a hang "
-    "cannot be ended. Pass a function that builds the pipeline.",
-)
 
 
 def measure(
@@ -51,6 +43,7 @@ def measure(
     allocator: str | Sequence[str] = (),
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
+    trace: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,
     _observer: Observer | None = None,
 ) -> Run:
@@ -73,20 +66,29 @@ def measure(
         source=resolved.source,
         process=runs.process(python, env),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=None if step_time is None else _step_seconds(step_time, goal),
+        step_seconds=values.step_seconds(step_time, goal.budget_seconds),
     )
     cases = _cases(template, values.combinations(settings or {}))
     dataset = None
     if isinstance(template.source, DatasetSource):
-        dataset, cases = _for_dataset(template.source, cases, cache, limits, output)
+        dataset, cases = datasets.for_trials(template.source, cases, cache, limits, output)
     elif cache or limits:
         option = "--cache" if cache else "--limits"
         raise UsageError(f"{option} is for a dataset, and {resolved.name} is code.")
     elif output is not None:
         named = template.source
         runs.check_output(output, [named.location] if isinstance(named, NamedSource) else [])
+    if trace is not None:
+        tracing.check(trace, tracing.files_of(template.source), output)
 
-    sweep, inline, interrupted = _run(cases, goal, observer, source, args)
+    def sweep(executor: Executor, inline: bool) -> Sweep:
+        runs_once = inline and isinstance(source, Iterator)
+        aim = dataclasses.replace(goal, most_trials=1) if runs_once else goal
+        if trace is not None:
+            return tracing.TracedSweep(trace, cases, aim, executor, observer)
+        return Sweep(cases, aim, executor, observer)
+
+    outcome = run_anywhere(cases, sweep, lambda case: pipeline.build(source, args, case), observer)
     options = {
         "set": {name: _listed(value) for name, value in (settings or {}).items()},
         "arg": {name: repr(value) for name, value in args.items()},
@@ -98,30 +100,20 @@ def measure(
         "records_per_item": records_per_item,
         "cache": cache,
         "limits": limits,
+        "trace": trace,
         "python": python,
         "env": env,
     }
-    results = [_for_sharing(result, inline) for result in sweep.results()]
+    results = outcome.noted(outcome.experiment.results())
     run = Run(
         command=runs.command_line(["measure", resolved.name], options),
         started=started,
-        interrupted=interrupted,
-        machine=describe_machine(sweep.ready),
+        interrupted=outcome.interrupted,
+        machine=describe_machine(outcome.experiment.ready),
         results=results,
         dataset=_with_count(dataset, results) if dataset else None,
     )
     return runs.hand_over(run, output)
-
-
-def _step_seconds(step_time: values.Duration, goal: Goal) -> float:
-    seconds = values.seconds("--step-time", step_time)
-    # A step of half the budget would look like a hang, and most likely lacks its unit.
-    if seconds >= goal.budget_seconds / 2:
-        raise UsageError(
-            f"A step of {seconds:g} s does not fit twice in the budget of {goal.budget_seconds:g} "
-            "s. Give --step-time a unit, as in 20ms, or raise --budget."
-        )
-    return seconds
 
 
 def _length(steps: int | None, epochs: int | None) -> Length | None:
@@ -153,25 +145,6 @@ def _listed(value: Any) -> str:
     return ",".join(map(str, value)) if is_list else str(value)
 
 
-def _for_dataset(
-    source: DatasetSource,
-    cases: list[Case],
-    cache: str | None,
-    limits: bool,
-    output: str | os.PathLike[str] | None,
-) -> tuple[DatasetInfo, list[Case]]:
-    # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
-    from feedrate.commands import storage
-    from feedrate.datasets.catalog import open_dataset
-
-    info, cases = datasets.prepare(source, cases)
-    dataset = open_dataset(source.path)
-    if output is not None:
-        runs.check_output(output, [file.path for file in dataset.files])
-    cases, warnings = storage.prepare(dataset, source, cases, cache, limits)
-    return replace(info, warnings=[*info.warnings, *warnings]), cases
-
-
 def _with_count(dataset: DatasetInfo, results: list[Result]) -> DatasetInfo:
     """A format that does not declare its records has been counted, if an epoch of it ended."""
     counts = (
@@ -182,47 +155,3 @@ def _with_count(dataset: DatasetInfo, results: list[Result]) -> DatasetInfo:
         and result.records_rule != "option"
     )
     return replace(dataset, records=dataset.records or next(filter(None, counts), None))
-
-
-def _run(
-    cases: list[Case], goal: Goal, observer: Observer, live: Any, args: dict[str, Any]
-) -> tuple[Sweep, bool, bool]:
-    """The sweep, whether it ran inline, and whether it was interrupted."""
-
-    def attempt(executor: Executor, goal: Goal) -> tuple[Sweep, bool]:
-        sweep = Sweep(cases, goal, executor, observer)
-        try:
-            sweep.run()
-        except KeyboardInterrupt:
-            return sweep, True
-        return sweep, False
-
-    source, process = cases[0].source, cases[0].process
-    if not isinstance(source, LiveSource) or source.payload is not None:
-        try:
-            with LocalExecutor(observer.output) as executor:
-                sweep, interrupted = attempt(executor, goal)
-            return sweep, False, interrupted
-        except UnsendableSourceError:
-            pass
-    if process.python or process.env:
-        raise UsageError(
-            "python and env need a source that can be sent to another process, and this one "
-            "cannot. Pass a function that builds it."
-        )
-    if isinstance(live, Iterator):
-        goal = dataclasses.replace(goal, most_trials=1)
-    sweep, interrupted = attempt(
-        InlineExecutor(lambda case: pipeline.build(live, args, case)), goal
-    )
-    return sweep, True, interrupted
-
-
-def _for_sharing(result: Result, inline: bool) -> Result:
-    warnings = [replace(each, message=redact_text(each.message)) for each in result.warnings]
-    return replace(
-        result,
-        settings=redact_settings(result.settings),
-        reason=result.reason and redact_text(result.reason),
-        warnings=[_IN_PROCESS, *warnings] if inline else warnings,
-    )

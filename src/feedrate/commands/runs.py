@@ -10,7 +10,7 @@ from typing import Any
 from feedrate.errors import UsageError
 from feedrate.model import runfile
 from feedrate.model.case import Process
-from feedrate.model.redact import redact_value
+from feedrate.model.redact import redact_run
 from feedrate.model.run import Interrupted, Run, UnsavedRunError
 
 
@@ -29,12 +29,12 @@ def process(python: str | os.PathLike[str] | None, env: Mapping[str, str] | None
 
 
 def command_line(words: list[str], options: Mapping[str, Any]) -> list[str]:
-    """The command that repeats a run, without credentials. Options left out are None or empty."""
+    """The command that repeats a run. Options left out are None or empty."""
     line = ["feedrate", *words]
     for name, value in options.items():
         values: list[Any]
         if isinstance(value, Mapping):
-            values = [f"{key}={redact_value(key, str(each))}" for key, each in value.items()]
+            values = [f"{key}={each}" for key, each in value.items()]
         else:
             values = value if isinstance(value, list) else [] if value is None else [value]
         flag = f"--{name.replace('_', '-')}"
@@ -54,7 +54,8 @@ def check_output(output: str | os.PathLike[str], inputs: Iterable[str]) -> None:
 
 
 def hand_over(run: Run, output: str | os.PathLike[str] | None) -> Run:
-    """Save the run, and pass on a Ctrl-C that ended it."""
+    """Take the credentials out of the run, save it, and pass on a Ctrl-C that ended it."""
+    run = redact_run(run, os.environ)
     if output is not None:
         try:
             runfile.save(run, output)

@@ -14,6 +14,7 @@ SweptSettings: TypeAlias = Mapping[str, SettingValue | Sequence[SettingValue]]
 
 _UNIT_SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _DURATION = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-zµ]*)\s*", re.IGNORECASE)
+_SHARE = re.compile(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*(%?)\s*")
 
 
 def seconds(option: str, duration: Duration) -> float:
@@ -25,6 +26,27 @@ def seconds(option: str, duration: Duration) -> float:
             f"{option} must be a duration above zero, such as 20ms, 30s or 2m, not {duration!r}."
         )
     return float(match[1]) * unit
+
+
+def step_seconds(step_time: Duration | None, budget_seconds: float) -> float | None:
+    if step_time is None:
+        return None
+    step = seconds("--step-time", step_time)
+    # A step of half the budget would look like a hang, and most likely lacks its unit.
+    if step >= budget_seconds / 2:
+        raise UsageError(
+            f"A step of {step:g} s does not fit twice in the budget of {budget_seconds:g} "
+            "s. Give --step-time a unit, as in 20ms, or raise --budget."
+        )
+    return step
+
+
+def share(option: str, given: float | str) -> float:
+    """A text such as `5%`, or a number below 1. A bare 5 could mean either 5% or five times."""
+    match = _SHARE.fullmatch(str(given))
+    if not match or (not match[2] and float(match[1]) >= 1):
+        raise UsageError(f"{option} must be a share, such as 5% or 0.05, not {given!r}.")
+    return float(match[1]) / (100 if match[2] else 1)
 
 
 def at_least(option: str, value: int | None, least: int) -> int | None:

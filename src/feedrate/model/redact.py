@@ -1,34 +1,128 @@
 """Keep credentials out of run files, which people share."""
 
+import functools
+import os
 import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, get_args, get_origin
+
+from msgspec import Struct, structs
 
 from feedrate.model.case import Settings
+from feedrate.model.run import Run
 
 HIDDEN = "***"
+# A shorter value is hidden where it is named, but not sought elsewhere: it could be any number.
+SHORTEST_SOUGHT = 6
 
-_URL_USER = re.compile(r"(?<=://)[^/\s]*@")
+# A password may hold slashes, as AWS's keys do. Digits before a slash are a port.
+_URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)[^\s@]*)@")
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
-# Whole words only, so that `max_tokens`, `tokenizer` and `sort_key` keep their values.
+_BEARER = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]*[\d=][\w.~+/=-]*")
+# As in code, a dict or a command.
+_NAMED = re.compile(
+    r"(?<![\w-])(?P<name>[\w-]+)(?:=|['\"] ?: ?| = (?=['\"]))"
+    r"(?P<value>'[^']*'|\"[^\"]*\"|[^\s,;)}=][^\s,;)}]*)"
+)
+_INNER_NAME = re.compile(r"(?<![\w-])([\w-]+)['\"]?\s*[:=]")
+# The ends of words only, so that `max_tokens`, `tokenizer` and `sort_key` keep their values.
 _SECRET_NAME = re.compile(
-    r"(^|[_\W])(secret|token|password|passwd|pwd|credentials?|auth|authorization|signature"
-    r"|(api|access|private|account|secret)_?key)($|[_\W])",
-    re.IGNORECASE,
+    r"(?:(?i:secret|token|password|passwd|passphrase|credentials?|authorization|cookie"
+    r"|(?:api|access|private|account|secret)[_-]?key|(?<![^\W_])(?:auth|pwd|signature))"
+    r"|_KEY|_PASS)(?![a-z])(?!(?<=[A-Z])[A-Z])"
 )
 
 
 def redact_text(text: str) -> str:
-    """Hide the user part and the query of each URL."""
-    return _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
+    """Hide the user part and the query of each URL, and values given to names that sound secret."""
+    if "://" in text:
+        text = _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
+    return _NAMED.sub(_hide_named, _BEARER.sub(rf"\1 {HIDDEN}", text))
+
+
+def _hide_named(match: re.Match[str]) -> str:
+    before = match[0][: match.start("value") - match.start()]
+    # A name may be inside a value, as in `--env=TOKEN=...`.
+    names = [match["name"], *_INNER_NAME.findall(match["value"])]
+    return before + HIDDEN if any(map(_SECRET_NAME.search, names)) else match[0]
 
 
 def redact_value(name: str, value: str) -> str:
     """Hide a whole value if its name, or a name inside it, sounds secret."""
-    names = [name, *re.findall(r"(\w+)['\"]?\s*[:=]", redact_text(value))]
+    names = [name, *_INNER_NAME.findall(redact_text(value))]
     return HIDDEN if any(map(_SECRET_NAME.search, names)) else redact_text(value)
 
 
 def redact_settings(settings: Settings) -> Settings:
+    shown = {name: redact_value(name, str(value)) for name, value in settings.items()}
     return {
-        name: redact_value(name, value) if isinstance(value, str) else value
-        for name, value in settings.items()
+        name: each if shown[name] == str(each) else shown[name] for name, each in settings.items()
     }
+
+
+def redact_run(run: Run, environment: Mapping[str, str]) -> Run:
+    """Hide credentials where they are named, and wherever else they turn up, as in a traceback."""
+    named = list(_named_words(run.command))
+    given = [(name, value) for _, name, value in named if name]
+    given += [(k, str(v)) for result in run.results or () for k, v in result.settings.items()]
+    secrets = {secret for pair in (*given, *environment.items()) for secret in _secrets(*pair)}
+    # PWD and GOOGLE_APPLICATION_CREDENTIALS only sound secret.
+    sought = [each for each in secrets if len(each) >= SHORTEST_SOUGHT and not os.path.exists(each)]
+    sought.sort(key=len, reverse=True)
+
+    def clean(text: str) -> str:
+        for secret in sought:
+            text = text.replace(secret, HIDDEN)
+        return redact_text(text)
+
+    command = [
+        start + (redact_value(name, value) if name else value) for start, name, value in named
+    ]
+    cleaned: Run = _cleaned(structs.replace(run, command=command), clean)
+    return cleaned
+
+
+def _named_words(command: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Each word as its start, the name of its value if it has one, and that value."""
+    for before, word in zip(["", *command], command, strict=False):
+        if match := re.fullmatch(r"(([\w.-]+)=)(.*)", word, re.DOTALL):
+            yield match[1], match[2], match[3]
+        elif re.fullmatch(r"--[\w-]+", before) and not word.startswith("--"):
+            yield "", before, word
+        else:
+            yield "", "", word
+
+
+def _secrets(name: str, value: str) -> Iterator[str]:
+    if _SECRET_NAME.search(name):
+        yield from (value.strip("'\""), *value.strip("'\"").split(","))
+    for match in _NAMED.finditer(value):
+        if _SECRET_NAME.search(match["name"]):
+            yield match["value"].strip("'\"")
+    for user in _URL_USER.findall(value):
+        yield user.removesuffix("@").partition(":")[2]
+
+
+def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], float):
+        return type(value)(_cleaned(each, clean) for each in value)
+    if isinstance(value, dict):
+        return {key: _cleaned(each, clean) for key, each in value.items()}
+    if not isinstance(value, Struct):
+        return value
+    fields = {name: getattr(value, name) for name in _open_fields(type(value))}
+    if isinstance(fields.get("settings"), dict):
+        fields["settings"] = redact_settings(fields["settings"])
+    return structs.replace(value, **_cleaned(fields, clean))
+
+
+@functools.cache
+def _open_fields(kind: type[Struct]) -> list[str]:
+    """All but those that hold one of a few fixed words, which a secret could happen to be."""
+    return [field.name for field in structs.fields(kind) if not _is_fixed(field.type)]
+
+
+def _is_fixed(annotation: Any) -> bool:
+    return get_origin(annotation) is Literal or any(map(_is_fixed, get_args(annotation)))

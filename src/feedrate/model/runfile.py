@@ -1,7 +1,9 @@
 """Write and read the run file."""
 
+import contextlib
 import json
 import os
+import re
 import secrets
 from pathlib import Path
 
@@ -9,6 +11,9 @@ import msgspec
 
 from feedrate.errors import DataError, UsageError
 from feedrate.model.run import FORMAT, FORMAT_VERSION, Run
+
+# Enough to tell JSON from a dataset, which may be too large to read.
+_HEAD_BYTES = 4096
 
 
 def encode(run: Run) -> str:
@@ -63,11 +68,14 @@ def load(path: str | os.PathLike[str]) -> Run:
     """Read a run saved by this or an earlier version of feedrate."""
     try:
         # Given bytes, json.loads detects a byte-order mark and UTF-16, as editors and shells write.
-        raw = json.loads(Path(path).read_bytes())
+        with open(path, "rb") as file:
+            data = file.read(_HEAD_BYTES)
+            data += file.read() if _begins_an_object(data) else b""
+        raw = json.loads(data, parse_constant=_refuse)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not a run file, or is cut short: {error}.") from error
+        raise DataError(f"{path} {_what_is_wrong(data, error)}") from error
     if not isinstance(raw, dict) or raw.get("format") != FORMAT:
         raise DataError(f'{path} is not a run file: it lacks "format": "{FORMAT}".')
     version = raw.get("version")
@@ -79,4 +87,39 @@ def load(path: str | os.PathLike[str]) -> Run:
     try:
         return msgspec.convert(raw, Run)
     except msgspec.ValidationError as error:
-        raise DataError(f"{path} is a damaged run file: {error}.") from error
+        raise DataError(
+            f"{path} is a damaged run file, or comes from a newer feedrate: {error}."
+        ) from error
+
+
+def may_be_one(path: str | os.PathLike[str]) -> bool:
+    """Whether a path is better taken for a run file than for data. A pipe is not read."""
+    with contextlib.suppress(OSError, ValueError):
+        if Path(path).is_fifo() or (Path(path).suffix == ".json" and not Path(path).is_dir()):
+            return True
+        with open(path, "rb") as file:
+            return _begins_an_object(file.read(_HEAD_BYTES))
+    return False
+
+
+def _text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace").strip()
+
+
+def _begins_an_object(head: bytes) -> bool:
+    return re.match(r'{\s*("|$)', _text(head)) is not None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"it holds {constant} where a number belongs")
+
+
+def _what_is_wrong(data: bytes, error: Exception) -> str:
+    text, remedy = _text(data), "Save one with -o FILE or --json."
+    if not text:
+        return f"is empty, so it is not a run file. {remedy}"
+    if not _begins_an_object(data) or FORMAT not in text:
+        return f"is not a run file, or is cut short near its start. {remedy}"
+    if text.count("{") > text.count("}"):
+        return f"is a run file that was cut short after {len(data):,} bytes. Copy or save it again."
+    return f"is a damaged run file: {error}."

@@ -1,0 +1,79 @@
+"""Run an experiment in processes of its own or, for a source that cannot be sent to one, here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from feedrate.errors import UsageError
+from feedrate.executors.executor import Executor, UnsendableSourceError
+from feedrate.executors.inline import InlineExecutor
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.model.case import Case, LiveSource, MicroSource
+from feedrate.model.result import Caveat, Result
+from feedrate.workloads.workload import Workload
+
+_IN_PROCESS = Caveat(
+    "in-process",
+    "The source cannot be sent to another process, so its trials shared this one. They are less "
+    "independent than the interval assumes, CPU and memory are the whole process's, and a hang "
+    "cannot be ended. Pass a function that builds the pipeline.",
+)
+
+
+class Experiment(Protocol):
+    def run(self) -> None: ...
+
+
+E = TypeVar("E", bound=Experiment)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[E]):
+    """An experiment that has run to its end, or to a Ctrl-C."""
+
+    experiment: E
+    inline: bool
+    interrupted: bool
+
+    def noted(self, results: list[Result]) -> list[Result]:
+        """The results, with a warning if they were taken inline."""
+        if not self.inline:
+            return results
+        return [replace(each, warnings=[_IN_PROCESS, *each.warnings]) for each in results]
+
+
+def run_anywhere(
+    cases: Sequence[Case],
+    design: Callable[[Executor, bool], E],
+    build_inline: Callable[[Case], Workload],
+    observer: Observer,
+) -> Outcome[E]:
+    """`design` makes the experiment, given its executor and whether that is the inline one."""
+    if all(map(_may_be_sent, cases)):
+        try:
+            with LocalExecutor(observer.output) as executor:
+                return _attempt(design(executor, False), inline=False)
+        except UnsendableSourceError:
+            pass
+    if any(case.process.python or case.process.env for case in cases):
+        raise UsageError(
+            "python and env need a source that can be sent to another process, and this one "
+            "cannot. Pass a function that builds it."
+        )
+    return _attempt(design(InlineExecutor(build_inline), True), inline=True)
+
+
+def _may_be_sent(case: Case) -> bool:
+    source = case.source.function if isinstance(case.source, MicroSource) else case.source
+    return not isinstance(source, LiveSource) or source.payload is not None
+
+
+def _attempt(experiment: E, inline: bool) -> Outcome[E]:
+    try:
+        experiment.run()
+    except KeyboardInterrupt:
+        return Outcome(experiment, inline, interrupted=True)
+    return Outcome(experiment, inline, interrupted=False)
