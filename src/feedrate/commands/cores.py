@@ -7,15 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import core_cases, frameworks, runs, runtime, values
+from feedrate.commands import core_cases, frameworks, runs, runtime, tracing, values
 from feedrate.commands.functions import locate
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.micro import in_calls
 from feedrate.errors import UsageError
 from feedrate.executors.executor import (
-    Executor,
-    OutOfTimeError,
-    TrialFailedError,
     UnsendableSourceError,
 )
 from feedrate.executors.local import LocalExecutor
@@ -23,12 +20,10 @@ from feedrate.experiments.observer import Observer
 from feedrate.experiments.scaling import cores_of, scaled
 from feedrate.experiments.sweep import Sweep
 from feedrate.frameworks import affinity
-from feedrate.model.case import Case, LiveSource, NamedSource, Process, ProductSource
+from feedrate.model.case import Case, LiveSource, NamedSource, Process, ProductSource, Settings
 from feedrate.model.result import Caveat, Result
-from feedrate.model.run import Run, UnsavedRunError
-from feedrate.model.spans import Activity
+from feedrate.model.run import Run
 from feedrate.model.tasks import CallTraceTask
-from feedrate.traces import activities, writing
 
 # Tens of milliseconds on one core: long beside a call's overhead, and short beside a trial.
 DEFAULT_SIZE = 1024
@@ -94,16 +89,25 @@ def cores(
         name, function = _locate(source, args)
         label = frameworks.choose(asked, process).present[0] if asked else None
         cases = list(core_cases.of_function(name, function, label, follow, numbers, process))
-    _check_files(output, trace, [function.location] if isinstance(function, NamedSource) else [])
+    inputs = [function.location] if isinstance(function, NamedSource) else []
+    if output is not None:
+        runs.check_output(output, inputs)
+    if trace is not None:
+        tracing.check(trace, inputs, output)
 
-    interruption, traced = runtime.Interruption(), dict[str, Activity]()
+    interruption, notes = runtime.Interruption(), list[str]()
     executor = LocalExecutor(observer.output)
     sweep = Sweep(cases, goal, executor, observer)
     try:
         with interruption.noted(), executor:
             sweep.run()
             if trace is not None:
-                traced = dict(_traced(cases, sweep.results(), executor, goal.budget_seconds))
+                traced = [
+                    replace(case, task=CallTraceTask(TRACED_CALLS))
+                    for case, result in zip(cases, sweep.results(), strict=True)
+                    if result.status == "ok"
+                ]
+                notes = tracing.record(trace, traced, executor, runtime.LIMIT_SECONDS)
     except UnsendableSourceError as error:
         raise UsageError(f"{_UNSENDABLE} ({error})") from None
     results = [
@@ -131,15 +135,9 @@ def cores(
         started=started,
         interrupted=interruption.came,
         machine=describe_machine(sweep.ready),
-        results=[*results, *skipped],
+        results=tracing.with_notes([*results, *skipped], notes),
     )
-    run = runs.hand_over(run, output)
-    if trace is not None and traced:
-        try:
-            writing.write(trace, activities.of_cases(traced))
-        except UsageError as error:
-            raise UnsavedRunError(str(error), run) from error
-    return run
+    return runs.hand_over(run, output)
 
 
 def _of_products(
@@ -150,14 +148,12 @@ def _of_products(
     if "jax" in names and not affinity.AVAILABLE:
         names.remove("jax")
         reason = "JAX's threads follow the CPU affinity, which this system cannot set."
-        settings = {"framework": "jax"}
-        skipped.append(
-            Result(name="jax", settings={**settings}, status="skipped", reason=reason, unit="flops")
-        )
-    cases, machine = (
-        list(core_cases.of_products(template, names, counts, process)),
-        describe_machine(None),
-    )
+        named: Settings = {"framework": "jax"}
+        skipped += [
+            Result(name="jax", settings=named, status="skipped", reason=reason, unit="flops")
+        ]
+    cases = list(core_cases.of_products(template, names, counts, process))
+    machine = describe_machine(None)
     for case in cases:
         assert isinstance(case.source, ProductSource)
         core_cases.check_fits(case.source, machine)
@@ -171,34 +167,6 @@ def _locate(source: Any, args: Mapping[str, Any]) -> tuple[str, NamedSource | Li
     if isinstance(function, LiveSource) and function.payload is None:
         raise UsageError(_UNSENDABLE)
     return name, function
-
-
-def _check_files(
-    output: str | os.PathLike[str] | None, trace: str | os.PathLike[str] | None, inputs: list[str]
-) -> None:
-    if output is not None:
-        runs.check_output(output, inputs)
-    if trace is not None:
-        writing.check_writable(trace)
-        others = [*inputs, *([] if output is None else [output])]
-        if os.path.realpath(trace) in map(os.path.realpath, others):
-            raise UsageError(f"The trace would overwrite {trace}. Name another file.")
-
-
-def _traced(
-    cases: list[Case], results: list[Result], executor: Executor, allowance_seconds: float
-) -> Iterator[tuple[str, Activity]]:
-    """A few calls of every case that ran, in trials of their own."""
-    for case, result in zip(cases, results, strict=True):
-        if result.status == "ok":
-            traced = replace(case, task=CallTraceTask(TRACED_CALLS))
-            try:
-                with executor.start(traced, max(allowance_seconds, runtime.LIMIT_SECONDS)) as trial:
-                    activity = trial.answer().activity
-            except (TrialFailedError, OutOfTimeError) as error:
-                activity = Activity(notes=[f"Its traced trial failed. {error}"])
-            assert activity is not None
-            yield case.name, activity
 
 
 def _checked(result: Result) -> Result:

@@ -25,8 +25,6 @@ from feedrate.model.run import Run
 from feedrate.report import figures
 from feedrate.workloads import micro as workload
 
-__all__ = ["function_cases", "in_calls", "micro"]
-
 MODES = ("sync", "async", "function")
 _SUITE = {"tensorflow": MODES, "torch": ("eager",), "jax": ("eager", "jit"), "numpy": ("eager",)}
 # Processes differ more than moments within one do, so many short trials beat a few long ones.
@@ -83,7 +81,7 @@ def micro(
 
     def time_with(executor: Executor) -> None:
         if name is None:
-            timing.run(list(_suite(choice.present, modes, process)), executor)
+            timing.run(list(suite_cases(choice.present, modes, process)), executor)
             return
         try:
             cases = function_cases(source, args, process, executor, modes)
@@ -177,7 +175,7 @@ def _modes(given: str | Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(words))
 
 
-def _suite(present: list[str], modes: list[str], process: Process) -> Iterator[Case]:
+def suite_cases(present: list[str], modes: list[str], process: Process) -> Iterator[Case]:
     for name in present:
         for mode in (name == "tensorflow" and modes) or _SUITE[name]:
             for op in workload.OPS:

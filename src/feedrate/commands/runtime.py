@@ -1,7 +1,6 @@
 """What the runtime benchmarks share: short trials of a steady workload, in units of its own."""
 
 import contextlib
-import os
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -18,12 +17,11 @@ from feedrate.model.result import Caveat, Result
 LIMIT_SECONDS = 60.0
 # With it, a trial takes this share of it.
 TRIAL_SHARE = 1 / 25
-SHORTEST_TRIAL_SECONDS = 0.05
 
 # The engine's other warnings are about epochs and buffers.
 _WARNINGS = {
     "one-trial": "Only one trial could be run, so there is no interval. Give a longer --budget.",
-    "wide-interval": "The interval is wider than 5% each way; a longer --budget narrows it.",
+    "wide-interval": "The interval is over 5% each way. A longer --budget narrows it.",
     "not-steady": (
         "The time per call kept changing: a warm-up is still at work, or each call leaves more "
         "for the next. Try a longer --budget."
@@ -37,8 +35,9 @@ def goal(budget: values.Duration | None, trial_seconds: float, most_trials: int)
     if budget is None:
         return Goal(LIMIT_SECONDS, Length(seconds=trial_seconds), most_trials=most_trials)
     seconds = values.seconds("--budget", budget)
-    shortest_seconds = max(SHORTEST_TRIAL_SECONDS, min(trial_seconds, seconds / 8))
-    return Goal(seconds, Length(seconds=max(TRIAL_SHARE * seconds, shortest_seconds)))
+    # A small budget shortens the trials too, but leaves room for two, and so for an interval.
+    usual_seconds = min(max(seconds / 8, trial_seconds / 2), trial_seconds, seconds / 3)
+    return Goal(seconds, Length(seconds=max(TRIAL_SHARE * seconds, usual_seconds)))
 
 
 def results(sweep: Sweep, unit: Literal["calls", "flops"]) -> list[Result]:
@@ -80,7 +79,3 @@ class Interruption:
             yield
         except KeyboardInterrupt:
             self.came = True
-
-
-def path_text(path: str | os.PathLike[str] | None) -> str | None:
-    return None if path is None else os.fspath(path)

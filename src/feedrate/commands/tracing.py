@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
-from feedrate.errors import UsageError
+from feedrate.errors import FeedrateError, UsageError
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
-from feedrate.model.case import Case
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.sweep import Sweep
+from feedrate.model.case import Case, DatasetSource, NamedSource, Source
 from feedrate.model.redact import redact_text
 from feedrate.model.result import Caveat, Result
 from feedrate.model.spans import Activity
@@ -19,6 +23,14 @@ SECONDS = 2.0
 FEWEST_STEPS = 10
 # A profiler may take four times as long to stop as it ran.
 _ALLOWANCE_FACTOR = 6
+
+
+def files_of(source: Source) -> list[str]:
+    if isinstance(source, DatasetSource):
+        from feedrate.datasets.catalog import open_dataset
+
+        return [file.path for file in open_dataset(source.path).files]
+    return [source.location] if isinstance(source, NamedSource) else []
 
 
 def check(
@@ -42,7 +54,7 @@ def record(
     for case in cases:
         try:
             traced[redact_text(case.name)] = _activity(case, executor, budget_seconds)
-        except TrialFailedError as error:
+        except (TrialFailedError, FeedrateError) as error:
             failures.append(f"The traced trial of {case.name} failed: {error}")
         except OutOfTimeError:
             failures.append(f"The traced trial of {case.name} ran out of time. Raise --budget.")
@@ -64,11 +76,39 @@ def with_notes(results: list[Result], notes: list[str]) -> list[Result]:
     return [replace(first, warnings=[*first.warnings, Caveat("trace", " ".join(notes))]), *others]
 
 
+class TracedSweep(Sweep):
+    """A sweep that ends by tracing each case that it could measure."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        cases: list[Case],
+        goal: Goal,
+        executor: Executor,
+        observer: Observer,
+    ) -> None:
+        super().__init__(cases, goal, executor, observer)
+        self._cases = cases
+        self._record = partial(record, path, executor=executor, budget_seconds=goal.budget_seconds)
+        self._notes = [f"{path} was not written."]
+
+    def run(self) -> None:
+        super().run()
+        pairs = zip(self._cases, super().results(), strict=True)
+        self._notes = self._record(
+            [case for case, result in pairs if result.status == "ok" and not result.is_rung]
+        )
+
+    def results(self) -> list[Result]:
+        return with_notes(super().results(), self._notes)
+
+
 def _activity(case: Case, executor: Executor, budget_seconds: float) -> Activity:
     seconds = min(max(SECONDS, FEWEST_STEPS * (case.step_seconds or 0.0)), budget_seconds / 2)
-    traced = replace(case, task=ProfileTask(seconds, activity=True))
+    traced = replace(case, task=case.task or ProfileTask(seconds, activity=True))
     with executor.start(traced, budget_seconds + _ALLOWANCE_FACTOR * seconds) as trial:
-        profile = trial.answer().profile
-    if profile is None or profile.activity is None:
+        answer = trial.answer()
+    activity = answer.profile.activity if answer.profile else answer.activity
+    if activity is None:
         raise TrialFailedError("it recorded no events.")
-    return profile.activity
+    return activity

@@ -10,6 +10,7 @@ from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
 from feedrate.report import (
     figures,
+    text_comparison,
     text_cores,
     text_dataset,
     text_ladder,
@@ -35,15 +36,22 @@ def draw(run: Run, file: TextIO) -> None:
         _draw_warnings(console, run, [])
         return
     results = run.results or []
+    if run.compared:
+        text_comparison.draw(console, run.comparisons or [], run.compared, results)
+        _draw_warnings(console, run, results if run.compared.paired else [])
+        console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+        return
     if run.command[1:2] == ["transfer"]:
         _draw_transfers(console, run)
         return
     if drawing := _RUNTIME.get(" ".join(run.command[1:2])):
         drawing.draw(console, results)
-        _draw_warnings(console, run, results)
-        console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+        console.print(Text(f"  {_machine_line(run.machine)}", "dim"), soft_wrap=True)
+        _draw_warnings(console, run, results, in_table=("wide-interval",))
+        console.print()
         for line in drawing.conclusion(results):
-            console.print(Text(figures.line(line), "bold"))
+            # Indented lines are code, which has to survive being copied.
+            console.print(Text(figures.line(line), "bold"), soft_wrap=line.startswith(" "))
         return
     delivered = [result for result in results if not result.is_rung]
     rungs = [result for result in results if result.is_rung]
@@ -72,6 +80,11 @@ def draw_failures(run: Run, file: TextIO) -> None:
 
 def _draw_transfers(console: Console, run: Run) -> None:
     results = run.results or []
+    if run.compared:
+        text_comparison.draw(console, run.comparisons or [], run.compared, results)
+        _draw_warnings(console, run, results if run.compared.paired else [])
+        console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+        return
     text_transfer.draw(console, results)
     _draw_warnings(console, run, text_transfer.with_unshown_warnings(results))
     console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
@@ -83,16 +96,23 @@ def _console(file: TextIO) -> Console:
     return Console(file=file, markup=False, emoji=False, highlight=False)
 
 
-def _draw_warnings(console: Console, run: Run, results: list[Result]) -> None:
+def _draw_warnings(
+    console: Console, run: Run, results: list[Result], in_table: tuple[str, ...] = ()
+) -> None:
+    """The cases with a warning that is `in_table` can be seen there, and are only counted."""
     notes = ["Interrupted: these are the trials that had ended."] if run.interrupted else []
     notes += run.dataset.warnings if run.dataset else []
+    notes += text_comparison.warnings(run.comparisons or [])
     notes += run.trace.notes if run.trace else []
     # In a sweep, each kind of warning is spelled out once, for the first case that has it.
     cases: dict[str, list[tuple[str, str]]] = {}
     for result in results:
         for caveat in result.warnings:
             cases.setdefault(caveat.code, []).append((result.name, caveat.message))
-    for (name, message), *others in cases.values():
+    for code, ((name, message), *others) in cases.items():
+        if others and code in in_table:
+            notes.append(f"{len(others) + 1} cases: {message}")
+            continue
         also = f" Likewise: {'; '.join(other for other, _ in others)}." if others else ""
         notes.append(f"{name}: {message}{also}" if len(results) > 1 else message)
     if notes:

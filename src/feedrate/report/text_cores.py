@@ -11,6 +11,8 @@ from feedrate.report import figures
 from feedrate.stats.intervals import half_width_share
 
 _UNITS = {"flops": ("GFLOP/s", 1e9), "calls": ("calls/s", 1.0)}
+# Of a line of 80 columns.
+_ROOM = 75
 
 
 def draw(console: Console, results: list[Result]) -> None:
@@ -44,6 +46,10 @@ def conclusion(results: list[Result]) -> list[str]:
             ]
             if len({each.settings["cores"] for each in others}) > 1:
                 lines += _advice(result)
+    if any(result.status == "ok" and result.rate is None for result in results):
+        lines.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
+    if not lines and any(result.rate for result in results):
+        lines.append("One count shows no scaling. Give several, as in: feedrate cores 1 2")
     return lines
 
 
@@ -56,12 +62,12 @@ def _advice(result: Result) -> list[str]:
     )
     name = _series(result)
     if count == base:
-        verdict = f"{name}: more cores than {base} gain little."
+        verdict = f"{name}: no real gain was seen past {base} core{'s' * (base != 1)}."
     else:
         proven = "" if (speedup.low or 0) > 1 else ", unproven"
         verdict = f"{name}: {count} cores, {speedup.value:.1f}x{proven}."
     setting = str(result.facts["setting"])
-    if "\n" in setting:
+    if len(verdict + setting) > _ROOM:
         return [f"{verdict} Use", *textwrap.indent(setting, "  ").splitlines()]
     return [f"{verdict} Use {setting}"]
 

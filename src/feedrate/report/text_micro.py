@@ -108,12 +108,12 @@ def _of_modes(name: str, group: list[tuple[Result, Estimate]]) -> str:
 
 def _of_suite(rated: list[tuple[Result, Estimate]]) -> Iterator[str]:
     costs = [
-        f"{_time(rate)} in {result.settings['framework']}"
+        f"{result.settings['framework']} {_time(rate)}"
         for result, rate in rated
         if result.settings["op"] == "add" and result.settings["mode"] in ("sync", "eager")
     ]
     if costs:
-        yield f"An eager op costs {', '.join(costs)}."
+        yield f"An eager op: {', '.join(costs)}."
     groups: dict[str, list[tuple[Result, Estimate]]] = {}
     for result, rate in rated:
         if result.settings["op"] != "add":

@@ -30,7 +30,7 @@ _MESSAGES: dict[str, list[tuple[Any, ...]]] = {
         ("events", LINE_EVENTS, ".Event", True),
         ("display_name", 11, _TEXT),
     ],
-    "Metadata": [("name", 2, _TEXT), ("display_name", 4, _TEXT)],
+    "Metadata": [("id", 1, _NUMBER), ("name", 2, _TEXT), ("display_name", 4, _TEXT)],
     "Entry": [("key", 1, _NUMBER), ("value", 2, ".Metadata")],
     "Plane": [
         ("name", 2, _TEXT),

@@ -36,9 +36,9 @@ def in_mode(call: Call, mode: str) -> Call:
 def is_constant(compiled: Any) -> bool:
     """Whether a `tf.function` takes or gives nothing, so that the optimiser may drop its work."""
     graph = compiled.get_concrete_function().graph
-    if any(op._is_stateful for op in graph.get_operations()):
-        return False
-    return not (graph.inputs and graph.outputs)
+    effects = {op.type for op in graph.get_operations() if op._is_stateful}
+    # Reading a variable makes an input, and is no reason to keep what is computed from it.
+    return not (effects - {"ReadVariableOp"} or (graph.inputs and graph.outputs))
 
 
 def small_op(op: Callable[[Any, Any], Any], mode: str) -> Call:

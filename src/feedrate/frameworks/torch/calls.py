@@ -1,14 +1,16 @@
 """PyTorch's barrier and its profiler."""
 
 import contextlib
-import os
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from feedrate.frameworks.calls import Call
+from feedrate.model.spans import Span
 
 
 def barrier() -> Call | None:
@@ -27,6 +29,18 @@ def small_op(op: Callable[[Any, Any], Any], mode: str) -> Call:
 
 @contextlib.contextmanager
 def profiling(folder: str, python: bool) -> Iterator[None]:
+    # Imported here: it loads protobuf, and a timed trial has no use for it.
+    from feedrate.traces.xplane_writing import write_profile
+
     with torch.profiler.profile(with_stack=python) as profiler:
         yield
-    profiler.export_chrome_trace(os.path.join(folder, "calls.pt.trace.json"))
+    chrome = Path(folder, "calls.pt.trace.json")
+    profiler.export_chrome_trace(str(chrome))
+    # PyTorch writes only a Chrome trace, which xprof does not take.
+    events = json.loads(chrome.read_text(errors="replace"), strict=False)["traceEvents"]
+    spans = [
+        Span(each["name"], "", "", f"{each['tid']}", each["ts"] / 1e6, each["dur"] / 1e6)
+        for each in events
+        if each.get("ph") == "X"
+    ]
+    write_profile(Path(folder), spans)
