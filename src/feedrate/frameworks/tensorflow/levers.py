@@ -1,0 +1,200 @@
+"""The settings that may speed a tf.data pipeline up, each with its line of code."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from feedrate.errors import UsageError
+from feedrate.frameworks.tensorflow import settings, trying
+from feedrate.frameworks.tensorflow.graph import batch_first, copies, reordering, traits
+from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN, Stage
+from feedrate.frameworks.tensorflow.settings import CALLS, READS, UNBOUNDED
+from feedrate.model.case import Settings
+from feedrate.model.profile import Lever, LeverKind
+
+# A pool this large lets every waiting call that the search may ask for have a thread.
+_WAITING_POOL = 64
+_POOL_CODE = f"options.threading.private_threadpool_size = {_WAITING_POOL}"
+
+
+def levers(dataset: Any) -> list[Lever]:
+    try:
+        finder = _Finder(dataset)
+    except CANNOT_OPEN:
+        return []
+    found: list[Lever] = []
+    for find in (finder.threads, finder.prefetch, finder.order, finder.rewrites, finder.cache):
+        try:
+            found.extend(find())
+        except CANNOT_OPEN:
+            continue  # the other kinds still stand
+    return found
+
+
+class _Finder:
+    def __init__(self, dataset: Any) -> None:
+        self._original = settings.original_plan(dataset)
+        self._applied = settings.rewrite_of(dataset).settings
+        self._plan = settings.changed(self._original, self._applied)
+        knobs = settings.knobs(self._original)
+        self._names = {(knob.stage, knob.setting): name for name, knob in knobs.items()}
+        idle = copies.behind_caches(self._plan)
+        self._working = [stage for stage in self._plan.stages if stage not in idle]
+
+    def threads(self) -> Iterator[Lever]:
+        plan = self._plan
+        for stage in self._working:
+            setting = self._name(stage, CALLS) or self._name(stage, READS)
+            if setting is None or traits.kind(stage) == "batch":
+                continue
+            start = self._call(stage)
+            now = traits.parallelism(plan, stage)
+            yield _lever("threads", setting, stage, f"{start})", now=now)
+            also: Settings = {}
+            if unbounded := self._name(stage, UNBOUNDED):
+                also, code = {unbounded: True}, f"{start}, {UNBOUNDED}=True)"
+            elif traits.file_reader(plan, stage):
+                code = f"{start})"
+            else:
+                also, code = {"private_threadpool_size": _WAITING_POOL}, f"{start}); {_POOL_CODE}"
+            yield _lever("waiting-threads", setting, stage, code, now=now, also=also)
+
+    def prefetch(self) -> Iterator[Lever]:
+        last = self._plan.last
+        while traits.kind(last) in ("options", "repeat", "take") and last.inputs:
+            last = last.inputs[0]
+        where = traits.made_at(last) or self._last_line()
+        if traits.kind(last) == "prefetch":
+            setting, size = self._name(last, "buffer_size"), int(self._plan.value(last, 1))
+            code = ".prefetch({})"
+        else:
+            setting, size, code, where = None, 0, ".prefetch({}) at the end", self._last_line()
+        # AUTOTUNE already deepens the buffer whenever it runs dry.
+        if size >= 0:
+            yield Lever(
+                kind="prefetch", setting=setting or "prefetch", now=size, code=code, where=where
+            )
+
+    def order(self) -> Iterator[Lever]:
+        plan = self._plan
+        stages = [
+            stage
+            for stage in self._working
+            if traits.kind(stage) in ("map", "interleave")
+            and traits.parallelism(plan, stage) > 1
+            and traits.is_ordered(plan, stage)
+        ]
+        pinned = [name for stage in stages if (name := self._name(stage, "deterministic"))]
+        if stages:
+            yield Lever(
+                kind="unordered",
+                setting="deterministic",
+                now=True,
+                to=False,
+                also=dict.fromkeys(pinned, False),
+                stages=tuple(stage.name for stage in stages),
+                code=" and ".join(
+                    f".{traits.kind(stage)}({_function(stage)}, ..., deterministic=False)"
+                    for stage in stages
+                ),
+                where=traits.made_at(stages[0]),
+            )
+
+    def rewrites(self) -> Iterator[Lever]:
+        for stage in self._working:
+            setting = self._name(stage, "shuffle_first")
+            if setting and (maps := reordering.ahead_of_shuffle(stage)):
+                size = int(self._plan.value(stage, 1))
+                yield Lever(
+                    kind="shuffle-first",
+                    setting=setting,
+                    now=False,
+                    to=True,
+                    stages=tuple(each.name for each in (*maps, stage)),
+                    code=f".shuffle({size})" + "".join(map(_written, maps)),
+                    where=traits.made_at(stage),
+                )
+        yield from self._batch_first()
+
+    def cache(self) -> Iterator[Lever]:
+        plan = self._plan
+        point = trying.last_steady_point(plan, reordering.cache_points(plan))
+        if point is None or self._applied.get("cache_after"):
+            return
+        saved = [stage for stage in point.cached if stage in self._working]
+        if any(traits.functions(plan, stage) or stage.op in traits.FILE_READERS for stage in saved):
+            yield Lever(
+                kind="cache",
+                setting="cache_after",
+                now=None,
+                to=point.after.key,
+                stages=tuple(stage.name for stage in point.cached),
+                code=f"{_written(point.after)}.cache()" + "".join(map(_written, point.deferred)),
+                where=traits.made_at(point.after) or self._last_line(),
+            )
+
+    def _batch_first(self) -> Iterator[Lever]:
+        maps = [
+            stage
+            for stage in self._working
+            if self._name(stage, "batch_first") and stage.dataset is not None
+        ]
+        for run, methods in trying.batchable_runs(self._plan, maps):
+            names = [self._names[stage.key, "batch_first"] for stage in run]
+            chosen: Settings = dict(zip(names, methods, strict=True))
+            try:
+                settings.changed(self._original, self._applied | chosen).build()
+            except (UsageError, *CANNOT_OPEN):
+                continue
+            batch = batch_first.batch_after(self._plan, run[-1], set(run))
+            size = int(self._plan.value(batch, 1)) if batch else batch_first.OWN_BATCH
+            code = f".batch({size})" + "".join(map(_batched, run, methods))
+            if any("Parse" in op for each in run for op in traits.inner_ops(self._plan, each)):
+                note = ", with tf.io.parse_example" if "reuse" in methods else ""
+            else:
+                note = ""
+            yield Lever(
+                kind="batch-first",
+                setting=names[0],
+                now=None,
+                to=methods[0],
+                also={name: chosen[name] for name in names[1:]},
+                stages=tuple(stage.name for stage in run),
+                code=code + ("" if batch else ".unbatch()") + note,
+                where=traits.made_at(run[0]),
+            )
+
+    def _name(self, stage: Stage, setting: str) -> str | None:
+        return self._names.get((stage.key, setting))
+
+    def _call(self, stage: Stage) -> str:
+        """The call that makes a stage parallel, without its closing bracket."""
+        if reader := traits.file_reader(self._plan, stage):
+            return f"tf.data.{reader}(..., {READS}={{}}"
+        if traits.kind(stage) == "map":
+            return f".map({_function(stage)}, {CALLS}={{}}"
+        length = traits.cycle_length(self._plan, stage)
+        cycle = "{}" if length == 1 else f"max({length}, {{}})"
+        return f".interleave({_function(stage)}, cycle_length={cycle}, {CALLS}={{}}"
+
+    def _last_line(self) -> str | None:
+        return next(filter(None, map(traits.made_at, reversed(self._plan.stages))), None)
+
+
+def _lever(kind: LeverKind, setting: str, stage: Stage, code: str, **rest: Any) -> Lever:
+    where = traits.made_at(stage)
+    return Lever(kind=kind, setting=setting, stages=(stage.name,), code=code, where=where, **rest)
+
+
+def _function(stage: Stage) -> str:
+    return traits.function_name(stage) or "..."
+
+
+def _written(stage: Stage) -> str:
+    word = stage.key.partition("[")[0]
+    return "" if word == "options" else f".{word}({_function(stage)})"
+
+
+def _batched(stage: Stage, method: str) -> str:
+    if method == "reuse":
+        return f".map({_function(stage)})"
+    return f".map(lambda *batch: tf.vectorized_map(lambda one: {_function(stage)}(*one), batch))"

@@ -1,0 +1,147 @@
+"""A tf.data pipeline's profile."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from msgspec.structs import replace
+
+from feedrate.frameworks.tensorflow import settings
+from feedrate.frameworks.tensorflow.graph import copies, origins, traits
+from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN, Plan, Stage
+from feedrate.frameworks.tensorflow.profiling import runs
+from feedrate.frameworks.tensorflow.profiling.costs import Costs, python_seconds
+from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Window
+from feedrate.frameworks.tensorflow.sizes import batch_sizes, caches, value_bytes
+from feedrate.model.profile import Profile, StageCost
+from feedrate.model.spans import Activity, Span
+from feedrate.model.tasks import ProfileTask
+
+KIND = "tf.data"
+_MOST_SPANS = 20_000
+_MOST_TASKS = 2000
+
+
+def profile(dataset: Any, task: ProfileTask) -> Profile:
+    rewrite = settings.rewrite_of(dataset)
+    batching = batch_sizes(rewrite.original)
+    runnable: Callable[[], Any] | None = None
+    if not any(map(_writes_files, caches(rewrite.original))):
+        runnable = lambda: dataset  # noqa: E731
+    try:
+        plan = settings.changed(settings.original_plan(dataset), rewrite.settings)
+        runnable = None  # making a quick copy is refused where it could write a file
+        runnable = copies.quick(plan).build
+        found = _opened(plan, batching, task)
+    except CANNOT_OPEN as error:
+        found = _opaque(runnable, batching, task, error)
+    return replace(found, made_at=origins.adding_line(rewrite.original))
+
+
+def _opened(plan: Plan, batching: tuple[int | None, ...], task: ProfileTask) -> Profile:
+    written = runs.as_written(plan, batching, task.seconds)
+    serial = runs.serial(plan, batching, task.seconds, written)
+    costs = Costs(plan, written, serial).stages()
+    by_stage = dict(zip(plan.stages, costs, strict=False))
+    found = replace(
+        _watched(written.window),
+        stages=costs,
+        records_before_first_item=_records_before_first_item(plan, by_stage, written.window),
+        activity=_activity(written) if task.activity else None,
+    )
+    parallel = [stage for stage, cost in by_stage.items() if cost.parallelism > 1 and cost.seconds]
+    if not parallel:
+        return found
+    busiest = max(parallel, key=lambda stage: by_stage[stage].seconds)
+    cost, window = by_stage[busiest], written.window
+    busy = cost.seconds * window.records / (window.usage.seconds * cost.parallelism)
+    return replace(
+        found,
+        ordered=traits.is_ordered(plan, busiest),
+        task_seconds=_task_seconds(busiest.key, written, serial.watched)[:_MOST_TASKS],
+        idle_share=max(0.0, 1 - busy),
+    )
+
+
+def _watched(window: Window) -> Profile:
+    leaves = tf.nest.flatten(window.last_item)
+    usage = window.usage
+    ready = None if usage.core_wait_seconds is None else usage.cpu_seconds + usage.core_wait_seconds
+    return Profile(
+        kind=KIND,
+        seconds=usage.seconds,
+        items=window.items,
+        records=window.records,
+        item_bytes=sum(value_bytes(leaf) or 0 for leaf in leaves),
+        item_arrays=len(leaves),
+        runnable_threads=None if ready is None else ready / usage.seconds,
+    )
+
+
+def _task_seconds(key: str, written: runs.Watched, serial: runs.Watched) -> list[float]:
+    alone, together = serial.stage(key), written.stage(key)
+    calls = serial.totals.own_calls(alone) if alone else []
+    # The run with threads gets through more elements, and so meets more of the rare ones.
+    python = python_seconds(written, together) if together else []
+    one_each = alone is not None and len(python_seconds(serial, alone)) == len(calls)
+    return python if one_each and len(python) > len(calls) else calls
+
+
+def _records_before_first_item(plan: Plan, costs: dict[Stage, StageCost], window: Window) -> int:
+    """An item's own records, or those of the fullest shuffle buffer."""
+    most = math.ceil(window.records / window.items)
+    for stage, cost in costs.items():
+        if traits.role(stage) != "shuffle" or not cost.calls_per_record:
+            continue
+        declared = batch_sizes(stage.dataset) if stage.dataset is not None else ()
+        records_each = math.prod(size or 1 for size in declared)
+        if cost.calls_per_record * records_each < 0.5:
+            continue  # it shuffles the names of files, whose records are not read yet
+        buffer, total = int(plan.value(stage, 1)), copies.elements(stage.inputs[0])
+        known = [count for count in (buffer, total) if count >= 0]
+        most = max(most, min(known, default=0) * records_each)
+    return most
+
+
+def _activity(written: runs.Watched) -> Activity:
+    spans = []
+    for event in sorted(written.events, key=lambda event: event.start_seconds):
+        place = written.labels.place(event.name)
+        if place is None or not place.stage.name:
+            continue
+        name, category = (place.op, "op") if place.inner else (place.stage.name, "stage")
+        spans.append(Span(name, category, KIND, event.thread, event.start_seconds, event.seconds))
+    return Activity(spans[:_MOST_SPANS])
+
+
+def _opaque(
+    runnable: Callable[[], Any] | None,
+    batching: tuple[int | None, ...],
+    task: ProfileTask,
+    error: Exception,
+) -> Profile:
+    """The whole pipeline as one stage. An error in the user's code comes again, and is raised."""
+    text = str(getattr(error, "message", error)).strip().partition("\n")[0][:200]
+    reason = f"The pipeline could not be taken apart: {text or type(error).__name__}"
+    if runnable is None:
+        return Profile(kind=KIND, seconds=0.0, items=0, records=0, blind_spots=[reason])
+    consumer = Consumer(runnable(), batching)
+    consumer.take(0)
+    window = consumer.take(task.seconds / 2)
+    usage, records = window.usage, window.records
+    waits = usage.core_wait_seconds
+    whole = StageCost(
+        name=KIND,
+        role="other",
+        cpu_seconds=usage.cpu_seconds / records,
+        core_wait_seconds=None if waits is None else waits / records,
+        blocked_seconds=max(0.0, usage.seconds - usage.cpu_seconds - (waits or 0.0)) / records,
+        opaque=reason,
+    )
+    return replace(_watched(window), stages=[whole], blind_spots=[reason])
+
+
+def _writes_files(cache: Any) -> bool:
+    filename = getattr(cache, "_filename", None)
+    return filename is None or bool(filename.numpy())

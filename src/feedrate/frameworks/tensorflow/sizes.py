@@ -1,0 +1,78 @@
+"""How many records and bytes a tf.data pipeline's items hold, and what it caches."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from feedrate.frameworks.tensorflow.settings import rewrite_of
+
+
+def value_bytes(value: Any) -> int | None:
+    if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+        return sum(map(_dense_bytes, tf.nest.flatten(value, expand_composites=True)))
+    return _dense_bytes(value) if isinstance(value, tf.Tensor) else None
+
+
+def _dense_bytes(tensor: Any) -> int:
+    if tensor.dtype != tf.string:
+        return int(tensor.shape.num_elements() * tensor.dtype.size)
+    strings = tensor.numpy()
+    return len(strings) if isinstance(strings, bytes) else sum(map(len, strings.flat))
+
+
+def _data_inputs(stage: Any) -> list[Any]:
+    """A stage's inputs, without the selector that `sample_from_datasets` draws from."""
+    return list(getattr(stage, "_data_inputs", None) or stage._inputs())
+
+
+def caches(dataset: Any) -> Iterator[Any]:
+    """Each cache or snapshot. For a cache that a setting added, the stage that it holds."""
+    rewrite = rewrite_of(dataset)
+    if rewrite.cached is not None:
+        yield rewrite.cached
+    if any(word in type(rewrite.original).__name__ for word in ("Cache", "Snapshot")):
+        yield rewrite.original
+    for each in _data_inputs(rewrite.original):
+        yield from caches(each)
+
+
+def cached_records(cache: Any) -> int | None:
+    sizes, cardinality = batch_sizes(cache), int(cache.cardinality())
+    known = [size for size in sizes if size is not None]
+    return cardinality * math.prod(known) if cardinality >= 0 and known == list(sizes) else None
+
+
+def batch_sizes(dataset: Any) -> tuple[int | None, ...]:
+    """The sizes of the batching still in force after a stage, outermost first."""
+    stage = rewrite_of(dataset).original
+    # Of zipped inputs, such as a counter beside the batches, the batched one holds the records.
+    below = max(map(batch_sizes, _data_inputs(stage)), key=len, default=())
+    name = type(stage).__name__.lower()
+    if "unbatch" in name:
+        return below[1:]
+    if "rebatch" in name:
+        return (None, *below[1:])
+    if "batch" in name or _batches_inside(stage):
+        size = getattr(stage, "_batch_size", getattr(stage, "_batch_size_t", None))
+        return (None if size is None else int(size), *below)
+    return below[1:] if _flattens(stage) else below
+
+
+def _inner_ops(stage: Any) -> list[str]:
+    return [
+        op.type.lower()
+        for each in stage._functions()
+        for op in each.function.graph.get_operations()
+    ]
+
+
+def _batches_inside(stage: Any) -> bool:
+    """Whether an interleave or a group-by-window batches within its function."""
+    ops = [op for op in _inner_ops(stage) if "dataset" in op and "batch" in op]
+    return sum("unbatch" not in op for op in ops) > sum("unbatch" in op for op in ops)
+
+
+def _flattens(stage: Any) -> bool:
+    return any(op in ("tensorslicedataset", "unbatchdataset") for op in _inner_ops(stage))

@@ -1,0 +1,163 @@
+"""Try a rewrite on a few elements, to offer only one that gives the same values."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from feedrate.frameworks.tensorflow.graph import batch_first, copies, origins, traits
+from feedrate.frameworks.tensorflow.graph.plan import Plan, Stage, flat_spec
+from feedrate.frameworks.tensorflow.graph.reordering import CachePoint
+
+# An augmentation that leaves half of the records alone then shows with near certainty.
+_ELEMENTS = 12
+_SAMPLE_SECONDS = 0.15
+# No function takes these a batch at a time.
+_SINGLE = ("ReadFile", "DecodeJpeg", "DecodePng", "DecodeImage", "DecodeAndCropJpeg", "DecodeWav")
+
+
+def last_steady_point(plan: Plan, points: list[CachePoint]) -> CachePoint | None:
+    """The last point before any Python that answers differently when it is asked again."""
+    steady = None
+    for point in points:
+        new = [each for each in point.cached if steady is None or each not in steady.cached]
+        if not all(_repeats(plan, each) for each in new if traits.runs_python(plan, each)):
+            break
+        steady = point
+    return steady
+
+
+def batchable_runs(plan: Plan, maps: list[Stage]) -> Iterator[tuple[list[Stage], list[str]]]:
+    """Neighbouring maps that can take batches, each with the method that works for it."""
+    run: list[Stage] = []
+    methods: list[str] = []
+    for stage in maps:
+        method = None if _is_batched(stage) else _method(plan, stage)
+        if run and not (method and _follows(stage, run[-1])):
+            yield run, methods
+            run, methods = [], []
+        if method:
+            run.append(stage)
+            methods.append(method)
+    if run:
+        yield run, methods
+
+
+def _is_batched(stage: Stage) -> bool:
+    kinds = [traits.kind(each) for each in stage.walk()]
+    batches = sum(kind.endswith(("batch", "by_window")) and kind != "unbatch" for kind in kinds)
+    return batches > kinds.count("unbatch")
+
+
+def _follows(stage: Stage, earlier: Stage) -> bool:
+    source = stage.inputs[0]
+    while source is not earlier and traits.kind(source) in traits.BLIND:
+        source = source.inputs[0]
+    return source is earlier
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A try that fails is expected, and TensorFlow logs pages about each."""
+    logger = tf.get_logger()
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
+
+
+@_quietly()
+def _method(plan: Plan, stage: Stage) -> str | None:
+    if not traits.inner_ops(plan, stage).isdisjoint(_SINGLE):
+        return None
+    # On a batch, a function would draw once for all its records. Vectorising draws for each.
+    random = traits.is_random(plan, stage)
+    methods = set(batch_first.METHODS) - {"reuse" if random else None}
+    # Python that is given a batch by mistake may do anything, so it has to take arrays of numbers.
+    if traits.runs_python(plan, stage):
+        numbers = all(spec.dtype.is_floating for spec in flat_spec(stage.inputs[0])[:1])
+        methods &= {"reuse"} if numbers else set()
+    sample = None
+    for method in sorted(methods):
+        try:
+            sample = _sample(plan, stage.inputs[0]) if sample is None else sample
+            found = list(batch_first.mapping_batches(stage, method)(sample.batch(_ELEMENTS)))
+            single = _mapped(sample, stage)
+            padded = batch_first.batch_after(plan, stage, set())
+            pads = padded is not None and traits.kind(padded) == "padded_batch"
+            wanted = single.padded_batch(_ELEMENTS) if pads else single.batch(_ELEMENTS)
+            if found and _same(found, list(wanted), values=not random):
+                return method
+        except Exception:  # the user's function is given what it was not written for
+            continue
+    return None
+
+
+def _repeats(plan: Plan, stage: Stage) -> bool:
+    try:
+        if stage.op in ("MapDataset", "ParallelMapDatasetV2"):
+            dataset = _mapped(_sample(plan, stage.inputs[0]), stage)
+        else:
+            dataset = _alone(plan, stage).take(_ELEMENTS)
+        first = list(_briefly(dataset))
+        return bool(first) and _same(first, list(dataset.take(len(first))), values=True)
+    except Exception:  # the user's function may raise anything
+        return False
+
+
+def _alone(plan: Plan, stage: Stage) -> Any:
+    """The pipeline up to a stage, with no shuffling."""
+    copy = copies.serial(plan)
+    for each in copy.stages:
+        if traits.kind(each) == "shuffle":
+            each.node.input[1] = copy.constant(1)
+    while traits.kind(stage) == "prefetch":
+        stage = stage.inputs[0]
+    return copy.build(copy.find(stage.key))
+
+
+def _sample(plan: Plan, stage: Stage) -> Any:
+    sample = _briefly(_alone(plan, stage).take(_ELEMENTS)).cache()
+    list(sample)
+    return sample
+
+
+def _briefly(dataset: Any) -> Any:
+    """Slow elements end a sample early, but never before its second."""
+    end = time.time() + _SAMPLE_SECONDS
+    early = tf.autograph.experimental.do_not_convert(lambda n, _: (n < 2) | (tf.timestamp() < end))
+    plain = tf.autograph.experimental.do_not_convert(lambda _, element: element)
+    return dataset.enumerate().take_while(early).map(plain)
+
+
+def _mapped(dataset: Any, stage: Stage) -> Any:
+    """With the stage's function as it was traced, which may differ from what it would be now."""
+    (wrapper,) = origins.wrappers(stage.dataset)
+    variant = tf.raw_ops.MapDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        other_arguments=wrapper.function.captured_inputs,
+        f=wrapper.function,
+        **stage.dataset._flat_structure,
+    )
+    return tf.data.experimental.from_variant(variant, stage.spec)
+
+
+def _same(found: Any, wanted: Any, values: bool) -> bool:
+    pairs = zip(
+        *(tf.nest.flatten(each, expand_composites=True) for each in (found, wanted)), strict=True
+    )
+    return all(
+        new.shape == old.shape and new.dtype == old.dtype and (not values or _equal(new, old))
+        for new, old in pairs
+    )
+
+
+def _equal(new: Any, old: Any) -> bool:
+    if new.dtype.is_floating:
+        # A batched kernel may round its last bit differently.
+        return bool(np.allclose(new.numpy(), old.numpy(), rtol=1e-5, atol=1e-6, equal_nan=True))
+    return bool(np.array_equal(new.numpy(), old.numpy()))
