@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 from feedrate.version import VERSION
 
 if TYPE_CHECKING:
+    from feedrate.commands.compare import compare
+    from feedrate.commands.configure import configure
     from feedrate.commands.cores import cores
+    from feedrate.commands.diagnose import diagnose
     from feedrate.commands.inspect import inspect
     from feedrate.commands.measure import measure
     from feedrate.commands.micro import micro
@@ -22,7 +25,10 @@ if TYPE_CHECKING:
 __all__ = [
     "FeedrateError",
     "Run",
+    "compare",
+    "configure",
     "cores",
+    "diagnose",
     "inspect",
     "load",
     "measure",
@@ -36,6 +42,9 @@ __version__ = VERSION
 _HOMES = {
     "FeedrateError": "feedrate.errors",
     "Run": "feedrate.model.run",
+    "compare": "feedrate.commands.compare",
+    "configure": "feedrate.commands.configure",
+    "diagnose": "feedrate.commands.diagnose",
     "inspect": "feedrate.commands.inspect",
     "load": "feedrate.model.runfile",
     "measure": "feedrate.commands.measure",

@@ -4,11 +4,11 @@ from feedrate.cli import options
 
 
 def demo(
-    budget: options.Budget = "10s",
+    budget: options.TotalBudget = "20s",
     output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure a generated sample at three batch sizes.
+    """Diagnose a slow built-in sample, and prove a fix.
 
     \b
     Example:

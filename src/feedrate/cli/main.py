@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from feedrate.cli import exits
+from feedrate.cli.compare import compare
 from feedrate.cli.cores import cores
 from feedrate.cli.demo import demo
+from feedrate.cli.diagnose import diagnose
 from feedrate.cli.generate import generate
 from feedrate.cli.inspect import inspect
 from feedrate.cli.measure import measure
@@ -26,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, measure, transfer, micro, cores, inspect, trace, generate):
+for command in (demo, measure, diagnose, transfer, compare, micro, cores, inspect, trace, generate):
     app.command()(command)
 
 

@@ -22,9 +22,7 @@ def measure(
     epochs: Annotated[
         int | None, typer.Option(help="Make every trial this many epochs long.", metavar="N")
     ] = None,
-    records_per_item: Annotated[
-        int | None, typer.Option(help="Count this many records in each item.", metavar="N")
-    ] = None,
+    records_per_item: options.RecordsPerItem = None,
     cache: Annotated[
         str | None,
         typer.Option(help="Read a dataset from the disk, or from memory.", metavar="cold|warm"),
@@ -34,6 +32,7 @@ def measure(
         typer.Option("--limits", help="Also time raw reading, decompression and decoding."),
     ] = False,
     allocator: options.Allocator = None,
+    trace: options.Trace = None,
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
@@ -64,6 +63,7 @@ def measure(
             cache=cache,
             limits=limits,
             allocator=allocator or (),
+            trace=trace,
             python=python,
             env=options.pairs("--env", env),
             output=output,

@@ -17,6 +17,9 @@ Output = Annotated[str | None, _option("-o", "--output", help="Save the run.", m
 Budget = Annotated[
     str, _option("--budget", help="Time for each case, imports apart.", metavar="TIME")
 ]
+TotalBudget = Annotated[
+    str, _option("--budget", help="Time in all, imports apart.", metavar="TIME")
+]
 Verbose = Annotated[
     bool, _option("-v", "--verbose", help="Print each interval's rate, and the framework's logs.")
 ]
@@ -66,6 +69,14 @@ Allocator = Annotated[
         metavar="A,B",
     ),
 ]
+RecordsPerItem = Annotated[
+    int | None,
+    _option("--records-per-item", help="Count this many records in each item.", metavar="N"),
+]
+Trace = Annotated[
+    str | None,
+    _option("--trace", help="Save a Chrome trace of one more trial, for Perfetto.", metavar="FILE"),
+]
 Python = Annotated[
     str | None,
     _option("--python", help="The trials' interpreter, with this feedrate.", metavar="PATH"),
@@ -101,11 +112,11 @@ def arguments(given: list[str] | None) -> dict[str, Any]:
     return {name: literal(value) for name, value in pairs("--arg", given).items()}
 
 
-def settings(given: list[str] | None) -> dict[str, list[Any]]:
+def settings(given: list[str] | None, option: str = "--set") -> dict[str, list[Any]]:
     found = {}
-    for name, text in pairs("--set", given).items():
+    for name, text in pairs(option, given).items():
         words = [word.strip() for word in text.split(",")]
         if not all(words):
-            raise UsageError(f"--set {name}={text} has an empty value.")
+            raise UsageError(f"{option} {name}={text} has an empty value.")
         found[name] = [_WORDS.get(word, literal(word)) for word in words]
     return found

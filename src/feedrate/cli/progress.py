@@ -32,6 +32,9 @@ def observing(verbose: bool) -> Iterator[Observer]:
 
 
 class _Log(Observer):
+    def phase(self, doing: str) -> None:
+        print(f"{doing.capitalize()}.", file=sys.stderr)
+
     def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
         print(f"{figures.line(case.name)}: trial {number}", file=sys.stderr)
 
@@ -47,6 +50,12 @@ class _Bars(Observer):
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._tasks: dict[str, TaskID] = {}
+
+    def phase(self, doing: str) -> None:
+        for task in self._progress.task_ids:
+            self._progress.remove_task(task)
+        self._tasks.clear()
+        self._progress.add_task(doing.capitalize(), total=None, state="")
 
     def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
         if case.name not in self._tasks:

@@ -68,7 +68,8 @@ def run_anywhere(
 
 def _may_be_sent(case: Case) -> bool:
     source = case.source.function if isinstance(case.source, MicroSource) else case.source
-    return not isinstance(source, LiveSource) or source.payload is not None
+    sources = [source, case.step.source] if case.step else [source]
+    return all(not isinstance(each, LiveSource) or each.payload is not None for each in sources)
 
 
 def _attempt(experiment: E, inline: bool) -> Outcome[E]:

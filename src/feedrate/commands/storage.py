@@ -26,7 +26,7 @@ def prepare(
     cases = [replace(case, files=files) for case in cases]
     if not limits:
         return cases, []
-    records, warnings = _records(dataset)
+    records, warnings = count(dataset)
     decode = any(read_options(source, case).decode for case in cases)
     rungs = [
         Case(
@@ -67,7 +67,7 @@ def _local_files(dataset: Dataset, cache: str | None) -> LocalFiles | None:
     return LocalFiles(total_bytes)
 
 
-def _records(dataset: Dataset) -> tuple[int, list[str]]:
+def count(dataset: Dataset) -> tuple[int, list[str]]:
     """Reading and decompressing see no records, so their rates need the dataset's total."""
     total_bytes = sum(file.size_bytes for file in dataset.files)
     if dataset.records is not None or total_bytes <= COUNTED_BYTES:

@@ -13,6 +13,11 @@ Duration: TypeAlias = float | str
 SweptSettings: TypeAlias = Mapping[str, SettingValue | Sequence[SettingValue]]
 
 _UNIT_SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_UNIT_BYTES = {"": 1} | {
+    prefix + binary: (1024 if binary else 1000) ** power
+    for power, prefix in enumerate("kmgt", 1)
+    for binary in ("", "i")
+}
 _DURATION = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-zµ]*)\s*", re.IGNORECASE)
 _SHARE = re.compile(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*(%?)\s*")
 
@@ -47,6 +52,15 @@ def share(option: str, given: float | str) -> float:
     if not match or (not match[2] and float(match[1]) >= 1):
         raise UsageError(f"{option} must be a share, such as 5% or 0.05, not {given!r}.")
     return float(match[1]) / (100 if match[2] else 1)
+
+
+def size(option: str, given: int | str) -> int:
+    """A number of bytes, or a text such as `8GB` or `512MiB`."""
+    match = _DURATION.fullmatch(str(given))
+    unit = _UNIT_BYTES.get(match[2].lower().removesuffix("b")) if match else None
+    if not match or not unit or not 1 <= float(match[1]) * unit < math.inf:
+        raise UsageError(f"{option} must be a size such as 500MB or 8GiB, not {given!r}.")
+    return int(float(match[1]) * unit)
 
 
 def at_least(option: str, value: int | None, least: int) -> int | None:

@@ -7,6 +7,9 @@ from feedrate.model.result import Estimate
 class Observer:
     """Ignores everything. The command line overrides what it shows."""
 
+    def phase(self, doing: str) -> None:
+        """What a command of several phases has begun to do."""
+
     def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
         """`estimate` is the case's rate from the trials before this one."""
 

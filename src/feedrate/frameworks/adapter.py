@@ -31,6 +31,18 @@ class Description:
     original: Any = None
 
 
+@dataclass(frozen=True)
+class Check:
+    """A copy of a pipeline, made ready to have its records compared with another's."""
+
+    pipeline: Any
+    begin_epoch: Callable[[int], None]
+    # Whether a record's random values now depend on its index alone.
+    pinned: bool = False
+    drew_random: Callable[[], bool] = bool
+    owns_generator: bool = False
+
+
 class Adapter:
     """A framework overrides what it has. Its module is imported only once the framework is."""
 
@@ -58,6 +70,21 @@ class Adapter:
     def profile(self, pipeline: Any, task: ProfileTask) -> Profile | None:
         """The stages of a pipeline that runs outside Python, where the probe cannot see."""
         return None
+
+    def for_checking(self, pipeline: Any, seed: int) -> Check | None:
+        """None if the pipeline can be checked as it is."""
+        return None
+
+    def as_plain(self, value: Any) -> Any:
+        """A value as numpy arrays or lists of them, where `numpy.asarray` would not do."""
+        return value
+
+    def seed(self, seed: int) -> None:
+        """Seed the framework's global generator."""
+
+    def note_randomness(self, pipeline: Any) -> Callable[[], object]:
+        """A function that puts the global generator, and the pipeline's own, back as they are."""
+        return tuple
 
     def is_asynchronous(self, value: Any) -> bool:
         """Whether a value can be handed over before it has been computed."""

@@ -27,6 +27,7 @@ class Stage(Struct, frozen=True, kw_only=True):
     share: float | None
     cpu_seconds: float | None = None
     core_wait_seconds: float | None = None
+    gil_wait_seconds: float | None = None
     blocked_seconds: float | None = None
     opaque: str | None = None
 

@@ -126,6 +126,8 @@ class Chunk(Struct, frozen=True, tag=True):
     # The name of a type that may do its work only when it is used, if an item held one.
     lazy_type: str | None
     gauges: dict[str, int] = {}
+    # The loop thread's time on a core while it took these items, if it never slept meanwhile.
+    core_seconds: float | None = None
     last: bool = False
     exhausted: bool = False
 

@@ -99,6 +99,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     made_at: str | None = None
     # From the source to the consumer.
     stages: list[StageCost] = []
+    # A dataset's costliest fields, each read alone.
+    fields: list[StageCost] = []
     levers: list[Lever] = []
     # What was watched, after start-up.
     seconds: float

@@ -78,8 +78,13 @@ def redact_run(run: Run, environment: Mapping[str, str]) -> Run:
     command = [
         start + (redact_value(name, value) if name else value) for start, name, value in named
     ]
-    cleaned: Run = _cleaned(structs.replace(run, command=command), clean)
-    return cleaned
+    return with_texts(structs.replace(run, command=command), clean)
+
+
+def with_texts(run: Run, change: Callable[[str], str]) -> Run:
+    """The run with a change made to each text in it."""
+    changed: Run = _cleaned(run, change)
+    return changed
 
 
 def _named_words(command: list[str]) -> Iterator[tuple[str, str, str]]:

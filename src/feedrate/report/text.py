@@ -13,6 +13,7 @@ from feedrate.report import (
     text_comparison,
     text_cores,
     text_dataset,
+    text_diagnosis,
     text_ladder,
     text_micro,
     text_results,
@@ -36,6 +37,11 @@ def draw(run: Run, file: TextIO) -> None:
         _draw_warnings(console, run, [])
         return
     results = run.results or []
+    if run.diagnosis:
+        text_diagnosis.draw(console, run.diagnosis, results[0] if results else None)
+        _draw_warnings(console, run, results[:1], in_table=("wide-interval",))
+        console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+        return
     if run.compared:
         text_comparison.draw(console, run.comparisons or [], run.compared, results)
         _draw_warnings(console, run, results if run.compared.paired else [])
@@ -80,11 +86,6 @@ def draw_failures(run: Run, file: TextIO) -> None:
 
 def _draw_transfers(console: Console, run: Run) -> None:
     results = run.results or []
-    if run.compared:
-        text_comparison.draw(console, run.comparisons or [], run.compared, results)
-        _draw_warnings(console, run, results if run.compared.paired else [])
-        console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
-        return
     text_transfer.draw(console, results)
     _draw_warnings(console, run, text_transfer.with_unshown_warnings(results))
     console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))

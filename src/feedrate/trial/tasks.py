@@ -1,10 +1,12 @@
 """Which code carries out which task."""
 
-from feedrate.model.case import Case
+from feedrate.model.case import Case, DatasetSource
 from feedrate.model.messages import Answer
-from feedrate.model.tasks import CallTask, NativeStacksTask
+from feedrate.model.tasks import CallTask, DigestTask, NativeStacksTask, ProfileTask
 from feedrate.trial import call_tasks
 from feedrate.trial.building import Build
+from feedrate.trial.describing import describe
+from feedrate.trial.digesting import digest
 
 
 def perform(case: Case, build: Build) -> Answer:
@@ -15,7 +17,11 @@ def perform(case: Case, build: Build) -> Answer:
         return Answer(stacks=sample(case, case.task, build))
     if isinstance(case.task, CallTask):
         return call_tasks.perform(case, case.task, build)
-    from feedrate.trial.profiling import profile
+    if isinstance(case.source, DatasetSource) and isinstance(case.task, ProfileTask):
+        from feedrate.trial.dataset_tracing import trace
 
+        return Answer(profile=trace(case.source, case, case.task, build))
+    if isinstance(case.task, DigestTask):
+        return Answer(digest=digest(case, case.task, build))
     assert case.task is not None
-    return Answer(profile=profile(case, case.task, build))
+    return Answer(profile=describe(case, case.task, build))

@@ -1,7 +1,7 @@
 """The user's own pipeline as a workload."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -12,28 +12,30 @@ from feedrate.frameworks.adapter import Description
 from feedrate.frameworks.table import adapter_for_pipeline
 from feedrate.model.case import ALLOCATORS, Case, NamedSource, Settings
 from feedrate.model.messages import Layout
+from feedrate.workloads import tuning
+from feedrate.workloads.buffers import Cached
 from feedrate.workloads.items import meter_for
 from feedrate.workloads.workload import Workload
 
 
 def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
     """`found` is an iterable, or a callable that returns one."""
-    is_factory = callable(found) and (isinstance(found, type) or not _is_iterable(found))
+    is_function = is_factory(found)
     name = case.source.attribute if isinstance(case.source, NamedSource) else "the source"
-    parameters = _parameters(found) if is_factory else []
+    parameters = _parameters(found) if is_function else []
     settings = {key: value for key, value in case.settings.items() if key not in parameters}
     passed = {key: value for key, value in case.settings.items() if key in parameters}
     if case.process.allocator and "allocator" in parameters:
         passed["allocator"] = case.process.allocator
-    if is_factory:
+    if is_function:
         make = bind(found, arguments | passed, name)
     elif arguments:
         raise UsageError(f"--arg needs a function to call, and {name} is not one.")
 
     def describe() -> Description:
-        return _describe(make() if is_factory else found, settings, parameters, name)
+        return _describe(make() if is_function else found, settings, parameters, name)
 
-    epochs = _Epochs(describe, rebuildable=is_factory)
+    epochs = _Epochs(describe, rebuildable=is_function)
     first = epochs.current
     return Workload(
         kind=first.kind,
@@ -43,8 +45,12 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
         ),
         layout=first.layout,
         pipeline=first.original,
-        restartable=is_factory or not isinstance(first.pipeline, Iterator),
+        restartable=is_function or not isinstance(first.pipeline, Iterator),
     )
+
+
+def is_factory(found: Any) -> bool:
+    return callable(found) and (isinstance(found, type) or not tuning.is_iterable(found))
 
 
 class _Epochs:
@@ -72,30 +78,18 @@ class _Epochs:
 
 
 def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: str) -> Description:
-    if isinstance(pipeline, str | bytes) or not _is_iterable(pipeline):
+    if isinstance(pipeline, str | bytes) or not tuning.is_iterable(pipeline):
         raise UsageError(
             f"{name} gives {type(pipeline).__name__}, which is not a pipeline. "
             "Name an iterable, or a function that returns one."
         )
-    adapter = adapter_for_pipeline(pipeline)
-    known = list(adapter.settings(pipeline)) if adapter and settings else []
-    for key in settings:
-        if key == "allocator":
-            raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {settings[key]!r}.")
-        if key not in known:
-            choices = ", ".join([*parameters, *known])
-            remedy = f"It has: {choices}." if choices else "Give its function such a parameter."
-            raise UsageError(f"{name} has no setting {key!r}. {remedy}")
-    if adapter is None:
-        return Description(
-            "iterable", pipeline, None, Layout(epoch_items=_length(pipeline)), pipeline
-        )
-    configured = adapter.configure(pipeline, settings) if settings else pipeline
-    return replace(adapter.describe(configured), original=configured)
-
-
-def _is_iterable(value: Any) -> bool:
-    return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
+    if "allocator" in settings:
+        raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {settings['allocator']!r}.")
+    pipeline = tuning.configured(pipeline, settings, name, parameters)
+    if adapter := adapter_for_pipeline(pipeline):
+        return replace(adapter.describe(pipeline), original=pipeline)
+    layout = Layout(epoch_items=_length(pipeline), caches=isinstance(pipeline, Cached))
+    return Description("iterable", pipeline, None, layout, pipeline)
 
 
 def _length(pipeline: Any) -> int | None:

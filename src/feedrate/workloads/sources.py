@@ -24,12 +24,34 @@ class UnsendableError(Exception):
 
 def load_named(source: NamedSource) -> tuple[Any, dict[str, Any]]:
     """The object, and the keyword arguments for it."""
-    found: Any = load_module(source)
+    found = _find(source, load_module(source))
+    return found, pickle.loads(source.arguments) if source.arguments else {}
+
+
+def load_beside(source: NamedSource) -> Any:
+    """A second object of the user's. The file that holds the pipeline is not run again."""
+    script = sys.modules.get(SCRIPT_NAME)
+    if not source.is_file:
+        return _find(source, _import(source.location))
+    if script and getattr(script, "__file__", None) == source.location:
+        return _find(source, script)
+    folder, name = os.path.split(source.location)
+    sys.path.append(folder)
+    spec = importlib.util.spec_from_file_location(f"{name[:-3]}_step", source.location)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return _find(source, module)
+
+
+def _find(source: NamedSource, module: types.ModuleType) -> Any:
+    found: Any = module
     for name in source.attribute.split("."):
         if not hasattr(found, name):
             raise UsageError(_no_such_name(source, name, found))
         found = getattr(found, name)
-    return found, pickle.loads(source.arguments) if source.arguments else {}
+    return found
 
 
 def load_module(source: NamedSource) -> types.ModuleType:

@@ -15,11 +15,18 @@ from feedrate.model.case import (
     ProductSource,
 )
 from feedrate.model.transfer import TransferSource
-from feedrate.workloads import cores, micro, pipeline, sources
+from feedrate.workloads import cores, micro, pipeline, sources, stepping
 from feedrate.workloads.workload import Workload
 
 
 def build(case: Case) -> Workload:
+    workload = _of_source(case)
+    if case.step is None:
+        return workload
+    return stepping.with_step(workload, stepping.load(case.step.source), case.step.replay)
+
+
+def _of_source(case: Case) -> Workload:
     source = case.source
     if isinstance(source, NamedSource):
         return pipeline.build(*sources.load_named(source), case)

@@ -12,10 +12,15 @@ import grain
 from feedrate.frameworks.adapter import Adapter, Batching, Description, whole_number
 from feedrate.model.case import Settings
 from feedrate.model.messages import Layout
+from feedrate.model.profile import Lever, LeverKind
 
 _READ_SETTINGS = ("num_threads", "prefetch_buffer_size")
+# What `mp_prefetch` takes, for a dataset that has no workers yet.
+_ADDED_WORKERS = "num_workers"
 # A DataLoader's arguments, and what its MultiprocessingOptions call them.
 _WORKER_SETTINGS = {"worker_count": "num_workers", "worker_buffer_size": "per_worker_buffer_size"}
+# The most threads that a diagnosis tries.
+_ROOM_FOR_THREADS = 64
 
 
 class GrainAdapter(Adapter):
@@ -40,6 +45,8 @@ class GrainAdapter(Adapter):
             found = {name: getattr(workers, own) for name, own in _WORKER_SETTINGS.items()}
         path = _path_to_reader(_iterable(pipeline))
         options = path[-1]._read_options if path else None
+        if path and not isinstance(pipeline, grain.DataLoader):
+            found[_ADDED_WORKERS] = 0
         return found | {name: getattr(options, name) for name in _READ_SETTINGS if options}
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
@@ -50,7 +57,9 @@ class GrainAdapter(Adapter):
         reading = {name: numbers[name] for name in _READ_SETTINGS if name in numbers}
         path[-1]._read_options = dataclasses.replace(path[-1]._read_options, **reading)
         if not isinstance(pipeline, grain.DataLoader):
-            return path[0]
+            workers = numbers.get(_ADDED_WORKERS)
+            options = grain.MultiprocessingOptions(num_workers=workers or 0)
+            return path[0].mp_prefetch(options) if workers else path[0]
         present = {**self.settings(pipeline), **numbers}
         return grain.DataLoader(
             data_source=pipeline._data_source,
@@ -60,6 +69,29 @@ class GrainAdapter(Adapter):
             read_options=path[0]._read_options,
             **{name: present[name] for name in _WORKER_SETTINGS},
         )
+
+    def levers(self, pipeline: Any) -> list[Lever]:
+        now = self.settings(pipeline)
+        return [
+            Lever(kind=kind, setting=name, now=now[name], also=also, code=code)
+            for kind, name, also, code in _levers(now)
+            if name in now
+        ]
+
+
+def _levers(now: Settings) -> list[tuple[LeverKind, str, Settings, str]]:
+    # Grain runs no more threads than its buffer has room for.
+    has_room = int(now.get("prefetch_buffer_size") or 0) >= _ROOM_FOR_THREADS
+    room: Settings = {} if has_room else {"prefetch_buffer_size": _ROOM_FOR_THREADS}
+    size = room.get("prefetch_buffer_size", now.get("prefetch_buffer_size"))
+    threads = f"grain.ReadOptions(num_threads={{}}, prefetch_buffer_size={size})"
+    workers = ".mp_prefetch(grain.MultiprocessingOptions(num_workers={}))"
+    return [
+        ("threads", "num_threads", room, threads),
+        ("waiting-threads", "num_threads", room, threads),
+        ("processes", "worker_count", {}, "grain.DataLoader(..., worker_count={})"),
+        ("processes", _ADDED_WORKERS, {}, workers),
+    ]
 
 
 def _mark_flags_parsed() -> None:

@@ -2,16 +2,18 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset
 
-from feedrate.frameworks.adapter import Adapter, Batching, Description
+from feedrate.frameworks.adapter import Adapter, Batching, Check, Description
+from feedrate.frameworks.torch import checking, levers
 from feedrate.frameworks.torch import settings as loader_settings
 from feedrate.model.case import Settings
 from feedrate.model.messages import Layout
+from feedrate.model.profile import Lever
 
 _KIND = "DataLoader"
 
@@ -41,6 +43,31 @@ class TorchAdapter(Adapter):
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         return loader_settings.apply(pipeline, settings)
+
+    def levers(self, pipeline: Any) -> list[Lever]:
+        return levers.levers(pipeline)
+
+    def for_checking(self, pipeline: Any, seed: int) -> Check:
+        return checking.for_checking(pipeline, seed)
+
+    def as_plain(self, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        if value.is_nested:
+            return list(value.unbind())
+        dense = value.detach().cpu().to_dense()
+        # numpy has no floats narrower than half precision, and no bfloat16.
+        is_narrow = dense.is_floating_point() and dense.element_size() < 4
+        return (dense.float() if is_narrow else dense).numpy(force=True)
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+
+    def note_randomness(self, pipeline: Any) -> Callable[[], object]:
+        owners = (pipeline, getattr(pipeline, "sampler", None))
+        found = [torch.default_generator, *(getattr(each, "generator", None) for each in owners)]
+        states = [(each, each.get_state()) for each in found if isinstance(each, torch.Generator)]
+        return lambda: [generator.set_state(state) for generator, state in states]
 
     def is_asynchronous(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta")

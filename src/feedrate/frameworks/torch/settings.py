@@ -7,12 +7,15 @@ from typing import Any
 from torch.utils.data import BatchSampler
 
 from feedrate.errors import UsageError
+from feedrate.frameworks import thread_pools
 from feedrate.frameworks.adapter import true_or_false, whole_number
+from feedrate.frameworks.torch import rewrites
 from feedrate.model.case import Settings, SettingValue
 
 _LEAST = {"num_workers": 0, "prefetch_factor": 1, "batch_size": 1}
 _SWITCHES = ("persistent_workers", "pin_memory", "in_order")
 _CONTEXT = "multiprocessing_context"
+_REWRITES = {"cache": rewrites.cached, "fetch_batches": rewrites.fetching_batches}
 # The constructor's value when there are workers.
 _DEFAULT_PREFETCH_FACTOR = 2
 
@@ -24,7 +27,9 @@ def read(loader: Any) -> Settings:
     else:
         del found["batch_size"]
     context = loader.multiprocessing_context
-    return {**found, _CONTEXT: context.get_start_method() if context else None}
+    found[_CONTEXT] = context.get_start_method() if context else None
+    offered = _REWRITES if rewrites.is_indexed(loader) else ()
+    return found | dict.fromkeys(offered, False) | {thread_pools.SETTING: None}
 
 
 def apply(loader: Any, settings: Settings) -> Any:
@@ -35,6 +40,11 @@ def apply(loader: Any, settings: Settings) -> Any:
     for name, value in settings.items():
         if name == _CONTEXT:
             state[f"_DataLoader__{_CONTEXT}"] = _context(value)
+        elif name == thread_pools.SETTING:
+            threads = whole_number(name, value, 1)
+            state["worker_init_fn"] = rewrites.CappedStart(loader.worker_init_fn, threads)
+        elif name in _REWRITES:
+            state.update(_REWRITES[name](changed) if true_or_false(name, value) else {})
         elif name in _SWITCHES:
             state[name] = true_or_false(name, value)
         else:

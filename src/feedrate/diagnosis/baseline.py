@@ -1,0 +1,105 @@
+"""Measure the pipeline as it is, until it is clear whether the step waits for it."""
+
+import math
+from statistics import fmean, stdev
+
+from msgspec.structs import replace
+
+from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis.evidence import STALL_LIMIT_SHARE
+from feedrate.diagnosis.lab import Lab
+from feedrate.experiments.pair import PairGoal
+from feedrate.experiments.repeat import Repetition
+from feedrate.model.case import Case
+from feedrate.model.result import Result
+
+# Shares of the budget. The second is for a pipeline that gave nothing within the first.
+FIRST_SHARE = 0.16
+PATIENT_SHARE = 0.6
+CEILING_SHARE = 0.3
+# One trial's stall above this is no accident of the machine's.
+CLEAR_STALL_SHARE = 0.25
+
+
+class Baseline:
+    def __init__(self, lab: Lab, brief: Brief) -> None:
+        self.repetition: Repetition | None = None
+        # The full-speed rate and the step's ceiling, where they were needed.
+        self.others: list[Result] = []
+        self.step_seconds = lab.case.step_seconds
+        self.accelerators_fed: float | None = None
+        self.notes: list[str] = []
+        self._lab, self._brief = lab, brief
+
+    def run(self) -> None:
+        lab, brief = self._lab, self._brief
+        if lab.case.step and not self._find_ceiling():
+            return
+        if (brief.accelerators or brief.record_step_seconds) and not self._emulate_step():
+            return
+        if not self.repetition:
+            self.repetition = self._first_trial(lab.case)
+        while not self.repetition.done and not self._is_clear():
+            self.repetition.run_trial()
+
+    def result(self) -> Result | None:
+        return self._lab.with_stall(self.repetition.result()) if self.repetition else None
+
+    def _first_trial(self, case: Case) -> Repetition:
+        lab, seconds = self._lab, self._lab.seconds(FIRST_SHARE)
+        repetition = lab.repeat(case, seconds)
+        if repetition.failure and repetition.spent_seconds >= 0.9 * seconds:
+            return lab.repeat(case, lab.seconds(PATIENT_SHARE))
+        return repetition
+
+    def _is_clear(self) -> bool:
+        assert self.repetition is not None
+        trials = self.repetition.result().trials
+        stalls = [trial.stall_share for trial in trials if trial.stall_share is not None]
+        if not stalls or min(stalls) > CLEAR_STALL_SHARE:
+            return True
+        error = 3 * stdev(stalls) / math.sqrt(len(stalls)) if len(stalls) > 2 else math.inf
+        return abs(fmean(stalls) - STALL_LIMIT_SHARE) > error
+
+    def _find_ceiling(self) -> bool:
+        """Time in `next()` is no measure of the loss, as the device may be busy meanwhile."""
+        lab = self._lab
+        assert lab.case.step is not None
+        loaded = self.repetition = self._first_trial(lab.case)
+        if loaded.failure:
+            return False
+        step = replace(lab.case.step, replay=True)
+        free = self._first_trial(replace(lab.case, name="the step alone", step=step))
+        pairing = lab.pair(loaded, free, PairGoal(lab.seconds(CEILING_SHARE), STALL_LIMIT_SHARE))
+        if not free.failure:
+            pairing.run()
+        speedup, own = pairing.comparison().speedup, loaded.result()
+        ceiling = free.result() if free.failure else pairing.results()[1]
+        self.others.append(ceiling)
+        if not (ceiling.items_per_second and own.items_per_second):
+            self.notes.append("The step could not be run on a replayed batch, so has no ceiling.")
+            return False
+        lab.ceiling = own.items_per_second * speedup.value if speedup else ceiling.items_per_second
+        self.step_seconds = 1 / lab.ceiling
+        limit = 1 / (1 - STALL_LIMIT_SHARE)
+        if not (speedup and speedup.low and speedup.high) or speedup.low < limit < speedup.high:
+            self.notes.append("The verdict is not clear of the noise. A longer --budget may help.")
+        return True
+
+    def _emulate_step(self) -> bool:
+        """Several accelerators take their items as one would that is so many times faster."""
+        lab, brief = self._lab, self._brief
+        alone = replace(lab.case, step=None, step_seconds=None)
+        self.repetition = self._first_trial(replace(alone, name="at full speed"))
+        fastest = self.repetition.result()
+        if not (fastest.rate and fastest.items_per_second):
+            return False
+        if brief.record_step_seconds:
+            records = fastest.rate.value / fastest.items_per_second
+            self.step_seconds = brief.record_step_seconds * records
+        assert self.step_seconds is not None
+        self.others.append(fastest)
+        self.accelerators_fed = fastest.items_per_second * self.step_seconds
+        lab.case = replace(alone, step_seconds=self.step_seconds / (brief.accelerators or 1))
+        lab.ceiling = self.repetition = None
+        return True

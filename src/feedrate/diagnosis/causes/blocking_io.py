@@ -1,0 +1,34 @@
+"""Time goes to waiting for storage or a server, with too few requests in flight."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.model.profile import StageCost
+from feedrate.report import figures
+
+LEAST_SHARE = 0.25
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    def waiting(stage: StageCost) -> float:
+        return 0.0 if stage.role in ("hand-over", "buffer") else evidence.blocked_share(stage)
+
+    stage, share = evidence.top(waiting), evidence.total(waiting)
+    if stage is None or share < LEAST_SHARE:
+        return None
+    line = max(stage.lines, key=lambda each: each.share * (each.blocked_share or 0), default=None)
+    at_once = "one" if stage.parallelism == 1 else f"only {stage.parallelism}"
+    return Suspect(
+        cause="blocking-io",
+        nature="work",
+        share=share,
+        summary=f"Reads wait on storage or a server, {at_once} at a time.",
+        evidence=(
+            f"{stage.name} is blocked for {figures.duration(stage.blocked_seconds)} a record, "
+            f"and waiting is {figures.share(share)} of the cost."
+        ),
+        advice="Keep many more reads in flight than there are cores, or fetch more in each.",
+        stage=stage.name,
+        where=line.where if line else stage.where,
+        remedies=remedies.more_in_flight(evidence, stage.parallelism),
+    )

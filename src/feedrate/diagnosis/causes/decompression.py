@@ -1,0 +1,32 @@
+"""Undoing the files' compression is most of the work."""
+
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.report import figures
+
+LEAST_SHARE = 0.4
+# In copies of its output. A light codec such as Snappy or LZ4 costs fewer.
+LEAST_COPIES = 8
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    dataset = evidence.dataset
+    stage = next((each for each in evidence.profile.stages if each.name == "decompress"), None)
+    codecs = [each for each in dataset.compression if each != "none"] if dataset else []
+    if not (stage and codecs and stage.output_bytes_per_record and stage.cpu_seconds):
+        return None
+    share, byte_seconds = evidence.share(stage), stage.cpu_seconds / stage.output_bytes_per_record
+    if share < LEAST_SHARE or byte_seconds < LEAST_COPIES * evidence.yardstick.copy_byte_seconds:
+        return None
+    return Suspect(
+        cause="decompression",
+        nature="work",
+        share=share,
+        summary=f"Undoing the {' and '.join(codecs)} compression is most of the work.",
+        evidence=(
+            f"It is {figures.share(share)} of the cost, at {figures.size(1 / byte_seconds)}/s on "
+            "a core."
+        ),
+        advice="Rewrite the files with a lighter codec, or with none.",
+        stage=stage.name,
+    )

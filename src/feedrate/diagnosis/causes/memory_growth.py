@@ -1,0 +1,37 @@
+"""Memory grows for as long as the pipeline runs."""
+
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.report import figures
+
+# Less than this while it was watched may be the allocator settling.
+LEAST_BYTES = 24e6
+LEAST_SHARE_OF_MEMORY = 0.1
+# It ends a run sooner or later, so only a cause of nearly all the cost comes before it.
+SHARE = 0.9
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    profile = evidence.profile
+    grown_bytes = (profile.growth_bytes_per_record or 0.0) * profile.records
+    if grown_bytes < max(LEAST_BYTES, LEAST_SHARE_OF_MEMORY * (profile.private_bytes or 0)):
+        return None
+    stage = evidence.top(lambda each: each.page_faults_per_record or 0.0)
+    return Suspect(
+        cause="memory-growth",
+        nature="hazard",
+        share=SHARE,
+        summary=f"{'The workers keep' if profile.workers else 'The pipeline keeps'} taking memory.",
+        evidence=(
+            f"It grew by {figures.size(profile.growth_bytes_per_record or 0.0)} a record, "
+            f"{figures.size(grown_bytes)} in {figures.duration(profile.seconds)}."
+        ),
+        advice=(
+            "Hold the dataset in flat arrays, since a forked worker copies each Python object that "
+            "it touches, and bound any buffer."
+            if profile.workers
+            else "Bound the list, cache or buffer that keeps something of each record."
+        ),
+        stage=stage.name if stage else None,
+        where=stage.where if stage else None,
+    )

@@ -1,0 +1,50 @@
+"""Loading and the step take turns."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Remedy, Suspect
+from feedrate.report import figures
+
+# Overlap is the cause where it alone would end this much of the wait. Else it is a last touch.
+LEADING_SHARE = 0.7
+LAST_TOUCH_SHARE = 0.05
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    step_seconds, lost_share = evidence.result.step_seconds, evidence.lost_share
+    if not step_seconds or lost_share >= 1 or evidence.dataset or evidence.profile.workers:
+        return None
+    in_turn = [stage for stage in evidence.profile.stages if stage.runs_in == "consumer"]
+    load_seconds = sum(stage.seconds for stage in in_turn) * evidence.records_per_item
+    wait_seconds = step_seconds * lost_share / (1 - lost_share)
+    if load_seconds < wait_seconds / 2:
+        return None
+    share = min(step_seconds / wait_seconds, 1.0)
+    leads = share >= LEADING_SHARE
+    found = remedies.counts(evidence, "processes", [1])
+    return Suspect(
+        cause="no-overlap",
+        nature="waste",
+        share=share if leads else LAST_TOUCH_SHARE,
+        summary="Nothing is loaded while the step runs.",
+        evidence=(
+            f"Each item is made when it is asked for: the {figures.duration(step_seconds)} step "
+            f"waits {figures.duration(wait_seconds)} for it."
+        ),
+        advice="Load the next items in the background.",
+        where=evidence.profile.made_at,
+        remedies=_in_background(evidence) or found,
+        needs_proof=not leads,
+    )
+
+
+def _in_background(evidence: Evidence) -> tuple[Remedy, ...]:
+    """A thread, where there is one to be had: it is cheaper than a process."""
+    if evidence.levers("threads") and not evidence.levers("prefetch"):
+        return remedies.counts(evidence, "threads", [1])
+    # A DataLoader's prefetching is its workers'.
+    if any(lever.now is None for lever in evidence.levers("prefetch")) and evidence.levers(
+        "processes"
+    ):
+        return ()
+    return remedies.counts(evidence, "prefetch", [2])

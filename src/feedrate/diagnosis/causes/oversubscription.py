@@ -1,0 +1,39 @@
+"""More threads want to run than there are cores for."""
+
+import math
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+
+# A few more than the cores cost nothing.
+LEAST_THREADS_PER_CORE = 1.4
+# Sharing a core is no loss in itself, so how much is lost is known only from an experiment.
+GUESSED_SHARE = 0.5
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    profile, cores = evidence.profile, evidence.cores
+    threads = profile.runnable_threads
+    if not threads or threads < LEAST_THREADS_PER_CORE * cores:
+        return None
+    has_pools = (profile.library_threads or 1) > 1
+    found = remedies.switches(evidence, "library-threads") if has_pools else ()
+    if profile.workers > math.ceil(cores):
+        found += remedies.counts(evidence, "processes", [math.ceil(cores)])
+    if not (has_pools or profile.workers > math.ceil(cores)):
+        return None
+    stage = evidence.top(evidence.cpu_share)
+    pools = f", with library pools of {profile.library_threads}" if has_pools else ""
+    return Suspect(
+        cause="oversubscription",
+        nature="waste",
+        share=GUESSED_SHARE if has_pools else GUESSED_SHARE / 3,
+        summary=f"More threads are busy than the {cores:g} usable cores can run.",
+        evidence=f"{threads:.1f} threads want a core on average{pools}.",
+        advice="Cap the libraries' thread pools at 1 in each worker, and the workers at the cores.",
+        stage=stage.name if stage else None,
+        where=stage.where if stage else None,
+        remedies=found,
+        needs_proof=True,
+    )

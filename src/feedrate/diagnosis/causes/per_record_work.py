@@ -1,0 +1,69 @@
+"""A fixed cost is paid for each record that could be paid once for a batch."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.causes.slow_code import avoidable_lines
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.overhead import is_mostly_overhead
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.model.profile import StageCost
+from feedrate.report import figures
+
+LEAST_SHARE = 0.4
+# In empty Python calls: batching is worth a try for stages up to this cost.
+MOST_TRIED_CALLS = 30_000
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    if evidence.dataset:
+        return None
+    avoidable = list(avoidable_lines(evidence))
+
+    def fixed(stage: StageCost) -> float:
+        lines = [evidence.line_cpu_share(stage, line) for of, line in avoidable if of is stage]
+        return max(evidence.cpu_share(stage) - sum(lines), 0.0) if _is_per_record(stage) else 0.0
+
+    def sure(stage: StageCost) -> float:
+        return fixed(stage) if _is_cheap(evidence, stage) else 0.0
+
+    def possible(stage: StageCost) -> float:
+        is_small = stage.cpu_seconds <= MOST_TRIED_CALLS * evidence.yardstick.call_seconds
+        return evidence.cpu_share(stage) if is_small and _is_per_record(stage) else 0.0
+
+    found = remedies.switches(evidence, "batch-first")
+    is_sure = evidence.total(sure) >= LEAST_SHARE
+    measure = sure if is_sure else fixed if evidence.total(fixed) >= LEAST_SHARE else None
+    stage = evidence.top(measure) if measure else None
+    if not (measure and stage and (is_sure or (found and evidence.total(possible) >= LEAST_SHARE))):
+        return None
+    share = evidence.total(measure)
+    return Suspect(
+        cause="per-record-work",
+        nature="work",
+        share=share,
+        summary="A fixed cost is paid for each record, and not once for a batch.",
+        evidence=(
+            f"{stage.name} takes {figures.duration(stage.cpu_seconds)} for each small record, and "
+            f"such calls are {figures.share(share)} of the cost."
+        ),
+        advice="Read, parse or index a whole batch in one call.",
+        stage=stage.name,
+        where=stage.where or stage.made_at,
+        remedies=found,
+        needs_proof=not is_sure,
+    )
+
+
+def _is_per_record(stage: StageCost) -> bool:
+    """Sampling and collating are called for each batch, and loop over its records."""
+    is_called = stage.calls_per_record is None or stage.calls_per_record >= 0.5
+    return stage.role != "hand-over" and (is_called or stage.role in ("sample", "batch", "read"))
+
+
+def _is_cheap(evidence: Evidence, stage: StageCost) -> bool:
+    """A stage that costs too little to be judged by its bytes is all overhead as well."""
+    size_bytes = evidence.record_bytes or 0.0
+    copy_seconds = size_bytes * evidence.yardstick.copy_byte_seconds
+    is_tiny = copy_seconds < 10 * evidence.yardstick.call_seconds
+    return is_mostly_overhead(evidence, stage) or (
+        is_tiny and stage.cpu_seconds < 200 * copy_seconds
+    )

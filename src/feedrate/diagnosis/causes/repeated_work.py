@@ -1,0 +1,50 @@
+"""Each epoch does the same work again, on data that would fit in memory."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.report import figures
+
+LEAST_SHARE = 0.4
+# Of the machine's memory. The model and the workers need the rest.
+MOST_MEMORY_SHARE = 0.25
+# It costs memory, and the first epoch gains nothing, so idle cores are the first choice.
+DISCOUNT = 0.6
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    lever = next(iter(evidence.levers("cache")), None)
+    if lever is None or not evidence.epoch_records:
+        return None
+    # A lever that names stages knows them to be deterministic. For a whole pipeline, that is seen.
+    if not lever.stages and not evidence.repeats:
+        return None
+    stages = [
+        stage
+        for stage in evidence.profile.stages
+        if (stage.name in lever.stages if lever.stages else stage.role in ("read", "transform"))
+    ]
+    share = sum(map(evidence.share, stages))
+    record_bytes = (stages[-1].output_bytes_per_record if stages else None) or evidence.record_bytes
+    if share < LEAST_SHARE or not record_bytes:
+        return None
+    size_bytes, machine = record_bytes * evidence.epoch_records, evidence.machine
+    if size_bytes > MOST_MEMORY_SHARE * (machine.memory_limit_bytes or machine.memory_bytes):
+        return None
+    stage = max(stages, key=evidence.share)
+    return Suspect(
+        cause="repeated-work",
+        nature="relief",
+        share=DISCOUNT * share,
+        summary="Each epoch does the same work again.",
+        evidence=(
+            f"Stages with {figures.share(share)} of the cost give the same "
+            f"{figures.size(size_bytes)} every time."
+        ),
+        advice="Keep their output in memory, before anything random.",
+        stage=stage.name,
+        where=stage.where,
+        remedies=((remedies.change(evidence, lever),),),
+        needs_proof=True,
+        most_speedup=1 / max(1 - share * evidence.lost_share, 1e-9),
+    )

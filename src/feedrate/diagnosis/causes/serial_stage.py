@@ -1,0 +1,43 @@
+"""Work for the CPU is done on fewer cores than there are."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.model.profile import StageCost
+from feedrate.report import figures
+
+LEAST_SHARE = 0.3
+# Threads gain little on a stage that holds the GIL for more of its time.
+MOST_GIL_SHARE = 0.6
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    def serial(stage: StageCost) -> float:
+        is_spread = stage.parallelism >= evidence.cores or stage.role == "hand-over"
+        return 0.0 if is_spread else evidence.cpu_share(stage)
+
+    stage, share = evidence.top(serial), evidence.total(serial)
+    if stage is None or share < LEAST_SHARE:
+        return None
+    holds_gil = (stage.gil_share or 0.0) > MOST_GIL_SHARE
+    threads = () if holds_gil else remedies.more_cores(evidence, "threads", stage.parallelism)
+    found = threads or remedies.more_cores(evidence, "processes", stage.parallelism)
+    # A library's own threads may be using the other cores already.
+    is_idle = (evidence.result.busy_cores or 0.0) < evidence.cores - 0.5
+    if not (found or is_idle):
+        return None
+    return Suspect(
+        cause="serial-stage",
+        nature="relief",
+        share=share,
+        summary=f"The work runs on {stage.parallelism} of {evidence.cores:g} usable cores.",
+        evidence=(
+            f"{stage.name} takes {figures.duration(stage.cpu_seconds)} of CPU a record, and such "
+            f"work is {figures.share(share)} of the cost."
+        ),
+        advice=f"Spread it over {'processes' if holds_gil else 'threads or processes'}.",
+        stage=stage.name,
+        where=stage.where,
+        remedies=found,
+        needs_proof=bool(found),
+    )

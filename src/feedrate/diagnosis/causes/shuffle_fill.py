@@ -1,0 +1,44 @@
+"""A large buffer of costly records has to fill before an epoch's first item."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.report import figures
+
+# In batches. A smaller buffer is filled as fast as a prefetch queue is.
+FEWEST_ITEMS = 8
+LEAST_SHARE = 0.25
+# A pause this long is worth ending, however long the epoch.
+NOTICED_SECONDS = 2.0
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    profile, result = evidence.profile, evidence.result
+    stage = next((each for each in reversed(profile.stages) if each.role == "shuffle"), None)
+    records = profile.records_before_first_item or 0
+    seconds = result.epoch_restart_seconds or result.first_item_seconds or 0.0
+    if stage is None or records < FEWEST_ITEMS * evidence.records_per_item:
+        return None
+    # Only what comes before the buffer could be moved behind it.
+    before = profile.stages[: profile.stages.index(stage)]
+    share = evidence.epoch_share(seconds)
+    if sum(map(evidence.share, before)) < 0.5 or (
+        share < LEAST_SHARE and seconds < NOTICED_SECONDS
+    ):
+        return None
+    record_bytes = stage.output_bytes_per_record or evidence.record_bytes
+    held = f" ({figures.size(records * record_bytes)})" if record_bytes else ""
+    return Suspect(
+        cause="shuffle-fill",
+        nature="waste",
+        share=max(share, LEAST_SHARE / 2),
+        summary="Each epoch stalls while a shuffle buffer fills with finished records.",
+        evidence=(
+            f"{records:,} records{held} are made before the first item, in "
+            f"{figures.duration(seconds)}."
+        ),
+        advice="Shuffle before decoding: file names, indices or stored records.",
+        stage=stage.name,
+        where=stage.made_at or stage.where,
+        remedies=remedies.switches(evidence, "shuffle-first"),
+    )

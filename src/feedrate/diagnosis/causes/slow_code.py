@@ -1,0 +1,89 @@
+"""One line or function of the user's holds the cost, and need not."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.overhead import is_mostly_overhead
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.model.profile import LineCost, StageCost
+from feedrate.report import figures
+
+LEAST_SHARE = 0.3
+# A line that costs less than this many empty calls is overhead, and no better line would help.
+LEAST_CALLS = 300
+# Above this share of its time under the GIL, a line is the interpreter's work and not a codec's.
+LEAST_GIL_SHARE = 0.6
+# In copies of the record's bytes. Decoding a photograph and shrinking it costs a few hundred.
+WASTEFUL_COPIES = 4000
+COSTLY_TRANSFORM_COPIES = 100
+COSTLY_TRANSFORM_SHARE = 0.65
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    # A loop spreads its cost over several lines, so they count together.
+    functions: dict[tuple[str, str], list[tuple[float, StageCost, LineCost]]] = defaultdict(list)
+    for stage, line in avoidable_lines(evidence):
+        share = evidence.line_cpu_share(stage, line)
+        functions[stage.name, line.function].append((share, stage, line))
+    lines = max(functions.values(), key=lambda each: sum(row[0] for row in each), default=[])
+    share = sum(row[0] for row in lines)
+    if share < LEAST_SHARE:
+        return None
+    line_share, stage, line = max(lines, key=lambda row: row[0])
+    seconds = sum(row[2].share for row in lines) * stage.cpu_seconds
+    in_python = (line.gil_share or 0.0) >= LEAST_GIL_SHARE
+    what = "One line" if line_share > 0.8 * share else "The code"
+    return Suspect(
+        cause="slow-code",
+        nature="work",
+        share=share,
+        summary=f"{what} in {line.function} holds {figures.share(share)} of the cost.",
+        evidence=(
+            f"It takes {figures.duration(seconds)} of CPU a record"
+            f"{', in the interpreter' if in_python else ''}."
+        ),
+        advice=(
+            "Do it once beforehand, or replace it with an operation on whole arrays."
+            if in_python
+            else "Do it once beforehand, on less data, or in a cheaper way."
+        ),
+        stage=stage.name,
+        where=line.where,
+    )
+
+
+def avoidable_lines(evidence: Evidence) -> Iterator[tuple[StageCost, LineCost]]:
+    """Those that are slow for what they make. Efficient work, such as decoding, is not."""
+    least_seconds = LEAST_CALLS * evidence.yardstick.call_seconds
+    for stage in evidence.profile.stages:
+        calls = stage.calls_per_record or 1.0
+        by_function: dict[str, float] = defaultdict(float)
+        for line in stage.lines:
+            by_function[line.function] += line.share * stage.cpu_seconds / calls
+        for line in stage.lines:
+            if by_function[line.function] >= least_seconds and _is_avoidable(evidence, stage, line):
+                yield stage, line
+
+
+def _is_avoidable(evidence: Evidence, stage: StageCost, line: LineCost) -> bool:
+    if (line.gil_share or 0.0) >= LEAST_GIL_SHARE:
+        return True
+    size_bytes = max(stage.output_bytes_per_record or 0.0, evidence.record_bytes or 0.0)
+    if not size_bytes or is_mostly_overhead(evidence, stage):
+        return False
+    copies = line.share * stage.cpu_seconds / (size_bytes * evidence.yardstick.copy_byte_seconds)
+    is_costly = evidence.line_cpu_share(stage, line) >= COSTLY_TRANSFORM_SHARE
+    if is_costly and _follows_decoding(evidence, stage):
+        return copies >= COSTLY_TRANSFORM_COPIES
+    return copies >= WASTEFUL_COPIES
+
+
+def _follows_decoding(evidence: Evidence, stage: StageCost) -> bool:
+    """Whether it is a later link in a chain of transforms, and does not inflate its input."""
+    chain = [each for each in evidence.profile.stages if each.role == "transform"]
+    if stage not in chain[1:]:
+        return False
+    before = chain[chain.index(stage) - 1].output_bytes_per_record
+    after = stage.output_bytes_per_record
+    return not (before and after and after > 2 * before)

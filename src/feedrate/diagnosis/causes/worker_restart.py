@@ -1,0 +1,36 @@
+"""The workers are started again for each epoch."""
+
+from statistics import median
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.report import figures
+
+LEAST_SHARE = 0.15
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    profile, restart_seconds = evidence.profile, evidence.result.epoch_restart_seconds
+    if not (profile.workers and profile.workers_restart and restart_seconds):
+        return None
+    # Workers that persist also need the time of one batch before the epoch's first is there.
+    seconds = restart_seconds - (median(profile.task_seconds) if profile.task_seconds else 0.0)
+    share = evidence.epoch_share(seconds)
+    if share < LEAST_SHARE:
+        return None
+    found = remedies.switches(evidence, "persistence")
+    return Suspect(
+        cause="worker-restart",
+        nature="waste",
+        share=share,
+        summary="The workers are started again for each epoch.",
+        evidence=(
+            f"That takes {figures.duration(seconds)} each time, which is "
+            f"{figures.share(share)} of the time lost."
+        ),
+        advice="Keep the workers from one epoch to the next, or repeat inside the pipeline.",
+        where=profile.made_at,
+        remedies=found,
+        needs_proof=bool(found),
+    )

@@ -1,0 +1,38 @@
+"""Moving the batches out of the workers costs more than is gained by having them."""
+
+from feedrate.diagnosis import remedies
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Suspect
+from feedrate.model.profile import StageCost
+from feedrate.report import figures
+
+LEAST_SHARE = 0.3
+
+
+def suspect(evidence: Evidence) -> Suspect | None:
+    def moving(stage: StageCost) -> float:
+        if stage.role == "batch" and stage.runs_in == "processes":
+            # A worker collates into shared memory, whose pages the kernel has to supply.
+            return evidence.part(stage, stage.system_seconds)
+        return evidence.share(stage) if stage.role == "hand-over" else 0.0
+
+    profile, share = evidence.profile, evidence.total(moving)
+    stage = evidence.top(moving)
+    if not profile.workers or stage is None or share < LEAST_SHARE:
+        return None
+    load = [f"{profile.item_arrays:,.0f} arrays"] if profile.item_arrays else []
+    load += [figures.size(profile.item_bytes)] if profile.item_bytes else []
+    return Suspect(
+        cause="worker-transfer",
+        nature="waste",
+        share=share,
+        summary="Moving batches out of the workers costs much of what making them does.",
+        evidence=(
+            f"It is {figures.share(share)} of the cost"
+            f"{', for ' + ' and '.join(load) + ' an item' if load else ''}."
+        ),
+        advice="Send less: smaller types, converted after the hand-over, packed into few arrays.",
+        stage=stage.name,
+        where=profile.made_at,
+        remedies=remedies.counts(evidence, "processes", [0]),
+    )

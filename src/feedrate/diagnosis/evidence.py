@@ -1,0 +1,101 @@
+"""All that was measured of one pipeline, and the shares that every cause reasons in."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from feedrate.diagnosis import yardstick
+from feedrate.model.dataset import DatasetInfo
+from feedrate.model.profile import Lever, LeverKind, LineCost, Profile, StageCost
+from feedrate.model.result import Result
+from feedrate.model.run import Machine
+
+# Losing more of the step's time than this makes a pipeline input-bound.
+STALL_LIMIT_SHARE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    profile: Profile
+    result: Result
+    machine: Machine
+    dataset: DatasetInfo | None = None
+    # How often each record comes in an epoch, where the workers are to blame for more than once.
+    copies: float | None = None
+    # Whether two epochs held the same records. None if they were not compared.
+    repeats: bool | None = None
+    yardstick: yardstick.Yardstick = field(default_factory=yardstick.measured)
+
+    @property
+    def cores(self) -> float:
+        return min(self.machine.usable_cores, self.profile.allowed_cores or math.inf)
+
+    @property
+    def lost_share(self) -> float:
+        """Of all the time: what input costs. Without a step, that is all of it."""
+        stall_share = self.result.stall_share
+        return 1.0 if stall_share is None else max(stall_share, 1e-6)
+
+    @property
+    def records_per_item(self) -> float:
+        result = self.result
+        if result.rate and result.items_per_second:
+            return result.rate.value / result.items_per_second
+        return max(self.profile.records, 1) / max(self.profile.items, 1)
+
+    @property
+    def record_bytes(self) -> float | None:
+        result, item_bytes = self.result, self.profile.item_bytes
+        if result.rate and result.bytes_per_second:
+            return result.bytes_per_second / result.rate.value
+        return item_bytes / self.records_per_item if item_bytes else None
+
+    @property
+    def epoch_records(self) -> int | None:
+        return self.result.epoch_records or (self.dataset.records if self.dataset else None)
+
+    def epoch_share(self, seconds: float | None) -> float:
+        """Of the time lost to input: a cost that comes once in each epoch."""
+        if not (seconds and self.epoch_records and self.result.rate):
+            return 0.0
+        lost_seconds = self.lost_share * self.epoch_records / self.result.rate.value
+        return min(max(seconds, 0.0) / lost_seconds, 1.0)
+
+    def cost_seconds(self, stage: StageCost) -> float:
+        """What a stage adds to a record's time, given how many run it at once."""
+        at_once = max(stage.parallelism, 1)
+        return max(stage.seconds / at_once, stage.cpu_seconds / min(at_once, self.cores))
+
+    @cached_property
+    def total_seconds(self) -> float:
+        return sum(map(self.cost_seconds, self.profile.stages))
+
+    def share(self, stage: StageCost) -> float:
+        return self.cost_seconds(stage) / self.total_seconds if self.total_seconds else 0.0
+
+    def part(self, stage: StageCost, seconds: float | None) -> float:
+        """The share of all the cost that so many of a stage's own seconds make."""
+        return self.share(stage) * seconds / stage.seconds if seconds and stage.seconds else 0.0
+
+    def blocked_share(self, stage: StageCost) -> float:
+        return self.part(stage, stage.blocked_seconds)
+
+    def cpu_share(self, stage: StageCost) -> float:
+        """Computing, and queueing to compute."""
+        return self.share(stage) - self.blocked_share(stage)
+
+    def line_cpu_share(self, stage: StageCost, line: LineCost) -> float:
+        blocked = line.blocked_share
+        if blocked is None:
+            return line.share * self.cpu_share(stage)
+        return min(line.share * (1 - blocked) * self.share(stage), self.cpu_share(stage))
+
+    def total(self, share: Callable[[StageCost], float]) -> float:
+        return sum(map(share, self.profile.stages))
+
+    def top(self, share: Callable[[StageCost], float]) -> StageCost | None:
+        return max(self.profile.stages, key=share, default=None)
+
+    def levers(self, kind: LeverKind) -> list[Lever]:
+        return [lever for lever in self.profile.levers if lever.kind == kind]

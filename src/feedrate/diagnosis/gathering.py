@@ -1,0 +1,77 @@
+"""Look inside the pipeline, and put together all that the causes will be judged on."""
+
+import contextlib
+import dataclasses
+
+from msgspec.structs import replace
+
+from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.lab import Lab, UnansweredError
+from feedrate.diagnosis.sameness import Checker
+from feedrate.errors import UsageError
+from feedrate.model.case import Settings
+from feedrate.model.profile import Lever, Profile
+from feedrate.model.result import Result
+from feedrate.model.tasks import DescribeTask, LadderTask, ProfileTask, Task
+
+# Shares of the budget: how long to look, and the most that it may take with starting up.
+PROFILE_SHARE = 0.07
+MOST_PROFILE_SHARE = 0.4
+
+
+def evidence(lab: Lab, brief: Brief, result: Result) -> Evidence:
+    seconds = PROFILE_SHARE * lab.budget_seconds
+    task = LadderTask(seconds, brief.dataset_records) if brief.dataset_records else None
+    try:
+        profile = _profile(lab, {}, task or ProfileTask(seconds))
+    except UnansweredError as error:
+        note = f"The stages are opaque, as looking inside failed: {error}."
+        profile = Profile(kind="", seconds=0, items=0, records=0, blind_spots=[note])
+    levers = [
+        each for each in profile.levers if brief.is_isolated or each.kind != "library-threads"
+    ]
+    levers += [
+        Lever(kind="allocator", setting="allocator", now=None, to=name, code=f"{line} python ...")
+        for name, line in brief.allocators.items()
+    ]
+    profile = replace(profile, levers=levers)
+    return Evidence(profile=profile, result=result, machine=brief.machine, dataset=brief.dataset)
+
+
+def with_copies(found: Evidence, checker: Checker) -> Evidence:
+    try:
+        return dataclasses.replace(found, copies=checker.copies(found.profile))
+    except UnansweredError as error:
+        found.profile.blind_spots.append(f"Whether workers repeat records is unknown: {error}.")
+        return found
+
+
+def with_repeats(found: Evidence, checker: Checker) -> Evidence:
+    """Only a cache of the whole pipeline needs it."""
+    if any(not lever.stages for lever in found.levers("cache")):
+        with contextlib.suppress(UnansweredError):
+            return dataclasses.replace(found, repeats=checker.repeats())
+    return found
+
+
+def after_failure(lab: Lab, brief: Brief, result: Result) -> Evidence | None:
+    """A pipeline whose workers die may run without them, and show what they would have needed."""
+    try:
+        described = _profile(lab, {}, DescribeTask())
+        counts = {lever.kind: lever for lever in described.levers}
+        if not (workers := counts.get("processes")) or not workers.now:
+            return None
+        task = ProfileTask(PROFILE_SHARE * lab.budget_seconds / 3)
+        alone = _profile(lab, {workers.setting: 0}, task)
+    except (UnansweredError, UsageError):
+        return None
+    ahead = int(counts["prefetch"].now or 1) if "prefetch" in counts else 1
+    profile = replace(alone, workers=int(workers.now), items_in_flight=int(workers.now) * ahead + 1)
+    return Evidence(profile=profile, result=result, machine=brief.machine)
+
+
+def _profile(lab: Lab, settings: Settings, task: Task) -> Profile:
+    profile = lab.ask(settings, task, lab.seconds(MOST_PROFILE_SHARE)).profile
+    assert profile is not None
+    return profile

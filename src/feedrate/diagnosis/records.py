@@ -1,0 +1,78 @@
+"""Compare the fingerprints of two pipelines' records."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedrate.model.digest import Digest
+
+Rows: TypeAlias = NDArray[np.uint32]
+Match: TypeAlias = Literal["identical", "reordered", "unclear", "altered", "lost", "repeated"]
+
+# From the best to the worst.
+_MATCHES: tuple[Match, ...] = ("identical", "reordered", "unclear", "altered", "lost", "repeated")
+# Records repeat a little more or less by chance.
+CHANCE_SHARE = 0.15
+
+
+def rows(digest: Digest, epoch: int, columns: Sequence[int] | None = None) -> Rows:
+    found = np.frombuffer(digest.epochs[epoch].rows, np.uint32).reshape(-1, digest.columns)
+    return found if columns is None else found[:, list(columns)]
+
+
+def match(first: Digest, second: Digest, columns: Sequence[int] | None = None) -> Match:
+    """The worst of the epochs. Where `first` has only an epoch's start, `second` may have more."""
+    if first.structure != second.structure or first.columns != second.columns:
+        return "altered"
+    matches = (
+        _match(rows(first, epoch, columns), own.whole, rows(second, epoch, columns), other.whole)
+        for epoch, (own, other) in enumerate(zip(first.epochs, second.epochs, strict=False))
+    )
+    return max(matches, key=_MATCHES.index)
+
+
+def _match(first: Rows, first_is_whole: bool, second: Rows, second_is_whole: bool) -> Match:
+    if len(second) < len(first):
+        return "lost" if second_is_whole else "unclear"
+    if first_is_whole and len(second) > len(first):
+        return "repeated"
+    if np.array_equal(first, second[: len(first)]):
+        return "identical"
+    if repeated_share(second[: len(first)]) > repeated_share(first) + CHANCE_SHARE:
+        return "repeated"
+    if not _counted(first) - _counted(second):
+        return "reordered"
+    # The rest of them may have come later.
+    return "altered" if second_is_whole else "unclear"
+
+
+def repeated_share(found: Rows) -> float:
+    """Of the records: those that have come before."""
+    return 1 - len(_counted(found)) / len(found) if len(found) else 0.0
+
+
+def recurring_share(digest: Digest) -> float:
+    """Of the second epoch's records: those that the first had too."""
+    if len(digest.epochs) < 2 or not digest.epochs[1].rows:
+        return 0.0
+    first, second = (_counted(rows(digest, epoch)) for epoch in (0, 1))
+    return (first & second).total() / second.total()
+
+
+def is_whole(digest: Digest) -> bool:
+    return all(epoch.whole for epoch in digest.epochs)
+
+
+def is_shuffled(digest: Digest) -> bool:
+    """Whether its epochs differ, in order or otherwise."""
+    if len(digest.epochs) < 2:
+        return False
+    first, second = rows(digest, 0), rows(digest, 1)
+    return not np.array_equal(first[: len(second)], second[: len(first)])
+
+
+def _counted(found: Rows) -> Counter[bytes]:
+    return Counter(map(bytes, np.ascontiguousarray(found)))

@@ -1,0 +1,92 @@
+"""Turn a pipeline's levers into changes worth trying, in doses that the evidence suggests."""
+
+import math
+import operator
+from collections.abc import Iterable
+from functools import reduce
+
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.suspect import Change, Remedy
+from feedrate.model.case import SettingValue
+from feedrate.model.profile import Lever, LeverKind
+
+# Beyond these, a storage service or the memory gives out before the gain does.
+MOST_WAITING_THREADS = 64
+MOST_WAITING_PROCESSES = 32
+# A stage with less of the cost is left as it is.
+LEAST_STAGE_SHARE = 0.08
+# Room for the swings in a stage's speed.
+HEADROOM = 1.2
+
+
+def change(evidence: Evidence, lever: Lever, value: SettingValue = None) -> Change:
+    value = lever.to if value is None else value
+    return Change(
+        {**lever.also, lever.setting: value},
+        lever.code.replace("{}", str(value)),
+        lever.where or evidence.profile.made_at,
+        frozenset([lever.kind]),
+    )
+
+
+def switches(evidence: Evidence, kind: LeverKind) -> tuple[Remedy, ...]:
+    """A remedy for each lever of this kind that is not yet thrown, the costliest stages' first."""
+    levers = [lever for lever in _bearing(evidence, kind) if lever.now != lever.to]
+    return tuple((change(evidence, lever),) for lever in levers)
+
+
+def counts(evidence: Evidence, kind: LeverKind, values: Iterable[int]) -> tuple[Remedy, ...]:
+    """Set every lever of this kind that bears on the cost to each of the values in turn."""
+    levers = _bearing(evidence, kind)
+    doses = []
+    for value in dict.fromkeys(values):
+        changes = [change(evidence, lever, value) for lever in levers if lever.now != value]
+        doses += [reduce(operator.add, changes)] if changes else []
+    return (tuple(doses),) if doses else ()
+
+
+def more_cores(evidence: Evidence, kind: LeverKind, now: int) -> tuple[Remedy, ...]:
+    """Enough to keep up with the step, and then up to the usable cores."""
+    cores = math.ceil(evidence.cores)
+    first = min(max(_needed(evidence, now), now + 1, 2), cores)
+    return counts(evidence, kind, _doubling(first, cores)) if first > now else ()
+
+
+def more_in_flight(evidence: Evidence, now: int) -> tuple[Remedy, ...]:
+    """Waiting uses no core, so there can be as many as keep the cores busy between them."""
+    has_threads = bool(evidence.levers("waiting-threads"))
+    most = MOST_WAITING_THREADS if has_threads else MOST_WAITING_PROCESSES
+    kind: LeverKind = "waiting-threads" if has_threads else "processes"
+    if not evidence.levers(kind):
+        kind = "threads"
+    filling = math.ceil(evidence.cores / max(evidence.total(evidence.cpu_share), 1e-3))
+    first = min(_needed(evidence, now), filling, most // 4)
+    first = max(first, 2 * now, 2)
+    return counts(evidence, kind, _doubling(first, most)) if first <= most else ()
+
+
+def _needed(evidence: Evidence, now: int) -> int:
+    """How many at once would keep up with the step. Without one there is never enough."""
+    step_seconds = evidence.result.step_seconds
+    if not step_seconds:
+        return MOST_WAITING_THREADS
+    item_seconds = evidence.total_seconds * evidence.records_per_item * max(now, 1)
+    return math.ceil(HEADROOM * item_seconds / step_seconds)
+
+
+def _doubling(first: int, most: int) -> list[int]:
+    return [min(first << step, most) for step in range(math.ceil(math.log2(most / first)) + 1)]
+
+
+def _bearing(evidence: Evidence, kind: LeverKind) -> list[Lever]:
+    shares = {stage.name: evidence.share(stage) for stage in evidence.profile.stages}
+
+    def share(lever: Lever) -> float:
+        known = [shares[name] for name in lever.stages if name in shares]
+        return sum(known) if known else 1.0
+
+    levers = evidence.levers(kind)
+    # These act on the stages around the ones that they name.
+    if kind not in ("prefetch", "shuffle-first", "unordered"):
+        levers = [lever for lever in levers if share(lever) >= LEAST_STAGE_SHARE]
+    return sorted(levers, key=share, reverse=True)

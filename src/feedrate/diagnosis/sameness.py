@@ -1,0 +1,152 @@
+"""Whether a change keeps the records, and whether the pipeline repeats them to begin with."""
+
+from dataclasses import dataclass
+
+from feedrate.diagnosis import records
+from feedrate.diagnosis.lab import Lab, UnansweredError
+from feedrate.diagnosis.suspect import Change
+from feedrate.model.case import Settings
+from feedrate.model.diagnosis import SameData
+from feedrate.model.digest import Digest
+from feedrate.model.profile import Profile
+from feedrate.model.tasks import DigestTask
+
+# Shares of the budget, for each epoch: one that would end by the second is read whole.
+PREFIX_SHARE = 0.02
+WHOLE_SHARE = 0.07
+MOST_SHARE = 0.3
+# A change of order may put the start's records this many times further in.
+SEARCHED_FACTOR = 8
+
+_PROBLEMS = {
+    "lost": "records are lost",
+    "repeated": "records come more than once",
+    "altered": "the records' values change",
+}
+
+
+class ChangedDataError(Exception):
+    """The change loses, repeats or alters records."""
+
+
+@dataclass(frozen=True)
+class Sameness:
+    data: SameData
+    checked: str
+
+
+class Checker:
+    def __init__(self, lab: Lab, epoch_seconds: float | None) -> None:
+        self._lab = lab
+        fits = epoch_seconds is not None and epoch_seconds <= WHOLE_SHARE * lab.budget_seconds
+        self._epoch_seconds = lab.budget_seconds * (2 * WHOLE_SHARE if fits else PREFIX_SHARE)
+        self._baselines: dict[int, Digest] = {}
+        self._judged: dict[str, Sameness] = {}
+
+    def baseline(self, number: int = 0) -> Digest:
+        """Number 1 is the baseline again, to show which of its parts are random."""
+        if number not in self._baselines:
+            first = self._baselines.get(0)
+            seed = 1 if first and records.is_whole(first) and not first.pinned else 0
+            self._baselines[number] = self._digest({}, seed, first, 1)
+        return self._baselines[number]
+
+    def repeats(self) -> bool:
+        """Whether every epoch is known to hold the same records."""
+        digest = self.baseline()
+        if digest.drew_random or digest.reuses_buffers:
+            return False
+        is_same = records.recurring_share(digest) == 1.0 and records.is_whole(digest)
+        return is_same if digest.pinned else not records.is_shuffled(digest)
+
+    def copies(self, profile: Profile) -> float | None:
+        """How often each record comes, if the workers make it come more than once."""
+        lever = next((each for each in profile.levers if each.kind == "processes"), None)
+        if profile.workers < 2 or lever is None or (digest := self.baseline()).pinned:
+            return None
+        alone = self._digest({lever.setting: 0}, 0, digest, 1)
+        with_workers, without = records.rows(digest, 0), records.rows(alone, 0)
+        if records.is_whole(digest) and records.is_whole(alone):
+            copies = len(with_workers) / max(len(without), 1)
+        else:
+            length = min(len(with_workers), len(without))
+            # Augmentation makes the copies differ in some of their parts.
+            copies = max(
+                len(set(without[:length, column])) / len(set(with_workers[:length, column]))
+                for column in range(min(digest.columns, alone.columns))
+            )
+        return copies if copies >= 1.5 else None
+
+    def judge(self, change: Change) -> Sameness:
+        """Raises ChangedDataError, or UnansweredError where it cannot be told."""
+        key = repr(sorted(change.settings.items()))
+        if key not in self._judged:
+            self._judged[key] = self._judge(change)
+        return self._judged[key]
+
+    def _judge(self, change: Change) -> Sameness:
+        first = self.baseline()
+        if first.reuses_buffers and change.kinds & {"prefetch", "cache"}:
+            raise ChangedDataError("the pipeline writes each item over the one before")
+        if first.pinned and first.drew_random and change.kinds & {"cache", "batch-first"}:
+            raise ChangedDataError("records would share their random values")
+        second = self._digest(change.settings, 0, first, SEARCHED_FACTOR)
+        found = records.match(first, second)
+        if found == "identical" or found == "reordered":
+            return Sameness(_in_training(found, first, change), _extent(first))
+        if found in ("lost", "repeated"):
+            raise ChangedDataError(_PROBLEMS[found])
+        self._judge_random(first, second, change)
+        return Sameness("other-randomness", f"{_extent(first)}, less their random values")
+
+    def _judge_random(self, first: Digest, second: Digest, change: Change) -> None:
+        """The values differ. That is harmless only in parts that are random anyway, and stay so."""
+        if first.owns_generator and "processes" in change.kinds:
+            raise ChangedDataError("each worker would repeat the dataset's own random generator")
+        if records.recurring_share(second) > records.recurring_share(first) + records.CHANCE_SHARE:
+            raise ChangedDataError("each epoch would repeat the same random values")
+        if first.structure != second.structure or "batch-first" in change.kinds:
+            raise ChangedDataError(_PROBLEMS["altered"])
+        columns = range(first.columns)
+        if first.drew_random and not first.pinned and not records.is_whole(first):
+            # Another seed would give another start, so there is no telling which parts are random.
+            varied = [c for c in columns if len(set(records.rows(first, 0)[:, c])) > 1]
+            if any(records.match(first, second, [c]) == "identical" for c in varied):
+                return
+            raise UnansweredError("an epoch is too long to compare in another order")
+        again = self.baseline(1)
+        fixed = [
+            c for c in columns if records.match(first, again, [c]) in ("identical", "reordered")
+        ]
+        found = records.match(first, second, fixed) if fixed else None
+        if found == "unclear" or not (fixed or records.is_whole(first)):
+            raise UnansweredError("an epoch is too long to compare in another order")
+        if found in _PROBLEMS:
+            raise ChangedDataError(_PROBLEMS[found])
+
+    def _digest(self, settings: Settings, seed: int, like: Digest | None, factor: int) -> Digest:
+        task = DigestTask(seed, self._epoch_seconds)
+        if like:
+            items = max(epoch.items for epoch in like.epochs)
+            # A whole epoch ends by itself. The limit is for one that has become longer.
+            most_items = 2 * items + 64 if records.is_whole(like) else factor * items
+            task = DigestTask(seed, self._epoch_seconds, items, most_items)
+        digest = self._lab.ask(settings, task, self._lab.seconds(MOST_SHARE)).digest
+        assert digest is not None
+        return digest
+
+
+def _in_training(found: SameData, baseline: Digest, change: Change) -> SameData:
+    """The check pins the random streams and the sampler, and may miss a rare race."""
+    if baseline.pinned and baseline.drew_random and change.kinds & {"processes", "persistence"}:
+        return "other-randomness"
+    is_redrawn = baseline.pinned and "persistence" in change.kinds and records.is_shuffled(baseline)
+    return "reordered" if is_redrawn or "unordered" in change.kinds else found
+
+
+def _extent(digest: Digest) -> str:
+    count = min(len(records.rows(digest, epoch)) for epoch in range(len(digest.epochs)))
+    epochs = "two epochs" if len(digest.epochs) == 2 else "one epoch"
+    if records.is_whole(digest):
+        return f"{epochs} of {count:,} records"
+    return f"the first {count:,} records of {epochs}"

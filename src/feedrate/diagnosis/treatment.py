@@ -1,0 +1,124 @@
+"""From suspects to findings: search for a fix, prove it on fresh trials, and drop the refuted."""
+
+import dataclasses
+
+from feedrate.diagnosis import findings, ranking
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.sameness import Checker
+from feedrate.diagnosis.search import Outcome, Search
+from feedrate.diagnosis.suspect import Change, Suspect
+from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.repeat import Repetition
+from feedrate.model.diagnosis import Attempt, Finding, Proof
+
+# Once a gain is certain, its proof goes on until the interval is this narrow each way.
+HALF_WIDTH_SHARE = 0.15
+# A second search and proof need about this much of the budget.
+SECOND_ROUND_SHARE = 0.3
+
+
+class Treatment:
+    """All its figures are valid at any time, so that Ctrl-C loses nothing that has ended."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        evidence: Evidence,
+        checker: Checker,
+        baseline: Repetition,
+        most_memory_bytes: float,
+    ) -> None:
+        self.pairings: list[Pairing] = []
+        self.notes: list[str] = []
+        self._lab, self._evidence, self._checker, self._baseline = lab, evidence, checker, baseline
+        self._most_memory_bytes = most_memory_bytes
+        self._searches: list[Search] = []
+        self._outcomes: dict[str, Outcome] = {}
+        self._proofs: dict[str, tuple[Change, Proof]] = {}
+
+    @property
+    def tried(self) -> list[Attempt]:
+        return [attempt for search in self._searches for attempt in search.tried]
+
+    def run(self, suspects: list[Suspect]) -> None:
+        """A cache would take the credit for whatever came with it, so it is proven by itself."""
+        caching = [each for each in suspects if each.cause == "repeated-work"]
+        search = self._round([each for each in suspects if each not in caching])
+        has_time = self._lab.left_seconds > SECOND_ROUND_SHARE * self._lab.budget_seconds
+        if caching and (not search.best.change or (has_time and not search.is_fed)):
+            self._round(caching)
+
+    def findings(self, suspects: list[Suspect]) -> list[Finding]:
+        standing = [judged for each in suspects if (judged := self._judged(each))]
+        return [self._finding(each) for each in ranking.ranked(standing)]
+
+    def _round(self, suspects: list[Suspect]) -> Search:
+        lab = self._lab
+        search = Search(lab, self._evidence, self._checker, self._baseline, self._most_memory_bytes)
+        self._searches.append(search)
+        for suspect in suspects:
+            self._outcomes[suspect.cause] = search.pursue(suspect)
+        helped = [each.cause for each in suspects if self._outcomes[each.cause].change]
+        if search.best.change and (proof := self._prove(search)):
+            self._proofs.update(dict.fromkeys(helped, (search.best.change, proof)))
+        return search
+
+    def _prove(self, search: Search) -> Proof | None:
+        lab, change = self._lab, search.best.change
+        assert change is not None
+        lab.observer.phase("proving the fix")
+        goal = PairGoal(lab.left_seconds, half_width_share=HALF_WIDTH_SHARE)
+        pairing = lab.pair(self._baseline, search.best.repetition, goal)
+        self.pairings.append(pairing)
+        pairing.run()
+        comparison = pairing.comparison()
+        if comparison.speedup and (comparison.speedup.low or 0.0) > 1:
+            sameness = self._checker.judge(change)
+            return Proof(
+                speedup=comparison.speedup,
+                data=sameness.data,
+                checked=sameness.checked,
+                extra_memory_bytes=comparison.memory_change_bytes,
+                stall_share=lab.with_stall(pairing.results()[1]).stall_share,
+            )
+        if comparison.verdict == "inconclusive" and (
+            not comparison.speedup or comparison.speedup.value > 1 + goal.margin
+        ):
+            self.notes.append("A fix looked faster, and the budget ended before that was proven.")
+        else:
+            search.tried.append(Attempt(settings=change.settings, outcome="no-gain"))
+            for outcome in self._outcomes.values():
+                if outcome.change and outcome.change.settings.items() <= change.settings.items():
+                    outcome.change, outcome.refuted = None, True
+        return None
+
+    def _judged(self, suspect: Suspect) -> Suspect | None:
+        """The suspect as the experiments leave it: dropped, or with the share that they showed."""
+        outcome = self._outcomes.get(suspect.cause, Outcome())
+        if outcome.change:
+            shown = (1 - 1 / outcome.gain) / self._evidence.lost_share
+            # Waste that only a trial can show is as large as the trial shows it to be.
+            is_measured = suspect.needs_proof and suspect.nature == "waste"
+            share = max(suspect.share, min(shown, 1.0)) if is_measured else suspect.share
+            is_last_touch = suspect.share <= ranking.LEAST_SHARE
+            return suspect if is_last_touch else dataclasses.replace(suspect, share=share)
+        if not suspect.needs_proof:
+            return suspect
+        # Idle cores are a fact, also where the only way to use them would harm the records.
+        is_open = outcome.untried or self._was_unsafe(suspect)
+        return suspect if is_open and not outcome.refuted and suspect.nature == "relief" else None
+
+    def _was_unsafe(self, suspect: Suspect) -> bool:
+        unsafe = [each.settings for each in self.tried if each.outcome != "no-gain"]
+        doses = [dose.settings for remedy in suspect.remedies for dose in remedy]
+        is_blocked = any(dose.items() <= each.items() for dose in doses for each in unsafe)
+        return is_blocked and suspect.cause != "repeated-work"
+
+    def _finding(self, suspect: Suspect) -> Finding:
+        outcome = self._outcomes.get(suspect.cause, Outcome())
+        if outcome.change and suspect.cause in self._proofs:
+            whole, proof = self._proofs[suspect.cause]
+            return findings.proven(suspect, self._evidence, outcome.change, whole, proof)
+        # Only a change whose records were checked is ever handed over.
+        return findings.unproven(suspect, self._evidence, outcome.change)

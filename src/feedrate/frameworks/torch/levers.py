@@ -1,0 +1,40 @@
+"""What can be changed about a DataLoader, and the edit that each change stands for."""
+
+from typing import Any
+
+from feedrate.frameworks.torch import rewrites
+from feedrate.model.profile import Lever, LeverKind
+
+_ARGUMENTS: tuple[tuple[LeverKind, str, bool | None], ...] = (
+    ("processes", "num_workers", None),
+    ("prefetch", "prefetch_factor", None),
+    ("persistence", "persistent_workers", True),
+    ("unordered", "in_order", False),
+)
+_FETCH_BATCHES = (
+    "DataLoader(dataset, sampler=BatchSampler(sampler, {}, drop_last={}), batch_size=None)"
+)
+
+
+def levers(loader: Any) -> list[Lever]:
+    found = [
+        Lever(
+            kind=kind,
+            setting=name,
+            now=getattr(loader, name),
+            to=to,
+            code=f"DataLoader(..., {name}={'{}' if to is None else to})",
+        )
+        for kind, name, to in _ARGUMENTS
+        if hasattr(loader, name)
+    ]
+    if rewrites.can_fetch_batches(loader):
+        size = getattr(loader.batch_sampler, "batch_size", "batch_size")
+        code = _FETCH_BATCHES.format(size, loader.drop_last)
+        found.append(
+            Lever(kind="batch-first", setting="fetch_batches", now=False, to=True, code=code)
+        )
+    if rewrites.is_indexed(loader):
+        code = "dataset = [dataset[i] for i in range(len(dataset))]"
+        found.append(Lever(kind="cache", setting="cache", now=False, to=True, code=code))
+    return found

@@ -1,0 +1,26 @@
+"""Fingerprints of the records that a pipeline delivered, to tell whether a change kept them."""
+
+from msgspec import Struct
+
+
+class EpochDigest(Struct, frozen=True):
+    # A row of `Digest.columns` unsigned 32-bit numbers for each record, in the order of delivery.
+    rows: bytes
+    items: int
+    # False for the start of an epoch that was too long to finish.
+    whole: bool
+
+
+class Digest(Struct, frozen=True, kw_only=True):
+    # One for each part of a record, such as its picture and its label.
+    columns: int
+    epochs: list[EpochDigest]
+    # The types of the first item's parts, and their numbers of dimensions.
+    structure: str
+    # Whether each record's randomness was tied to its index, and so to no particular worker.
+    pinned: bool = False
+    drew_random: bool = False
+    # The dataset holds a random generator that nothing reseeds, which every worker would copy.
+    owns_generator: bool = False
+    # An item changed when the next one was made, so items cannot be made ahead or kept.
+    reuses_buffers: bool = False
