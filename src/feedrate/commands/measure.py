@@ -21,7 +21,7 @@ from feedrate.model.dataset import DatasetInfo
 from feedrate.model.messages import Length
 from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
-from feedrate.model.run import Run
+from feedrate.model.run import Run, UnsavedRunError
 from feedrate.workloads import pipeline
 
 DEFAULT_BUDGET = "20s"
@@ -113,7 +113,10 @@ def measure(
         results=results,
         dataset=_with_count(dataset, results) if dataset else None,
     )
-    return runs.hand_over(run, output)
+    runs.hand_over(run, output)
+    if isinstance(outcome.experiment, tracing.TracedSweep) and outcome.experiment.failure:
+        raise UnsavedRunError(outcome.experiment.failure, run)
+    return run
 
 
 def _length(steps: int | None, epochs: int | None) -> Length | None:

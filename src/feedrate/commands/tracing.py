@@ -48,7 +48,10 @@ def check(
 def record(
     path: str | os.PathLike[str], cases: list[Case], executor: Executor, budget_seconds: float
 ) -> list[str]:
-    """Trace each case, and write them all to one file. Returns what the user should be told."""
+    """Trace each case, and write them all to one file. Returns what the user should be told.
+
+    Raises `UsageError` if there is no file in the end.
+    """
     traced: dict[str, Activity] = {}
     failures = []
     for case in cases:
@@ -58,14 +61,11 @@ def record(
             failures.append(f"The traced trial of {case.name} failed: {error}")
         except OutOfTimeError:
             failures.append(f"The traced trial of {case.name} ran out of time. Raise --budget.")
+    failures = list(map(redact_text, failures))
     if not traced:
-        return [redact_text(each) for each in (f"{path} was not written.", *failures)]
+        raise UsageError(" ".join([f"{path} was not written.", *failures]))
     whole = activities.of_cases(traced) if len(cases) > 1 else activities.joined(traced.values())
-    try:
-        notes = [f"{path}: {note}" for note in writing.write(path, whole)]
-    except UsageError as error:
-        notes = [str(error)]
-    return [redact_text(each) for each in failures + notes]
+    return failures + [f"{path}: {note}" for note in writing.write(path, whole)]
 
 
 def with_notes(results: list[Result], notes: list[str]) -> list[Result]:
@@ -88,6 +88,8 @@ class TracedSweep(Sweep):
         observer: Observer,
     ) -> None:
         super().__init__(cases, goal, executor, observer)
+        # Why there is no file, to be raised once the run has been saved.
+        self.failure: str | None = None
         self._cases = cases
         self._record = partial(record, path, executor=executor, budget_seconds=goal.budget_seconds)
         self._notes = [f"{path} was not written."]
@@ -95,9 +97,11 @@ class TracedSweep(Sweep):
     def run(self) -> None:
         super().run()
         pairs = zip(self._cases, super().results(), strict=True)
-        self._notes = self._record(
-            [case for case, result in pairs if result.status == "ok" and not result.is_rung]
-        )
+        cases = [case for case, result in pairs if result.status == "ok" and not result.is_rung]
+        try:
+            self._notes = self._record(cases) if cases else self._notes
+        except UsageError as error:
+            self.failure = str(error)
 
     def results(self) -> list[Result]:
         return with_notes(super().results(), self._notes)

@@ -45,8 +45,8 @@ def _verdict(summary: TraceSummary) -> str:
     label = "Input-bound" if summary.verdict == "input-bound" else "Not input-bound"
     step = figures.duration(worst.seconds / worst.steps)
     steps = f"{worst.steps:,} step{'s' * (worst.steps != 1)} of {step}"
-    where = ", at worst" if len(summary.consumers) > 1 else ""
-    return f"{label}: {worst.stall_share:.1%} of step time waits for input{where} ({steps})."
+    share = f"{'up to ' * (len(summary.consumers) > 1)}{worst.stall_share:.1%}"
+    return f"{label}: {share} of step time waits for input ({steps})."
 
 
 def _row(track: Track, with_device: bool) -> list[str]:

@@ -12,6 +12,8 @@ from feedrate.traces.events import Events
 from feedrate.traces.json_stream import Args, Event, EventStream
 from feedrate.traces.writing import GENERATOR
 
+# Three years. A longer span is an unsigned counter that has wrapped around.
+_LONGEST_NS = 10**17
 _OWN = re.compile(rf'"otherData"\s*:\s*(?=\{{\s*"generator"\s*:\s*"{GENERATOR}")')
 
 
@@ -84,7 +86,7 @@ class _Reader:
         if event.ph != "X":
             begun = name if event.ph == "B" else None
             self._events.add_edge(event.pid, event.tid, begun, category, start_ns)
-        elif (ns := _nanoseconds(event.dur)) >= 0:
+        elif 0 <= (ns := _nanoseconds(event.dur)) < _LONGEST_NS:
             self._events.add(event.pid, event.tid, name, category, start_ns, start_ns + ns)
         else:
             self.untimed += 1

@@ -102,15 +102,14 @@ class EventStream:
                 break
             try:
                 value, end = _LENIENT.raw_decode(text, position)
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError) as error:
+                boundary = _BOUNDARY.search(text, position)
                 # Until more text has come, an event that is not all here looks damaged too.
-                if (
-                    not is_last
-                    and len(text) - position < LONGEST_EVENT
-                    and _runs_on(text, position)
-                ):
+                may_go_on = not is_last and len(text) - position < LONGEST_EVENT
+                if may_go_on and (not boundary or _is_at_end(error)):
                     break
-                value, end = self._mend(text, position, is_last)
+                end = boundary.end() if boundary else len(text)
+                value = self._mend(text[position:end], is_last and not boundary)
             try:
                 batch.append(msgspec.convert(value, Event))
             except (msgspec.ValidationError, UnicodeError):
@@ -119,21 +118,19 @@ class EventStream:
         self._text = text[position:]
         return batch
 
-    def _mend(self, text: str, position: int, is_last: bool) -> tuple[Any, int]:
-        """The damaged event, or None, and where the next one starts."""
-        boundary = _BOUNDARY.search(text, position)
-        end = boundary.end() if boundary else len(text)
-        mended = _STRAY_BACKSLASH.sub(lambda match: match[1] or r"\\", text[position:end])
-        mended = _BARE_WORD.sub(lambda match: match[1] or "null", mended)
+    def _mend(self, damaged: str, ends_the_file: bool) -> Any:
+        """The event that the text starts with, or None."""
+        text = _STRAY_BACKSLASH.sub(lambda match: match[1] or r"\\", damaged)
+        text = _BARE_WORD.sub(lambda match: match[1] or "null", text)
         try:
-            value, used = _LENIENT.raw_decode(mended)
-            self.mended += 1
-        except (ValueError, RecursionError):
-            value, used = None, max(mended.rfind("}", 0, mended.rfind("]") + 1) + 1, 0)
-        if not boundary:
-            self._has_closed = mended[used:].lstrip(", \t\r\n").startswith("]")
-            self.is_cut = is_last and value is None and not self._has_closed
-        return value, end
+            value, used = _LENIENT.raw_decode(text)
+        except (ValueError, RecursionError) as error:
+            self.is_cut = ends_the_file and _is_at_end(error)
+            self._has_closed = ends_the_file and "]" in text
+            return None
+        self.mended += 1
+        self._has_closed = text.startswith("]", _skip(text, used))
+        return value
 
 
 def _skip(text: str, position: int) -> int:
@@ -141,14 +138,8 @@ def _skip(text: str, position: int) -> int:
     return match.end() if match else position
 
 
-def _runs_on(text: str, position: int) -> bool:
-    """Whether the text ends before the event does, as far as can be told."""
-    if not _BOUNDARY.search(text, position):
-        return True
-    try:
-        _LENIENT.raw_decode(text, position)
-    except json.JSONDecodeError as error:
-        return error.msg.startswith("Unterminated string") or len(text) - error.pos < 10
-    except (ValueError, RecursionError):
-        pass
-    return False
+def _is_at_end(error: Exception) -> bool:
+    """Whether decoding failed because the text ran out, perhaps inside a word or an escape."""
+    return isinstance(error, json.JSONDecodeError) and (
+        error.msg.startswith("Unterminated string") or len(error.doc) - error.pos < len("\\u0000")
+    )

@@ -65,13 +65,15 @@ def summarise(events: Events) -> TraceSummary:
         has_accelerator |= bool(_ACCELERATOR.search(device))
     consumers, reason = stalls.consumers()
     share = consumers[0].stall_share if consumers else None
+    # The cases of a sweep wait in different ops, and only the worst one's share is given.
+    is_blamable = len(consumers) == 1 if events.is_own else bool(consumers)
     return TraceSummary(
         events=events.count,
         stall_share=share,
         top=whole.top(kinds, _TOP_OPERATIONS),
         verdict=verdict_of(share),
         reason=reason if events.count else "The trace has no timed events.",
-        input_op=_input_op(whole, kinds) if consumers else None,
+        input_op=_input_op(whole, kinds) if is_blamable else None,
         consumers=consumers,
         devices=devices,
         threads=threads,

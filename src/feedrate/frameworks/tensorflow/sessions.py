@@ -35,7 +35,7 @@ class QueueGraph:
             self._session = session
             try:
                 while True:
-                    yield session.run(self._output)
+                    yield self.fetch(session, self._output)
             except tf.errors.OutOfRangeError:
                 pass
             finally:
@@ -43,6 +43,9 @@ class QueueGraph:
                 coordinator.request_stop()
                 # A runner's failure looks like the end of the data, until this raises it.
                 coordinator.join()
+
+    def fetch(self, session: Any, output: Any) -> Any:
+        return session.run(output)
 
     def depths(self) -> dict[str, int]:
         if self._session is None or not self._sizes:
