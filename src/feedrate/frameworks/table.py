@@ -40,5 +40,9 @@ def adapter_for_pipeline(pipeline: Any) -> Adapter | None:
     return adapter if adapter and adapter.owns(pipeline) else None
 
 
+def adapter_named(framework: str) -> Adapter:
+    return _adapter(framework)
+
+
 def loaded_adapters() -> list[Adapter]:
-    return [_adapter(name) for name in FRAMEWORKS if name in sys.modules]
+    return [_adapter(name) for name in FRAMEWORKS if sys.modules.get(name)]

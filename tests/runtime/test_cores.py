@@ -1,0 +1,200 @@
+"""`cores`: the traps of thread pools and folding on the real frameworks, and the arithmetic."""
+
+import contextlib
+import io
+import itertools
+import json
+import os
+
+import numpy as np
+import psutil
+import pytest
+
+import feedrate
+from feedrate.commands import core_cases
+from feedrate.experiments.scaling import scaled
+from feedrate.frameworks import affinity
+from feedrate.frameworks.numpy.products import operands
+from feedrate.model.case import Process, ProductSource
+from feedrate.model.result import Estimate, Result
+from feedrate.report import text, text_cores
+from tests.measuring.fakes import codes
+
+CPUS = len(os.sched_getaffinity(0))
+SIZE = 96
+
+
+@pytest.fixture(scope="module")
+def cores(executor):
+    """The real command, with one short trial a case and the frameworks imported once."""
+
+    class Shared(contextlib.nullcontext):
+        start = executor.start
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("feedrate.commands.cores.LocalExecutor", lambda _: Shared())
+        patch.setattr("feedrate.commands.cores.TRIAL_SECONDS", 0.03)
+        patch.setattr("feedrate.commands.cores.MOST_TRIALS", 1)
+        yield feedrate.cores
+
+
+@pytest.fixture(scope="module")
+def run(cores):
+    return cores(1, 3, size=SIZE)
+
+
+def test_every_framework_and_each_of_tensorflows_three_ways_is_rated(run):
+    series = ["tensorflow devs", "tensorflow inter", "tensorflow intra", "torch", "jax", "numpy"]
+    names = [f"{name} cores={count}" for name in series for count in (1, 3)]
+    assert [(each.name, each.reason) for each in run.results] == [(name, None) for name in names]
+    for result in run.results:
+        products = result.settings["cores"] if result.settings["framework"] == "tensorflow" else 1
+        assert result.unit == "flops"
+        flops = result.rate.value * result.scaling.wall_seconds
+        assert flops == pytest.approx(products * 2 * SIZE**3)
+
+
+def test_only_the_chosen_setting_follows_the_count(run):
+    facts = {each.name: each.facts for each in run.results}
+    keys = ("devices", "inter_op_threads", "intra_op_threads", "placement")
+    assert [
+        [facts[f"tensorflow {way} cores=3"][key] for key in keys] for way in core_cases.FOLLOWERS
+    ] == [
+        [3, 1, 1, "1 on CPU:0, 1 on CPU:1, 1 on CPU:2"],
+        [1, 3, 1, "3 on CPU:0"],
+        [1, 1, 3, "3 on CPU:0"],
+    ]
+    threads = [
+        facts[f"{name} cores={n}"]["threads"] for name in ("torch", "numpy", "jax") for n in (1, 3)
+    ]
+    assert threads == [1, 3, 1, 3, 1, min(3, CPUS)]
+
+
+def test_the_report_fits_80_columns_and_ends_with_the_setting(run):
+    text.draw(run, screen := io.StringIO())
+    lines = screen.getvalue().splitlines()
+    assert all(len(line) <= 80 for line in lines[:13])
+    assert "1 on CPU:0, 1 on CPU:1, 1 on CPU:2" in lines[13]
+    assert "threadpoolctl.threadpool_limits(" in lines[-1]
+
+
+def test_each_count_gets_thread_pools_of_its_own_size(executor):
+    """In one process, the first session would size the pools for all the later ones."""
+    template = ProductSource("", 1, SIZE, ("inter", "intra"))
+    threads = []
+    for case in core_cases.of_products(template, ["tensorflow"], [1, 5, 2], Process()):
+        with executor.start(case, 120) as trial:
+            trial.prepare()
+            threads.append(psutil.Process(trial._process.pid).num_threads())
+    assert threads[1] - threads[0] >= 2 * 4
+    assert threads[0] < threads[2] < threads[1]
+
+
+def test_a_product_that_was_folded_away_is_reported_and_never_rated(cores):
+    run = cores(2, framework="tensorflow", use_intra=True, const_fold=True, size=SIZE)
+    (result,) = run.results
+    assert (result.status, result.rate, result.scaling, result.trials) == ("ok", None, None, [])
+    assert (result.facts["products_run"], codes(result)[-1]) == (0, "folded-away")
+    assert "--no-const-fold" in text_cores.conclusion(run.results)[-1]
+
+
+def test_fed_inputs_need_no_conversion_and_no_copy():
+    for matrix in operands(33):
+        assert (matrix.dtype, matrix.shape, matrix.ctypes.data % 64) == (np.float32, (33, 33), 0)
+
+
+def test_the_trace_shows_a_product_on_each_device_and_that_devices_alone_take_turns(
+    cores, tmp_path
+):
+    cores(2, framework="tensorflow", use_devs=True, size=256, trace=tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    devices = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    products = sorted(
+        (e for e in events if e["ph"] == "X" and "MatMul" in e["name"]), key=lambda e: e["ts"]
+    )
+    assert sorted(devices[e["pid"]][-5:] for e in products) == ["CPU:0"] * 3 + ["CPU:1"] * 3
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1 for a, b in itertools.pairwise(products))
+
+
+def test_a_users_function_is_confined_and_told_the_count(cores, script, tmp_path):
+    file = script("""
+        import os
+        def work(folder, cores):
+            seen = len(os.sched_getaffinity(0)), os.environ["OMP_NUM_THREADS"]
+            with open(f"{folder}/{cores}.seen", "w") as file:
+                file.write(str(seen))
+    """)
+    many = CPUS + 1
+    one, more = cores([1, many], source=f"{file}:work", args={"folder": str(tmp_path)}).results
+    assert (tmp_path / "1.seen").read_text() == "(1, '1')"
+    assert (tmp_path / f"{many}.seen").read_text() == f"({CPUS}, '{many}')"
+    assert (one.unit, one.scaling.recommended, more.scaling.recommended) == ("calls", True, False)
+    assert ["past-usable-cores" in codes(each) for each in (one, more)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["0"], "at least 1"),
+        (["99999"], "from 1 to 1024"),
+        (["--size", "0"], "--size must be"),
+        (["--size", "9999999"], "Lower --size"),
+        (["2", "--size", "12000", "--const-fold"], "Lower --size"),
+        (["--use-devs", "--framework", "torch"], "for --framework tensorflow"),
+        (["--source", "math:sqrt", "--size", "8"], "built-in product"),
+        (["--source", "math"], "takes one function"),
+        (["--trace", "absent/trace.json"], "not a folder"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_trial(shell, arguments, words):
+    done = shell.run("cores", *arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize(("usable", "counts"), [(0.5, [1]), (2, [1, 2]), (12, [1, 2, 4, 8])])
+def test_the_default_counts_are_the_powers_of_two_up_to_the_usable_cores(usable, counts):
+    assert core_cases.counts([], usable) == counts
+
+
+def test_each_physical_core_is_taken_before_any_is_taken_twice(tmp_path):
+    for cpu, siblings in enumerate(["0-1", "0-1", "2-3", "2-3"]):
+        (tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
+        (tmp_path / f"cpu{cpu}/topology/thread_siblings_list").write_text(siblings)
+    assert affinity.spread({0, 1, 2, 3}, tmp_path) == [0, 2, 1, 3]
+
+
+def series(rates, spread=1.02):
+    return [
+        Result(
+            name=f"torch cores={count}",
+            settings={"framework": "torch", "cores": count},
+            status="ok",
+            rate=Estimate(rate, rate / spread, rate * spread),
+            items_per_second=rate / 10,
+            busy_cores=count,
+            facts={"setting": f"threads({count})"},
+        )
+        for count, rate in rates.items()
+    ]
+
+
+def test_speed_up_and_efficiency_are_against_the_lowest_count():
+    _, four = scaled(series({2: 100, 4: 150}), usable_cores=8)
+    scaling = four.scaling
+    assert (scaling.base_cores, scaling.speedup.value, scaling.efficiency) == (2, 1.5, 0.75)
+    assert scaling.speedup.high == pytest.approx(1.5 * 1.02 ** (2**0.5))
+    assert (scaling.wall_seconds, scaling.cpu_seconds) == pytest.approx((1 / 15, 4 / 15))
+
+
+@pytest.mark.parametrize(
+    ("rates", "spread", "line"),
+    [
+        ({1: 100, 2: 190, 4: 195}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
+        ({1: 100, 2: 190, 8: 900}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
+        ({1: 100, 2: 130}, 1.5, "torch: 2 cores, 1.3x, unproven. Use threads(2)"),
+        ({1: 100, 2: 103}, 1.02, "torch: no real gain was seen past 1 core. Use threads(1)"),
+    ],
+)
+def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(rates, spread, line):
+    assert text_cores.conclusion(scaled(series(rates, spread), usable_cores=4)) == [line]
