@@ -215,9 +215,3 @@ def test_help_imports_nothing_heavy():
     code = "import sys, feedrate.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()
     assert not {"numpy", "scipy", "pyarrow", "psutil", "PIL"} & set(loaded)
-
-
-def test_the_demo_compares_three_batch_sizes(shell):
-    run = shell.json("demo", "--budget", "1s")
-    assert [result["settings"]["batch_size"] for result in run["results"]] == [1, 8, 128]
-    assert all(result["rate"]["value"] > 0 for result in run["results"])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from feedrate.diagnosis import yardstick
+from feedrate.diagnosis.yardstick import Yardstick, measured
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.profile import Lever, LeverKind, LineCost, Profile, StageCost
 from feedrate.model.result import Result
@@ -25,7 +25,7 @@ class Evidence:
     copies: float | None = None
     # Whether two epochs held the same records. None if they were not compared.
     repeats: bool | None = None
-    yardstick: yardstick.Yardstick = field(default_factory=yardstick.measured)
+    yardstick: Yardstick = field(default_factory=measured)
 
     @property
     def cores(self) -> float:

@@ -51,7 +51,13 @@ class Treatment:
 
     def findings(self, suspects: list[Suspect]) -> list[Finding]:
         standing = [judged for each in suspects if (judged := self._judged(each))]
-        return [self._finding(each) for each in ranking.ranked(standing)]
+        found: list[Finding] = []
+        for suspect in ranking.ranked(standing):
+            finding = self._finding(suspect)
+            # Below a fix that ends the waiting, untried ways to the same end are only noise.
+            if finding.proof or suspect.nature == "hazard" or not any(map(_ends_waiting, found)):
+                found.append(finding)
+        return found
 
     def _round(self, suspects: list[Suspect]) -> Search:
         lab = self._lab
@@ -122,3 +128,7 @@ class Treatment:
             return findings.proven(suspect, self._evidence, outcome.change, whole, proof)
         # Only a change whose records were checked is ever handed over.
         return findings.unproven(suspect, self._evidence, outcome.change)
+
+
+def _ends_waiting(finding: Finding) -> bool:
+    return bool(finding.proof and findings.verdict(finding.proof.stall_share) == "not-input-bound")

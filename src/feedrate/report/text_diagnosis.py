@@ -83,7 +83,7 @@ def _draw_finding(console: Console, number: int, finding: Finding, findings: lis
         return
     for index, line in enumerate(finding.fix.split("\n")):
         _draw_verbatim(console, "" if index else "Fix:", line, "green" if finding.proof else "")
-    if finding.fix_where:
+    if finding.fix_where not in (None, finding.where):
         _draw_verbatim(console, "At:", words.place(finding.fix_where))
     # Changes that were proven together share one proof.
     together = [

@@ -1,13 +1,14 @@
 """tf.data and TensorFlow's tensors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from feedrate.errors import UsageError
-from feedrate.frameworks.adapter import Adapter, Batching, Description
+from feedrate.frameworks.adapter import Adapter, Batching, Check, Description
+from feedrate.frameworks.tensorflow import checking, sizes
 from feedrate.frameworks.tensorflow import settings as dataset_settings
-from feedrate.frameworks.tensorflow import sizes
 from feedrate.frameworks.tensorflow.graph import origins
 from feedrate.frameworks.tensorflow.levers import levers
 from feedrate.frameworks.tensorflow.profiling.profile import KIND, profile
@@ -51,6 +52,12 @@ class TensorFlowAdapter(Adapter):
 
     def profile(self, pipeline: Any, task: ProfileTask) -> Profile:
         return profile(pipeline, task)
+
+    def for_checking(self, pipeline: Any, seed: int) -> Check | None:
+        return checking.for_checking(pipeline)
+
+    def note_randomness(self, pipeline: Any) -> Callable[[], object]:
+        return checking.note_randomness()
 
     def as_plain(self, value: Any) -> Any:
         if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
