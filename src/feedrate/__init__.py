@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from feedrate.commands.measure import measure
     from feedrate.commands.micro import micro
     from feedrate.commands.transfer import transfer
+    from feedrate.commands.watch_loop import watch
     from feedrate.datasets.reader import read
     from feedrate.errors import FeedrateError
     from feedrate.model.run import Run
@@ -35,6 +36,7 @@ __all__ = [
     "micro",
     "read",
     "transfer",
+    "watch",
 ]
 __version__ = VERSION
 
@@ -52,6 +54,7 @@ _HOMES = {
     "cores": "feedrate.commands.cores",
     "read": "feedrate.datasets.reader",
     "transfer": "feedrate.commands.transfer",
+    "watch": "feedrate.commands.watch_loop",
 }
 
 

@@ -1,12 +1,18 @@
 """feedrate diagnose"""
 
+import shutil
+import sys
 from typing import Annotated
 
 import typer
 
 from feedrate.cli import options
+from feedrate.errors import UsageError
 
-_SOURCE = "A dataset's path, or file.py:name or package.module:name for a pipeline."
+_SOURCE = (
+    "A dataset's path, or file.py:name or package.module:name for a pipeline. Or a training "
+    "command, which is held at a step while its loader is diagnosed, and then ended."
+)
 _STEP_TIME = (
     "Consume as an accelerator that needs this long for each item. Or an MLPerf Storage step: "
     "resnet50, unet3d or cosmoflow, with -a100 or -h100."
@@ -14,7 +20,7 @@ _STEP_TIME = (
 
 
 def diagnose(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
+    words: Annotated[list[str], typer.Argument(metavar="SOURCE | -- COMMAND...", help=_SOURCE)],
     step_time: Annotated[str | None, typer.Option(help=_STEP_TIME, metavar="TIME")] = None,
     step: Annotated[
         str | None,
@@ -48,12 +54,37 @@ def diagnose(
     Examples:
       feedrate diagnose train.py:make_loader --step-time 20ms
       feedrate diagnose train.py:make_loader --step train.py:train_step
+      feedrate diagnose -- python train.py --epochs 3
       feedrate diagnose data/train --step-time resnet50-h100 --accelerators 8
     """
     from feedrate.cli.showing import show
     from feedrate.commands.diagnose import diagnose
 
-    show(
+    if _is_a_command(words):
+        from feedrate.commands.diagnose_script import diagnose_script
+
+        unfit = {"--step": step, "--arg": args, "--fields": fields, "--python": python}
+        for option in (name for name, value in unfit.items() if value):
+            raise UsageError(f"{option} is for a SOURCE. A command brings its own: leave it out.")
+        return show(
+            lambda observer: diagnose_script(
+                words,
+                step_time=step_time,
+                accelerators=accelerators,
+                settings=options.settings(settings),
+                budget=budget,
+                max_memory=max_memory,
+                records_per_item=records_per_item,
+                env=options.pairs("--env", env),
+                trace=trace,
+                output=output,
+                observer=observer,
+            ),
+            as_json,
+            verbose,
+        )
+    (source,) = words
+    return show(
         lambda observer: diagnose(
             source,
             step_time=step_time,
@@ -74,3 +105,12 @@ def diagnose(
         as_json,
         verbose,
     )
+
+
+def _is_a_command(words: list[str]) -> bool:
+    """One word after `--` may also be a source, such as a path that begins with a dash."""
+    if "--" in sys.argv:
+        return len(words) > 1 or shutil.which(words[0]) is not None
+    if len(words) > 1:
+        raise UsageError("diagnose takes one SOURCE. Put a command after --, as in: -- python x.py")
+    return False

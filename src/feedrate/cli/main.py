@@ -17,6 +17,7 @@ from feedrate.cli.measure import measure
 from feedrate.cli.micro import micro
 from feedrate.cli.trace import trace
 from feedrate.cli.transfer import transfer
+from feedrate.cli.watch import CONTEXT, watch
 from feedrate.errors import FeedrateError
 from feedrate.report.figures import plain
 from feedrate.version import VERSION
@@ -28,8 +29,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, measure, diagnose, transfer, compare, micro, cores, inspect, trace, generate):
-    app.command()(command)
+for command in (
+    demo,
+    watch,
+    measure,
+    diagnose,
+    transfer,
+    compare,
+    micro,
+    cores,
+    inspect,
+    trace,
+    generate,
+):
+    app.command(context_settings=CONTEXT if command is watch else None)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -62,7 +62,7 @@ def diagnose(
     case = Case(
         name=resolved.name,
         source=resolved.source,
-        settings=_one_each(settings or {}),
+        settings=one_each(settings or {}),
         process=runs.process(python, env),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
         step_seconds=None if brief.record_step_seconds else _step_seconds(step_time, brief),
@@ -91,7 +91,7 @@ def diagnose(
         "step_time": step_time,
         "step": step if step is None or isinstance(step, str) else resolve(step, {}, ()).name,
         "accelerators": accelerators,
-        "set": _one_each(settings or {}),
+        "set": one_each(settings or {}),
         "arg": {name: repr(value) for name, value in args.items()},
         "fields": fields,
         "budget": None if budget == DEFAULT_BUDGET else budget,
@@ -154,7 +154,7 @@ class TracedInvestigation(Investigation):
             self.trace_notes = tracing.record(self._path, [case], self._executor, budget_seconds)
 
 
-def _one_each(settings: values.SweptSettings) -> Settings:
+def one_each(settings: values.SweptSettings) -> Settings:
     first, *others = values.combinations(settings)
     if others:
         raise UsageError("diagnose starts from one value of each setting. To sweep, use measure.")

@@ -3,6 +3,7 @@
 import textwrap
 from typing import TextIO
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
@@ -20,6 +21,7 @@ from feedrate.report import (
     text_trace,
     text_transfer,
     text_transfer_advice,
+    text_watch,
 )
 
 # A table first, and the conclusion last.
@@ -37,6 +39,11 @@ def draw(run: Run, file: TextIO) -> None:
         _draw_warnings(console, run, [])
         return
     results = run.results or []
+    if run.command[1:2] == ["watch"] or (results and results[0].loop):
+        text_watch.draw(console, run)
+        _draw_warnings(console, replace(run, interrupted=False), text_watch.warned(results))
+        text_watch.draw_next_step(console, run)
+        return
     if run.diagnosis:
         text_diagnosis.draw(console, run.diagnosis, results[0] if results else None)
         _draw_warnings(console, run, results[:1], in_table=("wide-interval",))

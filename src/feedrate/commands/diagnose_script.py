@@ -1,0 +1,182 @@
+"""`feedrate diagnose -- COMMAND`."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from feedrate.commands import runs, tracing, values
+from feedrate.commands.diagnose import DEFAULT_BUDGET, TracedInvestigation, make_brief, one_each
+from feedrate.commands.machine import describe_machine
+from feedrate.commands.watch import check_command, notes_on
+from feedrate.commands.watch_run import run_of, without_secrets
+from feedrate.errors import UsageError
+from feedrate.executors.held import HeldExecutor
+from feedrate.executors.parent import ParentLostError
+from feedrate.executors.script import Script, hook_folder
+from feedrate.experiments import offers
+from feedrate.experiments.following import Follower
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.track import Track
+from feedrate.model import figures
+from feedrate.model.case import Case, LiveSource, Settings
+from feedrate.model.result import Caveat, Result
+from feedrate.model.run import Run
+from feedrate.trial.keeper import private_temporary_folder
+from feedrate.version import VERSION
+
+# How long a script may take to reach its first steady steps. A download may come first.
+PATIENCE_SECONDS = 1800.0
+# A step is emulated by a sleep, and there is no shorter one.
+SHORTEST_STEP_SECONDS = 1e-4
+
+_IN_THE_SCRIPT = Caveat(
+    "in-process",
+    "The script's process cannot be forked, so the trials ran inside it. They are less independent "
+    "than the interval assumes, and CPU and memory are the whole process's.",
+)
+
+
+def diagnose_script(
+    command: Sequence[str],
+    *,
+    step_time: values.Duration | None = None,
+    accelerators: int | None = None,
+    settings: Settings | None = None,
+    budget: values.Duration = DEFAULT_BUDGET,
+    max_memory: int | str | None = None,
+    records_per_item: int | None = None,
+    env: Mapping[str, str] | None = None,
+    trace: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    observer: Observer,
+) -> Run:
+    """Run the script until its step time is known, hold it, diagnose its loader, and end it."""
+    check_command("diagnose", command)
+    brief = dataclasses.replace(make_brief(budget, max_memory, accelerators), allocators={})
+    case = Case(
+        name="",
+        source=LiveSource(None),
+        settings=one_each(settings or {}),
+        records_per_item=values.at_least("--records-per-item", records_per_item, 1),
+        step_seconds=None if step_time is None else values.seconds("--step-time", step_time),
+    )
+    if output is not None:
+        runs.check_output(output, command)
+    if trace is not None:
+        tracing.check(trace, list(command), output)
+    options = {
+        "step_time": step_time,
+        "accelerators": accelerators,
+        "set": case.settings,
+        "budget": None if budget == DEFAULT_BUDGET else budget,
+        "max_memory": max_memory,
+        "records_per_item": records_per_item,
+        "env": env,
+    }
+    words = [*runs.command_line(["diagnose"], options), "--", *without_secrets(command)]
+    started, variables = runs.now(), dict(runs.process(None, env).env)
+
+    with contextlib.ExitStack() as stack:
+        folder, _ = stack.enter_context(hook_folder())
+        listener = stack.enter_context(offers.listening(folder))
+        # The script is killed in the end, and cannot remove its temporary files itself.
+        variables.setdefault("TMPDIR", private_temporary_folder(tempfile.gettempdir(), str(folder)))
+        script, follower = Script(command, folder, variables, sys.stderr.fileno()), Follower(folder)
+        stack.callback(script.kill)
+        held, found, interrupted = None, None, False
+        try:
+            held = offers.await_offer(listener, follower, _while_running(script))
+        except KeyboardInterrupt:
+            interrupted = True
+        notes = notes_on(follower, script.exit_code())
+        run = run_of(words, started, follower.tracks, follower.meters.usage, notes)
+        if held is None:
+            return runs.hand_over(_untried(run, script.exit_code(), interrupted), output)
+        track, connection = held
+        stack.enter_context(connection)
+        script.note_processes()
+        watched = _result_for(track, run)
+        step_seconds = case.step_seconds or max(watched.step_seconds or 0.0, SHORTEST_STEP_SECONDS)
+        case = replace(case, name=watched.name, step_seconds=step_seconds)
+        try:
+            executor = HeldExecutor(connection, next(iter(track.facts.lines), None))
+        except ParentLostError:
+            raise UsageError(
+                f"The script's interpreter cannot run trials. {follower.fault or ''}\nIt needs "
+                f"feedrate {VERSION} installed. `feedrate watch` works without."
+            ) from None
+        brief = dataclasses.replace(brief, is_isolated=executor.can_fork)
+        found = TracedInvestigation(case, brief, executor, observer, trace)
+        try:
+            found.run()
+        except KeyboardInterrupt:
+            interrupted = True
+
+    results = tracing.with_notes(found.results(), found.trace_notes)
+    if not executor.can_fork:
+        results = [replace(each, warnings=[_IN_THE_SCRIPT, *each.warnings]) for each in results]
+    diagnosis = found.diagnosis()
+    run = replace(
+        run,
+        interrupted=interrupted,
+        machine=describe_machine(found.ready) if found.ready else run.machine,
+        results=[*results, replace(watched, name=f"{watched.name} in the script")],
+        diagnosis=replace(diagnosis, notes=[*_notes_on(watched, run), *diagnosis.notes]),
+        comparisons=found.comparisons() or None,
+    )
+    return runs.hand_over(run, output)
+
+
+def _while_running(script: Script) -> Callable[[], bool]:
+    def goes_on() -> bool:
+        script.note_processes()
+        return script.exit_code() is None and time.perf_counter() < script.began + PATIENCE_SECONDS
+
+    return goes_on
+
+
+def _result_for(track: Track, run: Run) -> Result:
+    """Of its process's results, the one with as many items."""
+    return next(
+        result
+        for result in run.results or ()
+        if result.loop and (result.loop.pid, result.loop.items) == (track.facts.pid, track.items)
+    )
+
+
+def _untried(run: Run, exit_code: int | None, interrupted: bool) -> Run:
+    """What watching showed, and a failed case that says why there is no more."""
+    if interrupted:
+        return replace(run, interrupted=True)
+    why = f"It had not reached them after {PATIENCE_SECONDS / 60:g} minutes."
+    if exit_code is not None:
+        why = "It ended first, or has no loader that can be timed."
+    reason = f"No fix was tried: the script has to be held after a few steady steps. {why}"
+    failed = Result(name="the script", settings={}, status="failed", reason=reason)
+    return replace(run, results=[*(run.results or ()), failed])
+
+
+def _notes_on(watched: Result, run: Run) -> list[str]:
+    """Where the trials' emulated step may differ from the script's real one."""
+    assert watched.loop is not None
+    notes = []
+    if watched.step_seconds and watched.stall_share is not None:
+        notes.append(
+            f"In the script, a {figures.duration(watched.step_seconds)} step waited "
+            f"{figures.share(watched.stall_share)} of the time. The trials sleep for the step, "
+            "so they have any cores that it uses."
+        )
+    if watched.loop.upper_bound:
+        notes.append(
+            f"The real step may be longer, and the gain smaller: {watched.loop.upper_bound}. "
+            "--step-time gives the trials another step."
+        )
+    if len({each.loop.pid for each in run.results or () if each.loop}) > 1:
+        notes.append("The other ranks stood still during the trials, which had their cores too.")
+    return notes

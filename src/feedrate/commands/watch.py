@@ -1,0 +1,159 @@
+"""`feedrate watch`."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from feedrate.commands import runs, values
+from feedrate.commands.watch_run import run_of, without_secrets
+from feedrate.errors import UsageError
+from feedrate.executors.relay import Relay, catching
+from feedrate.executors.script import Script, hook_folder
+from feedrate.experiments import track_roles
+from feedrate.experiments.following import Follower
+from feedrate.experiments.track_activity import activity_of
+from feedrate.model import runfile
+from feedrate.model.run import Run
+from feedrate.model.spans import Activity
+from feedrate.probe.watching.ring import AT
+
+DEFAULT_EVERY = "30s"
+POLL_SECONDS = 0.1
+# `--for` counts from the first item, so that imports and downloads do not use it up. Where no item
+# comes, it counts from this long after the start.
+PATIENCE_SECONDS = 60.0
+
+_NOT_HOOKED = (
+    "Not observed: no Python process below the command loaded the hook. `python -I`, `-E` and "
+    "`-S` keep it out, as does a launcher or container that replaces PYTHONPATH."
+)
+_NO_LOADER = (
+    "Not observed: no DataLoader, tf.data or Grain iterator was found. For any other loader, loop "
+    "over feedrate.watch(loader). A child started with `python -I` or its own PYTHONPATH is "
+    "not seen."
+)
+
+
+@dataclass(frozen=True)
+class Listener:
+    # Given the run so far, from time to time.
+    summary: Callable[[Run], None]
+    # Given the run once, when the command ends or a limit is reached.
+    report: Callable[[Run, Activity | None], None]
+
+
+@dataclass(frozen=True)
+class _Limit:
+    steps: int | None
+    seconds: float | None
+
+
+def watch_command(
+    command: Sequence[str],
+    listener: Listener,
+    *,
+    steps: int | None = None,
+    duration: values.Duration | None = None,
+    stop: bool = False,
+    every: values.Duration = DEFAULT_EVERY,
+    output: str | os.PathLike[str] | None = None,
+    trace: str | os.PathLike[str] | None = None,
+) -> int:
+    """The command's exit code, negative for a signal; 0 if it was ended as `stop` asks."""
+    check_command("watch", command)
+    # Two steps and two waits are the fewest that can be timed, after the first step.
+    limit = _Limit(
+        values.at_least("--steps", steps, 4),
+        None if duration is None else values.seconds("--for", duration),
+    )
+    every_seconds = values.seconds("--every", every)
+    if stop and limit == _Limit(None, None):
+        raise UsageError("--stop ends the script at a limit. Give --steps or --for with it.")
+    _check_files(command, output, trace)
+    options = {"steps": steps, "for": duration, "stop": stop, "trace": trace}
+    words = [*runs.command_line(["watch"], options), "--", *without_secrets(command)]
+    started = runs.now()
+
+    with hook_folder() as (folder, relay), catching(relay):
+        script, follower = Script(command, folder, {}, None), Follower(folder)
+
+        def run_so_far() -> Run:
+            notes = notes_on(follower, script.exit_code())
+            return run_of(words, started, follower.tracks, follower.meters.usage, notes)
+
+        try:
+            due = time.perf_counter() + every_seconds
+            while not _follow(script, follower, relay, limit):
+                if time.perf_counter() >= due:
+                    listener.summary(run_so_far())
+                    due = time.perf_counter() + every_seconds
+            reached = script.exit_code() is None
+            for track in follower.tracks:
+                track.release()
+            run = replace(run_so_far(), interrupted=relay.interrupted and not reached)
+            if stop and reached:
+                script.end()
+            listener.report(run, activity_of(follower) if trace else None)
+        finally:
+            # Whatever has gone wrong here, the script is seen to its end.
+            while (code := script.exit_code()) is None:
+                time.sleep(POLL_SECONDS)
+                relay.pass_on(script.send_signal)
+    return 0 if stop and reached else code
+
+
+def check_command(name: str, command: Sequence[str]) -> None:
+    if not command or not command[0]:
+        raise UsageError(f"Name the command to run, as in: feedrate {name} -- python train.py")
+
+
+def notes_on(follower: Follower, exit_code: int | None) -> list[str]:
+    notes = []
+    if not follower.tracks:
+        notes.append(_NO_LOADER if follower.is_hooked else _NOT_HOOKED)
+    if fault := follower.fault:
+        notes.append(fault)
+    if exit_code and exit_code < 0:
+        notes.append(f"The command was ended by a signal: {signal.strsignal(-exit_code)}.")
+    elif exit_code:
+        notes.append(f"The command exited with code {exit_code}.")
+    return notes
+
+
+def _check_files(
+    command: Sequence[str],
+    output: str | os.PathLike[str] | None,
+    trace: str | os.PathLike[str] | None,
+) -> None:
+    if trace is not None:
+        runfile.check_writable(trace, "the trace")
+    for path in (output, trace):
+        if path is not None:
+            runs.check_output(path, command)
+    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
+        raise UsageError(f"-o and --trace both name {output}. Give each a file of its own.")
+
+
+def _follow(script: Script, follower: Follower, relay: Relay, limit: _Limit) -> bool:
+    """Wait a moment. Returns whether it is time to report."""
+    time.sleep(POLL_SECONDS)
+    relay.pass_on(script.send_signal)
+    ended = script.exit_code() is not None
+    follower.read()
+    tracks = follower.tracks
+    if limit.steps and any(track.items >= limit.steps for track in tracks):
+        main = track_roles.main_track(tracks)
+        # A validation that comes first does not count.
+        if main and main.items >= limit.steps and (ended or not main.facts.evaluating):
+            for peer in track_roles.peers(main, tracks):
+                peer.cut(limit.steps)
+            return True
+    if limit.seconds:
+        firsts = [track.marks[0, AT] for track in tracks if len(track.marks)]
+        began = min(firsts, default=script.began + PATIENCE_SECONDS)
+        return ended or bool(time.perf_counter() >= began + limit.seconds)
+    return ended

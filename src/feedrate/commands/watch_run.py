@@ -1,0 +1,61 @@
+"""From the loaders that were watched to a run."""
+
+import shlex
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from feedrate.commands.machine import describe_machine
+from feedrate.commands.watch_diagnosis import diagnosis_of
+from feedrate.experiments import track_roles
+from feedrate.experiments.track import Track
+from feedrate.experiments.track_result import result_of
+from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.redact import HIDDEN, redact_value
+from feedrate.model.run import Run
+from feedrate.trial.resources import Usage
+
+
+def run_of(
+    command: list[str],
+    started: str,
+    tracks: list[Track],
+    usage_of: Callable[[int], Usage],
+    notes: list[str],
+) -> Run:
+    """The main loader's result comes first."""
+    main = track_roles.main_track(tracks)
+    results = {
+        track: result_of(track, name, usage_of(track.facts.pid))
+        for track, name in zip(tracks, track_roles.names(tracks), strict=True)
+    }
+    machine = describe_machine(None)
+    diagnosis = Diagnosis(verdict="unknown", stall_share=None)
+    ordered = []
+    if main is not None:
+        machine = replace(machine, versions=machine.versions | main.facts.versions)
+        first = results.pop(main)
+        assert first.loop is not None
+        ordered = [replace(first, loop=replace(first.loop, main=True)), *results.values()]
+        diagnosis = diagnosis_of(main, first, machine)
+    return Run(
+        command=command,
+        started=started,
+        machine=machine,
+        results=ordered,
+        diagnosis=replace(diagnosis, notes=[*notes, *diagnosis.notes]),
+    )
+
+
+def without_secrets(command: Sequence[str]) -> list[str]:
+    """The user's command, without the values of options such as `--token`."""
+    words = []
+    for before, word in zip(["", *command], command, strict=False):
+        name, equals, value = word.partition("=")
+        if before.startswith("-") and "=" not in before and redact_value(before, "") == HIDDEN:
+            words.append(HIDDEN)
+        elif equals and shlex.quote(name) == name:
+            words.append(f"{name}={redact_value(name, value)}")
+        else:
+            words.append(redact_value("", word))
+    return words

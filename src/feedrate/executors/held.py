@@ -1,0 +1,120 @@
+"""Run trials on copies of a loader, inside a script that is held at a step boundary."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.errors import UsageError
+from feedrate.executors.executor import TrialFailedError
+from feedrate.executors.forked import ForkedTrial
+from feedrate.executors.parent import IMPORT_LIMIT_SECONDS, Parent
+from feedrate.model import messages
+from feedrate.model.case import Case, Process
+from feedrate.model.messages import Answer, Held, ParentReport, Start
+from feedrate.trial.channel import Channel, readable
+from feedrate.version import VERSION
+
+# A thread cannot be killed. It is given this long to end, and as long again before the next trial.
+THREAD_GRACE_SECONDS = 5.0
+
+
+class HeldExecutor:
+    def __init__(self, connection: socket.socket, made_at: str | None) -> None:
+        """Raises `ParentLostError` if the script cannot serve."""
+        self._script = _HeldScript(connection)
+        self._made_at = made_at
+
+    @property
+    def can_fork(self) -> bool:
+        return self._script.can_fork
+
+    @contextlib.contextmanager
+    def start(self, case: Case, allowance_seconds: float) -> Iterator[ForkedTrial]:
+        if case.process.env or "allocator" in case.settings:
+            raise TrialFailedError("It needs a new interpreter, and a held script has its own.")
+        self._script.await_threads()
+        start = Start(
+            replace(case, process=Process(fork=self.can_fork)),
+            preloaded=None,
+            stacks_path=f"{self._script.hello.scratch_folder}/stacks",
+        )
+        trial = _HeldTrial(self._script, start, allowance_seconds, self._made_at)
+        try:
+            yield trial
+        except Exception:
+            trial.end(gently=True)
+            raise
+        # Ctrl-C skips this: the whole script is about to be ended.
+        trial.end(gently=True)
+
+
+class _HeldScript(Parent):
+    """A parent that is there already, and whose output is not ours to read."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.recent_output = ""
+        # The sockets of trials in threads that have been told to end.
+        self.ending: list[socket.socket] = []
+        self._channel = Channel(connection, ParentReport)
+        hello = self._receive("loading feedrate", IMPORT_LIMIT_SECONDS)
+        assert isinstance(hello, Held)
+        if hello.version != VERSION:
+            raise UsageError(
+                f"The script's interpreter has feedrate {hello.version}, and this is {VERSION}. "
+                "Install the same version in both."
+            )
+        self.hello, self.can_fork = hello, hello.can_fork
+
+    def wait_for(self, channel: Channel[Any], timeout_seconds: float) -> bool:
+        return bool(readable([channel], timeout_seconds))
+
+    def await_threads(self) -> None:
+        self.ending = [each for each in self.ending if not _closes_soon(each)]
+        if self.ending:
+            raise TrialFailedError("An earlier trial is stuck in the script, and cannot be ended.")
+
+
+class _HeldTrial(ForkedTrial):
+    def __init__(
+        self, script: _HeldScript, start: Start, allowance_seconds: float, made_at: str | None
+    ) -> None:
+        super().__init__(lambda _: (script, start), allowance_seconds)
+        self._script = script
+        self._made_at = made_at
+
+    def answer(self) -> Answer:
+        """The loader was made long before the trial began to look, so only the hook saw where."""
+        answer = super().answer()
+        profile = answer.profile
+        if profile is None or profile.made_at:
+            return answer
+        levers = [replace(each, where=each.where or self._made_at) for each in profile.levers]
+        return replace(answer, profile=replace(profile, made_at=self._made_at, levers=levers))
+
+    def end(self, gently: bool) -> int | None:
+        if self._script.can_fork:
+            return super().end(gently)
+        if self._process is not None:
+            self._process = None
+            self._send(messages.Stop())
+            if not _closes_soon(self._channel.connection):
+                self._script.ending.append(self._channel.connection)
+        return None
+
+
+def _closes_soon(connection: socket.socket) -> bool:
+    """Whether the other side closes it within the grace. If so, this side does too."""
+    deadline = time.monotonic() + THREAD_GRACE_SECONDS
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_WR)
+        while True:
+            if not readable([connection], deadline - time.monotonic()):
+                return False
+            if not connection.recv(1 << 20):
+                break
+    connection.close()
+    return True

@@ -1,0 +1,85 @@
+"""Run the user's own command, with the hook in every Python process below it."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from feedrate.errors import UsageError
+from feedrate.executors.relay import Relay, witnessed
+from feedrate.probe import watching
+from feedrate.probe.watching.session import FOLDER_VARIABLE
+from feedrate.trial.processes import end_all, is_alive
+from feedrate.trial.resources import ProcessTree
+
+# For a handler that saves a checkpoint. Kubernetes and torchrun allow as long.
+GRACE_SECONDS = 30.0
+
+_STARTUP = str(Path(watching.__file__).with_name("startup"))
+
+
+class Script:
+    def __init__(
+        self, command: Sequence[str], folder: Path, env: Mapping[str, str], stdout: int | None
+    ) -> None:
+        variables = {**os.environ, **env, FOLDER_VARIABLE: str(folder)}
+        paths = filter(None, [_STARTUP, variables.get("PYTHONPATH")])
+        variables["PYTHONPATH"] = os.pathsep.join(paths)
+        try:
+            # Descriptors that this process was given are the script's too.
+            self._process = subprocess.Popen(command, env=variables, stdout=stdout, close_fds=False)
+        except OSError as error:
+            remedy = " Put the interpreter before it." if command[0].endswith(".py") else ""
+            raise UsageError(f"Cannot run {command[0]}: {error.strerror}.{remedy}") from None
+        self.began = time.perf_counter()
+        self._tree = ProcessTree(self._process.pid)
+
+    def exit_code(self) -> int | None:
+        """None while it runs, and negative for a signal."""
+        return self._process.poll()
+
+    def send_signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def note_processes(self) -> None:
+        """Those that are known by now can be ended even once their parent has gone."""
+        self._tree.refresh()
+
+    def end(self) -> None:
+        """Ask as a scheduler would, and then leave nothing of it running."""
+        self.note_processes()
+        # A shell does not pass the request on, and a loader's workers should not get it.
+        asked = self._beyond_shells() if self.exit_code() is None else []
+        for process in asked:
+            with contextlib.suppress(psutil.Error):
+                process.terminate()
+        deadline = time.monotonic() + GRACE_SECONDS
+        while any(map(is_alive, asked)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.kill()
+
+    def kill(self) -> None:
+        """Without a chance to act on it, as by saving over a checkpoint."""
+        end_all(self._tree.refresh)
+        self._process.wait()
+
+    def _beyond_shells(self) -> list[psutil.Process]:
+        found = [psutil.Process(self._process.pid)]
+        for process in found:
+            with contextlib.suppress(psutil.Error):
+                if process.name() in ("sh", "bash", "dash", "zsh") or process.name()[-3:] == ".sh":
+                    found += process.children()
+        return found
+
+
+@contextlib.contextmanager
+def hook_folder() -> Iterator[tuple[Path, Relay]]:
+    """Where the hook reports. It is removed even if this process is killed."""
+    folder = tempfile.mkdtemp(prefix="fr-")
+    with witnessed(folder) as relay:
+        yield Path(folder), relay

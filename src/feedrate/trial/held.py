@@ -1,0 +1,101 @@
+"""Serve trials from inside the user's script, which is held at a step boundary.
+
+The script's process takes the place of a parent. A trial is a fork of it, or else a thread in it.
+"""
+
+import atexit
+import contextlib
+import gc
+import multiprocessing.process
+import os
+import signal
+import socket
+import sys
+import threading
+from functools import partial
+from typing import Any
+
+import psutil
+
+from feedrate.model.messages import Done, Held, Launch, Order, ParentOrder, Reap
+from feedrate.trial import entry, recorder
+from feedrate.trial.building import Build
+from feedrate.trial.channel import Channel
+from feedrate.trial.failures import failure
+from feedrate.trial.processes import adopt_orphans, end_all
+from feedrate.version import VERSION
+from feedrate.workloads import pipeline
+
+
+def serve(connection: socket.socket, loader: Any, folder: str, can_fork: bool) -> None:
+    """Returns once the controller has gone, with nothing left running below this process."""
+    _fall_silent()
+    adopt_orphans()
+    recorder.rehearse()
+    gc.collect()
+    gc.freeze()
+    connection.set_inheritable(False)
+    channel: Channel[ParentOrder] = Channel(connection, ParentOrder)
+    channel.send(Held(VERSION, folder, os.getpid(), can_fork=can_fork))
+    # OpenMP hangs in a fork of a thread that has used it. A new thread has not, and is also free of
+    # the script's modes, such as no_grad and autocast.
+    build = partial(pipeline.build, loader, {})
+    thread = threading.Thread(target=_take_orders, args=(channel, build), daemon=True)
+    thread.start()
+    thread.join()
+    end_all(lambda: psutil.Process().children(recursive=True))
+
+
+def _fall_silent() -> None:
+    """What the copies print is not the script's output, and its signal handlers are not theirs."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for number in (0, 1, 2):
+        os.dup2(nowhere, number)
+    with contextlib.suppress(ValueError):  # only the main thread may
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _take_orders(channel: Channel[ParentOrder], build: Build) -> None:
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            order = channel.receive()
+            if isinstance(order, Launch):
+                _, (number,), _, _ = socket.recv_fds(channel.connection, 1, 1)
+                trial = socket.socket(fileno=number)
+                trial.settimeout(None)
+                start = partial(_fork, channel.connection) if order.fork else _thread
+                channel.send(Done(start(trial, build)))
+            elif isinstance(order, Reap):
+                channel.send(Done(os.waitstatus_to_exitcode(os.waitpid(order.pid, 0)[1])))
+
+
+def _fork(orders: socket.socket, connection: socket.socket, build: Build) -> int:
+    pid = os.fork()
+    if pid == 0:
+        orders.close()
+        # The script's exit handlers and workers are not this trial's to run or to end.
+        atexit._clear()
+        multiprocessing.process._children.clear()  # type: ignore[attr-defined]
+        entry.run(connection, build)
+    connection.close()
+    return pid
+
+
+def _thread(connection: socket.socket, build: Build) -> int:
+    def run() -> None:
+        channel: Channel[Order] = Channel(connection, Order)
+        with connection:
+            try:
+                entry.serve(channel, build)
+            except BaseException as error:
+                with contextlib.suppress(OSError):
+                    channel.send(failure(error))
+            # The copy's threads and workers must be gone before the socket says that it has ended.
+            gc.collect()
+
+    threading.Thread(target=run, daemon=True).start()
+    return os.getpid()
