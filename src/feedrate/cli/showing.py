@@ -25,6 +25,8 @@ def show(command: Callable[[Observer], Run], as_json: bool, verbose: bool = Fals
     _print(run, as_json)
     if run.interrupted:
         raise typer.Exit(exits.INTERRUPTED)
+    if any(each.gate == "failed" for each in run.comparisons or ()):
+        raise typer.Exit(exits.GATE_FAILED)
     if any(result.status == "failed" for result in run.results or ()):
         raise typer.Exit(exits.CASE_FAILED)
 

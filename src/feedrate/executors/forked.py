@@ -52,7 +52,10 @@ class ForkedTrial:
         return answer
 
     def run(self, order: Go) -> Iterator[Chunk]:
-        self._meter.read_counters()
+        # Readings at both ends of a slice would take as long as the slice.
+        is_slice = order.core is not None
+        if not is_slice:
+            self._meter.read_counters()
         self._send(order)
         while True:
             chunk = self._receive_past_imports()
@@ -61,7 +64,7 @@ class ForkedTrial:
                 continue
             assert isinstance(chunk, Chunk)
             self._heard_at = time.perf_counter()
-            if chunk.last:
+            if chunk.last and not is_slice:
                 self._meter.read_all()
             yield chunk
             if chunk.last:

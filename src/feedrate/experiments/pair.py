@@ -9,7 +9,7 @@ from statistics import fmean
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
 from feedrate.experiments import pair_slices
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair_lengths import BIAS_SHARE, plan_short
+from feedrate.experiments.pair_lengths import BIAS_SHARE, ShortScout, plan_short
 from feedrate.experiments.pair_results import memory_change_bytes, sliced_result
 from feedrate.experiments.pair_side import Side
 from feedrate.experiments.planning import Plan, Scout
@@ -21,7 +21,7 @@ from feedrate.model.messages import Ready
 from feedrate.model.result import Estimate, Result
 from feedrate.stats import verdicts
 from feedrate.stats.intervals import half_width_share
-from feedrate.stats.paired import paired_speedup
+from feedrate.stats.paired import FALSE_ALARM_RATE, fewest_pairs, paired_speedup
 from feedrate.stats.steady import Window
 
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
@@ -29,8 +29,6 @@ SHORTEST_TRIAL_SECONDS = 0.25
 SHORTEST_SLICED_SECONDS = 0.2
 # Each pair is kept in memory and in the run file.
 MOST_PAIRS = 500
-# The fewest that give an interval.
-FEWEST_PAIRS = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,8 @@ class PairGoal:
     # Go on after the verdict, while budget remains, until the interval is this narrow each way.
     half_width_share: float = math.inf
     most_pairs: int = MOST_PAIRS
+    # Divided among comparisons whose intervals are to hold all at once.
+    false_alarm_rate: float = FALSE_ALARM_RATE
 
 
 class Pairing:
@@ -80,7 +80,7 @@ class Pairing:
     def run(self) -> None:
         for side in self._sides:
             if not side.recordings and not self._failed:
-                self._run_trial(side, side.scout())
+                self._run_trial(side, ShortScout(self._goal.budget_seconds))
         if not all(side.recordings for side in self._sides):
             return
         slicing = all(map(pair_slices.can_be_sliced, self._sides))
@@ -124,6 +124,8 @@ class Pairing:
             candidate=candidate.name,
             speedup=speedup,
             verdict=verdicts.verdict(speedup, goal.margin),
+            baseline_rate=baseline.rate,
+            candidate_rate=candidate.rate,
             design="slices" if self._sliced else "trials",
             pairs=len(self._log_ratios),
             margin=goal.margin,
@@ -155,7 +157,9 @@ class Pairing:
         )
 
     def _speedup(self, pairs: int | None = None) -> Estimate | None:
-        return paired_speedup(self._log_ratios, BIAS_SHARE, pairs) if self._log_ratios else None
+        if not self._log_ratios:
+            return None
+        return paired_speedup(self._log_ratios, BIAS_SHARE, pairs, self._goal.false_alarm_rate)
 
     def _plans(self, slicing: bool) -> dict[Side, Plan]:
         """In the order in which they are to run."""
@@ -217,7 +221,7 @@ class Pairing:
             return None
         done = len(self._log_ratios)
         recent = self._rounds_seconds[-5:] or [_planned_seconds(self._plans(False), False)]
-        pairs = max(done + 1, FEWEST_PAIRS)
+        pairs = max(done + 1, fewest_pairs(self._goal.false_alarm_rate))
         while done > 1 and not self._answers(self._speedup(pairs)):
             if pairs > self._goal.most_pairs:
                 return None
@@ -227,7 +231,8 @@ class Pairing:
     def _why_no_interval(self) -> str:
         if self._failed:
             return f"{self._failed[0].case.name} failed."
-        return f"An interval needs {FEWEST_PAIRS} pairs, and {len(self._log_ratios)} had ended."
+        fewest = fewest_pairs(self._goal.false_alarm_rate)
+        return f"An interval needs {fewest} pairs of trials, and {len(self._log_ratios)} had ended."
 
 
 def _planned_seconds(plans: dict[Side, Plan], slicing: bool) -> float:

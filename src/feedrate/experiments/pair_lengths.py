@@ -9,7 +9,14 @@ from statistics import fmean, median_high, stdev
 
 import numpy as np
 
-from feedrate.experiments.planning import GROWTH, SHORTEST_SHARE, WARMUP_FACTOR, Plan, plan_next
+from feedrate.experiments.planning import (
+    GROWTH,
+    SHORTEST_SHARE,
+    WARMUP_FACTOR,
+    Plan,
+    Scout,
+    plan_next,
+)
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Length
 from feedrate.stats.steady import FEWEST_ITEMS, Window
@@ -24,7 +31,32 @@ NOISE_FACTOR = 2.0
 STALL_SHARE = 0.1
 # A machine does not slow down by more than this. A buffer that runs out does.
 COLLAPSE_FACTOR = 2.5
+# Nor is half of a trial faster or slower than all of it by more than this.
+NOISY_FACTOR = 1.4
 REPLAYED_TRIALS = 5
+# The budgets that a scout is told of, as shares of the whole. With them it runs for a twentieth of
+# the whole, and for up to a sixth while the rate is in doubt.
+SCOUT_BUDGET_SHARE = 0.25
+SCOUT_LIMIT_SHARE = 0.33
+PATIENT_SHARE = 0.06
+
+
+class ShortScout(Scout):
+    """Gives a doubt that the machine's noise could explain less time than one that it could not."""
+
+    def __init__(self, budget_seconds: float) -> None:
+        super().__init__(SCOUT_BUDGET_SHARE * budget_seconds, SCOUT_LIMIT_SHARE * budget_seconds)
+        self._patient_seconds = PATIENT_SHARE * budget_seconds
+
+    def is_settled(self, recording: Recording, window: Window, most_seconds: float) -> bool:
+        timeline = recording.timeline
+        return super().is_settled(recording, window, most_seconds) or (
+            timeline.timed_seconds > max(self._patient_seconds, timeline.first_item_seconds)
+            and timeline.timed_seconds > _pattern_seconds(recording, window)
+            and timeline.epochs != 1
+            and not recording.filling_cache
+            and abs(math.log(recording.whole_rate / window.rate)) < math.log(NOISY_FACTOR)
+        )
 
 
 def plan_short(recordings: list[Recording], shortest_seconds: float) -> Plan:
@@ -32,7 +64,8 @@ def plan_short(recordings: list[Recording], shortest_seconds: float) -> Plan:
     scout = recordings[0]
     window = scout.window
     assert window is not None
-    least_seconds = max(shortest_seconds, median_high(map(_pattern_seconds, recordings)))
+    patterns = [_pattern_seconds(each, each.window) for each in recordings if each.window]
+    least_seconds = max(shortest_seconds, median_high(patterns))
     budget_seconds = shortest_seconds / SHORTEST_SHARE
     if window.basis != "epochs":
         seconds = _agreeing_seconds(recordings, least_seconds, scout.timeline.timed_seconds)
@@ -60,10 +93,9 @@ def _epochs_seconds(recording: Recording) -> float:
     return WARMUP_FACTOR * (warmup_seconds - window.cycle_seconds)
 
 
-def _pattern_seconds(recording: Recording) -> float:
-    timeline, window = recording.timeline, recording.window
-    if window is None or window.doubt == "few-items" or _collapses(recording, window):
-        return timeline.timed_seconds
+def _pattern_seconds(recording: Recording, window: Window) -> float:
+    if window.doubt == "few-items" or _collapses(recording, window):
+        return recording.timeline.timed_seconds
     return max(
         # Three like points show that a pattern is regular, and the first may be a cycle away.
         3.3 * window.cycle_seconds if window.basis == "cycles" else 0.0,

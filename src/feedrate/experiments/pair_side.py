@@ -7,16 +7,11 @@ from msgspec.structs import replace
 from feedrate.executors.executor import Executor
 from feedrate.experiments import summary
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.planning import Scout
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case
 from feedrate.model.result import Result
 
-# The budgets that a scout is told of, as shares of the whole. With them it runs for a twentieth of
-# the whole, and for up to a sixth while the rate is in doubt.
-SCOUT_SHARE = 0.25
-SCOUT_LIMIT_SHARE = 0.33
 # Warnings for which the scout is the witness.
 _OF_EPOCHS = ("restart-not-counted", "first-epoch-only")
 
@@ -31,7 +26,6 @@ class Side:
         scouted: list[Repetition],
     ) -> None:
         self.case = case
-        self._budget_seconds = budget_seconds
         # The pairing decides when to stop, so this goal is never met.
         endless = Goal(budget_seconds, half_width_share=0.0, most_trials=10**6)
         self.repetition = Repetition(case, endless, executor, observer)
@@ -46,9 +40,6 @@ class Side:
     def recordings(self) -> list[Recording]:
         """All that was seen of the case, the scout first. They size the next trial."""
         return [*self.repetition.recordings, *self.sliced]
-
-    def scout(self) -> Scout:
-        return Scout(SCOUT_SHARE * self._budget_seconds, SCOUT_LIMIT_SHARE * self._budget_seconds)
 
     def start_seconds(self) -> float:
         """What a trial takes before its timed part."""

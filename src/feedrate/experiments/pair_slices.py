@@ -34,7 +34,7 @@ RUNNING_SHARE = 0.9
 SLEEPS_PER_SECOND = 30
 SLEEPS_PER_ITEM = 0.2
 # A first item after a pause that takes this share of the usual time was made during the pause.
-READY_MADE_SHARE = 1 / 3
+READY_MADE_SHARE = 0.1
 
 
 class UnsoundSlicesError(Exception):
@@ -73,18 +73,26 @@ class Sliced:
     # The time of its own turns.
     spent_seconds: float
     resumed_waits_seconds: list[float] = field(default_factory=list)
+    # After each chunk, the time in `next()` so far: all of it, and less the waits for a core.
+    waited_seconds: list[float] = field(default_factory=lambda: [0.0])
+    own_seconds: list[float] = field(default_factory=lambda: [0.0])
 
     @property
     def has_enough(self) -> bool:
         timeline, length = self.recording.timeline, self.plan.length
-        seconds = float(timeline.marks[-1, WAITED] - timeline.marks[0, WAITED])
+        seconds = self.own_seconds[-1] - self.own_seconds[1]
         return timeline.epochs >= (length.epochs or 0) and seconds >= (length.seconds or 0)
 
-    def take_turn(self, length: Length) -> None:
+    def take_turn(self, length: Length, core: int) -> None:
         timeline, began = self.recording.timeline, self.trial.spent_seconds
         try:
-            for number, chunk in enumerate(self.trial.run(Go(length, tick_seconds=1.0))):
+            for number, chunk in enumerate(self.trial.run(Go(length, tick_seconds=1.0, core=core))):
                 timeline.add(chunk)
+                seconds = float(timeline.marks[-1, WAITED]) - self.waited_seconds[-1]
+                self.waited_seconds.append(self.waited_seconds[-1] + seconds)
+                # Which side another program happens to take the core from says nothing of either.
+                own_seconds = min(seconds, chunk.core_seconds or seconds)
+                self.own_seconds.append(self.own_seconds[-1] + own_seconds)
                 # The first chunk holds one item. An epoch's first has no wait of its own.
                 if number == 0 and (wait_seconds := float(timeline.marks[-1, WAIT])):
                     self.resumed_waits_seconds.append(wait_seconds)
@@ -93,11 +101,29 @@ class Sliced:
         if self.recording.exhausted:
             raise UnsoundSlicesError
 
+    def check_pauses_gave_nothing(self) -> None:
+        scouted, timeline = self.side.recordings[0].timeline, self.recording.timeline
+        if len(scouted.waits) and self.resumed_waits_seconds:
+            usual = np.median(scouted.waits[:, LENGTH]) * scouted.items / scouted.records
+            resumed = median(self.resumed_waits_seconds) * timeline.items / timeline.records
+            if resumed < READY_MADE_SHARE * usual:
+                raise UnsoundSlicesError
+
+    def on_its_own_time(self) -> Recording:
+        """Without the pauses, the slices' bookkeeping and the waits for a core."""
+        timeline = self.recording.timeline
+        for points in (timeline.marks, timeline.epoch_ends):
+            seconds = np.interp(points[:, WAITED], self.waited_seconds, self.own_seconds)
+            points[:, SECONDS] = points[:, WAITED] = seconds
+        return self.recording
+
 
 class SlicedPair:
     def __init__(self, executor: Executor, order: random.Random) -> None:
         self._executor = executor
         self._order = order
+        # One virtual core can be far slower than another for seconds, so both sides share one.
+        self._core = order.randrange(1 << 16)
         self._runners: list[Sliced] = []
         # The side whose turn it is.
         self.latest: Side
@@ -107,7 +133,6 @@ class SlicedPair:
         return sum(each.spent_seconds for each in self._runners)
 
     def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Recording]:
-        """Each side's recording, with the pauses and the slices' bookkeeping left out."""
         with contextlib.ExitStack() as running:
             for side, plan in plans.items():
                 self.latest = side
@@ -115,11 +140,11 @@ class SlicedPair:
                 trial = running.enter_context(self._executor.start(side.case, allowance_seconds))
                 recording = Recording(trial.prepare(), 0.0)
                 self._runners.append(Sliced(side, plan, trial, recording, trial.spent_seconds))
-                self._runners[-1].take_turn(Length(items=1))
+                self._runners[-1].take_turn(Length(items=1), self._core)
             self._alternate()
             for runner in self._runners:
-                _check_pauses_gave_nothing(runner)
-        return {each.side: _without_bookkeeping(each.recording) for each in self._runners}
+                runner.check_pauses_gave_nothing()
+        return {each.side: each.on_its_own_time() for each in self._runners}
 
     def _alternate(self) -> None:
         # A slice is an item and then its length, so the slower side's item sets both sides' turn.
@@ -130,26 +155,12 @@ class SlicedPair:
             for runner in self._order.sample(self._runners, 2):
                 self.latest = runner.side
                 seconds = turn_seconds - 1.5 * items_seconds[runner.side]
-                runner.take_turn(Length(seconds=max(seconds, 0.0)))
+                runner.take_turn(Length(seconds=max(seconds, 0.0)), self._core)
             slices += 1
 
 
 def _item_seconds(side: Side) -> float:
     return median(1 / each.window.items_per_second for each in side.recordings if each.window)
-
-
-def _check_pauses_gave_nothing(runner: Sliced) -> None:
-    usual, resumed = runner.side.recordings[0].timeline.waits, runner.resumed_waits_seconds
-    if len(usual) and resumed and median(resumed) < READY_MADE_SHARE * np.median(usual[:, LENGTH]):
-        raise UnsoundSlicesError
-
-
-def _without_bookkeeping(recording: Recording) -> Recording:
-    """With no step, the time in `next()` is all of the source's time."""
-    timeline = recording.timeline
-    for points in (timeline.marks, timeline.epoch_ends):
-        points[:, SECONDS] = points[:, WAITED]
-    return recording
 
 
 def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | None:

@@ -64,9 +64,12 @@ class Scout:
         window = steady_window(timeline)
         if window is None or window.doubt == "few-items":
             return window is not None and timeline.timed_seconds >= most_seconds
-        return timeline.timed_seconds >= most_seconds or _is_settled(
+        return timeline.timed_seconds >= most_seconds or self.is_settled(
             recording, window, most_seconds
         )
+
+    def is_settled(self, recording: Recording, window: Window, most_seconds: float) -> bool:
+        return _is_settled(recording, window, most_seconds)
 
 
 def _is_settled(recording: Recording, window: Window, most_seconds: float) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from feedrate.errors import UsageError
-from feedrate.model.comparison import Comparison
+from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.diagnosis import Diagnosis
 from feedrate.model.result import Result
@@ -43,6 +43,7 @@ class Run(Struct, frozen=True, kw_only=True):
     dataset: DatasetInfo | None = None
     diagnosis: Diagnosis | None = None
     comparisons: list[Comparison] | None = None
+    compared: Compared | None = None
     trace: TraceSummary | None = None
 
 

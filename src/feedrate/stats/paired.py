@@ -1,5 +1,6 @@
 """An interval over pairs that may be looked at after every pair. See docs/method.md."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
@@ -26,15 +27,23 @@ def anytime_quantile(pairs: int, false_alarm_rate: float = FALSE_ALARM_RATE) -> 
     return math.sqrt((pairs - 1) * (bar - 1) / (1 - bar / spread)) if bar < spread else math.inf
 
 
+def fewest_pairs(false_alarm_rate: float) -> int:
+    """How many give an interval."""
+    return next(n for n in itertools.count(2) if anytime_quantile(n, false_alarm_rate) < math.inf)
+
+
 def paired_speedup(
-    log_ratios: Sequence[float], shared_error: float = 0.0, pairs: int | None = None
+    log_ratios: Sequence[float],
+    shared_error: float = 0.0,
+    pairs: int | None = None,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
 ) -> Estimate:
     """The geometric mean ratio. `shared_error` may be in every pair, and so widens the interval.
 
     With `pairs`, the interval is the one that so many pairs like these would give.
     """
     pairs = pairs or len(log_ratios)
-    centre, quantile = fmean(log_ratios), anytime_quantile(pairs)
+    centre, quantile = fmean(log_ratios), anytime_quantile(pairs, false_alarm_rate)
     if len(log_ratios) < 2 or math.isinf(quantile):
         return Estimate(math.exp(centre), None, None)
     width = math.hypot(quantile * stdev(log_ratios) / math.sqrt(pairs), shared_error)

@@ -20,7 +20,7 @@ from feedrate.trial.channel import Channel
 from feedrate.trial.failures import failure
 from feedrate.trial.imports import ImportWatch
 from feedrate.trial.pace import Clock
-from feedrate.trial.processes import adopt_orphans
+from feedrate.trial.processes import adopt_orphans, keep_to_core
 from feedrate.workloads import table
 
 # Asks a process for its stacks. Nothing else uses it, and it is ignored by default, so a worker
@@ -64,6 +64,8 @@ def serve(channel: Channel[Order], build: Build) -> None:
         loop = TimingLoop(workload, start.case.step_seconds, clock)
         channel.send(facts.ready(workload, setup_seconds))
         while not isinstance(order := channel.receive(), Stop):
+            if isinstance(order, Go) and order.core is not None:
+                keep_to_core(order.core)
             # A Pause that crossed with the last chunk is passed over here.
             for chunk in loop.run(order) if isinstance(order, Go) else ():
                 watching.close()

@@ -36,6 +36,7 @@ class TimingLoop:
         self._step_began: float | None = None
         # When the item was asked for that turned out to belong to the next epoch.
         self._ended_at: float | None = None
+        self._core_seconds: float | None = None
 
     def run(self, order: Go) -> Iterator[Chunk]:
         """Yield a chunk at the first item and then each tick, until the length is reached."""
@@ -71,7 +72,7 @@ class TimingLoop:
         self, recorder: Recorder, until: float, last_item: float, last_epoch: float
     ) -> None:
         block = Block()
-        arrived = -math.inf
+        arrived, core_seconds = -math.inf, self._clock.core_watch()
         while arrived < until and self._items < last_item and self._epochs < last_epoch:
             if self._iterator is None and self._workload.before_epoch:
                 self._record(recorder, block)
@@ -86,6 +87,7 @@ class TimingLoop:
             if len(block.arrivals) >= BLOCK_ITEMS:
                 self._record(recorder, block)
                 block = Block()
+        self._core_seconds = core_seconds()
         self._record(recorder, block)
 
     def _off_the_clock(self, recorder: Recorder, action: Callable[[], None]) -> None:
@@ -174,6 +176,7 @@ class TimingLoop:
             unsized=self._sampler.unsized,
             lazy_type=self._meter.lazy_type if self._meter else None,
             gauges=self._workload.gauges(),
+            core_seconds=self._core_seconds,
             last=last,
             exhausted=self._exhausted,
         )

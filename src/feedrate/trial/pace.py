@@ -1,5 +1,7 @@
 """The clock, and an emulated accelerator that runs on it."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +16,20 @@ MOST_OWED_SECONDS = 0.05
 class Clock:
     now: Callable[[], float] = time.perf_counter
     sleep: Callable[[float], None] = time.sleep
+
+    def core_watch(self) -> Callable[[], float | None]:
+        """A function that gives this thread's time on a core from now, or None if it has slept."""
+        if sys.platform != "linux" or self.now is not time.perf_counter:
+            return lambda: None
+        sleeps, began = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw, time.thread_time()
+
+        def read() -> float | None:
+            seconds = time.thread_time() - began
+            # Every thread has slept at some time, so none at all means that they are not counted.
+            awake = 0 < sleeps == resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+            return seconds if awake else None
+
+        return read
 
 
 class Step:

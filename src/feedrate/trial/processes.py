@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -19,6 +20,13 @@ def adopt_orphans() -> None:
     """Make this process the parent of any descendant whose own parent ends."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def keep_to_core(number: int) -> None:
+    """Only the calling thread, and only on Linux."""
+    with contextlib.suppress(AttributeError, OSError):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cores[number % len(cores)]])
 
 
 def is_alive(process: psutil.Process) -> bool:

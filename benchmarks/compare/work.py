@@ -1,0 +1,23 @@
+"""The work that both tools time. Run as a script, it is a pyperf benchmark."""
+
+import os
+
+STEPS = int(os.environ.get("STEPS", "10000"))
+
+
+def item():
+    total = 0
+    for number in range(STEPS):
+        total += number * number
+    return total
+
+
+def source():
+    while True:
+        yield item()
+
+
+if __name__ == "__main__":
+    import pyperf
+
+    pyperf.Runner().bench_func("item", item)

@@ -1,0 +1,100 @@
+"""feedrate compare"""
+
+from typing import Annotated
+
+import typer
+
+from feedrate.cli import options
+
+_BASELINE = "A source, as for measure or micro, or a run file."
+_CANDIDATE = "Another. It may be left out if an option changes the candidate."
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=_BASELINE)],
+    candidate: Annotated[str | None, typer.Argument(metavar="[CANDIDATE]", help=_CANDIDATE)] = None,
+    candidate_set: Annotated[
+        list[str] | None,
+        typer.Option(help="A setting for the candidate only. Repeatable.", metavar="NAME=VALUE"),
+    ] = None,
+    candidate_env: Annotated[
+        list[str] | None,
+        typer.Option(help="A variable for the candidate only. Repeatable.", metavar="NAME=VALUE"),
+    ] = None,
+    candidate_python: Annotated[
+        str | None, typer.Option(help="The candidate's interpreter.", metavar="PATH")
+    ] = None,
+    micro: Annotated[
+        bool, typer.Option("--micro", help="Compare functions, or each bench_* of two files.")
+    ] = False,
+    max_slowdown: Annotated[
+        str | None,
+        typer.Option(
+            help="Exit 3 if shown to take this much more time, as in 5%.", metavar="SHARE"
+        ),
+    ] = None,
+    margin: Annotated[
+        str | None,
+        typer.Option(help="Call it the same within this.  [default: 3%]", metavar="SHARE"),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(help="Time in total, imports apart.  [default: 30s]", metavar="TIME"),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", help="A setting for both sides. Repeatable.", metavar="NAME=VALUE"),
+    ] = None,
+    args: options.Arg = None,
+    fields: options.Fields = None,
+    step_time: options.StepTime = None,
+    records_per_item: Annotated[
+        int | None, typer.Option(help="Count this many records in each item.", metavar="N")
+    ] = None,
+    cache: Annotated[
+        str | None,
+        typer.Option(help="Read datasets from the disk, or from memory.", metavar="cold|warm"),
+    ] = None,
+    python: options.Python = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Find whether a change helped, or gate CI on it.
+
+    \b
+    Examples:
+      feedrate compare old.py:make_loader new.py:make_loader
+      feedrate compare train.py:make_loader --candidate-set num_workers=4
+      feedrate compare --micro main/bench.py pr/bench.py --max-slowdown 5%
+      feedrate compare before.json after.json
+    """
+    from feedrate.cli.showing import show
+    from feedrate.commands.compare import compare
+
+    show(
+        lambda observer: compare(
+            baseline,
+            candidate,
+            candidate_settings=options.settings(candidate_set, "--candidate-set"),
+            candidate_env=options.pairs("--candidate-env", candidate_env),
+            candidate_python=candidate_python,
+            micro=micro,
+            max_slowdown=max_slowdown,
+            margin=margin,
+            settings=options.settings(settings),
+            args=options.arguments(args),
+            fields=fields or (),
+            budget=budget,
+            step_time=step_time,
+            records_per_item=records_per_item,
+            cache=cache,
+            python=python,
+            env=options.pairs("--env", env),
+            output=output,
+            _observer=observer,
+        ),
+        as_json,
+        verbose,
+    )

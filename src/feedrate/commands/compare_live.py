@@ -1,0 +1,83 @@
+"""Compare sources by running them in pairs."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from feedrate.commands.compare_saved import differences, doubts
+from feedrate.commands.compare_sides import Sides
+from feedrate.commands.machine import describe_machine
+from feedrate.commands.micro import in_calls
+from feedrate.commands.running import run_anywhere
+from feedrate.executors.executor import Executor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.model.comparison import Compared, Comparison
+from feedrate.model.result import Result
+from feedrate.model.run import Run
+
+# Each side's own rate moves with the machine. Pairing takes that out of their ratio.
+_BESIDE_THE_POINT = ("wide-interval", "one-trial")
+
+
+class _Pairings:
+    """One pairing after another, each with an equal share of what is left of the budget."""
+
+    def __init__(self, sides: Sides, goal: PairGoal, executor: Executor, observer: Observer):
+        self.started: list[Pairing] = []
+        self._sides = sides
+        self._goal = goal
+        self._executor = executor
+        self._observer = observer
+
+    def run(self) -> None:
+        pairs, left_seconds = self._sides.pairs(self._executor), self._goal.budget_seconds
+        for number, (baseline, candidate) in enumerate(pairs):
+            goal = dataclasses.replace(
+                self._goal,
+                budget_seconds=max(left_seconds, 0.01) / (len(pairs) - number),
+                false_alarm_rate=self._goal.false_alarm_rate / len(pairs),
+            )
+            self.started.append(Pairing(baseline, candidate, goal, self._executor, self._observer))
+            self.started[-1].run()
+            left_seconds -= self.started[-1].spent_seconds
+
+
+def compare_live(
+    sides: Sides, goal: PairGoal, observer: Observer, command: list[str], started: str
+) -> Run:
+    def design(executor: Executor, inline: bool) -> _Pairings:
+        if inline:
+            sides.check_inline()
+        return _Pairings(sides, goal, executor, observer)
+
+    outcome = run_anywhere(sides.cases, design, sides.build_inline, observer)
+    pairings = outcome.experiment.started
+    results = [*sides.failures]
+    comparisons: list[Comparison] = []
+    for pairing in pairings:
+        both = [_shown(each, sides.of_functions) for each in pairing.results()]
+        results += both
+        comparisons.append(replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both)))
+    readies = next((each.readies for each in pairings if all(each.readies)), None)
+    return Run(
+        command=command,
+        started=started,
+        interrupted=outcome.interrupted,
+        machine=describe_machine(next(filter(None, (each.ready for each in pairings)), None)),
+        results=outcome.noted(results),
+        dataset=sides.dataset,
+        comparisons=comparisons,
+        compared=Compared(
+            paired=True,
+            differences=differences(*map(describe_machine, readies)) if readies else [],
+            only_baseline=sides.unmatched[0],
+            only_candidate=sides.unmatched[1],
+        ),
+    )
+
+
+def _shown(result: Result, of_functions: bool) -> Result:
+    warnings = [each for each in result.warnings if each.code not in _BESIDE_THE_POINT]
+    result = replace(result, warnings=warnings)
+    return in_calls(result) if of_functions else result

@@ -1,0 +1,188 @@
+"""Compare two saved runs, case by case."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from msgspec.structs import asdict
+
+from feedrate.commands import runs
+from feedrate.commands.compare_sides import name_of
+from feedrate.errors import UsageError
+from feedrate.experiments.caveats import NOT_STEADY
+from feedrate.experiments.pair import PairGoal
+from feedrate.experiments.pair_results import memory_change_bytes
+from feedrate.model import runfile
+from feedrate.model.comparison import Compared, Comparison, Difference
+from feedrate.model.result import Caveat, Result
+from feedrate.model.run import Machine, Run
+from feedrate.stats import verdicts
+from feedrate.stats.unpaired import unpaired_speedup
+
+_UNPAIRED = Caveat(
+    "unpaired",
+    "These runs were not paired, so whatever else changed between them, such as the machine's "
+    "load, is in the speed-up. To be sure, compare the two sources themselves.",
+)
+# From the surest way to know a case again to the least sure. A setting or a file's name may be
+# the very thing that was changed.
+_KEYS: tuple[Callable[[Result], Hashable], ...] = (
+    lambda result: (result.unit, result.name, repr(sorted(result.settings.items()))),
+    lambda result: (result.unit, result.name),
+    lambda result: (
+        (result.unit, repr(sorted(result.settings.items()))) if result.settings else id(result)
+    ),
+)
+
+
+def is_run(given: Any) -> bool:
+    if isinstance(given, str | os.PathLike):
+        return runfile.may_be_one(given)
+    return isinstance(given, Run)
+
+
+def compare_saved(
+    given: list[Any],
+    goal: PairGoal,
+    command: list[str],
+    started: str,
+    output: str | os.PathLike[str] | None,
+) -> Run:
+    """The results and the machine are the candidate's."""
+    if output is not None:
+        runs.check_output(output, [name_of(each) for each in given if not isinstance(each, Run)])
+    old, new = _loaded(given)
+    before, after = list(old.results or ()), list(new.results or ())
+    pairs = _take_matches(before, after)
+    if not pairs:
+        raise UsageError(
+            f"The two runs have no case in common: one has {_listed(before)}, and the other "
+            f"{_listed(after)}. Save both with the same command."
+        )
+    rated = sum(all(map(_has_rate, pair)) for pair in pairs)
+    false_alarm_rate = goal.false_alarm_rate / max(rated, 1)
+    return Run(
+        command=command,
+        started=started,
+        machine=new.machine,
+        results=new.results,
+        comparisons=[_comparison(*pair, goal, false_alarm_rate) for pair in pairs],
+        compared=Compared(
+            paired=False,
+            differences=differences(old.machine, new.machine),
+            only_baseline=[result.name for result in before],
+            only_candidate=[result.name for result in after],
+        ),
+    )
+
+
+def differences(baseline: Machine, candidate: Machine) -> list[Difference]:
+    old, new = ({**asdict(each), **each.versions} for each in (baseline, candidate))
+    return [
+        Difference(key, old.get(key), new.get(key))
+        for key in old | new
+        if key != "versions" and old.get(key) != new.get(key)
+    ]
+
+
+def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
+    """Reasons why a ratio of the two rates may not be what it seems."""
+    found, both = [], (baseline, candidate)
+    if any(caveat.code == NOT_STEADY for result in both for caveat in result.warnings):
+        message = "A side's rate never settled, so the speed-up holds only for a trial's length."
+        found.append(Caveat(NOT_STEADY, message))
+    if not all(map(_has_rate, both)):
+        return found
+    if baseline.step_seconds != candidate.step_seconds:
+        message = "The runs had different values of --step-time, which is in their rates."
+        found.append(Caveat("other-step", message))
+    sizes = [result.epoch_records for result in both]
+    if all(sizes) and sizes[0] != sizes[1]:
+        message = (
+            f"An epoch has {sizes[0]:,} records in the baseline and {sizes[1]:,} in the candidate, "
+            "so they do not deliver the same data, or their records are counted differently."
+        )
+        found.append(Caveat("other-records", message))
+    return found
+
+
+def _loaded(given: list[Any]) -> list[Run]:
+    loaded = [
+        each if isinstance(each, Run) else runfile.load(each) for each in given if is_run(each)
+    ]
+    if len(loaded) < 2:
+        if (other := given[is_run(given[0]) and len(given) > 1]) and _is_file_or_absent(other):
+            runfile.load(other)
+        raise UsageError(
+            "A saved run is compared with another saved run. Save one with feedrate measure "
+            "SOURCE -o FILE, or name two sources."
+        )
+    for each, run in zip(given, loaded, strict=True):
+        if not run.results:
+            raise UsageError(
+                f"{name_of(each)} holds no rates: it comes from {' '.join(run.command[:2])}. "
+                "Compare runs of a command that times something, such as measure."
+            )
+    return loaded
+
+
+def _is_file_or_absent(given: Any) -> bool:
+    """Whether it may have been meant for a run file, so that `load` has the better message."""
+    is_path = isinstance(given, str | os.PathLike)
+    return is_path and ":" not in name_of(given) and not os.path.isdir(given)
+
+
+def _take_matches(before: list[Result], after: list[Result]) -> list[tuple[Result, Result]]:
+    """Leaves the two lists with the cases that have no match. A match must be the only one."""
+    if len(before) == len(after) == 1 and before[0].unit == after[0].unit:
+        return [(before.pop(), after.pop())]
+    order, pairs = [id(result) for result in before], []
+    for key in _KEYS:
+        counts = Counter(map(key, before)), Counter(map(key, after))
+        others = {key(result): result for result in after}
+        for result in list(before):
+            if counts[0][key(result)] == counts[1][key(result)] == 1:
+                pairs.append((result, others[key(result)]))
+                before.remove(result)
+                after.remove(others[key(result)])
+    return sorted(pairs, key=lambda pair: order.index(id(pair[0])))
+
+
+def _has_rate(result: Result) -> bool:
+    rate = result.rate
+    return rate is not None and all(each is None or each > 0 for each in asdict(rate).values())
+
+
+def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: float) -> Comparison:
+    speedup = reason = None
+    if old.rate and new.rate and _has_rate(old) and _has_rate(new):
+        speedup = unpaired_speedup(
+            (old.rate, len(old.trials)), (new.rate, len(new.trials)), false_alarm_rate
+        )
+        reason = None if speedup.low else "A run has only one trial of it, and so no interval."
+    else:
+        side, result = ("candidate", new) if _has_rate(old) else ("baseline", old)
+        what = {"ok": "has no rate", "failed": "failed", "skipped": "was skipped"}[result.status]
+        reason = f"It {what} in the {side}."
+    return Comparison(
+        baseline=old.name,
+        candidate=new.name,
+        speedup=speedup,
+        verdict=verdicts.verdict(speedup, goal.margin),
+        unit=new.unit,
+        baseline_rate=old.rate,
+        candidate_rate=new.rate,
+        design="unpaired",
+        margin=goal.margin,
+        max_slowdown=goal.max_slowdown,
+        gate=verdicts.gate(speedup, goal.max_slowdown),
+        memory_change_bytes=memory_change_bytes(old, new),
+        reason=reason,
+        warnings=[_UNPAIRED, *doubts(old, new)],
+    )
+
+
+def _listed(results: list[Result]) -> str:
+    names = [f"{result.name} ({result.unit}/s)" for result in results]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

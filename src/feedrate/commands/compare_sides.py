@@ -1,0 +1,159 @@
+"""Turn what `compare` was given into pairs of cases."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.commands import allocators, datasets, values
+from feedrate.commands.functions import function_cases, locate
+from feedrate.commands.sources import resolve
+from feedrate.errors import UsageError
+from feedrate.executors.executor import Executor, TrialFailedError
+from feedrate.model.case import Case, DatasetSource, MicroSource, NamedSource, Process, Settings
+from feedrate.model.dataset import DatasetInfo
+from feedrate.model.redact import redact_settings
+from feedrate.model.result import Result
+from feedrate.workloads import micro, pipeline
+from feedrate.workloads.workload import Workload
+
+
+@dataclass(frozen=True)
+class Wanted:
+    source: Any
+    settings: Settings
+    process: Process
+
+
+def name_of(given: Any) -> str:
+    if isinstance(given, str | os.PathLike):
+        return str(os.fspath(given))
+    return str(getattr(given, "__name__", None) or type(given).__name__)
+
+
+def single(option: str, settings: values.SweptSettings | None) -> Settings:
+    first, *others = values.combinations(settings or {})
+    if others:
+        raise UsageError(
+            f"{option} takes one value for each setting here, as there are only two sides. Give "
+            "the baseline's with --set and the candidate's with --candidate-set, or sweep them "
+            "with feedrate measure."
+        )
+    if "allocator" in first:
+        allocators.chosen(str(first["allocator"]))
+    return first
+
+
+class Sides:
+    def __init__(
+        self, baseline: Wanted, candidate: Wanted, args: dict[str, Any], of_functions: bool
+    ) -> None:
+        self.of_functions = of_functions
+        self.dataset: DatasetInfo | None = None
+        self.unmatched: tuple[list[str], list[str]] = ([], [])
+        # Files of functions that could not be loaded.
+        self.failures: list[Result] = []
+        self._wanted = (baseline, candidate)
+        self._args = args
+        # One for each side. With functions, it may stand for a whole file of them.
+        self.cases: list[Case] = []
+        if of_functions:
+            for each in self._wanted:
+                name, function = locate(each.source, args)
+                self.cases.append(Case(name, MicroSource(function), each.settings, each.process))
+            self.cases = self._named(*self.cases)
+
+    def as_pipelines(
+        self,
+        fields: Sequence[str],
+        step_seconds: float | None,
+        records_per_item: int | None,
+        cache: str | None,
+        output: str | os.PathLike[str] | None,
+    ) -> None:
+        cases = []
+        for each in self._wanted:
+            found = resolve(each.source, self._args, fields)
+            case = Case(found.name, found.source, each.settings, each.process)
+            cases.append(
+                replace(case, records_per_item=records_per_item, step_seconds=step_seconds)
+            )
+        cases = self._named(*cases)
+        for case in cases:
+            if isinstance(case.source, DatasetSource):
+                # Together if they share it, so that a setting may be for one side's engine only.
+                alike = [each for each in cases if each.source == case.source]
+                info, ready = datasets.for_trials(case.source, alike, cache, False, output)
+                self.dataset = info if len(alike) == len(cases) else None
+                self.cases.append(replace(ready[-1 if self.cases else 0], name=case.name))
+            elif cache:
+                raise UsageError(f"--cache is for a dataset, and {case.name} is code.")
+            else:
+                self.cases.append(case)
+
+    @property
+    def files(self) -> list[str]:
+        sources = [getattr(case.source, "function", case.source) for case in self.cases]
+        return [source.location for source in sources if isinstance(source, NamedSource)]
+
+    def pairs(self, executor: Executor) -> list[list[Case]]:
+        if not self.of_functions:
+            return [self.cases]
+        old, new = (self._functions(each, executor) for each in self._wanted)
+        if self.failures:
+            return []
+        if len(old) == len(new) == 1 and old.keys() != new.keys():
+            return [self._named(*old.values(), *new.values())]
+        self.unmatched = ([key for key in old if key not in new], [k for k in new if k not in old])
+        if len(self.unmatched[0]) == len(old):
+            raise UsageError(
+                f"The two sides have no function in common: one has {', '.join(old)}, and the "
+                f"other {', '.join(new)}. Name two to compare, each as file.py:function."
+            )
+        return [self._named(old[key], new[key]) for key in old if key in new]
+
+    def check_inline(self) -> None:
+        for each in self._wanted:
+            if isinstance(each.source, str | os.PathLike | Iterator):
+                raise UsageError(
+                    "A source that cannot be sent to another process can be compared only with "
+                    "another live one, and neither may be an iterator, which runs only once. "
+                    "Pass functions that build them."
+                )
+
+    def build_inline(self, case: Case) -> Workload:
+        source = self._wanted[case.name == self.cases[1].name].source
+        build = micro.of_function if self.of_functions else pipeline.build
+        return build(source, self._args, case)
+
+    def _functions(self, wanted: Wanted, executor: Executor) -> dict[str, Case]:
+        """By the function's own name."""
+        try:
+            cases = function_cases(wanted.source, self._args, wanted.process, executor)
+        except TrialFailedError as error:
+            name = name_of(wanted.source)
+            self.failures.append(Result(name=name, settings={}, status="failed", reason=str(error)))
+            return {}
+        return {
+            case.name.rpartition(":")[2]: replace(case, settings=wanted.settings) for case in cases
+        }
+
+    def _named(self, baseline: Case, candidate: Case) -> list[Case]:
+        """Each with the settings, variables and interpreter that set it apart."""
+        cases = baseline, candidate
+        traits = [_traits(case) for case in cases]
+        names = [
+            " ".join([case.name, *(word for word in own if word not in other)])
+            for case, own, other in zip(cases, traits, reversed(traits), strict=True)
+        ]
+        if names[0] == names[1]:
+            names = [f"{names[0]} (baseline)", f"{names[1]} (candidate)"]
+        return [replace(case, name=name) for case, name in zip(cases, names, strict=True)]
+
+
+def _traits(case: Case) -> list[str]:
+    python: Settings = {"python": case.process.python} if case.process.python else {}
+    shown = redact_settings({**case.settings, **dict(case.process.env), **python})
+    return [f"{name}={value}" for name, value in shown.items()]
