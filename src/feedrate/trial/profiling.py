@@ -1,10 +1,138 @@
 """The profile task: run a pipeline at the case's pace, and look inside it."""
 
-from feedrate.model.case import Case
+import contextlib
+import importlib.util
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.frameworks.table import FRAMEWORKS, adapter_for_pipeline, adapter_named
+from feedrate.model.case import Case, NamedSource
 from feedrate.model.profile import Profile
+from feedrate.model.spans import Activity
 from feedrate.model.tasks import ProfileTask
+from feedrate.probe.importing import when_imported
+from feedrate.probe.session import COUNTING, OFF, STARTING, TIMING, Probe
+from feedrate.probe.source import is_users_file, made_at, where
 from feedrate.trial.building import Build
+from feedrate.trial.consumer import LOADER, Consumer
+from feedrate.trial.evidence import to_profile
+from feedrate.trial.footprint import Footprint, growth_per_record
+from feedrate.trial.native_threads import NativeThreads
+from feedrate.workloads.workload import Workload
+
+# Of the task's time: for counting calls, which also serves as warm-up.
+_COUNTING_SHARE = 0.12
+_FEWEST_COUNTED_ITEMS = 2
+_FEWEST_TIMED_ITEMS = 3
 
 
 def profile(case: Case, task: ProfileTask, build: Build) -> Profile:
-    raise NotImplementedError
+    with contextlib.ExitStack() as stack:
+        probe = Probe(_own_paths(case), task.activity, whole_process=True)
+        stack.callback(probe.close)
+        for name in FRAMEWORKS:
+            stack.callback(when_imported(name, _noting_origins(name)))
+        # Pools that the user's code starts now are traced from their first task.
+        probe.switch(STARTING)
+        probe.enter(LOADER, counting=False)
+        try:
+            workload = build(case)
+        finally:
+            probe.leave()
+        adapter = adapter_for_pipeline(workload.pipeline)
+        if adapter and (found := _by_adapter(lambda: adapter.profile(workload.pipeline, task))):
+            return found
+        return _by_probe(probe, workload, case, task)
+
+
+def _noting_origins(framework: str) -> Callable[[Any], None]:
+    return lambda _: adapter_named(framework).note_origins()
+
+
+def _own_paths(case: Case) -> list[str]:
+    """The source's code is the user's, also where it is installed as a package."""
+    source = case.source
+    if not isinstance(source, NamedSource):
+        return []
+    if source.is_file:
+        return [source.location]
+    package = source.location.partition(".")[0]
+    if package == "feedrate":  # a built-in sample
+        package = source.location
+    with contextlib.suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(package):
+            folders = [folder + os.sep for folder in spec.submodule_search_locations or ()]
+            return folders or [spec.origin or package]
+    return []
+
+
+def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
+    """A framework that runs outside Python knows its stages, but not its process."""
+    began = time.perf_counter()
+    threads, footprint = NativeThreads(), Footprint(lambda: 0)
+    threads.start()
+    footprint.start()
+    try:
+        found = look()
+    finally:
+        threads.stop()
+        footprint.stop()
+    if found is None:
+        return None
+    # The adapter's own analysis of a trace also takes memory, so growth is left to it.
+    measured = {
+        "runnable_threads": threads.runnable(found.seconds or time.perf_counter() - began),
+        "allowed_cores": threads.allowed_cores(),
+        "library_threads": threads.largest_pool(),
+        "private_bytes": footprint.private_bytes,
+        "shared_memory_bytes": footprint.shared_bytes,
+    }
+    return replace(
+        found, **{key: value for key, value in measured.items() if getattr(found, key) is None}
+    )
+
+
+def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -> Profile:
+    consumer = Consumer(workload, probe, case.step_seconds)
+    footprint = Footprint(lambda: consumer.records)
+    with contextlib.closing(consumer):
+        consumer.begin()
+        # A short stream that cannot start again has no items to spare.
+        if workload.restartable:
+            probe.switch(COUNTING)
+            consumer.run(task.seconds * _COUNTING_SHARE, _FEWEST_COUNTED_ITEMS)
+        footprint.start()
+        try:
+            probe.switch(TIMING)
+            seconds = task.seconds * (1 - _COUNTING_SHARE)
+            consumer.run(seconds, _FEWEST_TIMED_ITEMS, keep_spans=task.activity)
+            probe.switch(OFF)
+        finally:
+            footprint.stop()
+        found = to_profile(probe.collect(LOADER), workload.kind)
+    activity = None
+    if task.activity:
+        seen = found.activity or Activity()
+        activity = Activity(consumer.spans + seen.spans, seen.counters + footprint.counters())
+    return replace(
+        found,
+        made_at=made_at(workload.pipeline) or found.made_at or _defined_at(workload.pipeline),
+        item_bytes=consumer.item_bytes,
+        item_arrays=consumer.item_arrays,
+        workers_restart=found.workers_restart and not workload.layout.endless,
+        private_bytes=footprint.private_bytes,
+        growth_bytes_per_record=growth_per_record(footprint.readings),
+        shared_memory_bytes=footprint.shared_bytes,
+        activity=activity,
+    )
+
+
+def _defined_at(pipeline: Any) -> str | None:
+    """Where a generator, or an iterable's `__iter__`, is written."""
+    method = getattr(type(pipeline), "__iter__", None)
+    code = getattr(pipeline, "gi_code", None) or getattr(method, "__code__", None)
+    return where(code, None) if code and is_users_file(code.co_filename) else None

@@ -1,0 +1,154 @@
+"""The probe's own thread in a process, which runs the windows and hands on what they show."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import os
+import sys
+import threading
+import time
+
+from .accounts import Accounts
+from .kernel import kernel
+from .sampler import Sampler
+from .state import CONSUMER, COUNTING, OFF, STATE, TIMING
+from .tally import Tallies
+
+# How soon a worker notices a switch. Looking costs it about 0.1% of a core.
+_POLL_SECONDS = 0.02
+# What a worker loses if it is killed.
+_REPORT_SECONDS = 0.25
+# Longer than a window's last sample, unless a call keeps the GIL or the machine stalls.
+PATIENCE_SECONDS = 2.0
+
+
+class Agent:
+    def __init__(self) -> None:
+        self.tallies = Tallies()
+        self.process_name = CONSUMER if STATE.worker_of is None else f"worker {os.getpid()}"
+        self.native_id = 0
+        self.window_began = self._born = time.perf_counter()
+        self.accounts: Accounts | None = None
+        self.sampler: Sampler | None = None
+        # Held by whoever touches the tallies.
+        self.lock = threading.RLock()
+        self._wake = threading.Event()
+        self._mode = OFF
+        self._report_due = 0.0
+        self._ending = False
+
+    def start(self) -> None:
+        self._follow()
+        # Not a `threading.Thread`, which the user's code could list, count or wait for.
+        _thread.start_new_thread(self._run, ())
+
+    def switch(self, mode: int) -> None:
+        """In the consumer. The window has begun or ended when this returns."""
+        STATE.mode = OFF if self._mode == TIMING else STATE.mode
+        with self.lock:
+            STATE.mode = mode
+            self._follow()
+        self._wake.set()
+
+    def end(self) -> None:
+        self._ending = True
+        self._wake.set()
+        if self.lock.acquire(timeout=PATIENCE_SECONDS):
+            try:
+                self._follow()
+            finally:
+                self.lock.release()
+
+    def drain(self) -> None:
+        with self.lock:
+            while STATE.notes:
+                loader, method, key, value = STATE.notes.popleft()
+                getattr(self.tallies[loader], method)(key, value)
+            if STATE.worker_of is None and STATE.mailbox:
+                for report in STATE.mailbox.receive():
+                    for loader, raw in report:
+                        self.tallies[loader].merge(raw)
+
+    def _run(self) -> None:
+        self.native_id = threading.get_native_id()
+        try:
+            if linux := kernel():
+                linux.be_punctual()
+            while not self._ending:
+                self._turn()
+        except Exception as error:
+            STATE.note(STATE.worker_of, "fact", "fault", f"{type(error).__name__}: {error}")
+            with contextlib.suppress(Exception):
+                self.end()
+
+    def _turn(self) -> None:
+        if STATE.mode == OFF and STATE.worker_of is None:
+            self._wake.wait()
+            self._wake.clear()
+        elif STATE.mode != TIMING:
+            self._wake.wait(_POLL_SECONDS)
+            self._wake.clear()
+        with self.lock:
+            if STATE.worker_of is not None:
+                self._follow()
+            if self.sampler and STATE.mode == TIMING:
+                self.sampler.sample()
+            if self._mode != OFF and time.perf_counter() > self._report_due:
+                self._report()
+
+    def _follow(self) -> None:
+        mode, since = STATE.mode, time.perf_counter()
+        if STATE.worker_of is not None:
+            mode, since = STATE.mailbox.get()
+        mode = STATE.mode = OFF if self._ending else mode
+        if mode == self._mode:
+            return
+        if self._mode != OFF:
+            self._close_window()
+        if STATE.worker_of is not None:
+            STATE.mailbox.mark(busy=mode != OFF)
+        self._mode, self.window_began = mode, time.perf_counter()
+        self._report_due = self.window_began + _REPORT_SECONDS
+        if mode == TIMING:
+            for member in list(STATE.members.values()):
+                member.track = None
+            self.accounts = Accounts(self.tallies, since_birth=since < self._born)
+            self.sampler = Sampler(self.tallies)
+            if STATE.worker_of is not None and since > self._born:
+                missed = {"missed": self.window_began - since}
+                self.tallies[STATE.worker_of].add(("workers",), missed)
+
+    def _close_window(self) -> None:
+        now = time.perf_counter()
+        if self.sampler:
+            sys.setswitchinterval(self.sampler.usual_interval)
+            for member in list(STATE.members.values()):
+                if member.track:
+                    self.sampler.mark(member.track, None, now)
+            if STATE.worker_of is None:
+                self.tallies[None].add(("window",), {"seconds": now - self.window_began})
+            elif (began := STATE.task_began) is not None:
+                unfinished = {"seconds_in_window": now - max(began, self.window_began)}
+                self.tallies[STATE.worker_of].add(("batches",), unfinished)
+        self._report()
+        self.accounts = self.sampler = None
+
+    def _report(self) -> None:
+        self._report_due = time.perf_counter() + _REPORT_SECONDS
+        if self.accounts:
+            self.accounts.settle()
+        if self._mode == COUNTING:
+            for member in list(STATE.members.values()):
+                if member.census:
+                    member.census.report()
+        self.drain()
+        if STATE.worker_of is not None:
+            started = {"seconds": STATE.ready_at - STATE.asked_at}
+            self.tallies[STATE.worker_of].most(("start", STATE.asked_at), started)
+            report = [(loader, tally.export()) for loader, tally in self.tallies.items()]
+            self.tallies.clear()
+            for member in list(STATE.members.values()):
+                if member.track:
+                    member.track.ran_at = None
+            STATE.mailbox.send(report)

@@ -1,0 +1,190 @@
+"""Count each stage's calls and size its outputs, by tracing calls for a short while.
+
+Tracing slows Python code unevenly, so nothing is timed here.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from types import FrameType
+from typing import Any
+
+from .sizes import size_bytes
+from .stage import FETCHING, Stage
+from .state import COUNTING, STARTING, STATE, Member
+
+_SIZED_OUTPUTS = 4
+# Past this a function is a tiny helper, which tracing would slow a hundredfold.
+_MOST_CALLS = 20_000
+# Fewer inputs than this before a first output are a batch or a read-ahead, and no buffer.
+_SMALLEST_BUFFER = 32
+_WATCHED_OUTPUTS = 3
+_SOURCES = ("__getitem__", "__getitems__", "__iter__", "__next__")
+
+
+class _Call:
+    __slots__ = ("code", "counted", "frame", "inputs", "stage")
+
+    def __init__(self, frame: FrameType, code: Any, stage: Stage | None, counted: bool) -> None:
+        self.frame, self.code, self.stage, self.counted = frame, code, stage, counted
+        self.inputs: dict[int, int] = {}
+
+
+class Census:
+    """One thread's. Counts are by stage and function, and the busiest function is the stage's."""
+
+    def __init__(self, member: Member) -> None:
+        from .stacks import code_of  # which imports this module, through the DataLoader's hooks
+
+        self._code_of = code_of
+        self._member = member
+        self._calls: list[_Call] = []
+        self._counts: dict[tuple[Stage, str], int] = {}
+        self._batch: dict[tuple[Stage, str], int] | None = None
+        self._typical = False
+        self._entries: dict[int, int] = {}
+        self._outputs: dict[tuple[Stage, str], list[dict[int, int]]] = {}
+
+    def attach(self) -> None:
+        if sys.gettrace() is None:  # and not a debugger's or coverage's
+            self._calls.clear()
+            sys.settrace(self._on_call)
+
+    def detach(self) -> None:
+        if sys.gettrace() == self._on_call:
+            sys.settrace(None)
+        self._calls.clear()
+        self._batch = None
+
+    def report(self) -> None:
+        counts, self._counts = self._counts, {}
+        self._note(counts, "in_window")
+
+    def end_batch(self, made: bool) -> None:
+        counts, self._batch = self._batch, None
+        if counts is not None and made and self._typical:
+            self._note(counts, "in_batches")
+            STATE.note(self._member.loader, "add", ("batches",), {"counted": 1})
+
+    def _note(self, counts: dict[tuple[Stage, str], int], name: str) -> None:
+        for key, count in list(counts.items()):
+            STATE.note(self._member.loader, "add", ("calls", *key), {name: count})
+
+    def _on_call(self, frame: FrameType, event: str, value: Any) -> Any:
+        try:
+            if STATE.mode not in (STARTING, COUNTING):
+                return self.detach()
+            code = self._code_of(frame)
+            outer = self._calls[-1] if self._calls else None
+            stage = self._stage_of(outer)
+            if not (code.is_users or code.rule or code.may_be_node or _fetching(stage, code)):
+                return None
+            entries = self._entries[id(code)] = self._entries.get(id(code), 0) + 1
+            if entries > _MOST_CALLS and code.is_users and not code.iterates and outer:
+                if entries == _MOST_CALLS + 1 and code.code.co_name not in _SOURCES:
+                    self._give_up(code.opens(frame, stage))
+                if code.code.co_name not in _SOURCES:
+                    return None
+            opened = code.opens(frame, stage)
+            # The fetcher's own frame spans two stages. What it calls stands for them.
+            from_fetcher = outer is not None and outer.frame.f_code.co_name == "fetch"
+            is_source = code.code.co_name in _SOURCES and getattr(stage, "name", "") == "fetch"
+            counted = bool(opened or is_source or (from_fetcher and outer and outer.code.rule))
+            if not counted and (not code.is_users or code.code.co_name.startswith("<")):
+                return None
+            self._calls.append(_Call(frame, code, opened or stage, counted))
+            frame.f_trace_lines = False
+            return self._on_return
+        except Exception:
+            return self.detach()
+
+    def _stage_of(self, call: _Call | None) -> Stage | None:
+        if call and call.code.rule and call.code.code.co_name == "fetch":
+            call.stage = call.code.rule(call.frame, None)
+        return call.stage if call else None
+
+    def _give_up(self, stage: Stage | None) -> None:
+        if stage:
+            STATE.note(self._member.loader, "most", ("stage", stage), {"uncounted": 1})
+
+    def _on_return(self, frame: FrameType, event: str, value: Any) -> Any:
+        if event == "return" and self._calls and self._calls[-1].frame is frame:
+            with contextlib.suppress(Exception):
+                self._returned(self._calls.pop(), value)
+        return None
+
+    def _returned(self, call: _Call, value: Any) -> None:
+        if value is None and call.code.iterates:
+            return
+        if self._calls:
+            inputs = self._calls[-1].inputs
+            inputs[id(call.code)] = inputs.get(id(call.code), 0) + 1
+        if not call.counted or call.stage is None:
+            return
+        key = call.stage, call.code.function.made_at
+        counts = self._batch
+        if counts is None and STATE.mode == COUNTING:
+            counts = self._counts
+        if counts is not None:
+            counts[key] = counts.get(key, 0) + 1
+        outputs = self._outputs.setdefault(key, [])
+        if len(outputs) < _SIZED_OUTPUTS:
+            outputs.append(call.inputs)
+            self._describe(key, outputs, value, call.code.iterates)
+
+    def _describe(
+        self, key: Any, outputs: list[dict[int, int]], value: Any, iterates: bool
+    ) -> None:
+        loader, group = self._member.loader, self._member.group
+        figures = {"earliness": -time.perf_counter(), "iterates": iterates}
+        if iterates and len(outputs) == _WATCHED_OUTPUTS:
+            figures["buffer"] = buffered(outputs[0], outputs[1:])
+            figures["inputs"] = min(max(each.values(), default=0) for each in outputs)
+        STATE.note(loader, "most", ("stage", key[0]), figures)
+        STATE.note(loader, "most", ("runs", key[0], place_of(group)), {"seen": 1})
+        if (size := size_bytes(value)) is not None:
+            STATE.note(loader, "add", ("calls", *key), {"sized": 1, "bytes": size})
+
+
+def place_of(group: str) -> str:
+    return group if STATE.worker_of is None else f"worker/{group}"
+
+
+def buffered(first: dict[int, int], later: list[dict[int, int]]) -> int:
+    """The inputs that a stage took for its first output, if it took far fewer for the next ones.
+
+    Each dict counts the calls of each function that the stage made for one output.
+    """
+    for source, count in sorted(first.items(), key=lambda pair: -pair[1]):
+        again = max(each.get(source, 0) for each in later)
+        # A function that is called often once, and then gives way to others, was setting up.
+        if count >= max(_SMALLEST_BUFFER, 8 * again) and (again or not any(later)):
+            return count
+    return 0
+
+
+def _fetching(stage: Stage | None, code: Any) -> bool:
+    """A library's function that may be a transform, or the collate function."""
+    if stage is None or code.is_probe:
+        return False
+    return stage.scope == FETCHING or stage.name == "collate"
+
+
+def attach(member: Member) -> Census | None:
+    if STATE.mode not in (STARTING, COUNTING):
+        return None
+    census: Census = member.census or Census(member)
+    member.census = census
+    census.attach()
+    return census
+
+
+def begin_batch(typical: bool) -> Census | None:
+    """Count one DataLoader batch by itself, since workers run ahead of the consumer."""
+    member = STATE.working()
+    census = attach(member) if member else None
+    if census and sys.gettrace() == census._on_call:
+        census._batch, census._typical = {}, typical
+    return census

@@ -1,0 +1,116 @@
+"""What Linux knows about this process's threads, read without letting go of the GIL."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import struct
+import sys
+import time
+from typing import NamedTuple
+
+RUNNING, WANTS_GIL, LOCKED, BLOCKED = "running", "wants the GIL", "locked", "blocked"
+
+# The numbers of futex and sched_setattr.
+_SYSTEM_CALLS = {"x86_64": (202, 314), "aarch64": (98, 274)}
+_PR_SET_TIMERSLACK = 29
+_RTLD_DL_SYMENT = 1
+_SHORTEST_SLICE_NANOSECONDS = 100_000
+
+
+class Status(NamedTuple):
+    state: str
+    page_faults: int
+    user_ticks: int
+    system_ticks: int
+
+
+class Kernel:
+    def __init__(self) -> None:
+        # Unlike `os.read`, calls through PyDLL keep the GIL, so the threads stay where they are.
+        self._libc = ctypes.PyDLL(None)
+        self._futex, self._setattr = _SYSTEM_CALLS[os.uname().machine]
+        self._gil = self._runtime_addresses()
+        self._rusage = __import__("resource")
+
+    def _read(self, thread: int, name: bytes) -> bytes:
+        file = self._libc.open(b"/proc/self/task/%d/%s" % (thread, name), os.O_CLOEXEC)
+        if file < 0:
+            return b""
+        size = self._libc.read(file, buffer := (ctypes.c_char * 1024)(), 1024)
+        self._libc.close(file)
+        return buffer.raw[: max(size, 0)]
+
+    def times(self, thread: int) -> tuple[float, float] | None:
+        """Seconds on a core, up to the last tick, and seconds of waiting for one."""
+        fields = self._read(thread, b"schedstat").split()
+        return (int(fields[0]) / 1e9, int(fields[1]) / 1e9) if fields else None
+
+    def status(self, thread: int) -> Status | None:
+        fields = self._read(thread, b"stat").rpartition(b") ")[2].split(None, 13)
+        if len(fields) < 14:
+            return None
+        state = {b"R": RUNNING, b"S": ""}.get(fields[0], BLOCKED) or self._asleep(thread)
+        return Status(state, int(fields[7]) + int(fields[9]), int(fields[11]), int(fields[12]))
+
+    def _asleep(self, thread: int) -> str:
+        call = self._read(thread, b"syscall").split(None, 2)
+        if call == [b"running"]:
+            return RUNNING
+        if not call or int(call[0]) != self._futex:
+            return BLOCKED
+        return WANTS_GIL if int(call[1], 16) in self._gil else LOCKED
+
+    def _runtime_addresses(self) -> range:
+        """The interpreter's static state, which holds the GIL and none of Python's other locks."""
+        start = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
+        info, symbol = (ctypes.c_void_p * 4)(), ctypes.POINTER(ctypes.c_uint64)()
+        self._libc.dladdr1(ctypes.c_void_p(start), info, ctypes.byref(symbol), _RTLD_DL_SYMENT)
+        return range(start, start + symbol[2])  # st_size, in an Elf64_Sym
+
+    def sleeps(self) -> int:
+        """How often the calling thread has given up its core."""
+        return int(self._rusage.getrusage(self._rusage.RUSAGE_THREAD).ru_nvcsw)
+
+    def be_punctual(self) -> None:
+        """Wake the calling thread on time, also on busy cores. It gets no more of them."""
+        self._libc.prctl(_PR_SET_TIMERSLACK, 1000, 0, 0, 0)
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            nice = os.getpriority(os.PRIO_PROCESS, 0)
+            wish = struct.pack("IIQiIQQQ", 48, 0, 0, nice, 0, _SHORTEST_SLICE_NANOSECONDS, 0, 0)
+            self._libc.syscall(self._setattr, 0, wish, 0)
+
+
+@functools.cache
+def kernel() -> Kernel | None:
+    """None where the system does not tell, or Python has no GIL."""
+    if sys.platform == "linux" and getattr(sys, "_is_gil_enabled", lambda: True)():
+        with contextlib.suppress(Exception):
+            found = Kernel()
+            if found.times(os.getpid()) and found._read(os.getpid(), b"syscall"):
+                return found
+    return None
+
+
+def cpu_seconds(clock: int | None) -> float | None:
+    """A thread's CPU time, exactly. None once it has ended, or where there is no such clock."""
+    try:
+        return None if clock is None else time.clock_gettime(clock)
+    except OSError:
+        return None
+
+
+def thread_ids() -> list[int]:
+    try:
+        return [int(name) for name in os.listdir("/proc/self/task")]
+    except OSError:
+        return []
+
+
+def allowed_cores(thread: int) -> set[int]:
+    try:
+        return os.sched_getaffinity(thread)
+    except (AttributeError, OSError):
+        return set()

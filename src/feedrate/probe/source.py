@@ -1,0 +1,81 @@
+"""Tell the user's code from libraries', and name places in it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from types import CodeType, FrameType
+from typing import Any
+
+from .state import STATE
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+PROBE = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_FEEDRATE = os.path.dirname(PROBE[:-1]) + os.sep
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_TYPED_IN = ("<stdin", "<ipython", "<python-input", "<console", "<cell")
+_MADE_AT = "_feedrate_made_at"
+
+
+def is_users(frame: FrameType) -> bool:
+    path = frame.f_code.co_filename
+    if path.startswith("<"):
+        # Generated code, such as a dataclass's, has no line to show; `python -c` does.
+        in_main = frame.f_globals.get("__name__") in ("__main__", "__mp_main__")
+        generated = path != "<string>" or frame.f_code.co_name in ("__init__", "__eq__")
+        return path.startswith(_TYPED_IN) or (in_main and not generated)
+    return is_users_file(path)
+
+
+def is_users_file(path: str) -> bool:
+    if path.startswith(STATE.own):
+        return True
+    # Cython gives its frames the relative paths of sources that are not there.
+    if path.endswith((".pyx", ".pxi")) or path.startswith(("<", _STANDARD_LIBRARY, _FEEDRATE)):
+        return False
+    return not any(part in path for part in _INSTALLED)
+
+
+def where(code: CodeType, line: int | None) -> str:
+    return f"{code.co_filename}:{line or code.co_firstlineno}"
+
+
+def function_name(code: CodeType) -> str:
+    return str(getattr(code, "co_qualname", code.co_name)).rpartition("<locals>.")[2]
+
+
+def label(value: Any) -> str:
+    """A short name for something callable."""
+    while isinstance(value, functools.partial):
+        value = value.func
+    name = getattr(value, "__qualname__", None) if hasattr(type(value), "__get__") else None
+    name = name or getattr(value, "__name__", None)
+    return name.rpartition("<locals>.")[2] if isinstance(name, str) else type(value).__name__
+
+
+def first_argument(frame: FrameType) -> Any:
+    code = frame.f_code
+    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+
+
+def note_origin(made: Any) -> None:
+    """Remember the user's line that is making an object. It travels with copies and pickles."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        # The line of a subclass's `super().__init__()` is not where the object is made.
+        if is_users(frame) and not (
+            frame.f_code.co_name == "__init__" and first_argument(frame) is made
+        ):
+            set_origin(made, where(frame.f_code, frame.f_lineno))
+            return
+        frame = frame.f_back
+
+
+def set_origin(made: Any, origin: str | None) -> None:
+    vars(made)[_MADE_AT] = origin
+
+
+def made_at(made: Any) -> str | None:
+    origin: str | None = getattr(made, "__dict__", {}).get(_MADE_AT)
+    return origin

@@ -1,0 +1,80 @@
+"""What the hooks, the sampler and the census of one process share.
+
+Nothing here takes a lock, since the pipeline may fork at any moment.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from types import FrameType
+from typing import Any
+
+OFF = 0
+# Like COUNTING, for the time before the first item, whose calls are not typical.
+STARTING = 1
+COUNTING = 2
+TIMING = 3
+
+CONSUMER = "consumer"
+# Several times what the quickest pipeline notes between two readings.
+_MOST_NOTES = 32_768
+
+
+class Member:
+    """A thread that works for a loader. It is made by that thread."""
+
+    def __init__(self, loader: str | None, group: str, boundary: FrameType | None) -> None:
+        self.loader = loader
+        # Threads that do the same job have the same group.
+        self.group = group
+        # Only the frames inside this one are the loader's. None while a consumer is outside it.
+        self.boundary = boundary
+        self.depth = 0 if boundary is None else 1
+        self.entered_at = time.perf_counter()
+        self.name = threading.current_thread().name
+        self.native_id = threading.get_native_id()
+        clock_of = getattr(time, "pthread_getcpuclockid", None)
+        self.clock: int | None = clock_of(threading.get_ident()) if clock_of else None
+        self.census: Any = None
+        self.track: Any = None
+
+
+class State:
+    def __init__(self) -> None:
+        self.installed = False
+        # Folders and files that are the user's, although they are installed.
+        self.own: tuple[str, ...] = ()
+        self.activity = False
+        self.whole_process = False
+        self.reset()
+
+    def reset(self) -> None:
+        self.mode = OFF
+        self.members: dict[int, Member] = {}
+        self.notes: deque[tuple[str | None, str, Any, Any]] = deque(maxlen=_MOST_NOTES)
+        self.agent: Any = None
+        self.mailbox: Any = None
+        # In a worker: its loader, the start of its epoch, and when it became able to work.
+        self.worker_of: str | None = None
+        self.asked_at = self.ready_at = 0.0
+        self.is_ready = False
+        self.task_began: float | None = None
+
+    def working(self) -> Member | None:
+        """The calling thread, if it is working for a loader now."""
+        member = self.members.get(threading.get_ident())
+        return member if member and member.depth else None
+
+    def note(self, loader: str | None, method: str, key: Any, value: Any) -> None:
+        """Have a method of the loader's `Tally` called later, by the thread that owns it."""
+        self.notes.append((loader, method, key, value))
+
+    def ready(self) -> None:
+        """A framework's worker has finished setting itself up."""
+        if self.worker_of is not None and not self.is_ready:
+            self.is_ready, self.ready_at = True, time.perf_counter()
+
+
+STATE = State()

@@ -1,0 +1,139 @@
+"""The stages of PyTorch's DataLoader, and the facts that only it knows."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import os
+import time
+from types import CodeType, ModuleType
+from typing import Any
+
+from . import census, chains, patches
+from .source import made_at, note_origin
+from .stage import (
+    COLLATING,
+    DELIVER,
+    FETCHING,
+    HANDING_OVER,
+    IGNORED,
+    READING,
+    SAMPLING,
+    Rule,
+    Stage,
+    always,
+    hand_over,
+)
+from .state import CONSUMER, OFF, STATE, TIMING
+
+MODULE = "torch.utils.data"
+SAMPLE = Stage("sample", "sample", SAMPLING)
+FETCH = Stage("fetch", "read", READING, FETCHING)
+COLLATE = Stage("collate", "batch", COLLATING)
+FETCHER_FILE = "/torch/utils/data/_utils/fetch.py"
+
+RULES: dict[str, dict[str, Rule]] = {
+    "/torch/utils/data/dataloader.py": {
+        "__iter__": always(IGNORED),
+        "_shutdown_workers": always(IGNORED),
+        "__next__": always(DELIVER),
+        "_next_index": always(SAMPLE),
+    },
+    FETCHER_FILE: {"__init__": always(FETCH)},
+    "/torch/utils/data/_utils/pin_memory.py": {
+        "pin_memory": always(Stage("pin memory", "hand-over", HANDING_OVER + 2))
+    },
+    # The default collate function puts a worker's batch straight into shared memory.
+    "/torch/storage.py": {"_new_shared": hand_over},
+}
+
+
+def fetch_rule(code: CodeType) -> Rule:
+    """One function both fetches and collates, so its line tells which."""
+    starts = [(offset, line) for offset, line in dis.findlinestarts(code) if line]
+    collating = {
+        [line for start, line in starts if start <= each.offset][-1]
+        for each in dis.get_instructions(code)
+        if each.argval == "collate_fn"
+    }
+    return lambda frame, outer: COLLATE if frame.f_lineno in collating else FETCH
+
+
+def install(data: ModuleType) -> None:
+    patches.after(data.DataLoader, "__init__", note_origin)
+    patches.after(data.DataLoader, "__iter__", _note_loader)
+    fetch = data._utils.fetch
+    patches.after(fetch._BaseDatasetFetcher, "__init__", _note_fetcher)
+    patches.wrap(fetch._MapDatasetFetcher, "fetch", _timed)
+    patches.wrap(fetch._IterableDatasetFetcher, "fetch", _timed)
+    patches.after(data.dataloader._MultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+
+
+def _note_loader(loader: Any) -> None:
+    if (member := STATE.working()) and STATE.worker_of is None:
+        workers = loader.num_workers
+        facts = {
+            "made_at": made_at(loader),
+            "workers": workers,
+            "workers_restart": workers > 0 and not loader.persistent_workers,
+            "ordered": getattr(loader, "in_order", True),
+            "items_in_flight": workers * loader.prefetch_factor if workers else None,
+        }
+        for name, value in facts.items():
+            STATE.note(member.loader, "fact", name, value)
+
+
+def _note_fetcher(fetcher: Any) -> None:
+    if STATE.working():
+        chains.learn(fetcher.dataset)
+        STATE.ready()
+
+
+def _note_arrival(iterator: Any) -> None:
+    if STATE.mode == TIMING and (member := STATE.working()):
+        STATE.note(member.loader, "add", ("batches",), {"received": 1})
+        if STATE.activity:
+            waiting = sum(len(task) == 2 for task in iterator._task_info.values())
+            with contextlib.suppress(NotImplementedError):  # macOS
+                waiting += iterator._data_queue.qsize()
+            point = ("counter", CONSUMER, "", time.perf_counter(), waiting)
+            STATE.note(member.loader, "span", "batches ready", point)
+
+
+def _timed(fetch: Any) -> Any:
+    def wrapper(fetcher: Any, indices: Any) -> Any:
+        began = STATE.task_began = time.perf_counter()
+        counting = None
+        if STATE.mode not in (OFF, TIMING):
+            # A stream's first batch may fill a buffer, so its calls are not typical.
+            is_first = hasattr(fetcher, "dataset_iter") and not hasattr(fetcher, "_feedrate_used")
+            fetcher._feedrate_used = True
+            counting = census.begin_batch(typical=not is_first)
+        made = False
+        try:
+            batch = fetch(fetcher, indices)
+            made = True
+            return batch
+        finally:
+            STATE.task_began = None
+            if counting:
+                counting.end_batch(made)
+            if STATE.mode == TIMING:
+                with contextlib.suppress(Exception):
+                    _note_batch(began, made)
+
+    return wrapper
+
+
+def _note_batch(began: float, made: bool) -> None:
+    if not (member := STATE.working()):
+        return
+    now = time.perf_counter()
+    within = now - max(began, STATE.agent.window_began)
+    figures = {"made": made, "seconds": now - began, "seconds_in_window": within}
+    STATE.note(member.loader, "add", ("batches",), figures)
+    if made:
+        STATE.note(member.loader, "offer", "batch_seconds", now - began)
+        if STATE.activity and STATE.worker_of is not None:
+            span = ("batch", f"worker {os.getpid()}", "batches", began, now - began)
+            STATE.note(member.loader, "span", "make a batch", span)

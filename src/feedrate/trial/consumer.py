@@ -1,0 +1,109 @@
+"""Take items from a workload as a training loop would, and tell the probe when it is asking."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from feedrate.errors import DataError
+from feedrate.model.spans import Span
+from feedrate.probe.session import Probe
+from feedrate.trial.pace import Clock, Step
+from feedrate.workloads.items import Meter
+from feedrate.workloads.leaves import is_array, leaves
+from feedrate.workloads.sizing import UnknownSizeError
+from feedrate.workloads.workload import Workload
+
+LOADER = "pipeline"
+_SIZED_ITEMS = 3
+_MOST_SPANS = 10_000
+_END = object()
+
+
+class Consumer:
+    def __init__(self, workload: Workload, probe: Probe, step_seconds: float | None) -> None:
+        self.records = 0
+        self.spans: list[Span] = []
+        self._workload = workload
+        self._probe = probe
+        self._step = Step(step_seconds, Clock()) if step_seconds else None
+        self._iterator: Iterator[Any] | None = None
+        self._meter: Meter | None = None
+        self._epochs = 0
+        self._bytes: list[int] = []
+        self._arrays: list[int] = []
+
+    @property
+    def item_bytes(self) -> float | None:
+        return statistics.fmean(self._bytes) if self._bytes else None
+
+    @property
+    def item_arrays(self) -> float | None:
+        return statistics.fmean(self._arrays) if self._arrays else None
+
+    def begin(self) -> None:
+        """Take the first item."""
+        first = self._next()
+        if first is _END:
+            raise DataError("The source is empty: it yields no items.")
+        self._meter = self._workload.meter_for(first)
+        self._size(self._meter.finish(first) if self._meter.finish else first)
+
+    def run(self, seconds: float, fewest_items: int, keep_spans: bool = False) -> None:
+        assert self._meter is not None
+        now, count = time.perf_counter, self._meter.count
+        asked = now()
+        deadline, items = asked + seconds, 0
+        while (asked < deadline or items < fewest_items) and (item := self._next()) is not _END:
+            arrived = now()
+            records = count if isinstance(count, int) else count(item)
+            self._probe.delivered(LOADER, 1, records)
+            self.records += records
+            items += 1
+            if len(self._arrays) < _SIZED_ITEMS:
+                self._size(item)
+            if self._step:
+                self._step.run(arrived)
+                self._step.settle(arrived, now())
+            done = now()
+            if keep_spans and len(self.spans) < _MOST_SPANS:
+                self._mark("wait", asked, arrived)
+                if self._step:
+                    self._mark("step", arrived, done)
+            asked = done
+
+    def close(self) -> None:
+        """End the current epoch's iterator, and with it any workers."""
+        iterator, self._iterator = self._iterator, None
+        if close := getattr(iterator, "close", None):
+            close()
+
+    def _next(self) -> Any:
+        """The next item, of this epoch or a new one."""
+        self._probe.enter(LOADER)
+        try:
+            item = _END if self._iterator is None else next(self._iterator, _END)
+            if item is _END and (self._workload.restartable or not self._epochs):
+                self._iterator = None
+                self._probe.leave()
+                if self._workload.before_epoch:
+                    self._workload.before_epoch()
+                self._probe.enter(LOADER)
+                self._epochs += 1
+                self._iterator = self._workload.start_epoch()
+                item = next(self._iterator, _END)
+            if item is not _END and self._meter and self._meter.finish:
+                return self._meter.finish(item)
+            return item
+        finally:
+            self._probe.leave()
+
+    def _size(self, item: Any) -> None:
+        assert self._meter is not None
+        self._arrays.append(sum(map(is_array, leaves(item))))
+        with contextlib.suppress(UnknownSizeError):
+            self._bytes.append(self._meter.size_bytes(item))
+
+    def _mark(self, name: str, began: float, ended: float) -> None:
+        self.spans.append(Span(name, name, "consumer", "loop", began, ended - began))

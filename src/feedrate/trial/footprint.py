@@ -1,0 +1,121 @@
+"""Watch the memory and threads of a trial's processes from a thread, while it is profiled."""
+
+import contextlib
+import os
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+import psutil
+
+from feedrate.model.spans import Counter
+from feedrate.trial.resources import ProcessTree
+
+# Reading a large process's memory takes milliseconds, which may be this share of a core.
+_DUTY_SHARE = 0.05
+_SHORTEST_GAP_SECONDS = 0.05
+_FEWEST_READINGS = 6
+# An allocator's arenas and a few batches in flight move a process's size by about this much.
+_NOISE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    at: float
+    records: int
+    pids: frozenset[int]
+    # Anonymous memory, with each shared page divided among its holders, so a copied page adds.
+    private_bytes: int
+    shared_bytes: int
+
+
+class Footprint:
+    def __init__(self, records: Callable[[], int]) -> None:
+        self.readings: list[Reading] = []
+        self._records = records
+        self._tree = ProcessTree(os.getpid())
+        self._shared_before = _shared_memory_used()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    @property
+    def private_bytes(self) -> int | None:
+        sizes = [each.private_bytes for each in self.readings]
+        return int(statistics.median(sizes)) if sizes else None
+
+    @property
+    def shared_bytes(self) -> int | None:
+        return max((each.shared_bytes for each in self.readings), default=None)
+
+    def counters(self) -> list[Counter]:
+        at = [each.at for each in self.readings]
+        private = [float(each.private_bytes) for each in self.readings]
+        shared = [float(each.shared_bytes) for each in self.readings]
+        named = {"private memory, bytes": private, "shared memory, bytes": shared}
+        return [Counter(name, "consumer", at, values) for name, values in named.items() if at]
+
+    def _watch(self) -> None:
+        gap = 0.0
+        while not self._stop.wait(gap):
+            began = time.thread_time()
+            with contextlib.suppress(psutil.Error, OSError, KeyError):
+                self._read()
+            gap = max(_SHORTEST_GAP_SECONDS, (time.thread_time() - began) / _DUTY_SHARE)
+
+    def _read(self) -> None:
+        pids = frozenset(process.pid for process in self._tree.refresh())
+        records = self._records()
+        sizes = [_sizes(pid) for pid in pids]
+        # A batch in a queue is mapped by no one, and others may use the folder too: take the more.
+        mapped = sum(each["Pss_Shmem"] for each in sizes)
+        shared = max(mapped, _shared_memory_used() - self._shared_before)
+        private = sum(each["Pss_Anon"] for each in sizes)
+        self.readings.append(Reading(time.perf_counter(), records, pids, private, shared))
+
+
+def growth_per_record(readings: list[Reading]) -> float | None:
+    """How fast memory kept growing, over the longest stretch in which no worker came or went.
+
+    The stretch's thirds are each reduced to their lowest reading, which passing buffers do not
+    move. Warm-up lifts only the second of those, so the lesser of the two slopes is taken.
+    """
+    stretches = [list(group) for _, group in groupby(readings, key=lambda each: each.pids)]
+    stretch = max(stretches, key=len, default=[])
+    if len(stretch) < _FEWEST_READINGS:
+        return None
+    third = len(stretch) // 3
+    parts = (stretch[:third], stretch[third:-third], stretch[-third:])
+    first, second, last = (min(part, key=lambda each: each.private_bytes) for part in parts)
+    slopes = []
+    for low, high in ((first, second), (second, last)):
+        grown = high.private_bytes - low.private_bytes
+        if grown < _NOISE_BYTES:
+            return 0.0
+        if high.records == low.records:
+            return None
+        slopes.append(grown / (high.records - low.records))
+    return min(slopes)
+
+
+def _sizes(pid: int) -> dict[str, int]:
+    with open(f"/proc/{pid}/smaps_rollup", encoding="ascii") as file:
+        rows = [line.split() for line in file if line.endswith(" kB\n")]
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
+
+
+def _shared_memory_used() -> int:
+    try:
+        return psutil.disk_usage("/dev/shm").used
+    except OSError:
+        return 0
