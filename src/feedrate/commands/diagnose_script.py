@@ -23,10 +23,10 @@ from feedrate.experiments import offers
 from feedrate.experiments.following import Follower
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.track import Track
-from feedrate.model import figures
 from feedrate.model.case import Case, LiveSource, Settings
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
+from feedrate.report import figures
 from feedrate.trial.keeper import private_temporary_folder
 from feedrate.version import VERSION
 
