@@ -1,5 +1,6 @@
 """`measure --trace`, on real engines and pipelines."""
 
+import time
 from functools import partial
 from pathlib import Path
 
@@ -37,7 +38,8 @@ def records(tmp_path_factory):
 @pytest.fixture(scope="module")
 def swept(records):
     path = records.with_name("sweep.json")
-    run = feedrate.measure(records, settings={"engine": ENGINES}, trace=path, **QUICK)
+    settings = {"engine": ENGINES, "min_after_dequeue": 0, "capacity": 32}
+    run = feedrate.measure(records, settings=settings, trace=path, **QUICK)
     assert [len(result.trials) for result in run.results] == [1] * len(ENGINES)
     return path
 
@@ -100,6 +102,33 @@ def test_the_profilers_events_are_on_the_consumers_clock(swept):
     fetches = spans(events, "Iterator::Root")
     assert len(fetches) >= len(waits)
     assert all(lies_in(each, waits, 1000) for each in fetches)
+
+
+def python_pipeline():
+    def slow_stage(number):
+        time.sleep(0.004)
+        return number
+
+    return map(slow_stage, range(10_000))
+
+
+def tf_pipeline():
+    import tensorflow as tf
+
+    return tf.data.Dataset.range(10_000).map(tf.square).batch(4).prefetch(1)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "stage"), [(python_pipeline, "pipeline"), (tf_pipeline, "Iterator::Root")]
+)
+def test_a_pipeline_is_traced_at_the_steps_pace(tmp_path, pipeline, stage):
+    feedrate.measure(f"{__file__}:{pipeline.__name__}", trace=tmp_path / "t.json", **QUICK)
+    events = opened(tmp_path / "t.json")
+    assert any(stage in each["name"] for each in events)
+    waited, stepped = (sum(e["dur"] for e in spans(events, name)) for name in ("wait", "step"))
+    assert stepped > 1000 * len(spans(events, "step")) > 0
+    share = trace(tmp_path / "t.json").trace.stall_share
+    assert share == pytest.approx(waited / (waited + stepped))
 
 
 def test_petastorms_threads_and_session_steps_are_shown(tmp_path):

@@ -21,7 +21,7 @@ from feedrate.model.dataset import DatasetInfo
 from feedrate.model.messages import Length
 from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
-from feedrate.model.run import Run, UnsavedRunError
+from feedrate.model.run import Run
 from feedrate.workloads import pipeline
 
 DEFAULT_BUDGET = "20s"
@@ -113,10 +113,7 @@ def measure(
         results=results,
         dataset=_with_count(dataset, results) if dataset else None,
     )
-    runs.hand_over(run, output)
-    if isinstance(outcome.experiment, tracing.TracedSweep) and outcome.experiment.failure:
-        raise UnsavedRunError(outcome.experiment.failure, run)
-    return run
+    return runs.hand_over(run, output)
 
 
 def _length(steps: int | None, epochs: int | None) -> Length | None:

@@ -13,6 +13,9 @@ from feedrate.model.case import Process
 from feedrate.model.redact import redact_run
 from feedrate.model.run import Interrupted, Run, UnsavedRunError
 
+# The warning that the file of `--trace` could not be made.
+NO_TRACE = "no-trace"
+
 
 def now() -> str:
     return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
@@ -63,4 +66,7 @@ def hand_over(run: Run, output: str | os.PathLike[str] | None) -> Run:
             raise UnsavedRunError(str(error), run) from error
     if run.interrupted:
         raise Interrupted(run)
+    for caveat in run.results[0].warnings if run.results else ():
+        if caveat.code == NO_TRACE:
+            raise UnsavedRunError(caveat.message, run)
     return run

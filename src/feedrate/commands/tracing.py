@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from feedrate.commands import runs
 from feedrate.errors import FeedrateError, UsageError
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
 from feedrate.experiments.observer import Observer
@@ -23,6 +24,10 @@ SECONDS = 2.0
 FEWEST_STEPS = 10
 # A profiler may take four times as long to stop as it ran.
 _ALLOWANCE_FACTOR = 6
+
+
+class _Failure(str):
+    """The note that there is no file. It becomes an error only once the run has been saved."""
 
 
 def files_of(source: Source) -> list[str]:
@@ -48,10 +53,7 @@ def check(
 def record(
     path: str | os.PathLike[str], cases: list[Case], executor: Executor, budget_seconds: float
 ) -> list[str]:
-    """Trace each case, and write them all to one file. Returns what the user should be told.
-
-    Raises `UsageError` if there is no file in the end.
-    """
+    """Trace each case, and write them all to one file. Returns notes for `with_notes`."""
     traced: dict[str, Activity] = {}
     failures = []
     for case in cases:
@@ -63,9 +65,14 @@ def record(
             failures.append(f"The traced trial of {case.name} ran out of time. Raise --budget.")
     failures = list(map(redact_text, failures))
     if not traced:
-        raise UsageError(" ".join([f"{path} was not written.", *failures]))
+        missing = f"{path} was not written."
+        # Without cases, the measurement itself has failed and says so.
+        return [_Failure(missing) if cases else missing, *failures]
     whole = activities.of_cases(traced) if len(cases) > 1 else activities.joined(traced.values())
-    return failures + [f"{path}: {note}" for note in writing.write(path, whole)]
+    try:
+        return failures + [f"{path}: {note}" for note in writing.write(path, whole)]
+    except UsageError as error:
+        return [_Failure(error), *failures]
 
 
 def with_notes(results: list[Result], notes: list[str]) -> list[Result]:
@@ -73,7 +80,8 @@ def with_notes(results: list[Result], notes: list[str]) -> list[Result]:
     if not notes:
         return results
     first, *others = results
-    return [replace(first, warnings=[*first.warnings, Caveat("trace", " ".join(notes))]), *others]
+    code = runs.NO_TRACE if isinstance(notes[0], _Failure) else "trace"
+    return [replace(first, warnings=[*first.warnings, Caveat(code, " ".join(notes))]), *others]
 
 
 class TracedSweep(Sweep):
@@ -88,8 +96,6 @@ class TracedSweep(Sweep):
         observer: Observer,
     ) -> None:
         super().__init__(cases, goal, executor, observer)
-        # Why there is no file, to be raised once the run has been saved.
-        self.failure: str | None = None
         self._cases = cases
         self._record = partial(record, path, executor=executor, budget_seconds=goal.budget_seconds)
         self._notes = [f"{path} was not written."]
@@ -98,10 +104,7 @@ class TracedSweep(Sweep):
         super().run()
         pairs = zip(self._cases, super().results(), strict=True)
         cases = [case for case, result in pairs if result.status == "ok" and not result.is_rung]
-        try:
-            self._notes = self._record(cases) if cases else self._notes
-        except UsageError as error:
-            self.failure = str(error)
+        self._notes = self._record(cases)
 
     def results(self) -> list[Result]:
         return with_notes(super().results(), self._notes)

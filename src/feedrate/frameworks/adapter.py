@@ -1,6 +1,7 @@
 """The one protocol through which a framework plugs in."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from feedrate.errors import UsageError
 from feedrate.model.case import Settings, SettingValue
 from feedrate.model.messages import Layout
 from feedrate.model.profile import Lever, Profile
+from feedrate.model.spans import Activity
 from feedrate.model.tasks import ProfileTask
 
 
@@ -70,6 +72,14 @@ class Adapter:
     def profile(self, pipeline: Any, task: ProfileTask) -> Profile | None:
         """The stages of a pipeline that runs outside Python, where the probe cannot see."""
         return None
+
+    def own_events(self) -> AbstractContextManager[list[Activity]] | None:
+        """For a trace of such a pipeline: gives a list, and fills it as it ends."""
+        return None
+
+    def sparing_files(self, pipeline: Any) -> Any:
+        """The pipeline, or a copy of it, that writes to none of the user's cache files."""
+        return pipeline
 
     def for_checking(self, pipeline: Any, seed: int) -> Check | None:
         """None if the pipeline can be checked as it is."""

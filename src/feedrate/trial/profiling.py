@@ -17,6 +17,7 @@ from feedrate.model.tasks import ProfileTask
 from feedrate.probe.importing import when_imported
 from feedrate.probe.session import COUNTING, OFF, STARTING, TIMING, Probe
 from feedrate.probe.source import is_users_file, made_at, where
+from feedrate.trial import tracing
 from feedrate.trial.building import Build
 from feedrate.trial.consumer import LOADER, Consumer
 from feedrate.trial.evidence import to_profile
@@ -44,6 +45,8 @@ def profile(case: Case, task: ProfileTask, build: Build) -> Profile:
         finally:
             probe.leave()
         adapter = adapter_for_pipeline(workload.pipeline)
+        if adapter and task.activity and (events := adapter.own_events()):
+            return tracing.trace(workload, case, task, events)
         if adapter and (found := _by_adapter(lambda: adapter.profile(workload.pipeline, task))):
             return found
         return _by_probe(probe, workload, case, task)

@@ -18,9 +18,9 @@ def perform(case: Case, build: Build) -> Answer:
     if isinstance(case.task, CallTask):
         return call_tasks.perform(case, case.task, build)
     if isinstance(case.source, DatasetSource) and isinstance(case.task, ProfileTask):
-        from feedrate.trial.dataset_tracing import trace
+        from feedrate.trial.tracing import of_dataset
 
-        return Answer(profile=trace(case.source, case, case.task, build))
+        return Answer(profile=of_dataset(case.source, case, case.task, build))
     if isinstance(case.task, DigestTask):
         return Answer(digest=digest(case, case.task, build))
     assert case.task is not None

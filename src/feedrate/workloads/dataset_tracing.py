@@ -11,14 +11,6 @@ from feedrate.model.case import DatasetSource, Settings
 from feedrate.model.spans import Activity
 from feedrate.traces.span_log import SpanLog
 
-# TensorFlow records several events for each record, and holds them all in memory.
-_MOST_TENSORFLOW_RECORDS = 30_000
-
-
-def most_records(settings: Settings) -> float:
-    is_tensorflow = settings.get("engine") in ("tf-data", "tf-queue")
-    return _MOST_TENSORFLOW_RECORDS if is_tensorflow else float("inf")
-
 
 @contextmanager
 def inside(source: DatasetSource, settings: Settings) -> Iterator[list[Activity]]:
@@ -38,7 +30,7 @@ def inside(source: DatasetSource, settings: Settings) -> Iterator[list[Activity]
         if engine == "tf-data":
             from feedrate.frameworks.tensorflow.feed_tracing import profiler_events
 
-            parts.append(cleanup.enter_context(profiler_events()))
+            parts = cleanup.enter_context(profiler_events())
         if engine == "tf-queue" or settings.get("read_method") == "tf":
             from feedrate.frameworks.tensorflow.feed_tracing import trace_queues
 

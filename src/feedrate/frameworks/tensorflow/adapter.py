@@ -1,6 +1,7 @@
 """tf.data and TensorFlow's tensors."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow as tf
@@ -9,12 +10,15 @@ from feedrate.errors import UsageError
 from feedrate.frameworks.adapter import Adapter, Batching, Check, Description
 from feedrate.frameworks.tensorflow import checking, sizes
 from feedrate.frameworks.tensorflow import settings as dataset_settings
+from feedrate.frameworks.tensorflow.feed_tracing import profiler_events
 from feedrate.frameworks.tensorflow.graph import origins
 from feedrate.frameworks.tensorflow.levers import levers
 from feedrate.frameworks.tensorflow.profiling.profile import KIND, profile
+from feedrate.frameworks.tensorflow.sparing import sparing_files
 from feedrate.model.case import Settings
 from feedrate.model.messages import Layout
 from feedrate.model.profile import Lever, Profile
+from feedrate.model.spans import Activity
 from feedrate.model.tasks import ProfileTask
 
 
@@ -52,6 +56,12 @@ class TensorFlowAdapter(Adapter):
 
     def profile(self, pipeline: Any, task: ProfileTask) -> Profile:
         return profile(pipeline, task)
+
+    def own_events(self) -> AbstractContextManager[list[Activity]]:
+        return profiler_events()
+
+    def sparing_files(self, pipeline: Any) -> Any:
+        return sparing_files(pipeline)
 
     def for_checking(self, pipeline: Any, seed: int) -> Check | None:
         return checking.for_checking(pipeline)

@@ -1,4 +1,4 @@
-"""TensorFlow's own events while a dataset is read through one of its engines."""
+"""TensorFlow's own events for a trace: those of sessions, and of tf.data."""
 
 import re
 import tempfile
@@ -45,13 +45,13 @@ def _queue(enqueue: Any) -> str:
 
 
 @contextmanager
-def profiler_events() -> Iterator[Activity]:
-    """An activity that is filled as the context ends."""
+def profiler_events() -> Iterator[list[Activity]]:
+    """A list of activities, which are filled as the context ends."""
     activity = Activity()
     with tempfile.TemporaryDirectory() as folder:
         with tf.profiler.experimental.Profile(folder), tf.profiler.experimental.Trace(_ANCHOR):
             anchor_seconds = time.perf_counter()
-            yield activity
+            yield [activity]
         for path in Path(folder).rglob("*.xplane.pb"):
             with path.open("rb") as file:
                 events = [

@@ -1,8 +1,9 @@
-"""Read a dataset at the case's pace, and record when each thing happened."""
+"""Run a workload that the probe cannot see into at the case's pace, for a trace."""
 
+import math
 import time
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 import psutil
@@ -16,20 +17,36 @@ from feedrate.traces.activities import bounded, joined
 from feedrate.traces.span_log import TRIAL
 from feedrate.trial.building import Build
 from feedrate.trial.pace import Clock, Step
-from feedrate.workloads import dataset_tracing
 from feedrate.workloads.workload import Workload
 
 MOST_ITEMS = 20_000
 FEWEST_ITEMS = 20
+# A framework's profiler keeps several events for each record, and holds them all in memory.
+MOST_PROFILED_RECORDS = 30_000
 # Reading the counters takes some 100 microseconds, and a session call for TensorFlow's queues.
 TICK_SECONDS = 0.02
 
 
-def trace(source: DatasetSource, case: Case, task: ProfileTask, build: Build) -> Profile:
-    workload = build(case)
+def of_dataset(source: DatasetSource, case: Case, task: ProfileTask, build: Build) -> Profile:
+    # Imported here, since a pipeline's trial needs none of the readers.
+    from feedrate.workloads import dataset_tracing
+
+    is_tensorflow = case.settings.get("engine") in ("tf-data", "tf-queue")
+    inside = dataset_tracing.inside(source, case.settings)
+    return trace(build(case), case, task, inside, MOST_PROFILED_RECORDS if is_tensorflow else None)
+
+
+def trace(
+    workload: Workload,
+    case: Case,
+    task: ProfileTask,
+    inside: AbstractContextManager[list[Activity]],
+    most_records: int | None = MOST_PROFILED_RECORDS,
+) -> Profile:
+    """`inside` gives a list, which it fills as it ends."""
     consumer = _Consumer(workload, case.step_seconds)
-    with dataset_tracing.inside(source, case.settings) as parts:
-        consumer.run(task.seconds, dataset_tracing.most_records(case.settings))
+    with inside as parts:
+        consumer.run(task.seconds, most_records or math.inf)
     return Profile(
         kind=workload.kind,
         seconds=consumer.seconds,
@@ -80,7 +97,7 @@ class _Consumer:
         return Activity(self._spans, list(self._counters.values()))
 
     def _epochs(self) -> Generator[tuple[Any, float], None, None]:
-        """Each item, with the time before it that was not the dataset's, as in emptying a cache."""
+        """Each item, with the time before it that is off the clock, as in emptying a cache."""
         while True:
             began = time.perf_counter()
             if self._workload.before_epoch:
@@ -95,6 +112,8 @@ class _Consumer:
                 getattr(epoch, "close", tuple)()
             if self.items == items:
                 raise DataError("The source is empty: it yields no items.")
+            if not self._workload.restartable:
+                return
 
     def _add(self, name: str, category: str, start: float, end: float) -> None:
         # On the thread's own row, so that work done without a pool shows inside its wait.
