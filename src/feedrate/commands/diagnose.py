@@ -67,6 +67,7 @@ def diagnose(
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
         step_seconds=None if brief.record_step_seconds else _step_seconds(step_time, brief),
         step=None if step is None else _training_step(step),
+        spares_files=True,
     )
     inputs = tracing.files_of(case.source) + (
         tracing.files_of(case.step.source) if case.step else []

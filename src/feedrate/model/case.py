@@ -134,5 +134,7 @@ class Case(Struct, frozen=True):
     step_seconds: float | None = None
     step: TrainingStep | None = None
     files: LocalFiles | None = None
+    # Keep the pipeline from writing to the cache files that it names.
+    spares_files: bool = False
     # None: be timed.
     task: Task | None = None

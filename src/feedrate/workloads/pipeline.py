@@ -33,7 +33,10 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
         raise UsageError(f"--arg needs a function to call, and {name} is not one.")
 
     def describe() -> Description:
-        return _describe(make() if is_function else found, settings, parameters, name)
+        pipeline = make() if is_function else found
+        if case.spares_files and (adapter := adapter_for_pipeline(pipeline)):
+            pipeline = adapter.sparing_files(pipeline)
+        return _describe(pipeline, settings, parameters, name)
 
     epochs = _Epochs(describe, rebuildable=is_function)
     first = epochs.current

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from feedrate.errors import UsageError
 from feedrate.frameworks.tensorflow import settings, trying
 from feedrate.frameworks.tensorflow.graph import batch_first, copies, reordering, traits
@@ -24,7 +26,7 @@ def levers(dataset: Any) -> list[Lever]:
     found: list[Lever] = []
     for find in (finder.threads, finder.prefetch, finder.order, finder.rewrites, finder.cache):
         try:
-            found.extend(find())
+            found.extend(map(finder.writable, find()))
         except CANNOT_OPEN:
             continue  # the other kinds still stand
     return found
@@ -40,11 +42,21 @@ class _Finder:
         idle = copies.behind_caches(self._plan)
         self._working = [stage for stage in self._plan.stages if stage not in idle]
 
+    def writable(self, lever: Lever) -> Lever:
+        """A stage that a library's function adds is not the user's to edit."""
+        stages = [stage for stage in self._plan.stages if stage.name in lever.stages]
+        if not any(map(traits.helper, stages[-1:] if lever.kind == "cache" else stages)):
+            return lever
+        pairs = {**lever.also, lever.setting: lever.to}
+        text = ", ".join(f"{k!r}: {'{}' if v is None else repr(v)}" for k, v in pairs.items())
+        code = f"dataset = feedrate.configure(dataset, {{{text}}})"
+        return replace(lever, code=code, where=self._last_line())
+
     def threads(self) -> Iterator[Lever]:
         plan = self._plan
         for stage in self._working:
             setting = self._name(stage, CALLS) or self._name(stage, READS)
-            if setting is None or traits.kind(stage) == "batch":
+            if setting is None or traits.kind(stage) == "batch" or _is_plumbing(stage):
                 continue
             start = self._call(stage)
             now = traits.parallelism(plan, stage)
@@ -136,7 +148,9 @@ class _Finder:
         maps = [
             stage
             for stage in self._working
-            if self._name(stage, "batch_first") and stage.dataset is not None
+            if self._name(stage, "batch_first")
+            and stage.dataset is not None
+            and not _is_plumbing(stage)
         ]
         for run, methods in trying.batchable_runs(self._plan, maps):
             names = [self._names[stage.key, "batch_first"] for stage in run]
@@ -148,10 +162,9 @@ class _Finder:
             batch = batch_first.batch_after(self._plan, run[-1], set(run))
             size = int(self._plan.value(batch, 1)) if batch else batch_first.OWN_BATCH
             code = f".batch({size})" + "".join(map(_batched, run, methods))
-            if any("Parse" in op for each in run for op in traits.inner_ops(self._plan, each)):
-                note = ", with tf.io.parse_example" if "reuse" in methods else ""
-            else:
-                note = ""
+            ops = {op for stage in run for op in traits.inner_ops(self._plan, stage)}
+            parses = "reuse" in methods and any(op.startswith("ParseExample") for op in ops)
+            note = ", with tf.io.parse_example" if parses else ""
             yield Lever(
                 kind="batch-first",
                 setting=names[0],
@@ -185,6 +198,10 @@ def _lever(kind: LeverKind, setting: str, stage: Stage, code: str, **rest: Any) 
     return Lever(kind=kind, setting=setting, stages=(stage.name,), code=code, where=where, **rest)
 
 
+def _is_plumbing(stage: Stage) -> bool:
+    return traits.kind(stage) == "map" and traits.is_internal(stage)
+
+
 def _function(stage: Stage) -> str:
     return traits.function_name(stage) or "..."
 
@@ -197,4 +214,7 @@ def _written(stage: Stage) -> str:
 def _batched(stage: Stage, method: str) -> str:
     if method == "reuse":
         return f".map({_function(stage)})"
-    return f".map(lambda *batch: tf.vectorized_map(lambda one: {_function(stage)}(*one), batch))"
+    function = traits.function_name(stage) or "function"
+    if type(stage.inputs[0].spec) is tuple:
+        return f".map(lambda *batch: tf.vectorized_map(lambda one: {function}(*one), batch))"
+    return f".map(lambda batch: tf.vectorized_map({function}, batch))"

@@ -16,6 +16,7 @@ from feedrate.model.case import Settings, SettingValue
 CALLS = "num_parallel_calls"
 READS = "num_parallel_reads"
 UNBOUNDED = "use_unbounded_threadpool"
+FILES = ("filename", "path")
 _THREADING = ("private_threadpool_size", "max_intra_op_parallelism")
 _OPTIONS = (*_THREADING, "deterministic")
 _AUTOTUNE = re.compile(r"(tf\.data\.)?autotune|-1", re.IGNORECASE)
@@ -64,17 +65,29 @@ def read(dataset: Any) -> Settings:
 def apply(dataset: Any, settings: Settings) -> Any:
     earlier = rewrite_of(dataset)
     settings = earlier.settings | settings
-    if set(settings) <= set(_OPTIONS):
-        copy = earlier.original.with_options(_options(settings))
-        setattr(copy, _REWRITE, Rewrite(earlier.original, settings))
-        return copy
-    plan = changed(original_plan(dataset), settings)
+    only_options = set(settings) <= set(_OPTIONS)
+    # `with_options` shares the original's caches and seeds, which a plain copy must not.
+    if only_options and settings and not earlier.stages:
+        return _with_options(earlier.original, settings)
+    try:
+        original = original_plan(dataset)
+    except CANNOT_OPEN as error:
+        if only_options:
+            return _with_options(earlier.original, settings)
+        raise UsageError(f"The pipeline's stages cannot be copied: {error}") from None
+    plan = changed(original, settings)
     try:
         copy = plan.build()
     except tf.errors.OpError as error:
         raise UsageError(f"tf.data refuses these settings: {error.message}") from None
     cached = _cached(plan)
     setattr(copy, _REWRITE, Rewrite(earlier.original, settings, tuple(plan.stages), cached))
+    return copy
+
+
+def _with_options(original: Any, settings: Settings) -> Any:
+    copy = original.with_options(_options(settings))
+    setattr(copy, _REWRITE, Rewrite(original, settings))
     return copy
 
 

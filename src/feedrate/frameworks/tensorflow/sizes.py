@@ -38,6 +38,17 @@ def caches(dataset: Any) -> Iterator[Any]:
         yield from caches(each)
 
 
+def may_write_files(dataset: Any) -> bool:
+    stage = rewrite_of(dataset).original
+    name = type(stage).__name__
+    return (
+        "Snapshot" in name
+        or ("Cache" in name and bool(stage._filename.numpy()))
+        or any(op.startswith(("cachedataset", "snapshotdataset")) for op in _inner_ops(stage))
+        or any(map(may_write_files, stage._inputs()))
+    )
+
+
 def cached_records(cache: Any) -> int | None:
     sizes, cardinality = batch_sizes(cache), int(cache.cardinality())
     known = [size for size in sizes if size is not None]
@@ -70,6 +81,11 @@ def _inner_ops(stage: Any) -> list[str]:
 
 def _batches_inside(stage: Any) -> bool:
     """Whether an interleave or a group-by-window batches within its function."""
+    window = next(iter(stage._inputs()), None)
+    if "Window" in type(window).__name__ and int(getattr(window, "_shift", 0)) < int(
+        getattr(window, "_size", 0)
+    ):
+        return False  # a sliding window over a series is one record
     ops = [op for op in _inner_ops(stage) if "dataset" in op and "batch" in op]
     return sum("unbatch" not in op for op in ops) > sum("unbatch" in op for op in ops)
 

@@ -85,12 +85,13 @@ def _method(plan: Plan, stage: Stage) -> str | None:
     for method in sorted(methods):
         try:
             sample = _sample(plan, stage.inputs[0]) if sample is None else sample
-            found = list(batch_first.mapping_batches(stage, method)(sample.batch(_ELEMENTS)))
+            found = batch_first.mapping_batches(stage, method)(sample.batch(_ELEMENTS))
             single = _mapped(sample, stage)
             padded = batch_first.batch_after(plan, stage, set())
             pads = padded is not None and traits.kind(padded) == "padded_batch"
             wanted = single.padded_batch(_ELEMENTS) if pads else single.batch(_ELEMENTS)
-            if found and _same(found, list(wanted), values=not random):
+            batch_first.check_fits(found.element_spec, wanted.element_spec)
+            if _same(next(iter(found)), next(iter(wanted)), values=not random):
                 return method
         except Exception:  # the user's function is given what it was not written for
             continue

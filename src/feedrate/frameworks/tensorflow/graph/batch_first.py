@@ -44,7 +44,7 @@ def batch_first(plan: Plan, methods: dict[Stage, str]) -> None:
             last = _map_batches(plan, stage, last, methods[stage])
         if end in maps:
             last = plan.append(last, lambda dataset: dataset.unbatch())
-        _check(last.spec, spec)
+        check_fits(last.spec, spec)
         last.spec = spec
 
 
@@ -91,7 +91,7 @@ def _as(new: Stage, old: Stage) -> Stage:
     return new
 
 
-def _check(found: Any, wanted: Any) -> None:
+def check_fits(found: Any, wanted: Any) -> None:
     """Later stages were traced for the old elements, and may crash the process on others."""
     tf.nest.assert_same_structure(found, wanted, check_types=False)
     for new, old in zip(tf.nest.flatten(found), tf.nest.flatten(wanted), strict=True):

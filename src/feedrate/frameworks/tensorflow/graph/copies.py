@@ -21,7 +21,7 @@ _REPLAYS_IF_UNKNOWN = 1000
 def quick(plan: Plan) -> Plan:
     """A copy that starts at once, and whose caches are soon full."""
     copy = plan.copy()
-    _refuse_hidden_writers(copy)
+    refuse_hidden_writers(copy)
     for stage in copy.stages:
         if traits.role(stage) == "shuffle":
             cheap = not any(traits.functions(copy, each) for each in stage.walk())
@@ -93,7 +93,7 @@ def _sample_cache(plan: Plan, cache: Stage) -> None:
     replay.key, replay.name = cache.key, cache.name
 
 
-def _refuse_hidden_writers(plan: Plan) -> None:
+def refuse_hidden_writers(plan: Plan) -> None:
     """A cache that a function makes or captures is no stage, and so cannot be swapped."""
     groups: list[dict[str, Any]] = [plan.nodes]
     groups += [{node.name: node for node in each.node_def} for each in plan.library.function]
@@ -102,4 +102,4 @@ def _refuse_hidden_writers(plan: Plan) -> None:
             if node.op.startswith(("CacheDataset", "SnapshotDataset")):
                 path = nodes.get(node.input[1].partition(":")[0])
                 if path is None or path.op != "Const" or any(path.attr["value"].tensor.string_val):
-                    raise ValueError("a function in it may write a cache file")
+                    raise ValueError("one of its functions makes a cache with a file")

@@ -2,28 +2,21 @@
 
 import functools
 import os
-import site
 import sys
-import sysconfig
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import tensorflow as tf
 
-import feedrate
+from feedrate.probe.source import is_users_file
 
 _ORIGIN = "_feedrate_origin"
+_TYPED_IN = ("<stdin", "<string", "<ipython", "<python-input", "<console")
 _CONVERTED = "__autograph_generated_file"
-_LIBRARIES = tuple(
-    os.path.join(os.path.realpath(folder), "")
-    for folder in (
-        *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-        site.getusersitepackages(),
-        os.path.dirname(feedrate.__file__),
-        os.path.dirname(tf.__file__),
-    )
-)
+_TENSORFLOW = os.path.join(os.path.dirname(tf.__file__), "python", "")
+_DATASET_METHODS = os.path.join(_TENSORFLOW, "data", "ops", "")
+_DECORATORS = os.path.join(_TENSORFLOW, "util", "")
 
 
 @dataclass(frozen=True)
@@ -35,15 +28,12 @@ class Line:
 @dataclass(frozen=True)
 class Origin:
     where: str
-    # The library function that the line calls, such as `map` or `image_dataset_from_directory`.
-    call: str
+    # The library function, such as `image_dataset_from_directory`, that added the stage for it.
+    helper: str | None
 
 
-@functools.cache
 def is_users(path: str) -> bool:
-    if path.startswith("<frozen") or _CONVERTED in path:
-        return False
-    return not (os.path.realpath(path).startswith(_LIBRARIES) or "site-packages" in path)
+    return _CONVERTED not in path and (is_users_file(path) or path.startswith(_TYPED_IN))
 
 
 def note_origins() -> None:
@@ -62,12 +52,14 @@ def note_origins() -> None:
 
 
 def _caller(frame: FrameType) -> Origin | None:
-    called = frame
-    while (caller := called.f_back) is not None:
-        if is_users(caller.f_code.co_filename):
-            where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-            return Origin(where, called.f_code.co_name)
-        called = caller
+    helper = None
+    while frame.f_back is not None:
+        frame = frame.f_back
+        code = frame.f_code
+        if is_users(code.co_filename):
+            return Origin(f"{code.co_filename}:{frame.f_lineno}", helper)
+        if not code.co_filename.startswith(_DECORATORS):
+            helper = None if code.co_filename.startswith(_DATASET_METHODS) else code.co_name
     return None
 
 

@@ -181,8 +181,22 @@ def name_stages(plan: Plan) -> Plan:
     for stage, word in kinds.items():
         stage.key = word if totals[word] == 1 else f"{word}[{seen[word]}]"
         seen[word] += 1
-        stage.name = " ".join(filter(None, (stage.key, function_name(stage))))
+        stage.name = " ".join(filter(None, (stage.key, _doing(stage))))
     return plan
+
+
+def _doing(stage: Stage) -> str | None:
+    return (helper(stage) or function_name(stage)) if origins.wrappers(stage.dataset) else None
+
+
+def is_internal(stage: Stage) -> bool:
+    """Whether tf.data supplied a stage's function, as it does inside `ragged_batch`."""
+    modules = (getattr(each._func, "__module__", "") for each in origins.wrappers(stage.dataset))
+    return any(str(module).startswith("tensorflow.python.data") for module in modules)
+
+
+def helper(stage: Stage) -> str | None:
+    return stage.origin.helper if stage.origin else None
 
 
 def made_at(stage: Stage) -> str | None:
@@ -211,7 +225,6 @@ def function_name(stage: Stage) -> str | None:
         while isinstance(function, functools.partial):
             function = function.func
         name = getattr(function, "__name__", type(function).__name__)
-        internal = str(getattr(function, "__module__", "")).startswith("tensorflow.python.data")
-        if name.isidentifier() and not internal:
+        if name.isidentifier() and not is_internal(stage):
             return name
     return None

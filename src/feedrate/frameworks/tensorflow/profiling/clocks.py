@@ -2,6 +2,7 @@
 
 import glob
 import os
+import sys
 import time
 from dataclasses import dataclass
 
@@ -31,6 +32,16 @@ class Stopwatch:
 
 def own_core_wait() -> float:
     return _core_wait("/proc/thread-self/schedstat") or 0.0
+
+
+def cpu_seconds(thread_id: int) -> float | None:
+    if sys.platform != "linux":
+        return None
+    try:
+        # Linux's name for a thread's clock. `pthread_getcpuclockid` may crash once it has ended.
+        return time.clock_gettime(~thread_id << 3 | 6)
+    except OSError:
+        return None
 
 
 def is_blocked(thread_id: int) -> bool | None:

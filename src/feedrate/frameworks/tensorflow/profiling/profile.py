@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from statistics import median
 from typing import Any
 
 import tensorflow as tf
@@ -11,9 +12,9 @@ from feedrate.frameworks.tensorflow import settings
 from feedrate.frameworks.tensorflow.graph import copies, origins, traits
 from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN, Plan, Stage
 from feedrate.frameworks.tensorflow.profiling import runs
-from feedrate.frameworks.tensorflow.profiling.costs import Costs, python_seconds
+from feedrate.frameworks.tensorflow.profiling.costs import Costs
 from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Window
-from feedrate.frameworks.tensorflow.sizes import batch_sizes, caches, value_bytes
+from feedrate.frameworks.tensorflow.sizes import batch_sizes, may_write_files, value_bytes
 from feedrate.model.profile import Profile, StageCost
 from feedrate.model.spans import Activity, Span
 from feedrate.model.tasks import ProfileTask
@@ -27,7 +28,7 @@ def profile(dataset: Any, task: ProfileTask) -> Profile:
     rewrite = settings.rewrite_of(dataset)
     batching = batch_sizes(rewrite.original)
     runnable: Callable[[], Any] | None = None
-    if not any(map(_writes_files, caches(rewrite.original))):
+    if not may_write_files(dataset):
         runnable = lambda: dataset  # noqa: E731
     try:
         plan = settings.changed(settings.original_plan(dataset), rewrite.settings)
@@ -42,11 +43,11 @@ def profile(dataset: Any, task: ProfileTask) -> Profile:
 def _opened(plan: Plan, batching: tuple[int | None, ...], task: ProfileTask) -> Profile:
     written = runs.as_written(plan, batching, task.seconds)
     serial = runs.serial(plan, batching, task.seconds, written)
-    costs = Costs(plan, written, serial).stages()
-    by_stage = dict(zip(plan.stages, costs, strict=False))
+    costs = Costs(plan, written, serial)
+    by_stage = {stage: costs.of(stage) for stage in plan.stages}
     found = replace(
         _watched(written.window),
-        stages=costs,
+        stages=[*by_stage.values(), costs.hand_over()],
         records_before_first_item=_records_before_first_item(plan, by_stage, written.window),
         activity=_activity(written) if task.activity else None,
     )
@@ -59,7 +60,7 @@ def _opened(plan: Plan, batching: tuple[int | None, ...], task: ProfileTask) -> 
     return replace(
         found,
         ordered=traits.is_ordered(plan, busiest),
-        task_seconds=_task_seconds(busiest.key, written, serial.watched)[:_MOST_TASKS],
+        task_seconds=_task_seconds(busiest, written, serial)[:_MOST_TASKS],
         idle_share=max(0.0, 1 - busy),
     )
 
@@ -79,13 +80,26 @@ def _watched(window: Window) -> Profile:
     )
 
 
-def _task_seconds(key: str, written: runs.Watched, serial: runs.Watched) -> list[float]:
-    alone, together = serial.stage(key), written.stage(key)
-    calls = serial.totals.own_calls(alone) if alone else []
-    # The run with threads gets through more elements, and so meets more of the rare ones.
-    python = python_seconds(written, together) if together else []
-    one_each = alone is not None and len(python_seconds(serial, alone)) == len(calls)
-    return python if one_each and len(python) > len(calls) else calls
+def _task_seconds(stage: Stage, written: runs.Watched, serial: runs.SerialRun) -> list[float]:
+    alone, together = serial.watched.stage(stage.key), written.stage(stage.key)
+    if alone is None or together is None:
+        return []
+    if alone in serial.python:
+        # The run with threads gets through more elements, and so meets more of the rare ones.
+        exact = serial.python[alone].each_seconds
+        return max(
+            exact, _unless_delayed(written.totals.python_seconds(together), written), key=len
+        )
+    if traits.kind(stage) != "map":
+        return []  # a reader is slow whenever it refills its buffer, which holds nothing up
+    return _unless_delayed(serial.watched.totals.own_calls(alone), serial.watched)
+
+
+def _unless_delayed(tasks: list[float], watched: runs.Watched) -> list[float]:
+    """On a busy machine, a task may have been slow only because it waited for a core."""
+    usual, waited = median(tasks or [0.0]), watched.window.usage.core_wait_seconds or 0.0
+    beyond = sum(seconds - usual for seconds in tasks if seconds > usual)
+    return tasks if waited < max(beyond / 2, sum(tasks) / 10) else []
 
 
 def _records_before_first_item(plan: Plan, costs: dict[Stage, StageCost], window: Window) -> int:
@@ -140,8 +154,3 @@ def _opaque(
         opaque=reason,
     )
     return replace(_watched(window), stages=[whole], blind_spots=[reason])
-
-
-def _writes_files(cache: Any) -> bool:
-    filename = getattr(cache, "_filename", None)
-    return filename is None or bool(filename.numpy())

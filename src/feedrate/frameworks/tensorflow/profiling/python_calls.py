@@ -18,6 +18,8 @@ from feedrate.frameworks.tensorflow.profiling import clocks
 _SAMPLE_SECONDS = 0.001
 # With the usual 5 ms, a sampler sees only the lines that give up the GIL of their own accord.
 _SWITCH_SECONDS = 1e-5
+# A thread that was only woken and put back has used less.
+_IDLE_SECONDS = 3e-5
 _THREAD_USAGE = getattr(resource, "RUSAGE_THREAD", None)
 
 
@@ -38,6 +40,11 @@ class Sampled:
     blocked_seconds: float = 0.0
     gil_seconds: float = 0.0
 
+    def add(self, other: "Sampled") -> None:
+        self.seconds += other.seconds
+        self.blocked_seconds += other.blocked_seconds
+        self.gil_seconds += other.gil_seconds
+
     @property
     def gil_share(self) -> float | None:
         running = self.seconds - self.blocked_seconds
@@ -48,6 +55,10 @@ class Sampled:
 @dataclass
 class Calls:
     spent: Spent = field(default_factory=Spent)
+    # Each call's time, less its wait for a core.
+    each_seconds: list[float] = field(default_factory=list)
+    # With the reading of the clocks.
+    wrapped_seconds: float = 0.0
     whole: Sampled = field(default_factory=Sampled)
     lines: dict[origins.Line, Sampled] = field(default_factory=lambda: defaultdict(Sampled))
 
@@ -102,11 +113,12 @@ class PythonCalls:
         node.attr["token"].s = token
 
     def _timed(self, function: Callable[..., Any], stage: Stage) -> Callable[..., Any]:
-        spent = self.of[stage].spent
+        calls = self.of[stage]
+        spent = calls.spent
 
         def timed(*args: Any) -> Any:
             self._running = (stage, threading.get_ident(), threading.get_native_id())
-            timing = self._timing
+            timing, entered = self._timing, time.perf_counter()
             # The whole process's CPU time, since a library may hand its work to other threads.
             waited = clocks.own_core_wait() if timing else 0.0
             cpu, start = time.process_time(), time.perf_counter()
@@ -115,14 +127,19 @@ class PythonCalls:
             finally:
                 self._running = None
                 if timing:
-                    spent.seconds += time.perf_counter() - start
+                    seconds = time.perf_counter() - start
                     spent.cpu_seconds += time.process_time() - cpu
-                    spent.core_wait_seconds += clocks.own_core_wait() - waited
+                    waited = clocks.own_core_wait() - waited
+                    spent.seconds += seconds
+                    spent.core_wait_seconds += waited
+                    calls.each_seconds.append(max(0.0, seconds - waited))
+                    calls.wrapped_seconds += time.perf_counter() - entered
 
         return timed
 
     def _sample(self, stop: threading.Event) -> None:
         jitter = random.Random(0)
+        used: dict[int, float | None] = {}
         while not stop.is_set():
             start, switches = time.perf_counter(), _switches()
             time.sleep(_SAMPLE_SECONDS * jitter.uniform(0.5, 1.5))
@@ -133,12 +150,19 @@ class PythonCalls:
                 continue
             stage, ident, thread_id = running
             line = origins.frame_line(sys._current_frames().get(ident))
-            blocked = not held and clocks.is_blocked(thread_id)
+            before, used[ident] = used.get(ident), clocks.cpu_seconds(thread_id)
+            if not held and clocks.is_blocked(thread_id):
+                sample = Sampled(seconds, blocked_seconds=seconds)
+            else:
+                if before is not None and (now := used[ident]) is not None:
+                    # Time in which the call waited for a core is no cost of its line's.
+                    ran = now - before
+                    seconds = min(seconds, max(ran, _SAMPLE_SECONDS)) if ran > _IDLE_SECONDS else 0
+                sample = Sampled(seconds, gil_seconds=seconds if held else 0.0)
             calls = self.of[stage]
-            for sampled in (calls.whole, *([calls.lines[line]] if line else [])):
-                sampled.seconds += seconds
-                sampled.gil_seconds += seconds if held else 0.0
-                sampled.blocked_seconds += seconds if blocked else 0.0
+            calls.whole.add(sample)
+            if line and sample.seconds:
+                calls.lines[line].add(sample)
 
 
 def _switches() -> int:

@@ -11,7 +11,8 @@ from feedrate.frameworks.tensorflow.graph.plan import Plan, Stage, flat_spec
 from feedrate.frameworks.tensorflow.profiling import events, sizes
 from feedrate.frameworks.tensorflow.profiling.labels import Labels
 from feedrate.frameworks.tensorflow.profiling.python_calls import Calls, PythonCalls
-from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Totals, Window
+from feedrate.frameworks.tensorflow.profiling.totals import Totals
+from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Window
 
 # A record can be twenty events, and stopping the profiler takes time for each.
 _MOST_RECORDS = 3000
@@ -52,13 +53,18 @@ def as_written(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> 
     if window.usage.seconds < seconds * 0.6:
         with events.recording() as seen:
             window = consumer.take(seconds * _AS_WRITTEN, _MOST_RECORDS)
-    return Watched(copy, window, Totals.of(seen, labels), seen, labels)
+    return Watched(copy, window, Totals(seen, labels), seen, labels)
 
 
 def serial(
     plan: Plan, batching: tuple[int | None, ...], seconds: float, written: Watched
 ) -> SerialRun:
-    op_seconds = sum(sum(each) for ops in written.totals.ops.values() for each in ops.values())
+    op_seconds = sum(
+        event.seconds
+        for ops in written.totals.ops.values()
+        for each in ops.values()
+        for event in each
+    )
     excess = op_seconds / written.window.items / (seconds * _LONGEST_ITEM)
     if excess > 1:
         try:
@@ -82,7 +88,7 @@ def _serial(
     if python.of:
         with python.sampling():
             consumer.take(seconds * _LINES)
-    watched = Watched(copy, window, Totals.of(seen, labels), seen, labels)
+    watched = Watched(copy, window, Totals(seen, labels), seen, labels)
     return SerialRun(watched, python.of, element_bytes, shrunk)
 
 

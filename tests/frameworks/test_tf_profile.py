@@ -1,0 +1,175 @@
+"""What each op of a tf.data pipeline costs. Only what a busy machine cannot change is asserted."""
+
+import linecache
+import os
+import threading
+import time
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from feedrate.frameworks.tensorflow.adapter import ADAPTER
+from feedrate.model.tasks import ProfileTask
+
+Dataset = tf.data.Dataset
+TASK = ProfileTask(0.6)
+WAIT_SECONDS = 0.01
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _origins():
+    ADAPTER.note_origins()
+
+
+def code(where):
+    path, _, number = where.rpartition(":")
+    return linecache.getline(path, int(number)).strip()
+
+
+def stages(profile):
+    return {stage.name: stage for stage in profile.stages}
+
+
+def fetch(number):
+    number = np.float32(number)
+    time.sleep(WAIT_SECONDS)
+    return number
+
+
+def load(number):
+    return tf.ensure_shape(tf.numpy_function(fetch, [number], tf.float32), ())
+
+
+def multiply(value):
+    matrix = tf.fill([400, 400], value)
+    if value >= 0:
+        matrix = tf.matmul(matrix, matrix)
+    return matrix[0]
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    dataset = Dataset.range(500)
+    dataset = dataset.map(load, num_parallel_calls=2)
+    dataset = dataset.map(multiply).shuffle(100).batch(4).prefetch(1)
+    began = time.perf_counter()
+    return dataset, ADAPTER.profile(dataset, ProfileTask(1.0, activity=True)), began
+
+
+def test_each_op_is_a_stage_with_the_line_that_added_it(mixed):
+    found = stages(mixed[1])
+    names = ["range", "map[0] load", "map[1] multiply", "shuffle", "batch", "prefetch", "next"]
+    assert list(found) == names
+    assert code(found["range"].made_at) == "dataset = Dataset.range(500)"
+    assert (found["map[0] load"].parallelism, found["map[0] load"].runs_in) == (2, "threads")
+    assert {name for lever in ADAPTER.levers(mixed[0]) for name in lever.stages} <= set(names)
+
+
+def test_a_wait_is_billed_to_its_own_stage_and_line(mixed):
+    found = stages(mixed[1])
+    waiting = found.pop("map[0] load")
+    assert waiting.blocked_seconds > 0.8 * WAIT_SECONDS
+    assert code(waiting.where) == "time.sleep(WAIT_SECONDS)"
+    assert all(stage.blocked_seconds == 0 <= stage.cpu_seconds for stage in found.values())
+
+
+def test_a_costly_op_leads_to_the_line_that_was_traced(mixed):
+    line = stages(mixed[1])["map[1] multiply"].lines[0]
+    assert (code(line.where), line.function) == ("matrix = tf.matmul(matrix, matrix)", "multiply")
+
+
+def test_calls_and_sizes_are_per_record(mixed):
+    profile, found = mixed[1], stages(mixed[1])
+    assert found["map[1] multiply"].calls_per_record == pytest.approx(1)
+    assert found["batch"].calls_per_record == pytest.approx(0.25)
+    assert found["shuffle"].output_bytes_per_record == pytest.approx(1600)
+    assert (profile.item_bytes, profile.records_before_first_item) == (6400, 100)
+
+
+def test_activity_is_on_the_callers_clock(mixed):
+    spans = mixed[1].activity.spans
+    assert {"PyFunc", "MatMul"} <= {span.name for span in spans}
+    assert all(mixed[2] < span.start_seconds < time.perf_counter() for span in spans)
+
+
+def test_python_inside_a_mapped_function_is_named_by_its_own_line():
+    def outer(number):
+        def count(_):
+            return np.int64(sum(range(300_000)))
+
+        return tf.py_function(count, [number], tf.int64)
+
+    stage = stages(ADAPTER.profile(Dataset.range(99).map(outer), TASK))["map outer"]
+    assert code(stage.where) == "return np.int64(sum(range(300_000)))"
+    assert stage.lines[0].gil_share > 0.6
+
+
+def test_a_generator_inside_an_interleave_is_opened():
+    def shard():
+        yield from map(fetch, range(9))
+
+    def read(_):
+        return Dataset.from_generator(shard, output_signature=tf.TensorSpec((), tf.float32))
+
+    stage = stages(ADAPTER.profile(Dataset.range(2).interleave(read, 2, 1, 2), TASK))
+    assert code(stage["interleave read"].where) == "time.sleep(WAIT_SECONDS)"
+
+
+def test_a_native_read_that_waits_is_blocked(tmp_path):
+    path, stop = tmp_path / "slow", threading.Event()
+    os.mkfifo(path)
+
+    def serve():
+        while not stop.wait(0.1):
+            os.close(os.open(path, os.O_RDWR))
+
+    server = threading.Thread(target=serve)
+    server.start()
+    try:
+        # Opening a pipe waits for a writer. Reading it then fails, as it cannot seek.
+        reads = Dataset.from_tensors(str(path)).map(tf.io.read_file).ignore_errors()
+        dataset = reads.concatenate(Dataset.from_tensors(b""))
+        stage = stages(ADAPTER.profile(dataset, TASK))["map read_file"]
+    finally:
+        stop.set()
+        server.join()
+    assert stage.blocked_seconds > stage.cpu_seconds
+
+
+def test_a_cache_is_costed_as_full_and_its_file_is_left_alone(tmp_path):
+    dataset = Dataset.range(8).map(load).cache(str(tmp_path / "cache")).batch(4)
+    found = stages(ADAPTER.profile(dataset, TASK))
+    assert (found["map load"].seconds, found["map load"].calls_per_record) == (0, 0)
+    assert found["cache"].blocked_seconds < WAIT_SECONDS
+    assert os.listdir(tmp_path) == []
+
+
+def test_joined_filtered_and_padded_stages_are_counted():
+    numbers = Dataset.range(20).concatenate(Dataset.range(20))
+    dataset = Dataset.zip(numbers.map(tf.range), numbers).filter(lambda _, n: n % 2 == 0)
+    found = stages(ADAPTER.profile(dataset.padded_batch(5).repeat(), TASK))
+    assert found["zip"].calls_per_record == pytest.approx(2, rel=0.3)
+    assert found["filter"].calls_per_record == pytest.approx(1, rel=0.3)
+
+
+def test_a_live_pipeline_keeps_its_place():
+    dataset, twin = (Dataset.range(20).shuffle(20, seed=3).map(tf.square) for _ in range(2))
+    ADAPTER.profile(dataset, TASK)
+    ADAPTER.levers(dataset)
+    assert list(dataset.as_numpy_iterator()) == list(twin.as_numpy_iterator())
+
+
+def test_a_pipeline_that_cannot_be_opened_is_one_opaque_stage(monkeypatch):
+    monkeypatch.delattr(Dataset, "_as_serialized_graph")
+    dataset = Dataset.range(50).map(load).batch(2)
+    (stage,) = ADAPTER.profile(dataset, TASK).stages
+    assert "could not be taken apart" in stage.opaque
+    assert stage.seconds > 0
+    assert ADAPTER.levers(dataset) == []
+
+
+def test_a_pipeline_that_may_write_a_hidden_cache_is_not_run(tmp_path):
+    dataset = Dataset.range(1).flat_map(lambda _: Dataset.range(6).cache(str(tmp_path / "cache")))
+    assert "cache with a file" in ADAPTER.profile(dataset, TASK).blind_spots[0]
+    assert os.listdir(tmp_path) == []

@@ -1,0 +1,195 @@
+"""tf.data's levers, and the settings behind them."""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from feedrate.errors import UsageError
+from feedrate.frameworks.tensorflow.adapter import ADAPTER
+
+Dataset = tf.data.Dataset
+FEATURES = {"label": tf.io.FixedLenFeature([], tf.int64), "ids": tf.io.VarLenFeature(tf.int64)}
+
+
+def values(dataset):
+    flat = (tf.nest.flatten(item, expand_composites=True) for item in dataset)
+    return [[tensor.numpy().tolist() for tensor in item] for item in flat]
+
+
+def lever(dataset, kind):
+    return next((each for each in ADAPTER.levers(dataset) if each.kind == kind), None)
+
+
+def pulled(*levers, count=2):
+    settings = {}
+    for each in levers:
+        settings |= {**each.also, each.setting: count if each.to is None else each.to}
+    return settings
+
+
+def examples():
+    def example(number):
+        def ints(numbers):
+            return tf.train.Feature(int64_list=tf.train.Int64List(value=numbers))
+
+        feature = {"label": ints([number]), "ids": ints(range(number % 3 + 1))}
+        return tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString()
+
+    return Dataset.from_tensor_slices([example(number) for number in range(10)])
+
+
+def rows():
+    return Dataset.from_tensor_slices(np.arange(40, dtype=np.float32).reshape(10, 4))
+
+
+def parse(record):
+    return tf.io.parse_single_example(record, FEATURES)
+
+
+def dense_ids(record):
+    return tf.sparse.to_dense(parse(record)["ids"])
+
+
+def double(row):
+    return row * 2
+
+
+def center(row):
+    return row - tf.reduce_mean(row)
+
+
+def jitter(row):
+    return row + tf.random.uniform([])
+
+
+def is_large(row):
+    return row[0] > 10
+
+
+@pytest.mark.parametrize(
+    ("make", "methods"),
+    [
+        (lambda: examples().map(parse).batch(4), ["reuse"]),
+        (lambda: examples().map(dense_ids).padded_batch(4), ["reuse"]),
+        (
+            lambda: rows().map(double, 2).map(center).repeat(2).batch(4, True),
+            ["reuse", "vectorize"],
+        ),
+        (lambda: rows().map(double).filter(is_large).batch(4), ["reuse"]),
+    ],
+)
+def test_batching_first_keeps_every_batch(make, methods):
+    dataset = make()
+    settings = pulled(lever(dataset, "batch-first"))
+    changed = ADAPTER.configure(dataset, settings)
+    assert list(settings.values()) in (methods, methods[::-1])
+    assert values(changed) == values(dataset)
+    assert ADAPTER.describe(changed).batching.sizes == (4,)
+
+
+def test_records_of_a_batch_never_share_a_random_value():
+    dataset = rows().map(tf.zeros_like).map(jitter).batch(10)
+    changed = ADAPTER.configure(dataset, pulled(lever(dataset, "batch-first")))
+    assert len(np.unique(next(iter(changed)))) == 10
+
+
+def test_a_function_that_takes_no_batch_is_neither_offered_nor_run():
+    dataset = rows().map(tf.io.serialize_tensor).batch(4)
+    assert lever(dataset, "batch-first") is None
+    with pytest.raises(UsageError, match="cannot give map serialize_tensor whole batches"):
+        ADAPTER.configure(dataset, {"batch_first": "reuse"})
+
+
+def test_shuffling_first_moves_the_maps_behind_the_buffer():
+    seen = []
+
+    def note(row):
+        return tf.numpy_function(lambda value: seen.append(value) or value[0], [row], tf.float32)
+
+    dataset = rows().map(note).repeat(20).shuffle(200, seed=1)
+    changed = ADAPTER.configure(dataset, pulled(lever(dataset, "shuffle-first")))
+    first = values(changed.take(3))
+    assert len(seen) < 100
+    assert first == values(dataset.take(3))
+
+
+def test_a_cache_goes_before_the_shuffle_and_before_anything_random():
+    calls = []
+
+    def load(row):
+        return tf.numpy_function(lambda value: calls.append(1) or value, [row], tf.float32)
+
+    dataset = rows().shuffle(10).repeat(3).map(load).map(jitter).batch(10)
+    found = lever(dataset, "cache")
+    assert found.stages == ("from_tensor_slices", "map[0] load")
+    assert found.code == ".map(load).cache().shuffle(...).repeat(...)"
+    changed = ADAPTER.configure(dataset, pulled(found))
+    calls.clear()
+    epochs = [np.array(batch)[:, 0] for batch in changed]
+    assert len(calls) == 10
+    assert len({tuple(np.floor(each)) for each in epochs}) == 3
+    assert len(np.unique(epochs)) > 20
+    layout = ADAPTER.describe(changed).layout
+    assert (layout.caches, layout.cached_records, layout.epoch_items) == (True, 10, 3)
+
+
+def test_no_cache_is_offered_for_what_is_endless_or_random():
+    def noisy(row):
+        return tf.numpy_function(lambda value: value + np.random.rand(), [row], tf.float32)
+
+    assert lever(Dataset.counter().map(double), "cache") is None
+    assert lever(rows().map(noisy), "cache") is None
+    with pytest.raises(UsageError, match="Use one of: from_tensor_slices"):
+        ADAPTER.configure(rows().map(jitter), {"cache_after": "map"})
+
+
+def test_any_two_levers_combine_and_keep_the_records():
+    dataset = examples().map(parse).shuffle(5, seed=1).batch(5).map(lambda batch: batch["label"])
+    levers = list({each.kind: each for each in reversed(ADAPTER.levers(dataset))}.values())
+    assert len(levers) == 7
+    for chosen in [*itertools.combinations(levers, 2), levers]:
+        changed = ADAPTER.configure(dataset, pulled(*chosen))
+        assert sorted(np.concatenate(list(changed))) == list(range(10))
+        assert ADAPTER.describe(changed).batching.sizes == (5,)
+
+
+def test_files_can_be_read_several_at_a_time(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"{name}1\n{name}2\n")
+    dataset = tf.data.TextLineDataset([str(tmp_path / name) for name in "ab"])
+    found = lever(dataset, "threads")
+    assert found.code == "tf.data.TextLineDataset(..., num_parallel_reads={})"
+    changed = ADAPTER.configure(dataset, pulled(found))
+    assert list(changed.as_numpy_iterator()) == [b"a1", b"b1", b"a2", b"b2"]
+
+
+def test_more_calls_than_a_cycle_holds_lengthen_it():
+    dataset = Dataset.range(4).interleave(lambda n: Dataset.from_tensors(n).repeat(2), 2)
+    assert values(ADAPTER.configure(dataset, {"num_parallel_calls": 2})) == values(dataset)
+    wider = ADAPTER.configure(dataset, {"num_parallel_calls": 4})
+    assert list(wider.as_numpy_iterator()) == [0, 1, 2, 3] * 2
+
+
+def test_a_copy_does_not_advance_the_originals_shuffle():
+    dataset, twin = (Dataset.range(20).shuffle(20, seed=3) for _ in range(2))
+    for settings in ({}, {"prefetch": 1}):
+        list(ADAPTER.configure(ADAPTER.configure(dataset, settings), {"deterministic": True}))
+    assert values(dataset) == values(twin)
+
+
+def test_a_spared_pipeline_writes_no_file_of_the_users(tmp_path):
+    dataset = Dataset.range(6).cache(str(tmp_path / "cache")).snapshot(str(tmp_path / "snapshot"))
+    spared = ADAPTER.configure(ADAPTER.sparing_files(dataset), {"prefetch": 1})
+    assert list(spared.as_numpy_iterator()) == list(range(6))
+    assert os.listdir(tmp_path) == []
+    hidden = Dataset.range(1).flat_map(lambda _: Dataset.range(6).cache(str(tmp_path / "cache")))
+    with pytest.raises(UsageError, match="could overwrite its cache files"):
+        ADAPTER.sparing_files(hidden)
+
+
+def test_a_sliding_window_is_one_record():
+    windows = Dataset.range(9).window(3, shift=1).flat_map(lambda window: window.batch(3))
+    assert ADAPTER.describe(windows.batch(2)).batching.sizes == (2,)
