@@ -13,12 +13,16 @@ from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
 from feedrate.model.result import Result
 
-# Shares of the budget. The second is for a pipeline that gave nothing within the first.
+# Shares of the budget: for most pipelines, for one whose epochs have to be waited out, and for one
+# that gave nothing at first.
 FIRST_SHARE = 0.16
+LONG_EPOCH_SHARE = 0.35
 PATIENT_SHARE = 0.6
 CEILING_SHARE = 0.3
 # One trial's stall above this is no accident of the machine's.
 CLEAR_STALL_SHARE = 0.25
+# A restart of less than this part of a trial could not change the verdict.
+LEAST_RESTART_SHARE = 0.1
 
 
 class Baseline:
@@ -45,9 +49,17 @@ class Baseline:
     def result(self) -> Result | None:
         return self._lab.with_stall(self.repetition.result()) if self.repetition else None
 
+    @property
+    def epoch_records(self) -> int | None:
+        """As counted, or else as declared."""
+        recordings = self.repetition.recordings if self.repetition else []
+        return round(recordings[0].epoch_records or 0) or None if recordings else None
+
     def _first_trial(self, case: Case) -> Repetition:
         lab, seconds = self._lab, self._lab.seconds(FIRST_SHARE)
         repetition = lab.repeat(case, seconds)
+        if _lacks_epoch(repetition):
+            return lab.repeat(case, lab.seconds(LONG_EPOCH_SHARE))
         if repetition.failure and repetition.spent_seconds >= 0.9 * seconds:
             return lab.repeat(case, lab.seconds(PATIENT_SHARE))
         return repetition
@@ -103,3 +115,11 @@ class Baseline:
         lab.case = replace(alone, step_seconds=self.step_seconds / (brief.accelerators or 1))
         lab.ceiling = self.repetition = None
         return True
+
+
+def _lacks_epoch(repetition: Repetition) -> bool:
+    """Whether a costly restart is missing from the rate, since the epoch's length is not known."""
+    if not repetition.recordings or repetition.recordings[0].epoch_records:
+        return False
+    result = repetition.result()
+    return (result.epoch_restart_seconds or 0.0) > LEAST_RESTART_SHARE * result.trials[0].seconds

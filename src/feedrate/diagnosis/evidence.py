@@ -1,6 +1,8 @@
 """All that was measured of one pipeline, and the shares that every cause reasons in."""
 
 import math
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +17,17 @@ from feedrate.model.run import Machine
 STALL_LIMIT_SHARE = 0.05
 
 
+def _shm_bytes() -> int | None:
+    return shutil.disk_usage("/dev/shm").total if os.path.isdir("/dev/shm") else None
+
+
+def _own_seconds(stage: StageCost) -> float:
+    """Without the wait for a core, which says more of the machine's load than of the stage."""
+    if stage.role == "hand-over":  # where it blocks, it is for the other side's turn on a core
+        return stage.cpu_seconds + min(stage.blocked_seconds, stage.cpu_seconds)
+    return stage.seconds - (stage.core_wait_seconds or 0.0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     profile: Profile
@@ -23,8 +36,7 @@ class Evidence:
     dataset: DatasetInfo | None = None
     # How often each record comes in an epoch, where the workers are to blame for more than once.
     copies: float | None = None
-    # Whether two epochs held the same records. None if they were not compared.
-    repeats: bool | None = None
+    shm_bytes: int | None = field(default_factory=_shm_bytes)
     yardstick: Yardstick = field(default_factory=measured)
 
     @property
@@ -64,8 +76,11 @@ class Evidence:
 
     def cost_seconds(self, stage: StageCost) -> float:
         """What a stage adds to a record's time, given how many run it at once."""
+        # A library's pool only helps with a call that its caller's stage is already billed for.
+        if stage.role == "other" and stage.runs_in == "threads":
+            return 0.0
         at_once = max(stage.parallelism, 1)
-        return max(stage.seconds / at_once, stage.cpu_seconds / min(at_once, self.cores))
+        return max(_own_seconds(stage) / at_once, stage.cpu_seconds / min(at_once, self.cores))
 
     @cached_property
     def total_seconds(self) -> float:
@@ -76,13 +91,17 @@ class Evidence:
 
     def part(self, stage: StageCost, seconds: float | None) -> float:
         """The share of all the cost that so many of a stage's own seconds make."""
-        return self.share(stage) * seconds / stage.seconds if seconds and stage.seconds else 0.0
+        own_seconds = _own_seconds(stage)
+        return self.share(stage) * min(seconds / own_seconds, 1) if seconds and own_seconds else 0.0
 
     def blocked_share(self, stage: StageCost) -> float:
-        return self.part(stage, stage.blocked_seconds)
+        """Nothing, where there are so many that the cores are full while the others wait."""
+        at_once = max(stage.parallelism, 1)
+        is_full = stage.cpu_seconds / min(at_once, self.cores) > _own_seconds(stage) / at_once
+        return 0.0 if is_full else self.part(stage, stage.blocked_seconds)
 
     def cpu_share(self, stage: StageCost) -> float:
-        """Computing, and queueing to compute."""
+        """Computing, and queueing for the GIL."""
         return self.share(stage) - self.blocked_share(stage)
 
     def line_cpu_share(self, stage: StageCost, line: LineCost) -> float:

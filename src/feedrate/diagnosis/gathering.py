@@ -1,6 +1,5 @@
 """Look inside the pipeline, and put together all that the causes will be judged on."""
 
-import contextlib
 import dataclasses
 
 from msgspec.structs import replace
@@ -45,14 +44,6 @@ def with_copies(found: Evidence, checker: Checker) -> Evidence:
     except UnansweredError as error:
         found.profile.blind_spots.append(f"Whether workers repeat records is unknown: {error}.")
         return found
-
-
-def with_repeats(found: Evidence, checker: Checker) -> Evidence:
-    """Only a cache of the whole pipeline needs it."""
-    if any(not lever.stages for lever in found.levers("cache")):
-        with contextlib.suppress(UnansweredError):
-            return dataclasses.replace(found, repeats=checker.repeats())
-    return found
 
 
 def after_failure(lab: Lab, brief: Brief, result: Result) -> Evidence | None:

@@ -1,5 +1,7 @@
 """One diagnosis from start to end: the verdict, the stages, the causes, the fix and its proof."""
 
+from msgspec.structs import replace
+
 from feedrate.diagnosis import findings, gathering, ranking
 from feedrate.diagnosis.baseline import Baseline
 from feedrate.diagnosis.brief import Brief
@@ -44,19 +46,19 @@ class Investigation:
             found = ranking.suspects(self._evidence, is_tuning=False) if self._evidence else []
             self._suspects = [each for each in found if each.nature == "fault"]
             return
-        evidence = self._evidence = gathering.evidence(lab, brief, result)
+        known = replace(result, epoch_records=self._baseline.epoch_records)
+        evidence = self._evidence = gathering.evidence(lab, brief, known)
         records = evidence.epoch_records
         checker = Checker(lab, records / result.rate.value if records else None)
         is_tuning = findings.verdict(result.stall_share) != "not-input-bound"
-        evidence = gathering.with_copies(evidence, checker)
+        evidence = self._evidence = gathering.with_copies(evidence, checker)
         # The speed of wrong data is of no interest.
         is_tuning = is_tuning and not evidence.copies
-        self._evidence = gathering.with_repeats(evidence, checker) if is_tuning else evidence
-        self._suspects = ranking.ranked(ranking.suspects(self._evidence, is_tuning))
+        self._suspects = ranking.ranked(ranking.suspects(evidence, is_tuning))
         machine = brief.machine
         most_bytes = MEMORY_SHARE * (machine.memory_limit_bytes or machine.memory_bytes)
         self._treatment = Treatment(
-            lab, self._evidence, checker, repetition, brief.most_memory_bytes or most_bytes
+            lab, evidence, checker, repetition, brief.most_memory_bytes or most_bytes
         )
         lab.observer.phase("trying fixes")
         self._treatment.run(self._suspects)

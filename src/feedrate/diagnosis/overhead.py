@@ -4,9 +4,9 @@ from feedrate.diagnosis.evidence import Evidence
 from feedrate.model.profile import StageCost
 
 # In empty Python calls. Passing one element through a framework's op costs up to about this.
-MOST_OVERHEAD_CALLS = 6000
+MOST_OVERHEAD_CALLS = 10_000
 # A stage that costs fewer copies of its output is busy with the bytes, and not with being called.
-LEAST_COPIES = 200
+LEAST_COPIES = 500
 
 
 def is_mostly_overhead(evidence: Evidence, stage: StageCost) -> bool:

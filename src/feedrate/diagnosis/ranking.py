@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 from feedrate.diagnosis.causes.table import CAUSES
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
+from feedrate.diagnosis.suspect import Nature, Suspect
 
 # Less of the lost time than this is not worth a reader's attention.
 LEAST_SHARE = 0.05
 # Of two causes that explain the same time, the one that names the work comes first.
 RELIEF_DISCOUNT = 0.7
+# A pause can be ended altogether, while some of any work has to stay.
+WORK_DISCOUNT = 0.7
+# Leaves the causes behind it in their own order.
+MOST_SHARE = 0.99
 
 
 def suspects(evidence: Evidence, is_tuning: bool) -> list[Suspect]:
@@ -21,15 +25,20 @@ def suspects(evidence: Evidence, is_tuning: bool) -> list[Suspect]:
 def ranked(found: Iterable[Suspect]) -> list[Suspect]:
     """Wrong data first, then by how much of the lost time each explains."""
     found = list(found)
-    work_share = 1 - min(sum(each.share for each in found if each.nature == "waste"), 1.0)
-    avoidable = [each.share for each in found if each.nature == "work"]
+
+    def rest(nature: Nature) -> float:
+        return 1 - min(sum(each.share for each in found if each.nature == nature), MOST_SHARE)
 
     def weight(suspect: Suspect) -> float:
+        share = suspect.share
         if suspect.nature == "relief":
-            share = RELIEF_DISCOUNT * suspect.share
             # It follows any work that is a large part of what it would hide.
-            hidden = [each for each in avoidable if each >= suspect.share / 2]
-            return work_share * min([share, *(0.99 * each for each in hidden)])
-        return suspect.share * (work_share if suspect.nature == "work" else 1.0)
+            hidden = [each.share for each in found if each.nature == "work"]
+            share = min([RELIEF_DISCOUNT * share, *(0.99 * it for it in hidden if it >= share / 2)])
+        if suspect.nature in ("work", "relief"):
+            share *= rest("waste")
+        if suspect.nature in ("waste", "work", "relief"):
+            share *= WORK_DISCOUNT * rest("pause")
+        return share
 
     return sorted(found, key=lambda each: (each.nature != "fault", -weight(each)))

@@ -13,7 +13,7 @@ from feedrate.model.tasks import DigestTask
 
 # Shares of the budget, for each epoch: one that would end by the second is read whole.
 PREFIX_SHARE = 0.02
-WHOLE_SHARE = 0.07
+WHOLE_SHARE = 0.05
 MOST_SHARE = 0.3
 # A change of order may put the start's records this many times further in.
 SEARCHED_FACTOR = 8
@@ -38,8 +38,9 @@ class Sameness:
 class Checker:
     def __init__(self, lab: Lab, epoch_seconds: float | None) -> None:
         self._lab = lab
-        fits = epoch_seconds is not None and epoch_seconds <= WHOLE_SHARE * lab.budget_seconds
-        self._epoch_seconds = lab.budget_seconds * (2 * WHOLE_SHARE if fits else PREFIX_SHARE)
+        self._epoch_seconds = PREFIX_SHARE * lab.budget_seconds
+        if epoch_seconds and epoch_seconds <= WHOLE_SHARE * lab.budget_seconds:
+            self._epoch_seconds += 1.5 * epoch_seconds  # taking fingerprints slows it down
         self._baselines: dict[int, Digest] = {}
         self._judged: dict[str, Sameness] = {}
 

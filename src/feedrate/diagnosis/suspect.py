@@ -11,7 +11,9 @@ Nature: TypeAlias = Literal[
     "fault",
     # It costs memory rather than time. Reported whatever the verdict.
     "hazard",
-    # Time that goes beside the work. Its share is taken out before the work's is judged.
+    # Time in which the work is held up. Its share is taken out before any other is judged.
+    "pause",
+    # What makes the work slower than it need be. Its share is taken out of the work's.
     "waste",
     # The work itself.
     "work",

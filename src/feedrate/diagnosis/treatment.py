@@ -4,7 +4,7 @@ import dataclasses
 
 from feedrate.diagnosis import findings, ranking
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.sameness import Checker
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
@@ -46,8 +46,15 @@ class Treatment:
         caching = [each for each in suspects if each.cause == "repeated-work"]
         search = self._round([each for each in suspects if each not in caching])
         has_time = self._lab.left_seconds > SECOND_ROUND_SHARE * self._lab.budget_seconds
-        if caching and (not search.best.change or (has_time and not search.is_fed)):
+        if caching and has_time and not search.is_fed and self._is_repeated():
             self._round(caching)
+
+    def _is_repeated(self) -> bool:
+        """A lever that names stages knows them to be deterministic. Else it has to be seen."""
+        try:
+            return bool(self._evidence.levers("cache")[0].stages) or self._checker.repeats()
+        except UnansweredError:
+            return False
 
     def findings(self, suspects: list[Suspect]) -> list[Finding]:
         standing = [judged for each in suspects if (judged := self._judged(each))]
@@ -104,8 +111,8 @@ class Treatment:
         outcome = self._outcomes.get(suspect.cause, Outcome())
         if outcome.change:
             shown = (1 - 1 / outcome.gain) / self._evidence.lost_share
-            # Waste that only a trial can show is as large as the trial shows it to be.
-            is_measured = suspect.needs_proof and suspect.nature == "waste"
+            # A cause that only a trial can show is as large as the trial shows it to be.
+            is_measured = suspect.needs_proof and suspect.nature != "relief"
             share = max(suspect.share, min(shown, 1.0)) if is_measured else suspect.share
             is_last_touch = suspect.share <= ranking.LEAST_SHARE
             return suspect if is_last_touch else dataclasses.replace(suspect, share=share)

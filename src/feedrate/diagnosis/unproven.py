@@ -13,6 +13,8 @@ def diagnose_unproven(evidence: Evidence) -> Diagnosis:
     verdict = findings.verdict(result.stall_share)
     found = ranking.suspects(evidence, is_tuning=verdict != "not-input-bound")
     likely = [each for each in found if not each.needs_proof or each.share >= LEAST_GUESSED_SHARE]
+    # Only comparing two epochs shows that work is repeated.
+    likely = [each for each in likely if each.cause != "repeated-work"]
     return Diagnosis(
         verdict=verdict,
         stall_share=result.stall_share,

@@ -6,18 +6,24 @@ from feedrate.diagnosis.suspect import Suspect
 from feedrate.model.profile import StageCost
 from feedrate.report import figures
 
-LEAST_WAIT_SHARE = 0.2
+LEAST_SHARE = 0.3
+# Of a stage's own time. Above this, even two threads would hold the GIL more than always.
+LEAST_HELD_SHARE = 0.55
+LEAST_WAIT_SHARE = 0.3
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
-    def waiting(stage: StageCost) -> float:
-        is_pool = stage.runs_in == "threads" and stage.parallelism > 1
-        return evidence.part(stage, stage.gil_wait_seconds) if is_pool else 0.0
+    def contended(stage: StageCost) -> float:
+        if stage.runs_in != "threads" or stage.parallelism < 2 or not stage.cpu_seconds:
+            return 0.0
+        own_seconds = stage.cpu_seconds + stage.blocked_seconds
+        holds = (stage.gil_share or 0.0) * stage.cpu_seconds >= LEAST_HELD_SHARE * own_seconds
+        waits = (stage.gil_wait_seconds or 0.0) >= LEAST_WAIT_SHARE * own_seconds
+        return evidence.cpu_share(stage) if holds or waits else 0.0
 
-    stage = evidence.top(waiting)
-    if stage is None or evidence.total(waiting) < LEAST_WAIT_SHARE or evidence.cores < 2:
+    stage, share = evidence.top(contended), evidence.total(contended)
+    if stage is None or share < LEAST_SHARE or evidence.cores < 2:
         return None
-    share = evidence.total(lambda each: evidence.cpu_share(each) if waiting(each) else 0.0)
     busy = evidence.result.busy_cores
     return Suspect(
         cause="gil-bound",
@@ -25,7 +31,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         share=share,
         summary=f"{stage.parallelism} threads take turns, as their work holds the GIL.",
         evidence=(
-            f"They wait for it {figures.share(evidence.total(waiting))} of the time"
+            f"{stage.name} holds it for {figures.share(stage.gil_share or 0.0)} of its CPU time"
             f"{f', and {busy:.1f} of {evidence.cores:g} cores are busy' if busy else ''}."
         ),
         advice="Use processes, or code that releases the GIL.",

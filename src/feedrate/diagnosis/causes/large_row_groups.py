@@ -24,7 +24,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     return Suspect(
         cause="large-row-groups",
-        nature="waste",
+        nature="pause",
         share=max(share, LEAST_SHARE),
         summary="The row groups are too large to share out among readers.",
         evidence=(

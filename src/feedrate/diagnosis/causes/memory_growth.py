@@ -7,14 +7,17 @@ from feedrate.report import figures
 # Less than this while it was watched may be the allocator settling.
 LEAST_BYTES = 24e6
 LEAST_SHARE_OF_MEMORY = 0.1
-# It ends a run sooner or later, so only a cause of nearly all the cost comes before it.
-SHARE = 0.9
+SETTLING_ITEMS = 4
+# It ends a run sooner or later, so only a long pause comes before it.
+SHARE = 0.7
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
     profile = evidence.profile
     grown_bytes = (profile.growth_bytes_per_record or 0.0) * profile.records
-    if grown_bytes < max(LEAST_BYTES, LEAST_SHARE_OF_MEMORY * (profile.private_bytes or 0)):
+    held_bytes = (SETTLING_ITEMS + (profile.items_in_flight or 0)) * (profile.item_bytes or 0)
+    least_bytes = LEAST_SHARE_OF_MEMORY * (profile.private_bytes or 0)
+    if grown_bytes < max(LEAST_BYTES, least_bytes, held_bytes):
         return None
     stage = evidence.top(lambda each: each.page_faults_per_record or 0.0)
     return Suspect(

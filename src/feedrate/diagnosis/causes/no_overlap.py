@@ -15,16 +15,16 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if not step_seconds or lost_share >= 1 or evidence.dataset or evidence.profile.workers:
         return None
     in_turn = [stage for stage in evidence.profile.stages if stage.runs_in == "consumer"]
-    load_seconds = sum(stage.seconds for stage in in_turn) * evidence.records_per_item
     wait_seconds = step_seconds * lost_share / (1 - lost_share)
-    if load_seconds < wait_seconds / 2:
+    if sum(map(evidence.share, in_turn)) < 0.5:
         return None
     share = min(step_seconds / wait_seconds, 1.0)
     leads = share >= LEADING_SHARE
+    stage = max(in_turn, key=evidence.share)
     found = remedies.counts(evidence, "processes", [1])
     return Suspect(
         cause="no-overlap",
-        nature="waste",
+        nature="pause",
         share=share if leads else LAST_TOUCH_SHARE,
         summary="Nothing is loaded while the step runs.",
         evidence=(
@@ -32,7 +32,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
             f"waits {figures.duration(wait_seconds)} for it."
         ),
         advice="Load the next items in the background.",
-        where=evidence.profile.made_at,
+        stage=stage.name,
+        where=stage.where,
         remedies=_in_background(evidence) or found,
         needs_proof=not leads,
     )

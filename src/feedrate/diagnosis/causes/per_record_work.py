@@ -3,14 +3,15 @@
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.causes.slow_code import avoidable_lines
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.overhead import is_mostly_overhead
+from feedrate.diagnosis.overhead import LEAST_COPIES, is_mostly_overhead
 from feedrate.diagnosis.suspect import Suspect
 from feedrate.model.profile import StageCost
 from feedrate.report import figures
 
 LEAST_SHARE = 0.4
-# In empty Python calls: batching is worth a try for stages up to this cost.
-MOST_TRIED_CALLS = 30_000
+# In empty Python calls: batching is worth a try for records up to this cost.
+MOST_TRIED_CALLS = 15_000
+GUESSED_SHARE = 0.3
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -25,21 +26,16 @@ def suspect(evidence: Evidence) -> Suspect | None:
     def sure(stage: StageCost) -> float:
         return fixed(stage) if _is_cheap(evidence, stage) else 0.0
 
-    def possible(stage: StageCost) -> float:
-        is_small = stage.cpu_seconds <= MOST_TRIED_CALLS * evidence.yardstick.call_seconds
-        return evidence.cpu_share(stage) if is_small and _is_per_record(stage) else 0.0
-
     found = remedies.switches(evidence, "batch-first")
     is_sure = evidence.total(sure) >= LEAST_SHARE
-    measure = sure if is_sure else fixed if evidence.total(fixed) >= LEAST_SHARE else None
-    stage = evidence.top(measure) if measure else None
-    if not (measure and stage and (is_sure or (found and evidence.total(possible) >= LEAST_SHARE))):
+    measure = sure if is_sure else fixed
+    stage, share = evidence.top(measure), evidence.total(measure)
+    if stage is None or share < LEAST_SHARE or not (is_sure or (found and _is_small(evidence))):
         return None
-    share = evidence.total(measure)
     return Suspect(
         cause="per-record-work",
         nature="work",
-        share=share,
+        share=share if is_sure else GUESSED_SHARE,
         summary="A fixed cost is paid for each record, and not once for a batch.",
         evidence=(
             f"{stage.name} takes {figures.duration(stage.cpu_seconds)} for each small record, and "
@@ -65,5 +61,10 @@ def _is_cheap(evidence: Evidence, stage: StageCost) -> bool:
     copy_seconds = size_bytes * evidence.yardstick.copy_byte_seconds
     is_tiny = copy_seconds < 10 * evidence.yardstick.call_seconds
     return is_mostly_overhead(evidence, stage) or (
-        is_tiny and stage.cpu_seconds < 200 * copy_seconds
+        is_tiny and stage.cpu_seconds < LEAST_COPIES * copy_seconds
     )
+
+
+def _is_small(evidence: Evidence) -> bool:
+    seconds = sum(stage.cpu_seconds for stage in evidence.profile.stages if evidence.share(stage))
+    return seconds <= MOST_TRIED_CALLS * evidence.yardstick.call_seconds

@@ -16,9 +16,6 @@ def suspect(evidence: Evidence) -> Suspect | None:
     lever = next(iter(evidence.levers("cache")), None)
     if lever is None or not evidence.epoch_records:
         return None
-    # A lever that names stages knows them to be deterministic. For a whole pipeline, that is seen.
-    if not lever.stages and not evidence.repeats:
-        return None
     stages = [
         stage
         for stage in evidence.profile.stages

@@ -10,7 +10,7 @@ MOST_SHARE = 0.8
 
 def suspect(evidence: Evidence) -> Suspect | None:
     profile = evidence.profile
-    room_bytes, items = profile.shared_memory_bytes, profile.items_in_flight
+    room_bytes, items = evidence.shm_bytes, profile.items_in_flight
     if not (profile.workers and room_bytes and items and profile.item_bytes):
         return None
     needed_bytes = items * profile.item_bytes

@@ -30,7 +30,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     held = f" ({figures.size(records * record_bytes)})" if record_bytes else ""
     return Suspect(
         cause="shuffle-fill",
-        nature="waste",
+        nature="pause",
         share=max(share, LEAST_SHARE / 2),
         summary="Each epoch stalls while a shuffle buffer fills with finished records.",
         evidence=(

@@ -10,7 +10,7 @@ from feedrate.model.profile import LineCost, StageCost
 from feedrate.report import figures
 
 LEAST_SHARE = 0.3
-# A line that costs less than this many empty calls is overhead, and no better line would help.
+# A function that costs a record less than this many empty calls is mere overhead.
 LEAST_CALLS = 300
 # Above this share of its time under the GIL, a line is the interpreter's work and not a codec's.
 LEAST_GIL_SHARE = 0.6
@@ -57,10 +57,9 @@ def avoidable_lines(evidence: Evidence) -> Iterator[tuple[StageCost, LineCost]]:
     """Those that are slow for what they make. Efficient work, such as decoding, is not."""
     least_seconds = LEAST_CALLS * evidence.yardstick.call_seconds
     for stage in evidence.profile.stages:
-        calls = stage.calls_per_record or 1.0
         by_function: dict[str, float] = defaultdict(float)
         for line in stage.lines:
-            by_function[line.function] += line.share * stage.cpu_seconds / calls
+            by_function[line.function] += line.share * stage.cpu_seconds
         for line in stage.lines:
             if by_function[line.function] >= least_seconds and _is_avoidable(evidence, stage, line):
                 yield stage, line

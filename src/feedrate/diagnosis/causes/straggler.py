@@ -33,7 +33,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     deeper = remedies.counts(evidence, "prefetch", [8, 32]) if profile.workers else ()
     return Suspect(
         cause="straggler",
-        nature="waste",
+        nature="pause",
         share=share,
         summary="Finished items queue behind a rare slow one.",
         evidence=(

@@ -22,7 +22,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     found = remedies.switches(evidence, "persistence")
     return Suspect(
         cause="worker-restart",
-        nature="waste",
+        nature="pause",
         share=share,
         summary="The workers are started again for each epoch.",
         evidence=(

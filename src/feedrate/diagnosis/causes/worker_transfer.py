@@ -24,7 +24,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     load += [figures.size(profile.item_bytes)] if profile.item_bytes else []
     return Suspect(
         cause="worker-transfer",
-        nature="waste",
+        nature="work",
         share=share,
         summary="Moving batches out of the workers costs much of what making them does.",
         evidence=(

@@ -1,0 +1,159 @@
+import re
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from feedrate.diagnosis import ranking
+from feedrate.diagnosis.causes.table import CAUSES
+from feedrate.diagnosis.unproven import diagnose_unproven
+from feedrate.model.dataset import DatasetInfo
+from tests.diagnosis.made_up import MACHINE, evidence, lever, profile, stage
+
+DECODE = {"cpu": 1e-3, "gil": 0.1}
+IN_WORKERS = {"runs_in": "processes", "parallelism": 4}
+POOL = {"runs_in": "threads", "parallelism": 4}
+
+
+def dataset(**facts):
+    known = {"files": 4, "disk_bytes": 10**8, "records": 10_000, "compression": ["none"]}
+    return DatasetInfo(path="d", format="parquet", **known | facts)
+
+
+def stepped(seconds, stall_share):
+    return {"step_seconds": seconds, "stall_share": stall_share}
+
+
+EXAMPLES = {
+    "allocator": evidence(
+        profile(stage(**DECODE, system_seconds=0.7e-3, page_faults_per_record=400.0))
+    ),
+    "blocking-io": evidence(profile(stage(cpu=1e-4, blocked=5e-3))),
+    "cpu-limit": evidence(
+        profile(stage(**DECODE, **IN_WORKERS), workers=4, runnable_threads=4.0, allowed_cores=1)
+    ),
+    "decompression": evidence(
+        profile(stage(cpu=1e-5), stage("decompress", cpu=1e-3, output_bytes_per_record=1e5)),
+        dataset=dataset(compression=["gzip"]),
+    ),
+    "duplicate-records": evidence(profile(stage(blocked=5e-3), workers=2), copies=2.0),
+    "gil-bound": evidence(profile(stage(cpu=1e-3, gil=1.0, gil_wait_seconds=3e-3, **POOL))),
+    "heavy-field": evidence(
+        profile(stage(cpu=1e-3), fields=[stage("image", cpu=0.9e-3), stage("label", cpu=1e-5)]),
+        dataset=dataset(),
+    ),
+    "large-row-groups": evidence(
+        profile(stage(cpu=1e-3)), dataset=dataset(files=1, row_groups=1, disk_bytes=10**9)
+    ),
+    "memory-growth": evidence(
+        profile(stage(**DECODE), growth_bytes_per_record=2e5, private_bytes=10**8)
+    ),
+    "no-overlap": evidence(profile(stage(blocked=1e-3)), result=stepped(0.01, 0.5)),
+    "oversubscription": evidence(
+        profile(stage(**DECODE, **IN_WORKERS), workers=4, runnable_threads=16.0, library_threads=4)
+    ),
+    "per-record-work": evidence(
+        profile(stage(cpu=6e-6, gil=1.0), stage("collate", "batch", cpu=3e-6)), record_bytes=20
+    ),
+    "repeated-work": evidence(
+        profile(stage(**DECODE, **POOL), levers=[lever("cache", to=True, stages=("fetch",))])
+    ),
+    "serial-stage": evidence(profile(stage(**DECODE), levers=[lever("processes")])),
+    "shared-memory": evidence(
+        profile(stage(**DECODE), workers=4, items_in_flight=8, item_bytes=1e7), shm_bytes=2**26
+    ),
+    "shuffle-fill": evidence(
+        profile(stage(**DECODE), stage("shuffle", "shuffle"), records_before_first_item=8000),
+        result={"epoch_restart_seconds": 8.0},
+    ),
+    "slow-code": evidence(profile(stage(cpu=1e-3, gil=1.0), levers=[lever("processes")])),
+    "small-files": evidence(profile(stage(cpu=1e-4)), dataset=dataset(files=5000)),
+    "straggler": evidence(
+        profile(
+            stage(blocked=1e-3, **IN_WORKERS),
+            workers=4,
+            task_seconds=[0.005] * 45 + [0.3] * 5,
+            idle_share=0.5,
+        )
+    ),
+    "worker-restart": evidence(
+        profile(stage(**DECODE, **IN_WORKERS), workers=4, workers_restart=True),
+        result={"epoch_restart_seconds": 2.0},
+    ),
+    "worker-transfer": evidence(
+        profile(stage(cpu=1e-4, **IN_WORKERS), stage("out", "hand-over", cpu=1e-3), workers=4)
+    ),
+}
+
+
+def causes(found):
+    return [each.cause for each in ranking.ranked(ranking.suspects(found, is_tuning=True))]
+
+
+@pytest.mark.parametrize("cause", EXAMPLES)
+def test_each_cause_comes_first_on_its_own_evidence(cause):
+    assert causes(EXAMPLES[cause])[0] == cause
+
+
+def test_every_cause_has_an_example_and_a_row_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs" / "causes.md").read_text()
+    assert len(CAUSES) == len(EXAMPLES)
+    assert set(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)) == set(EXAMPLES)
+
+
+def test_more_cores_and_a_cache_follow_the_work_that_they_would_hide():
+    levers = [lever("processes"), lever("cache", to=True)]
+    found = evidence(profile(stage(cpu=1e-3, gil=1.0), levers=levers))
+    assert causes(found) == ["slow-code", "serial-stage", "repeated-work"]
+
+
+def test_efficient_work_is_not_called_slow_code():
+    assert causes(evidence(profile(stage(**DECODE, **POOL)))) == []
+
+
+def test_native_work_that_makes_next_to_nothing_is_slow_code():
+    assert causes(evidence(profile(stage(**DECODE, **POOL)), record_bytes=64)) == ["slow-code"]
+
+
+def test_the_larger_of_two_faults_comes_first():
+    def order(cpu, blocked):
+        stages = stage("a", cpu=cpu, gil=1.0), stage("b", blocked=blocked)
+        return causes(evidence(profile(*stages)))[:2]
+
+    assert order(2e-3, 1e-3) == ["slow-code", "blocking-io"]
+    assert order(1e-3, 2e-3) == ["blocking-io", "slow-code"]
+
+
+def test_a_stage_that_many_threads_share_is_not_the_bottleneck():
+    waiting = stage("get", blocked=1e-2, runs_in="threads", parallelism=64)
+    assert causes(evidence(profile(waiting, stage(cpu=1e-3, gil=1.0))))[0] == "slow-code"
+
+
+def test_overlap_does_not_lead_where_loading_takes_far_longer_than_the_step():
+    found = evidence(profile(stage(blocked=5e-3)), result=stepped(0.01, 5 / 6))
+    assert causes(found)[0] == "blocking-io"
+
+
+def test_a_quota_that_does_not_bind_is_no_cause():
+    machine = replace(MACHINE, visible_cores=64, quota_cores=4.0)
+    assert "cpu-limit" not in causes(
+        evidence(profile(stage(**DECODE), runnable_threads=1.0), machine=machine)
+    )
+
+
+def test_a_step_that_is_fed_gets_no_tuning_but_hears_of_wrong_data():
+    fed = {"found": profile(stage(blocked=5e-3), workers=2), "result": stepped(1.0, 0.01)}
+    assert diagnose_unproven(evidence(**fed)).findings == []
+    (finding,) = diagnose_unproven(evidence(**fed, copies=2.0)).findings
+    assert finding.cause == "duplicate-records"
+
+
+def test_the_most_that_a_fix_could_gain_is_bounded_by_the_stall():
+    stages = stage("a", cpu=3e-3, gil=1.0, **IN_WORKERS), stage("b", cpu=1e-3, **IN_WORKERS)
+    (alone,) = diagnose_unproven(evidence(profile(*stages))).findings
+    (beside_a_step,) = diagnose_unproven(
+        evidence(profile(*stages), result=stepped(0.008, 0.2))
+    ).findings
+    assert alone.proof is None
+    assert alone.most_speedup == pytest.approx(4.0)
+    assert 1 < beside_a_step.most_speedup <= 1.25

@@ -1,0 +1,83 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from feedrate.diagnosis import records
+from feedrate.model.digest import Digest, EpochDigest
+from feedrate.workloads.fingerprints import fingerprints
+
+
+def digest(values, whole=True):
+    epoch = EpochDigest(np.array(values, np.uint32).tobytes(), len(values), whole)
+    return Digest(columns=1, epochs=[epoch, epoch], structure="")
+
+
+distinct = st.lists(st.integers(0, 2**32 - 2), min_size=2, max_size=40, unique=True)
+
+
+@given(distinct, st.randoms())
+def test_each_way_of_changing_an_epoch_is_told_apart(values, random):
+    base = digest(values)
+    assert records.match(base, base) == "identical"
+    assert records.match(base, digest(values[1:] + values[:1])) == "reordered"
+    assert records.match(base, digest(values[1:])) == "lost"
+    assert records.match(base, digest([*values, random.choice(values)])) == "repeated"
+    assert records.match(base, digest([2**32 - 1, *values[1:]])) == "altered"
+
+
+def test_an_epochs_start_must_turn_up_in_a_longer_one():
+    start = digest([1, 2, 3, 4], whole=False)
+    assert records.match(start, digest([1, 9, 2, 8, 3, 7, 4], whole=False)) == "reordered"
+    assert records.match(start, digest([1, 9, 2, 8, 3, 7], whole=False)) == "unclear"
+    assert records.match(start, digest([1, 1, 2, 2, 3, 3, 4, 4], whole=False)) == "repeated"
+
+
+@given(st.integers(1, 7), st.integers(1, 7))
+def test_fingerprints_do_not_depend_on_the_batch_size(first, second):
+    def rows(size):
+        pixels, names = np.arange(42.0).reshape(14, 3), [f"n{n}" for n in range(14)]
+        parts = [slice(start, start + size) for start in range(0, 14, size)]
+        batches = [({"x": pixels[part], "name": names[part]}, len(names[part])) for part in parts]
+        return np.concatenate([fingerprints(*batch) for batch in batches])
+
+    assert np.array_equal(rows(first), rows(second))
+    assert len({bytes(row) for row in rows(first)}) == 14
+
+
+@dataclasses.dataclass
+class Pair:
+    left: object
+    right: object = 0
+
+
+class Opaque:
+    def __init__(self, value):
+        self.value = value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: n,
+        lambda n: Pair(np.full(3, n)),
+        lambda n: Opaque([np.full(3, n), "\udc80"]),
+        lambda n: Image.new("L", (4, 4), n),
+        lambda n: np.array([b"x" * n, None], object),
+        lambda n: {"deep": [{n}, (n / 2,)]},
+        lambda n: list(range(n, n + 40)),
+    ],
+)
+def test_equal_values_of_any_type_match_and_others_do_not(make):
+    first, again, other = make(1), make(1), make(2)
+    assert np.array_equal(fingerprints(first, 1), fingerprints(again, 1))
+    assert not np.array_equal(fingerprints(first, 1), fingerprints(other, 1))
+
+
+def test_two_fields_of_two_records_are_not_taken_for_two_records():
+    images, labels = np.eye(2), np.array([5, 6])
+    swapped = fingerprints([images[::-1], labels[::-1]], 2)
+    assert np.array_equal(fingerprints([images, labels], 2), swapped[::-1])

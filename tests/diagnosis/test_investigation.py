@@ -1,0 +1,174 @@
+"""The search and its proof on a fake clock: real trials and digests, and a made-up profile."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis.investigation import Investigation
+from feedrate.executors.executor import TrialFailedError
+from feedrate.executors.inline import InlineExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.model.case import Case, LiveSource, TrainingStep
+from feedrate.model.messages import Answer
+from feedrate.model.tasks import DigestTask
+from feedrate.workloads import pipeline, stepping
+from tests.diagnosis.made_up import BATCH, MACHINE, lever, profile, stage
+from tests.measuring.fakes import FakeTime
+
+WAITING = profile(stage(blocked=2e-3, cpu=1e-5), levers=[lever("waiting-threads", "threads", 1)])
+
+
+class Profiled:
+    def __init__(self, executor, found):
+        self.executor, self.found = executor, found
+
+    @contextlib.contextmanager
+    def start(self, case, allowance_seconds):
+        with self.executor.start(case, allowance_seconds) as trial:
+            if case.task and not isinstance(case.task, DigestTask):
+                trial.answer = self.answer
+            yield trial
+
+    def answer(self):
+        if self.found is None:
+            raise TrialFailedError("Traceback:\nAttributeError: no _inputs")
+        return Answer(profile=self.found)
+
+
+def loader(time, useful=8, spoil=lambda threads, batch: batch):
+    """Reads take 2 ms a record, and only so many can be in flight."""
+
+    def make(threads=1):
+        for start in range(0, 400, BATCH):
+            time.sleep(BATCH * 2e-3 / min(threads, useful))
+            yield spoil(threads, np.arange(start, start + BATCH))
+
+    return make
+
+
+def investigate(time, make, found=WAITING, observer=None, step=None, brief=None, **case):
+    def build(case):
+        workload = pipeline.build(make, {}, case)
+        return stepping.with_step(workload, step, case.step.replay) if case.step else workload
+
+    case = Case("x", LiveSource(None), step=step and TrainingStep(LiveSource(None)), **case)
+    investigation = Investigation(
+        case,
+        Brief(budget_seconds=55.0, machine=MACHINE, **(brief or {})),
+        Profiled(InlineExecutor(build, time.clock), found),
+        observer or Observer(),
+    )
+    with contextlib.suppress(KeyboardInterrupt):
+        investigation.run()
+    return investigation
+
+
+@pytest.fixture
+def time():
+    return FakeTime()
+
+
+def test_the_cheaper_of_two_equal_fixes_is_proven_within_the_budget(time):
+    began = time.seconds
+    diagnosis = investigate(time, loader(time, useful=16)).diagnosis()
+    (finding,) = diagnosis.findings
+    assert (finding.cause, finding.settings) == ("blocking-io", {"threads": 16})
+    assert finding.proof.speedup.low < 16 < finding.proof.speedup.high
+    assert (finding.proof.data, finding.proof.checked) == ("identical", "two epochs of 400 records")
+    assert [(each.settings, each.outcome) for each in diagnosis.tried] == [
+        ({"threads": 32}, "no-gain")
+    ]
+    assert diagnosis.verdict == "unknown"
+    assert time.seconds - began <= 55
+
+
+def test_a_fed_step_gets_no_tuning(time):
+    diagnosis = investigate(time, loader(time), step_seconds=0.5).diagnosis()
+    assert diagnosis.verdict == "not-input-bound"
+    assert diagnosis.stall_share == pytest.approx(0.02 / 0.52, abs=0.002)
+    assert (diagnosis.findings, diagnosis.tried) == ([], [])
+    assert [each.name for each in diagnosis.stages] == ["fetch"]
+
+
+def test_a_remedy_that_does_not_help_is_listed_and_the_finding_stays_unproven(time):
+    diagnosis = investigate(time, loader(time, useful=1)).diagnosis()
+    (finding,) = diagnosis.findings
+    assert (finding.proof, finding.settings) == (None, None)
+    assert [each.outcome for each in diagnosis.tried] == ["no-gain"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda batch: batch[1:], "lost"),
+        (lambda batch: batch // 2, "more than once"),
+        (lambda batch: batch + 1000, "values change"),
+        (lambda batch: batch.astype(np.int32), "values change"),
+    ],
+)
+def test_a_faster_change_that_harms_the_records_is_never_recommended(time, spoil, reason):
+    make = loader(time, spoil=lambda threads, batch: spoil(batch) if threads > 1 else batch)
+    diagnosis = investigate(time, make).diagnosis()
+    assert all(each.settings is None for each in diagnosis.findings)
+    (tried,) = diagnosis.tried
+    assert tried.outcome == "changed-data"
+    assert reason in tried.reason
+
+
+def test_a_dose_that_harms_the_records_gives_way_to_the_one_below(time):
+    make = loader(time, 64, lambda threads, batch: batch + (threads > 32))
+    (finding,) = investigate(time, make).diagnosis().findings
+    assert finding.settings == {"threads": 32}
+
+
+def test_a_change_of_order_says_so(time):
+    make = loader(time, spoil=lambda threads, batch: batch[::-1] if threads > 1 else batch)
+    assert investigate(time, make).diagnosis().findings[0].proof.data == "reordered"
+
+
+def test_parts_that_are_random_anyway_may_differ(time):
+    random = np.random.default_rng(0)
+    make = loader(time, spoil=lambda _, batch: (batch, random.random(BATCH)))
+    assert investigate(time, make).diagnosis().findings[0].proof.data == "other-randomness"
+
+
+def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):
+    found = profile(stage(blocked=2e-3), levers=[lever("processes", "threads", 0)])
+    diagnosis = investigate(time, loader(time), found, brief={"most_memory_bytes": 100}).diagnosis()
+    assert [each.outcome for each in diagnosis.tried] == ["too-much-memory"]
+
+
+def test_a_pipeline_that_cannot_be_opened_still_gets_its_verdict(time):
+    diagnosis = investigate(time, loader(time), None, step_seconds=0.02).diagnosis()
+    assert diagnosis.stall_share == pytest.approx(0.5, abs=0.01)
+    assert "opaque" in diagnosis.notes[0]
+    assert "_inputs" in diagnosis.notes[0]
+
+
+def test_a_real_steps_stall_is_the_distance_from_its_ceiling(time):
+    investigation = investigate(time, loader(time), step=lambda batch: time.sleep(0.03))
+    diagnosis = investigation.diagnosis()
+    assert diagnosis.step_seconds == pytest.approx(0.03, rel=0.01)
+    assert diagnosis.stall_share == pytest.approx(0.4, abs=0.01)
+    assert investigation.results()[0].stall_share == diagnosis.stall_share
+
+
+def test_a_preset_is_scaled_to_the_batch_and_shared_among_the_accelerators(time):
+    brief = {"record_step_seconds": 0.008, "accelerators": 8}
+    diagnosis = investigate(time, loader(time), brief=brief).diagnosis()
+    assert diagnosis.step_seconds == pytest.approx(0.08)
+    assert diagnosis.accelerators_fed == pytest.approx(4, rel=0.01)
+    assert diagnosis.stall_share == pytest.approx(2 / 3, abs=0.01)
+
+
+def test_ctrl_c_before_the_proof_keeps_the_verdict_and_claims_no_proof(time):
+    class Impatient(Observer):
+        def phase(self, doing):
+            if doing.startswith("proving"):
+                raise KeyboardInterrupt
+
+    diagnosis = investigate(time, loader(time), observer=Impatient(), step_seconds=0.01).diagnosis()
+    assert diagnosis.verdict == "input-bound"
+    assert [each.proof for each in diagnosis.findings] == [None]

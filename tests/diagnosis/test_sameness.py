@@ -1,0 +1,132 @@
+"""The ways in which a real framework's settings silently change the data."""
+
+import textwrap
+
+import pytest
+
+from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.sameness import ChangedDataError, Checker
+from feedrate.diagnosis.suspect import Change
+from feedrate.executors.local import LocalExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.model.case import Case, NamedSource
+from tests.diagnosis.made_up import lever, profile
+
+LOADERS = """
+    import os, random, time
+    import numpy as np, torch
+    from torch.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
+
+    class Numbers:
+        def __len__(self): return 24
+        def __getitem__(self, index): return torch.tensor([index]), index
+
+    class Augmented(Numbers):
+        def __getitem__(self, index): return torch.rand(2) + random.random(), index
+
+    class OwnGenerator(Numbers):
+        def __init__(self): self.random = np.random.default_rng()
+        def __getitem__(self, index): return self.random.random(2), index
+
+    class Curriculum(Numbers):
+        epoch = 0
+        def set_epoch(self, epoch): self.epoch = epoch
+        def __getitem__(self, index): return index + 100 * self.epoch
+
+    class SharedHandle(Numbers):
+        def __init__(self): self.file = open(__file__, "rb", buffering=0)
+        def __getitem__(self, index):
+            self.file.seek(index * 8)
+            time.sleep(0.02)
+            return torch.tensor(list(self.file.read(8))) + random.random()
+
+    class Centred(Numbers):
+        values = torch.arange(48.0).reshape(24, 2) ** 2
+        def __getitem__(self, index): return self.values[index] - self.values[index].mean()
+
+    class Stream(IterableDataset):
+        def __iter__(self): return iter(range(24))
+
+    class Sharded(IterableDataset):
+        def __iter__(self):
+            info = get_worker_info()
+            return iter(range(info.id, 24, info.num_workers) if info else range(24))
+
+    def loader(name, **options):
+        dataset = TensorDataset(torch.arange(24)) if name == "Tensors" else globals()[name]()
+        return DataLoader(dataset, batch_size=4, **options)
+
+    def reusing():
+        buffer = np.zeros(4)
+        for number in range(6):
+            buffer[:] = number
+            yield buffer
+"""
+WORKERS = {"num_workers": 2}, "processes"
+PERSISTENT = {"persistent_workers": True}, "persistence"
+BATCHES = {"fetch_batches": True}, "batch-first"
+CACHE = {"cache": True}, "cache"
+
+
+@pytest.fixture(scope="module")
+def checker(tmp_path_factory):
+    path = tmp_path_factory.mktemp("loaders") / "loaders.py"
+    path.write_text(textwrap.dedent(LOADERS))
+    with LocalExecutor() as executor:
+
+        def make(attribute="loader", **settings):
+            case = Case(attribute, NamedSource(str(path), attribute, True), settings)
+            return Checker(Lab(case, 600.0, executor, Observer()), epoch_seconds=1.0)
+
+        yield make
+
+
+def judge(checker, settings, kind):
+    return checker.judge(Change(settings, "", None, frozenset([kind]))).data
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "data"),
+    [
+        ("Numbers", WORKERS, "identical"),
+        ("Numbers", CACHE, "identical"),
+        ("Tensors", BATCHES, "identical"),
+        ("Sharded", WORKERS, "reordered"),
+        ("Augmented", WORKERS, "other-randomness"),
+    ],
+)
+def test_a_safe_change_says_what_it_does_to_the_records(checker, name, change, data):
+    assert judge(checker(name=name), *change) == data
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "change", "reason"),
+    [
+        ("Stream", {}, WORKERS, "more than once"),
+        ("OwnGenerator", {}, WORKERS, "own random generator"),
+        ("SharedHandle", {}, WORKERS, "values change"),
+        ("Curriculum", {"num_workers": 1}, PERSISTENT, "each epoch would repeat"),
+        ("Augmented", {}, CACHE, "random values"),
+        ("Centred", {}, BATCHES, "values change"),
+    ],
+)
+def test_an_unsafe_change_is_refused_with_its_reason(checker, name, start, change, reason):
+    with pytest.raises(ChangedDataError, match=reason):
+        judge(checker(name=name, **start), *change)
+
+
+def test_items_that_share_a_buffer_are_not_prefetched(checker):
+    with pytest.raises(ChangedDataError, match="over the one before"):
+        judge(checker("reusing"), {"prefetch": 2}, "prefetch")
+
+
+def test_only_workers_that_share_a_stream_repeat_records(checker):
+    found = profile(workers=3, levers=[lever("processes", "num_workers", 3)])
+    assert checker(name="Stream", num_workers=3).copies(found) == 3
+    assert checker(name="Sharded", num_workers=3).copies(found) is None
+
+
+def test_only_a_dataset_without_randomness_repeats_its_work(checker):
+    assert checker(name="Numbers").repeats()
+    assert not checker(name="Augmented").repeats()
+    assert not checker(name="OwnGenerator").repeats()
