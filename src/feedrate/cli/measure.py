@@ -35,6 +35,21 @@ def measure(
     trace: options.Trace = None,
     python: options.Python = None,
     env: options.Env = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(help="Run on this Ray cluster: HOST:PORT or auto.", metavar="ADDRESS"),
+    ] = None,
+    nodes: Annotated[
+        str | None,
+        typer.Option(help="On how many of its nodes; a list gives a curve.", metavar="N,..."),
+    ] = None,
+    per_node: Annotated[
+        str | None, typer.Option(help="Ranks on each node.", metavar="K,...")
+    ] = None,
+    accelerators: Annotated[
+        str | None,
+        typer.Option(help="Ranks in all, each taking --step-time for an item.", metavar="N,..."),
+    ] = None,
     output: options.Output = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
@@ -45,6 +60,7 @@ def measure(
     Examples:
       feedrate measure data/train --set workers=1,2,4
       feedrate measure train.py:make_loader --step-time 20ms
+      feedrate measure /mnt/data/train --cluster auto --nodes 1,2,4,8
     """
     from feedrate.cli.showing import show
     from feedrate.commands.measure import measure
@@ -66,6 +82,10 @@ def measure(
             trace=trace,
             python=python,
             env=options.pairs("--env", env),
+            cluster=cluster,
+            nodes=nodes,
+            per_node=per_node,
+            accelerators=accelerators,
             output=output,
             _observer=observer,
         ),

@@ -3,11 +3,13 @@
 import dataclasses
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import allocators, datasets, runs, tracing, values
+from feedrate.commands import allocators, cluster_plan, datasets, pacing, runs, tracing, values
+from feedrate.commands.cluster import Measured, measure_on
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.running import run_anywhere
 from feedrate.commands.sources import resolve
@@ -44,6 +46,10 @@ def measure(
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     trace: str | os.PathLike[str] | None = None,
+    cluster: str | None = None,
+    nodes: cluster_plan.Counts | None = None,
+    per_node: cluster_plan.Counts | None = None,
+    accelerators: cluster_plan.Counts | None = None,
     output: str | os.PathLike[str] | None = None,
     _observer: Observer | None = None,
 ) -> Run:
@@ -51,7 +57,8 @@ def measure(
 
     `source` is a dataset's path, `"file.py:name"`, `"package.module:name"`, a function that
     returns an iterable, or an iterable. A list of values in `settings` makes a sweep. Durations
-    are seconds, or text such as `"20ms"`. docs/measure.md describes every argument.
+    are seconds, or text such as `"20ms"`. docs/measure.md describes every argument, and
+    docs/cluster.md those that run the cases on the nodes of a Ray `cluster`.
 
     A case that fails is reported in its result. Bad usage and unreadable input raise
     `FeedrateError`. Ctrl-C raises a `KeyboardInterrupt` whose `run` holds what was finished.
@@ -60,13 +67,17 @@ def measure(
     fields = [fields] if isinstance(fields, str) else list(fields)
     goal = Goal(values.seconds("--budget", budget), _length(steps, epochs))
     settings = allocators.among_settings(allocator, settings)
+    local_only = {"--trace": trace is not None, "--limits": limits, "--cache warm": cache == "warm"}
+    request = cluster_plan.request(
+        cluster, nodes, per_node, accelerators, step_time is not None, local_only
+    )
     resolved = resolve(source, args, fields)
     template = Case(
         name=resolved.name,
         source=resolved.source,
         process=runs.process(python, env),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=values.step_seconds(step_time, goal.budget_seconds),
+        step_seconds=pacing.plain_step_seconds(step_time, goal.budget_seconds),
     )
     cases = _cases(template, values.combinations(settings or {}))
     dataset = None
@@ -80,6 +91,7 @@ def measure(
         runs.check_output(output, [named.location] if isinstance(named, NamedSource) else [])
     if trace is not None:
         tracing.check(trace, tracing.files_of(template.source), output)
+    cases = [pacing.with_preset(case, step_time, goal.budget_seconds) for case in cases]
 
     def sweep(executor: Executor, inline: bool) -> Sweep:
         runs_once = inline and isinstance(source, Iterator)
@@ -88,7 +100,12 @@ def measure(
             return tracing.TracedSweep(trace, cases, aim, executor, observer)
         return Sweep(cases, aim, executor, observer)
 
-    outcome = run_anywhere(cases, sweep, lambda case: pipeline.build(source, args, case), observer)
+    if request:
+        measured = measure_on(request, source, args, cases, goal, observer)
+    else:
+        outcome = run_anywhere(cases, sweep, partial(pipeline.build, source, args), observer)
+        results = outcome.noted(outcome.experiment.results())
+        measured = Measured(results, outcome.experiment.ready, outcome.interrupted)
     options = {
         "set": {name: _listed(value) for name, value in (settings or {}).items()},
         "arg": {name: repr(value) for name, value in args.items()},
@@ -103,15 +120,16 @@ def measure(
         "trace": trace,
         "python": python,
         "env": env,
+        **(request.options() if request else {}),
     }
-    results = outcome.noted(outcome.experiment.results())
     run = Run(
         command=runs.command_line(["measure", resolved.name], options),
         started=started,
-        interrupted=outcome.interrupted,
-        machine=describe_machine(outcome.experiment.ready),
-        results=results,
-        dataset=_with_count(dataset, results) if dataset else None,
+        interrupted=measured.interrupted,
+        machine=describe_machine(measured.ready),
+        results=measured.results,
+        dataset=_with_count(dataset, measured.results) if dataset else None,
+        cluster=measured.cluster,
     )
     return runs.hand_over(run, output)
 

@@ -89,6 +89,11 @@ class Dataset(ABC):
     def __repr__(self) -> str:
         return f"<{self.format} dataset at {self.found.name}>"
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its files and their bytes."""
+        return len(self.files), sum(file.size_bytes for file in self.files)
+
     def info(self) -> DatasetInfo:
         """What is known without a scan."""
         return DatasetInfo(

@@ -14,6 +14,10 @@ class TrialFailedError(Exception):
     """The trial raised, crashed or was killed. Its case fails, and the others go on."""
 
 
+class NodeLostError(TrialFailedError):
+    """The trial's node has left the cluster, or no longer answers."""
+
+
 class UnsendableSourceError(Exception):
     """The source cannot be rebuilt in another process, so it has to run inline."""
 

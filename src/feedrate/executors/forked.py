@@ -74,6 +74,15 @@ class ForkedTrial:
         self._send(messages.Pause())
         self._meter.read_all()
 
+    def excuse(self, seconds: float) -> None:
+        """Do not count this much of the time so far."""
+        self._began += seconds
+        self._heard_at += seconds
+
+    def cut_off(self) -> None:
+        """End its allowance. Another thread may call this, to end a wait for the trial."""
+        self._allowance_seconds = 0.0
+
     def end(self, gently: bool) -> int | None:
         """Leave nothing of the trial running. Returns its exit code, the first time."""
         process, self._process = self._process, None
@@ -120,9 +129,7 @@ class ForkedTrial:
             elif isinstance(report, messages.Importing):
                 self._importing_since = time.perf_counter()
             elif self._importing_since is not None:
-                free_seconds = time.perf_counter() - self._importing_since
-                self._began += free_seconds
-                self._heard_at += free_seconds
+                self.excuse(time.perf_counter() - self._importing_since)
                 self._importing_since = None
         return report
 

@@ -125,6 +125,17 @@ class TrainingStep(Struct, frozen=True):
     replay: bool = False
 
 
+class Rank(Struct, frozen=True):
+    """One of `count` trials that run at once on a cluster, each on its own share of the data."""
+
+    index: int
+    count: int
+    # Its place among the chosen nodes.
+    node: int
+    # The files and bytes that the dataset must have there too, or the shares would not fit.
+    dataset_size: tuple[int, int] | None = None
+
+
 class Case(Struct, frozen=True):
     name: str
     source: Source
@@ -136,5 +147,6 @@ class Case(Struct, frozen=True):
     files: LocalFiles | None = None
     # Keep the pipeline from writing to the cache files that it names.
     spares_files: bool = False
+    rank: Rank | None = None
     # None: be timed.
     task: Task | None = None

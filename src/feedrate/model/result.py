@@ -42,6 +42,9 @@ class Series(Struct, frozen=True):
 
 class Trial(Struct, frozen=True, kw_only=True):
     node: str
+    # On a cluster, the trials of one round ran at once.
+    round: int | None = None
+    rank: int | None = None
     rate: float
     items: int
     records: int

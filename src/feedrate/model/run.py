@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from feedrate.errors import UsageError
+from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.diagnosis import Diagnosis
@@ -45,6 +46,7 @@ class Run(Struct, frozen=True, kw_only=True):
     comparisons: list[Comparison] | None = None
     compared: Compared | None = None
     trace: TraceSummary | None = None
+    cluster: Cluster | None = None
 
 
 class Interrupted(KeyboardInterrupt):

@@ -11,6 +11,7 @@ from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
 from feedrate.report import (
     figures,
+    text_cluster,
     text_comparison,
     text_cores,
     text_dataset,
@@ -46,8 +47,14 @@ def draw(run: Run, file: TextIO) -> None:
         return
     if run.diagnosis:
         text_diagnosis.draw(console, run.diagnosis, results[0] if results else None)
-        _draw_warnings(console, run, results[:1], in_table=("wide-interval",))
+        _draw_warnings(console, run, results[:1], in_table=("wide-interval", "busy-machine"))
         console.print(Text(f"\n{_machine_line(run.machine)}", "dim"))
+        return
+    if run.cluster:
+        text_cluster.draw(console, run.cluster, results)
+        _draw_warnings(console, run, results)
+        if run.dataset:
+            console.print(Text(f"\n{text_dataset.summary(run.dataset)}", "dim"), soft_wrap=True)
         return
     if run.compared:
         text_comparison.draw(console, run.comparisons or [], run.compared, results)

@@ -1,8 +1,10 @@
 """A dataset on disk as a workload."""
 
+from feedrate.datasets.base import Dataset
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.options import ReadOptions
-from feedrate.model.case import Case, DatasetSource
+from feedrate.errors import DataError
+from feedrate.model.case import Case, DatasetSource, Rank, Settings
 from feedrate.model.messages import Layout
 from feedrate.workloads.engines import engine as engines
 from feedrate.workloads.engines.table import engine_for
@@ -14,7 +16,7 @@ def build(source: DatasetSource, case: Case) -> Workload:
     """`case` is one that `commands.datasets.prepare` returned."""
     dataset = open_dataset(source.path)
     engine = engine_for(case.settings, dataset.format)
-    options = engines.read_options(source.fields, engine.used())
+    options = engines.read_options(source.fields, engine.used() | _shard(dataset, case.rank))
     feed = engine.start(dataset, options)
     if case.records_per_item is not None:
         meter = Meter("option", case.records_per_item)
@@ -31,6 +33,18 @@ def build(source: DatasetSource, case: Case) -> Workload:
         ),
         gauges=feed.depths,
     )
+
+
+def _shard(dataset: Dataset, rank: Rank | None) -> Settings:
+    if rank is None:
+        return {}
+    if rank.dataset_size and (here := dataset.size) != rank.dataset_size:
+        raise DataError(
+            f"{dataset.found.name} has {here[0]:,} file(s) and {here[1]:,} bytes there, but "
+            f"{rank.dataset_size[0]:,} and {rank.dataset_size[1]:,} where feedrate was started. "
+            "Every node needs the whole dataset, at the same path."
+        )
+    return {"shard_index": rank.index, "shard_count": rank.count}
 
 
 def read_options(source: DatasetSource, case: Case) -> ReadOptions:

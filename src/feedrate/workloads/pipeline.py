@@ -27,6 +27,9 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
     passed = {key: value for key, value in case.settings.items() if key in parameters}
     if case.process.allocator and "allocator" in parameters:
         passed["allocator"] = case.process.allocator
+    if case.rank:
+        place = {"rank": case.rank.index, "world_size": case.rank.count}
+        passed |= {key: value for key, value in place.items() if key in parameters}
     if is_function:
         make = bind(found, arguments | passed, name)
     elif arguments:

@@ -92,8 +92,9 @@ class GeneratorFeed:
 
 
 def _serialized(dataset: Dataset, options: ReadOptions, parallel_reads: int | str) -> Any:
-    paths = [file.path for file in dataset.files]
-    kinds = [parsing.COMPRESSION_TYPES[file.compression] for file in dataset.files]
+    shard = dataset.files[options.shard_index :: options.shard_count]
+    paths = [file.path for file in shard]
+    kinds = [parsing.COMPRESSION_TYPES[file.compression] for file in shard]
     files = tf.data.Dataset.from_tensor_slices((paths, kinds))
     if options.shuffle_files:
         files = files.shuffle(len(paths), options.seed)

@@ -62,8 +62,9 @@ class RecordQueue:
 
 def _reads(dataset: Dataset, options: ReadOptions, read_up_to: int) -> list[Any]:
     reads = []
+    shard = dataset.files[options.shard_index :: options.shard_count]
     for compression, kind in parsing.COMPRESSION_TYPES.items():
-        if paths := [file.path for file in dataset.files if file.compression == compression]:
+        if paths := [file.path for file in shard if file.compression == compression]:
             names = v1.train.string_input_producer(
                 paths, num_epochs=1, shuffle=options.shuffle_files, seed=options.seed
             )

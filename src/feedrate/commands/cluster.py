@@ -1,0 +1,92 @@
+"""`feedrate measure --cluster`."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedrate.commands import cluster_plan
+from feedrate.executors.cluster import address
+from feedrate.executors.cluster.executor import ClusterExecutor
+from feedrate.executors.cluster.link import Link
+from feedrate.executors.cluster.messages import Connect
+from feedrate.experiments import curves
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.rounds import Rounds, run_interleaved
+from feedrate.experiments.sweep import mark_best
+from feedrate.model.case import Case
+from feedrate.model.cluster import Cluster, Node, Spread
+from feedrate.model.messages import Ready
+from feedrate.model.result import Caveat, Result
+
+
+@dataclass
+class Measured:
+    results: list[Result]
+    ready: Ready | None
+    interrupted: bool
+    cluster: Cluster | None = None
+
+
+def measure_on(
+    request: cluster_plan.Request,
+    given: Any,
+    args: Mapping[str, Any],
+    cases: list[Case],
+    goal: Goal,
+    observer: Observer,
+) -> Measured:
+    cluster_plan.check_cases(cases, args)
+    order = Connect(
+        address.checked(request.address),
+        nodes=max(request.nodes, default=None),
+        most_nodes=max(request.accelerators, default=None),
+        code_folder=cluster_plan.code_folder(given, cases[0].source),
+        working_folder=os.getcwd(),
+    )
+    observer.phase("joining the cluster")
+    link, interrupted = Link(order), False
+    try:
+        executor = ClusterExecutor(link, observer.output)
+        gangs, warnings = cluster_plan.gangs(cases, request.sizes(len(link.nodes)))
+        experiment = [Rounds(gang, goal, executor, observer) for gang in gangs]
+        observer.phase(f"measuring on {len(link.nodes)} node(s)")
+        try:
+            run_interleaved(experiment)
+        except KeyboardInterrupt:
+            interrupted = True
+    finally:
+        # The driver cleans up whether or not it is waited for.
+        with contextlib.suppress(KeyboardInterrupt):
+            link.close()
+    results, series = [], dict[str, list[tuple[Result, Spread]]]()
+    for rounds in experiment:
+        result, spread = rounds.outcome()
+        if spread:
+            notes = [warnings.get(result.name), _shared_host(link.nodes[: rounds.gang.nodes])]
+            result = replace(result, warnings=[*result.warnings, *filter(None, notes)])
+            series.setdefault(rounds.gang.series, []).append((result, spread))
+        results.append(result)
+    cluster = Cluster(
+        address=order.address,
+        nodes=link.nodes,
+        clock_error_seconds=executor.clock_error_seconds,
+        spreads=[spread for measured in series.values() for _, spread in measured],
+        curves=[curves.curve(name, measured) for name, measured in series.items()],
+    )
+    ready = next((each.rounds[0].recordings[0].ready for each in experiment if each.rounds), None)
+    return Measured(mark_best(results), ready, interrupted, cluster)
+
+
+def _shared_host(nodes: list[Node]) -> Caveat | None:
+    if len({(node.host, node.address) for node in nodes}) == len(nodes):
+        return None
+    return Caveat(
+        "shared-host",
+        "Some nodes are on one machine, so they share its cores and page cache as well as the "
+        "storage.",
+    )

@@ -1,0 +1,70 @@
+"""Check a cluster's address before Ray sees it. Given the wrong one, Ray starts a cluster."""
+
+import importlib.util
+import ipaddress
+import os
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import psutil
+
+from feedrate.errors import MissingExtraError, UsageError
+
+CONNECT_LIMIT_SECONDS = 5.0
+_CLIENT = "ray://"
+
+
+def checked(given: str) -> str:
+    """An address at which something listens, or `auto`, for which Ray never starts anything."""
+    if importlib.util.find_spec("ray") is None:
+        raise MissingExtraError.needs("ray", "ray")
+    address = _current() if given == "auto" else given
+    if address != "auto":
+        _knock(address)
+    if not address.startswith(_CLIENT) and not _on_a_node():
+        raise UsageError(
+            f"No Ray node runs on this machine, so it cannot join the cluster at {address}. "
+            "Run feedrate on one of the nodes, or give --cluster ray://HOST:10001."
+        )
+    return address
+
+
+def is_loopback(address: str) -> bool:
+    host = urlsplit(f"//{address}").hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _current() -> str:
+    """The cluster that the caller is connected to, or else the one that Ray's variable names."""
+    ray = sys.modules.get("ray")
+    if ray and ray.is_initialized():
+        return str(ray.get_runtime_context().gcs_address)
+    return os.environ.get("RAY_ADDRESS") or "auto"
+
+
+def _knock(address: str) -> None:
+    try:
+        parts = urlsplit(f"//{address.removeprefix(_CLIENT)}")
+        host, port = parts.hostname, parts.port
+        if not host or not port or parts.path or parts.query or parts.username:
+            raise ValueError(address)
+        socket.create_connection((host, port), CONNECT_LIMIT_SECONDS).close()
+    except ValueError:
+        raise UsageError(
+            "--cluster takes the address of a running Ray cluster: HOST:PORT, ray://HOST:PORT "
+            "or auto. feedrate never starts one."
+        ) from None
+    except OSError as error:
+        raise UsageError(
+            f"Cannot reach a Ray cluster at {address}: {error.strerror or error}. "
+            "Check the address, and that the cluster is running."
+        ) from None
+
+
+def _on_a_node() -> bool:
+    """Ray looks for a node in the same way, but goes on looking for a minute."""
+    return any(each.info["name"] == "raylet" for each in psutil.process_iter(["name"]))
