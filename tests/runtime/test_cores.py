@@ -5,13 +5,15 @@ import io
 import itertools
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import psutil
 import pytest
 
 import feedrate
-from feedrate.commands import core_cases
+from feedrate.commands import core_cases, core_warnings, runtime
 from feedrate.experiments.scaling import scaled
 from feedrate.frameworks import affinity
 from feedrate.frameworks.numpy.products import operands
@@ -193,8 +195,25 @@ def test_speed_up_and_efficiency_are_against_the_lowest_count():
         ({1: 100, 2: 190, 4: 195}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
         ({1: 100, 2: 190, 8: 900}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
         ({1: 100, 2: 130}, 1.5, "torch: 2 cores, 1.3x, unproven. Use threads(2)"),
-        ({1: 100, 2: 103}, 1.02, "torch: no real gain was seen past 1 core. Use threads(1)"),
+        ({1: 100, 2: 103}, 1.02, "torch: no real gain past 1 core. Use threads(1)"),
     ],
 )
 def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(rates, spread, line):
     assert text_cores.conclusion(scaled(series(rates, spread), usable_cores=4)) == [line]
+
+
+def test_advice_from_a_busy_machine_is_unproven():
+    results = [
+        runtime.warned(each, core_warnings.of_cores(each, usable_cores=2, idle_cores=0.9))
+        for each in scaled(series({1: 100, 2: 90}), usable_cores=2)
+    ]
+    assert [codes(each) for each in results] == [[], ["busy-machine"]]
+    assert "unproven" in text_cores.conclusion(results)[0]
+
+
+def test_a_process_that_spins_leaves_less_than_all_cores_idle():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinning:
+        try:
+            assert core_warnings.idle_cores() < CPUS - 0.2
+        finally:
+            spinning.kill()

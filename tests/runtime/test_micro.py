@@ -215,6 +215,13 @@ def test_a_file_that_cannot_be_loaded_is_a_failed_case_and_json_stays_clean(shel
     assert "planted" in result["reason"]
 
 
+def test_a_function_that_hangs_fails_at_its_budget(script):
+    file = script("import time\ndef stuck():\n    time.sleep(999)")
+    (result,) = feedrate.micro(f"{file}:stuck", budget="2s").results
+    assert result.status == "failed"
+    assert result.reason.startswith("No call ended")
+
+
 def test_ctrl_c_saves_the_run(shell):
     shell.write("benches.py", "import time\ndef bench_slow(): open('began', 'w'); time.sleep(99)")
     with shell.start("micro", "benches.py", "-o", "run.json") as process:

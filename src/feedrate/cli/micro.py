@@ -16,7 +16,7 @@ _BUDGET = "Time for each case, imports apart. Default: a few seconds."
 
 
 def micro(
-    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE)] = None,
+    source: Annotated[str | None, typer.Argument(metavar="SOURCE", help=_SOURCE)] = None,
     framework: options.Framework = None,
     mode: Annotated[list[str] | None, typer.Option(help=_MODE, metavar="M1,M2")] = None,
     settings: options.Set = None,

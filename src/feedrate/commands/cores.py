@@ -1,13 +1,12 @@
 """`feedrate cores`."""
 
-import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import core_cases, frameworks, runs, runtime, tracing, values
+from feedrate.commands import core_cases, core_warnings, frameworks, runs, runtime, tracing, values
 from feedrate.commands.functions import locate
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.micro import in_calls
@@ -17,11 +16,11 @@ from feedrate.executors.executor import (
 )
 from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.scaling import cores_of, scaled
+from feedrate.experiments.scaling import scaled
 from feedrate.experiments.sweep import Sweep
 from feedrate.frameworks import affinity
 from feedrate.model.case import Case, LiveSource, NamedSource, Process, ProductSource, Settings
-from feedrate.model.result import Caveat, Result
+from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.model.tasks import CallTraceTask
 
@@ -96,6 +95,7 @@ def cores(
         tracing.check(trace, inputs, output)
 
     interruption, notes = runtime.Interruption(), list[str]()
+    idle_cores = core_warnings.idle_cores()
     executor = LocalExecutor(observer.output)
     sweep = Sweep(cases, goal, executor, observer)
     try:
@@ -110,12 +110,14 @@ def cores(
                 notes = tracing.record(trace, traced, executor, runtime.LIMIT_SECONDS)
     except UnsendableSourceError as error:
         raise UsageError(f"{_UNSENDABLE} ({error})") from None
+    with interruption.noted():
+        idle_cores = min(idle_cores, core_warnings.idle_cores())
     results = [
-        _checked(in_calls(each) if function else runtime.in_unit(each, "flops"))
+        core_warnings.unless_folded(in_calls(each) if function else runtime.in_unit(each, "flops"))
         for each in sweep.results()
     ]
     results = [
-        runtime.warned(each, _past_usable(each, machine.usable_cores))
+        runtime.warned(each, core_warnings.of_cores(each, machine.usable_cores, idle_cores))
         for each in scaled(results, machine.usable_cores)
     ]
     options = {
@@ -167,27 +169,3 @@ def _locate(source: Any, args: Mapping[str, Any]) -> tuple[str, NamedSource | Li
     if isinstance(function, LiveSource) and function.payload is None:
         raise UsageError(_UNSENDABLE)
     return name, function
-
-
-def _checked(result: Result) -> Result:
-    """Takes the rate away from products that were not computed."""
-    facts = result.facts
-    if facts.get("products_run", facts.get("products")) == facts.get("products"):
-        return result
-    warning = Caveat(
-        "folded-away",
-        "The work was folded away: TensorFlow computed the product of the constants once, "
-        "before any call, so there is no rate. --no-const-fold feeds the inputs.",
-    )
-    why = {"rate": "the product was folded away"}
-    unmeasured = result.unmeasured | why
-    return replace(result, rate=None, trials=[], unmeasured=unmeasured, warnings=[warning])
-
-
-def _past_usable(result: Result, usable_cores: float) -> Iterator[Caveat]:
-    if result.status == "ok" and cores_of(result) > math.ceil(usable_cores):
-        yield Caveat(
-            "past-usable-cores",
-            f"This is more than the {usable_cores:g} usable core(s), by the CPU affinity and "
-            "quota, so its threads take turns. It says nothing of a larger machine.",
-        )

@@ -27,7 +27,7 @@ def locate(source: Any, args: Mapping[str, Any]) -> tuple[str, NamedSource | Liv
         resolved = resolve(source, args, ())
         assert isinstance(resolved.source, LiveSource)
         return resolved.name, resolved.source
-    text = os.fspath(source)
+    text = os.fspath(source).removesuffix(":")
     is_whole = text.endswith(".py") or (_MODULE.fullmatch(text) and not os.path.isfile(text))
     found = resolve(f"{text}:_" if is_whole else text, {}, ()).source
     if not isinstance(found, NamedSource):

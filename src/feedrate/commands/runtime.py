@@ -57,11 +57,18 @@ def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:
         unit=unit,
         best=False,
         settings=redact_settings(result.settings),
-        reason=result.reason and redact_text(result.reason),
+        reason=result.reason and redact_text(_of_a_call(result.reason)),
         records_rule=None,
         unmeasured={name: why for name, why in result.unmeasured.items() if name in kept},
         warnings=warnings,
     )
+
+
+def _of_a_call(reason: str) -> str:
+    """The engine's account of a silent trial speaks of pipelines."""
+    first, newline, rest = reason.partition("\n")
+    first = first.replace("No item came", "No call ended").replace("the pipeline seems", "it seems")
+    return first + newline + rest
 
 
 def warned(result: Result, warnings: Iterable[Caveat]) -> Result:

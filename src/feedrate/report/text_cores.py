@@ -45,7 +45,8 @@ def conclusion(results: list[Result]) -> list[str]:
                 if each.rate and each.settings["framework"] == result.settings["framework"]
             ]
             if len({each.settings["cores"] for each in others}) > 1:
-                lines += _advice(result)
+                codes = {caveat.code for each in others for caveat in each.warnings}
+                lines += _advice(result, "busy-machine" in codes)
     if any(result.status == "ok" and result.rate is None for result in results):
         lines.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
     if not lines and any(result.rate for result in results):
@@ -53,7 +54,7 @@ def conclusion(results: list[Result]) -> list[str]:
     return lines
 
 
-def _advice(result: Result) -> list[str]:
+def _advice(result: Result, was_busy: bool) -> list[str]:
     assert result.scaling is not None
     count, base, speedup = (
         result.settings["cores"],
@@ -62,10 +63,11 @@ def _advice(result: Result) -> list[str]:
     )
     name = _series(result)
     if count == base:
-        verdict = f"{name}: no real gain was seen past {base} core{'s' * (base != 1)}."
+        verdict = f"{name}: no real gain past {base} core{'s' * (base != 1)}"
     else:
-        proven = "" if (speedup.low or 0) > 1 else ", unproven"
-        verdict = f"{name}: {count} cores, {speedup.value:.1f}x{proven}."
+        verdict = f"{name}: {count} cores, {speedup.value:.1f}x"
+    is_proven = not was_busy and (count == base or (speedup.low or 0) > 1)
+    verdict += "." if is_proven else ", unproven."
     setting = str(result.facts["setting"])
     if len(verdict + setting) > _ROOM:
         return [f"{verdict} Use", *textwrap.indent(setting, "  ").splitlines()]

@@ -68,7 +68,8 @@ class MicroBenchmarksBase(tf.test.Benchmark):  # type: ignore[misc]
 
     def _get_benchmark_name(self) -> str:
         """Subclasses override this. Helpers and decorators' wrappers are passed over."""
-        methods, frame = [], inspect.currentframe()
+        methods: list[str] = []
+        frame = inspect.currentframe()
         while frame := frame and frame.f_back:
             if frame.f_locals.get("self") is self:
                 methods.insert(0, frame.f_code.co_name)
