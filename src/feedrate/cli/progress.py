@@ -10,7 +10,10 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from feedrate.experiments.observer import Observer
 from feedrate.model.case import Case
 from feedrate.model.result import Estimate
+from feedrate.model.transfer import TransferSource
 from feedrate.report import figures
+
+MOST_BARS = 16
 
 
 @contextlib.contextmanager
@@ -31,6 +34,11 @@ def observing(verbose: bool) -> Iterator[Observer]:
         yield Observer()
 
 
+def _unit(case: Case) -> str:
+    """A transfer counts bytes, or calls where it copies none."""
+    return "/s" if isinstance(case.source, TransferSource) else " records/s"
+
+
 class _Log(Observer):
     def phase(self, doing: str) -> None:
         print(f"{doing.capitalize()}.", file=sys.stderr)
@@ -40,7 +48,9 @@ class _Log(Observer):
 
     def interval(self, case: Case, seconds: float, rate: float, gauges: dict[str, int]) -> None:
         depths = "".join(f"  {name} {depth}" for name, depth in gauges.items())
-        print(f"  {seconds:7.2f} s  {figures.count(rate):>12} records/s{depths}", file=sys.stderr)
+        print(
+            f"  {seconds:7.2f} s  {figures.count(rate):>12}{_unit(case)}{depths}", file=sys.stderr
+        )
 
     def output(self, text: str) -> None:
         sys.stderr.write(text)
@@ -61,7 +71,11 @@ class _Bars(Observer):
         if case.name not in self._tasks:
             name = figures.line(case.name)[-28:]
             self._tasks[case.name] = self._progress.add_task(name, total=1, state="")
-        rate = f"  {figures.count(estimate.value)} records/s" if estimate else ""
+        # A bar below the screen's last line would show nothing, so the longest idle makes room.
+        self._tasks[case.name] = self._tasks.pop(case.name)
+        if len(self._tasks) > MOST_BARS:
+            self._progress.remove_task(self._tasks.pop(next(iter(self._tasks))))
+        rate = f"  {figures.count(estimate.value)}{_unit(case)}" if estimate else ""
         self._progress.update(self._tasks[case.name], state=f"trial {number}{rate}", refresh=True)
 
     def budget_used(self, case: Case, share: float) -> None:

@@ -1,8 +1,8 @@
 """`feedrate transfer`."""
 
-import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from feedrate.commands import allocators, frameworks, runs, runtime, transfer_results, values
 from feedrate.commands import transfer_plan as planning
@@ -11,19 +11,22 @@ from feedrate.commands.transfer_profiles import Profiler
 from feedrate.errors import UsageError
 from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal
+from feedrate.experiments.repeat import MOST_TRIALS, Goal
 from feedrate.experiments.sweep import Sweep
+from feedrate.model.case import Case
 from feedrate.model.messages import Length
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.model.transfer import DIRECTIONS, MEMCPY
+from feedrate.model.transfer import DIRECTIONS, MEMCPY, TransferSource
 
 FRAMEWORKS = ("tensorflow", "torch", "jax")
 TRIAL_SECONDS = 0.25
+# Where next to nothing is copied, this holds hundreds of calls.
+LATENCY_TRIAL_SECONDS = 0.05
 # The fewest that give an interval of any use.
 FEWEST_TRIALS = 3
 # Without --budget, further trials are run for this long in all, and for no more than this a case.
-SPARE_SECONDS = 50.0
+SPARE_SECONDS = 40.0
 CASE_SECONDS = 5.0
 # A tenth of the slowest path's rate. A case is given up when it is slower still.
 HOPELESS_MB_PER_SECOND = 10
@@ -74,12 +77,13 @@ def transfer(
         allocators=allocators.chosen(allocator or ()),
         warmup_calls=values.at_least("--warmup-iters", warmup_iters, 0) or 0,
         allow_open_port=allow_open_port,
+        counts_faults=iters is not None,
         process=process,
     )
     cases, smallest = plan.cases(), plan.smallest_cases()
     calls = FEWEST_TRIALS * (2 + (values.at_least("--iters", iters, 1) or 1) + plan.warmup_calls)
     limit_seconds = runtime.LIMIT_SECONDS + calls * max(sizes) / HOPELESS_MB_PER_SECOND
-    goal = _goal(budget, iters, limit_seconds, len(cases) + len(smallest))
+    goal = _goals(budget, iters, limit_seconds, len(cases) + len(smallest))
     if output is not None:
         runs.check_output(output, [])
     profiler = None if profile is None else Profiler(profile)
@@ -128,17 +132,26 @@ def transfer(
     return runs.hand_over(run, output)
 
 
-def _goal(
+def _goals(
     budget: values.Duration | None, iters: int | None, limit_seconds: float, cases: int
-) -> Goal:
+) -> Callable[[Case], Goal]:
+    usual = runtime.goal(budget, TRIAL_SECONDS, MOST_TRIALS)
     if budget is None:
         enough_seconds = min(CASE_SECONDS, SPARE_SECONDS / cases)
-        goal = Goal(limit_seconds, Length(seconds=TRIAL_SECONDS), enough_seconds=enough_seconds)
-    else:
-        goal = runtime.goal(budget, TRIAL_SECONDS, 0)
-    # The first call is timed apart.
-    length = goal.length if iters is None else Length(items=1 + iters)
-    return dataclasses.replace(goal, length=length, fewest_trials=FEWEST_TRIALS)
+        usual = replace(usual, budget_seconds=limit_seconds, enough_seconds=enough_seconds)
+
+    def goal(case: Case) -> Goal:
+        source, length, enough_seconds = case.source, usual.length, usual.enough_seconds
+        assert isinstance(source, TransferSource)
+        if budget is None and (source.route.meant_to_share or source.elements == 1):
+            length, enough_seconds = Length(seconds=LATENCY_TRIAL_SECONDS), enough_seconds / 4
+        if iters is not None:
+            length = Length(items=1 + iters)  # the first call is timed apart
+        return replace(
+            usual, length=length, fewest_trials=FEWEST_TRIALS, enough_seconds=enough_seconds
+        )
+
+    return goal
 
 
 def _check_some_ran(results: list[Result]) -> None:

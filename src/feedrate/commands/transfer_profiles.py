@@ -18,8 +18,8 @@ from feedrate.traces import flames
 
 # The profiler alone: libtcmalloc_and_profiler would change the allocator that is being looked at.
 PROFILER = "libprofiler.so.0"
-# About 250 samples for each busy core.
-SAMPLED_SECONDS = 1.0
+# About 500 samples for each busy core.
+SAMPLED_SECONDS = 2.0
 
 
 class Profiler:

@@ -1,6 +1,7 @@
 """Run several cases with their trials interleaved, so that the machine's moods hit all alike."""
 
 import random
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -15,8 +16,17 @@ from feedrate.stats.intervals import clearly_highest
 
 
 class Sweep:
-    def __init__(self, cases: list[Case], goal: Goal, executor: Executor, observer: Observer):
-        self._repetitions = [Repetition(case, goal, executor, observer) for case in cases]
+    def __init__(
+        self,
+        cases: list[Case],
+        goal: Goal | Callable[[Case], Goal],
+        executor: Executor,
+        observer: Observer,
+    ):
+        self._repetitions = [
+            Repetition(case, goal(case) if callable(goal) else goal, executor, observer)
+            for case in cases
+        ]
 
     def run(self) -> None:
         order = random.Random()

@@ -39,7 +39,7 @@ def _of_source(case: Case) -> Workload:
     if isinstance(source, TransferSource):
         from feedrate.workloads import transfer
 
-        return transfer.build(source)
+        return transfer.build(source, case.process.allocator)
     # Imported here, since the user's code must be the first to import numpy: it may set the
     # variables that size numpy's thread pool.
     from feedrate.workloads import dataset, rung

@@ -3,10 +3,13 @@
 import gc
 import importlib
 import os
+import resource
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+import psutil
 
 from feedrate.errors import CaseFailedError, CaseSkippedError
 from feedrate.frameworks.link import Call, Link, Memcpy
@@ -18,16 +21,26 @@ from feedrate.workloads.companion import Companion
 from feedrate.workloads.items import Meter
 from feedrate.workloads.workload import Workload
 
+# A trial of slower calls is long enough for the controller to count its page faults.
+BRIEF_CALL_SECONDS = 0.2
+COUNTED_CALLS = 3
+# tcmalloc took up to four calls to stop growing.
+MOST_GROWING_CALLS = 6
+
 # The call, whether a result of it is right, and whether it only shares memory.
 Prepared: TypeAlias = tuple[Call, Callable[[Any], bool], bool]
 
 
-def build(source: TransferSource) -> Workload:
+def build(source: TransferSource, allocator: str | None) -> Workload:
     link, companion = _link(source)
-    return workload(source, link, companion)
+    # glibc hands a large block back at once, so its second call is like all that follow.
+    keeps_heap = allocator not in (None, "glibc", "glibc-hugepages")
+    return workload(source, link, companion, keeps_heap)
 
 
-def workload(source: TransferSource, link: Link, companion: Companion | None = None) -> Workload:
+def workload(
+    source: TransferSource, link: Link, companion: Companion | None = None, keeps_heap: bool = False
+) -> Workload:
     prepare = _to_python if source.direction == "to-python" else _from_python
     call, is_right, shares = prepare(source, link)
     latest = None
@@ -44,17 +57,20 @@ def workload(source: TransferSource, link: Link, companion: Companion | None = N
         if not is_right(latest):
             raise CaseFailedError("What arrived differs from what was sent, so there is no rate.")
 
+    size_bytes = source.elements * np.dtype(source.dtype).itemsize
+    if keeps_heap:
+        _grow_heap(call, companion, size_bytes)
     for _ in range(source.warmup_calls):
         call()
+    faults = _faults_per_call(call, companion) if source.counts_faults else None
     gc.disable()
-    size_bytes = source.elements * np.dtype(source.dtype).itemsize
     meter = Meter("option", 1 if shares else size_bytes, size_bytes=lambda _: size_bytes)
     return Workload(
         kind="transfer",
         start_epoch=transfers,
         meter_for=lambda _: meter,
         layout=Layout(endless=True),
-        facts={"shares_memory": bool(shares)},
+        facts={"shares_memory": bool(shares), "faults_per_call": faults},
         verify=verify,
         companion=companion,
     )
@@ -78,6 +94,43 @@ def _from_python(source: TransferSource, link: Link) -> Prepared:
     pattern.fill(array)
     shares = may_share and link.holds(sent, pattern)
     return link.sender(array), lambda result: link.holds(result, pattern), shares
+
+
+def _grow_heap(call: Call, companion: Companion | None, size_bytes: int) -> None:
+    """An allocator that keeps its memory pays for it once, which a short trial must not time."""
+    before = _summed(_resident_bytes, companion)
+    for _ in range(MOST_GROWING_CALLS):
+        call()
+        after = _summed(_resident_bytes, companion)
+        if after - before < size_bytes / 2:
+            return
+        before = after
+
+
+def _faults_per_call(call: Call, companion: Companion | None) -> float | None:
+    began = time.perf_counter()
+    call()
+    if time.perf_counter() - began > BRIEF_CALL_SECONDS:
+        return None
+    call()
+    before = _summed(_own_faults, companion)
+    for _ in range(COUNTED_CALLS):
+        call()
+    # Every process faults as it starts, so a system that says 0 does not count them.
+    return (_summed(_own_faults, companion) - before) / COUNTED_CALLS if before else None
+
+
+def _summed(count: Callable[[], int], companion: Companion | None) -> int:
+    return (companion.call(count) if companion else 0) + count()
+
+
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def _own_faults() -> int:
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_minflt + usage.ru_majflt
 
 
 def _link(source: TransferSource) -> tuple[Link, Companion | None]:
