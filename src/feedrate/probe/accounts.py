@@ -1,4 +1,4 @@
-"""The kernel's exact totals for a window: each thread's time on a core, waiting for one, and off."""
+"""The kernel's exact totals for a window: each thread's time on a core, and waiting for one."""
 
 from __future__ import annotations
 

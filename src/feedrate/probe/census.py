@@ -1,6 +1,6 @@
 """Count each stage's calls and size its outputs, by tracing calls for a short while.
 
-Tracing slows Python code unevenly, so nothing is timed here.
+Tracing slows Python code unevenly, so no stage is timed here.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import time
 from types import FrameType
 from typing import Any
 
+from .long_steps import LineTimer
 from .sizes import size_bytes
 from .stage import FETCHING, Stage
 from .state import COUNTING, STARTING, STATE, Member
@@ -36,10 +37,14 @@ class Census:
     """One thread's. Counts are by stage and function, and the busiest function is the stage's."""
 
     def __init__(self, member: Member) -> None:
-        from .stacks import code_of  # which imports this module, through the DataLoader's hooks
+        from .stacks import (
+            code_of,
+            locate,
+        )  # which imports this module, through the DataLoader's hooks
 
         self._code_of = code_of
         self._member = member
+        self._lines = LineTimer(lambda frame: locate(frame, member.boundary, False))
         self._calls: list[_Call] = []
         self._counts: dict[tuple[Stage, str], int] = {}
         self._batch: dict[tuple[Stage, str], int] | None = None
@@ -76,6 +81,7 @@ class Census:
         try:
             if STATE.mode not in (STARTING, COUNTING):
                 return self.detach()
+            self._lines.called()
             code = self._code_of(frame)
             outer = self._calls[-1] if self._calls else None
             stage = self._stage_of(outer)
@@ -95,8 +101,8 @@ class Census:
             if not counted and (not code.is_users or code.code.co_name.startswith("<")):
                 return None
             self._calls.append(_Call(frame, code, opened or stage, counted))
-            frame.f_trace_lines = False
-            return self._on_return
+            frame.f_trace_lines = code.is_users and self._lines.wants(code.code)
+            return self._on_event
         except Exception:
             return self.detach()
 
@@ -109,10 +115,17 @@ class Census:
         if stage:
             STATE.note(self._member.loader, "most", ("stage", stage), {"uncounted": 1})
 
-    def _on_return(self, frame: FrameType, event: str, value: Any) -> Any:
-        if event == "return" and self._calls and self._calls[-1].frame is frame:
+    def _on_event(self, frame: FrameType, event: str, value: Any) -> Any:
+        if STATE.mode not in (STARTING, COUNTING):
+            self.detach()
+        elif self._calls and self._calls[-1].frame is frame:
             with contextlib.suppress(Exception):
-                self._returned(self._calls.pop(), value)
+                if event == "line":
+                    self._lines.line(frame)
+                elif event == "return":
+                    call = self._calls.pop()
+                    self._lines.returned(frame)
+                    self._returned(call, value)
         return None
 
     def _returned(self, call: _Call, value: Any) -> None:

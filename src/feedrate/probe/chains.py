@@ -7,7 +7,7 @@ import inspect
 from types import CodeType, FrameType
 from typing import Any
 
-from .source import first_argument, is_users_file, label, where
+from .source import first_argument, is_users_file, label, variables, where
 from .stage import FETCHING, TRANSFORMING, Stage
 
 # Wrappers around wrappers, the datasets of a concatenation, and the links of one chain.
@@ -55,7 +55,7 @@ def stage_of(frame: FrameType) -> Stage | None:
         _learn_transform(type(called).__name__, called, TRANSFORMING + 5, 1e-4)
     if links := _links.get(id(called)):
         # The loop's variable tells which link runs, also one that has no frame of its own.
-        for value in list(frame.f_locals.values()):
+        for value in list(variables(frame).values()):
             if id(value) in links:
                 return links[id(value)]
     return _objects.get(id(called), (None, None))[1]

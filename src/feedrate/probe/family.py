@@ -74,7 +74,8 @@ def _work(run: Any, loader: str | None, group: str, agent: Agent | None = None) 
         member = STATE.members[threading.get_ident()] = Member(loader, group, sys._getframe())
         if agent:
             agent.start()
-        census.attach(member)
+        if not agent or STATE.is_ready:  # or its imports would be traced
+            census.attach(member)
     try:
         return run()
     finally:

@@ -8,7 +8,7 @@ import weakref
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import patches
+from . import census, patches
 from .source import first_argument, is_users_file, label, made_at, note_origin, set_origin
 from .stage import DELIVER, READING, WHOLE, Rule, Stage, hand_over
 from .state import STATE
@@ -65,7 +65,9 @@ def _note_node(node: Any) -> None:
 
 def _note_iterator(iterator: Any) -> None:
     """An iterator is made by its dataset's `__iter__`, and stands for it."""
-    STATE.ready()
+    if STATE.worker_of is not None and not STATE.is_ready and (member := STATE.working()):
+        STATE.ready()
+        census.attach(member)
     frame: FrameType | None = sys._getframe(1)
     while frame and (frame.f_code.co_name != "__iter__" or not frame.f_code.co_argcount):
         frame = frame.f_back
@@ -94,6 +96,8 @@ def _describe(node: Any) -> Stage:
         role = next((role for word, role in _ROLES.items() if word in words), "transform")
     if (function := _function_of(node)) is not None:
         name = f"{name} {label(function)}"
+    elif name == "map":
+        return DELIVER  # grain.DataLoader's last step, which unwraps each record
     depth, inner = 0, node
     while (inner := _input_of(inner)) is not None and depth < _DEEPEST:
         depth += 1

@@ -36,9 +36,15 @@ def _step(frame: FrameType, outer: Stage | None) -> Stage | None:
     return Stage(f"stream {_NAMES.get(name, name)}", role, READING + 1 + depth / 100, FETCHING)
 
 
+def _unless_streaming(stage: Stage) -> Rule:
+    return lambda frame, outer: None if outer and outer.name.startswith("stream ") else stage
+
+
 RULES: dict[str, dict[str, Rule]] = {
-    "/datasets/arrow_dataset.py": dict.fromkeys(("_getitem", "__iter__", "iter"), always(_READ)),
-    "/datasets/formatting/formatting.py": {"format_table": always(_FORMAT)},
+    "/datasets/arrow_dataset.py": dict.fromkeys(
+        ("_getitem", "__iter__", "iter"), _unless_streaming(_READ)
+    ),
+    "/datasets/formatting/formatting.py": {"format_table": _unless_streaming(_FORMAT)},
     "/datasets/features/features.py": dict.fromkeys(
         ("decode_example", "decode_column", "decode_batch"), always(_DECODE)
     ),

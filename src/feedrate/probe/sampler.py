@@ -8,64 +8,54 @@ had to wait tells whether the GIL was held. Samples only divide up the kernel's 
 
 from __future__ import annotations
 
-import contextlib
-import opcode
 import random
 import sys
 import time
-from types import FrameType
+from typing import NamedTuple
 
 from .census import place_of
-from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, cpu_seconds, kernel
-from .stacks import Spot, locate
-from .stage import IGNORED
-from .state import CONSUMER, STATE, Member
+from .kernel import WANTS_GIL, allowed_cores, kernel
+from .stacks import Spot
+from .state import CONSUMER, STATE
 from .tally import Tallies
+from .tracks import Track, look
 
 _SHORTEST_GAP_SECONDS = 1e-3
 # The most of a process's time for which the sampler holds the GIL.
-_DUTY_SHARE = 0.05
+_DUTY_SHARE = 0.08
 _SWITCH_SECONDS = 25e-6
 # From the sampler's timer to its having the GIL, if nothing is in the way.
 _WAKING_SECONDS = 120e-6
-# Less than a thread uses to wake up and go back to sleep.
+# About what a thread uses to wake up and go back to sleep.
 _PROGRESS_SECONDS = 15e-6
 # Threads that queue for the GIL trade it too often under a short interval. They get it for one
 # period in three, and only those samples say where the CPU time goes.
 _CONTENDED_THREADS = 0.5
 _PERIOD_SECONDS = 0.05
-# A thread stops at these only when it is made to give up the GIL.
-_INTERRUPTIONS = {
-    number for name, number in opcode.opmap.items() if "JUMP" in name or name == "RESUME"
-}
-_OUTSIDE = Spot(IGNORED, None, None, True)
+# Running averages are over about this many samples.
+_MEMORY = 20
 
 
-class Track:
-    """What the sampler remembers about one thread."""
-
-    def __init__(self, member: Member) -> None:
-        self.member = member
-        self.cpu = cpu_seconds(member.clock) or 0.0
-        self.spent = 0.0
-        self.state = ""
-        self.status: Status | None = None
-        self.spot = _OUTSIDE
-        self.loader = member.loader
-        # The site at which it last ran, and for how long the sampler has kept it from running.
-        self.ran_at: dict[str, float] | None = None
-        self.paused = 0.0
-        self.span: tuple[Spot, float] | None = None
+class Moment(NamedTuple):
+    # How long the sampler slept, and how much later than that it had the GIL.
+    pause: float
+    late: float
+    # Whether the switch interval was short, and whether the sampler had to wait for the GIL.
+    sharp: bool
+    held: bool
 
 
 class Sampler:
     def __init__(self, tallies: Tallies) -> None:
         self._tallies = tallies
         self._kernel = kernel()
+        self._has_other_cores = len(allowed_cores(0)) > 1
         self._random = random.Random()
         self._gap = _SHORTEST_GAP_SECONDS
         self._cost = self._waiters = 0.0
         self._last = time.perf_counter()
+        # How much more often each spot was seen asleep than on a core.
+        self._sleepiness: dict[Spot, int] = {}
         self.usual_interval = sys.getswitchinterval()
 
     def sample(self) -> None:
@@ -81,127 +71,20 @@ class Sampler:
         sys.setswitchinterval(self.usual_interval)
         now, began = time.perf_counter(), time.thread_time()
         held = self._kernel is not None and self._kernel.sleeps() - sleeps > 1
-        frames = sys._current_frames()
-        tracks = self._look(frames)
-        del frames
-        holder = self._holder(tracks) if held else None
-        waiters = self._weigh(tracks, holder, now - self._last - pause, pause, sharp)
+        tracks = look(self._gap)
+        waiters = self._weigh(
+            tracks, Moment(pause, max(0.0, now - self._last - pause), sharp, held)
+        )
         if STATE.activity:
             for track in tracks:
-                self.mark(track, track.spot if _is_busy(track) else None, now)
-        self._waiters += (waiters - self._waiters) / 20
+                self.mark(track, track.spot if track.is_busy else None, now)
         cost = time.thread_time() - began
-        self._cost += (cost - self._cost) / 20
+        for track in tracks:
+            track.paused += cost if track.is_active else 0.0
+        self._waiters += (waiters - self._waiters) / _MEMORY
+        self._cost += (cost - self._cost) / _MEMORY
         self._gap = max(_SHORTEST_GAP_SECONDS, self._cost / _DUTY_SHARE)
         self._last = time.perf_counter()
-        for track in tracks:
-            if track.state in (RUNNING, WANTS_GIL):
-                track.paused += cost
-
-    def _look(self, frames: dict[int, FrameType]) -> list[Track]:
-        places = {ident: (frame, frame.f_lasti) for ident, frame in frames.items()}
-        tracks, moved = {}, []
-        for ident, member in list(STATE.members.items()):
-            track: Track = member.track or Track(member)
-            member.track = track
-            cpu = cpu_seconds(member.clock)
-            if ident not in frames or (cpu is None and member.clock is not None):
-                continue
-            tracks[track] = ident
-            track.spent, track.cpu = (cpu or 0.0) - track.cpu, cpu or 0.0
-            if track.spent or track.state in ("", RUNNING) or cpu is None:
-                moved.append((track, frames[ident], track.status))
-                self._read_state(track, frames[ident])
-        # Only now, because the states go stale while stacks are read.
-        for track, frame, before in moved:
-            boundary, track.loader = track.member.boundary, track.member.loader
-            track.spot = _OUTSIDE
-            if boundary is not None:
-                with contextlib.suppress(Exception):
-                    track.spot = locate(frame, boundary, track.state == LOCKED)
-            if track.state == RUNNING or track.ran_at is None:
-                track.ran_at = self._site(track)
-            if before and track.status:
-                for name, was, now in zip(Status._fields[1:], before[1:], track.status[1:]):  # noqa: B905
-                    if now > was:
-                        _add(track.ran_at, name, now - was)
-        # A thread that got the GIL back meanwhile has left a stack that is half old and half new.
-        later = sys._current_frames()
-        for track, ident in list(tracks.items()):
-            frame = later.get(ident)
-            if frame is None or (frame, frame.f_lasti) != places[ident]:
-                track.state = ""
-                del tracks[track]
-        return list(tracks)
-
-    def _read_state(self, track: Track, frame: FrameType) -> None:
-        if self._kernel is None:
-            timed = track.member.clock is not None
-            track.state = RUNNING if track.spent > self._gap / 2 or not timed else BLOCKED
-            return
-        track.status = self._kernel.status(track.member.native_id)
-        track.state = track.status.state if track.status else BLOCKED
-        if track.state == RUNNING and frame.f_code.co_code[frame.f_lasti] in _INTERRUPTIONS:
-            track.state = WANTS_GIL
-
-    def _holder(self, tracks: list[Track]) -> Track | None:
-        """Of the threads that have run, the likeliest to have had the GIL."""
-        ran = [each for each in tracks if each.state in (RUNNING, WANTS_GIL) and each.spent]
-        return max(
-            ran, key=lambda each: each.spent * (4 if each.state == WANTS_GIL else 1), default=None
-        )
-
-    def _weigh(
-        self, tracks: list[Track], holder: Track | None, late: float, pause: float, sharp: bool
-    ) -> int:
-        """A sample stands for the mean gap, and for the delay by a call that kept the GIL."""
-        waiters, occupied = 0, False
-        for track in tracks:
-            overrun = max(0.0, min(late, track.spent - pause) - _WAKING_SECONDS)
-            progressed = track.spent > _PROGRESS_SECONDS or track.member.clock is None
-            # With the GIL free, a thread that wants it has only just finished its call.
-            queued = track.state == WANTS_GIL and holder is not None and track is not holder
-            figures = {"spent": track.spent} if track.spent else {}
-            if queued:
-                figures["gil"] = self._gap + max(0.0, late - overrun)
-                waiters += 1
-            elif track.state not in (RUNNING, WANTS_GIL):
-                name = "waiting" if track.spot.in_queue else "blocked"
-                figures[name] = self._gap + max(0.0, late - overrun)
-            elif sharp:
-                figures["ready"] = self._gap + max(0.0, late)
-                if progressed or track is holder:
-                    figures["run"] = self._gap + overrun
-                    figures["held"] = figures["run"] if track is holder else 0.0
-            site = self._site(track)
-            totals = self.totals(track.member)
-            for name, figure in figures.items():
-                _add(site, name, figure)
-                _add(totals, name, figure)
-            if "run" in figures:
-                track.ran_at = site
-            occupied = occupied or (_is_busy(track) and track.spot.stage.role != "hand-over")  # type: ignore[union-attr]
-        if STATE.worker_of is not None:
-            weight = self._gap + max(0.0, late)
-            figures = {"watched": weight, "idle": 0.0 if occupied else weight}
-            self._tallies[STATE.worker_of].add(("workers",), figures)
-        return waiters
-
-    def _site(self, track: Track) -> dict[str, float]:
-        stage, where, function, _ = track.spot
-        if stage is not None and not stage.name:
-            return {}
-        if STATE.worker_of is not None and not STATE.is_ready:
-            return {}
-        key = ("site", place_of(track.member.group), stage, where, function)
-        site: dict[str, float] = self._tallies[track.loader].row(key)
-        return site
-
-    def totals(self, member: Member) -> dict[str, float]:
-        """A consumer's totals are shared by all the loaders that it reads."""
-        loader = None if member.group == CONSUMER else member.loader
-        totals: dict[str, float] = self._tallies[loader].row(("group", place_of(member.group)))
-        return totals
 
     def mark(self, track: Track, spot: Spot | None, now: float) -> None:
         """Join a thread's consecutive samples in one stage into a span."""
@@ -214,12 +97,81 @@ class Sampler:
         if spot and not track.span:
             track.span = spot, now
 
+    def _weigh(self, tracks: list[Track], moment: Moment) -> int:
+        """Book a sample of each thread. Returns how many were queueing for the GIL."""
+        active = [each for each in tracks if each.is_active]
+        holder = _holder(active) if moment.held else None
+        waiters = 0
+        for track in tracks:
+            # A sample stands for the mean gap, and for its delay by a call that kept the GIL.
+            overrun = max(0.0, min(moment.late, track.spent - moment.pause) - _WAKING_SECONDS)
+            waited = self._gap + moment.late - overrun
+            spot, figures = track.spot, {"spent": track.spent}
+            if (
+                track.after
+                and moment.sharp
+                and moment.held
+                and track is (holder or track)
+                and track.spent
+            ):
+                spot = track.after
+                figures.update(dict.fromkeys(("ready", "run", "held"), self._gap + overrun))
+            elif not track.is_active:
+                figures["waiting" if spot.in_queue else "blocked"] = waited
+                self._sleepiness[spot] = self._sleepiness.get(spot, 0) + 1
+            elif track.state == WANTS_GIL and track is not holder and len(active) > 1:
+                figures["gil"] = waited
+                waiters += 1
+            elif moment.sharp:
+                figures["ready"] = self._gap + moment.late
+                if track is holder:
+                    figures["run"] = figures["held"] = self._gap + overrun
+                elif self._ran_freely(track, moment, alone=len(active) == 1):
+                    figures["run"] = self._gap + overrun
+            self._book(track, spot, figures)
+        if STATE.worker_of is not None:
+            stages = [each.spot.stage for each in tracks if each.is_busy]
+            idle = all(stage and stage.role in ("hand-over", "buffer") for stage in stages)
+            weight = self._gap + moment.late
+            figures = {"watched": weight, "idle": weight if idle else 0.0}
+            self._tallies[STATE.worker_of].add(("workers",), figures)
+        return waiters
 
-def _is_busy(track: Track) -> bool:
-    stage = track.spot.stage
-    waits = track.spot.in_queue and track.state in (BLOCKED, LOCKED)
-    return stage is not None and bool(stage.name) and not waits
+    def _ran_freely(self, track: Track, moment: Moment, alone: bool) -> bool:
+        """Whether a thread was working without the GIL, and not just woken or about to sleep."""
+        if self._kernel is None:
+            return True
+        if moment.held and alone:
+            return False  # it had the GIL, and has moved on from where it had it
+        if track.on_core:
+            self._sleepiness[track.spot] = self._sleepiness.get(track.spot, 0) - 1
+            return True
+        sleeps_here = self._sleepiness.get(track.spot, 0) > 0
+        # Among several, those that are ready to run are mostly woken to ask for the GIL again.
+        crowded = not alone and (self._has_other_cores or self._waiters > _CONTENDED_THREADS)
+        return not sleeps_here and not crowded and track.spent > _PROGRESS_SECONDS
+
+    def _book(self, track: Track, spot: Spot, figures: dict[str, float]) -> None:
+        group = place_of(track.member.group)
+        site: dict[str, float] = {}
+        is_starting = STATE.worker_of is not None and not STATE.is_ready
+        if not is_starting and (spot.stage is None or spot.stage.name):
+            site = self._tallies[track.loader].row(("site", group, *spot[:3]))
+        # A consumer's totals are shared by all the loaders that it reads.
+        loader = None if track.member.group == CONSUMER else track.loader
+        totals = self._tallies[loader].row(("group", group))
+        for row in (site, totals):
+            for name, figure in figures.items():
+                row[name] = row.get(name, 0.0) + figure
+        if "run" in figures or track.ran_at is None:
+            track.ran_at = site
+        for name, count in track.counts.items():
+            track.ran_at[name] = track.ran_at.get(name, 0.0) + count
 
 
-def _add(row: dict[str, float], name: str, figure: float) -> None:
-    row[name] = row.get(name, 0.0) + figure
+def _holder(active: list[Track]) -> Track | None:
+    """Of the threads that have run and are now stopped, the likeliest to have had the GIL."""
+    stopped = [each for each in active if each.spent and not each.on_core]
+    return max(
+        stopped, key=lambda each: each.spent * (4 if each.state == WANTS_GIL else 1), default=None
+    )

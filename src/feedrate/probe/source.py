@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -56,13 +57,33 @@ def label(value: Any) -> str:
 
 def first_argument(frame: FrameType) -> Any:
     code = frame.f_code
-    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+    return variables(frame).get(code.co_varnames[0]) if code.co_argcount else None
+
+
+def variables(frame: FrameType) -> Mapping[str, Any]:
+    """A frame's locals, also from another thread.
+
+    Before Python 3.13 each reading overwrites a snapshot. If that freed a tensor, the GIL would be
+    released halfway, and the frame could end under the reader. So the last values are kept alive,
+    in the one slot of a frame that takes any object and goes when the frame does.
+    """
+    found = frame.f_locals
+    is_free = frame.f_trace is None or isinstance(frame.f_trace, _Kept)
+    if isinstance(found, dict) and is_free and sys.gettrace() is None:
+        frame.f_trace = _Kept(found.values())
+    return found
+
+
+class _Kept(list):  # type: ignore[type-arg]
+    def __call__(self, *_: Any) -> None:
+        """As a trace function, should a debugger start, it does nothing."""
 
 
 def note_origin(made: Any) -> None:
     """Remember the user's line that is making an object. It travels with copies and pickles."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
+    member = STATE.working()
+    while frame is not None and not (member and frame is member.boundary):
         # The line of a subclass's `super().__init__()` is not where the object is made.
         if is_users(frame) and not (
             frame.f_code.co_name == "__init__" and first_argument(frame) is made

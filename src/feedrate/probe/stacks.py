@@ -1,4 +1,4 @@
-"""Read a stack: which stage it is in, at which line of the user's, and whether it waits for work."""
+"""Read a stack: its stage, its line of the user's, and whether it is waiting for work."""
 
 from __future__ import annotations
 
@@ -8,8 +8,17 @@ import os
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from . import chains, grain_nodes, hugging_face, torch_loader
-from .source import PROBE, first_argument, function_name, is_users, is_users_file, label, where
+from . import chains, grain_nodes, hugging_face, long_steps, torch_loader
+from .source import (
+    PROBE,
+    first_argument,
+    function_name,
+    is_users,
+    is_users_file,
+    label,
+    variables,
+    where,
+)
 from .stage import (
     DELIVER,
     FETCHING,
@@ -119,7 +128,9 @@ class Code:
         # A generator is a step of a stream, and `datasets` calls what the user has mapped.
         is_step = self.code.co_flags & _GENERATOR and not code_of(caller).rule
         if is_step or code_of(caller).in_datasets:
-            return self.function._replace(rank=READING + 4, scope=FETCHING)
+            # A generator feeds its caller, and a mapped function comes after its input.
+            rank = outer.rank + (-1e-3 if is_step else 1e-3)
+            return self.function._replace(rank=rank, scope=FETCHING)
         return None
 
 
@@ -146,9 +157,10 @@ def code_of(frame: FrameType) -> Code:
 def forget() -> None:
     _codes.clear()
     chains.forget()
+    long_steps.forget()
 
 
-def locate(innermost: FrameType, boundary: FrameType, on_lock: bool) -> Spot:
+def locate(innermost: FrameType, boundary: FrameType | None, on_lock: bool) -> Spot:
     frames = []
     each: FrameType | None = innermost
     while each is not None and each is not boundary:
@@ -184,7 +196,7 @@ def locate(innermost: FrameType, boundary: FrameType, on_lock: bool) -> Spot:
 
 def _has_timeout(frame: FrameType) -> bool:
     """`Event().wait(0.01)` is a sleep."""
-    return frame.f_code.co_name == "wait" and frame.f_locals.get("timeout") is not None
+    return frame.f_code.co_name == "wait" and variables(frame).get("timeout") is not None
 
 
 def _calls_queue(code: CodeType, line: int | None) -> bool:

@@ -15,8 +15,8 @@ from feedrate.model.spans import Counter
 from feedrate.trial.resources import ProcessTree
 
 # Reading a large process's memory takes milliseconds, which may be this share of a core.
-_DUTY_SHARE = 0.05
-_SHORTEST_GAP_SECONDS = 0.05
+_DUTY_SHARE = 0.12
+_SHORTEST_GAP_SECONDS = 0.08
 _FEWEST_READINGS = 6
 # An allocator's arenas and a few batches in flight move a process's size by about this much.
 _NOISE_BYTES = 1 << 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
 from feedrate.model.profile import LineCost, Place, Role, StageCost
-from feedrate.probe.stage import DELIVER, SAMPLING, WRAPPING, Stage
+from feedrate.probe.stage import COLLATING, DELIVER, SAMPLING, TRANSFORMING, WRAPPING, Stage
 from feedrate.probe.state import CONSUMER
 from feedrate.probe.tally import Tally
 
@@ -77,16 +77,16 @@ class StageCosts:
         kept = [
             stage
             for stage, each in self._stages.items()
-            if _seconds(each.total) > _NOISE_SHARE * whole
-            or not (stage.role == "other" or stage.opaque or self._is_set_up(stage))
+            if _seconds(each.total) > _NOISE_SHARE * whole or self._is_worth_listing(stage)
         ]
         kept.sort(key=self._order)
         names, seen = Counter(stage.name for stage in kept), Counter[str]()
+        first = next((stage for stage in kept if stage.role != "sample"), None)
         costs = []
         for stage in kept:
             name = f"{stage.name} #{seen[stage.name] + 1}" if names[stage.name] > 1 else stage.name
             seen[stage.name] += 1
-            costs.append(self._cost(stage, name, is_first=stage is kept[0]))
+            costs.append(self._cost(stage, name, is_first=stage is first))
         return costs
 
     def _gather(self, sites: dict[Any, Row]) -> None:
@@ -149,9 +149,14 @@ class StageCosts:
         workers = row(self._tally.sums, "workers")
         return 1 + workers["missed"] / workers["watched"] if workers["watched"] else 1.0
 
-    def _is_set_up(self, stage: Stage) -> bool:
-        """A function of the user's that ran at the start, and not for each record."""
-        return not stage.role and self._calls(stage)[0] is None
+    def _is_worth_listing(self, stage: Stage) -> bool:
+        """A cheap stage is, unless it is book-keeping, a chain around others, or ran only once."""
+        if stage.role == "other" or stage.opaque:
+            return False
+        if TRANSFORMING <= stage.rank < COLLATING:
+            link = stage.name.partition(" ")[0] + "["
+            return not any(other.name.startswith(link) for other in self._stages)
+        return stage.role == "shuffle" or self._calls(stage)[0] is not None
 
     def _order(self, stage: Stage) -> tuple[Any, ...]:
         earliness = row(self._tally.highs, "stage", stage).get("earliness", -float("inf"))

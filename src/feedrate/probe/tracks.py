@@ -1,0 +1,119 @@
+"""Where each of a process's threads is at one moment, and what it is doing there."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import opcode
+import sys
+from types import FrameType
+
+from . import long_steps
+from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, cpu_seconds, kernel
+from .stacks import Spot, locate
+from .stage import IGNORED
+from .state import STATE, Member
+
+# More than a thread uses to wake up and go back to sleep.
+_ON_CORE_SECONDS = 40e-6
+# A thread stops at these only when it is made to give up the GIL.
+_INTERRUPTIONS = {
+    number for name, number in opcode.opmap.items() if "JUMP" in name or name == "RESUME"
+}
+_OUTSIDE = Spot(IGNORED, None, None, True)
+
+
+class Track:
+    """What the sampler remembers about one thread."""
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.loader = member.loader
+        self.cpu = cpu_seconds(member.clock) or 0.0
+        # CPU time since the last look, and the kernel's counts of faults and ticks since then.
+        self.spent = 0.0
+        self.counts: dict[str, int] = {}
+        self.state = ""
+        # It went on running during the look, so it was on a core and did not need the GIL.
+        self.on_core = False
+        self.spot = _OUTSIDE
+        # The long line that it may have just left; see `long_steps`.
+        self.after: Spot | None = None
+        # The site at which it last ran, and for how long the sampler has kept it from running.
+        self.ran_at: dict[str, float] | None = None
+        self.paused = 0.0
+        self.span: tuple[Spot, float] | None = None
+        self._status: Status | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (RUNNING, WANTS_GIL)
+
+    @property
+    def is_busy(self) -> bool:
+        """In a stage, and not waiting for another."""
+        stage = self.spot.stage
+        return bool(stage and stage.name) and (self.is_active or not self.spot.in_queue)
+
+    def read_state(self, frame: FrameType, gap: float) -> None:
+        linux = kernel()
+        if linux is None:
+            self.state = RUNNING if self.spent > gap / 2 or self.member.clock is None else BLOCKED
+            return
+        before, now = self._status, linux.status(self.member.native_id)
+        self._status, self.state = now, now.state if now else BLOCKED
+        if before and now:
+            self.counts = {Status._fields[at]: now[at] - before[at] for at in (1, 2, 3)}  # type: ignore[operator]
+        if self.state == RUNNING and frame.f_code.co_code[frame.f_lasti] in _INTERRUPTIONS:
+            self.state = WANTS_GIL
+
+    def read_stack(self, frame: FrameType) -> None:
+        boundary, self.loader = self.member.boundary, self.member.loader
+        self.spot, self.after = _OUTSIDE, None
+        if boundary is not None:
+            with contextlib.suppress(Exception):
+                self.spot = locate(frame, boundary, self.state == LOCKED)
+                self.after = long_steps.origin(frame)
+
+
+def look(gap: float) -> list[Track]:
+    # A collection can run Python code and so lose the GIL, while the interpreter is in the
+    # middle of reading another thread's frame. Before Python 3.12 that is a crash.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _look(gap)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _look(gap: float) -> list[Track]:
+    places = {ident: (frame, frame.f_lasti) for ident, frame in sys._current_frames().items()}
+    tracks, moved = {}, []
+    for ident, member in list(STATE.members.items()):
+        track: Track = member.track or Track(member)
+        member.track = track
+        cpu = cpu_seconds(member.clock)
+        if ident not in places or (cpu is None and member.clock is not None):
+            continue
+        tracks[track] = ident
+        track.spent, track.cpu = (cpu or 0.0) - track.cpu, cpu or 0.0
+        track.on_core, track.counts = False, {}
+        if track.spent or track.state in ("", RUNNING) or cpu is None:
+            moved.append(track)
+            track.read_state(places[ident][0], gap)
+    # Only now, because the states go stale while stacks are read.
+    for track in moved:
+        track.read_stack(places[tracks[track]][0])
+    for track in moved:
+        since = (cpu_seconds(track.member.clock) or 0.0) - track.cpu
+        track.on_core = track.state == RUNNING and since > _ON_CORE_SECONDS
+    # A thread that got the GIL back meanwhile has left a stack that is half old and half new.
+    later = sys._current_frames()
+    for track, ident in list(tracks.items()):
+        frame = later.get(ident)
+        if frame is None or (frame, frame.f_lasti) != places[ident]:
+            track.state = ""
+            del tracks[track]
+    return list(tracks)
