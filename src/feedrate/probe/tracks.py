@@ -6,6 +6,7 @@ import contextlib
 import gc
 import opcode
 import sys
+from threading import get_ident
 from types import FrameType
 
 from . import long_steps
@@ -88,8 +89,15 @@ def look(gap: float) -> list[Track]:
             gc.enable()
 
 
+def _others_frames() -> dict[int, FrameType]:
+    """With this thread's own they would form a cycle, which keeps the user's tensors alive."""
+    frames = sys._current_frames()
+    del frames[get_ident()]
+    return frames
+
+
 def _look(gap: float) -> list[Track]:
-    places = {ident: (frame, frame.f_lasti) for ident, frame in sys._current_frames().items()}
+    places = {ident: (frame, frame.f_lasti) for ident, frame in _others_frames().items()}
     tracks, moved = {}, []
     for ident, member in list(STATE.members.items()):
         track: Track = member.track or Track(member)
@@ -110,7 +118,7 @@ def _look(gap: float) -> list[Track]:
         since = (cpu_seconds(track.member.clock) or 0.0) - track.cpu
         track.on_core = track.state == RUNNING and since > _ON_CORE_SECONDS
     # A thread that got the GIL back meanwhile has left a stack that is half old and half new.
-    later = sys._current_frames()
+    later = _others_frames()
     for track, ident in list(tracks.items()):
         frame = later.get(ident)
         if frame is None or (frame, frame.f_lasti) != places[ident]:
