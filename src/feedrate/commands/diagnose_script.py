@@ -23,7 +23,7 @@ from feedrate.experiments import offers
 from feedrate.experiments.following import Follower
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.track import Track
-from feedrate.model.case import Case, LiveSource, Settings
+from feedrate.model.case import Case, LiveSource
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
 from feedrate.report import figures
@@ -47,7 +47,7 @@ def diagnose_script(
     *,
     step_time: values.Duration | None = None,
     accelerators: int | None = None,
-    settings: Settings | None = None,
+    settings: values.SweptSettings | None = None,
     budget: values.Duration = DEFAULT_BUDGET,
     max_memory: int | str | None = None,
     records_per_item: int | None = None,

@@ -14,7 +14,7 @@ def activity_of(follower: Follower) -> Activity:
     tracks, activity = follower.tracks, Activity()
     main = track_roles.main_track(tracks)
     trained = track_roles.peers(main, tracks) if main else []
-    processes = {}
+    processes: dict[int, str] = {}
     for track, name in zip(tracks, track_roles.names(tracks), strict=True):
         rank = track.facts.rank
         label = f"process {track.facts.pid}" if rank is None else f"rank {rank}"

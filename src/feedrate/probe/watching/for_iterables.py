@@ -30,7 +30,8 @@ def watch(iterable: Iterable[Any]) -> tuple[Watched | None, Callable[[], Iterato
     """Its watch, and a way to begin a pass."""
     subject = _subject_of(iterable)
     watched = session().watched_for(iterable, subject)
-    begin = opening(lambda _: watched and (watched, iterable))(lambda each: Cursor(iter(each)))
+    found = (watched, iterable) if watched else None
+    begin = opening(lambda _: found)(lambda each: Cursor(iter(each)))
     return watched, lambda: begin(iterable)
 
 

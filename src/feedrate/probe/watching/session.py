@@ -88,9 +88,9 @@ class Session:
         self._forget()
 
     def _free_or_new(self, subject: Subject, lines: tuple[str, ...]) -> Watched | None:
-        for watched in self._by_key.values():
-            if watched.offer and watched.facts["lines"] == lines:
-                watched.offer.weaken()
+        for earlier in self._by_key.values():
+            if earlier.offer and earlier.facts["lines"] == lines:
+                earlier.offer.weaken()
         taken = self._by_pipeline.values()
         for slot in range(MOST_LOADERS):
             watched = self._entry((lines, subject.trait, slot), subject, lines)

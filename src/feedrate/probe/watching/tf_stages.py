@@ -25,7 +25,8 @@ class Calls:
 
 def chain(dataset: Any) -> list[Any]:
     """The stages, each after its inputs."""
-    found, waiting = [], [dataset]
+    found: list[Any] = []
+    waiting = [dataset]
     while waiting and len(found) < MOST_STAGES:
         stage = waiting.pop()
         if not any(stage is each for each in found):

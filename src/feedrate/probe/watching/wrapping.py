@@ -56,7 +56,7 @@ def note_origin(pipeline: Any, *_: Any) -> None:
 
 def under_watch(pipeline: Any, subject: Subject) -> tuple[Watched, Any] | None:
     watched = session().watched_for(pipeline, subject)
-    return watched and (watched, pipeline)
+    return (watched, pipeline) if watched else None
 
 
 def opening(recognise: Recognise, adopt: Method | None = None) -> Callable[[Method], Method]:
@@ -74,7 +74,7 @@ def opening(recognise: Recognise, adopt: Method | None = None) -> Callable[[Meth
         def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
             watched, pipeline = (not lane.inside and harmless(None, recognise, self)) or (None,) * 2
             began = watched and watched.is_on and harmless(watched, watched.begin, pipeline)
-            if not began:
+            if not (watched and began):
                 return original(self, *args, **kwargs)
             probe, lane.inside = watched.stages.probe, True
             if probe:
