@@ -4,6 +4,7 @@ It is meant for a shared, noisy machine, and runs one process at a time.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -38,8 +39,11 @@ def check_identical(repeats, budget):
     verdicts = Counter(each.verdict for each in found)
     alarms = verdicts["faster"] + verdicts["slower"]
     print(f"Identical code: {alarms} false alarms in {repeats}. {dict(verdicts)}")
-    print(f"Median time {median(seconds):.1f} s, median pairs {median(e.pairs for e in found):g}.")
-    return alarms <= MOST_FALSE_ALARMS * repeats
+    # One that never got an interval could raise no alarm, and so proves nothing.
+    judged = sum(bool(each.speedup and each.speedup.low) for each in found)
+    pairs = median(each.pairs for each in found)
+    print(f"{judged} had an interval. Median time {median(seconds):.1f} s, median pairs {pairs:g}.")
+    return judged > 0 and alarms <= MOST_FALSE_ALARMS * judged
 
 
 def check_slowdown(repeats):
@@ -90,6 +94,7 @@ def main():
         met &= check_identical(options.repeats or 100, options.budget)
     if options.part in (None, "pyperf"):
         count_pyperf(options.repeats or 20, options.pyperf.split())
+    print(f"Load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores.")
     print("Targets met." if met else "TARGET MISSED.")
     return 0 if met else 1
 

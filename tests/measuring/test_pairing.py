@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import random
+import time
 
 import pytest
 
@@ -12,6 +13,7 @@ from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair import PairGoal, Pairing
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case, LiveSource
+from feedrate.trial.pace import Clock
 from feedrate.workloads import pipeline
 from tests.measuring.fakes import FakeTime
 
@@ -195,3 +197,45 @@ def test_ctrl_c_leaves_what_had_ended(seconds, busy):
     assert pairing.comparison().verdict == "inconclusive"
     done = [each.status == "ok" for each in pairing.results()]
     assert done == [seconds > 1.5, seconds > 3]
+
+
+def test_time_on_a_core_is_given_only_for_a_thread_that_has_not_slept():
+    time.sleep(0.001)
+    slept = Clock().core_watch()
+    time.sleep(0.01)
+    assert slept() is None
+    # Another thread may want the GIL at any moment, so there are several tries.
+    assert any(Clock().core_watch()() is not None for _ in range(100))
+    assert FakeTime().clock.core_watch()() is None
+
+
+def test_a_source_that_minds_a_second_copy_of_itself_gets_whole_trials():
+    bench, locks = Bench(busy=True), []
+
+    def locking():
+        if locks:
+            raise OSError("the lock is taken")
+        locks.append(1)
+        try:
+            yield from bench.paced(0.001)()
+        finally:
+            locks.clear()
+
+    found = bench.compare(locking, locking)
+    assert (found.design, found.verdict) == ("trials", "same")
+
+
+@pytest.mark.parametrize("busy", [False, True])
+@pytest.mark.parametrize("pace", [0.1, 0.5, 2])
+def test_a_warm_up_is_outlasted_on_a_noisy_machine_too(pace, busy):
+    bench = Bench(busy)
+
+    def warming(items):
+        for number in itertools.count():
+            mood = 1 + 0.2 * random.Random(int(bench.seconds / 0.05)).random()
+            bench.time.sleep(0.004 * mood * (pace if number < items else 1))
+            yield number
+
+    found = bench.compare(lambda: warming(0), lambda: warming(0.5 / 0.004 / pace), budget=25)
+    assert found.verdict in ("same", "inconclusive")
+    assert found.speedup.value == pytest.approx(1, abs=0.05)

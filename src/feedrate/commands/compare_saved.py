@@ -112,8 +112,9 @@ def _loaded(given: list[Any]) -> list[Run]:
         each if isinstance(each, Run) else runfile.load(each) for each in given if is_run(each)
     ]
     if len(loaded) < 2:
-        if (other := given[is_run(given[0]) and len(given) > 1]) and _is_file_or_absent(other):
-            runfile.load(other)
+        for each in given:
+            if not is_run(each) and _is_file_or_absent(each):
+                runfile.load(each)
         raise UsageError(
             "A saved run is compared with another saved run. Save one with feedrate measure "
             "SOURCE -o FILE, or name two sources."

@@ -9,7 +9,7 @@ from statistics import fmean
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
 from feedrate.experiments import pair_slices
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair_lengths import BIAS_SHARE, ShortScout, plan_short
+from feedrate.experiments.pair_lengths import BIAS_SHARE, ShortScout
 from feedrate.experiments.pair_results import memory_change_bytes, sliced_result
 from feedrate.experiments.pair_side import Side
 from feedrate.experiments.planning import Plan, Scout
@@ -26,7 +26,7 @@ from feedrate.stats.steady import Window
 
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
 SHORTEST_TRIAL_SECONDS = 0.25
-SHORTEST_SLICED_SECONDS = 0.2
+SHORTEST_SLICED_SECONDS = 0.1
 # Each pair is kept in memory and in the run file.
 MOST_PAIRS = 500
 
@@ -164,7 +164,7 @@ class Pairing:
     def _plans(self, slicing: bool) -> dict[Side, Plan]:
         """In the order in which they are to run."""
         seconds = SHORTEST_SLICED_SECONDS if slicing else SHORTEST_TRIAL_SECONDS
-        return {side: plan_short(side.recordings, seconds) for side in self._turns}
+        return {side: side.plan(seconds) for side in self._turns}
 
     def _run_trial(self, side: Side, plan: Plan | Scout) -> Recording | None:
         repetition, count = side.repetition, len(side.recordings)

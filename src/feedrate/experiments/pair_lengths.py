@@ -5,6 +5,7 @@ uneven epoch. The machine's noise is no reason to be longer, since more pairs ar
 """
 
 import math
+from dataclasses import dataclass
 from statistics import fmean, median_high, stdev
 
 import numpy as np
@@ -19,14 +20,17 @@ from feedrate.experiments.planning import (
 )
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Length
+from feedrate.stats.intervals import t_quantile
 from feedrate.stats.steady import FEWEST_ITEMS, Window
 from feedrate.stats.sustained import steady_window
-from feedrate.stats.timeline import RECORDS, SECONDS
+from feedrate.stats.timeline import RECORDS, SECONDS, Floats
 
 # The error that a short trial may have against a long one. Every interval is widened by it.
 BIAS_SHARE = 0.01
-# An error is the source's own if it is this many times what noise would give.
+# An error may be the source's own if it is this many times what noise would give, and surely is if
+# noise would stay below it this often.
 NOISE_FACTOR = 2.0
+SURE_SHARE = 0.999
 # One stall more or less may move a trial's rate by this much. The interval then shows it.
 STALL_SHARE = 0.1
 # A machine does not slow down by more than this. A buffer that runs out does.
@@ -100,6 +104,7 @@ def _pattern_seconds(recording: Recording, window: Window) -> float:
         # Three like points show that a pattern is regular, and the first may be a cycle away.
         3.3 * window.cycle_seconds if window.basis == "cycles" else 0.0,
         window.stall_seconds / STALL_SHARE if window.basis != "epochs" else 0.0,
+        WARMUP_FACTOR * _steep_warmup_seconds(recording, window),
         (FEWEST_ITEMS + 2) / window.items_per_second,
         WARMUP_FACTOR * recording.ready.layout.buffer_records / window.rate,
     )
@@ -114,45 +119,80 @@ def _collapses(recording: Recording, window: Window) -> bool:
     return bool(marks[-1, RECORDS] - before < window.rate * tenth / COLLAPSE_FACTOR)
 
 
+def _steep_warmup_seconds(recording: Recording, window: Window) -> float:
+    """The warm-up's length, if its pace is not one that the machine's moods could explain."""
+    first = recording.timeline.marks[0]
+    seconds, records = (window.warm - first)[[SECONDS, RECORDS]]
+    usual_records = window.rate * seconds
+    is_mild = usual_records / COLLAPSE_FACTOR <= records <= usual_records * COLLAPSE_FACTOR
+    return 0.0 if is_mild or window.basis == "epochs" else float(seconds)
+
+
 def _agreeing_seconds(recordings: list[Recording], least: float, most: float) -> float:
     """The shortest length that, like every longer one, gives the long trials' rates."""
     lengths = [least]
     while lengths[-1] < most:
         lengths.append(GROWTH * lengths[-1])
-    seconds = lengths.pop()
-    while lengths and not _errs(recordings, lengths[-1]):
-        seconds = lengths.pop()
-    return seconds
+    # A trial that ended within the scout's warm-up would agree with any shorter one.
+    long_seconds = 2 * _warmup_seconds(recordings[0])
+    long = [recordings[0], *(r for r in recordings[1:] if r.timeline.timed_seconds >= long_seconds)]
+    replays = {seconds: _replay(long, seconds) for seconds in lengths[:-1]}
+    # Noise would cross the lower bar at some length or other, so it needs the higher crossed too.
+    if not any(each.exceeds(each.sure_factor) for each in replays.values()):
+        return least
+    erring = [seconds for seconds, each in replays.items() if each.exceeds(NOISE_FACTOR)]
+    return max(GROWTH * max(erring), WARMUP_FACTOR * median_high(map(_warmup_seconds, long)))
 
 
-def _errs(recordings: list[Recording], seconds: float) -> bool:
-    """Replay the longer trials as if they had stopped that soon."""
+def _warmup_seconds(recording: Recording) -> float:
+    window = recording.window
+    if window is None or window.basis == "epochs":
+        return 0.0
+    return float(window.warm[SECONDS]) - recording.timeline.first_item_seconds
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """How far the longer trials' rates would be off if they had stopped sooner."""
+
+    error: float
+    noise: float
+    sure_factor: float
+
+    def exceeds(self, factor: float) -> bool:
+        return abs(self.error) > max(BIAS_SHARE, factor * self.noise)
+
+
+def _replay(recordings: list[Recording], seconds: float) -> _Replay:
     longer = [each for each in recordings if each.timeline.timed_seconds > 1.1 * seconds]
-    errors, noises = [], []
+    errors, deviations = [], []
     for recording in longer[:REPLAYED_TRIALS]:
         timeline, window = recording.timeline, recording.window
         short = steady_window(timeline.until(timeline.first_item_seconds + seconds))
         if window:
             errors.append(math.log(short.rate / window.rate) if short else 1.0)
-            noises.append(_noise(recording, window, seconds))
+            deviations.append(_deviations(recording, window, seconds))
     if not errors:
-        return False
-    noise = max(fmean(noises), stdev(errors) if len(errors) > 1 else 0.0)
-    return abs(fmean(errors)) > max(BIAS_SHARE, NOISE_FACTOR * noise / math.sqrt(len(errors)))
+        return _Replay(0.0, 0.0, NOISE_FACTOR)
+    freedom = sum(len(each) - 1 for each in deviations)
+    within = math.sqrt(sum(float(each @ each) for each in deviations) / freedom)
+    noise = max(within, stdev(errors) if len(errors) > 1 else 0.0) / math.sqrt(len(errors))
+    return _Replay(fmean(errors), noise, t_quantile(SURE_SHARE, freedom))
 
 
-def _noise(recording: Recording, window: Window, seconds: float) -> float:
-    """The spread of the log rate over stretches as long as a short trial's second half."""
+def _deviations(recording: Recording, window: Window, seconds: float) -> Floats:
+    """The noise in the log rates of stretches as long as a short trial's second half."""
     marks = recording.timeline.marks
 
-    def log_seconds(first_record: float, records: float) -> np.ndarray:
+    def log_seconds(first_record: float, records: float) -> Floats:
         count = max(3, int(2 * records / window.rate / seconds))
         edges = np.linspace(first_record, first_record + records, count + 1)
-        return np.log(np.diff(np.interp(edges, marks[:, RECORDS], marks[:, SECONDS])) + 1e-9)
+        logs = np.log(np.diff(np.interp(edges, marks[:, RECORDS], marks[:, SECONDS])) + 1e-9)
+        return np.asarray(logs - logs.mean())
 
     if window.basis != "epochs":
-        return float(np.std(log_seconds(window.start[RECORDS], window.span(RECORDS)), ddof=1))
+        return log_seconds(window.start[RECORDS], window.span(RECORDS))
     # An epoch may be uneven by nature, so only the same part of another tells of noise.
     records = recording.epoch_records or 0.0
     last, before = (log_seconds(window.end[RECORDS] - n * records, records) for n in (1, 2))
-    return float(np.std(last - before, ddof=1)) / math.sqrt(2)
+    return (last - before) / math.sqrt(2)

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from feedrate.executors.executor import Executor
 from feedrate.experiments import summary
 from feedrate.experiments.observer import Observer
+from feedrate.experiments.pair_lengths import REPLAYED_TRIALS, plan_short
+from feedrate.experiments.planning import Plan
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case
@@ -35,11 +37,19 @@ class Side:
         # The whole trials that are in the proof.
         self.paired: list[Recording] = []
         self.sliced: list[Recording] = []
+        self._plans: dict[float, Plan] = {}
 
     @property
     def recordings(self) -> list[Recording]:
         """All that was seen of the case, the scout first. They size the next trial."""
         return [*self.repetition.recordings, *self.sliced]
+
+    def plan(self, shortest_seconds: float) -> Plan:
+        """Revised while the first trials come in, which tell the source's ways from noise."""
+        trials = len(self.paired) + len(self.sliced)
+        if shortest_seconds not in self._plans or trials < REPLAYED_TRIALS:
+            self._plans[shortest_seconds] = plan_short(self.recordings, shortest_seconds)
+        return self._plans[shortest_seconds]
 
     def start_seconds(self) -> float:
         """What a trial takes before its timed part."""

@@ -144,6 +144,8 @@ class SlicedPair:
             self._alternate()
             for runner in self._runners:
                 runner.check_pauses_gave_nothing()
+            ending_from = trial.spent_seconds
+        self._runners[-1].spent_seconds += trial.spent_seconds - ending_from
         return {each.side: each.on_its_own_time() for each in self._runners}
 
     def _alternate(self) -> None:
@@ -169,10 +171,7 @@ def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | No
     Windows of the trials' own choosing would leave out slices whose partners the other side keeps.
     """
     usual = {side: [each.window for each in side.recordings if each.window] for side in recordings}
-    cut_share = max(
-        median_high(each.warm[ITEMS] for each in usual[side]) / recording.timeline.items
-        for side, recording in recordings.items()
-    )
+    cut_share = max(_warmup_share(each.timeline, usual[side]) for side, each in recordings.items())
     windows = {}
     for side, recording in recordings.items():
         points = _like_points(recording.timeline, usual[side])
@@ -183,6 +182,11 @@ def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | No
             return None
         windows[side] = dataclasses.replace(recording.window, start=start, end=end, warm=start)
     return windows
+
+
+def _warmup_share(timeline: Timeline, windows: list[Window]) -> float:
+    items, marks = median_high(each.warm[ITEMS] for each in windows), timeline.marks
+    return float(np.interp(items, marks[:, ITEMS], marks[:, SECONDS])) / timeline.seconds
 
 
 def _like_points(timeline: Timeline, windows: list[Window]) -> Floats:

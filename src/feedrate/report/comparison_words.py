@@ -53,7 +53,7 @@ def more(comparisons: list[Comparison]) -> str | None:
         rounded = figures.count(seconds, 2 if seconds > 9 else 1)
         return f"About {rounded} s more of --budget may settle it."
     if any(each.speedup for each in open_ones):
-        return "It is too close to call on this machine, however long the --budget."
+        return "With this much noise, a longer --budget is unlikely to settle it."
     return None
 
 

@@ -12,7 +12,7 @@ _MANY_TRIALS = 30
 def unpaired_speedup(
     baseline: tuple[Estimate, int], candidate: tuple[Estimate, int], false_alarm_rate: float
 ) -> Estimate:
-    """Welch's interval, from each side's rate and number of trials."""
+    """From each side's rate and number of trials. Each side keeps its own t quantile."""
     ratio = candidate[0].value / baseline[0].value
     variances, counts = [], []
     for rate, trials in (baseline, candidate):
@@ -22,8 +22,9 @@ def unpaired_speedup(
         error = math.log(rate.high / rate.low) / 2 / t_quantile(0.975, counts[-1] - 1)
         variances.append(max(error, 1e-9) ** 2)
     sides = list(zip(variances, counts, strict=True))
-    freedom = sum(variances) ** 2 / sum(variance**2 / (count - 1) for variance, count in sides)
-    spread = t_quantile(1 - false_alarm_rate / 2, max(int(freedom), 1)) * math.sqrt(sum(variances))
+    # Welch's pooled quantile gave twice the false alarms, with four trials and twenty cases.
+    share = 1 - false_alarm_rate / 2
+    spread = math.hypot(*(t_quantile(share, n - 1) * math.sqrt(variance) for variance, n in sides))
     # More trials do not average out what sets a whole run apart. That cannot be seen in one run,
     # so it is taken to be as large as what sets its trials apart.
     drift = math.sqrt(sum(variance * count for variance, count in sides))
