@@ -45,7 +45,7 @@ class _Host(Link):
 
 class _Cuda(Link):
     def __init__(self, device: Any, pinned: bool) -> None:
-        self._device = jax.sharding.SingleDeviceSharding(device)
+        self._device = jax.sharding.SingleDeviceSharding(device, memory_kind="device")
         self._pinned = self._device.with_memory_kind("pinned_host") if pinned else None
 
     def sender(self, array: Array) -> Call:

@@ -73,7 +73,10 @@ class TorchAdapter(Adapter):
         return isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta")
 
     def wait(self, value: Any) -> None:
-        torch.get_device_module(value.device).synchronize()
+        if value.is_cuda:  # the tensor's own device, which need not be the current one
+            torch.cuda.synchronize(value.device)
+        else:
+            torch.get_device_module(value.device).synchronize()
 
     def size_bytes(self, value: Any) -> int | None:
         if not isinstance(value, torch.Tensor):
