@@ -20,6 +20,8 @@ MOST_FIELDS = 6
 # The rungs take turns this often, and each one's quickest pass counts: a difference of two noisy
 # figures would be mostly noise.
 ROUNDS = 3
+# The first piece may pay for a large page that later ones come from, so a pass outlasts it.
+FIRST_PIECE_FACTOR = 5
 _POOLS: dict[LeverKind, str] = {"threads": "thread", "processes": "process"}
 
 
@@ -84,11 +86,14 @@ def _quickest(rungs: list[Rung], seconds: float) -> list[_Cost]:
 
 def _time(rung: Rung, seconds: float) -> _Cost:
     """A pass over the dataset, or over its start."""
-    records = size_bytes = 0
+    records, size_bytes, first_seconds = 0, 0, 0.0
     began, cpu_began, waited = time.perf_counter(), time.process_time(), _core_wait_seconds()
     for piece_records, piece_bytes in rung:
         records, size_bytes = records + piece_records, size_bytes + piece_bytes
-        if records and time.perf_counter() - began > seconds:
+        elapsed_seconds = time.perf_counter() - began
+        if records and not first_seconds:
+            first_seconds = elapsed_seconds
+        if records and elapsed_seconds > max(seconds, FIRST_PIECE_FACTOR * first_seconds):
             break
     cpu_seconds = time.process_time() - cpu_began
     idle_seconds = time.perf_counter() - began - cpu_seconds - (_core_wait_seconds() - waited)
