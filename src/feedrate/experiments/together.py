@@ -53,6 +53,8 @@ class Race:
             timeline = self.recordings[rank].timeline
             try:
                 chunk = next(streams[rank])
+            except StopIteration:  # it has paused
+                continue
             except OutOfTimeError as error:
                 self.late, enough = self.late or error, True
             else:
