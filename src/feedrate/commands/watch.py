@@ -28,8 +28,8 @@ POLL_SECONDS = 0.1
 PATIENCE_SECONDS = 60.0
 
 _NOT_HOOKED = (
-    "Not observed: no Python process below the command loaded the hook. `python -I`, `-E` and "
-    "`-S` keep it out, as does a launcher or container that replaces PYTHONPATH."
+    "Not observed: `python -I`, `-E` and `-S` keep the hook out, as does a launcher or container "
+    "that replaces PYTHONPATH, and no process below the command has loaded it."
 )
 _NO_LOADER = (
     "Not observed: no DataLoader, tf.data or Grain iterator was found. For any other loader, loop "

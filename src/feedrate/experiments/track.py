@@ -54,14 +54,14 @@ class Track:
         self.marks: Floats = np.empty((0, ring.COLUMNS))
         self.recent: Floats = np.empty((0, ring.COLUMNS))
         self.waits: Floats = np.empty((0, SAMPLE_COLUMNS))
-        self.waiting_seconds = 0.0
+        self.read_at = self.waiting_seconds = 0.0
         self._ring = source
         self._next_row = 0
         self._random = np.random.default_rng(0)
 
     def read(self) -> None:
-        asked_at = self._ring.head[ring.ASKED_AT]
-        self.waiting_seconds = time.perf_counter() - asked_at if asked_at else 0.0
+        asked_at, self.read_at = self._ring.head[ring.ASKED_AT], time.perf_counter()
+        self.waiting_seconds = self.read_at - asked_at if asked_at else 0.0
         data, self._next_row = self._ring.read(self._next_row)
         if not data:
             return

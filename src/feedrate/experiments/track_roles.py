@@ -48,6 +48,8 @@ def names(tracks: list[Track]) -> list[str]:
             name += f" via :{number}" if is_near else f" via {_short(caller)}"
         if several:
             name += f" process {facts.pid}" if facts.rank is None else f" rank {facts.rank}"
+        if seen[name] and facts.evaluating:
+            name += " evaluating"
         seen[name] += 1
         found.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
     return found
@@ -59,13 +61,15 @@ def _weight(track: Track) -> tuple[bool, bool, float]:
 
 
 def _may_outweigh(unobserved: Track, best: Track | None) -> bool:
-    """A loader that could not be timed may be the main one, unless another fills the time."""
+    """A loader that could not be timed may be the main one, if it can have run for longer."""
     if best is None:
         return True
     if unobserved.facts.evaluating != best.facts.evaluating:
         return best.facts.evaluating
-    elapsed_seconds = best.total(ring.AT) - unobserved.facts.began_at
-    return best.facts.background or not 0 < elapsed_seconds < 2 * best.total(ring.SECONDS)
+    began_at, timed_seconds = unobserved.facts.began_at, best.total(ring.SECONDS)
+    explained_seconds = min(timed_seconds, max(best.total(ring.AT) - began_at, 0.0))
+    possible_seconds = unobserved.read_at - began_at - explained_seconds
+    return best.facts.background or possible_seconds > timed_seconds
 
 
 def _mean_wait_seconds(track: Track) -> float:

@@ -119,8 +119,9 @@ def _table(results: list[Result]) -> Table:
     for result in sorted([main, *others[: MOST_ROWS - 1]], key=lambda each: each.name):
         assert result.rate is not None
         assert result.loop is not None
+        place = result.name.removeprefix(f"{result.loop.kind} ")
         table.add_row(
-            Text(f"{'*' if result.loop.main else ' '} {figures.line(result.name)}"),
+            Text(f"{'*' if result.loop.main else ' '} {figures.line(place)}"),
             f"{result.loop.items:,}",
             figures.count(result.rate.value),
             figures.duration(result.step_seconds or 0.0),
@@ -135,7 +136,7 @@ def _details(main: Result, results: list[Result], ascii_only: bool) -> list[tupl
     loop = main.loop
     assert loop is not None
     epochs = f"{loop.epochs:,} epoch{'s' * (loop.epochs != 1)}"
-    rows = [("loader", f"{main.name}: {loop.items:,} items in {epochs}")]
+    rows = [("loader", main.name), ("items", f"{loop.items:,} in {epochs}")]
     ranks = {each.loop.rank for each in results if each.loop and each.loop.rank is not None}
     if len(ranks) > 1:
         rows.append(("slowest rank", f"rank {loop.rank} of {len(ranks)} waits longest for input"))

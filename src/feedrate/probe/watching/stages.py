@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
+import contextlib
+import math
 import os
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 from ..session import OFF, TIMING, Probe
@@ -17,6 +20,8 @@ GAP_GROWTH = 4
 LONGEST_GAP_WINDOWS = 300
 # By then the workers have reported on a window.
 REPORTING_SECONDS = 0.1
+# A loop that asks for nothing for this long may have been left.
+LEFT_SECONDS = 2.0
 
 
 class Stages:
@@ -30,6 +35,9 @@ class Stages:
 
     def begin(self, pipeline: Any) -> None:
         """Comes before each iterator is made, and so before its workers start."""
+
+    def asked(self, is_evaluating: bool) -> None:
+        pass
 
     def delivered(self, records: int, now: float) -> None:
         pass
@@ -51,6 +59,8 @@ class _Shared:
         self.probe: Any = None
         self.users: set[Stages] = set()
         self.open: set[Stages] = set()
+        # Then the stages of a loader that only evaluates are not worth their cost.
+        self.has_training = False
         os.register_at_fork(after_in_child=lambda: self.open.clear())
 
     def install(self) -> None:
@@ -76,7 +86,7 @@ class _Shared:
     def close(self) -> None:
         if self.probe:
             self.probe.close()
-        self.probe, self.users, self.open = None, set(), set()
+        self.probe, self.users, self.open, self.has_training = None, set(), set(), False
 
 
 SHARED = _Shared()
@@ -88,6 +98,7 @@ class ProbedStages(Stages):
         self._items = self._window_items = 0
         self._opened_at: float | None = None
         self._news_at: float | None = None
+        self._idle_since: float | None = None
         self._due = self._window_seconds = 0.0
         self._gap_windows = 1
         self._raw: dict[str, Any] | None = None
@@ -95,15 +106,23 @@ class ProbedStages(Stages):
     def begin(self, pipeline: Any) -> None:
         self.probe = SHARED.join(self)
 
+    def asked(self, is_evaluating: bool) -> None:
+        self._idle_since = None
+        if self._opened_at is not None or self._items < FIRST_ITEM:
+            return
+        SHARED.has_training |= not is_evaluating
+        if perf_counter() >= self._due and not (is_evaluating and SHARED.has_training):
+            opened_at = self._opened_at = perf_counter()
+            SHARED.switch(self, True)
+            _thread.start_new_thread(self._pause_if_left, (opened_at,))
+
     def delivered(self, records: int, now: float) -> None:
         self._items += 1
-        if self._opened_at is None:
-            if now >= self._due and self._items >= FIRST_ITEM:
-                self._opened_at = now
-                SHARED.switch(self, True)
+        self._idle_since, opened_at = now, self._opened_at
+        if opened_at is None:
             return
         self._window_items += 1
-        seconds = self._window_seconds + now - self._opened_at
+        seconds = self._window_seconds + now - opened_at
         if seconds >= WINDOW_SECONDS and self._window_items >= WINDOW_ITEMS:
             self.pause()
             self._gap_windows = min(self._gap_windows * GAP_GROWTH, LONGEST_GAP_WINDOWS)
@@ -112,9 +131,10 @@ class ProbedStages(Stages):
 
     def pause(self) -> None:
         """The window goes on when the loop does."""
-        if self._opened_at is not None:
-            self._window_seconds += perf_counter() - self._opened_at
-            self._opened_at, self._news_at = None, perf_counter() + REPORTING_SECONDS
+        opened_at, self._opened_at = self._opened_at, None
+        if opened_at is not None:
+            self._window_seconds += perf_counter() - opened_at
+            self._news_at = perf_counter() + REPORTING_SECONDS
             SHARED.switch(self, False)
 
     def collect(self, is_last: bool) -> dict[str, Any] | None:
@@ -125,8 +145,17 @@ class ProbedStages(Stages):
         return self._raw
 
     def stop(self) -> None:
+        self.pause()
         self.probe = None
         SHARED.leave(self)
+
+    def _pause_if_left(self, opened_at: float) -> None:
+        """A loop that is left by `break` says nothing, and its window would stay open."""
+        with contextlib.suppress(Exception):
+            while self._opened_at == opened_at:
+                sleep(LEFT_SECONDS / 4)
+                if perf_counter() - (self._idle_since or math.inf) > LEFT_SECONDS:
+                    self.pause()
 
     def _gather(self) -> dict[str, Any]:
         return {"probe": self.probe.collect(self.name)}

@@ -61,10 +61,13 @@ class GraphStages(ProbedStages):
                 TIMED[token] = self._calls.setdefault(index, calls)
                 self._tokens.append(token)
 
+    def asked(self, is_evaluating: bool) -> None:
+        if self._calls:
+            super().asked(is_evaluating)
+
     def delivered(self, records: int, now: float) -> None:
         self._records += records
-        if self._calls:
-            super().delivered(records, now)
+        super().delivered(records, now)
 
     def stop(self) -> None:
         self._release()

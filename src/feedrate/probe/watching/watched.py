@@ -81,6 +81,7 @@ class Watched:
     def ask(self) -> float:
         if self.offer:
             self.offer(False)
+        self.stages.asked(self.facts.get("evaluating", False))
         asked = self._head[ASKED_AT] = perf_counter()
         return asked
 

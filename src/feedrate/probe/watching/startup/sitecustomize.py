@@ -1,7 +1,7 @@
 """Python imports this at start-up, because `feedrate watch` puts its folder on PYTHONPATH.
 
-It runs in every Python process below the command, of whatever version, so it loads nothing more
-until a framework is imported. It then gives way to the `sitecustomize` that it has hidden.
+It runs in every Python process below the command, so it loads nothing more until a framework is
+imported. It gives way at once to the `sitecustomize` that it has hidden.
 """
 
 import os

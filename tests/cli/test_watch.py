@@ -1,0 +1,121 @@
+"""`feedrate watch` does no harm, and reports whatever becomes of the script."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+# Plain Python, as a framework takes seconds to import.
+LOOP = """
+    import itertools, os, signal, sys, time
+    import feedrate
+
+    def read():
+        for number in itertools.count():
+            time.sleep(0.002)
+            yield number
+
+    for step in feedrate.watch(read()):
+        {}
+"""
+
+
+def watch(shell, *words):
+    done = shell.run("watch", "-o", "run.json", *words)
+    return done, json.loads((shell.folder / "run.json").read_text())
+
+
+def test_the_script_keeps_its_streams_its_exit_code_and_its_sitecustomize(shell):
+    shell.write("site/sitecustomize.py", "MINE = True")
+    shell.env["PYTHONPATH"] = str(shell.folder / "site")
+    code = "import sys, sitecustomize as s; print(s.MINE, input(), sys.argv, sys.path); exit(7)"
+    command = [sys.executable, "-c", code, "-o", "--steps"]
+    alone = subprocess.run(command, input="in", env=shell.env, text=True, capture_output=True)
+    with shell.start("watch", "--", *command, stdin=subprocess.PIPE) as process:
+        output, report = process.communicate("in", timeout=100)
+    assert (process.returncode, output) == (7, alone.stdout)
+    assert "no DataLoader, tf.data or Grain iterator was found" in report
+    assert shell.leftovers() == []
+
+
+def test_an_isolated_interpreter_is_not_observed(shell):
+    done, run = watch(shell, "--", sys.executable, "-I", "-c", "pass")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert (run["diagnosis"]["verdict"], run["diagnosis"]["stall_share"]) == ("unknown", None)
+    assert "python -I" in done.stderr
+
+
+def test_a_killed_script_is_reported_to_its_last_item(shell):
+    shell.write("t.py", LOOP.format("if step == 29: os.kill(os.getpid(), signal.SIGKILL)"))
+    done, run = watch(shell, "--trace", "t.json", "--", sys.executable, "t.py")
+    assert done.returncode == -signal.SIGKILL
+    assert run["results"][0]["loop"]["items"] == 30
+    assert "ended by a signal" in done.stderr
+    events = json.loads((shell.folder / "t.json").read_text())["traceEvents"]
+    assert sum(event.get("cat") == "wait" for event in events) == 29
+
+
+def test_stop_ends_the_script_even_behind_a_shell(shell):
+    shell.write("t.py", LOOP.format("pass"))
+    done, run = watch(shell, "--steps", 25, "--stop", "--", "sh", "-c", f"{sys.executable} t.py; :")
+    assert (done.returncode, run["results"][0]["loop"]["items"]) == (0, 25)
+
+
+def test_without_stop_the_report_comes_and_the_script_goes_on(shell):
+    shell.write("t.py", LOOP.format("if os.path.exists('go'): sys.exit(5)"))
+    words = ("--for", "0.5s", "--every", "0.1s", "--", sys.executable, "t.py")
+    with shell.start("watch", *words) as process:
+        try:
+            lines = iter(process.stderr)
+            assert next(lines).startswith("feedrate: ")
+            assert any("step waits" in line or "Not observed" in line for line in lines)
+            assert process.poll() is None
+        finally:
+            (shell.folder / "go").touch()
+        assert process.wait(100) == 5
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_reaches_the_script_once(shell, send):
+    script = """
+        import signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGUSR1])
+        print(flush=True)
+        while signal.sigwait([signal.SIGINT, signal.SIGUSR1]) == signal.SIGINT:
+            print("interrupted", flush=True)
+    """
+    shell.write("t.py", script)
+    with shell.start("watch", "--", sys.executable, "t.py", start_new_session=True) as process:
+        process.stdout.readline()
+        send(process.pid, signal.SIGINT)
+        assert process.stdout.readline() == "interrupted\n"
+        process.send_signal(signal.SIGUSR1)
+        assert (process.stdout.read(), process.wait(100)) == ("", 0)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["watch"], "Name the command"),
+        (["watch", "--", "no-such-program"], "Cannot run no-such-program"),
+        (["watch", "--stop", "--", "true"], "Give --steps or --for"),
+        (["watch", "-o", "t.py", "--", "python", "t.py"], "would overwrite"),
+        (["diagnose", "python", "t.py"], "Put a command after --"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_runs(shell, words, cause):
+    shell.write("t.py", "")
+    done = shell.run(*words)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
+def test_a_script_that_ends_before_it_can_be_held_is_a_failed_diagnosis(shell):
+    done = shell.run("diagnose", "--json", "--", sys.executable, "-c", "print('mine')")
+    run = json.loads(done.stdout)
+    assert (done.returncode, done.stderr.splitlines()[0]) == (1, "mine")
+    assert run["diagnosis"]["verdict"] == "unknown"
+    assert run["results"][-1]["reason"].startswith("No fix was tried")

@@ -1,0 +1,192 @@
+"""The hook's accounting and its reduction, on times that are made up."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from feedrate.commands.watch_run import run_of, without_secrets
+from feedrate.experiments.track import RECENT_ROWS, Facts, Track
+from feedrate.probe.watching import counting, ring
+from feedrate.probe.watching.loop import Lane, Loop
+from feedrate.stats.timeline import MOST_MARKS, MOST_WAITS
+from feedrate.trial.resources import Usage
+
+
+class Script:
+    def __init__(self):
+        self.now, self.lane, self.tracks, self.loops = 100.0, Lane(), [], {}
+
+    def loader(self, line, **facts):
+        memory = ring.Ring.create(None)
+        facts = {"kind": "loader", "lines": (line,), "pid": 1, "began_at": self.now} | facts
+        self.tracks.append(Track(line, memory, Facts(**facts)))
+        self.loops[self.tracks[-1]] = Loop(memory, self.lane)
+        return self.loops[self.tracks[-1]]
+
+    def spend(self, seconds):
+        self.now += seconds
+        return self.now - seconds, self.now
+
+    def over(self, loop, waits, opening=0.0, ends=True):
+        loop.open(*self.spend(opening))
+        for index, wait in enumerate(waits):
+            loop.deliver(*self.spend(wait), 8)
+            yield index
+        if ends:
+            loop.end(*self.spend(0))
+
+    def epoch(self, loop, waits, step, **options):
+        for _ in self.over(loop, waits, **options):
+            self.spend(step)
+
+    def run(self):
+        for track in self.tracks:
+            track.read()
+            track.read_at = self.now
+        return run_of(["feedrate", "watch"], "", self.tracks, lambda _: Usage(), [])
+
+
+@pytest.fixture
+def script():
+    return Script()
+
+
+def test_start_up_restarts_and_the_time_between_epochs_stay_out_of_the_stall_share(script):
+    train = script.loader("train.py:1")
+    for opening in (5.0, 1.0, 1.0):
+        script.epoch(train, [0.03] * 50, 0.01, opening=opening)
+        script.spend(60)
+    (result,) = script.run().results
+    assert result.stall_share == pytest.approx(0.75)
+    assert result.rate.value == pytest.approx(200)
+    assert result.step_seconds == pytest.approx(0.01)
+    assert result.epoch_restart_seconds == pytest.approx(1.03)
+    assert result.loop.restart_share == pytest.approx(2 / (2 + 149 * 0.04))
+    assert (result.loop.items, result.loop.epochs) == (150, 3)
+
+
+@pytest.mark.parametrize("reopened", [True, False])
+def test_a_validation_inside_the_loop_is_not_step_time_for_either_loader(script, reopened):
+    train, validation = script.loader("train.py:1"), script.loader("train.py:2")
+    endless = script.over(validation, [0.01] * 1000)
+    for step in script.over(train, [0.02] * 200):
+        script.spend(0.02)
+        if step % 20 == 10:
+            items = script.over(validation, [0.01] * 5, ends=False) if reopened else endless
+            for _ in zip(range(5), items, strict=False):
+                script.spend(0.03)
+    run = script.run()
+    assert [each.name for each in run.results] == ["loader train.py:1", "loader train.py:2"]
+    assert run.diagnosis.stall_share == pytest.approx(0.5)
+    assert run.results[1].stall_share == pytest.approx(0.25)
+
+
+def test_two_zipped_loaders_share_one_step(script):
+    first, second = script.loader("train.py:1"), script.loader("train.py:2")
+    for _ in zip(script.over(first, [0.01] * 99), script.over(second, [0.02] * 99), strict=True):
+        script.spend(0.07)
+    shares = {each.name: each.stall_share for each in script.run().results}
+    assert shares == pytest.approx({"loader train.py:1": 0.1, "loader train.py:2": 0.2})
+
+
+def test_a_step_that_compiles_and_the_buffer_that_it_fills_are_cut(script):
+    train = script.loader("train.py:1")
+    for step in script.over(train, [0.0] * 10 + [0.03] * 90):
+        script.spend(20 if step == 0 else 0.01)
+    assert script.run().diagnosis.stall_share == pytest.approx(0.75, abs=0.01)
+
+
+def test_one_long_stall_in_the_run_is_not_taken_for_a_warm_up(script):
+    script.epoch(script.loader("train.py:1"), [0.0] * 80 + [2.0] + [0.0] * 119, 0.01)
+    assert script.run().diagnosis.stall_share > 0.45
+
+
+def test_a_look_at_the_first_batch_is_no_epoch(script):
+    train = script.loader("train.py:1")
+    next(script.over(train, [3.0]))
+    script.epoch(train, [3.0] + [0.01] * 30, 0.01)
+    (result,) = script.run().results
+    assert (result.loop.epochs, result.epoch_restart_seconds) == (1, None)
+
+
+def test_the_verdict_is_about_training_on_the_rank_that_waits_most(script):
+    script.epoch(script.loader("train.py:2", evaluating=True), [0.5] * 200, 0.1)
+    script.epoch(script.loader("train.py:1", rank=0), [0.001] * 50, 0.039)
+    script.epoch(script.loader("train.py:1", rank=1, pid=2), [0.03] * 50, 0.01)
+    run = script.run()
+    assert run.results[0].name == "loader train.py:1 rank 1"
+    assert [each.loop.main for each in run.results] == [True, False, False]
+    assert run.diagnosis.stall_share == pytest.approx(0.75)
+
+
+def test_a_timed_validation_does_not_stand_in_for_training_that_was_not_observed(script):
+    script.loader("train.py:1", unobserved="it is read in a graph")
+    script.spend(10)
+    script.epoch(script.loader("train.py:2"), [0.0] * 50, 0.01)
+    run = script.run()
+    assert (run.diagnosis.verdict, run.diagnosis.stall_share) == ("unknown", None)
+    assert run.results[0].reason == "not observed: it is read in a graph."
+    assert run.results[0].stall_share is None
+
+
+def test_a_brief_read_in_a_graph_does_not_undo_the_verdict_on_training(script):
+    script.epoch(script.loader("train.py:1"), [0.01] * 500, 0.01)
+    script.loader("train.py:2", unobserved="it is read in a graph")
+    script.spend(1)
+    assert script.run().diagnosis.stall_share == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("facts", [{"device": "CUDA"}, {"background": True}])
+def test_a_wait_that_the_step_may_overlap_is_an_upper_bound(script, facts):
+    script.epoch(script.loader("train.py:1", **facts), [0.01] * 50, 0.01)
+    assert [each.code for each in script.run().results[0].warnings] == ["upper-bound"]
+
+
+def test_a_long_run_with_a_slow_reader_keeps_its_totals_in_bounded_memory(script):
+    train = script.loader("train.py:1")
+    (track,) = script.tracks
+    for step in script.over(train, [0.001, 0.005] * 30_000):
+        script.spend(0.001)
+        if step % (ring.ROWS + 900) == 0:
+            track.read()
+    (result,) = script.run().results
+    assert result.loop.items == 60_000
+    assert result.stall_share == pytest.approx(0.75, abs=0.001)
+    assert len(track.marks) <= MOST_MARKS
+    assert len(track.waits) <= MOST_WAITS
+    assert len(track.recent) <= RECENT_ROWS
+
+
+@given(st.lists(st.integers(0, 2 * ring.ROWS), max_size=3))
+def test_a_ring_gives_its_latest_rows_once_and_in_order(bursts):
+    memory, written, first = ring.Ring.create(None), 0, 0
+    for burst in bursts:
+        for number in range(written, written + burst):
+            memory.write(*[number] * ring.COLUMNS)
+        written += burst
+        data, first = memory.read(first)
+        kept = min(burst, ring.ROWS - 1)
+        assert np.frombuffer(data)[:: ring.COLUMNS].tolist() == list(range(written - kept, written))
+
+
+@pytest.mark.parametrize(
+    ("item", "batched", "size", "rule", "records"),
+    [
+        (lambda n: (np.zeros((n, 3)), np.zeros(n)), True, 8, "declared-batching", 5),
+        (lambda n: {"x": np.zeros((20, n))}, True, 8, "declared-batching", 5),
+        (lambda n: ["text"] * n, True, 8, "declared-batching", 5),
+        (lambda n: np.zeros((n, 3)), False, None, "declared-batching", 1),
+        (lambda n: {"x": np.zeros((n, 3)), "y": np.zeros(n)}, None, None, "first-dimension", 5),
+        (lambda n: (np.zeros((n, n)), np.int64(1)), None, None, "one-per-item", 1),
+    ],
+)
+def test_a_short_last_batch_counts_its_true_size(item, batched, size, rule, records):
+    chosen, count = counting.choose(item(8), batched, size)
+    assert (chosen, count(item(5))) == (rule, records)
+
+
+def test_secrets_in_the_command_are_not_saved():
+    command = ["python", "t.py", "--hf-token", "a", "--api_key=b", "--lr=1", "s3://me:c@host/d"]
+    hidden = ["python", "t.py", "--hf-token", "***", "--api_key=***", "--lr=1", "s3://***@host/d"]
+    assert without_secrets(command) == hidden
