@@ -1,6 +1,5 @@
 """`measure --trace`, on real engines and pipelines."""
 
-import time
 from functools import partial
 from pathlib import Path
 
@@ -104,25 +103,40 @@ def test_the_profilers_events_are_on_the_consumers_clock(swept):
     assert all(lies_in(each, waits, 1000) for each in fetches)
 
 
-def python_pipeline():
-    def slow_stage(number):
-        time.sleep(0.004)
-        return number
+PIPELINES = """
+import itertools
+import time
 
-    return map(slow_stage, range(10_000))
+def numbers():
+    yield from itertools.count()
 
+def sleepy():
+    while True:
+        yield time.sleep(0.004) or 1
 
-def tf_pipeline():
+def squares():
     import tensorflow as tf
 
-    return tf.data.Dataset.range(10_000).map(tf.square).batch(4).prefetch(1)
+    return tf.data.Dataset.range(10_000).map(tf.square).batch(4)
+"""
 
 
-@pytest.mark.parametrize(
-    ("pipeline", "stage"), [(python_pipeline, "pipeline"), (tf_pipeline, "Iterator::Root")]
-)
-def test_a_pipeline_is_traced_at_the_steps_pace(tmp_path, pipeline, stage):
-    feedrate.measure(f"{__file__}:{pipeline.__name__}", trace=tmp_path / "t.json", **QUICK)
+@pytest.fixture
+def pipelines(tmp_path):
+    (tmp_path / "pipelines.py").write_text(PIPELINES)
+    return tmp_path / "pipelines.py"
+
+
+def test_a_pipeline_too_fast_to_trace_whole_says_so(tmp_path, pipelines, monkeypatch):
+    monkeypatch.setattr(tracing, "SECONDS", 2.0)
+    run = feedrate.measure(f"{pipelines}:numbers", steps=50, trace=tmp_path / "t.json")
+    waits = spans(opened(tmp_path / "t.json"), "wait")
+    assert any(each.code == "trace" for each in run.results[0].warnings) == (len(waits) >= 10_000)
+
+
+@pytest.mark.parametrize(("name", "stage"), [("sleepy", "sleepy"), ("squares", "Iterator::Root")])
+def test_a_pipeline_is_traced_at_the_steps_pace(tmp_path, pipelines, name, stage):
+    feedrate.measure(f"{pipelines}:{name}", trace=tmp_path / "t.json", **QUICK)
     events = opened(tmp_path / "t.json")
     assert any(stage in each["name"] for each in events)
     waited, stepped = (sum(e["dur"] for e in spans(events, name)) for name in ("wait", "step"))

@@ -23,7 +23,7 @@ _END = object()
 
 class Consumer:
     def __init__(self, workload: Workload, probe: Probe, step_seconds: float | None) -> None:
-        self.records = 0
+        self.items = self.records = 0
         self.spans: list[Span] = []
         self._workload = workload
         self._probe = probe
@@ -42,6 +42,10 @@ class Consumer:
     def item_arrays(self) -> float | None:
         return statistics.fmean(self._arrays) if self._arrays else None
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.spans) >= _MOST_SPANS
+
     def begin(self) -> None:
         """Take the first item."""
         first = self._next()
@@ -54,20 +58,20 @@ class Consumer:
         assert self._meter is not None
         now, count = time.perf_counter, self._meter.count
         asked = now()
-        deadline, items = asked + seconds, 0
-        while (asked < deadline or items < fewest_items) and (item := self._next()) is not _END:
+        deadline, last_item = asked + seconds, self.items + fewest_items
+        while (asked < deadline or self.items < last_item) and (item := self._next()) is not _END:
             arrived = now()
             records = count if isinstance(count, int) else count(item)
             self._probe.delivered(LOADER, 1, records)
             self.records += records
-            items += 1
+            self.items += 1
             if len(self._arrays) < _SIZED_ITEMS:
                 self._size(item)
             if self._step:
                 self._step.run(arrived)
                 self._step.settle(arrived, now())
             done = now()
-            if keep_spans and len(self.spans) < _MOST_SPANS:
+            if keep_spans and not self.is_full:
                 self._mark("wait", asked, arrived)
                 if self._step:
                     self._mark("step", arrived, done)

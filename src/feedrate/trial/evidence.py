@@ -7,8 +7,9 @@ from typing import Any
 from feedrate.model.profile import Profile, StageCost
 from feedrate.model.spans import Activity, Counter, Span
 from feedrate.probe.state import CONSUMER
-from feedrate.probe.tally import Tally
-from feedrate.trial.stage_costs import StageCosts, place_of, row, rows
+from feedrate.probe.tally import MOST_SPANS, Tally
+from feedrate.trial.shares import Shares, place_of, row, rows
+from feedrate.trial.stage_costs import StageCosts
 
 
 def to_profile(raw: dict[str, Any], kind: str) -> Profile:
@@ -17,8 +18,8 @@ def to_profile(raw: dict[str, Any], kind: str) -> Profile:
     tally.merge(raw)
     facts, window = tally.facts, row(tally.sums, "window")
     workers = int(facts.get("workers") or row(tally.highs, "workers")["processes"])
-    costs = StageCosts(tally, workers)
-    stages = costs.costs()
+    shares = Shares(tally, workers)
+    stages = StageCosts(tally, shares, workers).costs()
     starts = [each["seconds"] for each in rows(tally.highs, "start").values()]
     buffers = [each["buffer"] for each in rows(tally.highs, "stage").values()]
     return Profile(
@@ -39,7 +40,7 @@ def to_profile(raw: dict[str, Any], kind: str) -> Profile:
         runnable_threads=_runnable_threads(tally),
         library_threads=int(row(tally.highs, "libraries")["threads"]) or None,
         allowed_cores=_allowed_cores(tally, workers),
-        blind_spots=_blind_spots(tally, workers, stages, costs.waits_for_unseen),
+        blind_spots=_blind_spots(tally, workers, stages, shares.waits_for_unseen),
         activity=_activity(tally) if tally.spans else None,
     )
 
@@ -128,4 +129,6 @@ def _activity(tally: Tally) -> Activity:
         Counter(name, process, [at for at, _ in series], [value for _, value in series])
         for (name, process), series in points.items()
     ]
-    return Activity(spans, counters)
+    is_cut = len(tally.spans) >= MOST_SPANS
+    notes = [f"The stages are cut after {MOST_SPANS:,} events."] if is_cut else []
+    return Activity(spans, counters, notes=notes)

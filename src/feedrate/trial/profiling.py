@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import math
 import os
 import time
 from collections.abc import Callable
@@ -27,8 +28,8 @@ from feedrate.workloads.workload import Workload
 
 # Of the task's time: for counting calls, which also serves as warm-up.
 _COUNTING_SHARE = 0.12
-_FEWEST_COUNTED_ITEMS = 2
 _FEWEST_TIMED_ITEMS = 3
+_CUT = "Items came too fast to keep them all, so only the first are shown."
 
 
 def profile(case: Case, task: ProfileTask, build: Build) -> Profile:
@@ -76,7 +77,7 @@ def _own_paths(case: Case) -> list[str]:
 def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
     """A framework that runs outside Python knows its stages, but not its process."""
     began = time.perf_counter()
-    threads, footprint = NativeThreads(), Footprint(lambda: 0)
+    threads, footprint = NativeThreads(), Footprint(lambda: 0, math.inf)
     threads.start()
     footprint.start()
     try:
@@ -101,15 +102,19 @@ def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
 
 def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -> Profile:
     consumer = Consumer(workload, probe, case.step_seconds)
-    footprint = Footprint(lambda: consumer.records)
+    footprint = Footprint(lambda: consumer.records, task.seconds)
     with contextlib.closing(consumer):
         consumer.begin()
-        # A short stream that cannot start again has no items to spare.
-        if workload.restartable:
-            probe.switch(COUNTING)
-            consumer.run(task.seconds * _COUNTING_SHARE, _FEWEST_COUNTED_ITEMS)
         footprint.start()
         try:
+            # A stream that cannot start again may have no items to spare.
+            if workload.restartable:
+                probe.switch(COUNTING)
+                began = time.perf_counter()
+                consumer.run(task.seconds * _COUNTING_SHARE, 1)
+                # A worker's first whole batch may be the second to arrive.
+                if consumer.items < 2 and time.perf_counter() - began < task.seconds:
+                    consumer.run(0.0, 1)
             probe.switch(TIMING)
             seconds = task.seconds * (1 - _COUNTING_SHARE)
             consumer.run(seconds, _FEWEST_TIMED_ITEMS, keep_spans=task.activity)
@@ -120,7 +125,11 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
     activity = None
     if task.activity:
         seen = found.activity or Activity()
-        activity = Activity(consumer.spans + seen.spans, seen.counters + footprint.counters())
+        activity = Activity(
+            consumer.spans + seen.spans,
+            seen.counters + footprint.counters(),
+            notes=[*seen.notes, _CUT] if consumer.is_full else seen.notes,
+        )
     return replace(
         found,
         made_at=made_at(workload.pipeline) or found.made_at or _defined_at(workload.pipeline),
