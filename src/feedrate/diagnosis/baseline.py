@@ -6,11 +6,11 @@ from statistics import fmean, stdev
 from msgspec.structs import replace
 
 from feedrate.diagnosis.brief import Brief
-from feedrate.diagnosis.evidence import STALL_LIMIT_SHARE
 from feedrate.diagnosis.lab import Lab
 from feedrate.experiments.pair import PairGoal
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
+from feedrate.model.diagnosis import INPUT_BOUND_SHARE
 from feedrate.model.result import Result
 
 # Shares of the budget: for most pipelines, for one whose epochs have to be waited out, and for one
@@ -71,7 +71,7 @@ class Baseline:
         if not stalls or min(stalls) > CLEAR_STALL_SHARE:
             return True
         error = 3 * stdev(stalls) / math.sqrt(len(stalls)) if len(stalls) > 2 else math.inf
-        return abs(fmean(stalls) - STALL_LIMIT_SHARE) > error
+        return abs(fmean(stalls) - INPUT_BOUND_SHARE) > error
 
     def _find_ceiling(self) -> bool:
         """Time in `next()` is no measure of the loss, as the device may be busy meanwhile."""
@@ -82,7 +82,7 @@ class Baseline:
             return False
         step = replace(lab.case.step, replay=True)
         free = self._first_trial(replace(lab.case, name="the step alone", step=step))
-        pairing = lab.pair(loaded, free, PairGoal(lab.seconds(CEILING_SHARE), STALL_LIMIT_SHARE))
+        pairing = lab.pair(loaded, free, PairGoal(lab.seconds(CEILING_SHARE), INPUT_BOUND_SHARE))
         if not free.failure:
             pairing.run()
         speedup, own = pairing.comparison().speedup, loaded.result()
@@ -93,7 +93,7 @@ class Baseline:
             return False
         lab.ceiling = own.items_per_second * speedup.value if speedup else ceiling.items_per_second
         self.step_seconds = 1 / lab.ceiling
-        limit = 1 / (1 - STALL_LIMIT_SHARE)
+        limit = 1 / (1 - INPUT_BOUND_SHARE)
         if not (speedup and speedup.low and speedup.high) or speedup.low < limit < speedup.high:
             self.notes.append("The verdict is not clear of the noise. A longer --budget may help.")
         return True

@@ -13,9 +13,6 @@ from feedrate.model.profile import Lever, LeverKind, LineCost, Profile, StageCos
 from feedrate.model.result import Result
 from feedrate.model.run import Machine
 
-# Losing more of the step's time than this makes a pipeline input-bound.
-STALL_LIMIT_SHARE = 0.05
-
 
 def _shm_bytes() -> int | None:
     return shutil.disk_usage("/dev/shm").total if os.path.isdir("/dev/shm") else None

@@ -2,18 +2,12 @@
 
 from msgspec.structs import replace
 
-from feedrate.diagnosis.evidence import STALL_LIMIT_SHARE, Evidence
+from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Change, Suspect
-from feedrate.model.diagnosis import Finding, Proof, Stage, Verdict
+from feedrate.model.diagnosis import Finding, Proof, Stage
 
 # The stages' shares are not known so well that a larger gain could be named.
 MOST_SPEEDUP = 100.0
-
-
-def verdict(stall_share: float | None) -> Verdict:
-    if stall_share is None:
-        return "unknown"
-    return "input-bound" if stall_share > STALL_LIMIT_SHARE else "not-input-bound"
 
 
 def stages(evidence: Evidence) -> list[Stage]:

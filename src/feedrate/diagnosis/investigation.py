@@ -14,7 +14,7 @@ from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
 from feedrate.model.case import Case
 from feedrate.model.comparison import Comparison
-from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.diagnosis import Diagnosis, verdict_of
 from feedrate.model.messages import Ready
 from feedrate.model.result import Result
 
@@ -50,7 +50,7 @@ class Investigation:
         evidence = self._evidence = gathering.evidence(lab, brief, known)
         records = evidence.epoch_records
         checker = Checker(lab, records / result.rate.value if records else None)
-        is_tuning = findings.verdict(result.stall_share) != "not-input-bound"
+        is_tuning = verdict_of(result.stall_share) != "not-input-bound"
         evidence = self._evidence = gathering.with_copies(evidence, checker)
         # The speed of wrong data is of no interest.
         is_tuning = is_tuning and not evidence.copies
@@ -92,7 +92,7 @@ class Investigation:
         if evidence and not treatment:
             found = [findings.unproven(each, evidence) for each in self._suspects]
         return Diagnosis(
-            verdict=findings.verdict(stall_share),
+            verdict=verdict_of(stall_share),
             stall_share=stall_share,
             step_seconds=self._baseline.step_seconds,
             accelerators=self._brief.accelerators,
@@ -113,7 +113,7 @@ class Investigation:
         if not (first and self._treatment and self._treatment.pairings) or self._lab.ceiling:
             return first
         paired = self._treatment.pairings[0].results()[0]
-        agrees = findings.verdict(paired.stall_share) == findings.verdict(first.stall_share)
+        agrees = verdict_of(paired.stall_share) == verdict_of(first.stall_share)
         return paired if agrees and len(paired.trials) > len(first.trials) else first
 
     def _can_add_trial(self) -> bool:

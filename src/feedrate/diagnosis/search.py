@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from feedrate.diagnosis import remedies
-from feedrate.diagnosis.evidence import STALL_LIMIT_SHARE, Evidence
+from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
 from feedrate.diagnosis.sameness import ChangedDataError, Checker
 from feedrate.diagnosis.suspect import Change, Remedy, Suspect
 from feedrate.errors import UsageError
 from feedrate.experiments.repeat import Repetition
-from feedrate.model.diagnosis import Attempt
+from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Attempt
 from feedrate.model.result import Result
 from feedrate.report import figures
 
@@ -67,7 +67,7 @@ class Search:
     def is_fed(self) -> bool:
         """Whether the step has clearly stopped waiting, which leaves nothing to gain."""
         stall_share = self._result(self.best).stall_share
-        return stall_share is not None and stall_share < 0.6 * STALL_LIMIT_SHARE
+        return stall_share is not None and stall_share < 0.6 * INPUT_BOUND_SHARE
 
     def pursue(self, suspect: Suspect) -> Outcome:
         outcome, before = Outcome(), self._rate(self.best)

@@ -10,7 +10,7 @@ from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
 from feedrate.experiments.pair import PairGoal, Pairing
 from feedrate.experiments.repeat import Repetition
-from feedrate.model.diagnosis import Attempt, Finding, Proof
+from feedrate.model.diagnosis import Attempt, Finding, Proof, verdict_of
 
 # Once a gain is certain, its proof goes on until the interval is this narrow each way.
 HALF_WIDTH_SHARE = 0.15
@@ -138,4 +138,4 @@ class Treatment:
 
 
 def _ends_waiting(finding: Finding) -> bool:
-    return bool(finding.proof and findings.verdict(finding.proof.stall_share) == "not-input-bound")
+    return bool(finding.proof and verdict_of(finding.proof.stall_share) == "not-input-bound")

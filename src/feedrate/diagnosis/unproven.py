@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis import findings, ranking
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.diagnosis import Diagnosis, verdict_of
 
 # What only an experiment could settle is mentioned if it would explain this much.
 LEAST_GUESSED_SHARE = 0.4
@@ -10,7 +10,7 @@ LEAST_GUESSED_SHARE = 0.4
 
 def diagnose_unproven(evidence: Evidence) -> Diagnosis:
     result = evidence.result
-    verdict = findings.verdict(result.stall_share)
+    verdict = verdict_of(result.stall_share)
     found = ranking.suspects(evidence, is_tuning=verdict != "not-input-bound")
     likely = [each for each in found if not each.needs_proof or each.share >= LEAST_GUESSED_SHARE]
     # Only comparing two epochs shows that work is repeated.

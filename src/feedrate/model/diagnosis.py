@@ -17,7 +17,7 @@ INPUT_BOUND_SHARE = 0.05
 def verdict_of(stall_share: float | None) -> Verdict:
     if stall_share is None:
         return "unknown"
-    return "input-bound" if stall_share >= INPUT_BOUND_SHARE else "not-input-bound"
+    return "input-bound" if stall_share > INPUT_BOUND_SHARE else "not-input-bound"
 
 
 class Stage(Struct, frozen=True, kw_only=True):
