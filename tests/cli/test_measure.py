@@ -32,7 +32,7 @@ def test_json_is_all_that_is_printed_and_has_the_promised_keys(shell):
     assert result["rate"]["value"] == pytest.approx(4 * result["items_per_second"])
     assert result["bytes_per_second"] == pytest.approx(15 * result["rate"]["value"])
     assert result["records_rule"] == "first-dimension"
-    assert result["wait_seconds"].keys() == {"p50", "p99", "max"}
+    assert result["wait_seconds"].keys() == {"p50", "p99", "max", "percentiles"}
     assert result["trials"][0]["node"] == run["machine"]["host"]
     nulls = {key for key, value in result.items() if value is None} - {"reason", "step_seconds"}
     assert nulls == result["unmeasured"].keys()

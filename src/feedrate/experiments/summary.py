@@ -9,12 +9,13 @@ import numpy as np
 from feedrate.experiments import cache, caveats
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.trial_record import per_second, trial_record
+from feedrate.experiments.waits import distribution
 from feedrate.model.case import Case
 from feedrate.model.messages import Length
 from feedrate.model.result import Caveat, Estimate, Result, Waits
-from feedrate.stats.intervals import rate_estimate, weighted_quantile
+from feedrate.stats.intervals import rate_estimate
 from feedrate.stats.sustained import Sustained
-from feedrate.stats.timeline import AT, ITEMS, LENGTH, SECONDS, WAIT, WEIGHT
+from feedrate.stats.timeline import AT, ITEMS, SECONDS, WAIT
 
 # A trial's warm-up may be this many times the usual one. What comes later is a stall, and counts.
 WARMUP_SPREAD = 1.5
@@ -111,10 +112,7 @@ def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:
         marks = timeline.marks[timeline.marks[:, SECONDS] > start]
         longest = max(longest, float(marks[:, WAIT].max(initial=0.0)))
     waits = np.concatenate(samples)
-    if not len(waits):
-        return None
-    p50, p99 = (weighted_quantile(waits[:, LENGTH], waits[:, WEIGHT], q) for q in (0.5, 0.99))
-    return Waits(p50, p99, max(longest, float(waits[:, LENGTH].max())))
+    return distribution(waits, longest) if len(waits) else None
 
 
 def _faults_per_item(recording: Recording, found: Sustained) -> float | None:

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from feedrate.experiments.track import Track
 from feedrate.experiments.trial_record import SHORTEST_COUNTED_SECONDS, thinned_series
+from feedrate.experiments.waits import distribution
 from feedrate.model.result import Caveat, Result, Series, Trial, Waits
 from feedrate.model.watching import WatchedLoop
 from feedrate.probe.watching import ring
 from feedrate.stats import observed
-from feedrate.stats.intervals import half_width_share, weighted_quantile
-from feedrate.stats.timeline import AT, LENGTH, WEIGHT, Floats
+from feedrate.stats.intervals import half_width_share
+from feedrate.stats.timeline import AT, Floats
 from feedrate.trial.resources import Usage
 
 # Two steps and two waits, after the first step.
@@ -141,8 +142,7 @@ def _busy_cores(usage: Usage, marks: Floats) -> float | None:
 def _waits(track: Track, marks: Floats) -> Waits:
     later = track.waits[track.waits[:, AT] > marks[0, ring.SECONDS]]
     waits = later if len(later) else track.waits
-    p50, p99 = (weighted_quantile(waits[:, LENGTH], waits[:, WEIGHT], q) for q in (0.5, 0.99))
-    return Waits(p50, p99, float(max(marks[1:, ring.WAIT].max(), waits[:, LENGTH].max())))
+    return distribution(waits, float(marks[1:, ring.WAIT].max()))
 
 
 def _unfinished_wait(track: Track) -> Iterator[Caveat]:

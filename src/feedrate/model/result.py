@@ -24,6 +24,8 @@ class Waits(Struct, frozen=True):
     p50: float
     p99: float
     max: float
+    # The wait that this percentage of items did not exceed.
+    percentiles: dict[str, float] = {}
 
 
 class Caveat(Struct, frozen=True):
