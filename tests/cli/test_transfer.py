@@ -28,7 +28,7 @@ run = transfer.transfer(
 print(json.dumps([run.results[1].status, run.results[1].reason]))
 """
 CONFINED = """
-import ctypes, os, socket
+import ctypes, encodings.idna, os, socket  # now, as the user may not be able to read them
 from feedrate.workloads.network import confine
 if os.getuid() == 0:
     os.setgid(65534)

@@ -60,7 +60,7 @@ def _of_transfer(case: Case, timed: Result) -> Result:
     assert isinstance(source, TransferSource)
     name = MEMCPY.path if source.route == MEMCPY else case.name
     result = replace(runtime.in_unit(timed, "bytes"), name=name)
-    if not result.items_per_second:
+    if not timed.items_per_second:
         return result
     counted = timed.facts["faults_per_call"]
     if result.page_faults_per_item is None and isinstance(counted, float):
@@ -71,7 +71,7 @@ def _of_transfer(case: Case, timed: Result) -> Result:
     transfer = Transfer(
         call=source.route.call(source.direction),
         size_bytes=source.elements * np.dtype(source.dtype).itemsize,
-        latency_seconds=1 / result.items_per_second,
+        latency_seconds=1 / timed.items_per_second,
         allocator_line=(allocators.shell_line(str(allocator)) or None) if allocator else None,
     )
     result = replace(result, transfer=transfer, facts={})

@@ -1,6 +1,6 @@
 """Transfers as a table, with the two directions side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -53,7 +53,9 @@ def with_unshown_warnings(results: list[Result]) -> list[Result]:
     ]
 
 
-def _rows(paths: list[Result], ways: list[str], is_curve: bool) -> Iterator[tuple[str, list[str]]]:
+def _rows(
+    paths: list[Result], ways: Sequence[str], is_curve: bool
+) -> Iterator[tuple[str, list[str]]]:
     """A path stands beside its allocators if there is room, and otherwise above them."""
     path_width = max(len(str(each.settings["path"])) for each in paths)
     longest = max(len(str(each.settings["allocator"])) for each in paths)

@@ -31,12 +31,12 @@ def names(addresses: Iterable[int]) -> dict[int, str]:
     """An address in no known function is named by its library, in brackets."""
     with open("/proc/self/maps", errors="surrogateescape") as file:
         rows = [line.rstrip("\n").split(maxsplit=5) for line in file]
-    spans = [(*(int(end, 16) for end in row[0].split("-")), row) for row in rows if "x" in row[1]]
+    spans = [([int(end, 16) for end in row[0].split("-")], row) for row in rows if "x" in row[1]]
     found: dict[int, str] = {}
     offsets: defaultdict[str, dict[int, int]] = defaultdict(dict)
     for address in addresses:
         found[address] = "[generated code]"
-        for start, end, row in spans:
+        for (start, end), row in spans:
             if start <= address < end and len(row) > 5:
                 found[address] = _picked(address) or f"[{os.path.basename(row[5]).strip('[]')}]"
                 offsets[row[5]][address] = address - start + int(row[2], 16)
