@@ -13,10 +13,13 @@ from feedrate.errors import MissingExtraError, UsageError
 
 CONNECT_LIMIT_SECONDS = 5.0
 _CLIENT = "ray://"
+# From RFC 9113: each side of a connection begins with a SETTINGS frame.
+_SETTINGS_FRAME = b"\x04"
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS_FRAME + bytes(5)
 
 
 def checked(given: str) -> str:
-    """An address at which something listens, or `auto`, for which Ray never starts anything."""
+    """An address at which a gRPC server listens, or `auto`, for which Ray never starts anything."""
     if importlib.util.find_spec("ray") is None:
         raise MissingExtraError.needs("ray", "ray")
     address = _current() if given == "auto" else given
@@ -52,7 +55,7 @@ def _knock(address: str) -> None:
         host, port = parts.hostname, parts.port
         if not host or not port or parts.path or parts.query or parts.username:
             raise ValueError(address)
-        socket.create_connection((host, port), CONNECT_LIMIT_SECONDS).close()
+        connection = socket.create_connection((host, port), CONNECT_LIMIT_SECONDS)
     except ValueError:
         raise UsageError(
             "--cluster takes the address of a running Ray cluster: HOST:PORT, ray://HOST:PORT "
@@ -63,6 +66,22 @@ def _knock(address: str) -> None:
             f"Cannot reach a Ray cluster at {address}: {error.strerror or error}. "
             "Check the address, and that the cluster is running."
         ) from None
+    with connection:
+        if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true") or _is_grpc(connection):
+            return
+    raise UsageError(
+        f"What listens at {address} does not answer as a Ray cluster does. Give the head's own "
+        "port, usually 6379, and not the dashboard's."
+    )
+
+
+def _is_grpc(connection: socket.socket) -> bool:
+    """Ray would go on trying any other server for minutes."""
+    try:
+        connection.sendall(_HTTP2_GREETING)
+        return connection.recv(9)[3:4] == _SETTINGS_FRAME
+    except OSError:
+        return False
 
 
 def _on_a_node() -> bool:

@@ -38,6 +38,7 @@ POLL_SECONDS = 0.1
 MOST_CALLS_PER_SECOND = 1000
 # An agent answers at once, so one that is silent for this long is cut off or frozen.
 SILENCE_LIMIT_SECONDS = 30.0
+LEAVE_LIMIT_SECONDS = 10
 # How long a new order may wait while calls are out.
 _GLANCE_SECONDS = 0.005
 
@@ -72,9 +73,13 @@ class _Driver:
         """From either thread, since the main one may be stuck in a call to Ray."""
         with self._leaving:
             shutil.rmtree(self._scratch_folder, ignore_errors=True)
+            signal.alarm(LEAVE_LIMIT_SECONDS)  # which ends this process, should Ray hang
             with contextlib.suppress(Exception):
-                if calls := [agent.close.remote() for agent in list(self._agents.values())]:
+                agents = list(self._agents.values())
+                if calls := [agent.close.remote() for agent in agents]:
                     ray.wait(calls, num_returns=len(calls), timeout=CLOSE_LIMIT_SECONDS + 1)
+                for agent in agents:
+                    ray.kill(agent)
             os._exit(0)
 
     def _listen(self) -> None:
@@ -135,7 +140,6 @@ class _Driver:
 def main() -> None:
     connection = socket.socket(fileno=int(sys.argv[1]))
     connection.set_inheritable(False)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     scratch_folder = tempfile.mkdtemp(prefix="fr-")
     os.chdir(scratch_folder)  # Ray packs the code in the current folder
     driver = _Driver(Channel(connection, DriverOrder), scratch_folder)

@@ -23,9 +23,11 @@ from feedrate.model.cluster import Node
 from feedrate.model.messages import Failed
 from feedrate.trial.channel import Channel, readable
 
-# Something listens at the address. If it is not Ray, Ray would go on trying for minutes.
-JOIN_LIMIT_SECONDS = 25.0
+# Joining takes a second or two. Where it cannot succeed, Ray goes on trying for minutes.
+JOIN_LIMIT_SECONDS = 50.0
 EXIT_LIMIT_SECONDS = 15.0
+# The driver has shorter limits of its own, so it is silent for this long only if Ray hangs.
+SILENCE_LIMIT_SECONDS = 180.0
 
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -48,6 +50,7 @@ class Link:
             # Otherwise Ray replaces a loopback address by the one that routes to the internet.
             variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         ours, theirs = socket.socketpair()
+        ours.settimeout(SILENCE_LIMIT_SECONDS)
         self._channel: Channel[DriverReport] = Channel(ours, DriverReport)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # The script's folder goes last, since a user's file could hide one of Ray's modules.

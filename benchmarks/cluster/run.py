@@ -1,0 +1,124 @@
+"""Totals against known rates on a real Ray cluster on loopback, and the controller's load."""
+
+import argparse
+import contextlib
+import json
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import loopback
+import sources
+
+from feedrate.executors.inline import InlineExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.ranks import Gang
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.rounds import Rounds
+from feedrate.model.case import Case, LiveSource
+from feedrate.trial.pace import Clock
+from feedrate.workloads import pipeline
+
+SOURCES = str(Path(__file__).with_name("sources.py").resolve())
+
+
+def report(text, met):
+    print(f"{'met   ' if met else 'MISSED'}  {text}", flush=True)
+    return met
+
+
+def measure(cluster, name, *options):
+    command = [sys.executable, "-m", "feedrate", "measure", f"{SOURCES}:{name}", "--json"]
+    command = cluster.inside(*command, "--cluster", cluster.address, *options)
+    return json.loads(subprocess.check_output(command, env=cluster.env, timeout=600))
+
+
+def check_sum(cluster):
+    run = measure(cluster, "known", "--nodes", "2")
+    rate, truth = run["results"][0]["rate"], sum(sources.RATES)
+    error = rate["value"] / truth - 1
+    nodes = [round(each["rate"]["value"], 1) for each in run["cluster"]["spreads"][0]["nodes"]]
+    text = f"two nodes: {nodes} make {rate['value']:.1f} records/s, truly {truth}"
+    print(f"        clocks aligned to {run['cluster']['clock_error_seconds'] * 1e3:.1f} ms")
+    return report(f"{text}: {error:+.2%} (within 5%)", abs(error) <= 0.05)
+
+
+def check_curve(cluster):
+    command = cluster.inside(sys.executable, SOURCES)
+    with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as server:
+        try:
+            port = f"port={int(server.stdout.readline())}"
+            run = measure(cluster, "stored", "--arg", port, "--nodes", "1,2,3,4", "--budget", "10s")
+        finally:
+            server.kill()
+    (curve,) = run["cluster"]["curves"]
+    megabytes = sources.BLOB_BYTES / 1e6
+    for point in curve["points"]:
+        print(f"        {point['name']}: {point['rate']['value'] * megabytes:.2f} MB/s")
+    if not curve["knee"]:
+        return report("the curve did not level off", False)
+    found, truth = curve["plateau_rate"] * megabytes, sources.BANDWIDTH_BYTES_PER_SECOND / 1e6
+    text = f"levels off from {curve['knee']['nodes']} nodes at {found:.2f} MB/s of {truth:g}"
+    return report(f"{text}: {found / truth - 1:+.2%} (within 10%)", abs(found / truth - 1) <= 0.1)
+
+
+class Simulated:
+    """Ranks of 100 items a second, each on a clock of its own that moves without waiting."""
+
+    @contextlib.contextmanager
+    def start(self, case, allowance_seconds):
+        seconds = [0.0]
+
+        def sleep(length):
+            seconds[0] += length
+
+        def source():
+            while True:
+                sleep(0.01)
+                yield 0
+
+        clock = Clock(lambda: seconds[0], sleep)
+        executor = InlineExecutor(lambda case: pipeline.build(source, {}, case), clock)
+        with executor.start(case, allowance_seconds) as trial:
+            yield trial
+
+
+def show_load():
+    """An upper bound without Ray's part, since the ranks' own timing loops run here too."""
+    for ranks in (10, 100, 1000):
+        began = time.process_time()
+        gang = Gang(Case("", LiveSource(None)), ranks, ranks)
+        rounds = Rounds(gang, Goal(60.0), Simulated(), Observer())
+        while not rounds.done:
+            rounds.run_round(set())
+        result, _ = rounds.outcome()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        print(
+            f"        {ranks:,} simulated ranks, {len(rounds.rounds)} rounds: "
+            f"{time.process_time() - began:.1f} s of CPU, peak {peak:.0f} MB, "
+            f"{result.rate.value:,.0f} records/s"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="some of: sum curve load")
+    parts = parser.parse_args().parts or ["sum", "curve", "load"]
+    met = True
+    if {"sum", "curve"} & set(parts):
+        if reason := loopback.why_unavailable():
+            sys.exit(f"This benchmark {reason}.")
+        with loopback.LoopbackCluster() as cluster:
+            for _ in range(3 if "curve" in parts else 1):
+                cluster.add_node()
+            for name, check in (("sum", check_sum), ("curve", check_curve)):
+                met &= check(cluster) if name in parts else True
+    if "load" in parts:
+        show_load()
+    sys.exit(0 if met else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,229 @@
+"""The real command on a real cluster. The last tests take nodes away, so their order matters."""
+
+import contextlib
+import json
+import math
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from statistics import geometric_mean
+
+import psutil
+import pytest
+
+from tests.datasets.builders import write_parquet
+
+SOURCE = """
+import json, os, time
+
+def numbers(rank, world_size, log, hang=False):
+    names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+    with open(log, "a") as file:
+        said = [rank, world_size, *(int(os.environ[name]) for name in names), __file__]
+        print(json.dumps(said), file=file)
+    print("noise from the source")
+    while world_size == 1 and not os.path.exists(log + ".go"):
+        time.sleep(0.01)
+    while True:
+        time.sleep(600 if hang else 0.002)
+        yield rank
+"""
+# With few rounds, a budget can be long enough for the busiest machine and still cost no time.
+TWO_ROUNDS = """
+import functools, feedrate.commands.measure as command
+command.Goal = functools.partial(command.Goal, most_trials=2)
+"""
+
+
+class Client:
+    def __init__(self, cluster, folder):
+        self.cluster, self.folder = cluster, folder
+        self.log = folder / "log"
+        self.log.touch()
+        (folder / "source.py").write_text(SOURCE)
+        self.source = ["source.py:numbers", "--arg", f"log={self.log}"]
+
+    @contextlib.contextmanager
+    def started(self, *command):
+        with subprocess.Popen(
+            self.cluster.inside(*command),
+            cwd=self.folder,
+            env=self.cluster.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def command(self, *arguments):
+        main = f"{TWO_ROUNDS}from feedrate.cli.main import main; main()"
+        measure = [sys.executable, "-c", main, "measure", "--json"]
+        return [*measure, "--cluster", self.cluster.address, *arguments]
+
+    def finish(self, process, code=0):
+        output, errors = process.communicate(timeout=200)
+        assert process.returncode == code, errors
+        wait_until(lambda: not self.leftovers())
+        return json.loads(output) if output else errors
+
+    def run(self, *command, code=0):
+        with self.started(*command) as process:
+            return self.finish(process, code)
+
+    def measure(self, *arguments, code=0):
+        return self.run(*self.command(*arguments), code=code)
+
+    def said(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def leftovers(self):
+        found = []
+        for process in self.cluster.processes():
+            with contextlib.suppress(psutil.Error):
+                words = " ".join(process.cmdline())
+                found += [words] if "feedrate.trial" in words or "FeedrateAgent" in words else []
+        return found
+
+    def privately(self, *command):
+        """The command, with the folder's files copied to `private`, which no node can see."""
+        (self.folder / "private").mkdir()
+        script = 'mount -t tmpfs none private && cp -r *[!e] private && cd private && exec "$@"'
+        return ["unshare", "--mount", "sh", "-c", script, "sh", *command]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "waited for two minutes"
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def client(cluster, tmp_path):
+    return Client(cluster, tmp_path)
+
+
+def write_rows(folder, sizes):
+    for number, size in enumerate(sizes):
+        write_parquet(folder / f"part-{number}.parquet", {"id": list(range(size))})
+
+
+def test_code_that_only_the_controller_has_runs_on_every_rank_and_the_rates_add_up(client):
+    (client.folder / "main.py").write_text("from source import numbers\n")
+    arguments = ["main.py:numbers", *client.source[1:], "--per-node", "2", "--budget", "12s"]
+    run = client.run(*client.privately(*client.command(*arguments, "--step-time", "1ms")))
+
+    said = {tuple(each[:6]) for each in client.said()}
+    assert said == {(rank, 4, rank, 4, rank % 2, 2) for rank in range(4)}
+    assert not any(each[6].startswith(str(client.folder)) for each in client.said())
+    (result,), (spread,) = run["results"], run["cluster"]["spreads"]
+    nodes = [client.cluster.head, client.cluster.worker]
+    assert [node["node"] for node in spread["nodes"]] == nodes
+    totals = {}
+    for trial in result["trials"]:
+        assert trial["node"] == nodes[trial["rank"] // 2]
+        totals[trial["round"]] = totals.get(trial["round"], 0) + trial["rate"]
+    assert result["rate"]["value"] == pytest.approx(geometric_mean(totals.values()))
+    assert spread["synchronous_rate"]["value"] <= result["rate"]["value"]
+    assert 0 < spread["synchronous_utilisation"] <= result["utilisation"] < 1
+    assert result["settings"] == {"nodes": 2, "ranks": 4}
+
+
+def test_a_dataset_is_shared_out_and_a_callers_own_connection_is_left_alone(client):
+    write_rows(client.folder / "rows", [1000, 2000, 4000, 8000])
+    script = f"""
+        import feedrate, ray, signal
+        from feedrate.model import runfile
+
+        ray.init({client.cluster.address!r}, log_to_driver=False)
+        kept, job = ray.put("kept"), ray.get_runtime_context().get_job_id()
+        handler = signal.getsignal(signal.SIGTERM)
+        run = feedrate.measure("rows", cluster="auto", nodes=2, epochs=1, budget="3m")
+        assert (ray.get(kept), ray.get_runtime_context().get_job_id()) == ("kept", job)
+        assert signal.getsignal(signal.SIGTERM) is handler
+        print(runfile.encode(run))
+    """
+    run = client.run(sys.executable, "-c", TWO_ROUNDS + textwrap.dedent(script))
+
+    (result,) = run["results"]
+    assert result["status"] == "ok", result["reason"]
+    # Each set of files has a size of its own.
+    assert {(each["rank"], each["records"]) for each in result["trials"]} == {(0, 5000), (1, 10000)}
+    assert result["epoch_records"] == run["dataset"]["records"] == 15000
+
+
+def test_every_node_that_lacks_the_data_is_named(client):
+    write_rows(client.folder / "rows", [10, 10])
+    errors = client.run(*client.privately(*client.command("rows", "--nodes", "1,2")), code=2)
+    assert "does not exist" in errors
+    assert client.cluster.head in errors
+    assert client.cluster.worker in errors
+
+
+def test_too_few_nodes_are_an_error(client):
+    errors = client.measure(*client.source, "--nodes", "3", code=2)
+    assert "3 node(s) are needed" in errors
+    assert "only 2" in errors
+
+
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [("127.0.0.1:9", "Cannot reach a Ray cluster at 127.0.0.1:9"), ("local", "never starts one")],
+)
+def test_an_address_without_a_cluster_is_an_error(client, address, words):
+    assert words in client.measure(*client.source, "--cluster", address, code=2)
+
+
+def test_a_server_that_is_not_ray_is_an_error(client):
+    script = """
+        import feedrate, json, socket, threading
+
+        server = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=lambda: server.accept()[0].sendall(b"HTTP/1.1 400")).start()
+        try:
+            feedrate.measure(list, cluster=f"127.0.0.1:{server.getsockname()[1]}")
+        except feedrate.FeedrateError as error:
+            print(json.dumps(str(error)))
+    """
+    assert "not the dashboard's" in client.run(sys.executable, "-c", textwrap.dedent(script))
+
+
+def test_ctrl_c_leaves_nothing_running_even_where_ranks_hang(client):
+    command = client.command(*client.source, "--arg", "hang=True", "--budget", "10m")
+    with client.started(*command) as process:
+        wait_until(lambda: len(client.said()) == 2)
+        assert client.leftovers()
+        process.send_signal(signal.SIGINT)
+        run = client.finish(process, 130)
+    assert run["interrupted"]
+
+
+def test_a_lost_node_fails_its_case_by_name_and_the_rest_is_kept(client):
+    command = client.command(*client.source, "--nodes", "1,2", "--budget", "5m", "--steps", "50")
+    with client.started(*command) as process:
+        # The case on one node starts once that on two has finished a round.
+        wait_until(lambda: any(each[1] == 1 for each in client.said()))
+        client.cluster.kill_node(client.cluster.worker)
+        (client.folder / "log.go").touch()
+        one, two = client.finish(process, 1)["results"]
+    assert one["status"] == "ok"
+    assert math.isfinite(one["rate"]["value"])
+    assert (two["status"], two["rate"]) == ("failed", None)
+    assert client.cluster.worker in two["reason"]
+    assert len(two["trials"]) == 2
+
+
+def test_a_node_without_feedrate_is_named(client):
+    hiding = client.folder / "hiding"
+    hiding.mkdir()
+    (hiding / "sitecustomize.py").write_text("import sys; sys.modules['feedrate'] = None")
+    bare = client.cluster.add_node(PYTHONPATH=str(hiding))
+    errors = client.measure(*client.source, code=2)
+    assert f"node {bare}" in errors
+    assert "pip install 'feedrate[ray]==" in errors
+    assert client.said() == []

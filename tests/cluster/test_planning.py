@@ -1,0 +1,133 @@
+"""Options, shards and the code that is sent. Nothing here starts or contacts Ray."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import feedrate
+from feedrate.commands import cluster_plan, datasets, pacing
+from feedrate.errors import DataError, MissingExtraError, UsageError
+from feedrate.executors.cluster import code
+from feedrate.experiments.ranks import Gang
+from feedrate.model.case import Case, DatasetSource, LiveSource
+from feedrate.workloads import table
+from tests.datasets.builders import numbered
+
+# Refused as an address, should a check under test ever let a request through.
+NOWHERE = "no-port"
+
+
+def numbers(rank=0):
+    return range(10)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"cluster": None, "nodes": 2}, "--nodes needs --cluster"),
+        ({"nodes": 0}, "at least 1"),
+        ({"nodes": "1,,2"}, "at least 1"),
+        ({"per_node": [1.5]}, "at least 1"),
+        ({"accelerators": 2}, "needs --step-time"),
+        ({"accelerators": 2, "nodes": 4, "step_time": "1ms"}, "at least one each"),
+        ({"accelerators": 3, "nodes": 2, "per_node": 2, "step_time": "1ms"}, "must equal"),
+        ({"args": {"rank": 1}}, "its own rank"),
+        ({"env": {"WORLD_SIZE": "4"}}, "its own WORLD_SIZE"),
+        ({"trace": "trace.json"}, "this machine only"),
+        ({"step_time": "unet3d-h100"}, "--records-per-item"),
+    ],
+)
+def test_bad_usage_is_refused_before_the_cluster_is_contacted(options, words):
+    with pytest.raises(UsageError, match=words):
+        feedrate.measure(numbers, **{"cluster": NOWHERE, **options})
+
+
+def test_a_missing_ray_gives_the_install_line(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(MissingExtraError, match=r"pip install 'feedrate\[ray\]'"):
+        feedrate.measure(numbers, cluster=NOWHERE)
+
+
+def test_accelerators_are_spread_evenly_over_the_nodes():
+    cases = Gang(Case("", LiveSource(None)), nodes=3, ranks=8).cases()
+    assert [case.rank.node for case in cases] == [0, 0, 0, 1, 1, 1, 2, 2]
+    assert [dict(case.process.env)["LOCAL_RANK"] for case in cases] == list("01201201")
+
+
+def test_a_preset_is_scaled_to_the_batch():
+    case = Case("", DatasetSource(""), {"batch_size": 100})
+    assert pacing.with_preset(case, "resnet50-h100", 20).step_seconds == pytest.approx(0.056)
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    """Three files of 20 records, each with its own id."""
+    folder = tmp_path_factory.mktemp("records")
+    for part in range(3):
+        (folder / f"part-{part}.tfrecord").write_bytes(numbered(20 * part, 20 * part + 20))
+    return folder
+
+
+def gang_of(path, ranks, **settings):
+    source = DatasetSource(str(path))
+    _, cases = datasets.prepare(source, [Case("data", source, settings)])
+    (gang,), warnings = cluster_plan.gangs(cases, [(ranks, ranks)])
+    return gang, [each.code for each in warnings.values()]
+
+
+def delivered(path, ranks, engine):
+    gang, _ = gang_of(path, ranks, engine=engine)
+    return [
+        [int(each) for batch in table.build(case).start_epoch() for each in np.ravel(batch["id"])]
+        for case in gang.cases()
+    ]
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 7])
+def test_every_record_goes_to_exactly_one_rank(records, ranks):
+    shards = delivered(records, ranks, "native")
+    assert all(shards)
+    assert sorted(each for shard in shards for each in shard) == list(range(60))
+    assert gang_of(records, ranks)[1] == ["shared-parts"] * (ranks > 3)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs tensorflow")
+def test_tensorflows_own_readers_take_whole_files(records, pytestconfig):
+    script = (
+        "import json, sys; from tests.cluster.test_planning import delivered;"
+        "print(json.dumps([delivered(sys.argv[1], 2, name) for name in ('tf-data', 'tf-queue')]))"
+    )
+    command = [sys.executable, "-c", script, records]
+    done = subprocess.run(
+        command, cwd=pytestconfig.rootpath, capture_output=True, text=True, timeout=200
+    )
+    assert done.returncode == 0, done.stderr
+    for first, second in json.loads(done.stdout):
+        assert sorted(first) == [*range(20), *range(40, 60)]
+        assert sorted(second) == [*range(20, 40)]
+    with pytest.raises(UsageError, match="3 file"):
+        gang_of(records, 4, engine="tf-data")
+
+
+def test_a_node_with_only_part_of_the_dataset_is_refused(records, tmp_path):
+    for file in records.iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    gang, _ = gang_of(tmp_path, 2)
+    (tmp_path / "part-2.tfrecord").unlink()
+    with pytest.raises(DataError, match="has 2 file"):
+        table.build(gang.cases()[0])
+
+
+def test_only_the_users_python_files_are_sent(tmp_path):
+    sent = ["train.py", "src/package/loader.py"]
+    kept = ["keys.json", ".git/hook.py", "venv/pyvenv.cfg", "venv/site.py", "data/a/b/stray.py"]
+    for name in sent + kept:
+        (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "project" / name).touch()
+    code.stage(str(tmp_path / "project"), str(tmp_path))
+    copy = tmp_path / code.SENT_FOLDER
+    assert {str(each.relative_to(copy)) for each in copy.rglob("*.*")} == set(sent)

@@ -1,0 +1,188 @@
+"""The rounds' logic and its report, with a fake clock for each rank."""
+
+import contextlib
+import io
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from feedrate.commands.machine import describe_machine
+from feedrate.executors.executor import NodeLostError
+from feedrate.executors.inline import InlineExecutor
+from feedrate.experiments.curves import curve
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.ranks import Gang
+from feedrate.experiments.repeat import Goal
+from feedrate.experiments.rounds import Rounds, run_interleaved
+from feedrate.model.case import Case, LiveSource
+from feedrate.model.cluster import Cluster
+from feedrate.model.messages import Length
+from feedrate.model.run import Run
+from feedrate.report import text
+from feedrate.stats.clocks import RemoteClock
+from feedrate.workloads import pipeline
+from tests.measuring.fakes import FakeTime, codes
+
+
+class FakeCluster:
+    """`make(time, rank, world_size)` gives a rank's source. Every round starts at 1,000 s."""
+
+    def __init__(self, make, starts=float("inf")):
+        self.make, self.starts = make, starts
+
+    @contextlib.contextmanager
+    def start(self, case, allowance_seconds):
+        self.starts -= 1
+        if self.starts < 0:
+            raise NodeLostError("The node n1 was lost.")
+        time = FakeTime()
+
+        def source(rank, world_size):
+            return self.make(time, rank, world_size)
+
+        executor = InlineExecutor(lambda case: pipeline.build(source, {}, case), time.clock)
+        with executor.start(case, allowance_seconds) as trial:
+            prepare = trial.prepare
+            trial.prepare = lambda: replace(prepare(), node=f"n{case.rank.node}")
+            yield trial
+
+
+def outcomes(make, sizes, length=None, executor=None, **options):
+    executor = executor or FakeCluster(make)
+    gangs = [
+        Gang(Case(f"case {number}", LiveSource(None), **options), size, size)
+        for number, size in enumerate(sizes)
+    ]
+    cases = [
+        Rounds(gang, Goal(20.0, length, most_trials=5), executor, Observer()) for gang in gangs
+    ]
+    run_interleaved(cases)
+    return [each.outcome() for each in cases]
+
+
+def paced(time, rate, items=None):
+    """`rate` is given the seconds since the round began."""
+    for number in itertools.islice(itertools.count(), items):
+        time.sleep(1 / rate(time.seconds - 1000))
+        yield number
+
+
+def drawn(measured):
+    cluster = Cluster(
+        address="auto",
+        nodes=[],
+        clock_error_seconds=0.001,
+        spreads=[spread for _, spread in measured],
+        curves=[curve("", measured)],
+    )
+    results = [result for result, _ in measured]
+    run = Run(command=[], started="", machine=describe_machine(None), results=results)
+    text.draw(replace(run, cluster=cluster), file := io.StringIO())
+    return " ".join(file.getvalue().split())
+
+
+def test_the_total_is_the_sum_and_the_slowest_rank_sets_the_synchronous_rate():
+    rates = [100, 100, 40]
+    measured = outcomes(lambda time, rank, _: paced(time, lambda _: rates[rank]), [3])
+    ((result, spread),) = measured
+    assert result.rate.value == pytest.approx(240, rel=1e-3)
+    assert [each.rate.value for each in spread.nodes] == pytest.approx(rates, rel=1e-3)
+    assert [each.straggler for each in spread.ranks] == [False, False, True]
+    assert spread.synchronous_rate.value == pytest.approx(120, rel=1e-3)
+    assert "Stragglers: rank 2 on n2 (40.0/s)." in drawn(measured)
+
+
+def test_the_time_in_which_a_rank_has_the_storage_to_itself_is_left_out():
+    def make(time, rank, _):
+        time_alone = 3.0
+
+        def source():
+            time.sleep(time_alone * rank)
+            yield from paced(time, lambda at: 100 if at < time_alone else 50)
+
+        return source()
+
+    ((result, _),) = outcomes(make, [2])
+    assert result.rate.value == pytest.approx(100, rel=0.01)
+
+
+def test_the_time_after_the_first_rank_has_ended_is_left_out():
+    def make(time, rank, _):
+        return paced(time, lambda at: 300 if at > 1 else (200, 100)[rank])
+
+    ((result, _),) = outcomes(make, [2], Length(items=200))
+    assert result.rate.value == pytest.approx(300, rel=0.01)
+    assert {trial.items for trial in result.trials} == {200}
+
+
+@pytest.mark.parametrize("items", [7, 60, 150])
+def test_bursts_and_epoch_restarts_are_counted_on_every_rank(items):
+    def make(time, rank, _):
+        time.sleep(0.1 + 0.05 * rank)
+        for number in range(items * 5):
+            time.sleep(0.05 * (number % 5 == 0))
+            yield number
+
+    ((result, _),) = outcomes(make, [2])
+    truth = sum(items * 5 / (0.05 * items + restart) for restart in (0.1, 0.15))
+    assert result.rate.value == pytest.approx(truth, rel=0.02)
+
+
+def test_ranks_that_never_ran_together_are_said_to():
+    def make(time, rank, _):
+        return paced(time, lambda at: 0.5 if rank and at < 1 else 100)
+
+    ((result, spread),) = outcomes(make, [2], Length(items=20))
+    assert "no-common-window" in codes(result)
+    assert spread.window_seconds is None
+
+
+def shared(time, _, world_size):
+    return paced(time, lambda _: min(50, 200 / world_size))
+
+
+def test_the_curve_levels_off_where_the_shared_limit_is_reached():
+    measured = outcomes(shared, [1, 2, 4, 8])
+    found = curve("", measured)
+    assert (found.knee.nodes, found.plateau_rate) == (4, pytest.approx(200, rel=0.01))
+    assert [each.efficiency for each in found.points] == pytest.approx([1, 1, 1, 0.5], rel=0.01)
+    assert "levels off at 200 records/s, from 4 nodes" in drawn(measured)
+    assert curve("", measured[:3]).knee is None
+
+
+def test_accelerators_are_fed_only_as_far_as_was_seen_and_an_estimate_is_marked():
+    def prefetching(time, _, world_size):
+        for number in itertools.count():
+            time.sleep(max(1000 + number * world_size / 200 - time.seconds, 0))
+            yield number
+
+    # Each takes 40 a second, so the storage's 200 keep five busy.
+    measured = outcomes(prefetching, [2, 8], step_seconds=0.025)
+    assert [result.utilisation for result, _ in measured] == pytest.approx([1, 5 / 8], rel=0.01)
+    found = curve("", measured)
+    assert (found.accelerators_fed, found.accelerators_estimate) == (2, 5)
+    assert "it feeds 5: unproven" in drawn(measured)
+    assert "at least 2 accelerators" in drawn(measured[:1])
+
+
+def test_a_loss_fails_one_case_and_the_others_keep_the_rounds_they_had():
+    results = [each for each, _ in outcomes(None, [2, 2], executor=FakeCluster(shared, starts=4))]
+    failed, kept = sorted(results, key=lambda each: each.status)
+    assert (failed.status, failed.reason) == ("failed", "The node n1 was lost.")
+    assert kept.rate.value == pytest.approx(100, rel=0.01)
+    assert "node-lost" in codes(kept)
+
+
+delays = st.floats(0, 5)
+
+
+@given(st.floats(-1e6, 1e6), st.lists(st.tuples(delays, delays), min_size=1, max_size=20))
+def test_a_clock_is_placed_within_its_stated_error_however_wrong_it_is(ahead, trips):
+    clock = RemoteClock()
+    for now, (out, back) in enumerate(trips):
+        clock.add(now, now + out + ahead, now + out + back)
+    assert abs(clock.offset_seconds + ahead) <= clock.error_seconds + 1e-6
+    assert clock.error_seconds == pytest.approx(min(map(sum, trips)) / 2, abs=1e-6)
