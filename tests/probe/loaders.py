@@ -67,10 +67,6 @@ def wrapped():
         yield batch
 
 
-def tiny():
-    return DataLoader(torch.utils.data.TensorDataset(torch.zeros(50_000, 8)), 256, shuffle=True)
-
-
 class Pictures(Dataset):
     def __init__(self):
         file = io.BytesIO()
@@ -109,15 +105,14 @@ def stream():
 
 class Listed(Dataset):
     def __init__(self):
-        self.texts = [f"{number:1000}" for number in range(100_000)]
+        self.texts = [f"{number:4000}" for number in range(30_000)]
 
     def __len__(self):
         return len(self.texts)
 
     def __getitem__(self, index):
-        time.sleep(0.0002)
         return len(self.texts[index])
 
 
 def copied():
-    return DataLoader(Listed(), 32, shuffle=True, num_workers=2)
+    return DataLoader(Listed(), 500, shuffle=True, num_workers=2)

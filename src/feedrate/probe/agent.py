@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
 
 from .accounts import Accounts
 from .kernel import kernel
@@ -17,6 +18,7 @@ from .tally import Tallies
 
 # How soon a worker notices a switch. Looking costs it about 0.1% of a core.
 _POLL_SECONDS = 0.02
+_GIVING_WAY_SECONDS = 1e-3
 # What a worker loses if it is killed.
 _REPORT_SECONDS = 0.25
 # Longer than a window's last sample, unless a call keeps the GIL or the machine stalls.
@@ -32,7 +34,8 @@ class Agent:
         self.accounts: Accounts | None = None
         self.sampler: Sampler | None = None
         # Held by whoever touches the tallies.
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
+        self._askers: list[int] = []
         self._wake = threading.Event()
         self._mode = OFF
         self._report_due = 0.0
@@ -43,10 +46,19 @@ class Agent:
         # Not a `threading.Thread`, which the user's code could list, count or wait for.
         _thread.start_new_thread(self._run, ())
 
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self._askers.append(1)
+        try:
+            with self._lock:
+                yield
+        finally:
+            self._askers.pop()
+
     def switch(self, mode: int) -> None:
         """In the consumer. The window has begun or ended when this returns."""
         STATE.mode = OFF if self._mode == TIMING else STATE.mode
-        with self.lock:
+        with self.locked():
             STATE.mode = mode
             self._follow()
         self._wake.set()
@@ -54,14 +66,14 @@ class Agent:
     def end(self) -> None:
         self._ending = True
         self._wake.set()
-        if self.lock.acquire(timeout=PATIENCE_SECONDS):
+        if self._lock.acquire(timeout=PATIENCE_SECONDS):
             try:
                 self._follow()
             finally:
-                self.lock.release()
+                self._lock.release()
 
     def drain(self) -> None:
-        with self.lock:
+        with self.locked():
             while STATE.notes:
                 loader, method, key, value = STATE.notes.popleft()
                 getattr(self.tallies[loader], method)(key, value)
@@ -89,7 +101,9 @@ class Agent:
         elif STATE.mode != TIMING:
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
-        with self.lock:
+        if self._askers:  # the lock is not fair, and this thread would always get it back first
+            time.sleep(_GIVING_WAY_SECONDS)
+        with self._lock:
             if STATE.worker_of is not None:
                 self._follow()
             if self.sampler and STATE.mode == TIMING:

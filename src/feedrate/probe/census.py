@@ -8,17 +8,20 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
+from .chains import CALL_NAMES
 from .long_steps import LineTimer
 from .sizes import size_bytes
-from .stage import FETCHING, Stage
+from .stage import Stage
 from .state import COUNTING, STARTING, STATE, Member
 
 _SIZED_OUTPUTS = 4
 # Past this a function is a tiny helper, which tracing would slow a hundredfold.
-_MOST_CALLS = 20_000
+_MOST_CALLS = 50_000
+# A library's function that has opened no stage in this many calls is taken to open none.
+_CHANCES = 200
 # Fewer inputs than this before a first output are a batch or a read-ahead, and no buffer.
 _SMALLEST_BUFFER = 32
 _WATCHED_OUTPUTS = 3
@@ -26,10 +29,11 @@ _SOURCES = ("__getitem__", "__getitems__", "__iter__", "__next__")
 
 
 class _Call:
-    __slots__ = ("code", "counted", "frame", "inputs", "stage")
+    __slots__ = ("code", "counted", "frame", "inputs", "is_fetcher", "stage")
 
     def __init__(self, frame: FrameType, code: Any, stage: Stage | None, counted: bool) -> None:
         self.frame, self.code, self.stage, self.counted = frame, code, stage, counted
+        self.is_fetcher = code.rule is not None and frame.f_code.co_name == "fetch"
         self.inputs: dict[int, int] = {}
 
 
@@ -50,6 +54,8 @@ class Census:
         self._batch: dict[tuple[Stage, str], int] | None = None
         self._typical = False
         self._entries: dict[int, int] = {}
+        # Functions that are passed over at once, by id.
+        self._dull: dict[int, CodeType] = {}
         self._outputs: dict[tuple[Stage, str], list[dict[int, int]]] = {}
 
     def attach(self) -> None:
@@ -80,40 +86,44 @@ class Census:
     def _on_call(self, frame: FrameType, event: str, value: Any) -> Any:
         try:
             if STATE.mode not in (STARTING, COUNTING):
-                return self.detach()
-            self._lines.called()
-            code = self._code_of(frame)
-            outer = self._calls[-1] if self._calls else None
-            stage = self._stage_of(outer)
-            if not (code.is_users or code.rule or code.may_be_node or _fetching(stage, code)):
+                self.detach()
                 return None
-            entries = self._entries[id(code)] = self._entries.get(id(code), 0) + 1
-            if entries > _MOST_CALLS and code.is_users and not code.iterates and outer:
-                if entries == _MOST_CALLS + 1 and code.code.co_name not in _SOURCES:
-                    self._give_up(code.opens(frame, stage))
-                if code.code.co_name not in _SOURCES:
-                    return None
-            opened = code.opens(frame, stage)
-            # The fetcher's own frame spans two stages. What it calls stands for them.
-            from_fetcher = outer is not None and outer.frame.f_code.co_name == "fetch"
-            is_source = code.code.co_name in _SOURCES and getattr(stage, "name", "") == "fetch"
-            counted = bool(opened or is_source or (from_fetcher and outer and outer.code.rule))
-            if not counted and (not code.is_users or code.code.co_name.startswith("<")):
+            if self._lines.is_timing:
+                self._lines.called()
+            if id(frame.f_code) in self._dull or (call := self._begin(frame)) is None:
                 return None
-            self._calls.append(_Call(frame, code, opened or stage, counted))
-            frame.f_trace_lines = code.is_users and self._lines.wants(code.code)
+            self._calls.append(call)
+            frame.f_trace_lines = call.code.is_users and self._lines.wants(frame.f_code)
             return self._on_event
         except Exception:
-            return self.detach()
+            self.detach()
+            return None
+
+    def _begin(self, frame: FrameType) -> _Call | None:
+        code, name = self._code_of(frame), frame.f_code.co_name
+        outer = self._calls[-1] if self._calls else None
+        stage = self._stage_of(outer)
+        opened = None if code.is_probe else code.opens(frame, stage)
+        # The fetcher's own frame spans two stages. What it calls stands for them.
+        from_fetcher = outer is not None and outer.is_fetcher and outer.frame is frame.f_back
+        in_fetch = stage is not None and stage.name == "fetch" and name in _SOURCES
+        counted = bool(opened or from_fetcher or (in_fetch and (code.is_users or code.in_torch)))
+        entries = self._entries[id(code)] = self._entries.get(id(code), 0) + 1
+        if not counted and (not code.is_users or name.startswith("<")):
+            if entries > _CHANCES and not code.rule and name not in (*_SOURCES, *CALL_NAMES):
+                self._dull[id(frame.f_code)] = frame.f_code
+            return None
+        if entries > _MOST_CALLS and code.is_users and not (code.iterates or in_fetch) and outer:
+            self._dull[id(frame.f_code)] = frame.f_code
+            if opened:
+                STATE.note(self._member.loader, "most", ("stage", opened), {"uncounted": 1})
+            return None
+        return _Call(frame, code, opened or stage, counted)
 
     def _stage_of(self, call: _Call | None) -> Stage | None:
-        if call and call.code.rule and call.code.code.co_name == "fetch":
+        if call and call.is_fetcher:
             call.stage = call.code.rule(call.frame, None)
         return call.stage if call else None
-
-    def _give_up(self, stage: Stage | None) -> None:
-        if stage:
-            STATE.note(self._member.loader, "most", ("stage", stage), {"uncounted": 1})
 
     def _on_event(self, frame: FrameType, event: str, value: Any) -> Any:
         if STATE.mode not in (STARTING, COUNTING):
@@ -176,13 +186,6 @@ def buffered(first: dict[int, int], later: list[dict[int, int]]) -> int:
         if count >= max(_SMALLEST_BUFFER, 8 * again) and (again or not any(later)):
             return count
     return 0
-
-
-def _fetching(stage: Stage | None, code: Any) -> bool:
-    """A library's function that may be a transform, or the collate function."""
-    if stage is None or code.is_probe:
-        return False
-    return stage.scope == FETCHING or stage.name == "collate"
 
 
 def attach(member: Member) -> Census | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 
@@ -38,6 +39,8 @@ def _start_afresh() -> None:
     """A fork has none of its parent's threads, and must not keep what they had switched on."""
     if STATE.agent and (sampler := STATE.agent.sampler):
         sys.setswitchinterval(sampler.usual_interval)
+    if STATE.owes_collection:
+        gc.enable()
     if (member := STATE.working()) and member.census:
         member.census.detach()
     STATE.reset()

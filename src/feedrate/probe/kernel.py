@@ -102,6 +102,16 @@ def cpu_seconds(clock: int | None) -> float | None:
         return None
 
 
+def private_bytes() -> int | None:
+    """What this process alone has written to, with the pages that a fork has had to copy."""
+    try:
+        with open("/proc/self/smaps_rollup", "rb") as file:
+            sizes = {row[0]: row[1] for row in map(bytes.split, file)}
+        return 1024 * (int(sizes[b"Private_Dirty:"]) - int(sizes.get(b"Pss_Shmem:", 0)))
+    except (OSError, KeyError):
+        return None
+
+
 def thread_ids() -> list[int]:
     try:
         return [int(name) for name in os.listdir("/proc/self/task")]

@@ -48,6 +48,7 @@ class LineTimer:
 
     def __init__(self, locate: Any) -> None:
         self._locate = locate
+        self.is_timing = False
         self._calling: dict[CodeType, set[int]] = {}
         self._left: dict[CodeType, int] = {}
         # The line that is running, with its start; and a long one whose sample has yet to land.
@@ -60,6 +61,7 @@ class LineTimer:
     def called(self) -> None:
         """A Python function starts, at which a sample can land."""
         self._end_line(lands=True)
+        self.is_timing = False
 
     def returned(self, frame: FrameType) -> None:
         self._end_line()
@@ -76,6 +78,7 @@ class LineTimer:
         if code not in self._calling:
             self._calling[code] = _lines_with_calls(code)
         spot = None if line in self._calling[code] else self._locate(frame)
+        self.is_timing = True
         self._running = code, line, spot, time.thread_time()
 
     def _end_line(self, lands: bool = False) -> None:

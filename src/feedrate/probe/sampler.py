@@ -107,16 +107,7 @@ class Sampler:
             overrun = max(0.0, min(moment.late, track.spent - moment.pause) - _WAKING_SECONDS)
             waited = self._gap + moment.late - overrun
             spot, figures = track.spot, {"spent": track.spent}
-            if (
-                track.after
-                and moment.sharp
-                and moment.held
-                and track is (holder or track)
-                and track.spent
-            ):
-                spot = track.after
-                figures.update(dict.fromkeys(("ready", "run", "held"), self._gap + overrun))
-            elif not track.is_active:
+            if not track.is_active:
                 figures["waiting" if spot.in_queue else "blocked"] = waited
                 self._sleepiness[spot] = self._sleepiness.get(spot, 0) + 1
             elif track.state == WANTS_GIL and track is not holder and len(active) > 1:
@@ -128,7 +119,7 @@ class Sampler:
                     figures["run"] = figures["held"] = self._gap + overrun
                 elif self._ran_freely(track, moment, alone=len(active) == 1):
                     figures["run"] = self._gap + overrun
-            self._book(track, spot, figures)
+            self._book(track, figures)
         if STATE.worker_of is not None:
             stages = [each.spot.stage for each in tracks if each.is_busy]
             idle = all(stage and stage.role in ("hand-over", "buffer") for stage in stages)
@@ -151,8 +142,8 @@ class Sampler:
         crowded = not alone and (self._has_other_cores or self._waiters > _CONTENDED_THREADS)
         return not sleeps_here and not crowded and track.spent > _PROGRESS_SECONDS
 
-    def _book(self, track: Track, spot: Spot, figures: dict[str, float]) -> None:
-        group = place_of(track.member.group)
+    def _book(self, track: Track, figures: dict[str, float]) -> None:
+        group, spot = place_of(track.member.group), track.spot
         site: dict[str, float] = {}
         is_starting = STATE.worker_of is not None and not STATE.is_ready
         if not is_starting and (spot.stage is None or spot.stage.name):

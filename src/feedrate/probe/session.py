@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 import time
 from collections.abc import Iterable
@@ -87,7 +88,7 @@ class Probe:
                     break
                 time.sleep(0.005)
             agent = _agent()
-            with agent.lock:
+            with agent.locked():
                 agent.drain()
                 for each in (None, loader):
                     total.merge(agent.tallies[each].export())
@@ -109,6 +110,8 @@ class Probe:
                 STATE.agent.end()
             if STATE.mailbox:
                 STATE.mailbox.remove()
+            if STATE.owes_collection:
+                gc.enable()
             STATE.reset()
 
 

@@ -43,7 +43,9 @@ def where(code: CodeType, line: int | None) -> str:
 
 
 def function_name(code: CodeType) -> str:
-    return str(getattr(code, "co_qualname", code.co_name)).rpartition("<locals>.")[2]
+    """Without the functions that it is nested in, unless it has no name of its own."""
+    parts = str(getattr(code, "co_qualname", code.co_name)).split(".<locals>.")
+    return ".".join(parts[-2:]) if code.co_name.startswith("<") else parts[-1]
 
 
 def label(value: Any) -> str:

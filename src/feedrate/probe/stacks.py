@@ -103,6 +103,7 @@ class Code:
         self.queues = library and (path.endswith(_QUEUES) or named.endswith(_QUEUES))
         self.signals = library and path.endswith(_SIGNALS)
         self.unpacks = library and path.endswith(_UNPACKING)
+        self.in_torch = library and "/torch/utils/data/" in path
         self.in_datasets = library and hugging_face.PACKAGE in path
         self.may_be_node = code.co_name in grain_nodes.METHODS and not self.is_probe
         self.function = Stage(function_name(code), "", WRAPPING, SPLIT, where(code, None))

@@ -55,11 +55,14 @@ class State:
         self.members: dict[int, Member] = {}
         self.notes: deque[tuple[str | None, str, Any, Any]] = deque(maxlen=_MOST_NOTES)
         self.agent: Any = None
+        # The sampler has switched the garbage collector off for a moment.
+        self.owes_collection = False
         self.mailbox: Any = None
         # In a worker: its loader, the start of its epoch, and when it became able to work.
         self.worker_of: str | None = None
         self.asked_at = self.ready_at = 0.0
         self.is_ready = False
+        self.batches_begun = 0
         self.task_began: float | None = None
 
     def working(self) -> Member | None:

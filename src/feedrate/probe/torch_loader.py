@@ -10,6 +10,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from . import census, chains, patches
+from .kernel import private_bytes
 from .source import made_at, note_origin
 from .stage import (
     COLLATING,
@@ -102,6 +103,8 @@ def _note_arrival(iterator: Any) -> None:
 
 def _timed(fetch: Any) -> Any:
     def wrapper(fetcher: Any, indices: Any) -> Any:
+        if STATE.worker_of is not None:
+            _note_memory()
         began = STATE.task_began = time.perf_counter()
         counting = None
         if STATE.mode not in (OFF, TIMING):
@@ -123,6 +126,14 @@ def _timed(fetch: Any) -> Any:
                     _note_batch(began, made)
 
     return wrapper
+
+
+def _note_memory() -> None:
+    """A worker may live too briefly to be watched from outside. This takes milliseconds, so it
+    is done after 2, 4, 8 and so on batches."""
+    made, STATE.batches_begun = STATE.batches_begun, STATE.batches_begun + 1
+    if STATE.mode != OFF and made > 1 and not made & (made - 1) and (size := private_bytes()):
+        STATE.note(STATE.worker_of, "most", ("memory", os.getpid()), {str(made): size})
 
 
 def _note_batch(began: float, made: bool) -> None:

@@ -38,8 +38,6 @@ class Track:
         # It went on running during the look, so it was on a core and did not need the GIL.
         self.on_core = False
         self.spot = _OUTSIDE
-        # The long line that it may have just left; see `long_steps`.
-        self.after: Spot | None = None
         # The site at which it last ran, and for how long the sampler has kept it from running.
         self.ran_at: dict[str, float] | None = None
         self.paused = 0.0
@@ -70,23 +68,24 @@ class Track:
 
     def read_stack(self, frame: FrameType) -> None:
         boundary, self.loader = self.member.boundary, self.member.loader
-        self.spot, self.after = _OUTSIDE, None
+        self.spot = _OUTSIDE
         if boundary is not None:
             with contextlib.suppress(Exception):
-                self.spot = locate(frame, boundary, self.state == LOCKED)
-                self.after = long_steps.origin(frame)
+                earlier = long_steps.origin(frame) if self.is_active else None
+                self.spot = earlier or locate(frame, boundary, self.state == LOCKED)
 
 
 def look(gap: float) -> list[Track]:
     # A collection can run Python code and so lose the GIL, while the interpreter is in the
     # middle of reading another thread's frame. Before Python 3.12 that is a crash.
-    collecting = gc.isenabled()
+    STATE.owes_collection = gc.isenabled()
     gc.disable()
     try:
         return _look(gap)
     finally:
-        if collecting:
+        if STATE.owes_collection:
             gc.enable()
+            STATE.owes_collection = False
 
 
 def _others_frames() -> dict[int, FrameType]:

@@ -8,12 +8,13 @@ from feedrate.model.profile import Profile, StageCost
 from feedrate.model.spans import Activity, Counter, Span
 from feedrate.probe.state import CONSUMER
 from feedrate.probe.tally import MOST_SPANS, Tally
+from feedrate.trial.footprint import lasting_slope
 from feedrate.trial.shares import Shares, place_of, row, rows
 from feedrate.trial.stage_costs import StageCosts
 
 
 def to_profile(raw: dict[str, Any], kind: str) -> Profile:
-    """`raw` is from `Probe.collect`. Memory and the items' sizes are for the caller to add."""
+    """`raw` is from `Probe.collect`. Sizes of items and processes are for the caller to add."""
     tally = Tally()
     tally.merge(raw)
     facts, window = tally.facts, row(tally.sums, "window")
@@ -40,6 +41,7 @@ def to_profile(raw: dict[str, Any], kind: str) -> Profile:
         runnable_threads=_runnable_threads(tally),
         library_threads=int(row(tally.highs, "libraries")["threads"]) or None,
         allowed_cores=_allowed_cores(tally, workers),
+        growth_bytes_per_record=_workers_growth(tally),
         blind_spots=_blind_spots(tally, workers, stages, shares.waits_for_unseen),
         activity=_activity(tally) if tally.spans else None,
     )
@@ -92,6 +94,18 @@ def _allowed_cores(tally: Tally, workers: int) -> int | None:
     busy = {key[0] for key in rows(tally.sums, "site") if key[1] and key[1][1] not in passing}
     busy = {group for group in busy if not workers or place_of(group) == "processes"}
     return len(set().union(*(masks.get(group, ()) for group in busy or masks))) or None
+
+
+def _workers_growth(tally: Tally) -> float | None:
+    """From each DataLoader worker's last three readings of its own memory."""
+    window, slopes = row(tally.sums, "window"), []
+    for sizes in rows(tally.highs, "memory").values():
+        points = sorted((int(batches), size) for batches, size in sizes.items())[-3:]
+        if len(points) == 3 and (slope := lasting_slope(points)) is not None:
+            slopes.append(slope)
+    if not slopes or not window["records"]:
+        return None
+    return statistics.median(slopes) * window["items"] / window["records"]
 
 
 def _blind_spots(tally: Tally, workers: int, stages: list[StageCost], unseen: bool) -> list[str]:

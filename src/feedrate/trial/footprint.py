@@ -5,9 +5,9 @@ import os
 import statistics
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import psutil
 
@@ -15,9 +15,9 @@ from feedrate.model.spans import Counter
 from feedrate.trial.resources import ProcessTree
 
 # Reading a large process's memory takes milliseconds, which may be this share of a core.
-_DUTY_SHARE = 0.12
+_DUTY_SHARE = 0.05
 _SHORTEST_GAP_SECONDS = 0.08
-_FEWEST_READINGS = 6
+_FEWEST_READINGS = 4
 # An allocator's arenas and a few batches in flight move a process's size by about this much.
 _NOISE_BYTES = 1 << 20
 
@@ -33,7 +33,9 @@ class Reading:
 
 
 class Footprint:
-    def __init__(self, records: Callable[[], int]) -> None:
+    def __init__(self, records: Callable[[], int], seconds: float) -> None:
+        """It is read often enough to show a trend within `seconds`."""
+        self._longest_gap = seconds / (3 * _FEWEST_READINGS)
         self.readings: list[Reading] = []
         self._records = records
         self._tree = ProcessTree(os.getpid())
@@ -71,7 +73,8 @@ class Footprint:
             began = time.thread_time()
             with contextlib.suppress(psutil.Error, OSError, KeyError):
                 self._read()
-            gap = max(_SHORTEST_GAP_SECONDS, (time.thread_time() - began) / _DUTY_SHARE)
+            affordable = (time.thread_time() - began) / _DUTY_SHARE
+            gap = max(_SHORTEST_GAP_SECONDS, min(affordable, self._longest_gap))
 
     def _read(self) -> None:
         pids = frozenset(process.pid for process in self._tree.refresh())
@@ -94,17 +97,22 @@ def growth_per_record(readings: list[Reading]) -> float | None:
     stretch = max(stretches, key=len, default=[])
     if len(stretch) < _FEWEST_READINGS:
         return None
+    stretch = stretch[1:]  # its workers may have only just started
     third = len(stretch) // 3
     parts = (stretch[:third], stretch[third:-third], stretch[-third:])
-    first, second, last = (min(part, key=lambda each: each.private_bytes) for part in parts)
+    lows = [min(part, key=lambda each: each.private_bytes) for part in parts]
+    return lasting_slope([(each.records, each.private_bytes) for each in lows])
+
+
+def lasting_slope(points: Sequence[tuple[int, float]]) -> float | None:
+    """The least growth between (work done, bytes) points: 0 if any is no more than noise."""
     slopes = []
-    for low, high in ((first, second), (second, last)):
-        grown = high.private_bytes - low.private_bytes
-        if grown < _NOISE_BYTES:
+    for (done, size), (more_done, later_size) in pairwise(points):
+        if later_size - size < _NOISE_BYTES:
             return 0.0
-        if high.records == low.records:
+        if more_done == done:
             return None
-        slopes.append(grown / (high.records - low.records))
+        slopes.append((later_size - size) / (more_done - done))
     return min(slopes)
 
 

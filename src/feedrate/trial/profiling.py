@@ -122,6 +122,9 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
         finally:
             footprint.stop()
         found = to_profile(probe.collect(LOADER), workload.kind)
+    growth = growth_per_record(footprint.readings)
+    if growth is None or (found.workers_restart and found.growth_bytes_per_record):
+        growth = found.growth_bytes_per_record
     activity = None
     if task.activity:
         seen = found.activity or Activity()
@@ -137,7 +140,7 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
         item_arrays=consumer.item_arrays,
         workers_restart=found.workers_restart and not workload.layout.endless,
         private_bytes=footprint.private_bytes,
-        growth_bytes_per_record=growth_per_record(footprint.readings),
+        growth_bytes_per_record=growth,
         shared_memory_bytes=footprint.shared_bytes,
         activity=activity,
     )

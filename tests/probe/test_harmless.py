@@ -1,0 +1,87 @@
+import gc
+import json
+import multiprocessing.process
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import feedrate.probe
+from feedrate.errors import DataError
+from feedrate.model.case import Case, LiveSource
+from feedrate.model.tasks import ProfileTask
+from feedrate.probe.importing import when_imported
+from feedrate.trial.evidence import to_profile
+from feedrate.trial.profiling import profile
+from feedrate.workloads.pipeline import build
+
+SCRIPTS = Path(__file__).with_name("scripts")
+
+
+def inline(source):
+    case = Case("live", LiveSource(None))
+    return profile(case, ProfileTask(0.2), lambda case: build(source, {}, case))
+
+
+def interpreter_state():
+    starts = threading.Thread.start, multiprocessing.process.BaseProcess.start
+    return starts, list(sys.meta_path), sys.gettrace(), sys.getswitchinterval(), gc.isenabled()
+
+
+def failing():
+    for _ in range(20):
+        time.sleep(0.005)
+        yield 1
+    raise KeyError("mine")
+
+
+def test_a_profile_leaves_the_interpreter_as_it_was_however_it_ends():
+    before = interpreter_state()
+    assert inline(range(100)).records > 0
+    assert interpreter_state() == before
+    with pytest.raises(KeyError, match="mine"):
+        inline(lambda: failing())
+    assert interpreter_state() == before
+    with pytest.raises(DataError, match="empty"):
+        inline([])
+
+
+def test_a_stream_that_ends_with_its_first_item_has_no_costs_and_says_why():
+    found = inline(iter([1]))
+    assert found.stages == []
+    assert found.blind_spots == ["No item arrived while the stages were timed."]
+
+
+def test_an_action_runs_once_its_module_has_and_cannot_fail_the_import(tmp_path, monkeypatch):
+    (tmp_path / "late_module.py").write_text("VALUE = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = []
+    when_imported("late_module", lambda module: seen.append(module.VALUE))
+    when_imported("late_module", lambda module: 1 / 0)
+    when_imported("late_module", seen.append)()
+    import late_module
+
+    del sys.modules["late_module"]
+    assert seen == [3]
+    assert type(late_module.__loader__).__name__ == "SourceFileLoader"
+
+
+def run(script, *arguments):
+    """Without site-packages, so that the probe has only the standard library."""
+    command = [sys.executable, "-S", SCRIPTS / script, feedrate.probe.__file__, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_loaded_by_path_it_opens_a_window_in_workers_that_are_already_running(method):
+    found = to_profile(json.loads(run("by_path.py", method)), "iterable")
+    costliest = max(found.stages, key=lambda stage: stage.cpu_seconds)
+    assert (costliest.name, costliest.runs_in) == ("work", "processes")
+    assert found.items == 30
+
+
+def test_a_collection_during_a_sample_does_not_crash_the_pipeline():
+    assert run("collecting.py") == "survived\n"
