@@ -79,7 +79,7 @@ def _note_iterator(iterator: Any) -> None:
         if options := getattr(node, "_read_options", None):
             ahead = options.prefetch_buffer_size if options.num_threads else 0
             STATE.note(member.loader, "fact", "elements_ahead", ahead)
-        if type(node).__name__.startswith("ProcessPrefetch"):
+        if node is not None and type(node).__name__.startswith("ProcessPrefetch"):
             STATE.note(member.loader, "fact", "items_per_worker", node._buffer_size)
             STATE.note(member.loader, "fact", "workers_restart", True)
 

@@ -76,7 +76,9 @@ def _items_in_flight(tally: Tally, workers: int, stages: list[StageCost]) -> int
     calls = next((each.calls_per_record for each in stages if each.role == "buffer"), None)
     if not calls or not window["items"]:
         return None
-    return round(facts["elements_ahead"] / max(calls * window["records"] / window["items"], 1))
+    return round(
+        float(facts["elements_ahead"]) / max(calls * window["records"] / window["items"], 1)
+    )
 
 
 def _runnable_threads(tally: Tally) -> float | None:
