@@ -3,7 +3,6 @@
 import contextlib
 import os
 import statistics
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from itertools import groupby, pairwise
 import psutil
 
 from feedrate.model.spans import Counter
+from feedrate.trial.background import Background
 from feedrate.trial.resources import ProcessTree
 
 # Reading a large process's memory takes milliseconds, which may be this share of a core.
@@ -32,7 +32,7 @@ class Reading:
     shared_bytes: int
 
 
-class Footprint:
+class Footprint(Background):
     def __init__(self, records: Callable[[], int], seconds: float) -> None:
         """It is read often enough to show a trend within `seconds`."""
         self._longest_gap = seconds / (3 * _FEWEST_READINGS)
@@ -40,16 +40,6 @@ class Footprint:
         self._records = records
         self._tree = ProcessTree(os.getpid())
         self._shared_before = _shared_memory_used()
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stop.set()
-        if self._thread.is_alive():
-            self._thread.join()
 
     @property
     def private_bytes(self) -> int | None:

@@ -1,28 +1,19 @@
 """How many of this process's threads were ready to run, where the probe cannot follow them."""
 
 import os
-import threading
 import time
 
 from feedrate.probe.kernel import allowed_cores, kernel, thread_ids
+from feedrate.trial.background import Background
 
 _GAP_SECONDS = 0.1
 
 
-class NativeThreads:
+class NativeThreads(Background):
     def __init__(self) -> None:
         # When, and all threads' time on a core or waiting for one until then.
         self._readings: list[tuple[float, float]] = []
         self._by_thread: dict[int, float] = {}
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stop.set()
-        self._thread.join()
 
     def runnable(self, seconds: float) -> float | None:
         """The mean over the busiest stretch of that length: the one in which the pipeline ran."""

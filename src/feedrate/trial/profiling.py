@@ -78,13 +78,8 @@ def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
     """A framework that runs outside Python knows its stages, but not its process."""
     began = time.perf_counter()
     threads, footprint = NativeThreads(), Footprint(lambda: 0, math.inf)
-    threads.start()
-    footprint.start()
-    try:
+    with threads, footprint:
         found = look()
-    finally:
-        threads.stop()
-        footprint.stop()
     if found is None:
         return None
     # The adapter's own analysis of a trace also takes memory, so growth is left to it.
@@ -105,8 +100,7 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
     footprint = Footprint(lambda: consumer.records, task.seconds)
     with contextlib.closing(consumer):
         consumer.begin()
-        footprint.start()
-        try:
+        with footprint:
             # A stream that cannot start again may have no items to spare.
             if workload.restartable:
                 probe.switch(COUNTING)
@@ -119,8 +113,6 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
             seconds = task.seconds * (1 - _COUNTING_SHARE)
             consumer.run(seconds, _FEWEST_TIMED_ITEMS, keep_spans=task.activity)
             probe.switch(OFF)
-        finally:
-            footprint.stop()
         found = to_profile(probe.collect(LOADER), workload.kind)
     growth = growth_per_record(footprint.readings)
     if growth is None or (found.workers_restart and found.growth_bytes_per_record):
