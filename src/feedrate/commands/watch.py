@@ -22,7 +22,7 @@ from feedrate.model.spans import Activity
 from feedrate.probe.watching.ring import AT
 
 DEFAULT_EVERY = "30s"
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.2
 # `--for` counts from the first item, so that imports and downloads do not use it up. Where no item
 # comes, it counts from this long after the start.
 PATIENCE_SECONDS = 60.0
@@ -89,6 +89,7 @@ def watch_command(
             due = time.perf_counter() + every_seconds
             while not _follow(script, follower, relay, limit):
                 if time.perf_counter() >= due:
+                    follower.read()
                     listener.summary(run_so_far())
                     due = time.perf_counter() + every_seconds
             reached = script.exit_code() is None
@@ -143,7 +144,10 @@ def _follow(script: Script, follower: Follower, relay: Relay, limit: _Limit) -> 
     time.sleep(POLL_SECONDS)
     relay.pass_on(script.send_signal)
     ended = script.exit_code() is not None
-    follower.read()
+    if ended or limit.steps:
+        follower.read()
+    else:
+        follower.read_if_due()
     tracks = follower.tracks
     if limit.steps and any(track.items >= limit.steps for track in tracks):
         main = track_roles.main_track(tracks)
@@ -155,5 +159,7 @@ def _follow(script: Script, follower: Follower, relay: Relay, limit: _Limit) -> 
     if limit.seconds:
         firsts = [track.marks[0, AT] for track in tracks if len(track.marks)]
         began = min(firsts, default=script.began + PATIENCE_SECONDS)
-        return ended or bool(time.perf_counter() >= began + limit.seconds)
+        if time.perf_counter() >= began + limit.seconds:
+            follower.read()
+            return True
     return ended

@@ -10,15 +10,17 @@ import msgspec
 import psutil
 
 from feedrate.experiments.track import Facts, Track
-from feedrate.probe.watching.ring import Ring
+from feedrate.probe.watching.ring import ROWS, Ring
 from feedrate.probe.watching.session import FAULT, HOOKED
 from feedrate.trial.resources import ResourceMeter, Usage
 
 # Reading the processes' memory may use this share of one core, which the script may need.
-DUTY_SHARE = 0.002
+DUTY_SHARE = 0.001
 SHORTEST_GAP_SECONDS = 0.25
 # A job that starts a process for each of thousands of trials is followed this far.
 MOST_TRACKS = 256
+# A reading takes about a millisecond. A ring is read sooner if it would be a quarter full by then.
+LONGEST_GAP_SECONDS = 2.0
 
 
 class Meters:
@@ -56,6 +58,7 @@ class Follower:
         self._folder = folder
         self._tracks: dict[str, Track] = {}
         self._versions: dict[str, tuple[int, int]] = {}
+        self._read_at = self._due = 0.0
 
     @property
     def tracks(self) -> list[Track]:
@@ -70,6 +73,19 @@ class Follower:
         with contextlib.suppress(OSError):
             return (self._folder / FAULT).read_text(errors="replace")
         return None
+
+    def read_if_due(self) -> None:
+        """Often while a loader is new or quick, and otherwise seldom, to spare the CPU."""
+        now = time.perf_counter()
+        if now < self._due:
+            return
+        before = {name: track.items for name, track in self._tracks.items()}
+        self.read()
+        gaps = [0.0] if not self._tracks else [LONGEST_GAP_SECONDS]
+        for name, track in self._tracks.items():
+            items = max(track.items - before.get(name, 0), 1)
+            gaps += [(now - self._read_at) * ROWS / 4 / items, now - track.facts.began_at]
+        self._read_at, self._due = now, now + min(gaps)
 
     def read(self) -> None:
         # A cleaner of temporary files may have been here. The rings that are open still work.

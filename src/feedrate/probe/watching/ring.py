@@ -19,7 +19,7 @@ COLUMNS = 12
 # ASKED_AT is 0 unless an item is being waited for. The reader sets ENOUGH once it has reported.
 WRITTEN, ASKED_AT, ENOUGH = range(3)
 
-# The reader comes ten times a second, so it sees every item up to 40,000 a second.
+# The reader comes up to five times a second, and then sees every item up to 20,000 a second.
 ROWS = 4096
 _HEAD = struct.Struct("3d")
 _ROW = struct.Struct(f"{COLUMNS}d")
