@@ -77,9 +77,7 @@ def test_a_gigabyte_is_planned_where_there_is_memory_for_it(monkeypatch):
     monkeypatch.setattr(command.planning, "memory_limit_bytes", lambda _: None)
     routes = command.planning.routes("cpu", command.FRAMEWORKS, [])
     process = command.runs.process(None, None)
-    plan = command.planning.Plan(
-        routes, ["to-python"], [1024], "int8", [], 0, False, False, process
-    )
+    plan = command.planning.Plan(routes, ["to-python"], [1024], "int8", [], 0, False, process)
     grpc = [case for case in plan.cases() if case.settings["path"] == "grpc"]
     assert [case.settings["allocator"] for case in grpc] == ["glibc", *allocators.installed()[:1]]
     assert {case.source.elements for case in grpc} == {1_024_000_000}

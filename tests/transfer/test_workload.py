@@ -1,4 +1,5 @@
 import gc
+import mmap
 import sys
 import xml.etree.ElementTree as ElementTree
 
@@ -110,6 +111,18 @@ def test_a_growing_heap_is_grown_before_the_timed_calls():
 
     after_three_calls(Through(growing), "from-python", keeps_heap=True, elements=5_000_000)
     assert sum(untimed) == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_the_page_faults_are_those_of_the_timed_calls():
+    def faulting(array):
+        with mmap.mmap(-1, 1000 * mmap.PAGESIZE, mmap.MAP_PRIVATE) as pages:
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+            pages[:: mmap.PAGESIZE] = bytes(1000)
+        return array
+
+    built = after_three_calls(Through(faulting), "from-python", warmup_calls=5)
+    assert built.faults_per_item() == pytest.approx(1000, abs=20)
 
 
 def test_a_flame_graph_is_as_wide_as_its_samples_and_keeps_names_as_text():

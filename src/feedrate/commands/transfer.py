@@ -77,7 +77,6 @@ def transfer(
         allocators=allocators.chosen(allocator or ()),
         warmup_calls=values.at_least("--warmup-iters", warmup_iters, 0) or 0,
         allow_open_port=allow_open_port,
-        counts_faults=iters is not None,
         process=process,
     )
     cases, smallest = plan.cases(), plan.smallest_cases()

@@ -33,7 +33,6 @@ class Plan:
     allocators: list[str]
     warmup_calls: int
     allow_open_port: bool
-    counts_faults: bool
     process: Process
 
     def cases(self) -> list[Case]:
@@ -79,13 +78,7 @@ class Plan:
         return Case(
             name=f"memcpy {size_mb:g} MB" if route == MEMCPY else " ".join(words).strip(),
             source=TransferSource(
-                route,
-                way,
-                self.dtype,
-                elements,
-                self.warmup_calls,
-                self.allow_open_port,
-                self.counts_faults,
+                route, way, self.dtype, elements, self.warmup_calls, self.allow_open_port
             ),
             settings={
                 "framework": route.framework,

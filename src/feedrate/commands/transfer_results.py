@@ -62,11 +62,8 @@ def _of_transfer(case: Case, timed: Result) -> Result:
     result = replace(runtime.in_unit(timed, "bytes"), name=name)
     if not timed.items_per_second:
         return result
-    counted = timed.facts["faults_per_call"]
-    if result.page_faults_per_item is None and isinstance(counted, float):
-        result = replace(result, page_faults_per_item=counted)
-    elif reason := timed.unmeasured.get("page_faults_per_item"):
-        result.unmeasured["page_faults_per_item"] = reason
+    if result.page_faults_per_item is None:
+        result.unmeasured["page_faults_per_item"] = "this system does not count them"
     allocator = case.settings["allocator"]
     transfer = Transfer(
         call=source.route.call(source.direction),

@@ -116,6 +116,9 @@ def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:
 
 
 def _faults_per_item(recording: Recording, found: Sustained) -> float | None:
+    latest = recording.timeline.latest
+    if latest and latest.faults_per_item is not None:
+        return latest.faults_per_item
     faults_per_second = per_second(recording.usage.page_faults, recording, found.window)
     return faults_per_second and faults_per_second / found.window.items_per_second
 

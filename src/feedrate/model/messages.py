@@ -132,6 +132,8 @@ class Chunk(Struct, frozen=True, tag=True):
     core_seconds: float | None = None
     last: bool = False
     exhausted: bool = False
+    # In the last chunk, from a workload that counts them itself.
+    faults_per_item: float | None = None
 
 
 class Answer(Struct, frozen=True, tag=True):

@@ -95,8 +95,6 @@ class TransferSource(Struct, frozen=True, tag="transfer"):
     elements: int
     warmup_calls: int = 0
     allow_open_port: bool = False
-    # Its trials may be too brief for their page faults to be counted from outside.
-    counts_faults: bool = False
 
 
 class Transfer(Struct, frozen=True, kw_only=True):

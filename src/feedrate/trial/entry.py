@@ -71,6 +71,7 @@ def serve(channel: Channel[Order], build: Build) -> None:
                 watching.close()
                 paused = channel.has_message()
                 if workload.verify and (paused or chunk.last):
+                    chunk = replace(chunk, faults_per_item=workload.faults_per_item())
                     workload.verify()
                 channel.send(replace(chunk, last=True) if paused else chunk)
                 if paused:

@@ -2,9 +2,9 @@
 
 import gc
 import importlib
+import itertools
 import os
 import resource
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -21,9 +21,6 @@ from feedrate.workloads.companion import Companion
 from feedrate.workloads.items import Meter
 from feedrate.workloads.workload import Workload
 
-# A trial of slower calls is long enough for the controller to count its page faults.
-BRIEF_CALL_SECONDS = 0.2
-COUNTED_CALLS = 3
 # tcmalloc took up to four calls to stop growing.
 MOST_GROWING_CALLS = 6
 
@@ -43,15 +40,24 @@ def workload(
 ) -> Workload:
     prepare = _to_python if source.direction == "to-python" else _from_python
     call, is_right, shares = prepare(source, link)
-    latest = None
+    latest, calls, faults_before = None, 0, 0
 
     def transfers() -> Iterator[None]:
-        nonlocal latest
-        while True:
+        nonlocal latest, calls, faults_before
+        latest = call()
+        faults_before = _summed(_own_faults, companion)
+        yield
+        for calls in itertools.count(1):  # noqa: B007
             # Freeing a result is part of what it costs. No more than one is alive at a time.
             latest = None
             latest = call()
             yield
+
+    def faults_per_call() -> float | None:
+        # Every process faults as it starts, so a system that says 0 does not count them.
+        if not calls or not faults_before:
+            return None
+        return (_summed(_own_faults, companion) - faults_before) / calls
 
     def verify() -> None:
         if not is_right(latest):
@@ -62,7 +68,6 @@ def workload(
         _grow_heap(call, companion, size_bytes)
     for _ in range(source.warmup_calls):
         call()
-    faults = _faults_per_call(call, companion) if source.counts_faults else None
     gc.disable()
     meter = Meter("option", 1 if shares else size_bytes, size_bytes=lambda _: size_bytes)
     return Workload(
@@ -70,8 +75,9 @@ def workload(
         start_epoch=transfers,
         meter_for=lambda _: meter,
         layout=Layout(endless=True),
-        facts={"shares_memory": bool(shares), "faults_per_call": faults},
+        facts={"shares_memory": bool(shares)},
         verify=verify,
+        faults_per_item=faults_per_call,
         companion=companion,
     )
 
@@ -105,19 +111,6 @@ def _grow_heap(call: Call, companion: Companion | None, size_bytes: int) -> None
         if after - before < size_bytes / 2:
             return
         before = after
-
-
-def _faults_per_call(call: Call, companion: Companion | None) -> float | None:
-    began = time.perf_counter()
-    call()
-    if time.perf_counter() - began > BRIEF_CALL_SECONDS:
-        return None
-    call()
-    before = _summed(_own_faults, companion)
-    for _ in range(COUNTED_CALLS):
-        call()
-    # Every process faults as it starts, so a system that says 0 does not count them.
-    return (_summed(_own_faults, companion) - before) / COUNTED_CALLS if before else None
 
 
 def _summed(count: Callable[[], int], companion: Companion | None) -> int:

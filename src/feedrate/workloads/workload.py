@@ -31,4 +31,6 @@ class Workload:
     before_epoch: Callable[[], None] | None = None
     # Runs after the last item has been timed, and raises if that item was wrong.
     verify: Callable[[], None] | None = None
+    # Its own count, read before `verify`, whose page faults a count from outside would catch.
+    faults_per_item: Callable[[], float | None] = lambda: None
     companion: "Companion | None" = None
