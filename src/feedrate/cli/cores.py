@@ -12,7 +12,7 @@ _BUDGET = "Time for each case, imports apart. Default: a few seconds."
 
 
 def cores(
-    counts: Annotated[list[int] | None, typer.Argument(metavar="COUNT...", help=_COUNTS)] = None,
+    counts: Annotated[list[int] | None, typer.Argument(metavar="COUNT", help=_COUNTS)] = None,
     framework: options.Framework = None,
     use_devs: Annotated[
         bool, typer.Option("--use-devs", help="TensorFlow's CPU devices follow the count.")

@@ -28,8 +28,8 @@ from feedrate.workloads import micro as workload
 MODES = ("sync", "async", "function")
 _SUITE = {"tensorflow": MODES, "torch": ("eager",), "jax": ("eager", "jit"), "numpy": ("eager",)}
 # Processes differ more than moments within one do, so many short trials beat a few long ones.
-TRIAL_SECONDS = 0.2
-MOST_TRIALS = 10
+TRIAL_SECONDS = 0.15
+MOST_TRIALS = 8
 MOST_SUITE_TRIALS = 6
 # From here on, the loop and the call itself are a notable part of the figure.
 NEAR_EMPTY_SHARE = 0.2
