@@ -1,6 +1,6 @@
 """Count false alarms and found slowdowns with real processes, beside pyperf's `compare_to`.
 
-It is meant for a shared, noisy machine, and runs one process at a time.
+It is meant for a shared, noisy machine.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -34,8 +35,9 @@ def compare(budget, **options):
     return found, seconds
 
 
-def check_identical(repeats, budget):
-    found, seconds = zip(*(compare(budget) for _ in range(repeats)), strict=True)
+def check_identical(repeats, budget, jobs):
+    with ProcessPoolExecutor(jobs) as pool:
+        found, seconds = zip(*pool.map(compare, [budget] * repeats), strict=True)
     verdicts = Counter(each.verdict for each in found)
     alarms = verdicts["faster"] + verdicts["slower"]
     print(f"Identical code: {alarms} false alarms in {repeats}. {dict(verdicts)}")
@@ -81,6 +83,7 @@ def main():
     parser.add_argument("part", nargs="?", choices=["identical", "slowdown", "pyperf"])
     parser.add_argument("--repeats", type=int, help="default: 100, 10 and 20")
     parser.add_argument("--budget", default="30s", help="for each comparison of identical code")
+    parser.add_argument("--jobs", type=int, default=1, help="run so many of those at once")
     parser.add_argument(
         "--pyperf",
         default="--processes 6 --min-time 0.05",
@@ -91,7 +94,7 @@ def main():
     if options.part in (None, "slowdown"):
         met &= check_slowdown(options.repeats or 10)
     if options.part in (None, "identical"):
-        met &= check_identical(options.repeats or 100, options.budget)
+        met &= check_identical(options.repeats or 100, options.budget, options.jobs)
     if options.part in (None, "pyperf"):
         count_pyperf(options.repeats or 20, options.pyperf.split())
     print(f"Load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores.")

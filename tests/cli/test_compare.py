@@ -8,6 +8,8 @@ import pytest
 
 import feedrate
 
+# Room for a busy machine, and a margin that the first few pairs are within.
+BRIEFLY = ("--budget", "15s", "--margin", "900%")
 PIPE = """
     import os, time
 
@@ -49,7 +51,7 @@ def test_a_side_that_fails_is_reported_without_its_secret(shell):
 def test_the_functions_of_two_files_are_matched_by_name(shell):
     shell.write("old.py", "def bench_sum(): sum(range(99))\ndef bench_gone(): pass")
     shell.write("new.py", "def bench_new(): pass\ndef bench_sum(): sum(range(99))")
-    options = ("--micro", "--candidate-python", sys.executable, "--budget", "3s")
+    options = ("--micro", "--candidate-python", sys.executable, *BRIEFLY)
     run = shell.json("compare", "old.py", "new.py", *options)
     (found,) = run["comparisons"]
     assert (found["baseline"], found["unit"]) == ("bench_sum", "calls")
@@ -60,7 +62,7 @@ def test_the_functions_of_two_files_are_matched_by_name(shell):
 
 def test_a_dataset_is_compared_under_two_settings(shell):
     assert shell.run("generate", "table-parquet", "data", "--records", 64).returncode == 0
-    options = ("--set", "batch_size=4", "--candidate-set", "batch_size=8", "--budget", "3s")
+    options = ("--set", "batch_size=4", "--candidate-set", "batch_size=8", *BRIEFLY)
     run = shell.json("compare", "data", *options)
     assert [result["settings"]["batch_size"] for result in run["results"]] == [4, 8]
     assert [result["name"] for result in run["results"]] == [f"data batch_size={n}" for n in (4, 8)]
@@ -92,7 +94,7 @@ class Unsendable:
 
 
 def test_live_sources_that_cannot_be_sent_are_compared_here():
-    run = feedrate.compare(Unsendable(500), Unsendable(700), budget=1.5)
+    run = feedrate.compare(Unsendable(500), Unsendable(700), budget=10, margin="900%")
     assert [result.epoch_records for result in run.results] == [500, 700]
     assert {result.warnings[0].code for result in run.results} == {"in-process"}
     assert "other-records" in [caveat.code for caveat in run.comparisons[0].warnings]

@@ -24,9 +24,6 @@ from feedrate.stats.intervals import half_width_share
 from feedrate.stats.paired import FALSE_ALARM_RATE, fewest_pairs, paired_speedup
 from feedrate.stats.steady import Window
 
-# Starting a process takes a fraction of these, and the machine's speed changes within a second.
-SHORTEST_TRIAL_SECONDS = 0.25
-SHORTEST_SLICED_SECONDS = 0.1
 # Each pair is kept in memory and in the run file.
 MOST_PAIRS = 500
 
@@ -163,8 +160,7 @@ class Pairing:
 
     def _plans(self, slicing: bool) -> dict[Side, Plan]:
         """In the order in which they are to run."""
-        seconds = SHORTEST_SLICED_SECONDS if slicing else SHORTEST_TRIAL_SECONDS
-        return {side: side.plan(seconds) for side in self._turns}
+        return {side: side.plan(slicing) for side in self._turns}
 
     def _run_trial(self, side: Side, plan: Plan | Scout) -> Recording | None:
         repetition, count = side.repetition, len(side.recordings)

@@ -1,5 +1,7 @@
 """One side of a paired experiment: its scouting, the length of its trials, and its result."""
 
+import copy
+import dataclasses
 from statistics import median_high
 
 from msgspec.structs import replace
@@ -11,9 +13,14 @@ from feedrate.experiments.pair_lengths import REPLAYED_TRIALS, plan_short
 from feedrate.experiments.planning import Plan
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.repeat import Goal, Repetition
+from feedrate.experiments.trial_record import per_second
 from feedrate.model.case import Case
 from feedrate.model.result import Result
+from feedrate.stats.timeline import SECONDS, WAIT, WAITED
 
+# Starting a process takes a fraction of these, and the machine's speed changes within a second.
+SHORTEST_TRIAL_SECONDS = 0.25
+SHORTEST_SLICED_SECONDS = 0.1
 # Warnings for which the scout is the witness.
 _OF_EPOCHS = ("restart-not-counted", "first-epoch-only")
 
@@ -37,19 +44,25 @@ class Side:
         # The whole trials that are in the proof.
         self.paired: list[Recording] = []
         self.sliced: list[Recording] = []
-        self._plans: dict[float, Plan] = {}
+        self._plans: dict[bool, Plan] = {}
 
     @property
     def recordings(self) -> list[Recording]:
         """All that was seen of the case, the scout first. They size the next trial."""
         return [*self.repetition.recordings, *self.sliced]
 
-    def plan(self, shortest_seconds: float) -> Plan:
+    def plan(self, slicing: bool) -> Plan:
         """Revised while the first trials come in, which tell the source's ways from noise."""
         trials = len(self.paired) + len(self.sliced)
-        if shortest_seconds not in self._plans or trials < REPLAYED_TRIALS:
-            self._plans[shortest_seconds] = plan_short(self.recordings, shortest_seconds)
-        return self._plans[shortest_seconds]
+        if slicing in self._plans and trials >= REPLAYED_TRIALS:
+            return self._plans[slicing]
+        if slicing:
+            scouts = map(_on_core_time, self.repetition.recordings)
+            plan = plan_short([*scouts, *self.sliced], SHORTEST_SLICED_SECONDS)
+        else:
+            plan = plan_short(self.recordings, SHORTEST_TRIAL_SECONDS)
+        self._plans[slicing] = plan
+        return plan
 
     def start_seconds(self) -> float:
         """What a trial takes before its timed part."""
@@ -77,3 +90,17 @@ class Side:
         )
         lacking = {key: why for key, why in result.unmeasured.items() if not getattr(result, key)}
         return replace(result, unmeasured=lacking)
+
+
+def _on_core_time(recording: Recording) -> Recording:
+    """A whole trial as if it had had a core to itself, which is how slices count their length."""
+    window = recording.window
+    share = window and per_second(recording.usage.loop_cpu_seconds, recording, window)
+    if not share or share >= 1:
+        return recording
+    timeline = copy.copy(recording.timeline)
+    timeline.marks, timeline.epoch_ends = timeline.marks.copy(), timeline.epoch_ends.copy()
+    for points in (timeline.marks, timeline.epoch_ends):
+        points[:, [SECONDS, WAITED, WAIT]] *= share
+    timeline.restart_waits_seconds = [share * each for each in timeline.restart_waits_seconds]
+    return dataclasses.replace(recording, timeline=timeline)

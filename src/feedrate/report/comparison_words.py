@@ -1,16 +1,25 @@
 """What a comparison comes to, in sentences for any report."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
 
 from feedrate.model.case import SettingValue
-from feedrate.model.comparison import Comparison
+from feedrate.model.comparison import Compared, Comparison, Verdict
 from feedrate.report import figures
+
+_DESIGNS = {"slices": "taking turns in slices of 10 ms", "trials": "run one after the other"}
 
 
 def verdict(comparison: Comparison) -> str:
     speedup = comparison.speedup
     if speedup is None or speedup.low is None:
-        so_far = f" So far {figures.count(speedup.value)}x the baseline's rate." if speedup else ""
+        so_far = (
+            f" It looks like {figures.count(speedup.value)}x the baseline's rate."
+            if speedup
+            else ""
+        )
         return f"Inconclusive. {figures.line(comparison.reason or '')}{so_far}"
     bounds = figures.interval(speedup.low, speedup.high)
     ratio = f"{figures.count(speedup.value)}x the baseline's rate ({bounds})"
@@ -75,6 +84,41 @@ def fact(name: str, value: SettingValue) -> str:
     if name.endswith("_bytes") and isinstance(value, int):
         return figures.size(value)
     return "-" if value is None else str(value)
+
+
+def headline(comparisons: list[Comparison]) -> str:
+    if len(comparisons) == 1:
+        return verdict(comparisons[0])
+    counts = Counter[str](each.verdict for each in comparisons)
+    tally = ", ".join(f"{counts[word]} {word}" for word in get_args(Verdict) if counts[word])
+    return f"Of {len(comparisons)} cases: {tally}." if tally else "Nothing was compared."
+
+
+def warnings(comparisons: list[Comparison]) -> list[str]:
+    """Each once, with its cases unless all have it."""
+    cases: dict[str, list[str]] = {}
+    for each in comparisons:
+        for caveat in each.warnings:
+            cases.setdefault(caveat.message, []).append(case_name(each))
+    return [
+        message if len(names) == len(comparisons) else f"{'; '.join(names)}: {message}"
+        for message, names in cases.items()
+    ]
+
+
+def footnotes(comparisons: list[Comparison], compared: Compared) -> Iterator[str]:
+    if len(comparisons) > 1:
+        yield from (f"{case_name(each)}: {each.reason}" for each in comparisons if each.reason)
+        yield "The intervals are widened for the number of cases, to hold all at once."
+    elif comparisons and comparisons[0].pairs:
+        only = comparisons[0]
+        if change := memory_change(only):
+            yield f"Peak memory: {change}."
+        yield f"{only.pairs} pair{'s' * (only.pairs != 1)} of trials, {_DESIGNS[str(only.design)]}."
+    if compared.only_baseline:
+        yield f"Only in the baseline: {'; '.join(compared.only_baseline)}."
+    if compared.only_candidate:
+        yield f"Only in the candidate: {'; '.join(compared.only_candidate)}."
 
 
 def _percent(share: float, digits: int = 4) -> str:
