@@ -49,7 +49,7 @@ def watch(
     \b
     Examples:
       feedrate watch -- python train.py --epochs 3
-      feedrate watch --for 2m --stop -o run.json -- torchrun --nproc-per-node 2 train.py
+      feedrate watch --for 2m --stop -- torchrun --nproc-per-node 2 train.py
     """
     from feedrate.commands.watch import Listener, watch_command
 

@@ -26,6 +26,7 @@ from feedrate.experiments.track import Track
 from feedrate.model.case import Case, LiveSource
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
+from feedrate.probe.watching.session import FAULT_WORDS
 from feedrate.report import figures
 from feedrate.trial.keeper import private_temporary_folder
 from feedrate.version import VERSION
@@ -107,9 +108,10 @@ def diagnose_script(
         try:
             executor = HeldExecutor(connection, next(iter(track.facts.lines), None))
         except ParentLostError:
+            cause = (follower.fault or "it has ended").removeprefix(FAULT_WORDS)
             raise UsageError(
-                f"The script's interpreter cannot run trials. {follower.fault or ''}\nIt needs "
-                f"feedrate {VERSION} installed. `feedrate watch` works without."
+                f"The script's interpreter cannot run trials: {cause}. It needs feedrate "
+                f"{VERSION} installed. `feedrate watch` works without."
             ) from None
         brief = dataclasses.replace(brief, is_isolated=executor.can_fork)
         found = TracedInvestigation(case, brief, executor, observer, trace)

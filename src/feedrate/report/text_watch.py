@@ -44,8 +44,12 @@ def draw_next_step(console: Console, run: Run) -> None:
 
 def _draw_verdict(console: Console, run: Run) -> None:
     main = words.main_loader(run)
-    rate = f"   {figures.count(main.rate.value)} records/s" if main and main.rate else ""
-    console.print(Text.assemble((words.verdict(run), "bold"), rate))
+    headline = Text(words.verdict(run), "bold")
+    if main and main.rate:
+        rate = f"{figures.count(main.rate.value)} records/s"
+        fits = len(headline) + len(rate) + 3 <= console.width
+        headline = Text.assemble(headline, "   " if fits else "\n", rate)
+    console.print(headline)
 
 
 def _draw_loaders(console: Console, results: list[Result]) -> None:

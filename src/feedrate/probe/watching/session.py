@@ -22,6 +22,7 @@ from .watched import Subject, Watched
 FOLDER_VARIABLE = "FEEDRATE_WATCH"
 # Files in that folder, which say that the hook has run and that it has failed.
 HOOKED, FAULT = "hooked", "fault"
+FAULT_WORDS = "The hook failed, and left a loader unwatched from then on: "
 # Past this many, a new loader is counted with an earlier one from its line, or not at all.
 MOST_LOADERS = 32
 
@@ -72,8 +73,7 @@ class Session:
 
     def fault(self, watched: Watched | None = None) -> None:
         """Give up on a loader, and say why. The script goes on."""
-        text = traceback.format_exc().strip().splitlines()[-1]
-        text = f"The hook failed, and left a loader unwatched from then on: {text}"
+        text = FAULT_WORDS + traceback.format_exc().strip().splitlines()[-1]
         with contextlib.suppress(Exception):
             if watched:
                 watched.fault = text
