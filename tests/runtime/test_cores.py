@@ -19,7 +19,7 @@ from feedrate.frameworks import affinity
 from feedrate.frameworks.numpy.products import operands
 from feedrate.model.case import Process, ProductSource
 from feedrate.model.result import Estimate, Result
-from feedrate.report import text, text_cores
+from feedrate.report import cores_words, text
 from tests.measuring.fakes import codes
 
 CPUS = len(os.sched_getaffinity(0))
@@ -97,7 +97,7 @@ def test_a_product_that_was_folded_away_is_reported_and_never_rated(cores):
     (result,) = run.results
     assert (result.status, result.rate, result.scaling, result.trials) == ("ok", None, None, [])
     assert (result.facts["products_run"], codes(result)[-1]) == (0, "folded-away")
-    assert "--no-const-fold" in text_cores.conclusion(run.results)[-1]
+    assert "--no-const-fold" in cores_words.conclusion(run.results)[-1]
 
 
 def test_fed_inputs_need_no_conversion_and_no_copy():
@@ -199,7 +199,7 @@ def test_speed_up_and_efficiency_are_against_the_lowest_count():
     ],
 )
 def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(rates, spread, line):
-    assert text_cores.conclusion(scaled(series(rates, spread), usable_cores=4)) == [line]
+    assert cores_words.conclusion(scaled(series(rates, spread), usable_cores=4)) == [line]
 
 
 def test_advice_from_a_busy_machine_is_unproven():
@@ -208,7 +208,7 @@ def test_advice_from_a_busy_machine_is_unproven():
         for each in scaled(series({1: 100, 2: 90}), usable_cores=2)
     ]
     assert [codes(each) for each in results] == [[], ["busy-machine"]]
-    assert "unproven" in text_cores.conclusion(results)[0]
+    assert "unproven" in cores_words.conclusion(results)[0]
 
 
 def test_a_process_that_spins_leaves_less_than_all_cores_idle():

@@ -20,7 +20,7 @@ from feedrate.experiments.sweep import Sweep
 from feedrate.model.case import Case, LiveSource, MicroSource, Process
 from feedrate.model.messages import Go, Length
 from feedrate.model.result import Estimate, Result
-from feedrate.report import text, text_micro
+from feedrate.report import micro_words, text
 from feedrate.stats.timeline import Timeline
 from feedrate.workloads import micro
 from tests.measuring.fakes import FakeTime, codes
@@ -249,4 +249,4 @@ def in_mode(mode, rate, **facts):
     ],
 )
 def test_a_mode_is_advised_only_if_its_gain_is_clear_and_real(other, line):
-    assert text_micro.conclusion([in_mode("sync", 100), other]) == [line]
+    assert micro_words.conclusion([in_mode("sync", 100), other]) == [line]

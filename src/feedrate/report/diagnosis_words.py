@@ -80,6 +80,27 @@ def proof(found: Proof) -> str:
     return f"{', '.join(parts)}.{now}"
 
 
+def proof_of(number: int, findings: list[Finding]) -> str:
+    """Of the finding with this number, counted from 1."""
+    finding = findings[number - 1]
+    if finding.proof is None:
+        return unproven(finding)
+    first, *others = _sharing(finding.proof, findings)
+    if first != number:
+        return f"Together with {first}, above."
+    return (f"With {' and '.join(map(str, others))}, " if others else "") + proof(finding.proof)
+
+
+def is_proven_above(number: int, findings: list[Finding]) -> bool:
+    found = findings[number - 1].proof
+    return found is not None and _sharing(found, findings)[0] != number
+
+
+def _sharing(found: Proof, findings: list[Finding]) -> list[int]:
+    """Changes that were proven together share one proof."""
+    return [number for number, each in enumerate(findings, 1) if each.proof == found]
+
+
 def unproven(finding: Finding) -> str:
     most = finding.most_speedup
     return f"Unproven. At most {figures.count(most, 2)}x faster." if most else "Unproven."

@@ -1,97 +1,24 @@
-"""Rates over core counts, and the setting to use."""
-
-import textwrap
+"""Rates over core counts on the terminal."""
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from feedrate.model.result import Result
+from feedrate.report import cores_words as words
 from feedrate.report import figures
-from feedrate.stats.intervals import half_width_share
-
-_UNITS = {"flops": ("GFLOP/s", 1e9), "calls": ("calls/s", 1.0)}
-# Of a line of 80 columns.
-_ROOM = 75
 
 
 def draw(console: Console, results: list[Result]) -> None:
     counted = [result for result in results if "cores" in result.settings]
     table = Table(box=None, header_style="dim", padding=(0, 1, 0, 0), pad_edge=False)
     table.add_column("", overflow="fold")
-    unit = _UNITS[results[0].unit][0]
-    for header in ("cores", unit, "+-", " wall/call", "CPU/call", "busy", "speed-up", "effic."):
+    for header in words.headers(results):
         table.add_column(header, justify="right", no_wrap=True)
     for result in counted:
         is_chosen = bool(result.scaling and result.scaling.recommended)
-        name = Text(f"{'*' if is_chosen else ' '} {figures.line(_series(result))}")
-        table.add_row(name, str(result.settings["cores"]), *_cells(result))
+        name = Text(f"{'*' if is_chosen else ' '} {figures.line(words.series_of(result))}")
+        table.add_row(name, str(result.settings["cores"]), *words.cells(result))
     console.print(table)
-    # The last of each series has the most products.
-    placed = {_series(each): each.facts["placement"] for each in counted if _is_spread(each)}
-    notes = [f"{series} placed products: {placement}." for series, placement in placed.items()]
-    notes += [f"{each.name}: {each.reason}" for each in results if each.status == "skipped"]
-    for note in notes:
+    for note in words.notes_on(results):
         console.print(Text(f"  {figures.line(note)}", "dim"))
-
-
-def conclusion(results: list[Result]) -> list[str]:
-    lines = []
-    for result in results:
-        if result.scaling and result.scaling.recommended:
-            others = [
-                each
-                for each in results
-                if each.rate and each.settings["framework"] == result.settings["framework"]
-            ]
-            if len({each.settings["cores"] for each in others}) > 1:
-                codes = {caveat.code for each in others for caveat in each.warnings}
-                lines += _advice(result, "busy-machine" in codes)
-    if any(result.status == "ok" and result.rate is None for result in results):
-        lines.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
-    if not lines and any(result.rate for result in results):
-        lines.append("One count shows no scaling. Give several, as in: feedrate cores 1 2")
-    return lines
-
-
-def _advice(result: Result, was_busy: bool) -> list[str]:
-    assert result.scaling is not None
-    count, base, speedup = (
-        result.settings["cores"],
-        result.scaling.base_cores,
-        result.scaling.speedup,
-    )
-    name = _series(result)
-    if count == base:
-        verdict = f"{name}: no real gain past {base} core{'s' * (base != 1)}"
-    else:
-        verdict = f"{name}: {count} cores, {speedup.value:.1f}x"
-    is_proven = not was_busy and (count == base or (speedup.low or 0) > 1)
-    verdict += "." if is_proven else ", unproven."
-    setting = str(result.facts["setting"])
-    if len(verdict + setting) > _ROOM:
-        return [f"{verdict} Use", *textwrap.indent(setting, "  ").splitlines()]
-    return [f"{verdict} Use {setting}"]
-
-
-def _series(result: Result) -> str:
-    return result.name.rpartition(" cores=")[0]
-
-
-def _is_spread(result: Result) -> bool:
-    return "devs" in str(result.settings.get("follow")) and bool(result.facts.get("placement"))
-
-
-def _cells(result: Result) -> list[str]:
-    rate, scaling = result.rate, result.scaling
-    if rate is None or scaling is None:
-        return ["folded" if result.status == "ok" else result.status]
-    return [
-        figures.count(rate.value / _UNITS[result.unit][1]),
-        "-" if rate.low is None else f"{half_width_share(rate):.0%}",
-        figures.duration(scaling.wall_seconds),
-        "-" if scaling.cpu_seconds is None else figures.duration(scaling.cpu_seconds),
-        "-" if result.busy_cores is None else f"{result.busy_cores:.2f}",
-        f"{scaling.speedup.value:.2f}x",
-        f"{scaling.efficiency:.0%}",
-    ]

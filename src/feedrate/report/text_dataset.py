@@ -4,47 +4,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedrate.model.dataset import DatasetInfo, Field
+from feedrate.model.dataset import DatasetInfo
+from feedrate.report import dataset_words as words
 from feedrate.report import figures
 
 
-def summary(dataset: DatasetInfo) -> str:
-    parts = [
-        f"{dataset.format} ({dataset.message})" if dataset.message else dataset.format,
-        "/".join(dataset.compression) if dataset.compression != ["none"] else "",
-        _counted(dataset.records, "record"),
-        _counted(dataset.files, "file"),
-        _counted(dataset.row_groups, "row group"),
-        figures.size(dataset.disk_bytes) if dataset.disk_bytes else "",
-        f"{_counted(dataset.files_passed_over, 'other file')} passed over"
-        if dataset.files_passed_over
-        else "",
-    ]
-    return figures.line(f"{dataset.path}: {', '.join(filter(None, parts))}")
-
-
 def draw_fields(console: Console, dataset: DatasetInfo) -> None:
-    console.print(Text(summary(dataset), "bold"), soft_wrap=True)
+    console.print(Text(words.summary(dataset), "bold"), soft_wrap=True)
     if dataset.verified:
-        console.print("Every record was read, checked and decoded.")
+        console.print(words.VERIFIED)
     table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)
     for header in ("  field", "type", "shape"):
         table.add_column(header, overflow="fold")
     table.add_column("bytes", justify="right")
     table.add_column("")
     for field in dataset.fields:
-        table.add_row(*(Text(figures.line(cell)) for cell in _cells(field)))
+        table.add_row(*(Text(figures.line(cell)) for cell in words.cells(field)))
     console.print()
     console.print(table)
-
-
-def _cells(field: Field) -> list[str]:
-    lengths = ["?" if length is None else str(length) for length in field.shape or ()]
-    shape = "-" if field.shape is None else " x ".join(lengths) or "scalar"
-    share = "-" if field.share is None else figures.share(field.share)
-    notes = filter(None, [field.encoding, "optional" if field.optional else None])
-    return [f"  {field.name}", field.type, shape, share, ", ".join(notes)]
-
-
-def _counted(number: int | None, noun: str) -> str:
-    return "" if number is None else f"{number:,} {noun}{'s' * (number != 1)}"

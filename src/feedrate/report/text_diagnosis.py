@@ -85,16 +85,9 @@ def _draw_finding(console: Console, number: int, finding: Finding, findings: lis
         _draw_verbatim(console, "" if index else "Fix:", line, "green" if finding.proof else "")
     if finding.fix_where not in (None, finding.where):
         _draw_verbatim(console, "At:", words.place(finding.fix_where))
-    # Changes that were proven together share one proof.
-    together = [
-        i for i, each in enumerate(findings, 1) if each.proof and each.proof == finding.proof
-    ]
-    if together and together[0] != number:
-        _draw_wrapped(console, _label("Proof:"), f"Together with {together[0]}, above.")
+    _draw_wrapped(console, _label("Proof:"), words.proof_of(number, findings))
+    if words.is_proven_above(number, findings):
         return
-    others = f"With {' and '.join(map(str, together[1:]))}, " if together[1:] else ""
-    proof = f"{others}{words.proof(finding.proof)}" if finding.proof else words.unproven(finding)
-    _draw_wrapped(console, _label("Proof:"), proof)
     if finding.proof:
         _draw_wrapped(console, _label(""), f"Checked on {finding.proof.checked}.", "dim")
     _draw_verbatim(console, "Try:", words.set_options(finding.settings))

@@ -1,148 +1,48 @@
 """One result in detail, or a sweep as a table."""
 
-from collections.abc import Callable
-
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from feedrate.model.result import Result
 from feedrate.report import figures, text_course
-
-_RULES = {
-    "option": "from --records-per-item",
-    "declared-batching": "from the declared batching",
-    "first-dimension": "from the arrays' first dimension",
-    "one-per-item": "as no batching was found",
-}
-_CACHE = {
-    "warm": "warm: the files came from memory",
-    "cold": "cold: the files came from the disk",
-    "mixed": "mixed: the files came partly from the disk",
-}
+from feedrate.report import result_words as words
 
 
 def draw_one(console: Console, result: Result, brief: bool) -> None:
     name = figures.line(result.name)
     if result.rate is None:
-        why = f": {result.reason}" if result.status == "skipped" else "."
-        console.print(Text(f"{name} {result.status}{figures.plain(why)}", "bold"))
+        console.print(Text(words.no_rate(result), "bold"))
         return
-    console.print(Text.assemble((_rate(result), "bold"), f"   {name}"), soft_wrap=True)
-    if result.step_seconds and result.stall_share is not None:
-        console.print(
-            f"A {figures.duration(result.step_seconds)} step waits "
-            f"{figures.share(result.stall_share)} of the time: the accelerator's utilisation "
-            f"is {figures.share(1 - result.stall_share)}."
-        )
+    console.print(Text.assemble((words.rate_of(result), "bold"), f"   {name}"), soft_wrap=True)
+    if line := words.step(result):
+        console.print(line)
     if brief:
         return
     grid = Table.grid(padding=(0, 3))
     grid.add_column(style="dim", no_wrap=True)
-    for label, text in [*_details(result), *text_course.rows(result, console.options.ascii_only)]:
+    for label, text in [
+        *words.details(result),
+        *text_course.rows(result, console.options.ascii_only),
+    ]:
         grid.add_row(f"  {label}", Text(text))
     console.print()
     console.print(grid)
 
 
 def draw_sweep(console: Console, results: list[Result]) -> None:
-    console.print(Text(_verdict(results), "bold"))
+    console.print(Text(words.sweep_verdict(results), "bold"))
     stepped = any(result.step_seconds for result in results)
     table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)
     table.add_column("  case", overflow="fold")
-    headers = ("records/s", "95% interval", "waiting" if stepped else "p99 wait", "cores", "memory")
-    for header in headers:
+    for header in words.sweep_headers(stepped):
         table.add_column(header, justify="right", no_wrap=True)
     for result in results:
         name = Text(f"{'*' if result.best else ' '} {figures.line(result.name)}")
-        table.add_row(name, *_cells(result, stepped), style="bold" if result.best else None)
+        table.add_row(
+            name, *words.sweep_cells(result, stepped), style="bold" if result.best else None
+        )
     console.print()
     console.print(table)
-    rules = {result.records_rule: None for result in results if result.records_rule}
-    for rule in rules:
-        console.print(Text(f"  Records per item {_RULES[rule]}.", "dim"))
-    if states := sorted({result.cache for result in results if result.cache}):
-        console.print(Text(f"  Page cache: {' or '.join(states)}.", "dim"))
-
-
-def _is_unsteady(result: Result) -> bool:
-    return any(caveat.code == "not-steady" for caveat in result.warnings)
-
-
-def _rate(result: Result) -> str:
-    assert result.rate is not None
-    bounds = figures.interval(result.rate.low, result.rate.high)
-    prefix = "Not steady: last at " if _is_unsteady(result) else ""
-    return f"{prefix}{figures.count(result.rate.value)} {result.unit}/s ({bounds})"
-
-
-def _verdict(results: list[Result]) -> str:
-    if best := next((result for result in results if result.best), None):
-        return f"Best: {figures.line(best.name)}, at {_rate(best)}."
-    rated = sum(result.rate is not None for result in results)
-    if rated < 2:
-        return f"{rated} of {len(results)} cases gave a rate."
-    return "No case is clearly best."
-
-
-def _cells(result: Result, stepped: bool) -> list[str]:
-    if result.rate is None:
-        return [result.status]
-    bounds = figures.interval(result.rate.low, result.rate.high)
-    p99 = result.wait_seconds.p99 if result.wait_seconds else None
-    return [
-        figures.count(result.rate.value),
-        "not steady" if _is_unsteady(result) else bounds,
-        _or_dash(result.stall_share, figures.share) if stepped else _or_dash(p99, figures.duration),
-        _or_dash(result.busy_cores, "{:.2f}".format),
-        _or_dash(result.peak_memory_bytes, figures.size),
-    ]
-
-
-def _or_dash(value: float | None, show: Callable[[float], str]) -> str:
-    return "-" if value is None else show(value)
-
-
-def _details(result: Result) -> list[tuple[str, str]]:
-    def figure(name: str, show: Callable[[float], str]) -> str:
-        value = getattr(result, name)
-        return missing(name) if value is None else show(value)
-
-    def missing(name: str) -> str:
-        return f"not measured: {figures.line(result.unmeasured.get(name, 'no reason given'))}"
-
-    assert result.rate is not None
-    rate, waits = result.rate.value, result.wait_seconds
-    rule = _RULES.get(result.records_rule or "", "")
-    wait_text = missing("wait_seconds")
-    if waits:
-        p50, p99, longest = map(figures.duration, (waits.p50, waits.p99, waits.max))
-        wait_text = f"{p50} p50, {p99} p99, {longest} longest"
-    timed_seconds = sum(trial.seconds for trial in result.trials)
-    rows = [
-        (
-            "items",
-            figure(
-                "items_per_second",
-                lambda items: f"{figures.count(items)}/s of {_records(rate / items)}, {rule}",
-            ),
-        ),
-        ("delivered", figure("bytes_per_second", lambda value: f"{figures.size(value)}/s")),
-        ("wait", wait_text),
-        ("set-up", figure("setup_seconds", figures.duration)),
-        ("first item", figure("first_item_seconds", figures.duration)),
-        ("warm-up", figure("warmup_seconds", lambda s: figures.duration(s) if s else "none found")),
-        ("epoch restart", figure("epoch_restart_seconds", figures.duration)),
-        ("busy cores", figure("busy_cores", "{:.2f}".format)),
-        ("peak memory", figure("peak_memory_bytes", figures.size)),
-        ("trials", f"{len(result.trials)}, {figures.duration(timed_seconds)} in all"),
-    ]
-    if result.cache:
-        rows.insert(-1, ("page cache", _CACHE[result.cache]))
-    settings = " ".join(f"{name}={value}" for name, value in result.settings.items())
-    return [("settings", figures.line(settings)), *rows] if settings else rows
-
-
-def _records(per_item: float) -> str:
-    shown = f"{round(per_item, 1):,.1f}".removesuffix(".0")
-    return f"{shown} record{'s' * (shown != '1')}"
+    for note in words.sweep_notes(results):
+        console.print(Text(f"  {note}", "dim"))

@@ -4,8 +4,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedrate.model.trace import TraceSummary, Track
+from feedrate.model.trace import TraceSummary
 from feedrate.report import figures
+from feedrate.report import trace_words as words
 
 # What fits on one screen. The run file has more.
 _OPERATIONS = 8
@@ -14,9 +15,9 @@ _CONSUMERS = 8
 
 
 def draw(console: Console, summary: TraceSummary) -> None:
-    console.print(Text(_verdict(summary), "bold"))
-    if summary.input_op and summary.verdict == "input-bound":
-        console.print(f"It waits in {figures.line(summary.input_op)}.")
+    console.print(Text(words.verdict(summary), "bold"))
+    if line := words.waits_in(summary):
+        console.print(line)
     console.print(Text(figures.line(summary.reason or ""), "dim" if summary.consumers else ""))
     if len(summary.consumers) > 1:
         rows = [
@@ -32,27 +33,12 @@ def draw(console: Console, summary: TraceSummary) -> None:
         _table(console, {"operation": 0, "self time": 9, "calls": 9}, rows)
     for kind, tracks in (("device", summary.devices), ("thread", summary.threads)):
         if len(tracks) > 1:
-            rows = [_row(track, len(summary.devices) > 1) for track in tracks[:_TRACKS]]
+            rows = [
+                words.track_cells(track, len(summary.devices) > 1) for track in tracks[:_TRACKS]
+            ]
             _table(console, {kind: 0, "its top operation": 0, "self time": 9}, rows)
     console.print()
     console.print(Text(f"{summary.events:,} timed event{'s' * (summary.events != 1)}", "dim"))
-
-
-def _verdict(summary: TraceSummary) -> str:
-    if not summary.consumers:
-        return "No verdict on input."
-    worst = summary.consumers[0]
-    label = "Input-bound" if summary.verdict == "input-bound" else "Not input-bound"
-    step = figures.duration(worst.seconds / worst.steps)
-    steps = f"{worst.steps:,} step{'s' * (worst.steps != 1)} of {step}"
-    share = f"{'up to ' * (len(summary.consumers) > 1)}{worst.stall_share:.1%}"
-    return f"{label}: {share} of step time waits for input ({steps})."
-
-
-def _row(track: Track, with_device: bool) -> list[str]:
-    name = track.thread or track.device
-    name += f", {track.device}" if track.thread and with_device else ""
-    return [name, track.top[0].name if track.top else "", figures.duration(track.seconds)]
 
 
 def _table(console: Console, widths: dict[str, int], rows: list[list[str]]) -> None:

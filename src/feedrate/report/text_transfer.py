@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
@@ -15,8 +14,6 @@ _HEADINGS = {"to-python": "to Python", "from-python": "from Python"}
 # Two cells and a label fill 80 columns.
 CELL_WIDTH = 26
 LABEL_WIDTH = 28
-# The table shows these by itself.
-_SHOWN_WARNINGS = ("zero-copy", "wide-interval")
 
 
 def draw(console: Console, results: list[Result]) -> None:
@@ -44,13 +41,6 @@ def draw(console: Console, results: list[Result]) -> None:
             console.print(Text(figures.line(line.rstrip()), style), soft_wrap=True)
     for reason in dict.fromkeys(each.reason for each in results if each.status == "skipped"):
         console.print(Text(figures.line(f"Skipped: {reason}"), "dim"))
-
-
-def with_unshown_warnings(results: list[Result]) -> list[Result]:
-    return [
-        replace(result, warnings=[w for w in result.warnings if w.code not in _SHOWN_WARNINGS])
-        for result in results
-    ]
 
 
 def _rows(

@@ -1,0 +1,119 @@
+"""What a run on a cluster comes to, in sentences for any report."""
+
+from collections.abc import Iterator
+
+from feedrate.model.cluster import FED_UTILISATION, Cluster, Curve, Spread
+from feedrate.model.result import Estimate, Result
+from feedrate.report import figures
+
+_ID_CHARACTERS = 8
+
+
+def largest_case(cluster: Cluster, results: list[Result]) -> Result | None:
+    """The one whose nodes and ranks are shown."""
+    ranks = {spread.name: len(spread.ranks) for spread in cluster.spreads}
+    rated = (result for result in results if result.name in ranks)
+    return max(rated, key=lambda result: (ranks[result.name], result.best), default=None)
+
+
+def conclusions(cluster: Cluster) -> Iterator[str]:
+    for curve in cluster.curves:
+        prefix = f"{curve.name}: " if len(cluster.curves) > 1 else ""
+        yield from (prefix + line for line in (_scaling(curve), _accelerators(curve)) if line)
+
+
+def about_ranks(result: Result, spread: Spread) -> Iterator[str]:
+    assert result.rate is not None
+    if result.step_seconds and result.utilisation is not None:
+        least = figures.share(spread.synchronous_utilisation or 0.0)
+        yield (
+            f"With a {figures.duration(result.step_seconds)} step, the utilisation is "
+            f"{figures.share(result.utilisation)}, and {least} in step with the slowest."
+        )
+    if len(spread.ranks) == 1:
+        return
+    share = figures.share(min(spread.synchronous_rate.value / result.rate.value, 1.0))
+    yield f"Synchronous training gets at most {_rate(spread.synchronous_rate)}: {share}."
+    lagging = [each for each in spread.ranks if each.straggler]
+    lagging.sort(key=lambda each: each.rate.value)
+    named = [
+        f"rank {each.rank} on {short(each.node)} ({figures.count(each.rate.value)}/s)"
+        for each in lagging[:3]
+    ]
+    more = f", and {len(lagging) - 3:,} more" if len(lagging) > 3 else ""
+    yield f"Stragglers: {', '.join(named)}{more}." if named else "No rank is a straggler."
+
+
+def _scaling(curve: Curve) -> str | None:
+    first, last = curve.points[0], curve.points[-1]
+    if curve.knee and curve.plateau_rate:
+        already = "already " if curve.knee == first else ""
+        return (
+            f"The total levels off at {figures.count(curve.plateau_rate)} records/s, {already}"
+            f"from {_size(curve.knee.nodes, curve.knee.ranks)}: the limit of something shared, "
+            "such as the storage."
+        )
+    if first == last:
+        return None
+    return (
+        f"The total was not seen to level off: {_size(last.nodes, last.ranks)} gave "
+        f"{last.rate.value / first.rate.value:.2f}x the rate of {_size(first.nodes, first.ranks)}."
+    )
+
+
+def _accelerators(curve: Curve) -> str | None:
+    fed, estimate = curve.accelerators_fed, curve.accelerators_estimate
+    if fed is None:
+        return None
+    mark = f"at {FED_UTILISATION:.0%}"
+    if estimate is None:
+        return f"It feeds at least {_several(fed, 'accelerator')} {mark}; more were not tried."
+    starved = min(point.ranks for point in curve.points if point.ranks > fed)
+    seen = f"It does not feed {_several(starved, 'accelerator')} {mark}."
+    if fed:
+        seen = f"It feeds {_several(fed, 'accelerator')} {mark}, and not {starved}."
+    if estimate == fed:
+        return seen
+    return (
+        f"{seen} If the storage is the limit, it feeds {estimate}: unproven, until "
+        f"--accelerators {estimate} passes."
+    )
+
+
+def method(cluster: Cluster, result: Result, spread: Spread) -> str:
+    words = [_several(len(result.trials) // len(spread.ranks), "trial")]
+    if spread.window_seconds and cluster.clock_error_seconds:
+        words.append(f"common window {figures.duration(spread.window_seconds)}")
+        words.append(f"aligned to {figures.duration(cluster.clock_error_seconds)}")
+    if result.cache:
+        words.append(f"page cache {result.cache}")
+    if result.bytes_per_second:
+        words.append(f"{figures.size(result.bytes_per_second)}/s")
+    return ", ".join(words)
+
+
+def total(result: Result, spread: Spread) -> str:
+    assert result.rate is not None
+    unsteady = any(caveat.code == "not-steady" for caveat in result.warnings)
+    size = _size(len(spread.nodes), len(spread.ranks))
+    return f"{'Not steady: last at ' * unsteady}{_rate(result.rate)} on {size}"
+
+
+def _rate(rate: Estimate) -> str:
+    return "{} records/s ({})".format(*cells(rate))
+
+
+def cells(rate: Estimate) -> tuple[str, str]:
+    return figures.count(rate.value), figures.interval(rate.low, rate.high)
+
+
+def _size(nodes: int, ranks: int) -> str:
+    return _several(nodes, "node") + (f" with {ranks:,} ranks" if ranks > nodes else "")
+
+
+def _several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def short(node: str) -> str:
+    return figures.line(node[:_ID_CHARACTERS])

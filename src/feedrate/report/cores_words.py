@@ -1,0 +1,85 @@
+"""What a sweep over cores comes to, in sentences and cells for any report."""
+
+import textwrap
+
+from feedrate.model.result import Result
+from feedrate.report import figures
+from feedrate.stats.intervals import half_width_share
+
+_UNITS = {"flops": ("GFLOP/s", 1e9), "calls": ("calls/s", 1.0)}
+# Of a line of 80 columns.
+_ROOM = 75
+
+
+def headers(results: list[Result]) -> list[str]:
+    unit = _UNITS[results[0].unit][0]
+    return ["cores", unit, "+-", " wall/call", "CPU/call", "busy", "speed-up", "effic."]
+
+
+def notes_on(results: list[Result]) -> list[str]:
+    # The last of each series has the most products.
+    placed = {series_of(each): each.facts["placement"] for each in results if _is_spread(each)}
+    notes = [f"{series} placed products: {placement}." for series, placement in placed.items()]
+    return notes + [f"{each.name}: {each.reason}" for each in results if each.status == "skipped"]
+
+
+def conclusion(results: list[Result]) -> list[str]:
+    lines = []
+    for result in results:
+        if result.scaling and result.scaling.recommended:
+            others = [
+                each
+                for each in results
+                if each.rate and each.settings["framework"] == result.settings["framework"]
+            ]
+            if len({each.settings["cores"] for each in others}) > 1:
+                codes = {caveat.code for each in others for caveat in each.warnings}
+                lines += _advice(result, "busy-machine" in codes)
+    if any(result.status == "ok" and result.rate is None for result in results):
+        lines.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
+    if not lines and any(result.rate for result in results):
+        lines.append("One count shows no scaling. Give several, as in: feedrate cores 1 2")
+    return lines
+
+
+def _advice(result: Result, was_busy: bool) -> list[str]:
+    assert result.scaling is not None
+    count, base, speedup = (
+        result.settings["cores"],
+        result.scaling.base_cores,
+        result.scaling.speedup,
+    )
+    name = series_of(result)
+    if count == base:
+        verdict = f"{name}: no real gain past {base} core{'s' * (base != 1)}"
+    else:
+        verdict = f"{name}: {count} cores, {speedup.value:.1f}x"
+    is_proven = not was_busy and (count == base or (speedup.low or 0) > 1)
+    verdict += "." if is_proven else ", unproven."
+    setting = str(result.facts["setting"])
+    if len(verdict + setting) > _ROOM:
+        return [f"{verdict} Use", *textwrap.indent(setting, "  ").splitlines()]
+    return [f"{verdict} Use {setting}"]
+
+
+def series_of(result: Result) -> str:
+    return result.name.rpartition(" cores=")[0]
+
+
+def _is_spread(result: Result) -> bool:
+    return "devs" in str(result.settings.get("follow")) and bool(result.facts.get("placement"))
+
+
+def cells(result: Result) -> list[str]:
+    rate, scaling = result.rate, result.scaling
+    if rate is None or scaling is None:
+        return ["folded" if result.status == "ok" else result.status]
+    return [
+        figures.count(rate.value / _UNITS[result.unit][1]),
+        "-" if rate.low is None else f"{half_width_share(rate):.0%}",
+        figures.duration(scaling.wall_seconds),
+        "-" if scaling.cpu_seconds is None else figures.duration(scaling.cpu_seconds),
+        "-" if result.busy_cores is None else f"{result.busy_cores:.2f}",
+        f"{scaling.speedup.value:.2f}x",
+        f"{scaling.efficiency:.0%}",
+    ]
