@@ -22,7 +22,7 @@ def numbers(rank, world_size, log, hang=False):
     names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
     with open(log, "a") as file:
         said = [rank, world_size, *(int(os.environ[name]) for name in names), __file__]
-        print(json.dumps(said), file=file)
+        print(json.dumps([*said, os.environ.get("OMP_NUM_THREADS")]), file=file)
     print("noise from the source")
     while world_size == 1 and not os.path.exists(log + ".go"):
         time.sleep(0.01)
@@ -121,6 +121,7 @@ def test_code_that_only_the_controller_has_runs_on_every_rank_and_the_rates_add_
     said = {tuple(each[:6]) for each in client.said()}
     assert said == {(rank, 4, rank, 4, rank % 2, 2) for rank in range(4)}
     assert not any(each[6].startswith(str(client.folder)) for each in client.said())
+    assert {each[7] for each in client.said()} == {client.cluster.env.get("OMP_NUM_THREADS")}
     (result,), (spread,) = run["results"], run["cluster"]["spreads"]
     nodes = [client.cluster.head, client.cluster.worker]
     assert [node["node"] for node in spread["nodes"]] == nodes
@@ -163,6 +164,25 @@ def test_every_node_that_lacks_the_data_is_named(client):
     assert "does not exist" in errors
     assert client.cluster.head in errors
     assert client.cluster.worker in errors
+
+
+def test_a_live_function_runs_and_only_the_node_that_lacks_its_package_is_named(client):
+    script = f"""
+        import feedrate, json
+
+        def make(rank):
+            __import__("absent_package" if rank else "source")
+            return range(10)
+
+        try:
+            feedrate.measure(make, cluster={client.cluster.address!r}, budget="3m")
+        except feedrate.FeedrateError as error:
+            print(json.dumps(str(error)))
+    """
+    error = client.run(*client.privately(sys.executable, "-c", textwrap.dedent(script)))
+    assert "No module named 'absent_package'" in error
+    assert client.cluster.worker in error
+    assert client.cluster.head not in error
 
 
 def test_too_few_nodes_are_an_error(client):

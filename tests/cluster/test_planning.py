@@ -33,7 +33,6 @@ def numbers(rank=0):
         ({"nodes": "1,,2"}, "at least 1"),
         ({"per_node": [1.5]}, "at least 1"),
         ({"accelerators": 2}, "needs --step-time"),
-        ({"accelerators": 2, "nodes": 4, "step_time": "1ms"}, "at least one each"),
         ({"accelerators": 3, "nodes": 2, "per_node": 2, "step_time": "1ms"}, "must equal"),
         ({"args": {"rank": 1}}, "its own rank"),
         ({"env": {"WORLD_SIZE": "4"}}, "its own WORLD_SIZE"),
@@ -56,6 +55,7 @@ def test_accelerators_are_spread_evenly_over_the_nodes():
     cases = Gang(Case("", LiveSource(None)), nodes=3, ranks=8).cases()
     assert [case.rank.node for case in cases] == [0, 0, 0, 1, 1, 1, 2, 2]
     assert [dict(case.process.env)["LOCAL_RANK"] for case in cases] == list("01201201")
+    assert cluster_plan.Request("", [4], [], [2, 8]).sizes(4) == [(2, 2), (4, 8)]
 
 
 def test_a_preset_is_scaled_to_the_batch():

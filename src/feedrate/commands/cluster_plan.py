@@ -36,10 +36,9 @@ class Request:
         """The nodes and the ranks of each gang."""
         if not self.accelerators:
             pairs = [(n, n * k) for n in self.nodes or [found_nodes] for k in self.per_node or [1]]
-        elif self.nodes:
-            pairs = [(n, ranks) for n in self.nodes for ranks in self.accelerators if ranks >= n]
         else:
-            pairs = [(min(found_nodes, ranks), ranks) for ranks in self.accelerators]
+            most = self.nodes or [found_nodes]
+            pairs = sorted({(min(n, ranks), ranks) for n in most for ranks in self.accelerators})
         if any(ranks > MOST_PER_NODE * nodes for nodes, ranks in pairs):
             raise UsageError(f"A node takes at most {MOST_PER_NODE} ranks. Use more nodes.")
         return pairs
@@ -71,11 +70,6 @@ def request(
         raise UsageError(
             "--accelerators counts the ranks on all nodes together, so it must equal --nodes "
             "times --per-node. Leave out one of them."
-        )
-    if max(found.nodes, default=0) > max(found.accelerators):
-        raise UsageError(
-            f"--accelerators counts the ranks on all nodes together, and {max(found.nodes)} nodes "
-            "need at least one each. For a number on each node, use --per-node."
         )
     return Request(found.address, found.nodes, found.per_node, []) if found.per_node else found
 

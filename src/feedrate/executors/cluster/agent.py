@@ -1,5 +1,6 @@
 """What runs on a node: each rank's trials, by a local executor, as they would on one machine."""
 
+import contextlib
 import os
 import queue
 import threading
@@ -9,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 import msgspec
+import psutil
 
 from feedrate.errors import FeedrateError
 from feedrate.executors.cluster.code import NodeCode
@@ -33,6 +35,7 @@ CLOSE_LIMIT_SECONDS = 3.0
 
 class Agent:
     def __init__(self, code_folder: str | None, working_folder: str) -> None:
+        _undo_rays_thread_limit()
         self._code = NodeCode(code_folder, working_folder)
         self._ranks: dict[int, _Rank] = {}
         self._reports: deque[RankReport] = deque()
@@ -61,6 +64,13 @@ class Agent:
         deadline = time.monotonic() + CLOSE_LIMIT_SECONDS
         for rank in self._ranks.values():
             rank.join(max(deadline - time.monotonic(), 0))
+
+
+def _undo_rays_thread_limit() -> None:
+    """Ray gives a worker one OpenMP thread, unless the node has a setting of its own."""
+    with contextlib.suppress(psutil.Error):
+        if "OMP_NUM_THREADS" not in psutil.Process(os.getppid()).environ():
+            os.environ.pop("OMP_NUM_THREADS", None)
 
 
 class _Rank(threading.Thread):

@@ -20,7 +20,12 @@ from feedrate.executors.cluster.messages import (
     Reply,
     ToNode,
 )
-from feedrate.executors.executor import NodeLostError, OutOfTimeError, exception_for
+from feedrate.executors.executor import (
+    NodeLostError,
+    OutOfTimeError,
+    TrialFailedError,
+    exception_for,
+)
 from feedrate.model.case import Case, Rank
 from feedrate.model.messages import Answer, Chunk, Failed, Go, Pause, Ready, Stop
 from feedrate.stats.clocks import RemoteClock
@@ -110,7 +115,13 @@ class RemoteTrial:
         return self._reported_seconds + since
 
     def prepare(self) -> Ready:
-        ready = self._receive()
+        try:
+            ready = self._receive()
+        except TrialFailedError as error:
+            # A node that lacks a package stops the command, before other cases are measured.
+            if str(error).rpartition("\n")[2].startswith("ModuleNotFoundError: "):
+                raise UsageError(f"{error}\nInstall it on that node.") from None
+            raise
         assert isinstance(ready, Ready)
         return replace(ready, node=self._node.id)
 

@@ -15,8 +15,12 @@ from feedrate.version import VERSION
 # Ray starts a Python process on the node, after fetching the code.
 START_LIMIT_SECONDS = 120.0
 NODES_NAMED = 8
-# Ray would kill the trials' keepers along with their agent, before they had cleaned up.
-_AGENT_VARIABLES = {"RAY_kill_child_processes_on_worker_exit": "false"}
+_AGENT_VARIABLES = {
+    # Ray would kill the trials' keepers along with their agent, before they had cleaned up.
+    "RAY_kill_child_processes_on_worker_exit": "false",
+    # It would also hide the GPUs, which a pipeline may need for pinned memory or decoding.
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+}
 
 
 def environment(order: Connect, empty_folder: str) -> dict[str, Any]:
