@@ -58,6 +58,7 @@ def compare(
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -97,4 +98,5 @@ def compare(
         ),
         as_json,
         verbose,
+        html,
     )

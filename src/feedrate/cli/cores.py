@@ -40,6 +40,7 @@ def cores(
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -73,4 +74,5 @@ def cores(
         ),
         as_json,
         verbose,
+        html,
     )

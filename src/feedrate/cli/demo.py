@@ -6,6 +6,7 @@ from feedrate.cli import options
 def demo(
     budget: options.TotalBudget = "20s",
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
     """Diagnose a slow built-in sample, and prove a fix.
@@ -17,4 +18,4 @@ def demo(
     from feedrate.cli.showing import show
     from feedrate.commands.demo import demo
 
-    show(lambda observer: demo(budget, output, observer), as_json)
+    show(lambda observer: demo(budget, output, observer), as_json, html=html)

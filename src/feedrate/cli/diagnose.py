@@ -45,6 +45,7 @@ def diagnose(
     env: options.Env = None,
     trace: options.Trace = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -82,6 +83,7 @@ def diagnose(
             ),
             as_json,
             verbose,
+            html,
         )
     (source,) = words
     return show(
@@ -104,6 +106,7 @@ def diagnose(
         ),
         as_json,
         verbose,
+        html,
     )
 
 

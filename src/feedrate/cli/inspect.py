@@ -13,6 +13,7 @@ def inspect(
     data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
     verify: Annotated[bool, typer.Option("--verify", help="Read and check every record.")] = False,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a dataset's format, fields, record count and layout.
@@ -24,4 +25,4 @@ def inspect(
     from feedrate.cli.showing import show
     from feedrate.commands.inspect import inspect
 
-    show(lambda _: inspect(data, verify=verify, output=output), as_json)
+    show(lambda _: inspect(data, verify=verify, output=output), as_json, html=html)

@@ -15,6 +15,7 @@ from feedrate.cli.generate import generate
 from feedrate.cli.inspect import inspect
 from feedrate.cli.measure import measure
 from feedrate.cli.micro import micro
+from feedrate.cli.report import report
 from feedrate.cli.trace import trace
 from feedrate.cli.transfer import transfer
 from feedrate.cli.watch import CONTEXT, watch
@@ -40,6 +41,7 @@ for command in (
     cores,
     inspect,
     trace,
+    report,
     generate,
 ):
     app.command(context_settings=CONTEXT if command is watch else None)(command)

@@ -51,6 +51,7 @@ def measure(
         typer.Option(help="Ranks in all, each taking --step-time for an item.", metavar="N,..."),
     ] = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -91,4 +92,5 @@ def measure(
         ),
         as_json,
         verbose,
+        html,
     )

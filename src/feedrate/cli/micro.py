@@ -26,6 +26,7 @@ def micro(
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -55,4 +56,5 @@ def micro(
         ),
         as_json,
         verbose,
+        html,
     )

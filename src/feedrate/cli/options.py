@@ -14,6 +14,7 @@ def _option(*names: str, help: str, metavar: str | None = None) -> Any:
 
 Json = Annotated[bool, _option("--json", help="Print the run as JSON, and nothing else.")]
 Output = Annotated[str | None, _option("-o", "--output", help="Save the run.", metavar="FILE")]
+Html = Annotated[str | None, _option("--html", help="Save the report as a page.", metavar="FILE")]
 Budget = Annotated[
     str, _option("--budget", help="Time for each case, imports apart.", metavar="TIME")
 ]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from feedrate.cli import exits
+from feedrate.cli import exits, pages
 from feedrate.cli.progress import observing
 from feedrate.experiments.observer import Observer
 from feedrate.model import runfile
@@ -13,7 +13,13 @@ from feedrate.model.run import Interrupted, Run, UnsavedRunError
 from feedrate.report import text
 
 
-def show(command: Callable[[Observer], Run], as_json: bool, verbose: bool = False) -> None:
+def show(
+    command: Callable[[Observer], Run],
+    as_json: bool,
+    verbose: bool = False,
+    html: str | None = None,
+) -> None:
+    pages.check(html)
     try:
         with observing(verbose) as observer:
             run = command(observer)
@@ -21,8 +27,10 @@ def show(command: Callable[[Observer], Run], as_json: bool, verbose: bool = Fals
         run = interruption.run
     except UnsavedRunError as error:
         _print(error.run, as_json)
+        pages.save(error.run, html)
         raise
     _print(run, as_json)
+    pages.save(run, html)
     if run.interrupted:
         raise typer.Exit(exits.INTERRUPTED)
     if any(each.gate == "failed" for each in run.comparisons or ()):

@@ -16,6 +16,7 @@ def trace(
         str | None, typer.Option("--trace", help=_CONVERTED, metavar="FILE")
     ] = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
     """Summarise a trace: the wait for input, and the top operations.
@@ -28,4 +29,4 @@ def trace(
     from feedrate.cli.showing import show
     from feedrate.commands.trace import trace
 
-    show(lambda _: trace(file, converted=converted, output=output), as_json)
+    show(lambda _: trace(file, converted=converted, output=output), as_json, html=html)

@@ -48,6 +48,7 @@ def transfer(
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
+    html: options.Html = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -83,4 +84,5 @@ def transfer(
         ),
         as_json,
         verbose,
+        html,
     )

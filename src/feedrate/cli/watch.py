@@ -38,6 +38,7 @@ def watch(
         str, typer.Option(help="Print a line of summary this often.", metavar="TIME")
     ] = "30s",
     output: options.Output = None,
+    html: options.Html = None,
     trace: Annotated[
         str | None, typer.Option(help="Save a Chrome trace of the latest steps.", metavar="FILE")
     ] = None,
@@ -51,9 +52,11 @@ def watch(
       feedrate watch -- python train.py --epochs 3
       feedrate watch --for 2m --stop -- torchrun --nproc-per-node 2 train.py
     """
+    from feedrate.cli import pages
     from feedrate.commands.watch import Listener, watch_command
 
-    reporter = _Reporter(output, trace)
+    pages.check(html)
+    reporter = _Reporter(output, trace, html)
     code = watch_command(
         command or [],
         Listener(reporter.summary, reporter.report),
@@ -72,10 +75,11 @@ def watch(
 class _Reporter:
     """Neither a closed terminal nor a full disk may get in the script's way."""
 
-    def __init__(self, output: str | None, trace: str | None) -> None:
+    def __init__(self, output: str | None, trace: str | None, html: str | None) -> None:
         self.unsaved = False
         self._output = output
         self._trace = trace
+        self._html = html
 
     def summary(self, run: "Run") -> None:
         from feedrate.model import runfile
@@ -89,6 +93,7 @@ class _Reporter:
             print(text_watch.summary(run), file=sys.stderr, flush=True)
 
     def report(self, run: "Run", activity: "Activity | None") -> None:
+        from feedrate.cli import pages
         from feedrate.model import runfile
         from feedrate.report import figures, text
         from feedrate.traces import writing
@@ -99,6 +104,7 @@ class _Reporter:
                 runfile.save(run, self._output)
             if self._trace and activity:
                 writing.write(self._trace, activity)
+            pages.save(run, self._html)
         except FeedrateError as error:
             self.unsaved, failure = True, f"feedrate: {figures.plain(str(error))}"
         with contextlib.suppress(OSError, SystemExit):  # rich exits on a broken pipe

@@ -1,10 +1,11 @@
 """All that one command produced."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from feedrate.errors import UsageError
+from feedrate.model import rows
 from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.dataset import DatasetInfo
@@ -47,6 +48,23 @@ class Run(Struct, frozen=True, kw_only=True):
     compared: Compared | None = None
     trace: TraceSummary | None = None
     cluster: Cluster | None = None
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A flat dict for each result, as in `pandas.DataFrame(run.rows())`.
+
+        A run without results gives its trace's top operations, or its dataset's fields.
+        """
+        if self.results is not None:
+            return rows.of_results(self.results, self.comparisons or ())
+        return rows.flat(
+            self.trace.top if self.trace else self.dataset.fields if self.dataset else ()
+        )
+
+    def _repr_html_(self) -> str:
+        # A notebook asks the object itself, so this one import runs up the layers.
+        from feedrate.report.html.page import cell
+
+        return cell(self)
 
 
 class Interrupted(KeyboardInterrupt):

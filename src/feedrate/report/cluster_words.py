@@ -7,6 +7,7 @@ from feedrate.model.result import Estimate, Result
 from feedrate.report import figures
 
 _ID_CHARACTERS = 8
+NODE_HEADERS = ("node", "ranks", "records/s", "95% interval", "")
 
 
 def largest_case(cluster: Cluster, results: list[Result]) -> Result | None:
@@ -42,6 +43,36 @@ def about_ranks(result: Result, spread: Spread) -> Iterator[str]:
     ]
     more = f", and {len(lagging) - 3:,} more" if len(lagging) > 3 else ""
     yield f"Stragglers: {', '.join(named)}{more}." if named else "No rank is a straggler."
+
+
+def cases(cluster: Cluster, results: list[Result]) -> tuple[list[str], list[list[str]]]:
+    """A table's headers, and its rows."""
+    stepped = any(result.step_seconds for result in results)
+    spreads = {spread.name: spread for spread in cluster.spreads}
+    points = {point.name: point for curve in cluster.curves for point in curve.points}
+    rows = []
+    for result in results:
+        if result.rate is None:
+            rows.append([result.name, result.status])
+            continue
+        synchronous = figures.count(spreads[result.name].synchronous_rate.value)
+        efficiency = f"{points[result.name].efficiency:.0%}"
+        last = figures.share(result.utilisation or 0.0) if stepped else efficiency
+        rows.append([result.name, *cells(result.rate), synchronous, last])
+    last = "utilisation" if stepped else "efficiency"
+    return ["case", "records/s", "95% interval", "synchronous", last], rows
+
+
+def nodes(cluster: Cluster, spread: Spread) -> list[list[str]]:
+    """The slowest first."""
+    hosts = {node.id: node.host for node in cluster.nodes}
+    rows = []
+    for node in sorted(spread.nodes, key=lambda each: each.rate.value):
+        ranks = [each.rank for each in spread.ranks if each.node == node.node]
+        name = f"{short(node.node)} {hosts.get(node.node, '')}"
+        span = f"{ranks[0]}-{ranks[-1]}" if len(ranks) > 1 else str(ranks[0])
+        rows.append([name, span, *cells(node.rate), "straggler" * node.straggler])
+    return rows
 
 
 def _scaling(curve: Curve) -> str | None:

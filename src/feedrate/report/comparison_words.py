@@ -10,6 +10,7 @@ from feedrate.model.comparison import Compared, Comparison, Verdict
 from feedrate.report import figures
 
 _DESIGNS = {"slices": "taking turns in slices of 10 ms", "trials": "run one after the other"}
+HEADERS = ("speed-up", "95% interval", "memory")
 
 
 def verdict(comparison: Comparison) -> str:
@@ -119,6 +120,15 @@ def footnotes(comparisons: list[Comparison], compared: Compared) -> Iterator[str
         yield f"Only in the baseline: {'; '.join(compared.only_baseline)}."
     if compared.only_candidate:
         yield f"Only in the candidate: {'; '.join(compared.only_candidate)}."
+
+
+def cells(comparison: Comparison) -> list[str]:
+    speedup = comparison.speedup
+    return [
+        f"{figures.count(speedup.value)}x" if speedup else "-",
+        figures.interval(speedup.low, speedup.high) if speedup else "-",
+        memory_change(comparison) or "-",
+    ]
 
 
 def _percent(share: float, digits: int = 4) -> str:

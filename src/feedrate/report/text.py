@@ -1,5 +1,6 @@
 """A run on the terminal: the verdict first, and all of it on one screen."""
 
+import io
 import textwrap
 from collections.abc import Callable
 from typing import TextIO
@@ -33,6 +34,13 @@ from feedrate.report import (
 def draw(run: Run, file: TextIO) -> None:
     console = Console(file=file, markup=False, emoji=False, highlight=False)
     _DRAWINGS[kinds.kind_of(run)](console, run)
+
+
+def render(run: Run) -> bytes:
+    file = io.StringIO()
+    draw(run, file)
+    draw_failures(run, file)
+    return file.getvalue().encode()
 
 
 def draw_failures(run: Run, file: TextIO) -> None:

@@ -52,13 +52,11 @@ def _sides(results: list[Result]) -> Table:
 
 
 def _cases(comparisons: list[Comparison]) -> Table:
-    table = tables.of_figures("case", "speed-up", "95% interval", "memory", "verdict")
+    table = tables.of_figures("case", *words.HEADERS, "verdict")
     for each in comparisons:
         table.add_row(
             Text(f"  {figures.line(words.case_name(each))}"),
-            f"{figures.count(each.speedup.value)}x" if each.speedup else "-",
-            figures.interval(each.speedup.low, each.speedup.high) if each.speedup else "-",
-            words.memory_change(each) or "-",
+            *words.cells(each),
             Text(
                 each.verdict, _STYLES[each.verdict] if each.verdict in ("faster", "slower") else ""
             ),

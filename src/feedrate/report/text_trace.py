@@ -20,16 +20,10 @@ def draw(console: Console, summary: TraceSummary) -> None:
         console.print(line)
     console.print(Text(figures.line(summary.reason or ""), "dim" if summary.consumers else ""))
     if len(summary.consumers) > 1:
-        rows = [
-            [each.name, figures.share(each.stall_share), f"{each.steps:,}"]
-            for each in summary.consumers[:_CONSUMERS]
-        ]
+        rows = [words.consumer_cells(each) for each in summary.consumers[:_CONSUMERS]]
         _table(console, {"consumer": 0, "waits": 6, "steps": 9}, rows)
     if summary.top:
-        rows = [
-            [each.name, figures.duration(each.seconds), f"{each.count or 0:,}"]
-            for each in summary.top[:_OPERATIONS]
-        ]
+        rows = [words.operation_cells(each) for each in summary.top[:_OPERATIONS]]
         _table(console, {"operation": 0, "self time": 9, "calls": 9}, rows)
     for kind, tracks in (("device", summary.devices), ("thread", summary.threads)):
         if len(tracks) > 1:
@@ -38,7 +32,7 @@ def draw(console: Console, summary: TraceSummary) -> None:
             ]
             _table(console, {kind: 0, "its top operation": 0, "self time": 9}, rows)
     console.print()
-    console.print(Text(f"{summary.events:,} timed event{'s' * (summary.events != 1)}", "dim"))
+    console.print(Text(words.events(summary), "dim"))
 
 
 def _table(console: Console, widths: dict[str, int], rows: list[list[str]]) -> None:

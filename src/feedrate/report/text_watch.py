@@ -70,20 +70,16 @@ def _draw_loaders(console: Console, results: list[Result]) -> None:
 def _table(results: list[Result]) -> Table:
     table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)
     table.add_column("  loader", overflow="fold")
-    for header in ("items", "records/s", "step", "waiting"):
+    for header in words.HEADERS:
         table.add_column(header, justify="right", no_wrap=True)
     main, *others = results
     others.sort(key=lambda each: -(each.stall_share or 0.0))
     for result in sorted([main, *others[: MOST_ROWS - 1]], key=lambda each: each.name):
-        assert result.rate is not None
         assert result.loop is not None
         place = result.name.removeprefix(f"{result.loop.kind} ")
         table.add_row(
             Text(f"{'*' if result.loop.main else ' '} {figures.line(place)}"),
-            f"{result.loop.items:,}",
-            figures.count(result.rate.value),
-            figures.duration(result.step_seconds or 0.0),
-            words.waiting(result),
+            *words.cells(result),
         )
     if len(results) > MOST_ROWS:
         table.add_row(Text(f"  and {len(results) - MOST_ROWS} that wait less", "dim"))

@@ -1,6 +1,6 @@
 """What a trace comes to, in sentences for any report."""
 
-from feedrate.model.trace import TraceSummary, Track
+from feedrate.model.trace import Consumer, Operation, TraceSummary, Track
 from feedrate.report import figures
 
 
@@ -24,3 +24,15 @@ def track_cells(track: Track, with_device: bool) -> list[str]:
     name = track.thread or track.device
     name += f", {track.device}" if track.thread and with_device else ""
     return [name, track.top[0].name if track.top else "", figures.duration(track.seconds)]
+
+
+def consumer_cells(consumer: Consumer) -> list[str]:
+    return [consumer.name, figures.share(consumer.stall_share), f"{consumer.steps:,}"]
+
+
+def operation_cells(operation: Operation) -> list[str]:
+    return [operation.name, figures.duration(operation.seconds), f"{operation.count or 0:,}"]
+
+
+def events(summary: TraceSummary) -> str:
+    return f"{summary.events:,} timed event{'s' * (summary.events != 1)}"

@@ -7,6 +7,7 @@ from feedrate.model.run import Run
 from feedrate.report import figures
 
 UNTRIED = "Nothing here has been tried. To try fixes and prove one:"
+HEADERS = ("items", "records/s", "step", "waiting")
 
 
 def verdict(run: Run) -> str:
@@ -50,6 +51,13 @@ def unobserved(results: list[Result]) -> list[str]:
 
 def main_loader(run: Run) -> Result | None:
     return next((each for each in run.results or () if each.loop and each.loop.main), None)
+
+
+def cells(result: Result) -> list[str]:
+    assert result.rate is not None
+    assert result.loop is not None
+    step = figures.duration(result.step_seconds or 0.0)
+    return [f"{result.loop.items:,}", figures.count(result.rate.value), step, waiting(result)]
 
 
 def _is_a_look(result: Result) -> bool:

@@ -1,0 +1,33 @@
+"""`--html FILE`, for every command that has it."""
+
+import os
+import re
+import sys
+
+from feedrate.commands import report
+from feedrate.errors import UsageError
+from feedrate.model import runfile
+from feedrate.model.run import Run
+
+
+def check(html: str | None) -> None:
+    """Before measuring. The page may not replace a source, the run, or any other file named."""
+    if html is None:
+        return
+    runfile.check_writable(html, "the page")
+    target = os.path.realpath(html)
+    if sum(target in _paths_in(word) for word in sys.argv[2:]) > 1:
+        raise UsageError(
+            f"--html {html} would overwrite a file that the command uses. Name another."
+        )
+
+
+def save(run: Run, html: str | None) -> None:
+    if html is not None:
+        report.save(run, "html", html)
+
+
+def _paths_in(word: str) -> set[str]:
+    """As in FILE, --option=FILE, -oFILE and FILE:NAME."""
+    value = re.sub(r"^(--[\w-]+=|-o)", "", word)
+    return {os.path.realpath(each) for each in (word, value, value.rpartition(":")[0]) if each}

@@ -1,0 +1,57 @@
+"""feedrate report"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from feedrate.errors import UsageError
+
+_FORMAT = (
+    "text, markdown, html, csv, pyperf or tf-benchmark. Default: by the suffix of -o "
+    "(.md, .html, .csv, .json, .pb), or else text."
+)
+
+
+def report(
+    path: Annotated[str, typer.Argument(metavar="RUN", help="A file saved with -o or --json.")],
+    format_name: Annotated[
+        str | None, typer.Option("--format", help=_FORMAT, metavar="NAME")
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", help="Save the report.", metavar="FILE")
+    ] = None,
+    html: Annotated[
+        str | None, typer.Option(help="Short for --format html -o FILE.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Draw a saved run, or export it for another tool.
+
+    \b
+    Examples:
+      feedrate report run.json -o run.html
+      feedrate report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"
+    """
+    from feedrate.commands import report as reports
+    from feedrate.model import runfile
+    from feedrate.report import text
+
+    if html is not None:
+        if output is not None or format_name not in (None, "html"):
+            raise UsageError("--html FILE stands for --format html -o FILE. Give one or the other.")
+        format_name, output = "html", html
+    chosen = reports.choose_format(format_name, output)
+    if output is not None:
+        reports.check_output(output, path)
+    elif chosen == "tf-benchmark" and sys.stdout.isatty():
+        raise UsageError("The format tf-benchmark is binary. Save it with -o FILE.")
+    run = runfile.load(path)
+    with reports.drawing(path):
+        if output is not None:
+            reports.save(run, chosen, output)
+        elif chosen == "text":
+            text.draw(run, sys.stdout)
+            text.draw_failures(run, sys.stdout)
+        else:
+            sys.stdout.buffer.write(reports.render(run, chosen))
+    sys.stdout.flush()

@@ -1,0 +1,57 @@
+"""Records as flat rows, for a data frame or a spreadsheet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from feedrate.model.comparison import Comparison
+from feedrate.model.result import Result
+
+# Every table of results has these, first. It has the others where some row has a value.
+_LEADING = ("name", "status", "unit", "rate", "rate_low", "rate_high")
+# Their keys differ from row to row, or they would be most of the table.
+_LEFT_OUT = ("unmeasured", "percentiles", "profiles")
+
+
+def of_results(
+    results: Sequence[Result], comparisons: Sequence[Comparison]
+) -> list[dict[str, Any]]:
+    """A comparison goes in its candidate's row."""
+    against = {
+        each.candidate: {
+            name: getattr(each, name) for name in ("baseline", "speedup", "verdict", "gate")
+        }
+        for each in comparisons
+    }
+    records = [
+        {
+            **msgspec.structs.asdict(result),
+            "warnings": " ".join(caveat.code for caveat in result.warnings) or None,
+            "trials": len(result.trials),
+            **against.get(result.name, {}),
+        }
+        for result in results
+    ]
+    return flat(records, _LEADING)
+
+
+def flat(records: Sequence[Any], leading: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """All the rows have the same keys. A nested key is joined to its parent's with `_`."""
+    rows = [dict(_cells("", record)) for record in msgspec.to_builtins(records)]
+    columns = dict.fromkeys([*leading, *(name for row in rows for name in row)])
+    return [{name: row.get(name) for name in columns} for row in rows]
+
+
+def _cells(parent: str, record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    is_estimate = record.keys() == {"value", "low", "high"}
+    for key, value in record.items():
+        name = parent if is_estimate and key == "value" else f"{parent}_{key}" if parent else key
+        if isinstance(value, dict | list | tuple) and key in _LEFT_OUT:
+            continue
+        if isinstance(value, dict):
+            yield from _cells(name, value)
+        elif isinstance(value, list | tuple):
+            yield name, str(list(value))
+        elif value is not None:
+            yield name, value
