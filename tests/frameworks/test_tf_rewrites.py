@@ -57,6 +57,10 @@ def double(row):
     return row * 2
 
 
+def blank(row):
+    return row * 0
+
+
 def center(row):
     return row - tf.reduce_mean(row)
 
@@ -91,8 +95,9 @@ def test_batching_first_keeps_every_batch(make, methods):
 
 
 def test_records_of_a_batch_never_share_a_random_value():
-    dataset = rows().map(tf.zeros_like).map(jitter).batch(10)
-    changed = ADAPTER.configure(dataset, pulled(lever(dataset, "batch-first")))
+    dataset = rows().map(blank).map(jitter).batch(10)
+    assert lever(dataset, "batch-first").stages == ("map[0] blank",)
+    changed = ADAPTER.configure(dataset, {"map[1].batch_first": "vectorize"})
     assert len(np.unique(next(iter(changed)))) == 10
 
 
@@ -193,3 +198,12 @@ def test_a_spared_pipeline_writes_no_file_of_the_users(tmp_path):
 def test_a_sliding_window_is_one_record():
     windows = Dataset.range(9).window(3, shift=1).flat_map(lambda window: window.batch(3))
     assert ADAPTER.describe(windows.batch(2)).batching.sizes == (2,)
+
+
+def test_a_copy_has_the_originals_arrays_and_its_variables_of_the_moment():
+    scale = tf.Variable(1, dtype=tf.int64)
+    dataset = Dataset.from_tensor_slices(np.arange(5000)).batch(5000).map(lambda x: x * scale)
+    for factor in (1, 2):
+        scale.assign(factor)
+        (batch,) = ADAPTER.configure(dataset, {"prefetch": 1})
+        assert batch.numpy().tolist() == list(range(0, 5000 * factor, factor))

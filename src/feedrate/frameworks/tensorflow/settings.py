@@ -9,7 +9,14 @@ import tensorflow as tf
 
 from feedrate.errors import UsageError
 from feedrate.frameworks.adapter import true_or_false, whole_number
-from feedrate.frameworks.tensorflow.graph import batch_first, copies, parallel, reordering, traits
+from feedrate.frameworks.tensorflow.graph import (
+    batch_first,
+    copies,
+    in_memory,
+    parallel,
+    reordering,
+    traits,
+)
 from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN, Plan, Stage
 from feedrate.model.case import Settings, SettingValue
 
@@ -20,6 +27,7 @@ FILES = ("filename", "path")
 _THREADING = ("private_threadpool_size", "max_intra_op_parallelism")
 _OPTIONS = (*_THREADING, "deterministic")
 _AUTOTUNE = re.compile(r"(tf\.data\.)?autotune|-1", re.IGNORECASE)
+_PLAN = "_feedrate_plan"
 _REWRITE = "_feedrate_rewrite"
 
 
@@ -48,7 +56,12 @@ def rewrite_of(dataset: Any) -> Rewrite:
 
 def original_plan(dataset: Any) -> Plan:
     """Settings are named after this, so that they mean the same on every copy."""
-    return traits.name_stages(Plan.of(rewrite_of(dataset).original))
+    original = rewrite_of(dataset).original
+    plan: Plan = getattr(original, _PLAN, None) or traits.name_stages(Plan.of(original))
+    # Serialising a pipeline copies all of its in-memory data, so it is done once if it can be.
+    if not in_memory.holds_changing_values(plan.nodes):
+        setattr(original, _PLAN, plan)
+    return plan.copy()
 
 
 def read(dataset: Any) -> Settings:

@@ -72,17 +72,15 @@ def _quietly() -> Iterator[None]:
 
 @_quietly()
 def _method(plan: Plan, stage: Stage) -> str | None:
-    if not traits.inner_ops(plan, stage).isdisjoint(_SINGLE):
+    # Random values would be shared by a batch or drawn anew, and neither can be shown harmless.
+    if traits.is_random(plan, stage) or not traits.inner_ops(plan, stage).isdisjoint(_SINGLE):
         return None
-    # On a batch, a function would draw once for all its records. Vectorising draws for each.
-    random = traits.is_random(plan, stage)
-    methods = set(batch_first.METHODS) - {"reuse" if random else None}
+    methods: tuple[str, ...] = batch_first.METHODS
     # Python that is given a batch by mistake may do anything, so it has to take arrays of numbers.
     if traits.runs_python(plan, stage):
-        numbers = all(spec.dtype.is_floating for spec in flat_spec(stage.inputs[0])[:1])
-        methods &= {"reuse"} if numbers else set()
+        methods = ("reuse",) if flat_spec(stage.inputs[0])[0].dtype.is_floating else ()
     sample = None
-    for method in sorted(methods):
+    for method in methods:
         try:
             sample = _sample(plan, stage.inputs[0]) if sample is None else sample
             found = batch_first.mapping_batches(stage, method)(sample.batch(_ELEMENTS))
@@ -91,7 +89,7 @@ def _method(plan: Plan, stage: Stage) -> str | None:
             pads = padded is not None and traits.kind(padded) == "padded_batch"
             wanted = single.padded_batch(_ELEMENTS) if pads else single.batch(_ELEMENTS)
             batch_first.check_fits(found.element_spec, wanted.element_spec)
-            if _same(next(iter(found)), next(iter(wanted)), values=not random):
+            if _same(next(iter(found)), next(iter(wanted))):
                 return method
         except Exception:  # the user's function is given what it was not written for
             continue
@@ -105,7 +103,7 @@ def _repeats(plan: Plan, stage: Stage) -> bool:
         else:
             dataset = _alone(plan, stage).take(_ELEMENTS)
         first = list(_briefly(dataset))
-        return bool(first) and _same(first, list(dataset.take(len(first))), values=True)
+        return bool(first) and _same(first, list(dataset.take(len(first))))
     except Exception:  # the user's function may raise anything
         return False
 
@@ -147,13 +145,12 @@ def _mapped(dataset: Any, stage: Stage) -> Any:
     return tf.data.experimental.from_variant(variant, stage.spec)
 
 
-def _same(found: Any, wanted: Any, values: bool) -> bool:
+def _same(found: Any, wanted: Any) -> bool:
     pairs = zip(
         *(tf.nest.flatten(each, expand_composites=True) for each in (found, wanted)), strict=True
     )
     return all(
-        new.shape == old.shape and new.dtype == old.dtype and (not values or _equal(new, old))
-        for new, old in pairs
+        new.shape == old.shape and new.dtype == old.dtype and _equal(new, old) for new, old in pairs
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedrate.frameworks.tensorflow.graph import origins
+from feedrate.frameworks.tensorflow.graph import in_memory, origins
 
 # What a failure to take a pipeline apart looks like, a moved private API included.
 CANNOT_OPEN = (tf.errors.OpError, AttributeError, ImportError, LookupError, TypeError, ValueError)
@@ -64,9 +64,12 @@ class Plan:
         graph = _graph(dataset)
         nodes = {node.name: node for node in graph.node}
         last = _stage(_result(graph), nodes, dataset)
-        plan = cls(last, nodes, graph.library, graph.versions, dataset.options())
-        for stage in plan.stages:
+        for stage in last.walk():
             del nodes[stage.node.name]
+            in_memory.share_arrays(stage.node, stage.dataset, nodes)
+        # Any part of the graph would keep all of it in memory.
+        nodes, library, versions = deepcopy((nodes, graph.library, graph.versions))
+        plan = cls(last, nodes, library, versions, dataset.options())
         for node in [*nodes.values(), *(stage.node for stage in plan.stages)]:
             plan._unshare(node)
         return plan

@@ -33,6 +33,8 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("shuffle", "shuffle_and_repeat"), "shuffle"),
     "prefetch": "buffer",
 }
+# These are marked stateful, and count only for what they call.
+_STATE_OF_CALLEES = {"Assert", "If", "While", "Case", "StatefulPartitionedCall"}
 _RANDOM = re.compile(r"Random|Multinomial|TruncatedNormal|Sampler|SampleDistorted|ShuffleDataset")
 _CHANGING = re.compile(r"Variable|Resource|Timestamp|Mutable|Iterator|Queue|Write|Print|Rng")
 
@@ -157,9 +159,14 @@ def _made_parallel(plan: Plan, stage: Stage) -> bool:
         stage.op == "MapDataset"
         and _is_on(plan, "map_parallelization")
         and not flag(stage, "force_synchronous")
-        and not (runs_python(plan, stage) or is_random(plan, stage) or has_state(plan, stage))
-        and "ReadFile" not in inner_ops(plan, stage)
+        and not any(map(_is_stateful, inner_ops(plan, stage) - _STATE_OF_CALLEES))
     )
+
+
+def _is_stateful(op: str) -> bool:
+    from tensorflow.python.framework import op_def_registry
+
+    return bool(getattr(op_def_registry.get(op), "is_stateful", False))
 
 
 def prefetches_by_default(plan: Plan) -> bool:
