@@ -12,16 +12,19 @@ from pathlib import Path
 import loopback
 import sources
 
-from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.ranks import Gang
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.rounds import Rounds
 from feedrate.model.case import Case, LiveSource
+from feedrate.model.messages import Go, Layout, Length, Ready
+from feedrate.trial.loop import TimingLoop
 from feedrate.trial.pace import Clock
+from feedrate.trial.resources import Usage
 from feedrate.workloads import pipeline
 
 SOURCES = str(Path(__file__).with_name("sources.py").resolve())
+LOAD_BUDGET_SECONDS = 60.0
 
 
 def report(text, met):
@@ -50,7 +53,9 @@ def check_curve(cluster):
     with subprocess.Popen(command, env=cluster.env, stdout=subprocess.PIPE) as server:
         try:
             port = f"port={int(server.stdout.readline())}"
-            run = measure(cluster, "stored", "--arg", port, "--nodes", "1,2,3,4", "--budget", "10s")
+            # The largest size must ask for well over the bandwidth, or no level can show.
+            sizes = ("--nodes", "1,2,4", "--per-node", "2")
+            run = measure(cluster, "stored", "--arg", port, *sizes, "--budget", "10s")
         finally:
             server.kill()
     (curve,) = run["cluster"]["curves"]
@@ -64,41 +69,62 @@ def check_curve(cluster):
     return report(f"{text}: {found / truth - 1:+.2%} (within 10%)", abs(found / truth - 1) <= 0.1)
 
 
-class Simulated:
-    """Ranks of 100 items a second, each on a clock of its own that moves without waiting."""
+class Replayed:
+    """An executor and its trial: a rank of 100 items a second, recorded once on a fake clock."""
 
-    @contextlib.contextmanager
+    usage = Usage()
+
+    def __init__(self, recorded=None):
+        self.recorded = {} if recorded is None else recorded
+        self.spent_seconds, self.paused = 0.0, False
+
     def start(self, case, allowance_seconds):
-        seconds = [0.0]
+        return contextlib.nullcontext(Replayed(self.recorded))
 
-        def sleep(length):
-            seconds[0] += length
+    def prepare(self):
+        return Ready("iterable", Layout(endless=True), False, 0.0, "node")
 
-        def source():
-            while True:
-                sleep(0.01)
-                yield 0
+    def run(self, order):
+        if order not in self.recorded:
+            self.recorded[order] = record(order.tick_seconds)
+        for chunk in self.recorded[order]:
+            yield chunk
+            self.spent_seconds += order.tick_seconds
+            if self.paused:
+                return
 
-        clock = Clock(lambda: seconds[0], sleep)
-        executor = InlineExecutor(lambda case: pipeline.build(source, {}, case), clock)
-        with executor.start(case, allowance_seconds) as trial:
-            yield trial
+    def pause(self):
+        self.paused = True
 
 
-def show_load():
-    """An upper bound without Ray's part, since the ranks' own timing loops run here too."""
-    for ranks in (10, 100, 1000):
+def record(tick_seconds):
+    seconds = [0.0]
+
+    def source():
+        while True:
+            seconds[0] += 0.01
+            yield 0
+
+    workload = pipeline.build(source, {}, Case("", LiveSource(None)))
+    loop = TimingLoop(workload, None, Clock(lambda: seconds[0]))
+    return list(loop.run(Go(Length(seconds=LOAD_BUDGET_SECONDS), tick_seconds)))
+
+
+def show_load(sizes=(10, 100, 1000)):
+    """The reducing process alone. Ray's own cost at these sizes needs the nodes."""
+    for ranks in sizes:
         began = time.process_time()
         gang = Gang(Case("", LiveSource(None)), ranks, ranks)
-        rounds = Rounds(gang, Goal(60.0), Simulated(), Observer())
+        rounds = Rounds(gang, Goal(LOAD_BUDGET_SECONDS), Replayed(), Observer())
         while not rounds.done:
             rounds.run_round(set())
         result, _ = rounds.outcome()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         print(
-            f"        {ranks:,} simulated ranks, {len(rounds.rounds)} rounds: "
+            f"        {ranks:,} replayed ranks, {len(rounds.rounds)} rounds: "
             f"{time.process_time() - began:.1f} s of CPU, peak {peak:.0f} MB, "
-            f"{result.rate.value:,.0f} records/s"
+            f"{result.rate.value:,.0f} records/s",
+            flush=True,
         )
 
 
