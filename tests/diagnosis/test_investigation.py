@@ -112,8 +112,7 @@ def test_a_faster_change_that_harms_the_records_is_never_recommended(time, spoil
     make = loader(time, spoil=lambda threads, batch: spoil(batch) if threads > 1 else batch)
     diagnosis = investigate(time, make).diagnosis()
     assert all(each.settings is None for each in diagnosis.findings)
-    (tried,) = diagnosis.tried
-    assert tried.outcome == "changed-data"
+    (tried,) = (each for each in diagnosis.tried if each.outcome == "changed-data")
     assert reason in tried.reason
 
 

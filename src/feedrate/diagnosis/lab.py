@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from feedrate.executors.executor import Executor, OutOfTimeError, RunningTrial, TrialFailedError
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.planning import Scout
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case, Settings
 from feedrate.model.messages import Answer
@@ -54,10 +55,10 @@ class Lab:
         merged = self.case.settings | settings
         return replace(self.case, name=name or self.case.name, settings=merged)
 
-    def repeat(self, case: Case, budget_seconds: float) -> Repetition:
+    def repeat(self, case: Case, budget_seconds: float, scout: Scout | None = None) -> Repetition:
         """After its first trial. The caller runs more while it wants them."""
         repetition = Repetition(case, Goal(budget_seconds), self, self.observer)
-        repetition.run_trial()
+        repetition.run_trial(scout)
         return repetition
 
     def pair(self, first: Repetition, second: Repetition, goal: PairGoal) -> Pairing:

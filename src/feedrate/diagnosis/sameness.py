@@ -13,7 +13,7 @@ from feedrate.model.tasks import DigestTask
 
 # Shares of the budget, for each epoch: one that would end by the second is read whole.
 PREFIX_SHARE = 0.02
-WHOLE_SHARE = 0.05
+WHOLE_SHARE = 0.04
 MOST_SHARE = 0.3
 # A change of order may put the start's records this many times further in.
 SEARCHED_FACTOR = 8
@@ -51,6 +51,10 @@ class Checker:
             seed = 1 if first and records.is_whole(first) and not first.pinned else 0
             self._baselines[number] = self._digest({}, seed, first, 1)
         return self._baselines[number]
+
+    def is_at_risk(self, change: Change) -> bool:
+        """Whether a change is of the kind that often seems fast because it breaks the records."""
+        return "processes" in change.kinds and not self.baseline().pinned
 
     def repeats(self) -> bool:
         """Whether every epoch is known to hold the same records."""

@@ -12,18 +12,21 @@ from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
 from feedrate.diagnosis.sameness import ChangedDataError, Checker
 from feedrate.diagnosis.suspect import Change, Remedy, Suspect
 from feedrate.errors import UsageError
+from feedrate.experiments.pair_lengths import ShortScout, plan_short
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Attempt
 from feedrate.model.result import Result
 from feedrate.report import figures
 
-# Shares of the budget: the most for one change's trials, and what is kept back for the proof.
-TRIAL_SHARE = 0.11
-PROOF_SHARE = 0.35
+# Shares of the budget: what sizes a change's first trial, at a twentieth to a sixth of it, and what
+# is kept back for the check and the proof.
+SCOUT_SHARE = 0.35
+PROOF_SHARE = 0.4
 # A change costs something, if only an edit, so it has to gain this much to beat a cheaper one.
 LEAST_GAIN = 0.12
 # One trial on a busy machine can be off by this much, so a smaller gain gets a second look.
 CLEAR_GAIN = 0.35
+SECOND_LOOK_SECONDS = 0.7
 # New workers that lose this much of an epoch to starting are also tried as persistent ones.
 RESTART_SHARE = 0.1
 
@@ -59,8 +62,11 @@ class Search:
         self.tried: list[Attempt] = []
         self._lab, self._evidence, self._checker = lab, evidence, checker
         self._most_memory_bytes = most_memory_bytes
-        # A pipeline that is slow to start needs as long for each change as it did at first.
-        self._trial_seconds = max(TRIAL_SHARE * lab.budget_seconds, 1.5 * baseline.spent_seconds)
+        first = baseline.recordings[0]
+        start_seconds = first.ready.setup_seconds + first.timeline.first_item_seconds
+        self._scout_seconds = SCOUT_SHARE * lab.budget_seconds + 5 * start_seconds
+        # What the latest change took to try.
+        self._trial_seconds = 0.0
         self._seen: list[object] = []
 
     @property
@@ -98,7 +104,7 @@ class Search:
                 self._note(candidate.change, "no-gain")
                 break
             # A change that breaks the records mostly does so in its smallest dose.
-            if not candidate or not (steps or self._is_safe(candidate)):
+            if not candidate or not (steps or self._is_safe(candidate, if_at_risk=True)):
                 break
             self.best = candidate
             steps.append((candidate, own))
@@ -114,7 +120,7 @@ class Search:
     @property
     def _has_time(self) -> bool:
         kept_share = PROOF_SHARE if self.best.change else PROOF_SHARE / 2
-        return self._lab.left_seconds > kept_share * self._lab.budget_seconds
+        return self._lab.left_seconds - self._trial_seconds > kept_share * self._lab.budget_seconds
 
     def _is_covered(self, change: Change, start: Candidate) -> bool:
         """Whether another suspect's remedy has set the same things, or has been tried for them."""
@@ -127,13 +133,13 @@ class Search:
         if (needed_bytes := self._expected_bytes(change)) > self._most_memory_bytes:
             self._note(change, "too-much-memory", f"it would need {figures.size(needed_bytes)}")
             return None
-        seconds = min(self._trial_seconds, self._lab.left_seconds)
+        lab, scout = self._lab, ShortScout(self._scout_seconds)
         try:
-            repetition = self._lab.repeat(self._lab.variant(change.settings), seconds)
+            repetition = lab.repeat(lab.variant(change.settings), lab.seconds(SCOUT_SHARE), scout)
         except UsageError as error:  # a rewrite that does not fit this pipeline
             self._note(change, "failed", last_line(str(error)))
             return None
-        result = repetition.result()
+        result, self._trial_seconds = repetition.result(), repetition.spent_seconds
         if result.rate is None:
             self._note(change, "failed", last_line(result.reason or ""))
         elif (result.peak_memory_bytes or 0) > self._most_memory_bytes:
@@ -168,14 +174,16 @@ class Search:
         gain = self._rate(candidate) / self._rate(rival) - 1
         if least / 3 < gain < CLEAR_GAIN and self._has_time:
             for each in (rival, candidate):
-                if not each.repetition.done:
-                    each.repetition.run_trial()
+                if not each.repetition.failure:
+                    recordings = each.repetition.recordings
+                    each.repetition.run_trial(plan_short(recordings, SECOND_LOOK_SECONDS))
         return self._rate(candidate) > (1 + least) * self._rate(rival) > 0
 
-    def _is_safe(self, candidate: Candidate) -> bool:
+    def _is_safe(self, candidate: Candidate, if_at_risk: bool = False) -> bool:
         assert candidate.change is not None
         try:
-            self._checker.judge(candidate.change)
+            if not if_at_risk or self._checker.is_at_risk(candidate.change):
+                self._checker.judge(candidate.change)
         except ChangedDataError as error:
             self._note(candidate.change, "changed-data", str(error))
         except UnansweredError as error:
