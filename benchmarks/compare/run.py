@@ -87,7 +87,7 @@ def main():
     parser.add_argument(
         "--pyperf",
         default="--processes 6 --min-time 0.05",
-        help="pyperf's options. By default it takes about as long as feedrate does",
+        help="pyperf's options. The default is shorter than its own",
     )
     options = parser.parse_args()
     met = True

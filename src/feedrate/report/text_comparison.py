@@ -1,6 +1,7 @@
 """Two sides on the terminal: the verdict, the figures behind it, and the gate."""
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -32,6 +33,11 @@ def draw(
         console.print(_differences(compared.differences))
 
 
+def _name(name: str) -> Padding:
+    """Indented also where it wraps."""
+    return Padding.indent(Text(figures.line(name)), 2)
+
+
 def _sides(results: list[Result]) -> Table:
     stepped = ["waiting"] * any(result.step_seconds for result in results)
     table = tables.of_figures(
@@ -39,7 +45,7 @@ def _sides(results: list[Result]) -> Table:
     )
     for result in results:
         table.add_row(
-            Text(f"  {figures.line(result.name)}"),
+            _name(result.name),
             figures.count(result.rate.value) if result.rate else result.status,
             *(
                 "-" if result.stall_share is None else figures.share(result.stall_share)
@@ -55,7 +61,7 @@ def _cases(comparisons: list[Comparison]) -> Table:
     table = tables.of_figures("case", *words.HEADERS, "verdict")
     for each in comparisons:
         table.add_row(
-            Text(f"  {figures.line(words.case_name(each))}"),
+            _name(words.case_name(each)),
             *words.cells(each),
             Text(
                 each.verdict, _STYLES[each.verdict] if each.verdict in ("faster", "slower") else ""
