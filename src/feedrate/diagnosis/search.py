@@ -58,7 +58,7 @@ class Search:
         baseline: Repetition,
         most_memory_bytes: float,
     ) -> None:
-        self.best = Candidate(None, baseline)
+        self.best = self._baseline = Candidate(None, baseline)
         self.tried: list[Attempt] = []
         self._lab, self._evidence, self._checker = lab, evidence, checker
         self._most_memory_bytes = most_memory_bytes
@@ -74,6 +74,10 @@ class Search:
         """Whether the step has clearly stopped waiting, which leaves nothing to gain."""
         stall_share = self._result(self.best).stall_share
         return stall_share is not None and stall_share < 0.6 * INPUT_BOUND_SHARE
+
+    @property
+    def gain(self) -> float:
+        return self._rate(self.best) / self._rate(self._baseline)
 
     def pursue(self, suspect: Suspect) -> Outcome:
         outcome, before = Outcome(), self._rate(self.best)

@@ -1,6 +1,7 @@
 """From suspects to findings: search for a fix, prove it on fresh trials, and drop the refuted."""
 
 import dataclasses
+import math
 
 from feedrate.diagnosis import findings, ranking
 from feedrate.diagnosis.evidence import Evidence
@@ -9,11 +10,14 @@ from feedrate.diagnosis.sameness import Checker
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
 from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.pair_lengths import BIAS_SHARE
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.diagnosis import Attempt, Finding, Proof, verdict_of
 
 # Once a gain is certain, its proof goes on until the interval is this narrow each way.
-HALF_WIDTH_SHARE = 0.15
+HALF_WIDTH_SHARE = 0.2
+# The larger a gain, the rougher and shorter the trials that can prove it, up to this error.
+MOST_BIAS_SHARE = 0.08
 # A second search and proof need about this much of the budget.
 SECOND_ROUND_SHARE = 0.3
 
@@ -81,7 +85,8 @@ class Treatment:
         lab, change = self._lab, search.best.change
         assert change is not None
         lab.observer.phase("proving the fix")
-        goal = PairGoal(lab.left_seconds, half_width_share=HALF_WIDTH_SHARE)
+        bias_share = min(max(math.log(search.gain) / 8, BIAS_SHARE), MOST_BIAS_SHARE)
+        goal = PairGoal(lab.left_seconds, half_width_share=HALF_WIDTH_SHARE, bias_share=bias_share)
         pairing = lab.pair(self._baseline, search.best.repetition, goal)
         self.pairings.append(pairing)
         pairing.run()

@@ -40,6 +40,8 @@ class PairGoal:
     most_pairs: int = MOST_PAIRS
     # Divided among comparisons whose intervals are to hold all at once.
     false_alarm_rate: float = FALSE_ALARM_RATE
+    # How wrong a trial may be for being short. The interval is widened by as much.
+    bias_share: float = BIAS_SHARE
 
 
 class Pairing:
@@ -59,7 +61,7 @@ class Pairing:
         """
         known = list(scouted)
         self._sides = [
-            Side(case, goal.budget_seconds, executor, observer, known)
+            Side(case, goal.budget_seconds, goal.bias_share, executor, observer, known)
             for case in (baseline, candidate)
         ]
         self.spent_seconds = 0.0
@@ -156,7 +158,8 @@ class Pairing:
     def _speedup(self, pairs: int | None = None) -> Estimate | None:
         if not self._log_ratios:
             return None
-        return paired_speedup(self._log_ratios, BIAS_SHARE, pairs, self._goal.false_alarm_rate)
+        goal = self._goal
+        return paired_speedup(self._log_ratios, goal.bias_share, pairs, goal.false_alarm_rate)
 
     def _plans(self, slicing: bool) -> dict[Side, Plan]:
         """In the order in which they are to run."""

@@ -5,7 +5,7 @@ uneven epoch. The machine's noise is no reason to be longer, since more pairs ar
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median_high, stdev
 
 import numpy as np
@@ -63,7 +63,9 @@ class ShortScout(Scout):
         )
 
 
-def plan_short(recordings: list[Recording], shortest_seconds: float) -> Plan:
+def plan_short(
+    recordings: list[Recording], shortest_seconds: float, bias_share: float = BIAS_SHARE
+) -> Plan:
     """`recordings` begin with the scout."""
     scout = recordings[0]
     window = scout.window
@@ -72,22 +74,26 @@ def plan_short(recordings: list[Recording], shortest_seconds: float) -> Plan:
     least_seconds = max(shortest_seconds, median_high(patterns))
     budget_seconds = shortest_seconds / SHORTEST_SHARE
     if window.basis != "epochs":
-        seconds = _agreeing_seconds(recordings, least_seconds, scout.timeline.timed_seconds)
-        return plan_next(recordings, budget_seconds, seconds)
+        most_seconds = scout.timeline.timed_seconds
+        seconds = _agreeing_seconds(recordings, least_seconds, most_seconds, bias_share)
+        plan = plan_next(recordings, budget_seconds, seconds)
+        if plan.time_restart and not restarts_matter(scout, bias_share):
+            return replace(plan, time_restart=False, restarted=scout.restarted)
+        return plan
     most_seconds = float(scout.timeline.epoch_ends[0, SECONDS]) / GROWTH
-    if not restarts_matter(scout) and not scout.ready.layout.caches:
-        seconds = _agreeing_seconds(recordings, least_seconds, most_seconds)
+    if not restarts_matter(scout, bias_share) and not scout.ready.layout.caches:
+        seconds = _agreeing_seconds(recordings, least_seconds, most_seconds, bias_share)
         if seconds < most_seconds:
             return Plan(Length(seconds=seconds), seconds, epoch_records=scout.epoch_records)
     whole = [each for each in recordings if each.window and each.window.basis == "epochs"]
     return plan_next(recordings, budget_seconds, median_high(map(_epochs_seconds, whole)))
 
 
-def restarts_matter(scout: Recording) -> bool:
+def restarts_matter(scout: Recording, bias_share: float = BIAS_SHARE) -> bool:
     window, records, waits = scout.window, scout.epoch_records, scout.restart_waits_seconds
     if window is None or not records or not waits:
         return False
-    return fmean(waits) - 1 / window.items_per_second > BIAS_SHARE * records / window.rate
+    return fmean(waits) - 1 / window.items_per_second > bias_share * records / window.rate
 
 
 def _epochs_seconds(recording: Recording) -> float:
@@ -128,7 +134,9 @@ def _steep_warmup_seconds(recording: Recording, window: Window) -> float:
     return 0.0 if is_mild or window.basis == "epochs" else float(seconds)
 
 
-def _agreeing_seconds(recordings: list[Recording], least: float, most: float) -> float:
+def _agreeing_seconds(
+    recordings: list[Recording], least: float, most: float, bias_share: float
+) -> float:
     """The shortest length that, like every longer one, gives the long trials' rates."""
     lengths = [least]
     while lengths[-1] < most:
@@ -138,9 +146,11 @@ def _agreeing_seconds(recordings: list[Recording], least: float, most: float) ->
     long = [recordings[0], *(r for r in recordings[1:] if r.timeline.timed_seconds >= long_seconds)]
     replays = {seconds: _replay(long, seconds) for seconds in lengths[:-1]}
     # Noise would cross the lower bar at some length or other, so it needs the higher crossed too.
-    if not any(each.exceeds(each.sure_factor) for each in replays.values()):
+    if not any(each.exceeds(each.sure_factor, bias_share) for each in replays.values()):
         return least
-    erring = [seconds for seconds, each in replays.items() if each.exceeds(NOISE_FACTOR)]
+    erring = [
+        seconds for seconds, each in replays.items() if each.exceeds(NOISE_FACTOR, bias_share)
+    ]
     return max(GROWTH * max(erring), WARMUP_FACTOR * median_high(map(_warmup_seconds, long)))
 
 
@@ -159,8 +169,8 @@ class _Replay:
     noise: float
     sure_factor: float
 
-    def exceeds(self, factor: float) -> bool:
-        return abs(self.error) > max(BIAS_SHARE, factor * self.noise)
+    def exceeds(self, factor: float, bias_share: float) -> bool:
+        return abs(self.error) > max(bias_share, factor * self.noise)
 
 
 def _replay(recordings: list[Recording], seconds: float) -> _Replay:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from statistics import median_high
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from feedrate.experiments.recording import Recording
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.experiments.trial_record import per_second
 from feedrate.model.case import Case
-from feedrate.model.result import Result
+from feedrate.model.result import Estimate, Result
 from feedrate.stats.timeline import SECONDS, WAIT, WAITED
 
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
@@ -30,11 +31,13 @@ class Side:
         self,
         case: Case,
         budget_seconds: float,
+        bias_share: float,
         executor: Executor,
         observer: Observer,
         scouted: list[Repetition],
     ) -> None:
         self.case = case
+        self._bias_share = bias_share
         # The pairing decides when to stop, so this goal is never met.
         endless = Goal(budget_seconds, half_width_share=0.0, most_trials=10**6)
         self.repetition = Repetition(case, endless, executor, observer)
@@ -60,7 +63,7 @@ class Side:
             scouts = map(_on_core_time, self.repetition.recordings)
             plan = plan_short([*scouts, *self.sliced], SHORTEST_SLICED_SECONDS)
         else:
-            plan = plan_short(self.recordings, SHORTEST_TRIAL_SECONDS)
+            plan = plan_short(self.recordings, SHORTEST_TRIAL_SECONDS, self._bias_share)
         self._plans[slicing] = plan
         return plan
 
@@ -80,6 +83,7 @@ class Side:
         restart_seconds = result.epoch_restart_seconds or whole.epoch_restart_seconds
         result = replace(
             result,
+            rate=result.rate and _widened(result.rate, self._bias_share),
             epoch_restart_seconds=restart_seconds,
             epoch_records=result.epoch_records or whole.epoch_records,
             peak_memory_bytes=whole.peak_memory_bytes,
@@ -90,6 +94,13 @@ class Side:
         )
         lacking = {key: why for key, why in result.unmeasured.items() if not getattr(result, key)}
         return replace(result, unmeasured=lacking)
+
+
+def _widened(rate: Estimate, share: float) -> Estimate:
+    if not (rate.low and rate.high):
+        return rate
+    factor = math.exp(math.hypot(math.log(rate.high / rate.value), share))
+    return Estimate(rate.value, min(rate.low, rate.value / factor), rate.value * factor)
 
 
 def _on_core_time(recording: Recording) -> Recording:
