@@ -12,7 +12,7 @@ _ROOM = 75
 
 
 def headers(results: list[Result]) -> list[str]:
-    unit = _UNITS[results[0].unit][0]
+    unit = _UNITS["flops" if any(each.unit == "flops" for each in results) else "calls"][0]
     return ["cores", unit, "+-", " wall/call", "CPU/call", "busy", "speed-up", "effic."]
 
 

@@ -103,7 +103,8 @@ def _megabytes(result: Result) -> str:
 def _spread(result: Result) -> str:
     """The interval's upper side, which is the longer."""
     rate = result.rate
-    if rate is None or rate.high is None:
-        return ""
+    assert rate is not None
+    if rate.high is None:
+        return "once"
     share = rate.high / rate.value - 1
     return f"±{max(share, 0.01):.0%}" if share < 0.995 else "wide"

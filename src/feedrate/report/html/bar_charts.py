@@ -30,7 +30,8 @@ _KINDS_OF_TIME = {
     "gil_wait_seconds": ("c3", "waiting for the GIL"),
     "core_wait_seconds": ("c5", "waiting for a core"),
 }
-# The table has them all.
+# More would be too long to take in.
+_MOST_TRIALS = 7
 _MOST_RANKS = 32
 _MOST_OPERATIONS = 12
 
@@ -73,8 +74,15 @@ def _rate_bars(results: list[Result], labels: Sequence[str]) -> list[Bar]:
 
 
 def _rates(results: list[Result]) -> BarChart:
-    axis = f"sustained rate ({units.of_rate(results[0].unit).name})"
-    return BarChart("Rates", axis, _rate_bars(results, labels_of(results)), _INTERVALS)
+    unit, bars = units.of_rate(results[0].unit), _rate_bars(results, labels_of(results))
+    # A lone case has room for the trials that its interval comes from.
+    trials = results[0].trials if len(results) == 1 and bars else []
+    if 1 < len(trials) <= _MOST_TRIALS and trials[0].rank is None:
+        for number, trial in enumerate(trials, 1):
+            rate = trial.rate / unit.size
+            tip = f"It ran for {figures.duration(trial.seconds)}."
+            bars.append(Bar(f"trial {number}", exact(rate), figures.count(rate), tip, "c5"))
+    return BarChart("Rates", f"sustained rate ({unit.name})", bars, _INTERVALS)
 
 
 def _ladder(steps: list[Result]) -> BarChart:
@@ -88,10 +96,11 @@ def _transfers(results: list[Result]) -> BarChart:
     size = max((each.transfer.size_bytes for each in results if each.transfer), default=0)
     largest = [each for each in results if each.transfer and each.transfer.size_bytes == size]
     copy = next((each.rate for each in largest if each.name == MEMCPY.path), None)
+    labels = [each.name.replace(f" {each.settings['size_mb']:g} MB", "") for each in largest]
     return BarChart(
         f"Transfer rates at {figures.size(size)}",
         "rate (MB/s)",
-        _rate_bars(largest, labels_of(largest)),
+        _rate_bars(largest, labels),
         f"{_INTERVALS} A path that only shares memory has no rate, and is in the table.",
         reference=(copy.value / 1e6, "memcpy") if copy else None,
     )

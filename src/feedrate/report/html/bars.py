@@ -12,6 +12,8 @@ from feedrate.model.result import Estimate
 
 # The most that fit side by side on a phone.
 _MOST_INTERVALS = 5
+# Times the highest value. One wild interval would flatten all else, so it runs off the edge.
+WIDEST_AXIS = 1.5
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,7 @@ class BarChart:
     def ticks(self) -> list[float]:
         extents = [bar.extent for bar in self.bars]
         values = [each for e in extents for each in (e.value, e.low, e.high) if each is not None]
-        # One wild interval would flatten every bar, so it is cut at the edge instead.
-        cap = 2 * max(each.value for each in extents)
+        cap = WIDEST_AXIS * max(each.value for each in extents)
         values = [min(each, cap) for each in values] + [*(self.reference or ())[:1]]
         low, high = min(values) if self.points else 0.0, max(values)
         step = _round_step((high - low or high or 1.0) / _MOST_INTERVALS)

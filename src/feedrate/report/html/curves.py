@@ -9,6 +9,7 @@ from feedrate.model.run import Run
 from feedrate.model.transfer import MEMCPY
 from feedrate.report import cores_words, figures
 from feedrate.report.html import plots, units
+from feedrate.report.html.bars import WIDEST_AXIS
 from feedrate.report.html.plots import Line, Plot, View
 
 _INTERVALS = "Whiskers show the 95% interval."
@@ -46,7 +47,10 @@ def _transfers(results: list[Result]) -> Iterator[View]:
             lines.append(plots.reference("memcpy", x, [each.value for each in y], tips))
             x_axis = plots.axis("size (MB)", log=True, **plots.ticks_at(sizes))
             rates = [rate for each in lines for rate in each.trace["y"]]
-            yield View(name, x_axis, plots.spanning("rate (MB/s)", rates), lines)
+            y_axis = plots.spanning("rate (MB/s)", rates)
+            if y_axis["type"] == "linear":
+                y_axis["range"] = [0, WIDEST_AXIS * max(rates)]
+            yield View(name, x_axis, y_axis, lines)
 
 
 def _by_size(curve: dict[float, Estimate]) -> tuple[list[float], list[Estimate], list[str]]:

@@ -1,6 +1,5 @@
 """Plots of what happened within trials: the rate, the waits, memory and queues."""
 
-import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypeVar
@@ -13,7 +12,7 @@ from feedrate.report.html.plots import Line, Plot, View
 from feedrate.report.labels import labels_of
 
 # With more, each holds so few items that the plot shows only their rounding.
-_MOST_INTERVALS = 32
+_MOST_INTERVALS = 24
 _TIME = "time since the first item was asked for (s)"
 
 T = TypeVar("T")
@@ -30,7 +29,7 @@ def plots_of(run: Run) -> Iterator[Plot]:
         if each.rate
     ]
     cases.sort(key=lambda case: not case[1].best)
-    caption = "The shaded start is the typical warm-up, which the sustained rate leaves out."
+    caption = "A shaded start is the typical warm-up, which the sustained rate leaves out."
     yield Plot("Rate over time", caption, _drawn([_rates(*case) for case in cases]))
     waits = [(label, result.wait_seconds) for label, result in cases if result.wait_seconds]
     caption = "The wait that each share of the items did not exceed. The last point is the longest."
@@ -41,7 +40,8 @@ def plots_of(run: Run) -> Iterator[Plot]:
         if (series := _longest(result).get("memory_bytes"))
     ]
     views = [_memory(name, group) for name, group in _in_groups(memory)]
-    yield Plot("Memory over time", "Of each case's longest trial, its workers included.", views)
+    caption = "Of each case's longest trial, with its workers. Set-up comes before zero."
+    yield Plot("Memory over time", caption, views)
     yield Plot("Queues", "Of the longest trial.", _drawn([_queues(*case) for case in cases]))
 
 
@@ -66,7 +66,11 @@ def _rates(label: str, result: Result) -> View:
     unit = units.of_rate(result.unit)
     # On a cluster, the ranks of one round.
     trials = [each for each in result.trials if "records" in each.series and not each.round]
-    lines = [_rate_line(i, each, unit) for i, each in enumerate(trials[: plots.COLOURS])]
+    step_seconds = max((each.seconds for each in trials), default=0.0) / _MOST_INTERVALS
+    lines = [
+        _rate_line(index, each, unit, step_seconds)
+        for index, each in enumerate(trials[: plots.COLOURS])
+    ]
     if lines and trials[0].rank is None:
         ends = [0.0, max(each.trace["x"][-1] for each in lines)]
         values, tips = [unit.of(result.rate).value] * 2, [unit.words(result.rate)] * 2
@@ -84,7 +88,7 @@ def _rates(label: str, result: Result) -> View:
         "line": {"width": 0},
     }
     note = {
-        "text": f"warm-up, {figures.duration(warm_seconds)}",
+        "text": f"warm-up, until {figures.duration(warm_seconds)}",
         "x": 0,
         "xanchor": "left",
         "yref": "paper",
@@ -96,15 +100,18 @@ def _rates(label: str, result: Result) -> View:
     return View(label, plots.axis(_TIME), plots.axis(f"rate ({unit.name})"), lines, layout)
 
 
-def _rate_line(index: int, trial: Trial, unit: units.Unit) -> Line:
+def _rate_line(index: int, trial: Trial, unit: units.Unit, step_seconds: float) -> Line:
     """Each step is the mean rate between two real readings."""
     series = trial.series["records"]
-    readings = list(zip(series.seconds, series.values, strict=True))
-    stride = math.ceil(len(readings) / _MOST_INTERVALS) or 1
-    kept = [*readings[: max(len(readings) - stride, 1) : stride], *readings[-1:]]
+    kept = [(0.0, 0.0)]
+    for seconds, records in zip(series.seconds, series.values, strict=True):
+        # What is left at the end joins the last step, as a short one would be mostly noise.
+        is_apart = min(seconds - kept[-1][0], series.seconds[-1] - seconds) >= step_seconds
+        if is_apart or seconds == series.seconds[-1]:
+            kept.append((seconds, records))
     steps = [
         (start, end, (after - before) / (end - start) / unit.size)
-        for (start, before), (end, after) in pairwise([(0.0, 0.0), *kept])
+        for (start, before), (end, after) in pairwise(kept)
         if end > start
     ]
     x = [0.0, *(end for _, end, _ in steps)]

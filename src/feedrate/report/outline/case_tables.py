@@ -38,7 +38,7 @@ def of_cores(results: list[Result]) -> Table:
         for each in results
         if "cores" in each.settings
     ]
-    headers = ["case", *cores_words.headers(results)] if results else []
+    headers = ["case", *cores_words.headers(results)]
     return Table("Cases", headers, rows, cores_words.notes_on(results))
 
 

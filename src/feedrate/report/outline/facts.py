@@ -10,8 +10,9 @@ def of_machine(run: Run) -> list[tuple[str, str]]:
     memory = figures.size(machine.memory_bytes)
     if machine.memory_limit_bytes:
         memory += f", limited to {figures.size(machine.memory_limit_bytes)}"
+    role = "controller" if run.cluster else "host" if run.results else "read on"
     rows = [
-        ("controller" if run.cluster else "host", machine.host),
+        (role, machine.host),
         ("system", machine.system),
         ("CPU", machine.cpu),
         ("cores", f"{machine.usable_cores:g} usable of {machine.visible_cores}"),

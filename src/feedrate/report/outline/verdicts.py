@@ -51,7 +51,7 @@ class Verdict:
 
 
 def verdict_of(run: Run) -> Verdict:
-    headline, *rest = list(filter(None, _lines(run))) or ["Nothing was measured."]
+    headline, *rest = list(filter(None, _lines(run))) or ["No case gave a rate."]
     more: list[Paragraph] = []
     for line in rest:
         # The sentences' modules indent a line that is to be copied.

@@ -18,6 +18,7 @@ function draw(plot) {
       fixedrange: matchMedia("(pointer: coarse)").matches,
       gridcolor: colour("rule"),
       zerolinecolor: colour("rule"),
+      ticklabelstandoff: 4,
       separatethousands: true,
       exponentformat: "SI",
     });
