@@ -1,5 +1,6 @@
 """`feedrate transfer`."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +29,8 @@ FEWEST_TRIALS = 3
 # Without --budget, further trials are run for this long in all, and for no more than this a case.
 SPARE_SECONDS = 40.0
 CASE_SECONDS = 5.0
+# On a slow machine the third trials are given up, to end within two minutes if it can be done.
+DEFAULT_RUN_SECONDS = 105.0
 # A tenth of the slowest path's rate. A case is given up when it is slower still.
 HOPELESS_MB_PER_SECOND = 10
 
@@ -91,7 +94,8 @@ def transfer(
     with LocalExecutor(observer.output) as executor:
         sweep = Sweep([*cases, *smallest], goal, executor, observer)
         with interruption.noted():
-            sweep.run()
+            is_default = budget is None and iters is None and sizes == [128]
+            sweep.run(DEFAULT_RUN_SECONDS if is_default else math.inf)
         timed = sweep.results()
         results = transfer_results.of_transfers(cases, timed[: len(cases)], timed[len(cases) :])
         if profiler and not interruption.came:
@@ -144,11 +148,11 @@ def _goals(
         assert isinstance(source, TransferSource)
         if budget is None and (source.route.meant_to_share or source.elements == 1):
             length, enough_seconds = Length(seconds=LATENCY_TRIAL_SECONDS), enough_seconds / 4
+        # No interval is shown for a latency, so it needs fewer trials.
+        fewest = 2 if source.route.meant_to_share else FEWEST_TRIALS
         if iters is not None:
             length = Length(items=1 + iters)  # the first call is timed apart
-        return replace(
-            usual, length=length, fewest_trials=FEWEST_TRIALS, enough_seconds=enough_seconds
-        )
+        return replace(usual, length=length, fewest_trials=fewest, enough_seconds=enough_seconds)
 
     return goal
 

@@ -1,6 +1,8 @@
 """Run several cases with their trials interleaved, so that the machine's moods hit all alike."""
 
+import math
 import random
+import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -28,12 +30,17 @@ class Sweep:
             for case in cases
         ]
 
-    def run(self) -> None:
+    def run(self, seconds: float = math.inf) -> None:
+        """After `seconds`, a case gets only the two trials that an interval needs."""
+        deadline = time.monotonic() + seconds
         order = random.Random()
         waiting = list(self._repetitions)
         while waiting:
             for repetition in waiting:
-                repetition.run_trial()
+                if time.monotonic() > deadline and len(repetition.recordings) >= 2:
+                    repetition.done = True
+                else:
+                    repetition.run_trial()
             waiting = [each for each in waiting if not each.done]
             order.shuffle(waiting)
 

@@ -8,7 +8,7 @@ from feedrate.report.kinds import Kind, kind_of
 # The table of cases shows who has these, so the cases are only counted,
 _COUNTED: dict[Kind, tuple[str, ...]] = {"micro": ("wide-interval",), "cores": ("wide-interval",)}
 # and it says all that these would.
-_LEFT_OUT: dict[Kind, tuple[str, ...]] = {"transfer": ("zero-copy", "wide-interval")}
+_LEFT_OUT: dict[Kind, tuple[str, ...]] = {"transfer": ("zero-copy", "wide-interval", "one-trial")}
 
 
 def warnings(run: Run) -> list[str]:
