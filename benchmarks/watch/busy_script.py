@@ -1,9 +1,13 @@
-"""A loader that is all CPU, under a step that takes no time. Prints its own steady rate."""
+"""A loader that is all CPU, under a step that takes no time. Prints what an item cost."""
 
+import contextlib
+import json
+import os
 import sys
 import time
 
 import numpy as np
+import psutil
 import torch
 
 WARM_UP_SECONDS = 2.0
@@ -19,16 +23,32 @@ class Records(torch.utils.data.Dataset):
         return torch.from_numpy(np.sqrt(picture[::-1]) - picture.mean()), label
 
 
+def cpu_seconds():
+    """Of this session: the script, its workers, and `feedrate watch` if it is there."""
+    total = 0.0
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(process.pid) == os.getsid(0):
+                total += sum(process.cpu_times()[:2])
+    return total
+
+
 def main(workers, seconds):
     torch.set_num_threads(1)
-    loader = torch.utils.data.DataLoader(Records(), batch_size=32, num_workers=workers)
-    arrivals = []
-    for _ in loader:
-        arrivals.append(time.perf_counter())
-        if arrivals[-1] > arrivals[0] + WARM_UP_SECONDS + seconds:
-            break
-    steady = [at for at in arrivals if at >= arrivals[0] + WARM_UP_SECONDS]
-    print((len(steady) - 1) / (steady[-1] - steady[0]))
+    items = iter(torch.utils.data.DataLoader(Records(), batch_size=32, num_workers=workers))
+
+    def run(length):
+        began, count = time.perf_counter(), 0
+        while time.perf_counter() < began + length:
+            next(items)
+            count += 1
+        return count, time.perf_counter() - began
+
+    next(items)
+    run(WARM_UP_SECONDS)
+    used = cpu_seconds()
+    count, elapsed = run(seconds)
+    print(json.dumps({"time": elapsed / count, "CPU time": (cpu_seconds() - used) / count}))
 
 
 if __name__ == "__main__":

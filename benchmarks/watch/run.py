@@ -1,6 +1,7 @@
 """How true `feedrate watch` is, what it costs, and whether `diagnose --` proves a fix."""
 
 import argparse
+import functools
 import json
 import math
 import os
@@ -74,8 +75,8 @@ def check_accuracy():
     return met
 
 
-def slowdown(workers, seconds, cores):
-    """The two sides run at once on a core each, so that the machine's swings hit both.
+def slowdown(workers, seconds, cores, measure):
+    """The two sides run at once, so that the machine's swings hit both.
 
     The watched side's core also runs `feedrate watch` itself.
     """
@@ -85,21 +86,24 @@ def slowdown(workers, seconds, cores):
             ["taskset", "-c", str(core), *prefix, *command],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            start_new_session=True,
         )
         for core, prefix in zip(cores, ([], [*FEEDRATE, "watch", "--"]), strict=True)
     ]
-    plain, watched = (float(side.communicate(timeout=seconds + 300)[0]) for side in sides)
-    return math.log(plain / watched)
+    plain, watched = (json.loads(side.communicate(timeout=seconds + 300)[0]) for side in sides)
+    return math.log(watched[measure] / plain[measure])
 
 
-def check_overhead(pairs, seconds):
+def check_overhead(pairs, seconds, measure, worker_counts):
+    """Time needs a quiet core for each side. CPU time is taken on one core, and bears a load."""
     met, cores = True, sorted(os.sched_getaffinity(0))[:2]
-    for workers in (0, 1):
-        logs = [slowdown(workers, seconds, cores[:: (-1) ** pair]) for pair in range(pairs)]
+    cores = cores if measure == "time" else cores[:1] * 2
+    for workers in worker_counts:
+        logs = [slowdown(workers, seconds, cores[:: (-1) ** n], measure) for n in range(pairs)]
         centre, error = fmean(logs), t_quantile(0.975, pairs - 1) * stdev(logs) / math.sqrt(pairs)
         value, low, high = map(math.expm1, (centre, centre - error, centre + error))
-        text = f"{workers} workers: {value:+.1%} slower ({low:+.1%} to {high:+.1%}; at most 2%)"
-        met &= report(text, value <= 0.02)
+        text = f"{workers} workers, {measure} an item: {value:+.1%} ({low:+.1%} to {high:+.1%})"
+        met &= report(f"{text}; the whole interval at most +2%", high <= 0.02)
     return met
 
 
@@ -117,13 +121,16 @@ def check_proofs():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["accuracy", "overhead", "proofs"])
+    parser.add_argument("--only", choices=["accuracy", "overhead", "cpu", "proofs"])
     parser.add_argument("--pairs", type=int, default=6)
     parser.add_argument("--seconds", type=float, default=12.0, help="of each run in a pair")
+    parser.add_argument("--workers", type=int, nargs="+", default=[0, 1])
     options = parser.parse_args()
+    paired = functools.partial(check_overhead, options.pairs, options.seconds)
     checks = {
         "accuracy": check_accuracy,
-        "overhead": lambda: check_overhead(options.pairs, options.seconds),
+        "overhead": lambda: paired("time", options.workers),
+        "cpu": lambda: paired("CPU time", options.workers),
         "proofs": check_proofs,
     }
     results = [check() for name, check in checks.items() if options.only in (None, name)]
