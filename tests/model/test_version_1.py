@@ -1,38 +1,48 @@
-"""A run of each command, as version 1 saved it. Add to these files, and never change them."""
+"""Real runs that version 1 saved. Never edit or remake them: every release must open them."""
 
-import io
 import json
-from pathlib import Path
 
 import pytest
 
-import feedrate
+from feedrate.cli.main import app
+from feedrate.commands import report
+from feedrate.errors import UsageError
 from feedrate.model import runfile
-from feedrate.report import text
+from tests.report.stored import FOLDER, NAMES, stored
 
-FILES = sorted(Path(__file__).with_name("version_1").glob("*.json"))
-
-
-def is_within(old, new):
-    if isinstance(old, dict):
-        return all(key in new and is_within(value, new[key]) for key, value in old.items())
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(is_within, old, new))
-    return old == new
+WITHOUT_RATES = ("inspect", "trace")
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
-def test_it_opens_with_nothing_lost_and_is_drawn(file):
-    run = feedrate.load(file)
-    assert run.command[1] == file.stem
-    assert is_within(json.loads(file.read_text()), json.loads(runfile.encode(run)))
-    text.draw(run, drawn := io.StringIO())
-    assert drawn.getvalue().strip()
+def assert_holds(whole, part, place="run"):
+    if isinstance(part, dict):
+        for key, value in part.items():
+            assert key in whole, f"{place}.{key} was lost"
+            assert_holds(whole[key], value, f"{place}.{key}")
+    elif isinstance(part, list):
+        for index, pair in enumerate(zip(whole, part, strict=True)):
+            assert_holds(*pair, f"{place}[{index}]")
+    else:
+        assert whole == part, place
 
 
-@pytest.mark.parametrize("name", ["measure", "diagnose", "compare", "micro", "cores", "transfer"])
-def test_a_run_that_timed_something_can_be_compared_with_itself(name):
-    file = FILES[0].with_stem(name)
-    run = feedrate.compare(file, file)
-    assert {each.speedup.value for each in run.comparisons if each.speedup} == {1}
-    assert run.compared.only_baseline == run.compared.only_candidate == []
+def test_every_command_that_saves_a_run_has_one_stored():
+    commands = {each.callback.__name__ for each in app.registered_commands}
+    assert commands - {"generate", "report"} <= set(NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stored_run_opens_with_every_key_and_value(name):
+    saved = json.loads((FOLDER / f"{name}.json").read_text())
+    assert saved["version"] == 1
+    assert_holds(json.loads(runfile.encode(stored(name))), saved)
+
+
+@pytest.mark.parametrize("format_name", report.FORMATS)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stored_run_draws_in_every_format(name, format_name):
+    run = stored(name)
+    if name in WITHOUT_RATES and format_name in ("pyperf", "tf-benchmark"):
+        with pytest.raises(UsageError, match="no rate"):
+            report.render(run, format_name)
+    else:
+        assert len(report.render(run, format_name)) > 100

@@ -107,7 +107,8 @@ def _transfers(results: list[Result]) -> BarChart:
 
 
 def _stages(stages: list[Stage]) -> BarChart:
-    bars, used = [], set()
+    bars = []
+    used: set[tuple[str, str]] = set()
     for stage in stages:
         if stage.share is None:
             continue
@@ -124,10 +125,11 @@ def _stages(stages: list[Stage]) -> BarChart:
             Bar(stage.name, exact(percent), figures.share(stage.share), tip, "muted", parts)
         )
         used |= times.keys()
+    caption = "From the source on."
+    if any(stage.name.startswith("field ") for stage in stages):
+        caption += " The fields are parts of the stages above them."
     legend = [key for key in _KINDS_OF_TIME.values() if key in used]
-    return BarChart(
-        "Stage costs", "share of all stages' cost (%)", bars, "From the source on.", legend
-    )
+    return BarChart("Stage costs", "share of all stages' cost (%)", bars, caption, legend)
 
 
 def _speedups(comparisons: list[Comparison]) -> BarChart:
@@ -181,7 +183,7 @@ def _operations(summary: TraceSummary) -> BarChart:
             each.name,
             exact(each.seconds / unit.size),
             figures.duration(each.seconds),
-            ", ".join(filter(None, [each.category, each.count and f"{each.count:,} calls"])),
+            ", ".join(filter(None, [each.category, f"{each.count:,} calls" if each.count else ""])),
         )
         for each in summary.top[:_MOST_OPERATIONS]
     ]

@@ -13,6 +13,8 @@ from feedrate.report.labels import labels_of
 
 # With more, each holds so few items that the plot shows only their rounding.
 _MOST_INTERVALS = 24
+# More lines than this hide each other.
+_MOST_TRIALS = 3
 _TIME = "time since the first item was asked for (s)"
 
 T = TypeVar("T")
@@ -29,7 +31,8 @@ def plots_of(run: Run) -> Iterator[Plot]:
         if each.rate
     ]
     cases.sort(key=lambda case: not case[1].best)
-    caption = "A shaded start is the typical warm-up, which the sustained rate leaves out."
+    caption = "Of one round's slowest ranks." if run.cluster else "Of the first trials."
+    caption += " A shaded start is the typical warm-up, which the sustained rate leaves out."
     yield Plot("Rate over time", caption, _drawn([_rates(*case) for case in cases]))
     waits = [(label, result.wait_seconds) for label, result in cases if result.wait_seconds]
     caption = "The wait that each share of the items did not exceed. The last point is the longest."
@@ -61,16 +64,21 @@ def _longest(result: Result) -> dict[str, Series]:
     return trial.series if trial else {}
 
 
+def _shown(trials: list[Trial]) -> list[Trial]:
+    """The first few, or on a cluster the slowest ranks of the first round."""
+    trials = [each for each in trials if "records" in each.series and not each.round]
+    if not trials or trials[0].rank is None:
+        return trials[:_MOST_TRIALS]
+    slowest = sorted(trials, key=lambda each: each.rate)[: plots.COLOURS]
+    return sorted(slowest, key=lambda each: each.rank or 0)
+
+
 def _rates(label: str, result: Result) -> View:
     assert result.rate is not None
     unit = units.of_rate(result.unit)
-    # On a cluster, the ranks of one round.
-    trials = [each for each in result.trials if "records" in each.series and not each.round]
+    trials = _shown(result.trials)
     step_seconds = max((each.seconds for each in trials), default=0.0) / _MOST_INTERVALS
-    lines = [
-        _rate_line(index, each, unit, step_seconds)
-        for index, each in enumerate(trials[: plots.COLOURS])
-    ]
+    lines = [_rate_line(index, each, unit, step_seconds) for index, each in enumerate(trials)]
     if lines and trials[0].rank is None:
         ends = [0.0, max(each.trace["x"][-1] for each in lines)]
         values, tips = [unit.of(result.rate).value] * 2, [unit.words(result.rate)] * 2

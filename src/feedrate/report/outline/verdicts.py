@@ -55,7 +55,7 @@ def verdict_of(run: Run) -> Verdict:
     more: list[Paragraph] = []
     for line in rest:
         # The sentences' modules indent a line that is to be copied.
-        if not line.startswith(" "):
+        if not line.startswith("  "):
             more.append(Paragraph(line))
         elif more and more[-1].is_code:
             more[-1] = Paragraph(f"{more[-1].text}\n{line[2:]}", True)
