@@ -83,6 +83,10 @@ class Loop:
             *(arrived, self.all_items, self._all_records, self._restarts, self._restart_seconds),
         )
 
+    def begin_step(self, now: float) -> None:
+        """What the hook has done since the item arrived is no part of the step."""
+        self._arrived_at = now
+
     def _close_pass(self, was_epoch: bool) -> None:
         if was_epoch:
             self.epochs += 1

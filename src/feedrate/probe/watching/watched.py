@@ -104,6 +104,7 @@ class Watched:
         self.stages.delivered(records, arrived)
         if arrived >= self._due:
             self.refresh()
+        self.loop.begin_step(perf_counter())
 
     def end(self, asked: float) -> None:
         self._head[ASKED_AT] = 0.0
