@@ -51,6 +51,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(run, tmp_path, m
         (lambda text: "name,rate", "not a run file"),
         (lambda text: text + text, "damaged"),
         (lambda text: text.replace('"value": ', '"value": NaN, "was": '), "holds NaN"),
+        (lambda text: text.replace('"value": ', '"value": 1e999, "was": '), "holds 1e999"),
         (lambda text: "[1, 2]", "not a run file"),
         (lambda text: text.replace('"version": 1', '"version": 99'), "Upgrade feedrate"),
         (lambda text: text.replace('"status": "ok"', '"status": 3'), "status"),
@@ -76,7 +77,21 @@ def test_a_bad_run_file_gets_a_message_that_names_the_cause(run, tmp_path, chang
         ("OPENAI_KEY", "abc", "***"),
         ("accessToken", "abc", "***"),
         ("header", "Bearer a1.b2", "Bearer ***"),
+        ("db_pass", "abc", "***"),
+        ("GITHUB_PAT", "abc", "***"),
+        ("KEY", "abc", "***"),
+        ("wandb_key", "0123456789abcdef", "***"),
+        ("login", "hf_" + "aB" * 17, "***"),
+        ("script", "train --password 'a b' --epochs 3", "train --password *** --epochs 3"),
         ("sort_key", "length", "length"),
+        ("key", "train/shard-000001.tar", "train/shard-000001.tar"),
+        ("first_pass", "True", "True"),
+        ("PATH", "/bin", "/bin"),
+        (
+            "model",
+            "hf_bert_base_uncased_with_a_very_long_name",
+            "hf_bert_base_uncased_with_a_very_long_name",
+        ),
         ("max_tokens", "512", "512"),
         ("TOKENIZERS_PARALLELISM", "false", "false"),
     ],
@@ -90,7 +105,10 @@ def test_no_credential_is_anywhere_in_a_run_that_was_handed_over(run, tmp_path, 
     monkeypatch.setenv("DB_PASSWORD", "failed")
     options = {"env": {"API_KEY": "hush-env"}, "arg": {"options": "{'password': 'hush-arg'}"}}
     words = ["--", "train.py", "--token", "hush-flag", "--api-key=hush-joined", "--epochs", "3"]
+    words[2:2] = ["https://me:hush%2Bplain@host", "-H", "Authorization: Token hush-header"]
+    words[2:2] = ["-c", "train --password hush-shell", "--key", "hush-0123456789abcdef"]
     echoed = "hush-inherited hush-env hush-arg hush-flag hush-joined hush-set hush-url"
+    echoed += " hush+plain hush-shell hush-0123456789abcdef"
     failed = Result(
         name="s3://me:hush-url@bucket/data",
         settings={"secret": "hush-set", "url": "s3://me:hush-url@bucket", "workers": 2},
@@ -106,6 +124,11 @@ def test_no_credential_is_anywhere_in_a_run_that_was_handed_over(run, tmp_path, 
     assert shared.command[-5:] == ["--token", "***", "--api-key=***", "--epochs", "3"]
     assert shared.results[0].settings == {"secret": "***", "url": "s3://***@bucket", "workers": 2}
     assert f"{tmp_path}/a.py" in shared.results[0].reason
+
+
+def test_a_tfrecord_file_that_begins_like_json_is_not_taken_for_a_run(tmp_path):
+    (tmp_path / "shard").write_bytes(int.from_bytes(b'{"', "little").to_bytes(8, "little"))
+    assert not runfile.may_be_one(tmp_path / "shard")
 
 
 def test_a_run_without_credentials_is_handed_over_as_it_is(run):

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
+from urllib.parse import unquote
 
 from msgspec import Struct, structs
 
@@ -19,6 +20,14 @@ SHORTEST_SOUGHT = 6
 _URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)[^\s@]*)@")
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
 _BEARER = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]*[\d=][\w.~+/=-]*")
+_HEADER = re.compile(r"\b((?:Authorization|Cookie|X(?:-\w+)*-(?:Key|Token)): ?)[^'\"\n]+", re.I)
+# As in a whole command that is one word, after `sh -c`.
+_FLAG = re.compile(r"(?<!\S)(--[\w-]+) +('[^']*'|\"[^\"]*\"|[^\s-]\S*)")
+# Those of Hugging Face, GitHub, GitLab, OpenAI and AWS say what they are, whatever their name.
+_TOKEN = re.compile(
+    r"\b(?:(?:hf|gh[opsu]|github_pat)_(?=\w*[A-Z])\w{30,}|(?:glpat|sk)-(?=[\w-]*[A-Z])[\w-]{20,}"
+    r"|A[KS]IA[A-Z0-9]{16}\b)"
+)
 # As in code, a dict or a command.
 _NAMED = re.compile(
     r"(?<![\w-])(?P<name>[\w-]+)(?:=|['\"] ?: ?| = (?=['\"]))"
@@ -27,30 +36,42 @@ _NAMED = re.compile(
 _INNER_NAME = re.compile(r"(?<![\w-])([\w-]+)['\"]?\s*[:=]")
 # The ends of words only, so that `max_tokens`, `tokenizer` and `sort_key` keep their values.
 _SECRET_NAME = re.compile(
-    r"(?:(?i:secret|token|password|passwd|passphrase|credentials?|authorization|cookie"
-    r"|(?:api|access|private|account|secret)[_-]?key|(?<![^\W_])(?:auth|pwd|signature))"
-    r"|_KEY|_PASS)(?![a-z])(?!(?<=[A-Z])[A-Z])"
+    r"(?:(?i:secrets?|token|pass(?:word|wd|phrase|code)|credentials?|authorization|cookie"
+    r"|(?:api|access|private|account|secret)[_-]?key|(?:db|user|admin|proxy)[_-]?pass"
+    r"|(?<![^\W_])(?:auth|pwd?|pat|sas|signature)|^-*pass$)"
+    r"|(?:_|^)KEY|_PASS)(?![a-z])(?!(?<=[A-Z])[A-Z])"
 )
+# Any other key is a secret if it is long, with digits and no dot, unlike a column or a file.
+_ANY_KEY = re.compile(r"(?i)key=['\"]?(?=[\w+/=-]*\d)[\w+/=-]{16,}(?:['\"]|$)")
 
 
 def redact_text(text: str) -> str:
     """Hide the user part and the query of each URL, and values given to names that sound secret."""
     if "://" in text:
         text = _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
-    return _NAMED.sub(_hide_named, _BEARER.sub(rf"\1 {HIDDEN}", text))
+    text = _HEADER.sub(rf"\1{HIDDEN}", _BEARER.sub(rf"\1 {HIDDEN}", _TOKEN.sub(HIDDEN, text)))
+    return _NAMED.sub(_hide_named, _FLAG.sub(_hide_flagged, text))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A name may be inside the value, as in `--env=TOKEN=...`."""
+    names = [name, *_INNER_NAME.findall(value)]
+    return any(map(_SECRET_NAME.search, names)) or bool(_ANY_KEY.search(f"{name}={value}"))
+
+
+def _hide_flagged(match: re.Match[str]) -> str:
+    return f"{match[1]} {HIDDEN}" if _SECRET_NAME.search(match[1]) else match[0]
 
 
 def _hide_named(match: re.Match[str]) -> str:
     before = match[0][: match.start("value") - match.start()]
-    # A name may be inside a value, as in `--env=TOKEN=...`.
-    names = [match["name"], *_INNER_NAME.findall(match["value"])]
-    return before + HIDDEN if any(map(_SECRET_NAME.search, names)) else match[0]
+    return before + HIDDEN if _is_secret(match["name"], match["value"]) else match[0]
 
 
 def redact_value(name: str, value: str) -> str:
     """Hide a whole value if its name, or a name inside it, sounds secret."""
-    names = [name, *_INNER_NAME.findall(redact_text(value))]
-    return HIDDEN if any(map(_SECRET_NAME.search, names)) else redact_text(value)
+    shown = redact_text(value)
+    return HIDDEN if _is_secret(name, shown) else shown
 
 
 def redact_settings(settings: Settings) -> Settings:
@@ -63,7 +84,7 @@ def redact_settings(settings: Settings) -> Settings:
 def redact_run(run: Run, environment: Mapping[str, str]) -> Run:
     """Hide credentials where they are named, and wherever else they turn up, as in a traceback."""
     named = list(_named_words(run.command))
-    given = [(name, value) for _, name, value in named if name]
+    given = [(name, value) for _, name, value in named]
     given += [(k, str(v)) for result in run.results or () for k, v in result.settings.items()]
     secrets = {secret for pair in (*given, *environment.items()) for secret in _secrets(*pair)}
     # PWD and GOOGLE_APPLICATION_CREDENTIALS only sound secret.
@@ -99,13 +120,17 @@ def _named_words(command: list[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def _secrets(name: str, value: str) -> Iterator[str]:
-    if _SECRET_NAME.search(name):
+    if _SECRET_NAME.search(name) or _ANY_KEY.fullmatch(f"{name[-3:]}={value}"):
         yield from (value.strip("'\""), *value.strip("'\"").split(","))
     for match in _NAMED.finditer(value):
         if _SECRET_NAME.search(match["name"]):
             yield match["value"].strip("'\"")
     for user in _URL_USER.findall(value):
-        yield user.removesuffix("@").partition(":")[2]
+        password = user.removesuffix("@").partition(":")[2]
+        yield from (password, unquote(password))
+    for flag, given in _FLAG.findall(value):
+        if _SECRET_NAME.search(flag):
+            yield given.strip("'\"")
 
 
 def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:

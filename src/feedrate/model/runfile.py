@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import secrets
@@ -71,7 +72,7 @@ def load(path: str | os.PathLike[str]) -> Run:
         with open(path, "rb") as file:
             data = file.read(_HEAD_BYTES)
             data += file.read() if _begins_an_object(data) else b""
-        raw = json.loads(data, parse_constant=_refuse)
+        raw = json.loads(data, parse_float=_finite, parse_constant=_finite)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
@@ -107,11 +108,14 @@ def _text(data: bytes) -> str:
 
 
 def _begins_an_object(head: bytes) -> bool:
-    return re.match(r'{\s*("|$)', _text(head)) is not None
+    # A TFRecord file begins with a length, whose bytes may spell {" before their zeros.
+    return re.match(r'{\s*("(?!\0)|$)', _text(head)) is not None
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"it holds {constant} where a number belongs")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"it holds {text} where a number belongs")
+    return number
 
 
 def _what_is_wrong(data: bytes, error: Exception) -> str:
