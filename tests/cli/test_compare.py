@@ -69,6 +69,11 @@ def test_a_dataset_is_compared_under_two_settings(shell):
     assert run["dataset"]["format"] == "parquet"
 
 
+def test_an_error_names_the_side_that_met_it():
+    with pytest.raises(feedrate.FeedrateError, match="In the candidate: The source is empty"):
+        feedrate.compare(Unsendable(500), Unsendable(0), budget=2)
+
+
 def test_ctrl_c_saves_what_had_ended_and_leaves_nothing_running(shell):
     shell.write("pipe.py", "def spin():\n    while True: yield sum(range(9999))")
     options = ("--margin", "0%", "--max-slowdown", "0%", "-v", "-o", "run.json")

@@ -4,13 +4,18 @@ import contextlib
 import itertools
 import random
 import time
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from benchmarks.accuracy.schedules import SCHEDULES, scheduled
+from feedrate.commands.compare_live import _Pairings
+from feedrate.executors.executor import OutOfTimeError
 from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.pair import Pairing
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case, LiveSource
 from feedrate.trial.pace import Clock
@@ -154,6 +159,15 @@ def test_slices_find_a_tenth_on_a_machine_whose_speed_doubles_and_halves():
     assert whole.verdict == "inconclusive" or whole.pairs > 2 * sliced.pairs
 
 
+def test_the_observer_is_told_each_sides_rate_in_slices():
+    bench, observer = Bench(busy=True), Mock(Observer)
+    bench.makers.update(old=bench.paced(0.002), new=bench.paced(0.001))
+    pairing = Pairing(*bench.cases, PairGoal(20), bench, observer)
+    pairing.run()
+    rates = [call.args[2] for call in observer.interval.call_args_list[-4:]]
+    assert (pairing.comparison().design, rates) == ("slices", pytest.approx([500, 1000] * 2, 0.01))
+
+
 def test_slices_count_whole_epochs_where_an_epoch_is_uneven():
     bench = Bench(busy=True)
 
@@ -179,6 +193,43 @@ def test_a_side_that_fails_ends_the_experiment_without_a_speed_up():
     found = pairing.comparison()
     assert (found.speedup, found.verdict, found.reason) == (None, "inconclusive", "new failed.")
     assert [each.status for each in pairing.results()] == ["ok", "failed"]
+
+
+def test_a_candidate_is_not_run_after_the_baseline_has_failed():
+    bench = Bench()
+    pairing = bench.pairing(lambda: 1 / 0, bench.paced(0.01))
+    pairing.run()
+    assert pairing.results()[1].reason == "It was not run, as the other side had failed."
+
+
+@pytest.mark.parametrize(("baseline_gap", "status"), [(3, "skipped"), (0.01, "failed")])
+def test_a_candidate_without_a_rate_fails_only_if_it_had_half_the_budget(baseline_gap, status):
+    class Late(Bench):
+        @contextlib.contextmanager
+        def start(self, case, allowance_seconds):
+            with super().start(case, allowance_seconds) as trial:
+                if case.name == "new":
+                    trial.prepare = Mock(side_effect=OutOfTimeError(1.0, ""))
+                yield trial
+
+    bench = Late()
+    pairing = bench.pairing(bench.paced(baseline_gap), bench.paced(0.01), budget=10)
+    pairing.run()
+    assert [each.status for each in pairing.results()] == ["ok", status]
+    assert ("too little time" in pairing.comparison().reason) == (status == "skipped")
+
+
+def test_time_that_one_function_does_not_need_goes_to_an_earlier_one():
+    bench = Bench()
+    bench.makers.update(old=bench.paced(0.01, 0.1), new=bench.paced(0.0103, 0.1))
+    bench.makers.update(a=bench.paced(0.01), b=bench.paced(0.001))
+    easy = [Case(name, LiveSource(None, (name,))) for name in "ab"]
+    sides = SimpleNamespace(pairs=lambda _: [bench.cases, easy])
+    pairings = _Pairings(sides, PairGoal(20, margin=0, max_slowdown=0.03), bench, Observer())
+    pairings.run()
+    assert pairings.started[1].comparison().verdict == "faster"
+    assert pairings.started[0].spent_seconds > 14
+    assert 19 < bench.seconds <= 20
 
 
 @pytest.mark.parametrize("busy", [False, True])

@@ -8,12 +8,14 @@ import pytest
 from msgspec.structs import replace
 
 import feedrate
+from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.commands.machine import describe_machine
 from feedrate.model import runfile
-from feedrate.model.result import Estimate, Result
+from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.report import text
 from feedrate.stats.intervals import rate_estimate
 from feedrate.stats.unpaired import unpaired_speedup
+from tests.measuring.fakes import measure_schedule
 
 MACHINE = describe_machine(None)
 
@@ -63,6 +65,39 @@ def test_cases_of_one_name_are_told_apart_by_their_settings():
     old = run_of(case("copy", 1, size=1), case("copy", 10, size=10), case("x.py:f", 5, size=5))
     new = run_of(case("copy", 20, size=10), case("y.py:f", 15, size=5), case("copy", 1, size=1))
     assert [each.speedup.value for each in feedrate.compare(old, new).comparisons] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("kept", "gone", "added"),
+    [
+        (case("bench_a", n=1), case("bench_gone", n=1), case("bench_new", 5, n=1)),
+        (case("memcpy", size=1), case("memcpy", size=10), case("memcpy", 5, size=1000)),
+    ],
+)
+def test_cases_that_are_merely_left_over_are_not_a_pair(kept, gone, added):
+    run = feedrate.compare(run_of(kept, gone), run_of(kept, added), max_slowdown="5%")
+    assert [each.gate for each in run.comparisons] == ["passed"]
+    assert (run.compared.only_baseline, run.compared.only_candidate) == ([gone.name], [added.name])
+
+
+def test_settings_that_changed_are_named():
+    run = feedrate.compare(run_of(case("a", n=1, m=1)), run_of(case("a", n=2, m=1, k=3)))
+    assert "The settings changed: n from 1 to 2, k from unset to 3." in drawn(run)
+
+
+def test_the_ranks_of_a_round_count_as_one_trial():
+    trial = measure_schedule(SCHEDULES["constant"]).trials[0]
+
+    def speedup(rounds):
+        run = run_of(replace(case("a"), trials=[replace(trial, round=each) for each in rounds]))
+        return feedrate.compare(run, run).comparisons[0].speedup
+
+    assert speedup([0, 1, 2] * 8) == speedup([None] * 3) != speedup([None] * 24)
+
+
+def test_neither_a_budget_nor_an_earlier_commands_lost_trace_is_an_error():
+    run = run_of(replace(case("a"), warnings=[Caveat("no-trace", "Cannot save the trace.")]))
+    assert feedrate.compare(run, run, budget="5s", micro=True).comparisons[0].verdict == "same"
 
 
 def test_two_runs_of_one_case_each_are_compared_whatever_its_name():

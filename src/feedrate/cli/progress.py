@@ -8,12 +8,22 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case
+from feedrate.model.case import Case, ConfinedSource, DispatchSource, MicroSource, ProductSource
+from feedrate.model.messages import Ready
 from feedrate.model.result import Estimate
 from feedrate.model.transfer import TransferSource
 from feedrate.report import figures
 
 MOST_BARS = 16
+# What the rate of each kind of source counts, and how many of those make the unit.
+_CALLS = ("calls/s", 1.0)
+_UNITS: dict[type, tuple[str, float]] = {
+    TransferSource: ("MB/s", 1e6),
+    ProductSource: ("GFLOP/s", 1e9),
+    MicroSource: _CALLS,
+    DispatchSource: _CALLS,
+    ConfinedSource: _CALLS,
+}
 
 
 @contextlib.contextmanager
@@ -34,12 +44,21 @@ def observing(verbose: bool) -> Iterator[Observer]:
         yield Observer()
 
 
-def _unit(case: Case) -> str:
-    """A transfer counts bytes, or calls where it copies none."""
-    return "/s" if isinstance(case.source, TransferSource) else " records/s"
+class _WithUnits(Observer):
+    def __init__(self) -> None:
+        # A transfer that turns out to copy no bytes counts its calls.
+        self._shares_memory: dict[str, bool] = {}
+
+    def trial_ready(self, case: Case, ready: Ready) -> None:
+        self._shares_memory[case.name] = bool(ready.facts.get("shares_memory"))
+
+    def _rate(self, case: Case, rate: float, width: int = 0) -> str:
+        usual = _UNITS.get(type(case.source), ("records/s", 1.0))
+        unit, size = _CALLS if self._shares_memory.get(case.name) else usual
+        return f"{figures.count(rate / size):>{width}} {unit}"
 
 
-class _Log(Observer):
+class _Log(_WithUnits):
     def phase(self, doing: str) -> None:
         print(f"{doing.capitalize()}.", file=sys.stderr)
 
@@ -48,16 +67,15 @@ class _Log(Observer):
 
     def interval(self, case: Case, seconds: float, rate: float, gauges: dict[str, int]) -> None:
         depths = "".join(f"  {name} {depth}" for name, depth in gauges.items())
-        print(
-            f"  {seconds:7.2f} s  {figures.count(rate):>12}{_unit(case)}{depths}", file=sys.stderr
-        )
+        print(f"  {seconds:7.2f} s  {self._rate(case, rate, 12)}{depths}", file=sys.stderr)
 
     def output(self, text: str) -> None:
         sys.stderr.write(text)
 
 
-class _Bars(Observer):
+class _Bars(_WithUnits):
     def __init__(self, progress: Progress) -> None:
+        super().__init__()
         self._progress = progress
         self._tasks: dict[str, TaskID] = {}
 
@@ -75,7 +93,7 @@ class _Bars(Observer):
         self._tasks[case.name] = self._tasks.pop(case.name)
         if len(self._tasks) > MOST_BARS:
             self._progress.remove_task(self._tasks.pop(next(iter(self._tasks))))
-        rate = f"  {figures.count(estimate.value)}{_unit(case)}" if estimate else ""
+        rate = f"  {self._rate(case, estimate.value)}" if estimate else ""
         self._progress.update(self._tasks[case.name], state=f"trial {number}{rate}", refresh=True)
 
     def budget_used(self, case: Case, share: float) -> None:

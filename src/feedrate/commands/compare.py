@@ -9,7 +9,7 @@ from feedrate.commands.compare_live import compare_live
 from feedrate.commands.compare_sides import Wanted
 from feedrate.errors import UsageError
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair import PairGoal
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.model.run import Run
 from feedrate.stats.verdicts import DEFAULT_MARGIN
 
@@ -78,7 +78,9 @@ def compare(
     command = runs.command_line(["compare", *names], measuring | judging)
 
     if any(map(compare_saved.is_run, given)):
-        _refuse(measuring, "is for sources, and saved runs are not measured again")
+        # These two ask for nothing that saved runs cannot give.
+        harmless = dict.fromkeys(("budget", "micro"))
+        _refuse(measuring | harmless, "is for sources, and saved runs are not measured again")
         run = compare_saved.compare_saved(given, goal, command, started, output)
         return runs.hand_over(run, output)
     if candidate is None and not any(changes.values()):

@@ -9,9 +9,11 @@ from feedrate.commands.compare_sides import Sides
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.micro import in_calls
 from feedrate.commands.running import run_anywhere
+from feedrate.errors import FeedrateError
 from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.pair import Pairing
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.result import Result
 from feedrate.model.run import Run
@@ -21,7 +23,10 @@ _BESIDE_THE_POINT = ("wide-interval", "one-trial")
 
 
 class _Pairings:
-    """One pairing after another, each with an equal share of what is left of the budget."""
+    """One pairing after another, each with an equal share of what is left of the budget.
+
+    What remains after the last goes to those that are still open.
+    """
 
     def __init__(self, sides: Sides, goal: PairGoal, executor: Executor, observer: Observer):
         self.started: list[Pairing] = []
@@ -31,16 +36,32 @@ class _Pairings:
         self._observer = observer
 
     def run(self) -> None:
-        pairs, left_seconds = self._sides.pairs(self._executor), self._goal.budget_seconds
+        pairs = self._sides.pairs(self._executor)
         for number, (baseline, candidate) in enumerate(pairs):
             goal = dataclasses.replace(
                 self._goal,
-                budget_seconds=max(left_seconds, 0.01) / (len(pairs) - number),
+                budget_seconds=max(self._left_seconds, 0.01) / (len(pairs) - number),
                 false_alarm_rate=self._goal.false_alarm_rate / len(pairs),
             )
             self.started.append(Pairing(baseline, candidate, goal, self._executor, self._observer))
-            self.started[-1].run()
-            left_seconds -= self.started[-1].spent_seconds
+            _run_naming_the_side(self.started[-1])
+        still_open = [each for each in self.started if each.is_open and len(pairs) > 1]
+        for number, pairing in enumerate(still_open):
+            pairing.resume(self._left_seconds / (len(still_open) - number))
+
+    @property
+    def _left_seconds(self) -> float:
+        return self._goal.budget_seconds - sum(each.spent_seconds for each in self.started)
+
+
+def _run_naming_the_side(pairing: Pairing) -> None:
+    try:
+        pairing.run()
+    except FeedrateError as error:
+        if all(pairing.readies):
+            raise
+        side = "candidate" if pairing.readies[0] else "baseline"
+        raise type(error)(f"In the {side}: {error}") from error
 
 
 def compare_live(
@@ -53,7 +74,7 @@ def compare_live(
 
     outcome = run_anywhere(sides.cases, design, sides.build_inline, observer)
     pairings = outcome.experiment.started
-    results = [*sides.failures]
+    results = list(map(in_calls, sides.failures))
     comparisons: list[Comparison] = []
     for pairing in pairings:
         both = [_shown(each, sides.of_functions) for each in pairing.results()]

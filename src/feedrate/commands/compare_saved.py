@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from feedrate.commands import runs
 from feedrate.commands.compare_sides import name_of
 from feedrate.errors import UsageError
 from feedrate.experiments.caveats import NOT_STEADY
-from feedrate.experiments.pair import PairGoal
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.pair_results import memory_change_bytes
 from feedrate.model import runfile
 from feedrate.model.comparison import Compared, Comparison, Difference
@@ -66,7 +66,7 @@ def compare_saved(
         command=command,
         started=started,
         machine=new.machine,
-        results=new.results,
+        results=list(map(_without_old_errors, new.results or ())),
         comparisons=[_comparison(*pair, goal, false_alarm_rate) for pair in pairs],
         compared=Compared(
             paired=False,
@@ -107,6 +107,22 @@ def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
     return found
 
 
+def _without_old_errors(result: Result) -> Result:
+    """A trace that could not be saved was the earlier command's failure, and is not this one's."""
+    return replace(result, warnings=[w for w in result.warnings if w.code != runs.NO_TRACE])
+
+
+def _other_settings(baseline: Result, candidate: Result) -> list[Caveat]:
+    old, new = baseline.settings, candidate.settings
+    changes = [
+        f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+    message = f"The settings changed: {', '.join(changes)}."
+    return [Caveat("other-settings", message)] if changes else []
+
+
 def _loaded(given: list[Any]) -> list[Run]:
     loaded = [
         each if isinstance(each, Run) else runfile.load(each) for each in given if is_run(each)
@@ -135,19 +151,23 @@ def _is_file_or_absent(given: Any) -> bool:
 
 
 def _take_matches(before: list[Result], after: list[Result]) -> list[tuple[Result, Result]]:
-    """Leaves the two lists with the cases that have no match. A match must be the only one."""
+    """Leaves the two lists with the cases that have no match.
+
+    A key must single out a case in its whole run. Two cases that are merely left over, such as a
+    function that was removed and one that was added, are not a pair.
+    """
     if len(before) == len(after) == 1 and before[0].unit == after[0].unit:
         return [(before.pop(), after.pop())]
-    order, pairs = [id(result) for result in before], []
+    old, new, pairs = list(before), list(after), []
     for key in _KEYS:
-        counts = Counter(map(key, before)), Counter(map(key, after))
+        counts = Counter(map(key, old)), Counter(map(key, new))
         others = {key(result): result for result in after}
         for result in list(before):
-            if counts[0][key(result)] == counts[1][key(result)] == 1:
+            if key(result) in others and counts[0][key(result)] == counts[1][key(result)] == 1:
                 pairs.append((result, others[key(result)]))
                 before.remove(result)
                 after.remove(others[key(result)])
-    return sorted(pairs, key=lambda pair: order.index(id(pair[0])))
+    return sorted(pairs, key=lambda pair: old.index(pair[0]))
 
 
 def _has_rate(result: Result) -> bool:
@@ -155,11 +175,18 @@ def _has_rate(result: Result) -> bool:
     return rate is not None and all(each is None or each > 0 for each in asdict(rate).values())
 
 
+def _independent_trials(result: Result) -> int:
+    """On a cluster, the trials of a round together give one rate."""
+    return len({each.round for each in result.trials} - {None}) or len(result.trials)
+
+
 def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: float) -> Comparison:
     speedup = reason = None
     if old.rate and new.rate and _has_rate(old) and _has_rate(new):
         speedup = unpaired_speedup(
-            (old.rate, len(old.trials)), (new.rate, len(new.trials)), false_alarm_rate
+            (old.rate, _independent_trials(old)),
+            (new.rate, _independent_trials(new)),
+            false_alarm_rate,
         )
         reason = None if speedup.low else "A run has only one trial of it, and so no interval."
     else:
@@ -180,7 +207,7 @@ def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: floa
         gate=verdicts.gate(speedup, goal.max_slowdown),
         memory_change_bytes=memory_change_bytes(old, new),
         reason=reason,
-        warnings=[_UNPAIRED, *doubts(old, new)],
+        warnings=[_UNPAIRED, *_other_settings(old, new), *doubts(old, new)],
     )
 
 

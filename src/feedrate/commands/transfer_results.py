@@ -93,6 +93,9 @@ def _against(results: list[Result], setting: str, usual: str) -> Iterator[Compar
                 candidate=candidate.name,
                 speedup=speedup,
                 verdict=verdict(speedup, DEFAULT_MARGIN),
+                unit="bytes",
+                baseline_rate=baseline.rate,
+                candidate_rate=candidate.rate,
                 design="unpaired",
                 margin=DEFAULT_MARGIN,
             )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.lab import Lab
-from feedrate.experiments.pair import PairGoal
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE

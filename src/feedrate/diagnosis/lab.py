@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from feedrate.executors.executor import Executor, OutOfTimeError, RunningTrial, TrialFailedError
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.pair import Pairing
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.planning import Scout
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case, Settings

@@ -9,7 +9,8 @@ from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.sameness import Checker
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
-from feedrate.experiments.pair import PairGoal, Pairing
+from feedrate.experiments.pair import Pairing
+from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.pair_lengths import BIAS_SHARE
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.diagnosis import Attempt, Finding, Proof, verdict_of

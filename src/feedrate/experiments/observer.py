@@ -1,6 +1,7 @@
 """How a measurement shows its progress. Library code never prints."""
 
 from feedrate.model.case import Case
+from feedrate.model.messages import Ready
 from feedrate.model.result import Estimate
 
 
@@ -13,8 +14,11 @@ class Observer:
     def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
         """`estimate` is the case's rate from the trials before this one."""
 
+    def trial_ready(self, case: Case, ready: Ready) -> None:
+        """What the trial says of its workload, before it is timed."""
+
     def interval(self, case: Case, seconds: float, rate: float, gauges: dict[str, int]) -> None:
-        """The records per second since the last call, at `seconds` into the trial."""
+        """The case's rate since the last call, at `seconds` into the trial."""
 
     def budget_used(self, case: Case, share: float) -> None:
         """A case that has ended has used all of it."""

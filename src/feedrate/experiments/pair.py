@@ -3,13 +3,13 @@
 import math
 import random
 from collections.abc import Iterable
-from dataclasses import dataclass
 from statistics import fmean
 
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
 from feedrate.experiments import pair_slices
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair_lengths import BIAS_SHARE, ShortScout
+from feedrate.experiments.pair_goal import PairGoal
+from feedrate.experiments.pair_lengths import ShortScout
 from feedrate.experiments.pair_results import memory_change_bytes, sliced_result
 from feedrate.experiments.pair_side import Side
 from feedrate.experiments.planning import Plan, Scout
@@ -18,30 +18,11 @@ from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
 from feedrate.model.comparison import Comparison
 from feedrate.model.messages import Ready
-from feedrate.model.result import Estimate, Result
+from feedrate.model.result import Result
 from feedrate.stats import verdicts
 from feedrate.stats.intervals import half_width_share
-from feedrate.stats.paired import FALSE_ALARM_RATE, fewest_pairs, paired_speedup
+from feedrate.stats.paired import fewest_pairs
 from feedrate.stats.steady import Window
-
-# Each pair is kept in memory and in the run file.
-MOST_PAIRS = 500
-
-
-@dataclass(frozen=True)
-class PairGoal:
-    # For both sides together, scouting included and imports apart.
-    budget_seconds: float
-    margin: float = verdicts.DEFAULT_MARGIN
-    # Go on until the interval is clear of this much more time for the same work.
-    max_slowdown: float | None = None
-    # Go on after the verdict, while budget remains, until the interval is this narrow each way.
-    half_width_share: float = math.inf
-    most_pairs: int = MOST_PAIRS
-    # Divided among comparisons whose intervals are to hold all at once.
-    false_alarm_rate: float = FALSE_ALARM_RATE
-    # How wrong a trial may be for being short. The interval is widened by as much.
-    bias_share: float = BIAS_SHARE
 
 
 class Pairing:
@@ -75,26 +56,49 @@ class Pairing:
         # What each round cost, and how much of that its plans did not foresee.
         self._rounds_seconds: list[float] = []
         self._unplanned_seconds = 0.0
+        self._slicing = False
+        self._allowed_seconds = goal.budget_seconds
 
     def run(self) -> None:
         for side in self._sides:
-            if not side.recordings and not self._failed:
-                self._run_trial(side, ShortScout(self._goal.budget_seconds))
-        if not all(side.recordings for side in self._sides):
+            if not side.recordings:
+                self._scout(side)
+        if all(self.readies):
+            self._slicing = all(map(pair_slices.can_be_sliced, self._sides))
+            self._run_rounds()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it ended only for want of time."""
+        return all(self.readies) and not self._is_over
+
+    def resume(self, seconds: float) -> None:
+        """Go on with an open question for up to this much longer."""
+        self._allowed_seconds = self.spent_seconds + seconds
+        self._run_rounds()
+
+    def _scout(self, side: Side) -> None:
+        if self._failed:
+            side.excuse = "It was not run, as the other side had failed."
             return
-        slicing = all(map(pair_slices.can_be_sliced, self._sides))
+        had_its_half = self._left_seconds >= self._goal.budget_seconds / 2
+        self._run_trial(side, ShortScout(self._goal.budget_seconds))
+        if side.repetition.lacked_time and not had_its_half:
+            side.excuse = "The other side left it too little time. Give a longer --budget."
+
+    def _run_rounds(self) -> None:
         while len(self._rounds_seconds) < self._goal.most_pairs and not self._is_over:
             # Each two rounds have both orders, so that an edge in going first cancels out.
             if len(self._rounds_seconds) % 2:
                 self._turns.reverse()
             else:
                 self._order.shuffle(self._turns)
-            plans = self._plans(slicing)
-            planned_seconds, before = _planned_seconds(plans, slicing), self.spent_seconds
+            plans = self._plans(self._slicing)
+            planned_seconds, before = _planned_seconds(plans, self._slicing), self.spent_seconds
             if planned_seconds + self._unplanned_seconds > self._left_seconds:
                 return
-            if slicing:
-                slicing = self._run_slices(plans)
+            if self._slicing:
+                self._slicing = self._run_slices(plans)
             else:
                 self._run_trials(plans)
             self._rounds_seconds.append(self.spent_seconds - before)
@@ -116,7 +120,7 @@ class Pairing:
         return [side.result() for side in self._sides]
 
     def comparison(self) -> Comparison:
-        goal, speedup = self._goal, None if self._failed else self._speedup()
+        goal, speedup = self._goal, None if self._failed else self._goal.speedup(self._log_ratios)
         baseline, candidate = self.results()
         return Comparison(
             baseline=baseline.name,
@@ -137,29 +141,17 @@ class Pairing:
 
     @property
     def _left_seconds(self) -> float:
-        return self._goal.budget_seconds - self.spent_seconds
+        return self._allowed_seconds - self.spent_seconds
 
     @property
     def _failed(self) -> list[Side]:
-        return [side for side in self._sides if side.repetition.failure]
+        return [side for side in self._sides if side.failed]
 
     @property
     def _is_over(self) -> bool:
-        speedup = self._speedup()
+        speedup = self._goal.speedup(self._log_ratios)
         is_narrow = speedup and half_width_share(speedup) <= self._goal.half_width_share
-        return bool(self._failed or (is_narrow and self._answers(speedup)))
-
-    def _answers(self, speedup: Estimate | None) -> bool:
-        return (
-            verdicts.verdict(speedup, self._goal.margin) != "inconclusive"
-            and verdicts.gate(speedup, self._goal.max_slowdown) != "undecided"
-        )
-
-    def _speedup(self, pairs: int | None = None) -> Estimate | None:
-        if not self._log_ratios:
-            return None
-        goal = self._goal
-        return paired_speedup(self._log_ratios, goal.bias_share, pairs, goal.false_alarm_rate)
+        return bool(self._failed or (is_narrow and self._goal.is_answered_by(speedup)))
 
     def _plans(self, slicing: bool) -> dict[Side, Plan]:
         """In the order in which they are to run."""
@@ -167,9 +159,10 @@ class Pairing:
 
     def _run_trial(self, side: Side, plan: Plan | Scout) -> Recording | None:
         repetition, count = side.repetition, len(side.recordings)
-        repetition.spent_seconds = self.spent_seconds  # the budget is shared
+        # The budget is shared.
+        repetition.spent_seconds = before = self._goal.budget_seconds - self._left_seconds
         repetition.run_trial(plan)
-        self.spent_seconds = repetition.spent_seconds
+        self.spent_seconds += repetition.spent_seconds - before
         return side.recordings[-1] if len(side.recordings) > count else None
 
     def _run_trials(self, plans: dict[Side, Plan]) -> None:
@@ -185,14 +178,14 @@ class Pairing:
 
     def _run_slices(self, plans: dict[Side, Plan]) -> bool:
         """Whether to go on with slices. If not, the proof starts again with whole trials."""
+        pair = pair_slices.SlicedPair(self._executor, self._order)
         for side in self._sides:
             self._observer.trial_started(side.case, len(side.recordings) + 1, None)
-            self._observer.budget_used(side.case, self.spent_seconds / self._goal.budget_seconds)
-        pair = pair_slices.SlicedPair(self._executor, self._order)
+            self._observer.budget_used(side.case, self.spent_seconds / self._allowed_seconds)
         try:
             recordings = pair.run(plans, self._left_seconds)
         except OutOfTimeError as late:
-            self.spent_seconds = self._goal.budget_seconds
+            self.spent_seconds = self._allowed_seconds
             pair.latest.repetition.judge_silence(late, None)
             return True
         except (TrialFailedError, pair_slices.UnsoundSlicesError):
@@ -204,8 +197,9 @@ class Pairing:
             return False
         self.spent_seconds += pair.spent_seconds
         if windows := pair_slices.common_windows(recordings):
-            for side, recording in recordings.items():
-                side.sliced.append(recording)
+            for side in self._sides:
+                side.sliced.append(recordings[side])
+                self._observer.interval(side.case, windows[side].seconds, windows[side].rate, {})
             self._sliced.append({side: (recordings[side], windows[side]) for side in windows})
             self._add({side: window.rate for side, window in windows.items()})
         return True
@@ -215,21 +209,17 @@ class Pairing:
         self._log_ratios.append(math.log(rates[candidate] / rates[baseline]))
 
     def _more_seconds(self) -> float | None:
-        """If further pairs are like these. With no spread to go by, the least that could do."""
-        if self._answers(self._speedup()) or not all(side.recordings for side in self._sides):
+        if not all(self.readies) or not (pairs := self._goal.more_pairs(self._log_ratios)):
             return None
-        done = len(self._log_ratios)
         recent = self._rounds_seconds[-5:] or [_planned_seconds(self._plans(False), False)]
-        pairs = max(done + 1, fewest_pairs(self._goal.false_alarm_rate))
-        while done > 1 and not self._answers(self._speedup(pairs)):
-            if pairs > self._goal.most_pairs:
-                return None
-            pairs = math.ceil(1.1 * pairs)
-        return (pairs - done) * fmean(recent)
+        return pairs * fmean(recent)
 
     def _why_no_interval(self) -> str:
         if self._failed:
             return f"{self._failed[0].case.name} failed."
+        for side in self._sides:
+            if not side.recordings:
+                return f"{side.case.name} has no rate. {side.result().reason}"
         fewest = fewest_pairs(self._goal.false_alarm_rate)
         return f"An interval needs {fewest} pairs of trials, and {len(self._log_ratios)} had ended."
 

@@ -48,11 +48,17 @@ class Side:
         self.paired: list[Recording] = []
         self.sliced: list[Recording] = []
         self._plans: dict[bool, Plan] = {}
+        # Why it has no trials, if that is the other side's doing.
+        self.excuse: str | None = None
 
     @property
     def recordings(self) -> list[Recording]:
         """All that was seen of the case, the scout first. They size the next trial."""
         return [*self.repetition.recordings, *self.sliced]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.repetition.failure) and not self.excuse
 
     def plan(self, slicing: bool) -> Plan:
         """Revised while the first trials come in, which tell the source's ways from noise."""
@@ -76,6 +82,8 @@ class Side:
     def result(self) -> Result:
         """That of the paired trials, and before there are any, that of the scouting."""
         whole = self.repetition.result()
+        if self.excuse:
+            return replace(whole, status="skipped", reason=self.excuse)
         if whole.status != "ok" or not self.paired:
             return whole
         result = summary.summarise(self.case, self.paired, None, self.repetition.caveats)

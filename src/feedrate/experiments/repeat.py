@@ -54,6 +54,8 @@ class Repetition:
         self._overhead_seconds = 0.0
         self._estimate: Estimate | None = None
         self.failure: str | None = None
+        # Whether all that is wrong is that the budget ended before there was a rate.
+        self.lacked_time = False
         self._skipped: str | None = None
         self.caveats: list[Caveat] = []
 
@@ -116,6 +118,7 @@ class Repetition:
         with self._executor.start(self.case, self._left_seconds) as trial:
             try:
                 recording = Recording(trial.prepare(), self.case.step_seconds or 0.0)
+                self._observer.trial_ready(self.case, recording.ready)
                 if isinstance(plan, Plan):
                     recording.counted_epoch_records = plan.epoch_records
                 progress = self._progress(trial)
@@ -146,7 +149,7 @@ class Repetition:
             self._overhead_seconds = start_seconds + trial.spent_seconds - driven_seconds
             self._keep(recording, plan, late)
         elif not self.recordings and not self.failure:
-            self.failure = self._too_slow(0)
+            self._fail_as_too_slow(0)
 
     def _keep(self, recording: Recording, plan: Plan | Scout, late: OutOfTimeError | None) -> None:
         timeline = recording.timeline
@@ -161,7 +164,7 @@ class Repetition:
                     "which says nothing of the reader. Make the trials or the --budget longer."
                 )
             elif recording.cut_short:
-                self.failure = self._too_slow(timeline.items)
+                self._fail_as_too_slow(timeline.items)
             else:
                 self.failure = (
                     f"A trial delivered {timeline.items} item(s) with {timeline.records} "
@@ -205,9 +208,10 @@ class Repetition:
         if not self.recordings:  # a later trial is left out instead
             self.caveats.append(Caveat("restart-not-timed", message))
 
-    def _too_slow(self, items: int) -> str:
-        return (
-            f"Only {items} item(s) came within the {self._goal.budget_seconds:g} s budget, "
+    def _fail_as_too_slow(self, items: int) -> None:
+        self.lacked_time = True
+        self.failure = (
+            f"Only {items} item(s) came within the {self._goal.budget_seconds:.4g} s budget, "
             "which gives no rate. Give it a longer --budget."
         )
 
