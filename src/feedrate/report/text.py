@@ -26,8 +26,8 @@ from feedrate.report import (
     text_results,
     text_trace,
     text_transfer,
-    text_transfer_advice,
     text_watch,
+    transfer_words,
 )
 
 
@@ -98,7 +98,7 @@ def _transfer(console: Console, run: Run) -> None:
     text_transfer.draw(console, run.results or [])
     _draw_warnings(console, run)
     _draw_machine(console, run, "\n")
-    _draw_conclusion(console, text_transfer_advice.conclusion(run))
+    _draw_conclusion(console, transfer_words.conclusion(run))
 
 
 def _runtime(console: Console, run: Run) -> None:

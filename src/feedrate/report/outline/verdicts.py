@@ -19,8 +19,8 @@ from feedrate.report import (
     ladder_words,
     micro_words,
     result_words,
-    text_transfer_advice,
     trace_words,
+    transfer_words,
     watch_words,
 )
 
@@ -80,7 +80,7 @@ def _lines(run: Run) -> _Lines:
         case "comparison":
             return _of_comparisons(run.comparisons or [])
         case "transfer":
-            return text_transfer_advice.conclusion(run)
+            return transfer_words.conclusion(run)
         case "micro":
             return micro_words.conclusion(results)
         case "cores":
