@@ -44,6 +44,10 @@ class TFRecordDataset(Dataset):
     def info(self) -> DatasetInfo:
         return replace(super().info(), message=self._message(bool(self.sequences)))
 
+    def parts(self) -> list[DataFile]:
+        """An empty file must not be all that a shard is given."""
+        return [file for file in self.files if file.size_bytes]
+
     def chunks(self, part: DataFile, options: ReadOptions) -> Iterator[Chunk]:
         return framing.chunks(part)
 

@@ -92,7 +92,7 @@ class GeneratorFeed:
 
 
 def _serialized(dataset: Dataset, options: ReadOptions, parallel_reads: int | str) -> Any:
-    shard = dataset.files[options.shard_index :: options.shard_count]
+    shard = dataset.parts()[options.shard_index :: options.shard_count]
     paths = [file.path for file in shard]
     kinds = [parsing.COMPRESSION_TYPES[file.compression] for file in shard]
     files = tf.data.Dataset.from_tensor_slices((paths, kinds))

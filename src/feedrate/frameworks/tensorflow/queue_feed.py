@@ -62,7 +62,7 @@ class RecordQueue:
 
 def _reads(dataset: Dataset, options: ReadOptions, read_up_to: int) -> list[Any]:
     reads = []
-    shard = dataset.files[options.shard_index :: options.shard_count]
+    shard = dataset.parts()[options.shard_index :: options.shard_count]
     for compression, kind in parsing.COMPRESSION_TYPES.items():
         if paths := [file.path for file in shard if file.compression == compression]:
             names = v1.train.string_input_producer(
