@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 _CONFINE = ["unshare", "--user", "--map-root-user", "--net"]
+_CLIENT_PORT = 10001
 _LOOPBACK_UP = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
@@ -30,6 +31,8 @@ def why_unavailable():
 
 
 class LoopbackCluster:
+    client_address = f"ray://127.0.0.1:{_CLIENT_PORT}"
+
     def __enter__(self):
         # A short path, since Ray puts sockets below it.
         self._home = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))
@@ -115,7 +118,7 @@ def _serve():
     def start():
         # A dead node is noticed in a few seconds, where it would take twenty.
         health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
-        head = add({}, _system_config=health)
+        head = add({}, _system_config=health, ray_client_server_port=_CLIENT_PORT)
         return cluster.address, head
 
     def kill(node):

@@ -1,4 +1,4 @@
-"""The real command on a real cluster. The last tests take nodes away, so their order matters."""
+"""The real command on a real cluster."""
 
 import contextlib
 import json
@@ -105,6 +105,7 @@ def wait_until(condition):
 
 @pytest.fixture
 def client(cluster, tmp_path):
+    cluster.worker = cluster.worker or cluster.add_node()
     return Client(cluster, tmp_path)
 
 
@@ -116,6 +117,7 @@ def write_rows(folder, sizes):
 def test_code_that_only_the_controller_has_runs_on_every_rank_and_the_rates_add_up(client):
     (client.folder / "main.py").write_text("from source import numbers\n")
     arguments = ["main.py:numbers", *client.source[1:], "--per-node", "2", "--budget", "12s"]
+    arguments += ["--cluster", client.cluster.client_address]
     run = client.run(*client.privately(*client.command(*arguments, "--step-time", "1ms")))
 
     said = {tuple(each[:6]) for each in client.said()}
@@ -172,7 +174,7 @@ def test_a_live_function_runs_and_only_the_node_that_lacks_its_package_is_named(
 
         def make(rank):
             __import__("absent_package" if rank else "source")
-            return range(10)
+            yield from range(10)
 
         try:
             feedrate.measure(make, cluster={client.cluster.address!r}, budget="3m")
@@ -214,8 +216,10 @@ def test_a_server_that_is_not_ray_is_an_error(client):
 
 
 def test_ctrl_c_leaves_nothing_running_even_where_ranks_hang(client):
-    command = client.command(*client.source, "--arg", "hang=True", "--budget", "10m")
-    with client.started(*command) as process:
+    (client.folder / "library").mkdir()
+    (client.folder / "source.py").rename(client.folder / "library" / "elsewhere.py")
+    arguments = ["elsewhere:numbers", *client.source[1:], "--arg", "hang=True", "--budget", "10m"]
+    with client.started("env", "PYTHONPATH=library", *client.command(*arguments)) as process:
         wait_until(lambda: len(client.said()) == 2)
         assert client.leftovers()
         process.send_signal(signal.SIGINT)
@@ -225,25 +229,30 @@ def test_ctrl_c_leaves_nothing_running_even_where_ranks_hang(client):
 
 def test_a_lost_node_fails_its_case_by_name_and_the_rest_is_kept(client):
     command = client.command(*client.source, "--nodes", "1,2", "--budget", "5m", "--steps", "50")
+    lost, client.cluster.worker = client.cluster.worker, None
     with client.started(*command) as process:
         # The case on one node starts once that on two has finished a round.
         wait_until(lambda: any(each[1] == 1 for each in client.said()))
-        client.cluster.kill_node(client.cluster.worker)
+        client.cluster.kill_node(lost)
         (client.folder / "log.go").touch()
         one, two = client.finish(process, 1)["results"]
     assert one["status"] == "ok"
     assert math.isfinite(one["rate"]["value"])
     assert (two["status"], two["rate"]) == ("failed", None)
-    assert client.cluster.worker in two["reason"]
+    assert lost in two["reason"]
     assert len(two["trials"]) == 2
 
 
-def test_a_node_without_feedrate_is_named(client):
+def test_a_node_without_feedrate_is_named(cluster, tmp_path):
+    client = Client(cluster, tmp_path)
     hiding = client.folder / "hiding"
     hiding.mkdir()
     (hiding / "sitecustomize.py").write_text("import sys; sys.modules['feedrate'] = None")
     bare = client.cluster.add_node(PYTHONPATH=str(hiding))
-    errors = client.measure(*client.source, code=2)
+    try:
+        errors = client.measure(*client.source, code=2)
+    finally:
+        cluster.kill_node(bare)
     assert f"node {bare}" in errors
     assert "pip install 'feedrate[ray]==" in errors
     assert client.said() == []

@@ -4,16 +4,17 @@ import importlib.util
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import feedrate
-from feedrate.commands import cluster_plan, datasets, pacing
+from feedrate.commands import cluster, cluster_plan, datasets, pacing
 from feedrate.errors import DataError, MissingExtraError, UsageError
-from feedrate.executors.cluster import code
+from feedrate.executors.cluster import address, code
 from feedrate.experiments.ranks import Gang
-from feedrate.model.case import Case, DatasetSource, LiveSource
+from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource
 from feedrate.workloads import table
 from tests.datasets.builders import numbered
 
@@ -49,6 +50,31 @@ def test_a_missing_ray_gives_the_install_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(MissingExtraError, match=r"pip install 'feedrate\[ray\]'"):
         feedrate.measure(numbers, cluster=NOWHERE)
+
+
+def test_ctrl_c_while_joining_still_saves_a_run(monkeypatch, tmp_path):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(address, "checked", str)
+    monkeypatch.setattr(cluster, "Link", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        feedrate.measure(numbers, cluster=NOWHERE, output=tmp_path / "run.json")
+    run = feedrate.load(tmp_path / "run.json")
+    assert (run.interrupted, [each.status for each in run.results]) == (True, ["skipped"])
+
+
+@pytest.mark.parametrize(
+    ("heads", "found"), [(["a:1", "a:1"], "a:1"), (["a:1", "b:2"], "auto"), ([], "auto")]
+)
+def test_auto_is_the_only_cluster_that_has_a_node_here(monkeypatch, heads, found):
+    running = [{"name": "raylet", "cmdline": ["raylet", f"--gcs-address={it}"]} for it in heads]
+    running += [{"name": "python", "cmdline": ["--gcs-address=c:3"]}]
+    running += [{"name": "raylet", "cmdline": None}]
+    processes = [SimpleNamespace(info=each) for each in running]
+    monkeypatch.setattr(address.psutil, "process_iter", lambda _: processes)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    assert address._current() == found
 
 
 def test_accelerators_are_spread_evenly_over_the_nodes():
@@ -113,6 +139,12 @@ def test_tensorflows_own_readers_take_whole_files(records, pytestconfig):
         gang_of(records, 4, engine="tf-data")
 
 
+def test_an_empty_file_is_no_ranks_whole_share(tmp_path):
+    for part, data in enumerate([numbered(0, 5), b"", numbered(5, 10)]):
+        (tmp_path / f"part-{part}.tfrecord").write_bytes(data)
+    assert delivered(tmp_path, 2, "native") == [[*range(5)], [*range(5, 10)]]
+
+
 def test_a_node_with_only_part_of_the_dataset_is_refused(records, tmp_path):
     for file in records.iterdir():
         (tmp_path / file.name).symlink_to(file)
@@ -120,6 +152,19 @@ def test_a_node_with_only_part_of_the_dataset_is_refused(records, tmp_path):
     (tmp_path / "part-2.tfrecord").unlink()
     with pytest.raises(DataError, match="has 2 file"):
         table.build(gang.cases()[0])
+
+
+def test_a_module_is_sent_from_wherever_it_is_found_unless_it_is_installed(tmp_path, monkeypatch):
+    for name in ("library/own/loader.py", "work/beside.py"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    monkeypatch.syspath_prepend(tmp_path / "library")
+    monkeypatch.chdir(tmp_path / "work")
+    found = [
+        cluster_plan.code_folder(None, NamedSource(module, "make", is_file=False))
+        for module in ("own.loader", "beside", "numpy.random", "json", "absent")
+    ]
+    assert found == [str(tmp_path / "library"), str(tmp_path / "work"), None, None, None]
 
 
 def test_only_the_users_python_files_are_sent(tmp_path):

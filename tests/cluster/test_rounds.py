@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,14 +11,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedrate.commands.machine import describe_machine
-from feedrate.executors.executor import NodeLostError
+from feedrate.errors import UsageError
+from feedrate.executors.executor import NodeLostError, OutOfTimeError
 from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.curves import curve
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.ranks import Gang
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.rounds import Rounds, run_interleaved
-from feedrate.model.case import Case, LiveSource
+from feedrate.model.case import Case, LiveSource, Process
 from feedrate.model.cluster import Cluster
 from feedrate.model.messages import Length
 from feedrate.model.run import Run
@@ -138,6 +140,44 @@ def test_ranks_that_never_ran_together_are_said_to():
     ((result, spread),) = outcomes(make, [2], Length(items=20))
     assert "no-common-window" in codes(result)
     assert spread.window_seconds is None
+
+
+def test_a_slowest_rank_that_never_settles_is_named_although_the_others_do():
+    def make(time, rank, _):
+        return paced(time, lambda at: 100 / (1 + at) if rank == 2 else 100)
+
+    ((result, _),) = outcomes(make, [3])
+    (message,) = [each.message for each in result.warnings if each.code == "not-steady"]
+    assert message.startswith("Rank 2, the slowest")
+
+
+def test_a_rank_that_waits_for_a_failed_one_does_not_hide_the_failure():
+    def start(case, allowance_seconds):
+        def prepare():
+            raise UsageError("It lacks a package.") if case.rank.index else OutOfTimeError(20, "")
+
+        return contextlib.nullcontext(SimpleNamespace(prepare=prepare))
+
+    with pytest.raises(UsageError, match="lacks a package"):
+        outcomes(None, [2], executor=SimpleNamespace(start=start))
+
+
+def test_what_a_later_engine_lacks_is_found_before_anything_is_measured():
+    def lacking(*_):
+        raise UsageError("It lacks a package.")
+
+    cases = [
+        Rounds(
+            Gang(Case(name, LiveSource(None), process=Process(framework=name)), 2, 2),
+            Goal(20.0),
+            FakeCluster(make),
+            Observer(),
+        )
+        for name, make in (("torch", shared), ("tensorflow", lacking))
+    ]
+    with pytest.raises(UsageError, match="lacks a package"):
+        run_interleaved(cases)
+    assert cases[0].rounds == []
 
 
 def shared(time, _, world_size):

@@ -49,7 +49,10 @@ def measure_on(
         working_folder=os.getcwd(),
     )
     observer.phase("joining the cluster")
-    link, interrupted = Link(order), False
+    try:
+        link, interrupted = Link(order), False
+    except KeyboardInterrupt:
+        return Measured([_never_begun(case) for case in cases], None, interrupted=True)
     try:
         executor = ClusterExecutor(link, observer.output)
         gangs, warnings = cluster_plan.gangs(cases, request.sizes(len(link.nodes)))
@@ -80,6 +83,11 @@ def measure_on(
     )
     ready = next((each.rounds[0].recordings[0].ready for each in experiment if each.rounds), None)
     return Measured(mark_best(results), ready, interrupted, cluster)
+
+
+def _never_begun(case: Case) -> Result:
+    reason = "Interrupted while joining the cluster."
+    return Result(name=case.name, settings=case.settings, status="skipped", reason=reason)
 
 
 def _shared_host(nodes: list[Node]) -> Caveat | None:

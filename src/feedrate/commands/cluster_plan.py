@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -145,9 +146,7 @@ def code_folder(given: Any, source: Source) -> str | None:
     if isinstance(source, NamedSource):
         if source.is_file:
             return os.path.dirname(source.location)
-        top = source.location.partition(".")[0]
-        is_here = os.path.isfile(f"{top}.py") or any(Path(top).rglob("*.py"))
-        return os.getcwd() if is_here else None
+        return _folder_of_module(source.location.partition(".")[0])
     if not isinstance(source, LiveSource):
         return None
     name = getattr(getattr(given, "func", given), "__module__", None) or "__main__"
@@ -155,7 +154,20 @@ def code_folder(given: Any, source: Source) -> str | None:
     if file is None:  # a notebook, or a built-in type
         return os.getcwd() if any(Path().glob("*.py")) else None
     path = Path(file).absolute()
-    if path.is_relative_to(sys.base_prefix) or {"site-packages", "dist-packages"} & {*path.parts}:
+    if _is_installed(path):
         return None
     depth = name.count(".") + (path.name == "__init__.py")
     return str(path.parents[min(depth, len(path.parents) - 1)])
+
+
+def _folder_of_module(top: str) -> str | None:
+    for folder in map(os.path.abspath, ["", *sys.path]):
+        if Path(folder, f"{top}.py").is_file() or any(Path(folder, top).rglob("*.py")):
+            return None if _is_installed(Path(folder)) else folder
+    return None
+
+
+def _is_installed(path: Path) -> bool:
+    """Such code is not sent: each node has its own, built for its own interpreter."""
+    is_standard = path.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_standard or bool({"site-packages", "dist-packages"} & {*path.parts})

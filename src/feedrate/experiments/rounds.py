@@ -53,6 +53,12 @@ class Rounds:
         self._skipped: str | None = None
         self._caveats: list[Caveat] = []
 
+    def check(self) -> None:
+        """Only build the pipelines, to raise what a node lacks. Other failures await a round."""
+        failures = TrialFailedError, OutOfTimeError, CaseSkippedError
+        with contextlib.suppress(*failures), contextlib.ExitStack() as running:
+            _prepared(self._start(running), 0.0)
+
     def run_round(self, losses: set[str]) -> None:
         """`losses` are those that have failed a case. Other cases keep the rounds they had."""
         estimate = totals.estimate(self.rounds) if self.rounds else None
@@ -97,15 +103,16 @@ class Rounds:
         left_seconds = self._goal.budget_seconds - self._spent_seconds
         return left_seconds - min(2 * self._tick_seconds + ORDER_SECONDS, left_seconds / 4)
 
+    def _start(self, running: contextlib.ExitStack) -> list[RunningTrial]:
+        left_seconds = self._goal.budget_seconds - self._spent_seconds
+        starts = (self._executor.start(case, left_seconds) for case in self.gang.cases())
+        return [running.enter_context(start) for start in starts]
+
     def _run(self) -> bool:
         """Whether another round is wanted."""
         goal, step_seconds = self._goal, self.gang.case.step_seconds or 0.0
         with contextlib.ExitStack() as running:
-            left_seconds = goal.budget_seconds - self._spent_seconds
-            trials = [
-                running.enter_context(self._executor.start(case, left_seconds))
-                for case in self.gang.cases()
-            ]
+            trials = self._start(running)
             try:
                 race = Race(trials, _prepared(trials, step_seconds))
             except OutOfTimeError as late:
@@ -162,7 +169,7 @@ class Rounds:
 
     def _is_whole(self, race: Race) -> bool:
         """Part of a later round counts only if it was measured as the others were."""
-        if not self._seconds or not (race.late or race.recordings[0].cut_short):
+        if not self._seconds or not race.recordings[0].cut_short:
             return True
         return not self._goal.length and race.shared_seconds >= ENOUGH_SHARE * self._seconds
 
@@ -187,7 +194,7 @@ class Rounds:
 
 def _prepared(trials: Sequence[RunningTrial], step_seconds: float) -> list[Recording]:
     """Wait for every rank, so that all the nodes which lack something are named at once."""
-    recordings, errors = [], []
+    recordings, errors, late = [], [], None
     for trial in trials:
         try:
             recordings.append(Recording(trial.prepare(), step_seconds))
@@ -195,6 +202,10 @@ def _prepared(trials: Sequence[RunningTrial], step_seconds: float) -> list[Recor
             raise
         except (FeedrateError, TrialFailedError) as error:
             errors.append(error)
+        except OutOfTimeError as error:  # it may be waiting for a rank that has failed
+            late = late or error
+    if late and not errors:
+        raise late
     if not errors:
         return recordings
     places = [str(error).partition("\n")[0].rstrip(":") for error in errors[1:]]
@@ -209,6 +220,11 @@ def run_interleaved(cases: Sequence[Rounds]) -> None:
     order = random.Random()
     losses: set[str] = set()
     waiting = sorted(cases, key=lambda each: -each.gang.nodes)
+    # Another engine needs other packages.
+    widest = {each.gang.case.process: each for each in reversed(waiting)}
+    for rounds in widest.values():
+        if rounds is not waiting[0]:
+            rounds.check()
     while waiting:
         for rounds in waiting:
             rounds.run_round(losses)

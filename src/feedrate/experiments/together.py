@@ -72,6 +72,7 @@ class Race:
                     self.trials[running].pause()
         for trial, recording in zip(self.trials, self.recordings, strict=True):
             recording.usage = trial.usage
+            recording.cut_short |= self.late is not None
 
     @property
     def shared_seconds(self) -> float:

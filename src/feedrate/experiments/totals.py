@@ -80,7 +80,7 @@ def summarise(
         disk_bytes_per_second=_times(pooled.disk_bytes_per_second, gang.ranks),
         warnings=[
             *(each for each in pooled.warnings if each.code not in _ABOUT_THE_INTERVAL),
-            *_caveats(rounds, table, rate, length),
+            *_caveats(rounds, table, rate, length, {each.code for each in pooled.warnings}),
         ],
         trials=trials,
     )
@@ -134,14 +134,18 @@ def _shard_records(recordings: list[SharedRecording]) -> int | None:
 
 
 def _caveats(
-    rounds: Sequence[Round], table: _Table, rate: Estimate, length: Length | None
+    rounds: Sequence[Round], table: _Table, rate: Estimate, length: Length | None, said: set[str]
 ) -> Iterator[Caveat]:
+    """What holds for most ranks has been `said`. But the slowest alone sets the pace."""
+    rank = int(table.items.mean(axis=0).argmin())
     pairs: caveats.Pairs = [
-        (each.recordings[0], row[0]) for each, row in zip(rounds, table.found, strict=True)
+        (each.recordings[rank], row[rank]) for each, row in zip(rounds, table.found, strict=True)
     ]
-    yield from (
-        each for each in caveats.find(pairs, rate, length) if each.code in _ABOUT_THE_INTERVAL
-    )
+    for caveat in caveats.find(pairs, rate, length):
+        if caveat.code in _ABOUT_THE_INTERVAL:
+            yield caveat
+        elif caveat.code not in said:
+            yield replace(caveat, message=f"Rank {rank}, the slowest: {caveat.message}")
     if apart := sum(each.window_seconds is None for each in rounds):
         yield Caveat(
             "no-common-window",

@@ -13,6 +13,7 @@ from feedrate.errors import MissingExtraError, UsageError
 
 CONNECT_LIMIT_SECONDS = 5.0
 _CLIENT = "ray://"
+_HEAD_FLAG = "--gcs-address="
 # From RFC 9113: each side of a connection begins with a SETTINGS frame.
 _SETTINGS_FRAME = b"\x04"
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS_FRAME + bytes(5)
@@ -25,7 +26,8 @@ def checked(given: str) -> str:
     address = _current() if given == "auto" else given
     if address != "auto":
         _knock(address)
-    if not address.startswith(_CLIENT) and not _on_a_node():
+    # Ray looks for a node in the same way, but goes on looking for a minute.
+    if not is_client(address) and not _heads_of_local_nodes():
         raise UsageError(
             f"No Ray node runs on this machine, so it cannot join the cluster at {address}. "
             "Run feedrate on one of the nodes, or give --cluster ray://HOST:10001."
@@ -33,8 +35,12 @@ def checked(given: str) -> str:
     return address
 
 
+def is_client(address: str) -> bool:
+    return address.startswith(_CLIENT)
+
+
 def is_loopback(address: str) -> bool:
-    host = urlsplit(f"//{address}").hostname or ""
+    host = urlsplit(f"//{address.removeprefix(_CLIENT)}").hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -42,11 +48,18 @@ def is_loopback(address: str) -> bool:
 
 
 def _current() -> str:
-    """The cluster that the caller is connected to, or else the one that Ray's variable names."""
+    """The caller's cluster, the one that Ray's variable names, or the one that has a node here.
+
+    Ray would first try the address of the last cluster started here, even one long gone. So it
+    is left to choose only among several.
+    """
     ray = sys.modules.get("ray")
     if ray and ray.is_initialized():
         return str(ray.get_runtime_context().gcs_address)
-    return os.environ.get("RAY_ADDRESS") or "auto"
+    if (named := os.environ.get("RAY_ADDRESS") or "auto") != "auto":
+        return named
+    heads = _heads_of_local_nodes()
+    return heads.pop() if len(heads) == 1 else "auto"
 
 
 def _knock(address: str) -> None:
@@ -84,6 +97,11 @@ def _is_grpc(connection: socket.socket) -> bool:
         return False
 
 
-def _on_a_node() -> bool:
-    """Ray looks for a node in the same way, but goes on looking for a minute."""
-    return any(each.info["name"] == "raylet" for each in psutil.process_iter(["name"]))
+def _heads_of_local_nodes() -> set[str]:
+    return {
+        word.removeprefix(_HEAD_FLAG)
+        for each in psutil.process_iter(["name", "cmdline"])
+        if each.info["name"] == "raylet"
+        for word in each.info["cmdline"] or ()
+        if word.startswith(_HEAD_FLAG)
+    }

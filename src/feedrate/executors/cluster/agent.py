@@ -86,8 +86,8 @@ class _Rank(threading.Thread):
 
     def give(self, order: Begin | Go | Pause | Stop | None) -> None:
         """None ends the thread."""
-        if isinstance(order, Stop) and self._trial:
-            self._trial.cut_off()  # it may be waiting for an item that never comes
+        if isinstance(order, Stop) and (trial := self._trial):
+            trial.cut_off()  # it may be waiting for an item that never comes
         self._orders.put(order)
 
     def run(self) -> None:

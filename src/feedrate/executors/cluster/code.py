@@ -60,14 +60,17 @@ class NodeCode:
         is_there = code_folder is None or _has_the_same(code_folder, sent)
         self._folder = code_folder if is_there else str(sent)
         self._own_paths = tuple(map(os.path.abspath, sys.path))
+        self._works_in_code_folder = code_folder == working_folder
         self._working_folder = working_folder
         if not os.path.isdir(working_folder):
             self._working_folder = self._folder or os.getcwd()
 
     def working_folder(self, case: Case) -> str:
-        """A module is imported from the working folder."""
+        """A module is looked for there first, so the node's own copy must not be."""
         is_module = isinstance(case.source, NamedSource) and not case.source.is_file
-        return self._folder if is_module and self._folder else self._working_folder
+        if is_module and self._works_in_code_folder and self._folder:
+            return self._folder
+        return self._working_folder
 
     def localised(self, case: Case) -> Case:
         source = case.source
@@ -75,10 +78,17 @@ class NodeCode:
             # The controller's paths name its own interpreter's packages, so they come last.
             paths = filter(None, (self._folder, *self._own_paths, *source.sys_path))
             return replace(case, source=replace(source, sys_path=tuple(paths)))
-        if isinstance(source, NamedSource) and source.is_file and self._folder:
+        if not isinstance(source, NamedSource) or not self._folder:
+            return case
+        if source.is_file:
             location = os.path.join(self._folder, os.path.basename(source.location))
             return replace(case, source=replace(source, location=location))
-        return case
+        if self._works_in_code_folder:
+            return case
+        env = dict(case.process.env)
+        others = env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (self._folder, others)))
+        return replace(case, process=replace(case.process, env=tuple(env.items())))
 
 
 def _has_the_same(folder: str, sent: Path) -> bool:

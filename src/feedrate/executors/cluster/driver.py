@@ -19,7 +19,7 @@ import ray
 from msgspec import Raw
 
 from feedrate.errors import FeedrateError
-from feedrate.executors.cluster import placing
+from feedrate.executors.cluster import address, placing
 from feedrate.executors.cluster.agent import CLOSE_LIMIT_SECONDS
 from feedrate.executors.cluster.messages import (
     Connect,
@@ -51,10 +51,12 @@ class _Driver:
         self._incoming: queue.SimpleQueue[ToNode] = queue.SimpleQueue()
         self._calls: dict[Any, tuple[int, float]] = {}
         self._leaving = threading.Lock()
+        self._is_client = False
 
     def serve(self) -> None:
         order = self._channel.receive()
         assert isinstance(order, Connect)
+        self._is_client = address.is_client(order.address)
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             environment = placing.environment(order, tempfile.mkdtemp(dir=self._scratch_folder))
@@ -80,6 +82,8 @@ class _Driver:
                     ray.wait(calls, num_returns=len(calls), timeout=CLOSE_LIMIT_SECONDS + 1)
                 for agent in agents:
                     ray.kill(agent)
+                if self._is_client:  # or the head keeps its job, waiting for it to come back
+                    ray.shutdown()
             os._exit(0)
 
     def _listen(self) -> None:

@@ -115,13 +115,7 @@ class RemoteTrial:
         return self._reported_seconds + since
 
     def prepare(self) -> Ready:
-        try:
-            ready = self._receive()
-        except TrialFailedError as error:
-            # A node that lacks a package stops the command, before other cases are measured.
-            if str(error).rpartition("\n")[2].startswith("ModuleNotFoundError: "):
-                raise UsageError(f"{error}\nInstall it on that node.") from None
-            raise
+        ready = self._receive_while_starting()
         assert isinstance(ready, Ready)
         return replace(ready, node=self._node.id)
 
@@ -145,18 +139,28 @@ class RemoteTrial:
             self._reported_at = time.perf_counter() if isinstance(report.body, Chunk) else None
 
     def _chunks(self) -> Iterator[Chunk]:
+        chunk = self._receive_while_starting()  # a generator's imports run at its first item
         while True:
-            chunk = self._receive()
             assert isinstance(chunk, Chunk)
             yield replace(chunk, origin_seconds=self._here(chunk.origin_seconds))
             if chunk.last:
                 return
+            chunk = self._receive()
 
     def _here(self, node_seconds: float) -> float:
         """One offset for the whole trial, so that its durations are the node's own."""
         if self._offset_seconds is None:
             self._offset_seconds = self._executor.offset_seconds(self.rank.node)
         return node_seconds + self._offset_seconds
+
+    def _receive_while_starting(self) -> Ready | Answer | Chunk:
+        """A node that lacks a package stops the command, before other cases are measured."""
+        try:
+            return self._receive()
+        except TrialFailedError as error:
+            if str(error).rpartition("\n")[2].startswith("ModuleNotFoundError: "):
+                raise UsageError(f"{error}\nInstall it on that node.") from None
+            raise
 
     def _receive(self) -> Ready | Answer | Chunk:
         while not self._reports:
