@@ -1,6 +1,7 @@
 import itertools
 import threading
 
+import numpy as np
 import pytest
 
 import feedrate
@@ -63,6 +64,20 @@ def test_a_borrowed_loader_shuffles_afterwards_as_if_it_had_not_been_used():
         return next(iter(loader)).tolist(), torch.rand(1).item()
 
     assert epoch_after(lambda copy: (list(copy), torch.rand(1))) == epoch_after(lambda copy: None)
+
+
+def test_a_borrowed_iterables_own_generator_is_put_back():
+    class Noise:
+        def __init__(self):
+            self.random = np.random.default_rng(0)
+
+        def __iter__(self):
+            yield self.random.random()
+
+    noise = Noise()
+    with borrowing.randomness_kept(noise):
+        first = list(borrowing.copy_of(noise))
+    assert list(noise) == first
 
 
 def test_an_allocator_cannot_be_applied_and_says_how_to_start_under_it():

@@ -84,6 +84,45 @@ def test_the_cheaper_of_two_equal_fixes_is_proven_within_the_budget(time):
     assert time.seconds - began <= 55
 
 
+def test_a_first_dose_that_is_more_than_helps_is_brought_down(time):
+    (finding,) = investigate(time, loader(time, useful=4)).diagnosis().findings
+    assert finding.settings == {"threads": 4}
+
+
+def test_a_dose_that_fails_gives_way_to_a_smaller_one(time):
+    make = loader(time, 64, lambda threads, batch: batch if threads <= 4 else 1 / 0)
+    diagnosis = investigate(time, make).diagnosis()
+    assert diagnosis.findings[0].settings == {"threads": 4}
+    assert "ZeroDivisionError" in diagnosis.tried[0].reason
+
+
+def test_a_fix_that_fails_in_its_proof_is_not_handed_over(time):
+    class Breaking(Observer):
+        broken = False
+
+        def phase(self, doing):
+            self.broken = doing.startswith("proving")
+
+    observer = Breaking()
+    make = loader(time, spoil=lambda threads, b: 1 / 0 if observer.broken and threads > 1 else b)
+    diagnosis = investigate(time, make, observer=observer).diagnosis()
+    assert [each.settings for each in diagnosis.findings] == [None]
+    assert diagnosis.tried[-1].outcome == "failed"
+
+
+def test_a_worker_for_overlap_does_not_keep_more_from_being_tried(time):
+    def make(workers=0):
+        for start in range(0, 400, BATCH):
+            # With workers, the 20 ms step hides as much of the 28 ms of loading.
+            time.sleep(max(0.028 / workers - 0.02, 0) if workers else 0.028)
+            yield np.arange(start, start + BATCH)
+
+    found = profile(stage(blocked=2.8e-3), levers=[lever("processes", "workers", 0)])
+    first = investigate(time, make, found, step_seconds=0.02).diagnosis().findings[0]
+    assert (first.cause, first.settings) == ("no-overlap", {"workers": 2})
+    assert first.fix == "f(..., processes=2)"
+
+
 def test_a_fed_step_gets_no_tuning(time):
     diagnosis = investigate(time, loader(time), step_seconds=0.5).diagnosis()
     assert diagnosis.verdict == "not-input-bound"
@@ -112,7 +151,8 @@ def test_a_faster_change_that_harms_the_records_is_never_recommended(time, spoil
     make = loader(time, spoil=lambda threads, batch: spoil(batch) if threads > 1 else batch)
     diagnosis = investigate(time, make).diagnosis()
     assert all(each.settings is None for each in diagnosis.findings)
-    (tried,) = (each for each in diagnosis.tried if each.outcome == "changed-data")
+    tried = diagnosis.tried[-1]
+    assert tried.outcome == "changed-data"
     assert reason in tried.reason
 
 
@@ -136,7 +176,7 @@ def test_parts_that_are_random_anyway_may_differ(time):
 def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):
     found = profile(stage(blocked=2e-3), levers=[lever("processes", "threads", 0)])
     diagnosis = investigate(time, loader(time), found, brief={"most_memory_bytes": 100}).diagnosis()
-    assert [each.outcome for each in diagnosis.tried] == ["too-much-memory"]
+    assert {each.outcome for each in diagnosis.tried} == {"too-much-memory"}
 
 
 def test_a_pipeline_that_cannot_be_opened_still_gets_its_verdict(time):

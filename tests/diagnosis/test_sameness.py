@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.sameness import ChangedDataError, Checker
 from feedrate.diagnosis.suspect import Change
 from feedrate.executors.local import LocalExecutor
@@ -52,20 +52,59 @@ LOADERS = """
             info = get_worker_info()
             return iter(range(info.id, 24, info.num_workers) if info else range(24))
 
-    def loader(name, **options):
+    class Standardised(Numbers):
+        pixels = torch.rand(3, 224, 224, generator=torch.Generator().manual_seed(0))
+        def __getitem__(self, index): return (self.pixels * index).std()
+
+    NOISE = np.random.default_rng()
+
+    class GlobalGenerator(Numbers):
+        def __getitem__(self, index): return NOISE.random(2), index
+
+    class FrozenOrder(IterableDataset):
+        epoch = 0
+        def __iter__(self): return iter(np.random.RandomState(self.epoch).permutation(24))
+
+    class EndlessNoise(IterableDataset):
+        def __iter__(self):
+            for number in range(10**9):
+                time.sleep(0.002)
+                yield number + np.random.randn(2), number % 2
+
+    class Stretches(IterableDataset):
+        def __iter__(self):
+            start = info.id * 10**6 if (info := get_worker_info()) else 0
+            for number in range(start, start + 10**6):
+                time.sleep(0.002 * (info.num_workers if info else 1))
+                yield number
+
+    def noise():
+        while True:
+            time.sleep(0.005)
+            yield np.random.rand(4)
+
+    def loader(name, shuffle=None):
         dataset = TensorDataset(torch.arange(24)) if name == "Tensors" else globals()[name]()
-        return DataLoader(dataset, batch_size=4, **options)
+        return DataLoader(dataset, batch_size=4, shuffle=shuffle)
 
     def reusing():
-        buffer = np.zeros(4)
+        buffers = np.zeros((2, 4))
         for number in range(6):
-            buffer[:] = number
-            yield buffer
+            buffers[number % 2] = number
+            yield buffers[number % 2]
 """
 WORKERS = {"num_workers": 2}, "processes"
 PERSISTENT = {"persistent_workers": True}, "persistence"
 BATCHES = {"fetch_batches": True}, "batch-first"
 CACHE = {"cache": True}, "cache"
+
+
+class Patient(Checker):
+    """Reads a short epoch whole however busy the machine, and little of an endless one."""
+
+    def __init__(self, lab, name):
+        super().__init__(lab, None)
+        self._epoch_seconds = 0.1 if name in ("EndlessNoise", "Stretches", "noise") else 60.0
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +115,7 @@ def checker(tmp_path_factory):
 
         def make(attribute="loader", **settings):
             case = Case(attribute, NamedSource(str(path), attribute, True), settings)
-            return Checker(Lab(case, 600.0, executor, Observer()), epoch_seconds=1.0)
+            return Patient(Lab(case, 600.0, executor, Observer()), settings.get("name", attribute))
 
         yield make
 
@@ -91,6 +130,8 @@ def judge(checker, settings, kind):
         ("Numbers", WORKERS, "identical"),
         ("Numbers", CACHE, "identical"),
         ("Tensors", BATCHES, "identical"),
+        ("Standardised", WORKERS, "identical"),
+        ("Stretches", WORKERS, "reordered"),
         ("Sharded", WORKERS, "reordered"),
         ("Augmented", WORKERS, "other-randomness"),
     ],
@@ -104,6 +145,8 @@ def test_a_safe_change_says_what_it_does_to_the_records(checker, name, change, d
     [
         ("Stream", {}, WORKERS, "more than once"),
         ("OwnGenerator", {}, WORKERS, "own random generator"),
+        ("GlobalGenerator", {"shuffle": True}, WORKERS, "own random generator"),
+        ("FrozenOrder", {"num_workers": 1}, PERSISTENT, "each epoch would repeat"),
         ("SharedHandle", {}, WORKERS, "values change"),
         ("Curriculum", {"num_workers": 1}, PERSISTENT, "each epoch would repeat"),
         ("Augmented", {}, CACHE, "random values"),
@@ -113,6 +156,15 @@ def test_a_safe_change_says_what_it_does_to_the_records(checker, name, change, d
 def test_an_unsafe_change_is_refused_with_its_reason(checker, name, start, change, reason):
     with pytest.raises(ChangedDataError, match=reason):
         judge(checker(name=name, **start), *change)
+
+
+def test_a_long_random_epoch_is_compared_by_its_start(checker):
+    assert judge(checker("noise"), {"prefetch": 2}, "prefetch") == "identical"
+
+
+def test_a_regular_label_does_not_vouch_for_a_stream_that_workers_would_repeat(checker):
+    with pytest.raises(UnansweredError):
+        judge(checker(name="EndlessNoise"), *WORKERS)
 
 
 def test_items_that_share_a_buffer_are_not_prefetched(checker):

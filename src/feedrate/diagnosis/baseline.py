@@ -89,7 +89,9 @@ class Baseline:
         ceiling = free.result() if free.failure else pairing.results()[1]
         self.others.append(ceiling)
         if not (ceiling.items_per_second and own.items_per_second):
-            self.notes.append("The step could not be run on a replayed batch, so has no ceiling.")
+            self.notes.append(
+                "The step failed on a replayed batch, so how long it waits is not known."
+            )
             return False
         lab.ceiling = own.items_per_second * speedup.value if speedup else ceiling.items_per_second
         self.step_seconds = 1 / lab.ceiling

@@ -64,12 +64,21 @@ class Evidence:
     def epoch_records(self) -> int | None:
         return self.result.epoch_records or (self.dataset.records if self.dataset else None)
 
+    @property
+    def epoch_seconds(self) -> float | None:
+        records, rate = self.epoch_records, self.result.rate
+        return records / rate.value if records and rate else None
+
     def epoch_share(self, seconds: float | None) -> float:
         """Of the time lost to input: a cost that comes once in each epoch."""
-        if not (seconds and self.epoch_records and self.result.rate):
+        if not (seconds and self.epoch_seconds):
             return 0.0
-        lost_seconds = self.lost_share * self.epoch_records / self.result.rate.value
-        return min(max(seconds, 0.0) / lost_seconds, 1.0)
+        return min(max(seconds, 0.0) / (self.lost_share * self.epoch_seconds), 1.0)
+
+    def most_speedup(self, share: float) -> float:
+        """If that share of the work vanished. Work that overlaps the step sets the whole pace."""
+        takes_turns = all(stage.runs_in == "consumer" for stage in self.profile.stages)
+        return 1 / max(1 - share * (self.lost_share if takes_turns else 1.0), 1e-9)
 
     def cost_seconds(self, stage: StageCost) -> float:
         """What a stage adds to a record's time, given how many run it at once."""

@@ -33,7 +33,7 @@ def stages(evidence: Evidence) -> list[Stage]:
 def unproven(suspect: Suspect, evidence: Evidence, change: Change | None = None) -> Finding:
     """`change` is one that may help, and has not been shown to."""
     is_speed = suspect.nature not in ("fault", "hazard")
-    most = suspect.most_speedup or 1 / max(1 - suspect.share * evidence.lost_share, 1e-9)
+    most = suspect.most_speedup or evidence.most_speedup(suspect.share)
     most = min(most, 1 / max(1 - evidence.lost_share, 1e-9))
     return Finding(
         cause=suspect.cause,
@@ -52,5 +52,6 @@ def proven(
     suspect: Suspect, evidence: Evidence, own: Change, whole: Change, proof: Proof
 ) -> Finding:
     """`own` is this finding's part of the `whole` change that was proven."""
-    finding = unproven(suspect, evidence, own)
+    is_overtaken = not own.settings.items() <= whole.settings.items()
+    finding = unproven(suspect, evidence, whole if is_overtaken else own)
     return replace(finding, settings=whole.settings, proof=proof, most_speedup=None)

@@ -26,7 +26,7 @@ def evidence(lab: Lab, brief: Brief, result: Result) -> Evidence:
         profile = _profile(lab, {}, task or ProfileTask(seconds))
     except UnansweredError as error:
         note = f"The stages are opaque, as looking inside failed: {error}."
-        profile = Profile(kind="", seconds=0, items=0, records=0, blind_spots=[note])
+        profile = replace(_described(lab), blind_spots=[note])
     levers = [
         each for each in profile.levers if brief.is_isolated or each.kind != "library-threads"
     ]
@@ -49,8 +49,7 @@ def with_copies(found: Evidence, checker: Checker) -> Evidence:
 def after_failure(lab: Lab, brief: Brief, result: Result) -> Evidence | None:
     """A pipeline whose workers die may run without them, and show what they would have needed."""
     try:
-        described = _profile(lab, {}, DescribeTask())
-        counts = {lever.kind: lever for lever in described.levers}
+        counts = {lever.kind: lever for lever in _described(lab).levers}
         if not (workers := counts.get("processes")) or not workers.now:
             return None
         task = ProfileTask(PROFILE_SHARE * lab.budget_seconds / 3)
@@ -60,6 +59,16 @@ def after_failure(lab: Lab, brief: Brief, result: Result) -> Evidence | None:
     ahead = int(counts["prefetch"].now or 1) if "prefetch" in counts else 1
     profile = replace(alone, workers=int(workers.now), items_in_flight=int(workers.now) * ahead + 1)
     return Evidence(profile=profile, result=result, machine=brief.machine)
+
+
+def _described(lab: Lab) -> Profile:
+    """What is known without running the pipeline."""
+    try:
+        profile = _profile(lab, {}, DescribeTask())
+    except (UnansweredError, UsageError):
+        return Profile(kind="", seconds=0, items=0, records=0)
+    counts = [int(each.now or 0) for each in profile.levers if each.kind == "processes"]
+    return replace(profile, workers=max(counts, default=0))
 
 
 def _profile(lab: Lab, settings: Settings, task: Task) -> Profile:

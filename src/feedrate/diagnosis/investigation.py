@@ -48,8 +48,7 @@ class Investigation:
             return
         known = replace(result, epoch_records=self._baseline.epoch_records)
         evidence = self._evidence = gathering.evidence(lab, brief, known)
-        records = evidence.epoch_records
-        checker = Checker(lab, records / result.rate.value if records else None)
+        checker = Checker(lab, evidence.epoch_seconds, brief.is_isolated)
         is_tuning = verdict_of(result.stall_share) != "not-input-bound"
         evidence = self._evidence = gathering.with_copies(evidence, checker)
         # The speed of wrong data is of no interest.

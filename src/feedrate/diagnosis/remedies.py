@@ -32,7 +32,7 @@ def change(evidence: Evidence, lever: Lever, value: SettingValue = None) -> Chan
 def switches(evidence: Evidence, kind: LeverKind) -> tuple[Remedy, ...]:
     """A remedy for each lever of this kind that is not yet thrown, the costliest stages' first."""
     levers = [lever for lever in _bearing(evidence, kind) if lever.now != lever.to]
-    return tuple((change(evidence, lever),) for lever in levers)
+    return tuple(Remedy((change(evidence, lever),)) for lever in levers)
 
 
 def counts(evidence: Evidence, kind: LeverKind, values: Iterable[int]) -> tuple[Remedy, ...]:
@@ -42,14 +42,14 @@ def counts(evidence: Evidence, kind: LeverKind, values: Iterable[int]) -> tuple[
     for value in dict.fromkeys(values):
         changes = [change(evidence, lever, value) for lever in levers if lever.now != value]
         doses += [reduce(operator.add, changes)] if changes else []
-    return (tuple(doses),) if doses else ()
+    return (Remedy(tuple(doses)),) if doses else ()
 
 
 def more_cores(evidence: Evidence, kind: LeverKind, now: int) -> tuple[Remedy, ...]:
     """Enough to keep up with the step, and then up to the usable cores."""
     cores = math.ceil(evidence.cores)
     first = min(max(_needed(evidence, now), now + 1, 2), cores)
-    return counts(evidence, kind, _doubling(first, cores)) if first > now else ()
+    return _around(evidence, kind, now, first, cores) if first > now else ()
 
 
 def more_in_flight(evidence: Evidence, now: int) -> tuple[Remedy, ...]:
@@ -60,9 +60,9 @@ def more_in_flight(evidence: Evidence, now: int) -> tuple[Remedy, ...]:
     if not evidence.levers(kind):
         kind = "threads"
     filling = math.ceil(evidence.cores / max(evidence.total(evidence.cpu_share), 1e-3))
-    first = min(_needed(evidence, now), filling, most // 4)
-    first = max(first, 2 * now, 2)
-    return counts(evidence, kind, _doubling(first, most)) if first <= most else ()
+    first = max(min(_needed(evidence, now), filling, most // 4), 2 * now, 2)
+    most = min(most, max(2 * filling, first))
+    return _around(evidence, kind, now, first, most) if first <= most else ()
 
 
 def _needed(evidence: Evidence, now: int) -> int:
@@ -72,6 +72,20 @@ def _needed(evidence: Evidence, now: int) -> int:
         return MOST_WAITING_THREADS
     item_seconds = evidence.total_seconds * evidence.records_per_item * max(now, 1)
     return math.ceil(HEADROOM * item_seconds / step_seconds)
+
+
+def _around(
+    evidence: Evidence, kind: LeverKind, now: int, first: int, most: int
+) -> tuple[Remedy, ...]:
+    """Halves and doubles of the first count, down to the present one."""
+    below = [
+        first >> step for step in range(first.bit_length(), 0, -1) if first >> step > max(now, 1)
+    ]
+    found = counts(evidence, kind, [*below, *_doubling(first, most)])
+    return tuple(
+        Remedy(each.doses, min(len(below), len(each.doses) - 1), first / max(now, 1))
+        for each in found
+    )
 
 
 def _doubling(first: int, most: int) -> list[int]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from feedrate.diagnosis import records
 from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.suspect import Change
@@ -36,8 +38,8 @@ class Sameness:
 
 
 class Checker:
-    def __init__(self, lab: Lab, epoch_seconds: float | None) -> None:
-        self._lab = lab
+    def __init__(self, lab: Lab, epoch_seconds: float | None, is_isolated: bool = True) -> None:
+        self._lab, self._is_isolated = lab, is_isolated
         self._epoch_seconds = PREFIX_SHARE * lab.budget_seconds
         if epoch_seconds and epoch_seconds <= WHOLE_SHARE * lab.budget_seconds:
             self._epoch_seconds += 1.5 * epoch_seconds  # taking fingerprints slows it down
@@ -62,14 +64,14 @@ class Checker:
         if digest.drew_random or digest.reuses_buffers:
             return False
         is_same = records.recurring_share(digest) == 1.0 and records.is_whole(digest)
-        return is_same if digest.pinned else not records.is_shuffled(digest)
+        return (is_same and digest.pinned) or not records.is_shuffled(digest)
 
     def copies(self, profile: Profile) -> float | None:
         """How often each record comes, if the workers make it come more than once."""
         lever = next((each for each in profile.levers if each.kind == "processes"), None)
         if profile.workers < 2 or lever is None or (digest := self.baseline()).pinned:
             return None
-        alone = self._digest({lever.setting: 0}, 0, digest, 1)
+        alone = self._digest({lever.setting: 0}, 0, digest if records.is_whole(digest) else None, 1)
         with_workers, without = records.rows(digest, 0), records.rows(alone, 0)
         if records.is_whole(digest) and records.is_whole(alone):
             copies = len(with_workers) / max(len(without), 1)
@@ -97,7 +99,14 @@ class Checker:
             raise ChangedDataError("records would share their random values")
         second = self._digest(change.settings, 0, first, SEARCHED_FACTOR)
         found = records.match(first, second)
+        if found == "unclear" and "processes" in change.kinds:
+            # Workers that each take a stretch of the stream bring the first one's start in turn.
+            turns = 1 + max(int(value) for value in change.settings.values() if type(value) is int)
+            second = self._digest(change.settings, 0, first, turns, turns)
+            found = records.match(first, second)
         if found == "identical" or found == "reordered":
+            if records.is_shuffled(first) and not records.is_shuffled(second):
+                raise ChangedDataError("each epoch would repeat the first one's order")
             return Sameness(_in_training(found, first, change), _extent(first))
         if found in ("lost", "repeated"):
             raise ChangedDataError(_PROBLEMS[found])
@@ -112,30 +121,36 @@ class Checker:
             raise ChangedDataError("each epoch would repeat the same random values")
         if first.structure != second.structure or "batch-first" in change.kinds:
             raise ChangedDataError(_PROBLEMS["altered"])
-        columns = range(first.columns)
-        if first.drew_random and not first.pinned and not records.is_whole(first):
+        is_whole, columns = records.is_whole(first), list(range(first.columns))
+        if first.drew_random and not first.pinned and not is_whole:
             # Another seed would give another start, so there is no telling which parts are random.
-            varied = [c for c in columns if len(set(records.rows(first, 0)[:, c])) > 1]
-            if any(records.match(first, second, [c]) == "identical" for c in varied):
-                return
-            raise UnansweredError("an epoch is too long to compare in another order")
-        again = self.baseline(1)
-        fixed = [
-            c for c in columns if records.match(first, again, [c]) in ("identical", "reordered")
-        ]
+            fixed = [
+                each for each in columns if records.match(first, second, [each]) == "identical"
+            ]
+        else:
+            again, kept = self.baseline(1), ("identical", "reordered")
+            fixed = [each for each in columns if records.match(first, again, [each]) in kept]
         found = records.match(first, second, fixed) if fixed else None
-        if found == "unclear" or not (fixed or records.is_whole(first)):
-            raise UnansweredError("an epoch is too long to compare in another order")
         if found in _PROBLEMS:
             raise ChangedDataError(_PROBLEMS[found])
+        if is_whole or first.pinned or change.kinds == {"prefetch"}:
+            return  # the count was compared, or the change cannot touch it
+        # Workers that all give the same stream would match in a label that comes round regularly.
+        most_share = 0.5 if "processes" in change.kinds else 0.99
+        is_telling = fixed and records.repeated_share(records.rows(first, 0, fixed)) < most_share
+        if found == "unclear" or not is_telling:
+            raise UnansweredError("an epoch is too long to compare in another order")
 
-    def _digest(self, settings: Settings, seed: int, like: Digest | None, factor: int) -> Digest:
-        task = DigestTask(seed, self._epoch_seconds)
+    def _digest(
+        self, settings: Settings, seed: int, like: Digest | None, most: int, least: int = 1
+    ) -> Digest:
+        """`most` and `least` are its length, in lengths of the digest that it is to be like."""
+        task = DigestTask(seed, self._epoch_seconds, one_thread=self._is_isolated)
         if like:
             items = max(epoch.items for epoch in like.epochs)
             # A whole epoch ends by itself. The limit is for one that has become longer.
-            most_items = 2 * items + 64 if records.is_whole(like) else factor * items
-            task = DigestTask(seed, self._epoch_seconds, items, most_items)
+            most_items = 2 * items + 64 if records.is_whole(like) else most * items
+            task = replace(task, fewest_items=least * items, most_items=most_items)
         digest = self._lab.ask(settings, task, self._lab.seconds(MOST_SHARE)).digest
         assert digest is not None
         return digest

@@ -3,8 +3,9 @@
 What wins here is partly luck, so none of these figures is reported. The proof has fresh trials.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
@@ -29,6 +30,9 @@ CLEAR_GAIN = 0.35
 SECOND_LOOK_SECONDS = 0.7
 # New workers that lose this much of an epoch to starting are also tried as persistent ones.
 RESTART_SHARE = 0.1
+# If so many doses of a remedy harm the records, the rest will too.
+MOST_CHECKS = 2
+_OF_WORKERS = {"processes", "persistence", "prefetch", "unordered"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Candidate:
     # All that sets it apart from the baseline.
     change: Change | None
     repetition: Repetition
+
+
+Step: TypeAlias = tuple[Candidate, Change]
+"""A candidate, and the part of its change that the present remedy made."""
 
 
 @dataclass
@@ -68,6 +76,8 @@ class Search:
         # What the latest change took to try.
         self._trial_seconds = 0.0
         self._seen: list[object] = []
+        self._has_tried_persistence = False
+        self._keeps_workers: Change | None = None
 
     @property
     def is_fed(self) -> bool:
@@ -87,39 +97,67 @@ class Search:
         return outcome
 
     def _climb(self, remedy: Remedy, outcome: Outcome) -> None:
-        start, steps = self.best, list[tuple[Candidate, Change]]()
-        extra: Change | None = None
-        for dose in remedy:
-            own = dose + extra if extra else dose
-            if self.is_fed or self._is_covered(own, start):
+        """Keep the smallest dose that no larger one beats, if its records are right."""
+        start = self.best
+        steps = self._rise(start, remedy.doses[remedy.first :], outcome)
+        # A first dose that gave far less than it might have was more than is of use.
+        gain = self._rate(steps[0][0]) / self._rate(start) if steps else 0.0
+        if len(steps) < 2 and gain < remedy.full_gain / 2 and not outcome.refuted:
+            steps += self._fall(start, remedy.doses[: remedy.first], steps[0][0] if steps else None)
+        self.best = start
+        for candidate, own in reversed(steps[-MOST_CHECKS:]):
+            if self._is_safe(candidate):
+                self.best = candidate
+                outcome.change = outcome.change + own if outcome.change else own
+                return
+
+    def _rise(self, start: Candidate, doses: Sequence[Change], outcome: Outcome) -> list[Step]:
+        steps: list[Step] = []
+        for dose in doses:
+            if self.is_fed or self._is_covered(dose, start):
                 continue
             if not self._has_time:
-                outcome.untried.append(own)
+                outcome.untried.append(dose)
                 break
-            candidate = self._try(start, own)
-            if candidate and not extra and (extra := self._persistence(own, candidate)):
-                kept = self._try(start, own + extra)
-                if kept and self._beats(kept, candidate):
-                    candidate, own = kept, own + extra
-                else:
-                    extra = None
-            if candidate and not self._beats(candidate, self.best):
-                outcome.refuted = True
-                self._note(candidate.change, "no-gain")
+            if not (step := self._step(start, dose)):
+                break
+            if not self._beats(step[0], self.best):
+                outcome.refuted = not steps
+                self._note(step[0].change, "no-gain")
                 break
             # A change that breaks the records mostly does so in its smallest dose.
-            if not candidate or not (steps or self._is_safe(candidate, if_at_risk=True)):
+            if not (steps or self._is_safe(step[0], if_at_risk=True)):
                 break
-            self.best = candidate
-            steps.append((candidate, own))
-        self.best = start
-        for candidate, own in reversed(steps):
-            if self._is_safe(candidate):
-                self.best, outcome.change = (
-                    candidate,
-                    outcome.change + own if outcome.change else own,
-                )
+            self.best = step[0]
+            steps.append(step)
+        return steps
+
+    def _fall(self, start: Candidate, doses: Sequence[Change], top: Candidate | None) -> list[Step]:
+        """`top` is the larger dose that helped, if it could be run at all."""
+        steps: list[Step] = []
+        is_unsafe = self.tried and self.tried[-1].outcome in ("changed-data", "unconfirmed")
+        for dose in reversed(doses):
+            if not self._has_time or self._is_covered(dose, start) or (is_unsafe and not top):
                 break
+            if step := self._step(start, dose):
+                if (top and self._beats(top, step[0])) or not self._beats(step[0], start):
+                    break
+                top = top or step[0]
+                steps.append(step)
+        return steps
+
+    def _step(self, start: Candidate, dose: Change) -> Step | None:
+        """New workers whose restarts cost much are tried as persistent ones too."""
+        if self._keeps_workers and "processes" in dose.kinds:
+            dose += self._keeps_workers
+        candidate = self._try(start, dose)
+        if candidate and (extra := self._persistence(dose, candidate)):
+            self._has_tried_persistence = True
+            kept = self._try(start, dose + extra)
+            if kept and self._beats(kept, candidate) and self._is_safe(kept):
+                self._keeps_workers = extra
+                return kept, dose + extra
+        return (candidate, dose) if candidate else None
 
     @property
     def _has_time(self) -> bool:
@@ -127,9 +165,19 @@ class Search:
         return self._lab.left_seconds - self._trial_seconds > kept_share * self._lab.budget_seconds
 
     def _is_covered(self, change: Change, start: Candidate) -> bool:
-        """Whether another suspect's remedy has set the same things, or has been tried for them."""
+        """Whether another suspect's remedy has gone as far, or the other way."""
         made = start.change.settings if start.change else {}
-        return change.settings.keys() <= made.keys() or made | change.settings in self._seen
+        if made | change.settings in self._seen:
+            return True
+        counts = [lever.setting for lever in self._evidence.levers("processes")]
+        if start.change and any((made | change.settings).get(name) == 0 for name in counts):
+            # Doing without workers goes with no change that concerns them.
+            return bool(start.change.kinds & _OF_WORKERS and change.kinds & _OF_WORKERS)
+        return all(
+            name in made
+            and (made[name] == value or (type(value) is int and value < int(made[name] or 0)))
+            for name, value in change.settings.items()
+        )
 
     def _try(self, start: Candidate, own: Change) -> Candidate | None:
         change = start.change + own if start.change else own
@@ -170,7 +218,8 @@ class Search:
             return None
         share = (result.epoch_restart_seconds or 0.0) * result.rate.value / result.epoch_records
         has_workers = any(change.settings.values())
-        return found[0][0] if has_workers and share >= RESTART_SHARE and self._has_time else None
+        is_open = has_workers and self._has_time and not self._has_tried_persistence
+        return found[0].doses[0] if is_open and share >= RESTART_SHARE else None
 
     def _beats(self, candidate: Candidate, rival: Candidate) -> bool:
         # A step that hardly waits can gain only a little, and its rate is the steadier for it.

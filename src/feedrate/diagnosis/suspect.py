@@ -49,8 +49,14 @@ def _joined(first: str, second: str) -> str:
     return f"{first}\n{second}"
 
 
-Remedy: TypeAlias = tuple[Change, ...]
-"""Ever stronger doses of one change. The search goes on to the next while that helps."""
+@dataclass(frozen=True)
+class Remedy:
+    """Ever stronger doses of one change."""
+
+    doses: tuple[Change, ...]
+    # The one to begin with, and the gain that it would give if each unit helped in full.
+    first: int = 0
+    full_gain: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

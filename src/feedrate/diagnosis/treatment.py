@@ -5,7 +5,7 @@ import math
 
 from feedrate.diagnosis import findings, ranking
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.lab import Lab, UnansweredError
+from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
 from feedrate.diagnosis.sameness import Checker
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
@@ -21,6 +21,8 @@ HALF_WIDTH_SHARE = 0.2
 MOST_BIAS_SHARE = 0.08
 # A second search and proof need about this much of the budget.
 SECOND_ROUND_SHARE = 0.3
+# A cache is filled five times or more, so an epoch may take this much of the budget.
+LONGEST_CACHED_SHARE = 0.1
 
 
 class Treatment:
@@ -51,8 +53,15 @@ class Treatment:
         caching = [each for each in suspects if each.cause == "repeated-work"]
         search = self._round([each for each in suspects if each not in caching])
         has_time = self._lab.left_seconds > SECOND_ROUND_SHARE * self._lab.budget_seconds
-        if caching and has_time and not search.is_fed and self._is_repeated():
+        if not caching or search.is_fed or not has_time or not self._is_repeated():
+            return
+        if (self._evidence.epoch_seconds or 0.0) < LONGEST_CACHED_SHARE * self._lab.budget_seconds:
             self._round(caching)
+        else:
+            self._outcomes[caching[0].cause] = Outcome(untried=list(caching[0].remedies[0].doses))
+            self.notes.append(
+                "No cache was tried: filling it for each trial needs a longer --budget."
+            )
 
     def _is_repeated(self) -> bool:
         """A lever that names stages knows them to be deterministic. Else it has to be seen."""
@@ -101,16 +110,25 @@ class Treatment:
                 extra_memory_bytes=comparison.memory_change_bytes,
                 stall_share=lab.with_stall(pairing.results()[1]).stall_share,
             )
-        if comparison.verdict == "inconclusive" and (
+        candidate = pairing.results()[1]
+        if candidate.status == "failed":
+            reason = last_line(candidate.reason or "")
+            self._withdraw(
+                search, Attempt(settings=change.settings, outcome="failed", reason=reason)
+            )
+        elif comparison.verdict == "inconclusive" and (
             not comparison.speedup or comparison.speedup.value > 1 + goal.margin
         ):
             self.notes.append("A fix looked faster, and the budget ended before that was proven.")
         else:
-            search.tried.append(Attempt(settings=change.settings, outcome="no-gain"))
-            for outcome in self._outcomes.values():
-                if outcome.change and outcome.change.settings.items() <= change.settings.items():
-                    outcome.change, outcome.refuted = None, True
+            self._withdraw(search, Attempt(settings=change.settings, outcome="no-gain"))
         return None
+
+    def _withdraw(self, search: Search, attempt: Attempt) -> None:
+        search.tried.append(attempt)
+        for outcome in self._outcomes.values():
+            if outcome.change and outcome.change.settings.keys() <= attempt.settings.keys():
+                outcome.change, outcome.refuted = None, True
 
     def _judged(self, suspect: Suspect) -> Suspect | None:
         """The suspect as the experiments leave it: dropped, or with the share that they showed."""
@@ -130,7 +148,7 @@ class Treatment:
 
     def _was_unsafe(self, suspect: Suspect) -> bool:
         unsafe = [each.settings for each in self.tried if each.outcome != "no-gain"]
-        doses = [dose.settings for remedy in suspect.remedies for dose in remedy]
+        doses = [dose.settings for remedy in suspect.remedies for dose in remedy.doses]
         is_blocked = any(dose.items() <= each.items() for dose in doses for each in unsafe)
         return is_blocked and suspect.cause != "repeated-work"
 

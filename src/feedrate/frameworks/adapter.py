@@ -92,8 +92,8 @@ class Adapter:
     def seed(self, seed: int) -> None:
         """Seed the framework's global generator."""
 
-    def note_randomness(self, pipeline: Any) -> Callable[[], object]:
-        """A function that puts the global generator, and the pipeline's own, back as they are."""
+    def note_randomness(self) -> Callable[[], object]:
+        """A function that puts the framework's global generator back as it is now."""
         return tuple
 
     def is_asynchronous(self, value: Any) -> bool:

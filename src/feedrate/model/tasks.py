@@ -65,6 +65,8 @@ class DigestTask(Struct, frozen=True, tag="digest"):
     epoch_seconds: float
     fewest_items: int = 1
     most_items: int | None = None
+    # Sums differ in their last bits by the number of threads, so both sides get one.
+    one_thread: bool = False
 
 
 CallTask: TypeAlias = ListTask | CallProfileTask | CallTraceTask

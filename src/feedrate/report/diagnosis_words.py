@@ -27,7 +27,7 @@ def verdict(diagnosis: Diagnosis, baseline: Result | None) -> str:
     if stall_share is None:
         is_measured = baseline and baseline.rate
         return (
-            "No step was given, so the goal is the highest rate." if is_measured else "No verdict."
+            "With no step to feed, the goal is the highest rate." if is_measured else "No verdict."
         )
     length = f" {figures.duration(step_seconds)}" if step_seconds else ""
     count = diagnosis.accelerators or 1
@@ -46,7 +46,7 @@ def nothing_found(diagnosis: Diagnosis) -> str | None:
         return None
     if diagnosis.verdict == "not-input-bound":
         return "Nothing to fix: a faster pipeline would not make training faster."
-    return "No cause stands out. To go faster, cut the costliest stage or add cores."
+    return "No cause was established."
 
 
 def kind(stage: Stage) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from feedrate.frameworks.adapter import Check
 from feedrate.frameworks.table import adapter_for_pipeline, loaded_adapters
+from feedrate.frameworks.thread_pools import cap_thread_pools
 from feedrate.model.case import Case
 from feedrate.model.digest import Digest, EpochDigest
 from feedrate.model.tasks import MOST_DIGESTED_RECORDS, DigestTask
@@ -20,25 +21,31 @@ from feedrate.workloads.items import Meter
 from feedrate.workloads.workload import Workload
 
 EPOCHS = 2
-# How many items are looked at again after the next has been made.
-WATCHED_ITEMS = 4
+# The first item is looked at again as each of this many more is made, in case they share a buffer.
+WATCHED_ITEMS = 6
 
 
 def digest(case: Case, task: DigestTask, build: Build) -> Digest:
     _seed(task.seed)
     workload = build(case)
+    if task.one_thread:
+        cap_thread_pools(1)
     adapter = adapter_for_pipeline(workload.pipeline)
     check = adapter.for_checking(workload.pipeline, task.seed) if adapter else None
     if check:
         workload = pipeline.build(check.pipeline, {}, replace(case, settings={}))
     reader = _Reader(workload, task)
-    epochs, states = [], _random_states()
+    epochs, drew = [], False
     for number in range(EPOCHS if workload.restartable else 1):
         if check:
             check.begin_epoch(number)
+        elif number and adapter is None:  # the first may have been broken off at any point
+            _seed(task.seed + EPOCHS * number)
+        states = _random_states()
         epochs.append(reader.epoch(workload.start_epoch()))
+        drew |= states != _random_states()
     found = reader.digest(epochs, check)
-    return found if found.pinned or states == _random_states() else replace(found, drew_random=True)
+    return replace(found, drew_random=True) if drew and not found.pinned else found
 
 
 def _random_states() -> tuple[object, ...]:
@@ -68,18 +75,18 @@ class _Reader:
         from feedrate.workloads.fingerprints import fingerprints, structure
 
         task, rows, records, deadline = self._task, list[bytes](), 0, None
-        before: tuple[Any, int] | None = None
+        first: tuple[Any, int] | None = None
         for item in iterator:
             meter = self._meter = self._meter or self._workload.meter_for(item)
             item = meter.finish(item) if meter.finish else item
             count = meter.count if isinstance(meter.count, int) else meter.count(item)
-            if before and fingerprints(*before, self._columns).tobytes() != rows[-1]:
+            if first and fingerprints(*first, self._columns).tobytes() != rows[0]:
                 self._reuses_buffers = True
             found = fingerprints(item, count, self._columns)
             if self._columns is None:
                 self._columns, self._structure = found.shape[1], structure(item, count)
             rows.append(found.tobytes())
-            before = (item, count) if len(rows) <= WATCHED_ITEMS else None
+            first = (first or (item, count)) if len(rows) <= WATCHED_ITEMS else None
             records += count
             deadline = deadline or time.perf_counter() + task.epoch_seconds
             is_late = time.perf_counter() > deadline and len(rows) >= task.fewest_items

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedrate.errors import UsageError
+from feedrate.frameworks import generators
 from feedrate.frameworks.table import adapter_for_pipeline, loaded_adapters
 
 
@@ -28,5 +29,7 @@ def randomness_kept(pipeline: Any) -> Iterator[None]:
         if numpy_random := sys.modules.get("numpy.random"):
             restoring.callback(numpy_random.set_state, numpy_random.get_state())
         for adapter in loaded_adapters():
-            restoring.callback(adapter.note_randomness(pipeline))
+            restoring.callback(adapter.note_randomness())
+        for generator in generators.held_by(pipeline):
+            restoring.callback(generators.note_state(generator))
         yield

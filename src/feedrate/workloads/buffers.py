@@ -2,9 +2,13 @@
 
 import contextlib
 import queue
+import sys
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
+
+# How long an abandoned epoch's thread is waited for, as it finishes its item.
+_ENDING_SECONDS = 5.0
 
 
 def prefetched(pipeline: Iterable[Any], items: int) -> Iterable[Any]:
@@ -43,9 +47,11 @@ def _ahead(pipeline: Iterable[Any], items: int) -> Generator[Any, None, None]:
                     return
         except BaseException as raised:
             error = raised
-        ready.put(_End(error))
+        if not abandoned.is_set():
+            ready.put(_End(error))
 
-    threading.Thread(target=make, name="feedrate-prefetch", daemon=True).start()
+    thread = threading.Thread(target=make, name="feedrate-prefetch", daemon=True)
+    thread.start()
     try:
         while not isinstance(item := ready.get(), _End):
             yield item
@@ -56,6 +62,9 @@ def _ahead(pipeline: Iterable[Any], items: int) -> Generator[Any, None, None]:
         # Room for the one item that the thread may still be holding.
         with contextlib.suppress(queue.Empty):
             ready.get_nowait()
+        # The next epoch must not run beside the end of this one.
+        if not sys.is_finalizing() and thread is not threading.current_thread():
+            thread.join(_ENDING_SECONDS)
 
 
 class Cached:

@@ -62,12 +62,22 @@ def profile(source: DatasetSource, case: Case, seconds: float, records: int) -> 
     return Profile(
         kind=dataset.format,
         stages=stages,
-        fields=fields,
+        fields=_within(fields, costs[-1].seconds - shared.seconds),
         levers=_levers(case),
         seconds=time.perf_counter() - began,
         items=0,
         records=records,
     )
+
+
+def _within(fields: list[StageCost], seconds: float) -> list[StageCost]:
+    """Read alone, each field also pays for the pass, so together they may exceed their rungs."""
+    total_seconds = sum(field.seconds for field in fields)
+    scale = max(seconds, 0.0) / total_seconds if total_seconds > max(seconds, 0.0) else 1.0
+    return [
+        replace(f, cpu_seconds=scale * f.cpu_seconds, blocked_seconds=scale * f.blocked_seconds)
+        for f in fields
+    ]
 
 
 def _largest_fields(dataset: Dataset, options: ReadOptions) -> list[str]:

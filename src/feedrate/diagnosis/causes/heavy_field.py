@@ -14,9 +14,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     field = max(fields, key=evidence.share, default=None)
     if field is None or evidence.share(field) < LEAST_SHARE:
         return None
-    share = min(evidence.share(field), field.seconds / sum(each.seconds for each in fields))
-    if share < LEAST_SHARE:
-        return None
+    share = min(evidence.share(field), 1.0)
     return Suspect(
         cause="heavy-field",
         nature="work",
@@ -25,5 +23,5 @@ def suspect(evidence: Evidence) -> Suspect | None:
         evidence=f"It takes {figures.duration(field.seconds)} a record: {figures.share(share)}.",
         advice="Leave it out with --fields if the model does not need it, or store it smaller.",
         stage=f"field {field.name}",
-        most_speedup=1 / max(1 - share * evidence.lost_share, 1e-9),
+        most_speedup=evidence.most_speedup(share),
     )

@@ -19,12 +19,13 @@ def suspect(evidence: Evidence) -> Suspect | None:
     # With fewer groups than cores, the cores that get none are lost as well.
     idle_share = max(1 - dataset.row_groups / evidence.cores, 0.0)
     share = max(evidence.epoch_share(seconds), idle_share)
-    is_large = max(group_bytes, group_records * (evidence.record_bytes or 0.0)) >= LARGE_BYTES / 8
-    if not is_large or (share < LEAST_SHARE and group_bytes < 2 * LARGE_BYTES):
+    size_bytes = max(group_bytes, group_records * (evidence.record_bytes or 0.0))
+    holds_up = evidence.epoch_share(seconds) >= LEAST_SHARE or size_bytes >= LARGE_BYTES
+    if size_bytes < LARGE_BYTES / 8 or (share < LEAST_SHARE and group_bytes < 2 * LARGE_BYTES):
         return None
     return Suspect(
         cause="large-row-groups",
-        nature="pause",
+        nature="pause" if holds_up else "relief",
         share=max(share, LEAST_SHARE),
         summary="The row groups are too large to share out among readers.",
         evidence=(

@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
+from feedrate.diagnosis.suspect import Remedy, Suspect
 from feedrate.report import figures
 
 LEAST_SHARE = 0.4
@@ -41,7 +41,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Keep their output in memory, before anything random.",
         stage=stage.name,
         where=stage.where,
-        remedies=((remedies.change(evidence, lever),),),
+        remedies=(Remedy((remedies.change(evidence, lever),)),),
         needs_proof=True,
-        most_speedup=1 / max(1 - share * evidence.lost_share, 1e-9),
+        most_speedup=evidence.most_speedup(share),
     )

@@ -17,7 +17,10 @@ LEAST_GIL_SHARE = 0.6
 # In copies of the record's bytes. Decoding a photograph and shrinking it costs a few hundred.
 WASTEFUL_COPIES = 4000
 COSTLY_TRANSFORM_COPIES = 100
-COSTLY_TRANSFORM_SHARE = 0.65
+COSTLY_SHARE = 0.6
+# A call that hardly needs the interpreter may go through far more than it returns, as a hash does.
+CODEC_GIL_SHARE = 0.1
+LEAST_CODEC_BYTES = 32e3
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -71,11 +74,13 @@ def _is_avoidable(evidence: Evidence, stage: StageCost, line: LineCost) -> bool:
     size_bytes = max(stage.output_bytes_per_record or 0.0, evidence.record_bytes or 0.0)
     if not size_bytes or is_mostly_overhead(evidence, stage):
         return False
+    if (line.gil_share or 0.0) < CODEC_GIL_SHARE:
+        size_bytes = max(size_bytes, LEAST_CODEC_BYTES)
     copies = line.share * stage.cpu_seconds / (size_bytes * evidence.yardstick.copy_byte_seconds)
-    is_costly = evidence.line_cpu_share(stage, line) >= COSTLY_TRANSFORM_SHARE
+    is_costly = evidence.line_cpu_share(stage, line) >= COSTLY_SHARE
     if is_costly and _follows_decoding(evidence, stage):
         return copies >= COSTLY_TRANSFORM_COPIES
-    return copies >= WASTEFUL_COPIES
+    return is_costly and copies >= WASTEFUL_COPIES
 
 
 def _follows_decoding(evidence: Evidence, stage: StageCost) -> bool:

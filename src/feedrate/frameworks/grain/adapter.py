@@ -52,6 +52,8 @@ class GrainAdapter(Adapter):
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         numbers = {name: whole_number(name, value, 0) for name, value in settings.items()}
         path = [copy.copy(stage) for stage in _path_to_reader(_iterable(pipeline))]
+        if not path:  # there are no settings either
+            return copy.copy(pipeline)
         for stage, parent in pairwise(path):
             stage._parents = (parent,)
         reading = {name: numbers[name] for name in _READ_SETTINGS if name in numbers}

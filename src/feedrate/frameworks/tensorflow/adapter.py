@@ -66,7 +66,7 @@ class TensorFlowAdapter(Adapter):
     def for_checking(self, pipeline: Any, seed: int) -> Check | None:
         return checking.for_checking(pipeline)
 
-    def note_randomness(self, pipeline: Any) -> Callable[[], object]:
+    def note_randomness(self) -> Callable[[], object]:
         return checking.note_randomness()
 
     def as_plain(self, value: Any) -> Any:

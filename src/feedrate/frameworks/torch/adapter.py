@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset
 
+from feedrate.frameworks import generators
 from feedrate.frameworks.adapter import Adapter, Batching, Check, Description
 from feedrate.frameworks.torch import checking, levers
 from feedrate.frameworks.torch import settings as loader_settings
@@ -63,11 +64,8 @@ class TorchAdapter(Adapter):
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
-    def note_randomness(self, pipeline: Any) -> Callable[[], object]:
-        owners = (pipeline, getattr(pipeline, "sampler", None))
-        found = [torch.default_generator, *(getattr(each, "generator", None) for each in owners)]
-        states = [(each, each.get_state()) for each in found if isinstance(each, torch.Generator)]
-        return lambda: [generator.set_state(state) for generator, state in states]
+    def note_randomness(self) -> Callable[[], object]:
+        return generators.note_state(torch.default_generator)
 
     def is_asynchronous(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta")

@@ -6,8 +6,8 @@ the global generators are seeded from each index, and the sampler from the epoch
 """
 
 import copy
+import inspect
 import random
-import types
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,21 +16,22 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
+from feedrate.frameworks import generators
 from feedrate.frameworks.adapter import Check
+from feedrate.frameworks.torch.rewrites import CappedStart
 from feedrate.model.tasks import MOST_DIGESTED_RECORDS
 
 # Reading the generators' states costs more than many a record, so each process does it this often.
 NOTED_CALLS = 64
-# Deep enough for a transform in a chain, in a dataset, in a subset.
-GENERATOR_DEPTH = 6
-_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
 
 
 def for_checking(loader: Any, seed: int) -> Check:
     checked, dataset = copy.copy(loader), _shallow_copy(loader.dataset)
     state = vars(checked)
     state.update(dataset=dataset, _iterator=None)
-    owns = loader.worker_init_fn is None and _holds_generator(dataset, GENERATOR_DEPTH)
+    owns = loader.worker_init_fn is None and any(generators.held_by(dataset))
+    # Sums come out differently in their last bits on another number of threads.
+    state["worker_init_fn"] = CappedStart(loader.worker_init_fn, 1)
     if isinstance(dataset, IterableDataset):
         return Check(checked, lambda number: _tell_epoch(dataset, number), owns_generator=owns)
     notes = _RandomNotes()
@@ -46,18 +47,6 @@ def for_checking(loader: Any, seed: int) -> Check:
     return Check(checked, begin_epoch, True, lambda: bool(notes.drew[0]), owns)
 
 
-def _holds_generator(value: Any, depth: int) -> bool:
-    if isinstance(value, _GENERATORS):
-        return not isinstance(value, random.SystemRandom)
-    if not depth or isinstance(value, type | types.ModuleType):
-        return False
-    # A long list is the data.
-    parts = (
-        value[:16] if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
-    )
-    return any(_holds_generator(part, depth - 1) for part in parts)
-
-
 def _shallow_copy(dataset: Any) -> Any:
     is_told = hasattr(dataset, "set_epoch") or hasattr(dataset, "epoch")
     return copy.copy(dataset) if is_told else dataset
@@ -67,7 +56,7 @@ def _tell_epoch(dataset: Any, number: int) -> None:
     """As a training loop does. Persistent workers never hear of it, which the check then shows."""
     if callable(getattr(dataset, "set_epoch", None)):
         dataset.set_epoch(number)
-    elif type(getattr(dataset, "__dict__", {}).get("epoch")) is int:
+    elif type(inspect.getattr_static(dataset, "epoch", None)) is int:
         dataset.epoch = number
 
 

@@ -1,0 +1,50 @@
+"""The random generators that a pipeline holds, which seeding the global ones does not reach."""
+
+import random
+import sys
+import types
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+# Deep enough for a transform in a chain, in a dataset, in a subset, in a loader.
+DEPTH = 7
+# A longer list is the data.
+MOST_PARTS = 16
+_METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
+
+
+def held_by(value: Any, depth: int = DEPTH) -> Iterator[Any]:
+    """In its attributes, and in the globals that its code names."""
+    if isinstance(value, _kinds()):
+        yield from () if isinstance(value, random.SystemRandom) else [value]
+    elif depth and not isinstance(value, type | types.ModuleType):
+        for part in _parts(value):
+            yield from held_by(part, depth - 1)
+
+
+def note_state(generator: Any) -> Callable[[], object]:
+    """A function that puts the generator back as it is now."""
+    if isinstance(generator, random.Random):
+        return partial(generator.setstate, generator.getstate())
+    if bits := getattr(generator, "bit_generator", None):
+        return partial(setattr, bits, "state", bits.state)
+    return partial(generator.set_state, generator.get_state())
+
+
+def _kinds() -> tuple[type, ...]:
+    homes = {"numpy.random": ("Generator", "RandomState"), "torch": ("Generator",)}
+    loaded = [(sys.modules.get(home), name) for home, names in homes.items() for name in names]
+    return random.Random, *(getattr(module, name) for module, name in loaded if module)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value[:MOST_PARTS])
+    if isinstance(value, types.FunctionType):
+        # A library's globals are its own affair, and following them would visit all of it.
+        is_library = "-packages" in value.__code__.co_filename
+        names = () if is_library else value.__code__.co_names
+        return [value.__globals__[name] for name in names if name in value.__globals__]
+    methods = [getattr(type(value), name, None) for name in _METHODS]
+    return [*getattr(value, "__dict__", {}).values(), *filter(None, methods)]
