@@ -7,6 +7,7 @@ from feedrate.diagnosis import findings, ranking
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
 from feedrate.diagnosis.sameness import Checker
+from feedrate.diagnosis.screen import Screen
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
 from feedrate.experiments.pair import Pairing
@@ -46,7 +47,7 @@ class Treatment:
 
     @property
     def tried(self) -> list[Attempt]:
-        return [attempt for search in self._searches for attempt in search.tried]
+        return [attempt for search in self._searches for attempt in search.screen.tried]
 
     def run(self, suspects: list[Suspect]) -> None:
         """A cache would take the credit for whatever came with it, so it is proven by itself."""
@@ -82,7 +83,8 @@ class Treatment:
 
     def _round(self, suspects: list[Suspect]) -> Search:
         lab = self._lab
-        search = Search(lab, self._evidence, self._checker, self._baseline, self._most_memory_bytes)
+        screen = Screen(lab, self._evidence, self._checker, self._baseline, self._most_memory_bytes)
+        search = Search(screen, self._evidence)
         self._searches.append(search)
         for suspect in suspects:
             self._outcomes[suspect.cause] = search.pursue(suspect)
@@ -125,7 +127,7 @@ class Treatment:
         return None
 
     def _withdraw(self, search: Search, attempt: Attempt) -> None:
-        search.tried.append(attempt)
+        search.screen.tried.append(attempt)
         for outcome in self._outcomes.values():
             if outcome.change and outcome.change.settings.keys() <= attempt.settings.keys():
                 outcome.change, outcome.refuted = None, True

@@ -1,0 +1,139 @@
+"""Try one change in a short trial, judge it against another, and note those that fall out.
+
+What wins here is partly luck, so none of these figures is reported. The proof has fresh trials.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
+from feedrate.diagnosis.sameness import ChangedDataError, Checker
+from feedrate.diagnosis.suspect import Change
+from feedrate.errors import UsageError
+from feedrate.experiments.pair_lengths import ShortScout, plan_short
+from feedrate.experiments.repeat import Repetition
+from feedrate.model.case import Settings
+from feedrate.model.diagnosis import Attempt
+from feedrate.model.result import Result
+from feedrate.report import figures
+
+# Shares of the budget: what sizes a change's first trial, at a twentieth to a sixth of it, and what
+# is kept back for the check and the proof.
+SCOUT_SHARE = 0.35
+PROOF_SHARE = 0.4
+# A change costs something, if only an edit, so it has to gain this much to beat a cheaper one.
+LEAST_GAIN = 0.12
+# One trial on a busy machine can be off by this much, so a smaller gain gets a second look.
+CLEAR_GAIN = 0.35
+SECOND_LOOK_SECONDS = 0.7
+
+
+@dataclass(frozen=True)
+class Candidate:
+    # All that sets it apart from the baseline.
+    change: Change | None
+    repetition: Repetition
+
+
+class Screen:
+    def __init__(
+        self,
+        lab: Lab,
+        evidence: Evidence,
+        checker: Checker,
+        baseline: Repetition,
+        most_memory_bytes: float,
+    ) -> None:
+        self.baseline = Candidate(None, baseline)
+        self.seen: list[Settings] = []
+        self.tried: list[Attempt] = []
+        self._lab, self._evidence, self._checker = lab, evidence, checker
+        self._most_memory_bytes = most_memory_bytes
+        first = baseline.recordings[0]
+        start_seconds = first.ready.setup_seconds + first.timeline.first_item_seconds
+        self._scout_seconds = SCOUT_SHARE * lab.budget_seconds + 5 * start_seconds
+        # What the latest change took to try.
+        self._trial_seconds = 0.0
+        self._has_winner = False
+
+    @property
+    def has_time(self) -> bool:
+        """For one more trial. Until there is something to prove, less is kept back."""
+        kept_share = PROOF_SHARE if self._has_winner else PROOF_SHARE / 2
+        return self._lab.left_seconds - self._trial_seconds > kept_share * self._lab.budget_seconds
+
+    def run(self, start: Candidate, own: Change) -> Candidate | None:
+        change = start.change + own if start.change else own
+        self.seen.append(change.settings)
+        if (needed_bytes := self._expected_bytes(change)) > self._most_memory_bytes:
+            self.note(change, "too-much-memory", f"it would need {figures.size(needed_bytes)}")
+            return None
+        lab, scout = self._lab, ShortScout(self._scout_seconds)
+        try:
+            repetition = lab.repeat(lab.variant(change.settings), lab.seconds(SCOUT_SHARE), scout)
+        except UsageError as error:  # a rewrite that does not fit this pipeline
+            self.note(change, "failed", last_line(str(error)))
+            return None
+        result, self._trial_seconds = repetition.result(), repetition.spent_seconds
+        if result.rate is None:
+            self.note(change, "failed", last_line(result.reason or ""))
+        elif (result.peak_memory_bytes or 0) > self._most_memory_bytes:
+            peak = figures.size(result.peak_memory_bytes or 0)
+            self.note(change, "too-much-memory", f"it needed {peak}")
+        else:
+            return Candidate(change, repetition)
+        return None
+
+    def _expected_bytes(self, change: Change) -> float:
+        """The least that it will need. What is plainly too much is not even started."""
+        evidence = self._evidence
+        record_bytes, held_records = evidence.record_bytes or 0.0, 0.0
+        if "cache" in change.kinds:
+            held_records += evidence.epoch_records or 0
+        for lever in evidence.levers("processes"):
+            held_records += int(change.settings.get(lever.setting) or 0) * evidence.records_per_item
+        return held_records * record_bytes
+
+    def beats(self, candidate: Candidate, rival: Candidate) -> bool:
+        # A step that hardly waits can gain only a little, and its rate is the steadier for it.
+        least = min(LEAST_GAIN, 0.3 * (self.result(rival).stall_share or 1.0))
+        gain = self.rate(candidate) / self.rate(rival) - 1
+        if least / 3 < gain < CLEAR_GAIN and self.has_time:
+            for each in (rival, candidate):
+                if not each.repetition.failure:
+                    recordings = each.repetition.recordings
+                    each.repetition.run_trial(plan_short(recordings, SECOND_LOOK_SECONDS))
+        wins = self.rate(candidate) > (1 + least) * self.rate(rival)
+        self._has_winner |= wins
+        return wins
+
+    def is_safe(self, candidate: Candidate, if_at_risk: bool = False) -> bool:
+        assert candidate.change is not None
+        try:
+            if not if_at_risk or self._checker.is_at_risk(candidate.change):
+                self._checker.judge(candidate.change)
+        except ChangedDataError as error:
+            self.note(candidate.change, "changed-data", str(error))
+        except UnansweredError as error:
+            self.note(candidate.change, "unconfirmed", f"its records were not checked: {error}")
+        else:
+            return True
+        return False
+
+    def result(self, candidate: Candidate) -> Result:
+        return self._lab.with_stall(candidate.repetition.result())
+
+    def rate(self, candidate: Candidate) -> float:
+        """Nearly nothing for one whose later trial has failed."""
+        rate = candidate.repetition.result().rate
+        return rate.value if rate else 1e-12
+
+    def note(
+        self,
+        change: Change | None,
+        outcome: Literal["no-gain", "changed-data", "too-much-memory", "failed", "unconfirmed"],
+        reason: str | None = None,
+    ) -> None:
+        assert change is not None
+        self.tried.append(Attempt(settings=change.settings, outcome=outcome, reason=reason))
