@@ -10,7 +10,7 @@ from msgspec.structs import replace
 import feedrate
 from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.commands.machine import describe_machine
-from feedrate.model import runfile
+from feedrate.model import rows, runfile
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.report import text
 from feedrate.stats.intervals import rate_estimate
@@ -77,7 +77,8 @@ def test_cases_of_one_name_are_told_apart_by_their_settings():
 def test_cases_that_are_merely_left_over_are_not_a_pair(kept, gone, added):
     run = feedrate.compare(run_of(kept, gone), run_of(kept, added), max_slowdown="5%")
     assert [each.gate for each in run.comparisons] == ["passed"]
-    assert (run.compared.only_baseline, run.compared.only_candidate) == ([gone.name], [added.name])
+    (old,), (new,) = run.compared.only_baseline, run.compared.only_candidate
+    assert (old.split()[0], new.split()[0]) == (gone.name, added.name)
 
 
 def test_settings_that_changed_are_named():
@@ -98,6 +99,21 @@ def test_the_ranks_of_a_round_count_as_one_trial():
 def test_neither_a_budget_nor_an_earlier_commands_lost_trace_is_an_error():
     run = run_of(replace(case("a"), warnings=[Caveat("no-trace", "Cannot save the trace.")]))
     assert feedrate.compare(run, run, budget="5s", micro=True).comparisons[0].verdict == "same"
+
+
+def test_a_memcpy_is_set_only_against_that_of_its_own_size():
+    def curve(allocator, rates):
+        copies = (case("memcpy", rates[size], size_mb=size, allocator=allocator) for size in rates)
+        return run_of(*(replace(each, unit="bytes") for each in copies))
+
+    old, new = curve("glibc", {1: 90, 16: 20, 64: 10}), curve("tcmalloc", {16: 40, 64: 10, 128: 5})
+    run = feedrate.compare(old, new)
+    assert [(each.candidate, each.speedup.value) for each in run.comparisons] == [
+        ("memcpy size_mb=16", 2),
+        ("memcpy size_mb=64", 1),
+    ]
+    assert run.compared.only_baseline == ["memcpy size_mb=1"]
+    assert [row["speedup"] for row in rows.of_results(run.results, run.comparisons)] == [2, 1, None]
 
 
 def test_two_runs_of_one_case_each_are_compared_whatever_its_name():

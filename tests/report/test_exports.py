@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 from feedrate.commands.report import render
+from feedrate.model.labels import labels_of
 from feedrate.model.result import Caveat, Result
 from feedrate.report import figures
-from feedrate.report.labels import labels_of
 from feedrate.report.outline import outline_of
 from tests.report.stored import HOSTILE, NAMES, hostile, stored
 

@@ -15,6 +15,7 @@ from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.pair_results import memory_change_bytes
 from feedrate.model import runfile
 from feedrate.model.comparison import Compared, Comparison, Difference
+from feedrate.model.labels import labels_of
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Machine, Run
 from feedrate.stats import verdicts
@@ -29,7 +30,12 @@ _UNPAIRED = Caveat(
 # the very thing that was changed.
 _KEYS: tuple[Callable[[Result], Hashable], ...] = (
     lambda result: (result.unit, result.name, repr(sorted(result.settings.items()))),
-    lambda result: (result.unit, result.name),
+    # A curve has a `memcpy` at every size.
+    lambda result: (
+        result.unit,
+        result.name,
+        result.unit == "bytes" and result.settings.get("size_mb"),
+    ),
     lambda result: (
         (result.unit, repr(sorted(result.settings.items()))) if result.settings else id(result)
     ),
@@ -54,6 +60,7 @@ def compare_saved(
         runs.check_output(output, [name_of(each) for each in given if not isinstance(each, Run)])
     old, new = _loaded(given)
     before, after = list(old.results or ()), list(new.results or ())
+    labels = dict(zip(map(id, before + after), labels_of(before) + labels_of(after), strict=True))
     pairs = _take_matches(before, after)
     if not pairs:
         raise UsageError(
@@ -67,12 +74,19 @@ def compare_saved(
         started=started,
         machine=new.machine,
         results=list(map(_without_old_errors, new.results or ())),
-        comparisons=[_comparison(*pair, goal, false_alarm_rate) for pair in pairs],
+        comparisons=[
+            replace(
+                _comparison(a, b, goal, false_alarm_rate),
+                baseline=labels[id(a)],
+                candidate=labels[id(b)],
+            )
+            for a, b in pairs
+        ],
         compared=Compared(
             paired=False,
             differences=differences(old.machine, new.machine),
-            only_baseline=[result.name for result in before],
-            only_candidate=[result.name for result in after],
+            only_baseline=[labels[id(result)] for result in before],
+            only_candidate=[labels[id(result)] for result in after],
         ),
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from feedrate.model.comparison import Comparison
+from feedrate.model.labels import labels_of
 from feedrate.model.result import Result
 
 # Every table of results has these, first. It has the others where some row has a value.
@@ -29,9 +30,9 @@ def of_results(
             **msgspec.structs.asdict(result),
             "warnings": " ".join(caveat.code for caveat in result.warnings) or None,
             "trials": len(result.trials),
-            **against.get(result.name, {}),
+            **against.get(label, against.get(result.name, {})),
         }
-        for result in results
+        for label, result in zip(labels_of(list(results)), results, strict=True)
     ]
     return flat(records, _LEADING)
 

@@ -6,6 +6,7 @@ from feedrate.model.cluster import Cluster, NodeRate, RankRate
 from feedrate.model.comparison import Comparison
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.diagnosis import Stage
+from feedrate.model.labels import labels_of
 from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.model.trace import TraceSummary
@@ -21,7 +22,6 @@ from feedrate.report import (
 )
 from feedrate.report.html import units
 from feedrate.report.html.bars import Bar, BarChart, exact
-from feedrate.report.labels import labels_of
 
 _INTERVALS = "Whiskers show the 95% interval."
 _KINDS_OF_TIME = {

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypeVar
 
+from feedrate.model.labels import labels_of
 from feedrate.model.result import Result, Series, Trial, Waits
 from feedrate.model.run import Run
 from feedrate.report import figures, kinds
 from feedrate.report.html import plots, units
 from feedrate.report.html.plots import Line, Plot, View
-from feedrate.report.labels import labels_of
 
 # With more, each holds so few items that the plot shows only their rounding.
 _MOST_INTERVALS = 24
