@@ -83,6 +83,16 @@ def test_a_gigabyte_is_planned_where_there_is_memory_for_it(monkeypatch):
     assert {case.source.elements for case in grpc} == {1_024_000_000}
 
 
+def test_memcpy_is_timed_although_the_first_allocator_is_absent(one_trial, monkeypatch):
+    monkeypatch.setattr(allocators, "find_library", lambda _: None)
+    memcpy, absent, present = feedrate.transfer(
+        framework="numpy", size_mb=1, direction="to-python", allocator="mimalloc,glibc", iters=3
+    ).results
+    assert (memcpy.status, absent.status) == ("ok", "skipped")
+    assert "apt install libmimalloc" in absent.reason
+    assert present.transfer.memcpy_share > 0
+
+
 def test_several_sizes_give_a_curve_with_its_fixed_cost(one_trial):
     run = feedrate.transfer(
         framework="numpy", size_mb=[4, 0.5], direction="to-python", allocator="glibc", iters=3

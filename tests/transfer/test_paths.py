@@ -12,6 +12,7 @@ import feedrate
 from feedrate.commands import transfer as command
 from feedrate.commands import transfer_profiles, transfer_results
 from feedrate.executors import allocators
+from feedrate.executors.parent import Parent
 from feedrate.experiments.observer import Observer
 from feedrate.model.result import Estimate
 from feedrate.report import text
@@ -52,13 +53,22 @@ def listeners():
 
 
 @pytest.fixture(scope="module")
-def run(listeners, tmp_path_factory):
+def imported():
+    return []
+
+
+@pytest.fixture(scope="module")
+def run(listeners, imported, tmp_path_factory):
     for name in COPYING:
         if not command.frameworks.installed([name], command.runs.process(None, None)):
             pytest.skip(f"needs {name}")
     if reason := allocators.why_absent("tcmalloc"):
         pytest.skip(reason)
-    profiled = transfer_profiles.Profiler.profiled
+    profiled, preload = transfer_profiles.Profiler.profiled, Parent.preload
+
+    def noting(self, needed):
+        imported.append(needed.module)
+        preload(self, needed)
 
     def only_one(self, case, result, *rest):
         is_wanted = case.name.startswith("tensorflow grpc to-python")
@@ -66,6 +76,7 @@ def run(listeners, tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(command, "MOST_TRIALS", 1)
+        patch.setattr(Parent, "preload", noting)
         patch.setattr(transfer_profiles.Profiler, "profiled", only_one)
         # tcmalloc aligns a large array, JAX narrows float64, and gRPC obeys a proxy.
         return feedrate.transfer(
@@ -109,10 +120,14 @@ def test_a_path_still_copies_under_an_allocator_that_aligns(run, framework, path
 @pytest.mark.parametrize("path", ["view", "dlpack"])
 def test_a_path_that_shares_memory_has_a_latency_and_no_rate(run, framework, path):
     for result in of(run, framework, path):
-        assert result.warnings[0].code == "zero-copy"
+        assert [each.code for each in result.warnings] == ["zero-copy"]
         assert (result.rate, result.bytes_per_second, result.transfer.memcpy_share) == (None,) * 3
         assert result.transfer.latency_seconds > 0
         assert result.unmeasured["rate"] == "no bytes are copied"
+
+
+def test_each_framework_is_imported_once_for_all_its_paths(run, imported):
+    assert [name for name in imported if name in COPYING] == list(COPYING)
 
 
 def test_servers_listen_only_in_a_private_network(run, listeners):

@@ -2,23 +2,19 @@
 
 from collections.abc import Sequence
 
-from feedrate.commands.values import SweptSettings
+from feedrate.commands.values import SweptSettings, one_of, words
 from feedrate.errors import UsageError
 from feedrate.executors import allocators
 from feedrate.model.case import ALLOCATORS
 
 
 def known(name: object) -> str:
-    if name not in ALLOCATORS:
-        raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {name!r}.")
-    return str(name)
+    return one_of("allocator", name, ALLOCATORS)
 
 
 def chosen(given: str | Sequence[str]) -> list[str]:
     """The names, also from a text with commas. Those that are absent are skipped when run."""
-    texts = [given] if isinstance(given, str) else given
-    words = (word.strip() for text in texts for word in str(text).split(","))
-    names = list(dict.fromkeys(map(known, words)))
+    names = list(map(known, words(given)))
     reasons = [allocators.why_absent(name) for name in names]
     if names and all(reasons):
         raise UsageError("\n".join(dict.fromkeys(filter(None, reasons))))

@@ -3,14 +3,13 @@
 import itertools
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from feedrate.commands import frameworks
-from feedrate.commands.runtime import LIMIT_SECONDS, warned
-from feedrate.errors import MissingExtraError, UsageError
+from feedrate.commands.runtime import LIMIT_SECONDS, profile_folder, warned
+from feedrate.errors import MissingExtraError
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
 from feedrate.frameworks.calls import MOST_PROFILED_CALLS
 from feedrate.model.case import Case, DispatchSource, Process
@@ -33,14 +32,7 @@ class Profiler:
             raise MissingExtraError(f"--profile needs a framework's profiler. {needs}")
         self._fallback = present[0]
         self._asked = next((name for name in asked if name in present), None)
-        self._folder = Path(folder).expanduser().absolute()
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._folder).close()
-        except OSError as error:
-            raise UsageError(
-                f"Cannot write profiles in {folder}: {error.strerror}. --profile takes a folder."
-            ) from None
+        self._folder = profile_folder(folder)
 
     def profiled(self, case: Case, result: Result, executor: Executor) -> Result:
         if result.rate is None:

@@ -11,9 +11,7 @@ from feedrate.commands.functions import locate
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.micro import in_calls
 from feedrate.errors import UsageError
-from feedrate.executors.executor import (
-    UnsendableSourceError,
-)
+from feedrate.executors.executor import UnsendableSourceError
 from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.scaling import scaled

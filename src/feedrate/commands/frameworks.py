@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from feedrate.commands import values
 from feedrate.errors import MissingExtraError, UsageError
 from feedrate.executors.parent import ANSWER_LIMIT_SECONDS
 from feedrate.model.case import Process
@@ -50,12 +51,7 @@ class Choice:
 
 def names(given: str | Sequence[str] | None, offered: Sequence[str] = NAMES) -> list[str]:
     """The frameworks that were asked for by name, each once. A text may hold several."""
-    texts = [given] if isinstance(given, str) else given or ()
-    asked = [word.strip() for text in texts for word in str(text).split(",")]
-    for name in asked:
-        if name not in offered:
-            raise UsageError(f"--framework takes {', '.join(offered)}, not {name!r}.")
-    return list(dict.fromkeys(asked))
+    return [values.one_of("--framework", name, offered) for name in values.words(given)]
 
 
 def choose(

@@ -167,12 +167,8 @@ class _Timing:
 
 
 def _modes(given: str | Sequence[str] | None) -> list[str]:
-    texts = [given] if isinstance(given, str) else given or ()
-    words = [word.strip().removeprefix("tf.") for text in texts for word in str(text).split(",")]
-    for word in words:
-        if word not in MODES:
-            raise UsageError(f"--mode takes {', '.join(MODES)}, not {word!r}.")
-    return list(dict.fromkeys(words))
+    words = dict.fromkeys(word.removeprefix("tf.") for word in values.words(given))
+    return [values.one_of("--mode", word, MODES) for word in words]
 
 
 def suite_cases(present: list[str], modes: list[str], process: Process) -> Iterator[Case]:

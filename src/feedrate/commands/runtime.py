@@ -1,14 +1,17 @@
 """What the runtime benchmarks share: short trials of a steady workload, in units of its own."""
 
 import contextlib
+import os
+import tempfile
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
 from feedrate.commands import values
+from feedrate.errors import UsageError
 from feedrate.experiments.repeat import Goal
-from feedrate.experiments.sweep import Sweep
 from feedrate.model.messages import Length
 from feedrate.model.redact import redact_settings, redact_text
 from feedrate.model.result import Caveat, Result
@@ -40,8 +43,17 @@ def goal(budget: values.Duration | None, trial_seconds: float, most_trials: int)
     return Goal(seconds, Length(seconds=max(TRIAL_SHARE * seconds, usual_seconds)))
 
 
-def results(sweep: Sweep, unit: Literal["calls", "flops"]) -> list[Result]:
-    return [in_unit(result, unit) for result in sweep.results()]
+def profile_folder(given: str | os.PathLike[str]) -> Path:
+    """Made now, so that a wrong name is refused before anything is timed."""
+    folder = Path(given).expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write profiles in {given}: {error.strerror}. --profile takes a folder."
+        ) from None
+    return folder
 
 
 def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:

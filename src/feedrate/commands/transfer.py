@@ -62,12 +62,11 @@ def transfer(
     """
     started, observer, process = runs.now(), _observer or Observer(), runs.process(python, env)
     ways = [
-        planning.one_of("--direction", way, [*DIRECTIONS, "both"])
-        for way in planning.words(direction)
+        values.one_of("--direction", way, [*DIRECTIONS, "both"]) for way in values.words(direction)
     ]
-    sizes, paths = planning.sizes_mb(size_mb), planning.words(path)
+    sizes, paths = planning.sizes_mb(size_mb), values.words(path)
     asked = frameworks.names(framework)
-    planning.one_of("--device", device, ("cpu", "cuda"))
+    values.one_of("--device", device, ("cpu", "cuda"))
     routes = planning.routes(device, asked or FRAMEWORKS, paths)
     choice = frameworks.choose(
         asked, process, asked or list(dict.fromkeys(route.framework for route in routes))
@@ -76,7 +75,7 @@ def transfer(
         routes=[route for route in routes if route.framework in choice.present],
         directions=[way for way in DIRECTIONS if not ways or {way, "both"} & set(ways)],
         sizes_mb=sizes,
-        dtype=planning.one_of("--dtype", dtype, planning.DTYPES),
+        dtype=values.one_of("--dtype", dtype, planning.DTYPES),
         allocators=allocators.chosen(allocator or ()),
         warmup_calls=values.at_least("--warmup-iters", warmup_iters, 0) or 0,
         allow_open_port=allow_open_port,
@@ -94,7 +93,7 @@ def transfer(
     with LocalExecutor(observer.output) as executor:
         sweep = Sweep([*cases, *smallest], goal, executor, observer)
         with interruption.noted():
-            is_default = budget is None and iters is None and sizes == [128]
+            is_default = (budget, iters, sizes, plan.allocators) == (None, None, [128], [])
             sweep.run(DEFAULT_RUN_SECONDS if is_default else math.inf)
         timed = sweep.results()
         results = transfer_results.of_transfers(cases, timed[: len(cases)], timed[len(cases) :])
@@ -148,8 +147,8 @@ def _goals(
         assert isinstance(source, TransferSource)
         if budget is None and (source.route.meant_to_share or source.elements == 1):
             length, enough_seconds = Length(seconds=LATENCY_TRIAL_SECONDS), enough_seconds / 4
-        # No interval is shown for a latency, so it needs fewer trials.
-        fewest = 2 if source.route.meant_to_share else FEWEST_TRIALS
+        # No interval is shown for a latency.
+        fewest = 1 if source.route.meant_to_share else FEWEST_TRIALS
         if iters is not None:
             length = Length(items=1 + iters)  # the first call is timed apart
         return replace(usual, length=length, fewest_trials=fewest, enough_seconds=enough_seconds)

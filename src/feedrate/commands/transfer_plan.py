@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from msgspec.structs import replace
 
+from feedrate.commands import values
 from feedrate.commands.machine import memory_limit_bytes
 from feedrate.errors import UsageError
 from feedrate.executors import allocators
@@ -37,7 +38,8 @@ class Plan:
 
     def cases(self) -> list[Case]:
         """The machine's own copy at each size comes first."""
-        first = self._allocators(MEMCPY)[0]
+        usable = (name for name in self.allocators if not allocators.why_absent(name))
+        first = next(usable, self._allocators(MEMCPY)[0])
         cases = [self._case(MEMCPY, "from-python", size, first) for size in self.sizes_mb]
         for route in self.routes:
             rows = itertools.product(self.sizes_mb, self._allocators(route), self.directions)
@@ -126,7 +128,7 @@ def routes(device: str, frameworks: Sequence[str], paths: Sequence[str]) -> list
 
 def sizes_mb(given: float | str | Sequence[float | str]) -> list[float]:
     sizes = set()
-    for word in words(given) or [""]:
+    for word in values.words(given) or [""]:
         try:
             size = float(word)
         except ValueError:
@@ -135,16 +137,3 @@ def sizes_mb(given: float | str | Sequence[float | str]) -> list[float]:
             raise UsageError(f"--size-mb takes numbers above zero, as in 1,16,128, not {word!r}.")
         sizes.add(int(size) if size.is_integer() else size)
     return sorted(sizes)
-
-
-def one_of(option: str, given: object, offered: Sequence[str]) -> str:
-    if given not in offered:
-        raise UsageError(f"{option} takes {', '.join(offered)}, not {given!r}.")
-    return str(given)
-
-
-def words(given: object) -> list[str]:
-    """Each value once, from one value, a list of them, or texts with commas."""
-    texts = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
-    found = (word.strip() for text in texts if text is not None for word in str(text).split(","))
-    return list(dict.fromkeys(found))

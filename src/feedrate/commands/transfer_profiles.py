@@ -1,8 +1,6 @@
 """`transfer --profile`: a flame graph of each process, from a trial that no figure uses."""
 
 import os
-import tempfile
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -31,14 +29,7 @@ class Profiler:
                 "apt install google-perftools (or: dnf install gperftools-libs)"
             )
         self._task = NativeStacksTask(library, SAMPLED_SECONDS)
-        self._folder = Path(folder)
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise UsageError(
-                f"Cannot write profiles to {folder}: {error.strerror}. --profile takes a folder."
-            ) from None
+        self._folder = runtime.profile_folder(folder)
 
     def profiled(self, case: Case, result: Result, executor: Executor, limit: float) -> Result:
         if result.transfer is None:

@@ -1,6 +1,5 @@
 """Turn the engine's results into those of transfers, and set them against each other."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,14 +9,16 @@ from feedrate.commands import runtime
 from feedrate.executors import allocators
 from feedrate.model.case import Case, Settings
 from feedrate.model.comparison import Comparison
-from feedrate.model.result import Caveat, Estimate, Result
+from feedrate.model.result import Caveat, Result
 from feedrate.model.transfer import MEMCPY, Transfer, TransferSource
+from feedrate.stats.intervals import ratio
 from feedrate.stats.verdicts import DEFAULT_MARGIN, verdict
 
 _ZERO_COPY = Caveat(
     "zero-copy",
     "Both sides use the same memory, so no bytes move and there is a latency but no rate.",
 )
+_OF_AN_INTERVAL = ("one-trial", "wide-interval")
 
 
 def of_transfers(cases: list[Case], timed: list[Result], smallest: list[Result]) -> list[Result]:
@@ -75,7 +76,8 @@ def _of_transfer(case: Case, timed: Result) -> Result:
     if not timed.facts["shares_memory"]:
         return result
     result.unmeasured.update(dict.fromkeys(("rate", "bytes_per_second"), "no bytes are copied"))
-    return runtime.warned(replace(result, rate=None, bytes_per_second=None), [_ZERO_COPY])
+    kept = [each for each in result.warnings if each.code not in _OF_AN_INTERVAL]
+    return replace(result, rate=None, bytes_per_second=None, warnings=[_ZERO_COPY, *kept])
 
 
 def _against(results: list[Result], setting: str, usual: str) -> Iterator[Comparison]:
@@ -87,7 +89,7 @@ def _against(results: list[Result], setting: str, usual: str) -> Iterator[Compar
         for candidate in candidates:
             assert baseline.rate is not None
             assert candidate.rate is not None
-            speedup = _ratio(candidate.rate, baseline.rate)
+            speedup = ratio(candidate.rate, baseline.rate)
             yield Comparison(
                 baseline=baseline.name,
                 candidate=candidate.name,
@@ -99,15 +101,6 @@ def _against(results: list[Result], setting: str, usual: str) -> Iterator[Compar
                 design="unpaired",
                 margin=DEFAULT_MARGIN,
             )
-
-
-def _ratio(over: Estimate, under: Estimate) -> Estimate:
-    """Each side keeps its own t quantile (Banerjee's interval), which errs on the wide side."""
-    value = over.value / under.value
-    if over.high is None or under.high is None:
-        return Estimate(value, None, None)
-    width = math.hypot(math.log(over.high / over.value), math.log(under.high / under.value))
-    return Estimate(value, value * math.exp(-width), value * math.exp(width))
 
 
 def _key(settings: Settings, without: str) -> object:

@@ -69,6 +69,19 @@ def at_least(option: str, value: int | None, least: int) -> int | None:
     return value
 
 
+def words(given: object) -> list[str]:
+    """Each value once, from one value, a list of them, or texts with commas."""
+    texts = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    found = (word.strip() for text in texts if text is not None for word in str(text).split(","))
+    return list(dict.fromkeys(found))
+
+
+def one_of(option: str, given: object, offered: Sequence[str]) -> str:
+    if given not in offered:
+        raise UsageError(f"{option} takes {', '.join(offered)}, not {given!r}.")
+    return str(given)
+
+
 def combinations(settings: SweptSettings) -> list[Settings]:
     """Every combination of the values, the last setting changing fastest."""
     choices = {name: _choices(name, value) for name, value in settings.items()}

@@ -5,6 +5,7 @@ import math
 from msgspec.structs import replace
 
 from feedrate.model.result import Estimate, Result, Scaling
+from feedrate.stats.intervals import ratio
 
 # More cores must gain this much to be worth taking from the input pipeline.
 WORTHWHILE_GAIN = 1.1
@@ -34,7 +35,7 @@ def scaled(results: list[Result], usable_cores: float) -> list[Result]:
     def with_scaling(result: Result) -> Result:
         base = min((each for each in rated if _series(each) == _series(result)), key=cores_of)
         rate = rates[result.name]
-        speedup = Estimate(1.0, None, None) if base is result else _ratio(rate, rates[base.name])
+        speedup = Estimate(1.0, None, None) if base is result else ratio(rate, rates[base.name])
         assert result.items_per_second is not None
         wall_seconds = 1 / result.items_per_second
         scaling = Scaling(
@@ -52,14 +53,3 @@ def scaled(results: list[Result], usable_cores: float) -> list[Result]:
 
 def _series(result: Result) -> tuple[object, object]:
     return result.settings["framework"], result.settings.get("follow")
-
-
-def _ratio(rate: Estimate, base: Estimate) -> Estimate:
-    """The two come from different trials, so their errors add in quadrature, on the log scale."""
-    value = rate.value / base.value
-    if rate.high is None or base.high is None:
-        return Estimate(value, None, None)
-    factor = math.exp(
-        math.hypot(math.log(rate.high / rate.value), math.log(base.high / base.value))
-    )
-    return Estimate(value, value / factor, value * factor)

@@ -15,9 +15,6 @@ Call: TypeAlias = Callable[[], Any]
 class Link:
     """As it stands, NumPy's own copy into a new array."""
 
-    # Every fetch fills the same buffer, so two results at one address are no sign of a view.
-    reuses_buffer = False
-
     def sender(self, array: Array) -> Call:
         return array.copy
 
@@ -31,15 +28,10 @@ class Link:
 
 
 class Memcpy(Link):
-    """A copy into memory that is already mapped: what one core can do at best."""
-
-    reuses_buffer = True
+    """A copy into memory that is already mapped: what one core can do at best. It only sends."""
 
     def sender(self, array: Array) -> Call:
         return partial(_copy_into, np.zeros_like(array), array)
-
-    def fetcher(self, pattern: Pattern) -> Call:
-        return self.sender(pattern.array())
 
 
 def _copy_into(target: Array, array: Array) -> Array:

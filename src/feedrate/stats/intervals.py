@@ -28,6 +28,18 @@ def rate_estimate(rates: Sequence[float], edge_share: float) -> Estimate:
     return Estimate(math.exp(centre), math.exp(centre - width), math.exp(centre + width))
 
 
+def ratio(over: Estimate, under: Estimate) -> Estimate:
+    """Of two rates from different trials of one run.
+
+    Each side keeps its own t quantile (Banerjee's interval), which errs on the wide side.
+    """
+    value = over.value / under.value
+    if over.high is None or under.high is None:
+        return Estimate(value, None, None)
+    width = math.hypot(math.log(over.high / over.value), math.log(under.high / under.value))
+    return Estimate(value, value * math.exp(-width), value * math.exp(width))
+
+
 def half_width_share(estimate: Estimate) -> float:
     if estimate.low is None or estimate.high is None:
         return math.inf

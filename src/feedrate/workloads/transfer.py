@@ -86,7 +86,7 @@ def _to_python(source: TransferSource, link: Link) -> Prepared:
     pattern = Pattern(source.dtype, source.elements, 1)
     fetch = link.fetcher(pattern)
     # Two copies that are alive together cannot be at one address.
-    may_share = source.route.server != "worker" and not link.reuses_buffer
+    may_share = source.route.server != "worker"
     shares = may_share and np.may_share_memory(np.asarray(fetch()), np.asarray(fetch()))
     return fetch, lambda result: pattern.matches(np.asarray(result)), shares
 
@@ -135,6 +135,9 @@ def _link(source: TransferSource) -> tuple[Link, Companion | None]:
     module = importlib.import_module(f"feedrate.frameworks.{route.framework}.transfer")
     if not route.server:
         return module.link(source), None
+    # gRPC would otherwise reach even localhost through the user's proxy. A variable that was set
+    # before the import would cost this case an import of its own.
+    os.environ["no_grpc_proxy"] = "localhost"  # noqa: SIM112
     companion = Companion() if route.server == "worker" else None
     target = companion.call(module.serve) if companion else module.serve()
     return module.link(source, target), companion
@@ -146,5 +149,3 @@ def _confine(allow_open_port: bool) -> None:
             "TensorFlow's server lets anyone who can reach this machine run code, so it needs a "
             f"private network namespace, and {obstacle}. --allow-open-port runs it without."
         )
-    # gRPC would otherwise reach even localhost through the user's proxy.
-    os.environ["no_grpc_proxy"] = "localhost"  # noqa: SIM112

@@ -1,0 +1,35 @@
+"""Work that would go on after a call has returned, or after the trial has ended."""
+
+import subprocess
+import sys
+
+JAX = """
+from feedrate.frameworks.jax.transfer import link
+from feedrate.frameworks.pattern import Pattern
+from feedrate.model.transfer import ROUTES, TransferSource
+route = next(each for each in ROUTES if (each.framework, each.path) == ("jax", "copy"))
+source = TransferSource(route, "from-python", "float32", 16_000_000)
+send = link(source).sender(Pattern(source.dtype, source.elements, 1).array())
+print(all(send().is_ready() for _ in range(5)))
+"""
+ORPHAN = """
+import os
+from feedrate.workloads.companion import Companion
+companion = Companion()
+print(companion.call(os.getpid) != os.getpid(), flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+def printed(code):
+    """Returns only when every process that has the output's pipe has ended."""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200)
+    return done.stdout.strip() or done.stderr
+
+
+def test_jax_has_the_bytes_when_a_send_returns():
+    assert printed(JAX) == "True"
+
+
+def test_the_worker_ends_when_its_trial_is_killed():
+    assert printed(ORPHAN) == "True"
