@@ -196,10 +196,24 @@ def test_speed_up_and_efficiency_are_against_the_lowest_count():
         ({1: 100, 2: 190, 8: 900}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
         ({1: 100, 2: 130}, 1.5, "torch: 2 cores, 1.3x, unproven. Use threads(2)"),
         ({1: 100, 2: 103}, 1.02, "torch: no real gain past 1 core. Use threads(1)"),
+        ({1: 100, 2: 103}, 1.3, "torch: no real gain past 1 core, unproven. Use threads(1)"),
     ],
 )
 def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(rates, spread, line):
     assert cores_words.conclusion(scaled(series(rates, spread), usable_cores=4)) == [line]
+
+
+@pytest.mark.parametrize(
+    ("rates", "words"),
+    [({1: 100, 4: 190}, "more cores help"), ({4: 100, 8: 100}, "No count is a usable one")],
+)
+def test_counts_past_the_usable_cores_give_no_setting(rates, words):
+    results = [
+        runtime.warned(each, core_warnings.of_cores(each, usable_cores=2, idle_cores=2))
+        for each in scaled(series(rates), usable_cores=2)
+    ]
+    (line,) = cores_words.conclusion(results)
+    assert words in line
 
 
 def test_advice_from_a_busy_machine_is_unproven():

@@ -2,7 +2,9 @@
 
 import asyncio
 import io
+import itertools
 import json
+import random
 import signal
 import sys
 import threading
@@ -48,13 +50,13 @@ def few_short_trials(monkeypatch):
     monkeypatch.setattr("feedrate.commands.micro.MOST_TRIALS", 2)
 
 
-def on_fake_clock(make):
+def on_fake_clock(make, trial_seconds=0.02, trials=3):
     time = FakeTime()
     executor = InlineExecutor(
         lambda _: micro.calibrated(micro.prepare(make(time)), time.now), time.clock
     )
     case = Case("f", MicroSource(LiveSource(None)))
-    sweep = Sweep([case], runtime.goal(None, 0.02, 3), executor, Observer())
+    sweep = Sweep([case], runtime.goal(None, trial_seconds, trials), executor, Observer())
     sweep.run()
     return in_calls(sweep.results()[0])
 
@@ -70,6 +72,26 @@ def test_the_time_per_call_is_exact_and_leaves_out_the_first_call(seconds):
     assert result.facts["loops"] == pytest.approx(max(1, micro.ITEM_SECONDS / seconds), abs=1)
     assert (result.unit, result.items_per_second) == ("calls", result.rate.value)
     assert codes(result) == []
+
+
+def test_a_machines_slow_moments_in_short_trials_are_not_taken_for_a_trend():
+    chance = random.Random(0)
+
+    def make(time):
+        moods = (mood for _ in itertools.count() for mood in [chance.choice([1, 1, 1, 1.8])] * 10)
+        return lambda: time.sleep(0.004 * next(moods))
+
+    assert not any("not-steady" in codes(on_fake_clock(make, 0.25, 2)) for _ in range(40))
+
+
+def test_a_function_that_slows_with_every_call_is_not_steady():
+    chance = random.Random(0)
+
+    def make(time):
+        calls = itertools.count(100)
+        return lambda: time.sleep(next(calls) * 1e-5 * chance.uniform(0.97, 1.03))
+
+    assert "not-steady" in codes(on_fake_clock(make, 0.15, 8))
 
 
 def test_a_function_that_returns_a_function_is_its_set_up():
@@ -250,3 +272,11 @@ def in_mode(mode, rate, **facts):
 )
 def test_a_mode_is_advised_only_if_its_gain_is_clear_and_real(other, line):
     assert micro_words.conclusion([in_mode("sync", 100), other]) == [line]
+
+
+def test_settings_named_like_the_suites_are_the_users_own():
+    results = [
+        Result(name=f"f op={op}", settings={"framework": "x", "op": op}, status="ok", rate=rate)
+        for op, rate in (("add", Estimate(200, 190, 210)), ("mul", Estimate(100, 90, 110)))
+    ]
+    assert micro_words.conclusion(results)[0].startswith("f op=add is the fastest")

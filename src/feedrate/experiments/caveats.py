@@ -23,6 +23,8 @@ WIDE_SHARE = 0.05
 NEAR_LOOP_SECONDS = 1e-6
 # Buffers commonly hold this much.
 SHORT_TRIAL_SECONDS = 0.1
+# In less time than this, one hiccup of the machine is enough to look like a trend.
+BRIEF_TRIAL_SECONDS = 1.0
 # Less than this does not show beside an interval of 2.5%.
 NOTABLE_SHARE = 0.01
 
@@ -74,7 +76,10 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
     drifts = [window.drift for window in windows]
     agreed = min(drifts) > 0 or max(drifts) < 0
     drifting = len(drifts) > 2 and abs(fmean(drifts)) > 2 * DRIFT_LIMIT
-    if (most("trend") and agreed) or (drifting and differs_from_zero(drifts, 0.002)):
+    timed_seconds = median(recording.timeline.timed_seconds for recording, _ in pairs)
+    is_brief = length is not None and timed_seconds < BRIEF_TRIAL_SECONDS
+    trending = most("trend") and agreed and not is_brief
+    if trending or (drifting and differs_from_zero(drifts, 0.002)):
         change = math.expm1(fmean(drifts))
         cause = (
             "A warm-up or a cache is still at work"

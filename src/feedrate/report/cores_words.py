@@ -1,7 +1,9 @@
 """What a sweep over cores comes to, in sentences and cells for any report."""
 
+import math
 import textwrap
 
+from feedrate.experiments.scaling import WORTHWHILE_GAIN, cores_of
 from feedrate.model.result import Result
 from feedrate.report import figures
 from feedrate.stats.intervals import half_width_share
@@ -33,16 +35,17 @@ def conclusion(results: list[Result]) -> list[str]:
                 if each.rate and each.settings["framework"] == result.settings["framework"]
             ]
             if len({each.settings["cores"] for each in others}) > 1:
-                codes = {caveat.code for each in others for caveat in each.warnings}
-                lines += _advice(result, "busy-machine" in codes)
+                lines += _advice(result, others)
     if any(result.status == "ok" and result.rate is None for result in results):
         lines.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
-    if not lines and any(result.rate for result in results):
-        lines.append("One count shows no scaling. Give several, as in: feedrate cores 1 2")
+    counts = {result.settings["cores"] for result in results if result.rate}
+    if counts and not lines:
+        why = "One count shows no scaling" if len(counts) == 1 else "No count is a usable one"
+        lines.append(f"{why}. For the setting to use, give no counts: feedrate cores")
     return lines
 
 
-def _advice(result: Result, was_busy: bool) -> list[str]:
+def _advice(result: Result, others: list[Result]) -> list[str]:
     assert result.scaling is not None
     count, base, speedup = (
         result.settings["cores"],
@@ -50,16 +53,28 @@ def _advice(result: Result, was_busy: bool) -> list[str]:
         result.scaling.speedup,
     )
     name = series_of(result)
-    if count == base:
-        verdict = f"{name}: no real gain past {base} core{'s' * (base != 1)}"
+    larger = [each.scaling.speedup for each in others if each.scaling and cores_of(each) > base]
+    if count != base:
+        verdict, is_proven = f"{name}: {count} cores, {speedup.value:.1f}x", (speedup.low or 0) > 1
+    elif any(_has(each, "past-usable-cores") and _gains(each) for each in others):
+        return [f"{name}: more cores help, but only counts past the usable ones showed it."]
     else:
-        verdict = f"{name}: {count} cores, {speedup.value:.1f}x"
-    is_proven = not was_busy and (count == base or (speedup.low or 0) > 1)
-    verdict += "." if is_proven else ", unproven."
+        verdict = f"{name}: no real gain past {base} core{'s' * (base != 1)}"
+        is_proven = all((each.high or math.inf) <= WORTHWHILE_GAIN for each in larger)
+    was_busy = any(_has(each, "busy-machine") for each in others)
+    verdict += "." if is_proven and not was_busy else ", unproven."
     setting = str(result.facts["setting"])
     if len(verdict + setting) > _ROOM:
         return [f"{verdict} Use", *textwrap.indent(setting, "  ").splitlines()]
     return [f"{verdict} Use {setting}"]
+
+
+def _has(result: Result, code: str) -> bool:
+    return any(caveat.code == code for caveat in result.warnings)
+
+
+def _gains(result: Result) -> bool:
+    return bool(result.scaling and (result.scaling.speedup.low or 0) > WORTHWHILE_GAIN)
 
 
 def series_of(result: Result) -> str:

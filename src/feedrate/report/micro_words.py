@@ -19,7 +19,7 @@ def conclusion(results: list[Result]) -> list[str]:
     rated = [(result, result.rate) for result in results if result.rate]
     if len(rated) < 2:
         return [f"{result.name} takes {_time(rate)} a call." for result, rate in rated]
-    if all({"framework", "op"} <= result.settings.keys() for result, _ in rated):
+    if all(result.name == _suite_name(result) for result, _ in rated):
         return list(_of_suite(rated))
     groups: dict[str, list[tuple[Result, Estimate]]] = {}
     for result, rate in rated:
@@ -50,6 +50,11 @@ def profiles(result: Result) -> Iterator[str]:
                 f"    {label:<18}{figures.count(1e6 * each.call_seconds)} us/call, "
                 f"{figures.count(cost, 2)}x the clean run\n      {figures.line(each.path)}"
             )
+
+
+def _suite_name(result: Result) -> str:
+    """A user's function may have settings of the same names, but is not named so."""
+    return "{} {}: {}".format(*map(result.settings.get, ("framework", "mode", "op")))
 
 
 def _time(rate: Estimate) -> str:
