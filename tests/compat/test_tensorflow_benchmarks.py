@@ -51,12 +51,14 @@ def report(read):
     extras = {name: each.string_value or each.double_value for name, each in entry.extras.items()}
     return {"name": entry.name, "iters": entry.iters, "wall_time": entry.wall_time, **extras}
 
+# As under pytest: nothing has parsed the command line, which holds another program's flags.
+given, sys.argv = sys.argv, ["pytest", "--durations=3"]
+Named().benchmark_plain()
+sys.argv = given
 try:
     tf.test.main()
 except SystemExit as exit:
     assert not exit.code
-tf.compat.v1.flags.FLAGS.xprof = False
-Named().benchmark_plain()
 print(json.dumps([report("entry-Ops.benchmark_product"), report("entry-Named.its_own")]))
 """
 

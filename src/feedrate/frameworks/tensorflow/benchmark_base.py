@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable
@@ -37,7 +38,7 @@ class MicroBenchmarksBase(tf.test.Benchmark):  # type: ignore[misc]
             "examples_per_sec": round(num_iters / seconds, 3),
             "us_per_example": round(microseconds, 3),
         }
-        if _flags.FLAGS.xprof:
+        if _flag("xprof"):
             calls, suid = min(num_iters, MOST_PROFILED_CALLS), str(uuid.uuid4())
             for python, link, cost in (
                 (True, "xprof link with python trace", "us_per_example with xprof and python"),
@@ -60,8 +61,8 @@ class MicroBenchmarksBase(tf.test.Benchmark):  # type: ignore[misc]
         suid: str,
     ) -> tuple[str, float]:
         """Returns the profile's folder, below `--logdir`, and the microseconds per call."""
-        name = f"{suid}_with_python" if enable_python_trace else suid
-        folder = os.path.join(_flags.FLAGS.logdir, name)
+        name = f"{suid}_with_python" if enable_python_trace else str(suid)
+        folder = os.path.join(_flag("logdir"), name)
         with profiling(folder, enable_python_trace):
             seconds = run_benchmark(func, num_iters_xprof, execution_mode)
         return folder, round(_microseconds_each(seconds, num_iters_xprof), 3)
@@ -74,6 +75,13 @@ class MicroBenchmarksBase(tf.test.Benchmark):  # type: ignore[misc]
             if frame.f_locals.get("self") is self:
                 methods.insert(0, frame.f_code.co_name)
         return next((name for name in methods if name.startswith("benchmark")), methods[0])
+
+
+def _flag(name: str) -> Any:
+    """Under another runner, such as pytest, the command line also holds flags that are not ours."""
+    if not _flags.FLAGS.is_parsed():
+        _flags.FLAGS(sys.argv, known_only=True)
+    return getattr(_flags.FLAGS, name)
 
 
 def _microseconds_each(seconds: float, calls: int) -> float:
