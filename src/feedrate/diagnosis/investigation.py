@@ -53,7 +53,9 @@ class Investigation:
         evidence = self._evidence = gathering.with_copies(evidence, checker)
         # The speed of wrong data is of no interest.
         is_tuning = is_tuning and not evidence.copies
-        self._suspects = ranking.ranked(ranking.suspects(evidence, is_tuning))
+        found = ranking.suspects(evidence, is_tuning)
+        # A small cause may be what is left to mend once a large one is gone.
+        self._suspects = ranking.ranked(found, kept={each.cause for each in found})
         machine = brief.machine
         most_bytes = MEMORY_SHARE * (machine.memory_limit_bytes or machine.memory_bytes)
         self._treatment = Treatment(

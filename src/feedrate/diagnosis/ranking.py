@@ -1,6 +1,6 @@
 """Which suspects there are, and in what order they are tried and reported."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from feedrate.diagnosis.causes.table import CAUSES
 from feedrate.diagnosis.evidence import Evidence
@@ -22,8 +22,11 @@ def suspects(evidence: Evidence, is_tuning: bool) -> list[Suspect]:
     return [each for each in found if is_tuning or each.nature in ("fault", "hazard")]
 
 
-def ranked(found: Iterable[Suspect]) -> list[Suspect]:
-    """Wrong data first, then by how much of the lost time each explains."""
+def ranked(found: Iterable[Suspect], kept: Container[str] = ()) -> list[Suspect]:
+    """Wrong data first, then by how much of the lost time each explains.
+
+    Those that the others leave little to explain are dropped, unless their causes are `kept`.
+    """
     found = list(found)
 
     def rest(nature: Nature) -> float:
@@ -41,4 +44,5 @@ def ranked(found: Iterable[Suspect]) -> list[Suspect]:
             share *= WORK_DISCOUNT * rest("pause")
         return share
 
-    return sorted(found, key=lambda each: (each.nature != "fault", -weight(each)))
+    worthy = [each for each in found if each.cause in kept or weight(each) >= LEAST_SHARE]
+    return sorted(worthy, key=lambda each: (each.nature != "fault", -weight(each)))

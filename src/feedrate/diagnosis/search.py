@@ -142,12 +142,13 @@ class Search:
     def _persistence(self, change: Change, candidate: Candidate) -> Change | None:
         result = self.screen.result(candidate)
         found = remedies.switches(self._evidence, "persistence")
-        if not (found and "processes" in change.kinds and result.rate and result.epoch_records):
+        records = result.epoch_records or self._evidence.epoch_records
+        if not (found and "processes" in change.kinds and result.rate and records):
             return None
-        share = (result.epoch_restart_seconds or 0.0) * result.rate.value / result.epoch_records
+        share = (result.epoch_restart_seconds or 0.0) * result.rate.value / records
         has_workers = any(change.settings.values())
         is_open = has_workers and self.screen.has_time and not self._has_tried_persistence
-        least_share = min(RESTART_SHARE, (result.stall_share or 1.0) / 2)
+        least_share = min(RESTART_SHARE, (result.stall_share or 1.0) / 3)
         return (
             found[0].doses[0] if is_open and share >= least_share and not is_fed(result) else None
         )

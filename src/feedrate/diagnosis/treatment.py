@@ -74,7 +74,8 @@ class Treatment:
     def findings(self, suspects: list[Suspect]) -> list[Finding]:
         standing = [judged for each in suspects if (judged := self._judged(each))]
         found: list[Finding] = []
-        for suspect in ranking.ranked(standing):
+        helped = {cause for cause, outcome in self._outcomes.items() if outcome.change}
+        for suspect in ranking.ranked(standing, kept=helped):
             finding = self._finding(suspect)
             # Below a fix that ends the waiting, untried ways to the same end are only noise.
             if finding.proof or suspect.nature == "hazard" or not any(map(_ends_waiting, found)):

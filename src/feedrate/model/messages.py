@@ -58,7 +58,7 @@ class Go(Struct, frozen=True, tag=True):
     # Abandon the current epoch and begin a new timeline. Otherwise the timeline goes on from
     # where it paused, without the paused time.
     restart: bool = False
-    # For a slice of a pair: keep the loop's thread on this one of the process's cores, counting round.
+    # For a slice of a pair: keep the loop's thread on this of the process's cores, counting round.
     core: int | None = None
 
 
