@@ -53,8 +53,7 @@ def mixed():
     dataset = Dataset.range(500)
     dataset = dataset.map(load, num_parallel_calls=2)
     dataset = dataset.map(multiply).shuffle(100).batch(4).prefetch(1)
-    began = time.perf_counter()
-    return dataset, ADAPTER.profile(dataset, ProfileTask(1.0, activity=True)), began
+    return dataset, ADAPTER.profile(dataset, ProfileTask(1.0))
 
 
 def test_each_op_is_a_stage_with_the_line_that_added_it(mixed):
@@ -85,12 +84,6 @@ def test_calls_and_sizes_are_per_record(mixed):
     assert found["batch"].calls_per_record == pytest.approx(0.25)
     assert found["shuffle"].output_bytes_per_record == pytest.approx(1600)
     assert (profile.item_bytes, profile.records_before_first_item) == (6400, 100)
-
-
-def test_activity_is_on_the_callers_clock(mixed):
-    spans = mixed[1].activity.spans
-    assert {"PyFunc", "MatMul"} <= {span.name for span in spans}
-    assert all(mixed[2] < span.start_seconds < time.perf_counter() for span in spans)
 
 
 def test_python_inside_a_mapped_function_is_named_by_its_own_line():

@@ -130,7 +130,6 @@ class Profile(Struct, frozen=True, kw_only=True):
     # Memory that only the pipeline's processes hold, after warm-up, and how it went on to grow.
     private_bytes: int | None = None
     growth_bytes_per_record: float | None = None
-    shared_memory_bytes: int | None = None
     # What could not be seen, and why.
     blind_spots: list[str] = []
     activity: Activity | None = None

@@ -46,10 +46,6 @@ class Footprint(Background):
         sizes = [each.private_bytes for each in self.readings]
         return int(statistics.median(sizes)) if sizes else None
 
-    @property
-    def shared_bytes(self) -> int | None:
-        return max((each.shared_bytes for each in self.readings), default=None)
-
     def counters(self) -> list[Counter]:
         at = [each.at for each in self.readings]
         private = [float(each.private_bytes) for each in self.readings]

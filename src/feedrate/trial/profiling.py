@@ -88,7 +88,6 @@ def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
         "allowed_cores": threads.allowed_cores(),
         "library_threads": threads.largest_pool(),
         "private_bytes": footprint.private_bytes,
-        "shared_memory_bytes": footprint.shared_bytes,
     }
     return replace(
         found, **{key: value for key, value in measured.items() if getattr(found, key) is None}
@@ -133,7 +132,6 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
         workers_restart=found.workers_restart and not workload.layout.endless,
         private_bytes=footprint.private_bytes,
         growth_bytes_per_record=growth,
-        shared_memory_bytes=footprint.shared_bytes,
         activity=activity,
     )
 

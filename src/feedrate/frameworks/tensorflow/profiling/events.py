@@ -17,6 +17,8 @@ _ITERATOR = "Iterator::"
 class Event(NamedTuple):
     # An iterator's `name=`, or an op's `node:Type`.
     name: str
+    # The iterator's path, as in `Iterator::Root::Map`, or the op's type.
+    kind: str
     is_iterator: bool
     thread: str
     start_seconds: float
@@ -62,8 +64,10 @@ def _read(content: bytes, marked: float) -> list[Event]:
                 if name == _MARK:
                     offset = marked - start
                     continue
-                if is_iterator := name.startswith(_ITERATOR):
+                is_iterator = name.startswith(_ITERATOR)
+                kind = name if is_iterator else name.rpartition(":")[2]
+                if is_iterator:
                     given = next((s for s in event.stats if texts[s.metadata_id] == "name"), None)
                     name = (given.str_value or texts.get(given.ref_value, "")) if given else name
-                found.append((name, is_iterator, thread, start, event.duration_ps / 1e12))
-    return [Event(*each[:3], each[3] + offset, each[4]) for each in found]
+                found.append((name, kind, is_iterator, thread, start, event.duration_ps / 1e12))
+    return [Event(*each[:4], each[4] + offset, each[5]) for each in found]

@@ -16,11 +16,9 @@ from feedrate.frameworks.tensorflow.profiling.costs import Costs
 from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Window
 from feedrate.frameworks.tensorflow.sizes import batch_sizes, may_write_files, value_bytes
 from feedrate.model.profile import Profile, StageCost
-from feedrate.model.spans import Activity, Span
 from feedrate.model.tasks import ProfileTask
 
 KIND = "tf.data"
-_MOST_SPANS = 20_000
 _MOST_TASKS = 2000
 
 
@@ -49,7 +47,6 @@ def _opened(plan: Plan, batching: tuple[int | None, ...], task: ProfileTask) -> 
         _watched(written.window),
         stages=[*by_stage.values(), costs.hand_over()],
         records_before_first_item=_records_before_first_item(plan, by_stage, written.window),
-        activity=_activity(written) if task.activity else None,
     )
     parallel = [stage for stage, cost in by_stage.items() if cost.parallelism > 1 and cost.seconds]
     if not parallel:
@@ -116,17 +113,6 @@ def _records_before_first_item(plan: Plan, costs: dict[Stage, StageCost], window
         known = [count for count in (buffer, total) if count >= 0]
         most = max(most, min(known, default=0) * records_each)
     return most
-
-
-def _activity(written: runs.Watched) -> Activity:
-    spans = []
-    for event in sorted(written.events, key=lambda event: event.start_seconds):
-        place = written.labels.place(event.name)
-        if place is None or not place.stage.name:
-            continue
-        name, category = (place.op, "op") if place.inner else (place.stage.name, "stage")
-        spans.append(Span(name, category, KIND, event.thread, event.start_seconds, event.seconds))
-    return Activity(spans[:_MOST_SPANS])
 
 
 def _opaque(

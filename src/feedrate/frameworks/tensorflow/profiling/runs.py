@@ -27,8 +27,6 @@ class Watched:
     plan: Plan
     window: Window
     totals: Totals
-    events: list[events.Event]
-    labels: Labels
 
     def stage(self, key: str) -> Stage | None:
         return next((stage for stage in self.plan.stages if stage.key == key), None)
@@ -53,7 +51,7 @@ def as_written(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> 
     if window.usage.seconds < seconds * 0.6:
         with events.recording() as seen:
             window = consumer.take(seconds * _AS_WRITTEN, _MOST_RECORDS)
-    return Watched(copy, window, Totals(seen, labels), seen, labels)
+    return Watched(copy, window, Totals(seen, labels))
 
 
 def serial(
@@ -88,7 +86,7 @@ def _serial(
     if python.of:
         with python.sampling():
             consumer.take(seconds * _LINES)
-    watched = Watched(copy, window, Totals(seen, labels), seen, labels)
+    watched = Watched(copy, window, Totals(seen, labels))
     return SerialRun(watched, python.of, element_bytes, shrunk)
 
 
