@@ -1,5 +1,6 @@
 """`feedrate.watch(iterable)`."""
 
+import random
 import time
 
 import numpy as np
@@ -47,6 +48,37 @@ def test_an_iterator_stays_one_and_its_error_is_its_own(capsys):
     assert items.run.diagnosis.stall_share is None
     assert items.run.results[0].reason.startswith("not observed")
     assert capsys.readouterr().err == ""
+
+
+def test_a_loop_may_skip_a_bad_record_and_go_on():
+    class Inverses:
+        def __iter__(self):
+            return map(lambda number: 6 // number, [1, 0, 2, 3])  # noqa: C417
+
+    for source in (Inverses(), iter(Inverses())):
+        items = iter(feedrate.watch(source, quiet=True))
+        assert next(items) == 6
+        with pytest.raises(ZeroDivisionError):
+            next(items)
+        assert list(items) == [3, 2]
+
+
+def test_a_look_at_the_first_batch_does_not_use_up_the_report(capsys):
+    states = random.getstate(), np.random.get_state()[1].tolist()
+    loader = feedrate.watch(Batches())
+    next(iter(loader))
+    assert capsys.readouterr().err == ""
+    for index, _ in enumerate(loader):
+        if index == 9:
+            break
+    assert "step waits" in capsys.readouterr().err
+    assert states == (random.getstate(), np.random.get_state()[1].tolist())
+
+
+def test_a_fault_in_the_report_is_named_and_the_loop_goes_on(monkeypatch, capsys):
+    monkeypatch.setattr("feedrate.commands.watch_loop.run_of", lambda *_: 1 / 0)
+    assert list(feedrate.watch(range(9))) == list(range(9))
+    assert "could not report: ZeroDivisionError" in capsys.readouterr().err
 
 
 def test_a_fault_in_the_hook_is_reported_and_the_loop_goes_on(monkeypatch):

@@ -16,8 +16,10 @@ from feedrate.errors import FeedrateError, UsageError
 from feedrate.experiments.following import Meters
 from feedrate.experiments.track import Facts, Track
 from feedrate.model import runfile
+from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
 from feedrate.probe.watching import for_iterables, ring
+from feedrate.probe.watching.loop import PEEK_ITEMS
 from feedrate.report import text, text_watch
 
 T = TypeVar("T")
@@ -64,7 +66,7 @@ class WatchedIterable(Generic[T]):
         return self._record.run()
 
     def __iter__(self) -> Iterator[T]:
-        return self._pass(self._begin())
+        return _Pass(self._begin(), self._record, self)
 
     def __len__(self) -> int:
         return len(self._iterable)  # type: ignore[arg-type]
@@ -77,9 +79,6 @@ class WatchedIterable(Generic[T]):
             raise AttributeError(name)
         return getattr(self._iterable, name)
 
-    def _pass(self, items: Iterator[T]) -> Iterator[T]:
-        return _read_along(items, self._record, self)
-
 
 class WatchedIterator(WatchedIterable[T]):
     _items: Iterator[T] | None = None
@@ -89,17 +88,31 @@ class WatchedIterator(WatchedIterable[T]):
 
     def __next__(self) -> T:
         if self._items is None:
-            self._items = _read_along(self._begin(), self._record, None)
+            self._items = _Pass(self._begin(), self._record, None)
         return next(self._items)
 
 
-def _read_along(items: Iterator[T], record: "_Record", _kept_alive: object) -> Iterator[T]:
-    try:
-        for item in items:
-            record.read_if_due()
-            yield item
-    finally:
-        record.end_pass()
+class _Pass(Generic[T]):
+    """Not a generator, which an error would end. A loop may skip a bad record and go on."""
+
+    def __init__(self, items: Iterator[T], record: "_Record", kept_alive: object) -> None:
+        self._items = items
+        self._record = record
+        self._kept_alive = kept_alive
+        # A pass that is left by `break` ends when it is dropped.
+        self._end = weakref.finalize(self, record.end_pass)
+
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        try:
+            item = next(self._items)
+        except StopIteration:
+            self._end()
+            raise
+        self._record.read_if_due()
+        return item
 
 
 class _Record:
@@ -112,7 +125,7 @@ class _Record:
         self._meters = Meters()
         self._meters.add(self._pid)
         self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []
-        self._unread = self._reported_items = 0
+        self._unread = self._passed_items = self._reported_items = 0
         self._read_due = 0.0
         self._summary_due = time.perf_counter() + SUMMARY_SECONDS
 
@@ -123,7 +136,8 @@ class _Record:
             track.facts = self._facts()
             track.read()
         notes = [self._watched.fault] if self._watched and self._watched.fault else []
-        return run_of(["feedrate", "watch"], self._started, self._tracks, self._meters.usage, notes)
+        run = run_of(["feedrate", "watch"], self._started, self._tracks, self._meters.usage, notes)
+        return redact_run(run, os.environ)
 
     def read_if_due(self) -> None:
         self._unread += 1
@@ -131,16 +145,19 @@ class _Record:
         if now < self._read_due and self._unread < ring.ROWS // 2:
             return
         self._unread, self._read_due = 0, now + READ_SECONDS
-        for track in self._tracks:
-            track.read()
-        self._meters.read_if_due()
-        if now >= self._summary_due and not self._quiet:
-            self._summary_due = now + SUMMARY_SECONDS
-            with contextlib.suppress(OSError):
+        with _reporting():
+            for track in self._tracks:
+                track.read()
+            self._meters.read_if_due()
+            if now >= self._summary_due and not self._quiet:
+                self._summary_due = now + SUMMARY_SECONDS
                 print(text_watch.summary(self.run()), file=sys.stderr)
 
     def end_pass(self) -> None:
-        self._report(aloud=not self._reported_items)
+        """A look at the data, as in `next(iter(loader))`, is not the first pass."""
+        items = self._watched.loop.all_items if self._watched else 0
+        is_a_look, self._passed_items = items - self._passed_items <= PEEK_ITEMS, items
+        self._report(aloud=not (self._reported_items or is_a_look))
 
     def finish(self, is_own: bool) -> None:
         self._report(aloud=True)
@@ -148,21 +165,28 @@ class _Record:
             self._watched.stop()
 
     def _report(self, aloud: bool) -> None:
-        """A failure to report must not end the training."""
         items = self._watched.loop.all_items if self._watched else 0
         aloud = aloud and not self._quiet and items > self._reported_items
         if os.getpid() != self._pid or sys.is_finalizing() or not (aloud or self._output):
             return
-        try:
+        with _reporting():
             run = self.run()
             if aloud:
                 self._reported_items = items
                 text.draw(run, sys.stderr)
             if self._output is not None:
                 runfile.save(run, self._output)
-        except (FeedrateError, OSError) as error:
-            with contextlib.suppress(OSError):
-                print(f"feedrate: {error}", file=sys.stderr)
 
     def _facts(self) -> Facts:
         return msgspec.convert(self._watched.facts, Facts)
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    """A failure to report must not end the training. Rich exits on a broken pipe."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        cause = error if isinstance(error, FeedrateError) else f"could not report: {error!r}"
+        with contextlib.suppress(OSError, ValueError):
+            print(f"feedrate: {cause}", file=sys.stderr)
