@@ -48,6 +48,13 @@ def test_an_isolated_interpreter_is_not_observed(shell):
     assert "python -I" in done.stderr
 
 
+def test_secrets_in_the_command_are_not_saved(shell):
+    given = ["--hf-token", "a", "--api_key=b", "-password", "c", "--lr=1", "s3://me:d@host/e"]
+    hidden = ["--hf-token", "***", "--api_key=***", "-password", "***", "--lr=1", "s3://***@host/e"]
+    _, run = watch(shell, "--", "true", *given)
+    assert run["command"][-len(given) :] == hidden
+
+
 def test_a_killed_script_is_reported_to_its_last_item(shell):
     shell.write("t.py", LOOP.format("if step == 29: os.kill(os.getpid(), signal.SIGKILL)"))
     done, run = watch(shell, "--trace", "t.json", "--", sys.executable, "t.py")

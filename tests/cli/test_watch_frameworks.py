@@ -81,11 +81,19 @@ def line(shell, mark):
 
 def watch(shell, script, *arguments):
     shell.write("t.py", script)
-    done = shell.run("watch", "-o", "run.json", "--", sys.executable, "t.py", *arguments)
+    done = shell.run(
+        "watch", "-o", "run.json", "--trace", "t.json", "--", sys.executable, "t.py", *arguments
+    )
     assert done.returncode == 0, done.stderr
     run = json.loads((shell.folder / "run.json").read_text())
     assert not [note for note in run["diagnosis"]["notes"] if "hook" in note]
     return done, run
+
+
+def traced(shell, phase):
+    events = json.loads((shell.folder / "t.json").read_text())["traceEvents"]
+    processes = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    return {(processes[e["pid"]], e["name"]) for e in events if e["ph"] == phase}
 
 
 def places(run):
@@ -101,6 +109,9 @@ def test_a_dataloader_is_seen_into_its_workers_and_gives_the_same_batches(shell,
     assert (validation["loop"]["evaluating"], validation["loop"]["items"]) == (True, 13)
     assert line(shell, "slow") in places(run)
     assert not any(finding["proof"] for finding in run["diagnosis"]["findings"])
+    in_workers = {name for place, name in traced(shell, "X") if "worker" in place}
+    assert in_workers > {"make a batch"}
+    assert {name for _, name in traced(shell, "C")} == {"memory_bytes", "batches ready"}
     if start == "fork":
         command = [sys.executable, "t.py", start, str(epochs)]
         alone = subprocess.check_output(command, cwd=shell.folder, text=True, timeout=200)

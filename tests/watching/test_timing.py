@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.commands.watch_run import run_of, without_secrets
+from feedrate.commands.watch_run import run_of
 from feedrate.experiments.track import RECENT_ROWS, Facts, Track
 from feedrate.probe.watching import counting, ring
 from feedrate.probe.watching.loop import Lane, Loop
@@ -110,6 +110,16 @@ def test_a_look_at_the_first_batch_is_no_epoch(script):
     assert (result.loop.epochs, result.epoch_restart_seconds) == (1, None)
 
 
+def test_a_new_iterator_for_each_step_is_named(script):
+    train = script.loader("t.py:1")
+    for _ in range(20):
+        script.epoch(train, [0.05], 0.01, opening=0.2, ends=False)
+    (result,) = script.run().results
+    assert result.stall_share is None
+    assert "each of its 20 items came from a new iterator" in result.reason
+    assert "250.0 ms" in result.reason
+
+
 def test_the_verdict_is_about_training_on_the_rank_that_waits_most(script):
     script.epoch(script.loader("train.py:2", evaluating=True), [0.5] * 200, 0.1)
     script.epoch(script.loader("train.py:1", rank=0), [0.001] * 50, 0.039)
@@ -184,9 +194,3 @@ def test_a_ring_gives_its_latest_rows_once_and_in_order(bursts):
 def test_a_short_last_batch_counts_its_true_size(item, batched, size, rule, records):
     chosen, count = counting.choose(item(8), batched, size)
     assert (chosen, count(item(5))) == (rule, records)
-
-
-def test_secrets_in_the_command_are_not_saved():
-    command = ["python", "t.py", "--hf-token", "a", "--api_key=b", "--lr=1", "s3://me:c@host/d"]
-    hidden = ["python", "t.py", "--hf-token", "***", "--api_key=***", "--lr=1", "s3://***@host/d"]
-    assert without_secrets(command) == hidden

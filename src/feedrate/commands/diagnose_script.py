@@ -14,7 +14,7 @@ from feedrate.commands import runs, tracing, values
 from feedrate.commands.diagnose import DEFAULT_BUDGET, TracedInvestigation, make_brief, one_each
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.watch import check_command, notes_on
-from feedrate.commands.watch_run import run_of, without_secrets
+from feedrate.commands.watch_run import run_of
 from feedrate.errors import UsageError
 from feedrate.executors.held import HeldExecutor
 from feedrate.executors.parent import ParentLostError
@@ -80,7 +80,7 @@ def diagnose_script(
         "records_per_item": records_per_item,
         "env": env,
     }
-    words = [*runs.command_line(["diagnose"], options), "--", *without_secrets(command)]
+    words = [*runs.command_line(["diagnose"], options), "--", *command]
     started, variables = runs.now(), dict(runs.process(None, env).env)
 
     with contextlib.ExitStack() as stack:

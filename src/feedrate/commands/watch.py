@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from feedrate.commands import runs, values
-from feedrate.commands.watch_run import run_of, without_secrets
+from feedrate.commands.watch_run import run_of
 from feedrate.errors import UsageError
 from feedrate.executors.relay import Relay, catching
 from feedrate.executors.script import Script, hook_folder
@@ -17,9 +17,11 @@ from feedrate.experiments import track_roles
 from feedrate.experiments.following import Follower
 from feedrate.experiments.track_activity import activity_of
 from feedrate.model import runfile
+from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
 from feedrate.model.spans import Activity
 from feedrate.probe.watching.ring import AT
+from feedrate.probe.watching.session import TRACED
 
 DEFAULT_EVERY = "30s"
 POLL_SECONDS = 0.2
@@ -75,15 +77,18 @@ def watch_command(
         raise UsageError("--stop ends the script at a limit. Give --steps or --for with it.")
     _check_files(command, output, trace)
     options = {"steps": steps, "for": duration, "stop": stop, "trace": trace}
-    words = [*runs.command_line(["watch"], options), "--", *without_secrets(command)]
+    words = [*runs.command_line(["watch"], options), "--", *command]
     started = runs.now()
 
     with hook_folder() as (folder, relay), catching(relay):
+        if trace is not None:
+            (folder / TRACED).touch()
         script, follower = Script(command, folder, {}, None), Follower(folder)
 
         def run_so_far() -> Run:
             notes = notes_on(follower, script.exit_code())
-            return run_of(words, started, follower.tracks, follower.meters.usage, notes)
+            run = run_of(words, started, follower.tracks, follower.meters.usage, notes)
+            return redact_run(run, os.environ)
 
         try:
             due = time.perf_counter() + every_seconds

@@ -1,7 +1,6 @@
 """From the loaders that were watched to a run."""
 
-import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -11,7 +10,6 @@ from feedrate.experiments import track_roles
 from feedrate.experiments.track import Track
 from feedrate.experiments.track_result import result_of
 from feedrate.model.diagnosis import Diagnosis
-from feedrate.model.redact import HIDDEN, redact_value
 from feedrate.model.run import Run
 from feedrate.trial.resources import Usage
 
@@ -45,17 +43,3 @@ def run_of(
         results=ordered,
         diagnosis=replace(diagnosis, notes=[*notes, *diagnosis.notes]),
     )
-
-
-def without_secrets(command: Sequence[str]) -> list[str]:
-    """The user's command, without the values of options such as `--token`."""
-    words = []
-    for before, word in zip(["", *command], command, strict=False):
-        name, equals, value = word.partition("=")
-        if before.startswith("-") and "=" not in before and redact_value(before, "") == HIDDEN:
-            words.append(HIDDEN)
-        elif equals and shlex.quote(name) == name:
-            words.append(f"{name}={redact_value(name, value)}")
-        else:
-            words.append(redact_value("", word))
-    return words

@@ -1,13 +1,21 @@
-"""The latest waits and steps of the watched loaders, for a trace."""
+"""The latest waits and steps of the watched loaders, and their stages, for a trace."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from feedrate.experiments import track_roles
 from feedrate.experiments.following import Follower
 from feedrate.experiments.track import Track
 from feedrate.model import spans
 from feedrate.model.spans import Activity, Counter, Span
+from feedrate.probe.state import CONSUMER
 from feedrate.probe.watching import ring
+from feedrate.traces.activities import joined
+from feedrate.trial.evidence import to_profile
+
+_WINDOWS = "Stages and queue depths are shown only in the windows in which they were sampled."
 
 
 def activity_of(follower: Follower) -> Activity:
@@ -15,18 +23,47 @@ def activity_of(follower: Follower) -> Activity:
     main = track_roles.main_track(tracks)
     trained = track_roles.peers(main, tracks) if main else []
     processes: dict[int, str] = {}
+    insides: list[Activity] = []
     for track, name in zip(tracks, track_roles.names(tracks), strict=True):
         rank = track.facts.rank
         label = f"process {track.facts.pid}" if rank is None else f"rank {rank}"
         process = processes.setdefault(track.facts.pid, label)
         activity.spans.extend(_spans(track, process, name, track in trained))
+        insides.extend(_insides(track, process))
         if len(track.recent) < track.items:
             shown = f"{len(track.recent):,} of its {track.items:,} items"
             activity.notes.append(f"{name} shows the latest {shown}.")
     for pid, process in processes.items():
         memory = follower.meters.usage(pid).memory_bytes
         activity.counters.append(Counter("memory_bytes", process, memory.at, memory.values))
-    return activity
+    if insides:
+        activity.notes.append(_WINDOWS)
+    return joined([activity, *insides])
+
+
+def _insides(track: Track, process: str) -> Iterator[Activity]:
+    """What the probe saw during the items that are shown."""
+    if not len(track.recent):
+        return
+    seen, since = track.facts.stages or {}, track.recent[0, ring.AT] - track.recent[0, ring.WAIT]
+
+    def place(name: str) -> str:
+        return process if name == CONSUMER else f"{process}: {name}"
+
+    for part in (seen, *seen.get("ops", ())):
+        if "probe" in part and (found := to_profile(part["probe"], "").activity):
+            shown = [each for each in found.spans if each.start_seconds >= since]
+            counters = [_since(each, since) for each in found.counters]
+            yield Activity(
+                [replace(each, process=place(each.process)) for each in shown],
+                [replace(each, process=place(each.process)) for each in counters],
+                notes=found.notes,
+            )
+
+
+def _since(counter: Counter, since: float) -> Counter:
+    first = bisect_left(counter.seconds, since)
+    return replace(counter, seconds=counter.seconds[first:], values=counter.values[first:])
 
 
 def _spans(track: Track, process: str, thread: str, is_main: bool) -> Iterator[Span]:

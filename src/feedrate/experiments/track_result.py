@@ -93,6 +93,12 @@ def _loop(track: Track) -> WatchedLoop:
 def _why_not(track: Track) -> str:
     if track.facts.unobserved:
         return f"{track.facts.unobserved}."
+    if not len(track.marks) and (restarts := track.total(ring.RESTARTS)) >= FEW_ITEMS:
+        each_ms = 1000 * track.total(ring.RESTART_SECONDS) / restarts
+        return (
+            f"each of its {track.items:,} items came from a new iterator, as in "
+            f"next(iter(loader)), and took {each_ms:,.1f} ms. Keep one iterator across the steps."
+        )
     items = f"{track.items:,} item{'s' * (track.items != 1)}"
     return f"it gave {items}, and too few of them in a row for a steady state."
 

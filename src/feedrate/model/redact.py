@@ -113,7 +113,7 @@ def _named_words(command: list[str]) -> Iterator[tuple[str, str, str]]:
     for before, word in zip(["", *command], command, strict=False):
         if match := re.fullmatch(r"(([\w.-]+)=)(.*)", word, re.DOTALL):
             yield match[1], match[2], match[3]
-        elif re.fullmatch(r"--[\w-]+", before) and not word.startswith("--"):
+        elif re.fullmatch(r"-[\w-]{2,}", before) and not word.startswith("--"):
             yield "", before, word
         else:
             yield "", "", word

@@ -22,6 +22,8 @@ from .watched import Subject, Watched
 FOLDER_VARIABLE = "FEEDRATE_WATCH"
 # Files in that folder, which say that the hook has run and that it has failed.
 HOOKED, FAULT = "hooked", "fault"
+# The reader puts this one there if it wants the stages' spans, for a trace.
+TRACED = "traced"
 FAULT_WORDS = "The hook failed, and left a loader unwatched from then on: "
 # Past this many, a new loader is counted with an earlier one from its line, or not at all.
 MOST_LOADERS = 32
@@ -39,7 +41,7 @@ class Session:
         self._by_pipeline: SideTable[Watched] = SideTable()
         self._by_key: dict[tuple[Any, ...], Watched] = {}
         if folder and not self.holds:
-            SHARED.install()
+            SHARED.install(keeps_spans=os.path.exists(os.path.join(folder, TRACED)))
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._last_words)
 

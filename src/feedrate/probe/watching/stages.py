@@ -63,8 +63,9 @@ class _Shared:
         self.has_training = False
         os.register_at_fork(after_in_child=lambda: self.open.clear())
 
-    def install(self) -> None:
+    def install(self, keeps_spans: bool) -> None:
         """For good, and before the hook's wrappers, so that the probe's own run inside those."""
+        self.probe = Probe(activity=keeps_spans)
         self.join(Stages(""))
 
     def join(self, user: Stages) -> Any:
