@@ -5,6 +5,7 @@ import pytest
 
 from feedrate.cli.main import app
 from feedrate.commands import report
+from feedrate.errors import UsageError
 from tests.report.stored import FOLDER, stored
 
 SOURCE = "import time\ndef naps():\n    while True:\n        time.sleep(0.001)\n        yield 1\n"
@@ -42,6 +43,20 @@ def test_a_report_never_overwrites_a_run(shell, saved):
     for output in ("link.html", "other.json"):
         assert "overwrite a run" in refusal(shell, "report", saved, "-o", output)
         assert (shell.folder / output).read_bytes() == before
+
+
+def test_a_run_that_cannot_be_loaded_is_not_overwritten_either(shell, saved):
+    newer = json.dumps(json.loads(saved.read_text()) | {"version": 99}, sort_keys=True)
+    for content in (newer.encode("utf-16"), saved.read_bytes()[:500]):
+        (other := shell.folder / "other.json").write_bytes(content)
+        with pytest.raises(UsageError, match="overwrite a run"):
+            report.check_output(str(other))
+    other.write_bytes(report.render(stored("measure"), "pyperf"))
+    report.check_output(str(other))
+
+
+def test_a_page_never_overwrites_an_earlier_run(shell, saved):
+    assert "overwrite a run" in refusal(shell, "demo", "--html", saved)
 
 
 def test_an_earlier_report_survives_one_that_cannot_be_made(shell):

@@ -19,6 +19,7 @@ def test_tensorflows_own_class_reads_the_export(name):
         assert entry.iters / entry.wall_time == pytest.approx(result.rate.value)
         assert entry.extras["unit"].string_value == result.unit
         assert ("rate_low" in entry.extras) == (result.rate.low is not None)
+        assert ("warnings" in entry.extras) == bool(result.warnings)
         assert [(each.name, each.value) for each in entry.metrics] == [
             (f"{result.unit}_per_second", result.rate.value)
         ]

@@ -93,6 +93,14 @@ def test_every_start_of_a_formula_is_disarmed(start):
     assert row["settings_shift"] == "-1"
 
 
+def test_a_spreadsheet_that_splits_at_semicolons_finds_no_formula():
+    run = with_first_result(stored("measure"), settings={"a": 'x;=1+1;"@y; -2;z'})
+    rows = csv.reader(io.StringIO(render(run, "csv").decode()), delimiter=";")
+    cells = [cell.lstrip() for row in rows for cell in row]
+    assert "'=1+1" in cells
+    assert not any(cell.startswith(("=", "@", "-")) for cell in cells)
+
+
 def test_pandas_finds_the_same_figures_in_the_rows_and_the_csv(run):
     pandas = pytest.importorskip("pandas")
     frame, read = pandas.DataFrame(run.rows()), pandas.read_csv(io.BytesIO(render(run, "csv")))
@@ -134,7 +142,7 @@ def test_a_run_that_ended_before_any_rate_still_draws(name, status):
     for format_name in ("text", "markdown", "html"):
         drawn = render(replace(run, results=results, interrupted=True), format_name)
         assert b"Interrupted" in drawn
-        assert (b"No luck." in drawn) == bool(status) or format_name == "text"
+        assert (b"No luck." in drawn) == bool(status)
 
 
 def test_namesakes_get_labels_of_their_own():
@@ -159,6 +167,13 @@ def test_pyperf_reads_the_seconds_for_a_unit(name, change):
     for benchmark, rate in zip(suite, rates, strict=True):
         assert benchmark.get_unit() == "second"
         assert 1 / geometric_mean(benchmark.get_values()) == pytest.approx(rate, rel=0.01)
+
+
+def test_pyperf_is_told_of_a_cases_warnings():
+    pyperf = pytest.importorskip("pyperf")
+    run = with_first_result(stored("measure"), warnings=[Caveat("not-steady", "It slowed.")])
+    (benchmark,) = pyperf.BenchmarkSuite.loads(render(run, "pyperf").decode())
+    assert benchmark.get_metadata()["feedrate_warnings"] == "not-steady"
 
 
 def test_pyperf_compares_two_exports(tmp_path):

@@ -6,7 +6,6 @@ import sys
 
 from feedrate.commands import report
 from feedrate.errors import UsageError
-from feedrate.model import runfile
 from feedrate.model.run import Run
 
 
@@ -14,7 +13,7 @@ def check(html: str | None) -> None:
     """Before measuring. The page may not replace a source, the run, or any other file named."""
     if html is None:
         return
-    runfile.check_writable(html, "the page")
+    report.check_output(html, "the page")
     target = os.path.realpath(html)
     if sum(target in _paths_in(word) for word in sys.argv[2:]) > 1:
         raise UsageError(

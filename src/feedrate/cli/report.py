@@ -42,7 +42,7 @@ def report(
         format_name, output = "html", html
     chosen = reports.choose_format(format_name, output)
     if output is not None:
-        reports.check_output(output, path)
+        reports.check_output(output)
     elif chosen == "tf-benchmark" and sys.stdout.isatty():
         raise UsageError("The format tf-benchmark is binary. Save it with -o FILE.")
     run = runfile.load(path)

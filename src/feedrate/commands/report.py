@@ -2,13 +2,15 @@
 
 import contextlib
 import importlib
+import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from feedrate.errors import DataError, UsageError
 from feedrate.model import runfile
-from feedrate.model.run import Run
+from feedrate.model.run import FORMAT, Run
 
 # The module in `report` whose `render` makes each, imported only when it is asked for.
 FORMATS = {
@@ -38,10 +40,10 @@ def choose_format(name: str | None, output: str | None) -> str:
     return name
 
 
-def check_output(output: str, run_path: str) -> None:
-    runfile.check_writable(output, "the report")
-    if os.path.isfile(output) and (_is_same(output, run_path) or _holds_a_run(output)):
-        raise UsageError(f"Saving the report as {output} would overwrite a run. Name another file.")
+def check_output(output: str, what: str = "the report") -> None:
+    runfile.check_writable(output, what)
+    if os.path.isfile(output) and _holds_a_run(output):
+        raise UsageError(f"Saving {what} as {output} would overwrite a run. Name another file.")
 
 
 def render(run: Run, format_name: str) -> bytes:
@@ -65,13 +67,10 @@ def drawing(run_path: str) -> Iterator[None]:
         ) from error
 
 
-def _is_same(output: str, run_path: str) -> bool:
-    return os.path.exists(run_path) and os.path.samefile(output, run_path)
-
-
 def _holds_a_run(path: str) -> bool:
-    try:
-        runfile.load(path)
-    except DataError:
+    """Also one that does not load, as it is damaged or comes from a newer version."""
+    if not (runfile.may_be_one(path) and os.access(path, os.R_OK)):
         return False
-    return True
+    data = Path(path).read_bytes()
+    text = data.decode(json.detect_encoding(data), "replace")
+    return re.search(rf'"format"\s*:\s*"{FORMAT}"', text) is not None

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from feedrate.model.cluster import FED_UTILISATION, Cluster, Curve, Spread
 from feedrate.model.result import Estimate, Result
 from feedrate.report import figures
+from feedrate.report.result_words import bounds, or_dash, rate_of
 
 _ID_CHARACTERS = 8
 NODE_HEADERS = ("node", "ranks", "records/s", "95% interval", "")
 
 
-def largest_case(cluster: Cluster, results: list[Result]) -> Result | None:
+def largest_case(cluster: Cluster, results: list[Result]) -> tuple[Result, Spread] | None:
     """The one whose nodes and ranks are shown."""
-    ranks = {spread.name: len(spread.ranks) for spread in cluster.spreads}
-    rated = (result for result in results if result.name in ranks)
-    return max(rated, key=lambda result: (ranks[result.name], result.best), default=None)
+    spreads = {spread.name: spread for spread in cluster.spreads}
+    rated = [(each, spreads[each.name]) for each in results if each.rate and each.name in spreads]
+    return max(rated, key=lambda pair: (len(pair[1].ranks), pair[0].best), default=None)
 
 
 def conclusions(cluster: Cluster) -> Iterator[str]:
@@ -26,10 +27,11 @@ def conclusions(cluster: Cluster) -> Iterator[str]:
 def about_ranks(result: Result, spread: Spread) -> Iterator[str]:
     assert result.rate is not None
     if result.step_seconds and result.utilisation is not None:
-        least = figures.share(spread.synchronous_utilisation or 0.0)
+        least = spread.synchronous_utilisation
+        in_step = "" if least is None else f", and {figures.share(least)} in step with the slowest"
         yield (
             f"With a {figures.duration(result.step_seconds)} step, the utilisation is "
-            f"{figures.share(result.utilisation)}, and {least} in step with the slowest."
+            f"{figures.share(result.utilisation)}{in_step}."
         )
     if len(spread.ranks) == 1:
         return
@@ -57,8 +59,10 @@ def cases(cluster: Cluster, results: list[Result]) -> tuple[list[str], list[list
             continue
         synchronous = figures.count(spreads[result.name].synchronous_rate.value)
         efficiency = f"{points[result.name].efficiency:.0%}"
-        last = figures.share(result.utilisation or 0.0) if stepped else efficiency
-        rows.append([result.name, *cells(result.rate), synchronous, last])
+        last = or_dash(result.utilisation, figures.share) if stepped else efficiency
+        rows.append(
+            [result.name, figures.count(result.rate.value), bounds(result), synchronous, last]
+        )
     last = "utilisation" if stepped else "efficiency"
     return ["case", "records/s", "95% interval", "synchronous", last], rows
 
@@ -124,10 +128,7 @@ def method(cluster: Cluster, result: Result, spread: Spread) -> str:
 
 
 def total(result: Result, spread: Spread) -> str:
-    assert result.rate is not None
-    unsteady = any(caveat.code == "not-steady" for caveat in result.warnings)
-    size = _size(len(spread.nodes), len(spread.ranks))
-    return f"{'Not steady: last at ' * unsteady}{_rate(result.rate)} on {size}"
+    return f"{rate_of(result)} on {_size(len(spread.nodes), len(spread.ranks))}"
 
 
 def _rate(rate: Estimate) -> str:

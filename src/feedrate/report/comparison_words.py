@@ -115,7 +115,8 @@ def footnotes(comparisons: list[Comparison], compared: Compared) -> Iterator[str
         only = comparisons[0]
         if change := memory_change(only):
             yield f"Peak memory: {change}."
-        yield f"{only.pairs} pair{'s' * (only.pairs != 1)} of trials, {_DESIGNS[str(only.design)]}."
+        pairs = f"{only.pairs} pair{'s' * (only.pairs != 1)} of trials"
+        yield f"{pairs}, {_DESIGNS[only.design]}." if only.design in _DESIGNS else f"{pairs}."
     if compared.only_baseline:
         yield f"Only in the baseline: {'; '.join(compared.only_baseline)}."
     if compared.only_candidate:

@@ -25,7 +25,8 @@ def notes_on(results: list[Result]) -> list[str]:
     return notes + [f"{each.name}: {each.reason}" for each in results if each.status == "skipped"]
 
 
-def conclusion(results: list[Result]) -> list[str]:
+def conclusion(results: list[Result], code_apart: bool = False) -> list[str]:
+    """A line that is indented is one to copy."""
     lines = []
     for result in results:
         if result.scaling and result.scaling.recommended:
@@ -35,7 +36,7 @@ def conclusion(results: list[Result]) -> list[str]:
                 if each.rate and each.settings["framework"] == result.settings["framework"]
             ]
             if len({each.settings["cores"] for each in others}) > 1:
-                lines += _advice(result, others)
+                lines += _advice(result, others, code_apart)
     if any(result.status == "ok" and result.rate is None for result in results):
         lines.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
     counts = {result.settings["cores"] for result in results if result.rate}
@@ -45,7 +46,7 @@ def conclusion(results: list[Result]) -> list[str]:
     return lines
 
 
-def _advice(result: Result, others: list[Result]) -> list[str]:
+def _advice(result: Result, others: list[Result], code_apart: bool) -> list[str]:
     assert result.scaling is not None
     count, base, speedup = (
         result.settings["cores"],
@@ -64,8 +65,9 @@ def _advice(result: Result, others: list[Result]) -> list[str]:
     was_busy = any(_has(each, "busy-machine") for each in others)
     verdict += "." if is_proven and not was_busy else ", unproven."
     setting = str(result.facts["setting"])
-    if len(verdict + setting) > _ROOM:
-        return [f"{verdict} Use", *textwrap.indent(setting, "  ").splitlines()]
+    if code_apart or len(verdict + setting) > _ROOM:
+        lead = verdict if code_apart else f"{verdict} Use"
+        return [lead, *textwrap.indent(setting, "  ").splitlines()]
     return [f"{verdict} Use {setting}"]
 
 

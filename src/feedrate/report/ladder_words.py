@@ -1,7 +1,10 @@
 """The ladder, in sentences and cells for any report."""
 
+from itertools import pairwise
+
 from feedrate.model.result import Estimate, Result
-from feedrate.report import figures
+from feedrate.report import figures, result_words
+from feedrate.stats.intervals import clearly_highest
 
 HEADERS = ("records/s", "95% interval", "bytes/s", "adds a record")
 
@@ -26,13 +29,16 @@ def rows(steps: list[Result]) -> list[list[str]]:
     ]
 
 
-def delivery(steps: list[Result]) -> str | None:
+def notes(steps: list[Result]) -> list[str]:
     raw, fastest = steps[0], steps[-1]
-    if not (fastest.rate and raw.rate):
-        return None
-    share = figures.share(fastest.rate.value / raw.rate.value)
-    source = {"warm": "the page cache", "cold": "the disk"}.get(raw.cache or "", "storage")
-    return f"Delivery runs at {share} of raw reading from {source}."
+    found = result_words.skipped(steps[:-1])
+    if fastest.rate and raw.rate:
+        share = figures.share(fastest.rate.value / raw.rate.value)
+        source = {"warm": "the page cache", "cold": "the disk"}.get(raw.cache or "", "storage")
+        found.append(f"Delivery runs at {share} of raw reading from {source}.")
+    if raw.bytes_per_second and fastest.bytes_per_second:
+        found.append("Bytes count as stored, then as decompressed, and last as delivered.")
+    return found
 
 
 def _costs(steps: list[Result]) -> list[Estimate]:
@@ -42,22 +48,24 @@ def _costs(steps: list[Result]) -> list[Estimate]:
 
 def _added_seconds(rates: list[Estimate]) -> list[Estimate]:
     """What each rung adds to a record, between the extremes that the two intervals allow."""
-    costs = [
-        (1 / rate.value, 1 / (rate.high or rate.value), 1 / (rate.low or rate.value))
+    totals = [
+        Estimate(1 / rate.value, rate.high and 1 / rate.high, rate.low and 1 / rate.low)
         for rate in rates
     ]
-    return [
-        Estimate(value - below, least - below_most, most - below_least)
-        for (value, least, most), (below, below_least, below_most) in zip(
-            costs, [(0.0, 0.0, 0.0), *costs], strict=False
-        )
-    ]
+    return [_less(total, below) for below, total in pairwise([Estimate(0.0, 0.0, 0.0), *totals])]
+
+
+def _less(total: Estimate, below: Estimate) -> Estimate:
+    value = total.value - below.value
+    if total.low is None or total.high is None or below.low is None or below.high is None:
+        return Estimate(value, None, None)
+    return Estimate(value, total.low - below.high, total.high - below.low)
 
 
 def _verdict(work: list[str], costs: list[Estimate]) -> str:
-    top = max(range(len(costs)), key=lambda index: costs[index].value)
-    others = [cost.high or 0.0 for index, cost in enumerate(costs) if index != top]
-    if (costs[top].low or 0.0) <= max(others):
+    if any(cost.low is None for cost in costs):
+        return "Too few trials to tell which rung costs the most. Give a longer --budget."
+    if (top := clearly_highest(costs)) is None:
         return "No rung clearly costs the most."
     share = figures.share(costs[top].value / sum(max(cost.value, 0.0) for cost in costs))
     return f"It costs most to {figures.line(work[top])}: {share} of the time."
@@ -65,17 +73,14 @@ def _verdict(work: list[str], costs: list[Estimate]) -> str:
 
 def _added(cost: Estimate) -> str:
     """Delivery can be faster than the rung below, as only it has a pool of workers."""
-    if (cost.high or 0.0) < 0:
-        return f"-{figures.duration(-cost.value)}"
-    return figures.duration(cost.value) if (cost.low or 0.0) > 0 else "in the noise"
+    added = "-" * (cost.value < 0) + figures.duration(abs(cost.value))
+    if cost.low is None or cost.high is None:
+        return f"maybe {added}"
+    return "in the noise" if cost.low <= 0 <= cost.high else added
 
 
 def _cells(result: Result) -> list[str]:
     if result.rate is None:
         return [result.status, "", ""]
     size = figures.size(result.bytes_per_second) if result.bytes_per_second else "-"
-    return [
-        figures.count(result.rate.value),
-        figures.interval(result.rate.low, result.rate.high),
-        size,
-    ]
+    return [figures.count(result.rate.value), result_words.bounds(result), size]

@@ -38,6 +38,14 @@ def cells(result: Result) -> list[str]:
     return [figures.count(1e6 / rate.value), figures.interval(low, high), figures.count(rate.value)]
 
 
+def notes(results: list[Result]) -> Iterator[str]:
+    for result in results:
+        if result.status == "skipped":
+            yield f"{result.name}: {result.reason}"
+        if result.facts.get("set_up"):
+            yield f"{result.name} returns a function, and that was timed."
+
+
 def profiles(result: Result) -> Iterator[str]:
     if result.profiles and result.rate:
         first = result.profiles[0]
@@ -82,6 +90,8 @@ def _of_modes(name: str, group: list[tuple[Result, Estimate]]) -> str:
         for result, rate in group
         if not result.facts.get("constant_graph")
     }
+    if not rates:
+        return f"{name}: every mode's graph may have lost its work, so none is recommended."
     usual = next(mode for mode in ("sync", "eager", *rates) if mode in rates)
     best = max(rates, key=lambda mode: rates[mode].value)
     if best == usual or clearly_highest([rates[best], rates[usual]]) is None:

@@ -35,6 +35,7 @@ def _benchmark(name: str, result: Result, rate: Estimate) -> dict[str, Any]:
         "name": name.strip() or "unnamed",
         "description": f"seconds per {result.unit.removesuffix('s')}",
         "mem_max_rss": result.peak_memory_bytes,
+        "feedrate_warnings": " ".join(caveat.code for caveat in result.warnings),
     }
     rates = _independent_rates(result) or [rate.value]
     return {"metadata": _metadata(facts), "runs": [{"values": [1 / each]} for each in rates]}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from feedrate.model.result import Result
+from feedrate.model.result import Result, Waits
 from feedrate.report import figures
 
 _RULES = {
@@ -23,6 +23,10 @@ def no_rate(result: Result) -> str:
     return f"{figures.line(result.name)} {result.status}{figures.plain(why)}"
 
 
+def skipped(results: list[Result]) -> list[str]:
+    return [no_rate(result) for result in results if result.status == "skipped"]
+
+
 def step(result: Result) -> str | None:
     if not result.step_seconds or result.stall_share is None:
         return None
@@ -38,8 +42,9 @@ def sweep_headers(stepped: bool) -> list[str]:
 
 
 def sweep_notes(results: list[Result]) -> list[str]:
-    rules = {result.records_rule: None for result in results if result.records_rule}
-    notes = [f"Records per item {_RULES[rule]}." for rule in rules]
+    counted = (result for result in results if result.unit == "records")
+    rules = {result.records_rule: None for result in counted if result.records_rule}
+    notes = [*skipped(results), *(f"Records per item {_RULES[rule]}." for rule in rules)]
     if states := sorted({result.cache for result in results if result.cache}):
         notes.append(f"Page cache: {' or '.join(states)}.")
     return notes
@@ -49,11 +54,24 @@ def is_unsteady(result: Result) -> bool:
     return any(caveat.code == "not-steady" for caveat in result.warnings)
 
 
+def bounds(result: Result) -> str:
+    """A rate that was still moving has no interval worth the name."""
+    assert result.rate is not None
+    if is_unsteady(result):
+        return "not steady"
+    return figures.interval(result.rate.low, result.rate.high)
+
+
+def waits(found: Waits) -> str:
+    p50, p99, longest = map(figures.duration, (found.p50, found.p99, found.max))
+    return f"{p50} p50, {p99} p99, {longest} longest"
+
+
 def rate_of(result: Result) -> str:
     assert result.rate is not None
-    bounds = figures.interval(result.rate.low, result.rate.high)
+    interval = figures.interval(result.rate.low, result.rate.high)
     prefix = "Not steady: last at " if is_unsteady(result) else ""
-    return f"{prefix}{figures.count(result.rate.value)} {result.unit}/s ({bounds})"
+    return f"{prefix}{figures.count(result.rate.value)} {result.unit}/s ({interval})"
 
 
 def sweep_verdict(results: list[Result]) -> str:
@@ -67,12 +85,11 @@ def sweep_verdict(results: list[Result]) -> str:
 
 def sweep_cells(result: Result, stepped: bool) -> list[str]:
     if result.rate is None:
-        return [result.status]
-    bounds = figures.interval(result.rate.low, result.rate.high)
+        return ["no rate" if result.status == "ok" else result.status]
     p99 = result.wait_seconds.p99 if result.wait_seconds else None
     return [
         figures.count(result.rate.value),
-        "not steady" if is_unsteady(result) else bounds,
+        bounds(result),
         or_dash(result.stall_share, figures.share) if stepped else or_dash(p99, figures.duration),
         or_dash(result.busy_cores, "{:.2f}".format),
         or_dash(result.peak_memory_bytes, figures.size),
@@ -92,12 +109,8 @@ def details(result: Result) -> list[tuple[str, str]]:
         return f"not measured: {figures.line(result.unmeasured.get(name, 'no reason given'))}"
 
     assert result.rate is not None
-    rate, waits = result.rate.value, result.wait_seconds
+    rate = result.rate.value
     rule = _RULES.get(result.records_rule or "", "")
-    wait_text = missing("wait_seconds")
-    if waits:
-        p50, p99, longest = map(figures.duration, (waits.p50, waits.p99, waits.max))
-        wait_text = f"{p50} p50, {p99} p99, {longest} longest"
     timed_seconds = sum(trial.seconds for trial in result.trials)
     rows = [
         (
@@ -108,7 +121,7 @@ def details(result: Result) -> list[tuple[str, str]]:
             ),
         ),
         ("delivered", figure("bytes_per_second", lambda value: f"{figures.size(value)}/s")),
-        ("wait", wait_text),
+        ("wait", waits(result.wait_seconds) if result.wait_seconds else missing("wait_seconds")),
         ("set-up", figure("setup_seconds", figures.duration)),
         ("first item", figure("first_item_seconds", figures.duration)),
         ("warm-up", figure("warmup_seconds", lambda s: figures.duration(s) if s else "none found")),

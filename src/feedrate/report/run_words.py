@@ -9,6 +9,8 @@ from feedrate.report.kinds import Kind, kind_of
 _COUNTED: dict[Kind, tuple[str, ...]] = {"micro": ("wide-interval",), "cores": ("wide-interval",)}
 # and it says all that these would.
 _LEFT_OUT: dict[Kind, tuple[str, ...]] = {"transfer": ("zero-copy", "wide-interval", "one-trial")}
+# More would bury the warning itself.
+_MOST_NAMES = 8
 
 
 def warnings(run: Run) -> list[str]:
@@ -30,7 +32,7 @@ def warnings(run: Run) -> list[str]:
         if others and code in _COUNTED.get(kind, ()):
             notes.append(f"{len(others) + 1} cases: {message}")
             continue
-        also = f" Likewise: {'; '.join(other for other, _ in others)}." if others else ""
+        also = f" Likewise: {_some([other for other, _ in others])}." if others else ""
         notes.append(f"{name}: {message}{also}" if len(results) > 1 else message)
     return notes
 
@@ -41,6 +43,11 @@ def machine(facts: Machine) -> str:
         cores += f" of {facts.visible_cores}"
     versions = [f"{name} {each}" for name, each in facts.versions.items() if name != "feedrate"]
     return figures.line(", ".join(filter(None, [cores, facts.allocator, *versions])))
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return "; ".join(names[:_MOST_NAMES]) + f"; and {more:,} more" * (more > 0)
 
 
 def _warned(run: Run, kind: Kind) -> list[Result]:

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 
 from feedrate.errors import UsageError
 from feedrate.model.run import Run
 from feedrate.report import figures
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# Where the comma is the decimal mark, a spreadsheet splits at semicolons, even within our quotes.
+_BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+@-])')
 
 
 def render(run: Run) -> bytes:
@@ -15,7 +17,6 @@ def render(run: Run) -> bytes:
     if not rows:
         raise UsageError("This run has no results, fields or operations to put in a CSV file.")
     text = io.StringIO()
-    # Quoted, so that a spreadsheet that splits at semicolons finds no formula after one.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerows(
         [_cell(each) for each in row] for row in [rows[0], *(r.values() for r in rows)]
@@ -24,7 +25,4 @@ def render(run: Run) -> bytes:
 
 
 def _cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    line = figures.line(value)
-    return f"'{line}" if line.lstrip().startswith(_FORMULA_STARTS) else line
+    return _BEFORE_A_FORMULA.sub("'", figures.line(value)) if isinstance(value, str) else value

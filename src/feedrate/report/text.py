@@ -3,7 +3,7 @@
 import io
 import textwrap
 from collections.abc import Callable
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.text import Text
@@ -31,14 +31,15 @@ from feedrate.report import (
 )
 
 
-def draw(run: Run, file: TextIO) -> None:
-    console = Console(file=file, markup=False, emoji=False, highlight=False)
+def draw(run: Run, file: TextIO, **options: Any) -> None:
+    console = Console(file=file, markup=False, emoji=False, highlight=False, **options)
     _DRAWINGS[kinds.kind_of(run)](console, run)
 
 
 def render(run: Run) -> bytes:
+    """For a file, which is the same whatever the terminal's width, or FORCE_COLOR, is."""
     file = io.StringIO()
-    draw(run, file)
+    draw(run, file, width=80, force_terminal=False, force_jupyter=False)
     draw_failures(run, file)
     return file.getvalue().encode()
 

@@ -9,20 +9,19 @@ from rich.text import Text
 from feedrate.model.cluster import Cluster
 from feedrate.model.result import Result
 from feedrate.report import cluster_words as words
-from feedrate.report import figures, result_words
+from feedrate.report import figures, result_words, tables
 
 # The slowest are shown, so that the report fits one screen.
 NODES_SHOWN = 8
 
 
 def draw(console: Console, cluster: Cluster, results: list[Result]) -> None:
-    spreads = {spread.name: spread for spread in cluster.spreads}
-    largest = words.largest_case(cluster, results)
-    if largest is None:
+    shown = words.largest_case(cluster, results)
+    if shown is None:
         for result in results:
             console.print(Text(result_words.no_rate(result), "bold"))
         return
-    spread = spreads[largest.name]
+    largest, spread = shown
     if len(results) == 1:
         name = f"   {figures.line(largest.name)}"
         console.print(Text.assemble((words.total(largest, spread), "bold"), name), soft_wrap=True)
@@ -31,6 +30,8 @@ def draw(console: Console, cluster: Cluster, results: list[Result]) -> None:
     if len(results) > 1:
         console.print()
         console.print(_table(*words.cases(cluster, results)))
+        for note in result_words.skipped(results):
+            console.print(Text(f"  {note}", "dim"))
         console.print(Text(f"\n{figures.line(largest.name)}: {words.total(largest, spread)}"))
     for line in words.about_ranks(largest, spread):
         console.print(Text(line))
@@ -43,10 +44,7 @@ def draw(console: Console, cluster: Cluster, results: list[Result]) -> None:
 
 
 def _table(headers: Sequence[str], rows: list[list[str]]) -> Table:
-    table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)
-    table.add_column(f"  {headers[0]}", overflow="fold")
-    for header in headers[1:]:
-        table.add_column(header, justify="right", no_wrap=True)
+    table = tables.of_figures(*headers)
     for name, *cells in rows:
         table.add_row(Text(f"  {figures.line(name)}"), *cells)
     return table

@@ -22,7 +22,7 @@ def draw(
         console.print(Text(figures.line(line)))
     if comparisons:
         console.print()
-    if len(comparisons) == 1 and compared.paired:
+    if len(comparisons) == 1 and compared.paired and results:
         console.print(_sides(results))
     elif comparisons:
         console.print(_cases(comparisons))

@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from feedrate.model.result import Result
-from feedrate.report import figures, text_course
+from feedrate.report import figures, tables, text_course
 from feedrate.report import result_words as words
 
 
@@ -33,10 +33,7 @@ def draw_one(console: Console, result: Result, brief: bool) -> None:
 def draw_sweep(console: Console, results: list[Result]) -> None:
     console.print(Text(words.sweep_verdict(results), "bold"))
     stepped = any(result.step_seconds for result in results)
-    table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)
-    table.add_column("  case", overflow="fold")
-    for header in words.sweep_headers(stepped):
-        table.add_column(header, justify="right", no_wrap=True)
+    table = tables.of_figures("case", *words.sweep_headers(stepped))
     for result in results:
         name = Text(f"{'*' if result.best else ' '} {figures.line(result.name)}")
         table.add_row(

@@ -65,9 +65,9 @@ def _rows(
             )
             label = f"  {allocator}" if is_above and not is_curve else f"  {first} {allocator}"
             above = path
-            yield label, [_figures(line[way]) for way in ways]
+            yield label, [_figures(line[way]) if way in line else "" for way in ways]
             if any(each.transfer and each.transfer.fixed_seconds for each in line.values()):
-                fixed[f"  fixed cost {allocator}"] = [_fixed_cost(line[way]) for way in ways]
+                fixed[f"  fixed cost {allocator}"] = [_fixed_cost(line.get(way)) for way in ways]
         yield from fixed.items()
 
 
@@ -86,8 +86,8 @@ def _figures(result: Result) -> str:
     )
 
 
-def _fixed_cost(result: Result) -> str:
-    seconds = result.transfer and result.transfer.fixed_seconds
+def _fixed_cost(result: Result | None) -> str:
+    seconds = result.transfer.fixed_seconds if result and result.transfer else None
     return f"  {figures.duration(seconds)} a call" if seconds else "  -"
 
 

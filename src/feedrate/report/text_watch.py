@@ -7,7 +7,7 @@ from rich.text import Text
 
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import figures, text_course, text_diagnosis
+from feedrate.report import figures, tables, text_course, text_diagnosis
 from feedrate.report import watch_words as words
 
 # More ranks than this are shown by their slowest.
@@ -68,10 +68,7 @@ def _draw_loaders(console: Console, results: list[Result]) -> None:
 
 
 def _table(results: list[Result]) -> Table:
-    table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)
-    table.add_column("  loader", overflow="fold")
-    for header in words.HEADERS:
-        table.add_column(header, justify="right", no_wrap=True)
+    table = tables.of_figures("loader", *words.HEADERS)
     main, *others = results
     others.sort(key=lambda each: -(each.stall_share or 0.0))
     for result in sorted([main, *others[: MOST_ROWS - 1]], key=lambda each: each.name):

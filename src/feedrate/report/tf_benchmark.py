@@ -37,6 +37,7 @@ def _fill(entry: Any, result: Result, rate: Estimate) -> None:
         "stall_share": result.stall_share,
         "busy_cores": result.busy_cores,
         "peak_memory_bytes": result.peak_memory_bytes,
+        "warnings": " ".join(caveat.code for caveat in result.warnings) or None,
         **{f"settings_{name}": value for name, value in result.settings.items()},
     }
     for key, value in extras.items():

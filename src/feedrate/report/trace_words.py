@@ -31,7 +31,8 @@ def consumer_cells(consumer: Consumer) -> list[str]:
 
 
 def operation_cells(operation: Operation) -> list[str]:
-    return [operation.name, figures.duration(operation.seconds), f"{operation.count or 0:,}"]
+    calls = "-" if operation.count is None else f"{operation.count:,}"
+    return [operation.name, figures.duration(operation.seconds), calls]
 
 
 def events(summary: TraceSummary) -> str:

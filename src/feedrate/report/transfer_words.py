@@ -9,6 +9,9 @@ from feedrate.model.run import Run
 from feedrate.model.transfer import MEMCPY
 from feedrate.report import figures
 
+# With an interval that reaches this far above it, not even a rate's first digit is sure.
+_ROUGH = 1.25
+
 
 @dataclass(frozen=True)
 class _Change:
@@ -114,4 +117,6 @@ def _rate(result: Result) -> str:
     assert result.rate is not None
     share = result.transfer and result.transfer.memcpy_share
     of_memcpy = f", {figures.count(100 * share, 2)}% of memcpy" if share else ""
-    return f"{figures.count(result.rate.value / 1e6)} MB/s ({_what(result)}{of_memcpy})"
+    rate = result.rate
+    roughly = "roughly " * (rate.high is None or rate.high > _ROUGH * rate.value)
+    return f"{roughly}{figures.count(rate.value / 1e6)} MB/s ({_what(result)}{of_memcpy})"

@@ -4,7 +4,8 @@ import shlex
 
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import figures
+from feedrate.report import figures, result_words
+from feedrate.report.result_words import or_dash
 
 UNTRIED = "Nothing here has been tried. To try fixes and prove one:"
 HEADERS = ("items", "records/s", "step", "waiting")
@@ -12,14 +13,14 @@ HEADERS = ("items", "records/s", "step", "waiting")
 
 def verdict(run: Run) -> str:
     main = main_loader(run)
-    if main is None or main.rate is None or run.diagnosis is None:
+    if main is None or main.rate is None or main.stall_share is None or run.diagnosis is None:
         return "Not observed: no wait for input could be timed."
     assert main.loop is not None
     name = "Not input-bound"
     if run.diagnosis.verdict == "input-bound":
         name = "May be input-bound" if main.loop.upper_bound else "Input-bound"
-    step = figures.duration(main.step_seconds or 0.0)
-    return f"{name}: a {step} step waits {waiting(main)} of the time."
+    length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
+    return f"{name}: a{length} step waits {waiting(main)} of the time."
 
 
 def next_step(run: Run) -> str | None:
@@ -56,7 +57,7 @@ def main_loader(run: Run) -> Result | None:
 def cells(result: Result) -> list[str]:
     assert result.rate is not None
     assert result.loop is not None
-    step = figures.duration(result.step_seconds or 0.0)
+    step = or_dash(result.step_seconds, figures.duration)
     return [f"{result.loop.items:,}", figures.count(result.rate.value), step, waiting(result)]
 
 
@@ -65,7 +66,8 @@ def _is_a_look(result: Result) -> bool:
 
 
 def waiting(result: Result) -> str:
-    assert result.stall_share is not None
+    if result.stall_share is None:
+        return "-"
     bound = "at most " if result.loop and result.loop.upper_bound else ""
     return bound + figures.share(result.stall_share)
 
@@ -79,7 +81,8 @@ def details(main: Result, results: list[Result]) -> list[tuple[str, str]]:
     if len(ranks) > 1:
         rows.append(("slowest rank", f"rank {loop.rank} of {len(ranks)} waits longest for input"))
     if main.first_item_seconds is not None:
-        warmup = f", then {figures.duration(main.warmup_seconds or 0.0)} of warm-up"
+        seconds = main.warmup_seconds
+        warmup = f", then {figures.duration(seconds)} of warm-up" if seconds else ""
         rows.append(
             ("start-up", f"{figures.duration(main.first_item_seconds)} to the first item{warmup}")
         )
@@ -89,11 +92,10 @@ def details(main: Result, results: list[Result]) -> list[tuple[str, str]]:
             figures.share(loop.restart_share),
         )
         rows.append(("epoch restart", f"{each} each, which loses a further {share} of the time"))
-    if waits := main.wait_seconds:
-        p50, p99, longest = map(figures.duration, (waits.p50, waits.p99, waits.max))
-        rows.append(("wait", f"{p50} p50, {p99} p99, {longest} longest"))
-    if memory := main.trials[0].series.get("memory_bytes"):
+    if main.wait_seconds:
+        rows.append(("wait", result_words.waits(main.wait_seconds)))
+    if main.trials and (memory := main.trials[0].series.get("memory_bytes")):
         first, last = figures.size(memory.values[0]), figures.size(memory.values[-1])
-        peak = figures.size(main.peak_memory_bytes or 0)
+        peak = figures.size(main.peak_memory_bytes or max(memory.values))
         rows.append(("memory", f"{first} at first, {last} at last, {peak} at most"))
     return rows

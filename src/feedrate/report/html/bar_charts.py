@@ -23,7 +23,6 @@ from feedrate.report import (
 from feedrate.report.html import units
 from feedrate.report.html.bars import Bar, BarChart, exact
 
-_INTERVALS = "Whiskers show the 95% interval."
 _KINDS_OF_TIME = {
     "cpu_seconds": ("c0", "CPU"),
     "blocked_seconds": ("c1", "blocked"),
@@ -82,12 +81,12 @@ def _rates(results: list[Result]) -> BarChart:
             rate = trial.rate / unit.size
             tip = f"It ran for {figures.duration(trial.seconds)}."
             bars.append(Bar(f"trial {number}", exact(rate), figures.count(rate), tip, "c5"))
-    return BarChart("Rates", f"sustained rate ({unit.name})", bars, _INTERVALS)
+    return BarChart("Rates", f"sustained rate ({unit.name})", bars)
 
 
 def _ladder(steps: list[Result]) -> BarChart:
     bars = _rate_bars(steps, [row[0] for row in ladder_words.rows(steps)])
-    caption = f"Each rung adds one kind of work to the one before. {_INTERVALS}"
+    caption = "Each rung adds one kind of work to the one before."
     return BarChart("The ladder", "sustained rate (records/s)", bars, caption)
 
 
@@ -96,12 +95,13 @@ def _transfers(results: list[Result]) -> BarChart:
     size = max((each.transfer.size_bytes for each in results if each.transfer), default=0)
     largest = [each for each in results if each.transfer and each.transfer.size_bytes == size]
     copy = next((each.rate for each in largest if each.name == MEMCPY.path), None)
+    is_any_shared = any(each.rate is None for each in largest)
     labels = [each.name.replace(f" {each.settings['size_mb']:g} MB", "") for each in largest]
     return BarChart(
         f"Transfer rates at {figures.size(size)}",
         "rate (MB/s)",
         _rate_bars(largest, labels),
-        f"{_INTERVALS} A path that only shares memory has no rate, and is in the table.",
+        "A path that only shares memory has no rate, and is in the table." * is_any_shared,
         reference=(copy.value / 1e6, "memcpy") if copy else None,
     )
 
@@ -145,14 +145,14 @@ def _speedups(comparisons: list[Comparison]) -> BarChart:
         if each.speedup
     ]
     axis = "the candidate's rate over the baseline's (x)"
-    return BarChart("Speed-up", axis, bars, _INTERVALS, reference=(1.0, "no change"), points=True)
+    return BarChart("Speed-up", axis, bars, reference=(1.0, "no change"), points=True)
 
 
 def _nodes_and_ranks(cluster: Cluster, results: list[Result]) -> Iterator[BarChart]:
-    largest = cluster_words.largest_case(cluster, results)
-    if largest is None:
+    shown = cluster_words.largest_case(cluster, results)
+    if shown is None:
         return
-    spread = next(each for each in cluster.spreads if each.name == largest.name)
+    largest, spread = shown
     unit, hosts = units.of_rate(largest.unit), {node.id: node.host for node in cluster.nodes}
     groups: dict[str, list[tuple[str, NodeRate | RankRate]]] = {
         "Nodes": [(f"node {cluster_words.short(each.node)}", each) for each in spread.nodes],
@@ -169,7 +169,7 @@ def _nodes_and_ranks(cluster: Cluster, results: list[Result]) -> Iterator[BarCha
             )
             for label, each in members
         ]
-        caption = f"Of {largest.name}. {_INTERVALS}"
+        caption = f"Of {largest.name}."
         if len(bars) > _MOST_RANKS:
             caption = f"The slowest {_MOST_RANKS} of {len(bars):,}. {caption}"
             bars = sorted(bars, key=lambda bar: bar.extent.value)[:_MOST_RANKS]

@@ -45,7 +45,7 @@ def _transfers(results: list[Result]) -> Iterator[View]:
             ]
             x, y, tips = _by_size(copies)
             lines.append(plots.reference("memcpy", x, [each.value for each in y], tips))
-            x_axis = plots.axis("size (MB)", log=True, **plots.ticks_at(sizes))
+            x_axis = plots.axis(f"{name}: size (MB)", log=True, **plots.ticks_at(sizes))
             rates = [rate for each in lines for rate in each.trace["y"]]
             y_axis = plots.spanning("rate (MB/s)", rates)
             if y_axis["type"] == "linear":

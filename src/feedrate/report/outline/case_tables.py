@@ -6,7 +6,7 @@ from feedrate.model.labels import labels_of
 from feedrate.model.result import Result
 from feedrate.report import cores_words, figures, micro_words, result_words, watch_words
 from feedrate.report.outline.table import Table, listing
-from feedrate.report.result_words import or_dash
+from feedrate.report.result_words import or_dash, skipped
 
 
 def of_sweep(results: list[Result], title: str = "Cases") -> Table:
@@ -17,14 +17,14 @@ def of_sweep(results: list[Result], title: str = "Cases") -> Table:
         [label + " (best)" * result.best, *result_words.sweep_cells(result, stepped)]
         for label, result in zip(labels_of(results), results, strict=True)
     ]
-    counted = [result for result in results if result.unit == "records"]
-    return Table(title, headers, rows, [*result_words.sweep_notes(counted), *skipped(results)])
+    return Table(title, headers, rows, result_words.sweep_notes(results))
 
 
 def of_calls(results: list[Result]) -> Table:
     rows = [[result.name, *micro_words.cells(result)] for result in results]
-    notes = [line.strip() for result in results for line in micro_words.profiles(result)]
-    return Table("Cases", ("case", *micro_words.HEADERS), rows, [*skipped(results), *notes])
+    profiles = [" ".join(line.split()) for each in results for line in micro_words.profiles(each)]
+    notes = [*micro_words.notes(results), *profiles]
+    return Table("Cases", ("case", *micro_words.HEADERS), rows, notes)
 
 
 def of_cores(results: list[Result]) -> Table:
@@ -58,10 +58,6 @@ def of_loaders(results: list[Result]) -> Iterator[Table]:
     if len(timed) > 1:
         rows = [[result.name, *watch_words.cells(result)] for result in timed]
         yield Table("Loaders", ("loader", *watch_words.HEADERS), rows)
-
-
-def skipped(results: list[Result]) -> list[str]:
-    return [result_words.no_rate(result) for result in results if result.status == "skipped"]
 
 
 def _transfer_cells(result: Result) -> list[str]:

@@ -2,7 +2,7 @@
 
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import dataset_words, figures, kinds, watch_words
+from feedrate.report import dataset_words, figures, kinds, result_words, watch_words
 
 
 def of_machine(run: Run) -> list[tuple[str, str]]:
@@ -31,7 +31,8 @@ def leading(run: Run) -> list[tuple[str, str]]:
     if result is None or result.rate is None:
         return []
     rate, waits = result.rate, result.wait_seconds
-    bounds = f" ({figures.interval(rate.low, rate.high)})" if rate.low else ""
+    # A watched loop is one trial, and never has an interval.
+    bounds = "" if result.loop else f" ({result_words.bounds(result)})"
     found = [(f"{result.unit}/s{bounds}", figures.count(rate.value))]
     if result.stall_share is not None:
         found.append(("waiting for input", watch_words.waiting(result)))

@@ -57,7 +57,7 @@ def _of_measurement(delivered: list[Result], rungs: list[Result]) -> Iterator[Ta
         yield case_tables.of_sweep(delivered)
     if rungs:
         steps = ladder_words.steps_of(rungs, delivered)
-        notes = list(filter(None, [ladder_words.delivery(steps)]))
+        notes = ladder_words.notes(steps)
         yield Table("The ladder", ("rung", *ladder_words.HEADERS), ladder_words.rows(steps), notes)
 
 
@@ -95,9 +95,9 @@ def _of_comparisons(
 
 def _of_cluster(cluster: Cluster, results: list[Result]) -> Iterator[Table]:
     headers, rows = cluster_words.cases(cluster, results)
-    yield Table("Cases", headers, rows, case_tables.skipped(results))
-    if largest := cluster_words.largest_case(cluster, results):
-        spread = next(each for each in cluster.spreads if each.name == largest.name)
+    yield Table("Cases", headers, rows, result_words.skipped(results))
+    if shown := cluster_words.largest_case(cluster, results):
+        largest, spread = shown
         notes = [f"{largest.name}: {cluster_words.method(cluster, largest, spread)}."]
         yield Table(
             "Nodes", cluster_words.NODE_HEADERS, cluster_words.nodes(cluster, spread), notes

@@ -84,7 +84,7 @@ def _lines(run: Run) -> _Lines:
         case "micro":
             return micro_words.conclusion(results)
         case "cores":
-            return cores_words.conclusion(results)
+            return cores_words.conclusion(results, code_apart=True)
     return _of_measurement(*kinds.delivered_and_rungs(run))
 
 
@@ -124,11 +124,11 @@ def _of_watch(run: Run) -> _Lines:
 
 
 def _of_cluster(cluster: Cluster, results: list[Result]) -> _Lines:
-    largest = cluster_words.largest_case(cluster, results)
-    if largest is None:
+    shown = cluster_words.largest_case(cluster, results)
+    if shown is None:
         yield from map(result_words.no_rate, results)
         return
-    spread = next(each for each in cluster.spreads if each.name == largest.name)
+    largest, spread = shown
     yield cluster_words.total(largest, spread)
     yield from cluster_words.conclusions(cluster)
     yield from cluster_words.about_ranks(largest, spread)
