@@ -8,16 +8,19 @@ from msgspec.structs import replace
 from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.lab import Lab
 from feedrate.experiments.pair_goal import PairGoal
+from feedrate.experiments.planning import Scout
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE
 from feedrate.model.result import Result
 
-# Shares of the budget: for most pipelines, for one whose epochs have to be waited out, and for one
-# that gave nothing at first.
+# Shares of the budget: what sizes the first trial, for most pipelines and for one whose epochs have
+# to be waited out; and the most that it may take.
 FIRST_SHARE = 0.16
 LONG_EPOCH_SHARE = 0.35
-PATIENT_SHARE = 0.6
+MOST_SHARE = 0.6
+# Shares for a verdict that is close, and for a real step's ceiling.
+CLOSE_SHARE = 0.25
 CEILING_SHARE = 0.3
 # One trial's stall above this is no accident of the machine's.
 CLEAR_STALL_SHARE = 0.25
@@ -56,19 +59,21 @@ class Baseline:
         return round(recordings[0].epoch_records or 0) or None if recordings else None
 
     def _first_trial(self, case: Case) -> Repetition:
-        lab, seconds = self._lab, self._lab.seconds(FIRST_SHARE)
-        repetition = lab.repeat(case, seconds)
-        if _lacks_epoch(repetition):
-            return lab.repeat(case, lab.seconds(LONG_EPOCH_SHARE))
-        if repetition.failure and repetition.spent_seconds >= 0.9 * seconds:
-            return lab.repeat(case, lab.seconds(PATIENT_SHARE))
+        """It stops early if it can, and may take long to start or to restart."""
+        lab = self._lab
+        for share in (FIRST_SHARE, LONG_EPOCH_SHARE):
+            scout = Scout(lab.seconds(share), lab.seconds(share))
+            repetition = lab.repeat(case, lab.seconds(MOST_SHARE), scout)
+            if not _lacks_epoch(repetition):
+                break
         return repetition
 
     def _is_clear(self) -> bool:
         assert self.repetition is not None
         trials = self.repetition.result().trials
         stalls = [trial.stall_share for trial in trials if trial.stall_share is not None]
-        if not stalls or min(stalls) > CLEAR_STALL_SHARE:
+        is_late = self.repetition.spent_seconds > CLOSE_SHARE * self._lab.budget_seconds
+        if is_late or not stalls or min(stalls) > CLEAR_STALL_SHARE:
             return True
         error = 3 * stdev(stalls) / math.sqrt(len(stalls)) if len(stalls) > 2 else math.inf
         return abs(fmean(stalls) - INPUT_BOUND_SHARE) > error

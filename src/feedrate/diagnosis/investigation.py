@@ -20,6 +20,7 @@ from feedrate.model.result import Result
 
 # With no limit given, a fix may take this much of the memory that there is.
 MEMORY_SHARE = 0.8
+BASELINE_TRIALS = 4
 
 
 class Investigation:
@@ -123,4 +124,4 @@ class Investigation:
         assert repetition is not None
         trials = len(repetition.recordings)
         fits = self._lab.left_seconds > repetition.spent_seconds / trials
-        return fits and trials < 5 and not repetition.done
+        return fits and trials < BASELINE_TRIALS and not repetition.done

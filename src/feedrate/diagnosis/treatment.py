@@ -20,6 +20,8 @@ from feedrate.model.diagnosis import Attempt, Finding, Proof, verdict_of
 HALF_WIDTH_SHARE = 0.2
 # The larger a gain, the rougher and shorter the trials that can prove it, up to this error.
 MOST_BIAS_SHARE = 0.08
+# The last pair may take longer than planned, by about this much of the budget.
+SPARE_SHARE = 0.04
 # A second search and proof need about this much of the budget.
 SECOND_ROUND_SHARE = 0.3
 # A cache is filled five times or more, so an epoch may take this much of the budget.
@@ -98,8 +100,9 @@ class Treatment:
         lab, change = self._lab, search.best.change
         assert change is not None
         lab.observer.phase("proving the fix")
+        seconds = max(lab.left_seconds - SPARE_SHARE * lab.budget_seconds, 0.0)
         bias_share = min(max(math.log(search.gain) / 8, BIAS_SHARE), MOST_BIAS_SHARE)
-        goal = PairGoal(lab.left_seconds, half_width_share=HALF_WIDTH_SHARE, bias_share=bias_share)
+        goal = PairGoal(seconds, half_width_share=HALF_WIDTH_SHARE, bias_share=bias_share)
         pairing = lab.pair(self._baseline, search.best.repetition, goal)
         self.pairings.append(pairing)
         pairing.run()
