@@ -173,7 +173,7 @@ def test_items_that_share_a_buffer_are_not_prefetched(checker):
 
 
 def test_only_workers_that_share_a_stream_repeat_records(checker):
-    found = profile(workers=3, levers=[lever("processes", "num_workers", 3)])
+    found = profile(workers=3, levers=[lever("processes", "num_workers", 3, copies_source=True)])
     assert checker(name="Stream", num_workers=3).copies(found) == 3
     assert checker(name="Sharded", num_workers=3).copies(found) is None
 

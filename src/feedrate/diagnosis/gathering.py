@@ -68,7 +68,8 @@ def _described(lab: Lab) -> Profile:
     except (UnansweredError, UsageError):
         return Profile(kind="", seconds=0, items=0, records=0)
     counts = [int(each.now or 0) for each in profile.levers if each.kind == "processes"]
-    return replace(profile, workers=max(counts, default=0))
+    restart = any(each.kind == "persistence" and not each.now for each in profile.levers)
+    return replace(profile, workers=max(counts, default=0), workers_restart=restart)
 
 
 def _profile(lab: Lab, settings: Settings, task: Task) -> Profile:

@@ -68,9 +68,10 @@ class Checker:
 
     def copies(self, profile: Profile) -> float | None:
         """How often each record comes, if the workers make it come more than once."""
-        lever = next((each for each in profile.levers if each.kind == "processes"), None)
-        if profile.workers < 2 or lever is None or (digest := self.baseline()).pinned:
+        lever = next((each for each in profile.levers if each.copies_source), None)
+        if profile.workers < 2 or lever is None:
             return None
+        digest = self.baseline()
         alone = self._digest({lever.setting: 0}, 0, digest if records.is_whole(digest) else None, 1)
         with_workers, without = records.rows(digest, 0), records.rows(alone, 0)
         if records.is_whole(digest) and records.is_whole(alone):

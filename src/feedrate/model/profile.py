@@ -89,6 +89,8 @@ class Lever(Struct, frozen=True, kw_only=True):
     also: Settings = {}
     # The stages that it acts on. Empty for the whole pipeline.
     stages: tuple[str, ...] = ()
+    # For workers: each iterates its own copy of the source, and has to be told its share.
+    copies_source: bool = False
     # The edit, with `{}` for a count: "DataLoader(..., num_workers={})".
     code: str
     where: str | None = None

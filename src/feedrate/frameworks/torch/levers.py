@@ -23,6 +23,7 @@ def levers(loader: Any) -> list[Lever]:
             setting=name,
             now=getattr(loader, name),
             to=to,
+            copies_source=kind == "processes" and not rewrites.is_indexed(loader),
             code=f"DataLoader(..., {name}={'{}' if to is None else to})",
         )
         for kind, name, to in _ARGUMENTS
