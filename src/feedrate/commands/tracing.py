@@ -1,5 +1,6 @@
 """`--trace FILE`: one more trial of each case, which no figure uses, saved as a Chrome trace."""
 
+import math
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -100,8 +101,8 @@ class TracedSweep(Sweep):
         self._record = partial(record, path, executor=executor, budget_seconds=goal.budget_seconds)
         self._notes = [f"{path} was not written."]
 
-    def run(self) -> None:
-        super().run()
+    def run(self, seconds: float = math.inf) -> None:
+        super().run(seconds)
         pairs = zip(self._cases, super().results(), strict=True)
         cases = [case for case, result in pairs if result.status == "ok" and not result.is_rung]
         self._notes = self._record(cases)
