@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from feedrate.commands.watch_run import run_of
 from feedrate.experiments.track import RECENT_ROWS, Facts, Track
-from feedrate.probe.watching import counting, ring
+from feedrate.probe.watching import counting, ring, stages
 from feedrate.probe.watching.loop import Lane, Loop
 from feedrate.stats.timeline import MOST_MARKS, MOST_WAITS
 from feedrate.trial.resources import Usage
@@ -118,6 +118,20 @@ def test_a_new_iterator_for_each_step_is_named(script):
     assert result.stall_share is None
     assert "each of its 20 items came from a new iterator" in result.reason
     assert "250.0 ms" in result.reason
+
+
+def test_stages_are_sampled_at_the_start_and_then_ever_more_rarely(script, monkeypatch):
+    opened = []
+    monkeypatch.setattr(stages, "perf_counter", lambda: script.now)
+    monkeypatch.setattr(stages, "SHARED", stages._Shared())
+    monkeypatch.setattr(stages.ProbedStages, "_pause_if_left", lambda *_: None)
+    stages.SHARED.switch = lambda _, is_open: opened.extend([script.now - 100] * is_open)
+    sampled = stages.ProbedStages("loader")
+    for _ in range(4000):
+        sampled.asked(is_evaluating=False)
+        script.spend(0.25)
+        sampled.delivered(8, script.now)
+    assert opened == [0.5, 31.5, 122.5, 393.5, 694.5, 995.5]
 
 
 def test_the_verdict_is_about_training_on_the_rank_that_waits_most(script):

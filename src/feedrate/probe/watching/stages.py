@@ -15,8 +15,9 @@ from ..session import OFF, TIMING, Probe
 WINDOW_SECONDS = 1.0
 WINDOW_ITEMS = 4
 FIRST_ITEM = 2
-# The gap after a window is this many times the one before it, and at first of the window itself.
-GAP_GROWTH = 4
+# Sampling slows a busy loader, so the gap after a window is many windows long, and grows.
+FIRST_GAP_WINDOWS = 30
+GAP_GROWTH = 3
 LONGEST_GAP_WINDOWS = 300
 # By then the workers have reported on a window.
 REPORTING_SECONDS = 0.1
@@ -101,7 +102,7 @@ class ProbedStages(Stages):
         self._news_at: float | None = None
         self._idle_since: float | None = None
         self._due = self._window_seconds = 0.0
-        self._gap_windows = 1
+        self._gap_windows = FIRST_GAP_WINDOWS
         self._raw: dict[str, Any] | None = None
 
     def begin(self, pipeline: Any) -> None:
@@ -126,8 +127,8 @@ class ProbedStages(Stages):
         seconds = self._window_seconds + now - opened_at
         if seconds >= WINDOW_SECONDS and self._window_items >= WINDOW_ITEMS:
             self.pause()
-            self._gap_windows = min(self._gap_windows * GAP_GROWTH, LONGEST_GAP_WINDOWS)
             self._due = now + self._gap_windows * seconds
+            self._gap_windows = min(self._gap_windows * GAP_GROWTH, LONGEST_GAP_WINDOWS)
             self._window_items, self._window_seconds = 0, 0.0
 
     def pause(self) -> None:

@@ -55,6 +55,7 @@ class Watched:
         self.offer: Offer | None = None
         self._head = loop.ring.head
         self._publish = publish
+        self._published: dict[str, Any] = {}
         self._count: Callable[[Any], int] | None = None
         self._began = perf_counter()
         self._due = 0.0
@@ -134,8 +135,9 @@ class Watched:
             epoch_records=self.loop.epoch_records,
             stages=self.stages.collect(is_last),
         )
-        if self._publish:
-            self._publish(self.facts)
+        if self._publish and self.facts != self._published:
+            self._published = dict(self.facts)
+            self._publish(self._published)
         now = perf_counter()
         self._due = now + min(max((now - self._began) / 10, SOONEST_SECONDS), LATEST_SECONDS)
 
