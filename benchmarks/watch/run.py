@@ -123,7 +123,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["accuracy", "overhead", "cpu", "proofs"])
     parser.add_argument("--pairs", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=12.0, help="of each run in a pair")
+    parser.add_argument("--seconds", type=float, default=32.0, help="32 holds a sampled window")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 1])
     options = parser.parse_args()
     paired = functools.partial(check_overhead, options.pairs, options.seconds)
