@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,10 +15,9 @@ import pytest
 class Shell:
     """Runs the real command in an empty folder, with a temporary folder of its own."""
 
-    def __init__(self, folder):
-        self.folder, self.temporary = folder / "work", folder / "tmp"
+    def __init__(self, folder, temporary):
+        self.folder, self.temporary = folder / "work", temporary
         self.folder.mkdir()
-        self.temporary.mkdir()
         self.mark = uuid.uuid4().hex
         self.env = {**os.environ, "TMPDIR": str(self.temporary), "FEEDRATE_TEST_MARK": self.mark}
 
@@ -65,4 +66,6 @@ class Shell:
 
 @pytest.fixture
 def shell(tmp_path):
-    return Shell(tmp_path)
+    # Not below tmp_path, which is so long that feedrate would look for a shorter place.
+    with tempfile.TemporaryDirectory() as temporary:
+        yield Shell(tmp_path, Path(temporary))

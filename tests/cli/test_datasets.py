@@ -99,6 +99,6 @@ def test_the_ladder_counts_the_same_records_on_every_rung(shell, sparse):
 
 def test_a_big_datasets_count_is_estimated_from_its_start_and_says_so(sparse, monkeypatch):
     monkeypatch.setattr(storage, "COUNTED_BYTES", 400_000)
-    records, warnings = storage._records(open_dataset(sparse))
+    records, warnings = storage.count(open_dataset(sparse))
     assert records == pytest.approx(4000, rel=0.05)
     assert len(warnings) == 1

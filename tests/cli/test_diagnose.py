@@ -10,7 +10,7 @@ STORE = """
     from torch.utils.data import DataLoader
 
     def read_blob(index):
-        time.sleep(0.01)
+        time.sleep(0.025)
         return index
 
     class Blobs:
@@ -53,10 +53,11 @@ def test_the_demo_proves_a_fix_and_leads_with_the_verdict(shell):
 
 def test_a_waiting_loader_gets_its_line_and_more_workers_than_cores(shell):
     shell.write("store.py", STORE)
-    run = shell.json("diagnose", "store.py:loader", "--step-time", "12ms", "--budget", "60s")
+    run = shell.json("diagnose", "store.py:loader", "--step-time", "30ms", "--budget", "90s")
     finding = run["diagnosis"]["findings"][0]
     assert (run["diagnosis"]["verdict"], finding["cause"]) == ("input-bound", "blocking-io")
     assert finding["where"].endswith("store.py:7")
+    assert finding["proof"], str(run["diagnosis"]["tried"])
     assert finding["fix_where"].endswith("store.py:18")
     assert finding["settings"]["num_workers"] >= 4
     assert finding["proof"]["data"] == "identical"
@@ -78,6 +79,14 @@ def test_a_dataset_is_taken_apart_by_rung_and_by_field(shell):
     names = [stage["name"] for stage in run["diagnosis"]["stages"]]
     assert names[:4] == ["read", "decompress", "split", "parse"]
     assert "field label" in names
+
+
+def test_the_fields_of_a_columnar_dataset_share_out_its_cost(shell):
+    assert shell.run("generate", "petastorm", "data", "--records", "200").returncode == 0
+    run = shell.json("diagnose", "data", "--step-time", "1s", "--budget", "12s")
+    shares = {stage["name"]: stage["share"] for stage in run["diagnosis"]["stages"]}
+    fields = [share for name, share in shares.items() if name.startswith("field ")]
+    assert 0.3 < sum(fields) <= 1.001
 
 
 def test_a_pipeline_that_raises_fails_with_its_own_error(shell):
@@ -109,3 +118,12 @@ def test_a_live_generator_is_refused_before_any_of_it_is_used():
     with pytest.raises(feedrate.FeedrateError, match="Pass the function that makes it"):
         feedrate.diagnose(live)
     assert list(live) == [0, 1, 2]
+
+
+def test_workers_can_make_their_sockets_under_a_long_temporary_folder(shell):
+    shell.write("store.py", STORE)
+    folder = shell.folder / ("t" * 60)
+    folder.mkdir()
+    shell.env["TMPDIR"] = str(folder)
+    result = shell.result("store.py:loader", "--set", "num_workers=2", "--budget", "4s")
+    assert result["status"] == "ok"

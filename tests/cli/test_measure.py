@@ -35,7 +35,8 @@ def test_json_is_all_that_is_printed_and_has_the_promised_keys(shell):
     assert result["wait_seconds"].keys() == {"p50", "p99", "max", "percentiles"}
     assert result["trials"][0]["node"] == run["machine"]["host"]
     nulls = {key for key, value in result.items() if value is None} - {"reason", "step_seconds"}
-    assert nulls == result["unmeasured"].keys()
+    of_other_commands = {"loop", "profiles", "scaling", "transfer"}
+    assert nulls - of_other_commands == result["unmeasured"].keys()
 
 
 def test_each_trial_has_its_own_process_and_its_own_random_numbers(shell):

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from feedrate.errors import UsageError
 from feedrate.executors.relay import Relay, witnessed
 from feedrate.probe import watching
 from feedrate.probe.watching.session import FOLDER_VARIABLE
+from feedrate.trial.keeper import make_scratch
 from feedrate.trial.processes import end_all, is_alive
 from feedrate.trial.resources import ProcessTree
 
@@ -80,6 +80,6 @@ class Script:
 @contextlib.contextmanager
 def hook_folder() -> Iterator[tuple[Path, Relay]]:
     """Where the hook reports. It is removed even if this process is killed."""
-    folder = tempfile.mkdtemp(prefix="fr-")
+    folder = make_scratch()
     with witnessed(folder) as relay:
         yield Path(folder), relay

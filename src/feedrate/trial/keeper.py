@@ -19,14 +19,16 @@ import psutil
 from feedrate.trial import parent
 from feedrate.trial.processes import adopt_orphans, end_all
 
+# A socket's path may have 103 bytes. multiprocessing adds 32, and the scratch folder 14.
+LONGEST_FOLDER_BYTES = 57
+
 
 def main() -> None:
     connection = socket.socket(fileno=int(sys.argv[1]))
     connection.set_inheritable(False)
     adopt_orphans()
     shared_folder = tempfile.gettempdir()
-    # A short name, since socket paths below it may not exceed about 100 characters.
-    scratch = tempfile.mkdtemp(prefix="fr-")
+    scratch = make_scratch()
     if os.fork() == 0:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.environ["TMPDIR"] = tempfile.tempdir = private_temporary_folder(shared_folder, scratch)
@@ -45,6 +47,14 @@ def main() -> None:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
     os._exit(0)
+
+
+def make_scratch() -> str:
+    """In TMPDIR, unless the sockets that workers make below it would then have too long a path."""
+    is_long = len(os.fsencode(tempfile.gettempdir())) > LONGEST_FOLDER_BYTES
+    return tempfile.mkdtemp(
+        prefix="fr-", dir="/tmp" if is_long and os.access("/tmp", os.W_OK) else None
+    )
 
 
 def private_temporary_folder(shared_folder: str, scratch: str) -> str:

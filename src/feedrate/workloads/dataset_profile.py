@@ -62,7 +62,7 @@ def profile(source: DatasetSource, case: Case, seconds: float, records: int) -> 
     return Profile(
         kind=dataset.format,
         stages=stages,
-        fields=_within(fields, costs[-1].seconds - shared.seconds),
+        fields=_within(fields, costs[len(rungs) - 1].seconds - shared.seconds),
         levers=_levers(case),
         seconds=time.perf_counter() - began,
         items=0,
