@@ -2,13 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint setup petastorm-env
+.PHONY: demo test bench lint setup petastorm-env
 
 demo: .venv/.core
 	$(BIN)/feedrate demo
 
 test: setup petastorm-env
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile
+
+# Their sources sleep, so several measurements fit side by side.
+ARGUMENTS_accuracy := --jobs 6
+ARGUMENTS_compare := --budget 15s --jobs 3
+BENCHMARKS ?= $(patsubst benchmarks/%/run.py,%,$(sort $(wildcard benchmarks/*/run.py)))
+
+# One at a time, since each needs the machine to itself. A miss does not stop the rest.
+bench: setup petastorm-env
+	@missed=; \
+	$(foreach name,$(BENCHMARKS),echo "== $(name)"; \
+	  $(BIN)/python benchmarks/$(name)/run.py $(ARGUMENTS_$(name)) || missed="$$missed $(name)";) \
+	if [ -n "$$missed" ]; then echo "Missed a target or failed:$$missed"; exit 1; fi
 
 lint: setup
 	$(BIN)/ruff check .
