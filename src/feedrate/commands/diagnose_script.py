@@ -113,7 +113,9 @@ def diagnose_script(
                 f"The script's interpreter cannot run trials: {cause}. It needs feedrate "
                 f"{VERSION} installed. `feedrate watch` works without."
             ) from None
-        brief = dataclasses.replace(brief, is_isolated=executor.can_fork)
+        brief = dataclasses.replace(
+            brief, is_isolated=executor.can_fork, script=watched if step_time is None else None
+        )
         found = TracedInvestigation(case, brief, executor, observer, trace)
         try:
             found.run()
@@ -171,8 +173,7 @@ def _notes_on(watched: Result, run: Run) -> list[str]:
     if watched.step_seconds and watched.stall_share is not None:
         notes.append(
             f"In the script, a {figures.duration(watched.step_seconds)} step waited "
-            f"{figures.share(watched.stall_share)} of the time. The trials sleep for the step, "
-            "so they have any cores that it uses."
+            f"{figures.share(watched.stall_share)} of the time."
         )
     if watched.loop.upper_bound:
         notes.append(

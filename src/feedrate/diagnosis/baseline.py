@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.step_load import step_cores
 from feedrate.experiments.pair_goal import PairGoal
+from feedrate.experiments.pair_lengths import ShortScout
 from feedrate.experiments.planning import Scout
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
@@ -40,6 +42,8 @@ class Baseline:
 
     def run(self) -> None:
         lab, brief = self._lab, self._brief
+        if brief.script and not brief.accelerators:
+            self._match_step(brief.script)
         if lab.case.step and not self._find_ceiling():
             return
         if (brief.accelerators or brief.record_step_seconds) and not self._emulate_step():
@@ -77,6 +81,22 @@ class Baseline:
             return True
         error = 3 * stdev(stalls) / math.sqrt(len(stalls)) if len(stalls) > 2 else math.inf
         return abs(fmean(stalls) - INPUT_BOUND_SHARE) > error
+
+    def _match_step(self, script: Result) -> None:
+        """A step that only slept would promise the loader cores that the model needs."""
+        lab = self._lab
+        sleeping = lab.repeat(lab.case, lab.seconds(MOST_SHARE), ShortScout(lab.budget_seconds / 2))
+        cores = step_cores(script, sleeping.result(), self._brief.machine.usable_cores)
+        lab.case = replace(lab.case, step_cores=cores or 0.0)
+        if sleeping.failure:
+            self.repetition = sleeping
+        elif cores is None:
+            self.notes.append(
+                "How much CPU the step needs is not known, so in the trials it only slept. If it "
+                "needs much, the gain will be smaller."
+            )
+        elif cores:
+            self.notes.append(f"The step keeps {cores:.1f} cores busy, and did so in the trials.")
 
     def _find_ceiling(self) -> bool:
         """Time in `next()` is no measure of the loss, as the device may be busy meanwhile."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from feedrate.model.dataset import DatasetInfo
+from feedrate.model.result import Result
 from feedrate.model.run import Machine
 
 
@@ -15,6 +16,8 @@ class Brief:
     accelerators: int | None = None
     # A step that is given for each record, and so depends on the pipeline's batch size.
     record_step_seconds: float | None = None
+    # The loader as a script used it, where the trials are to emulate that script's step.
+    script: Result | None = None
     dataset: DatasetInfo | None = None
     dataset_records: int | None = None
     # Each allocator to try, with the text that starts a command under it.

@@ -39,6 +39,12 @@ class Meters:
     def usage(self, pid: int) -> Usage:
         return self._meters[pid].usage if pid in self._meters else Usage()
 
+    def read_counters(self) -> None:
+        """CPU time is cheap to read, where memory is not."""
+        for pid, meter in self._meters.items():
+            if psutil.pid_exists(pid):
+                meter.read_counters()
+
     def read_if_due(self) -> None:
         if time.perf_counter() < self._due:
             return

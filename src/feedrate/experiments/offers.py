@@ -43,6 +43,7 @@ def await_offer(
     while goes_on():
         if not readable([listener], POLL_SECONDS):
             follower.read()
+            follower.meters.read_counters()
             continue
         connection, _ = listener.accept()
         with contextlib.suppress(OSError, ValueError), connection.makefile("rb", 0) as lines:

@@ -143,6 +143,8 @@ class Case(Struct, frozen=True):
     process: Process = Process()
     records_per_item: int | None = None
     step_seconds: float | None = None
+    # The cores that the emulated step keeps busy.
+    step_cores: float = 0.0
     step: TrainingStep | None = None
     files: LocalFiles | None = None
     # Keep the pipeline from writing to the cache files that it names.

@@ -61,7 +61,7 @@ def serve(channel: Channel[Order], build: Build) -> None:
         # Only now, so that the user's code has had the first say in how numpy is imported.
         from feedrate.trial.loop import TimingLoop
 
-        loop = TimingLoop(workload, start.case.step_seconds, clock)
+        loop = TimingLoop(workload, start.case.step_seconds, clock, start.case.step_cores)
         channel.send(facts.ready(workload, setup_seconds))
         while not isinstance(order := channel.receive(), Stop):
             if isinstance(order, Go) and order.core is not None:

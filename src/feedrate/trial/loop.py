@@ -20,11 +20,13 @@ LONG_EPOCH_SECONDS = 0.5
 
 
 class TimingLoop:
-    def __init__(self, workload: Workload, step_seconds: float | None, clock: Clock) -> None:
+    def __init__(
+        self, workload: Workload, step_seconds: float | None, clock: Clock, step_cores: float = 0.0
+    ) -> None:
         rehearse()
         self._workload = workload
         self._clock = clock
-        self._step = Step(step_seconds, clock) if step_seconds else None
+        self._step = Step(step_seconds, clock, step_cores) if step_seconds else None
         self._sampler = SizeSampler(clock.now)
         self._meter: Meter | None = None
         self._iterator: Iterator[Any] | None = None
