@@ -17,7 +17,11 @@ HIDDEN = "***"
 SHORTEST_SOUGHT = 6
 
 # A password may hold slashes, as AWS's keys do. Digits before a slash are a port.
-_URL_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)[^\s@]*)@")
+# It may also hold spaces, so what follows a bare host and port is hidden if an @ comes soon after.
+_URL_USER = re.compile(
+    r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)[^\s@]*"
+    r"|[^/\s:\[]*:(?!\d+/|\d+[.,:;)'\"] )(?:(?!://)[^@\n]){1,100})@"
+)
 _URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
 _BEARER = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]*[\d=][\w.~+/=-]*")
 _HEADER = re.compile(r"\b((?:Authorization|Cookie|X(?:-\w+)*-(?:Key|Token)): ?)[^'\"\n]+", re.I)
