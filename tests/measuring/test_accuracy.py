@@ -152,6 +152,12 @@ def test_a_restart_that_cannot_be_folded_in_is_reported():
     assert result.epoch_restart_seconds == pytest.approx(1.0, rel=0.001)
 
 
+def test_an_endless_generator_has_no_epoch_restart():
+    result = measure_schedule(Schedule(lambda _: items(0.005), 0))
+    assert {each.epoch_restart_seconds for each in (result, *result.trials)} == {None}
+    assert result.unmeasured["epoch_restart_seconds"] == "no epoch was seen to end"
+
+
 def test_the_clump_that_workers_deliver_after_a_restart_is_credited():
     clumps = [*items(0.1, 1), *items(0, 3)] * 119
     epoch = [*items(0.6, 1), *items(0, 3), *clumps]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from feedrate.commands.diagnose import diagnose
 from feedrate.commands.runs import hand_over
 from feedrate.commands.values import Duration
-from feedrate.executors.parent import scratch_folder
+from feedrate.executors.janitor import scratch_folder
 from feedrate.experiments.observer import Observer
 from feedrate.model import runfile
 from feedrate.model.redact import with_texts

@@ -28,7 +28,7 @@ from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
 from feedrate.probe.watching.session import FAULT_WORDS
 from feedrate.report import figures
-from feedrate.trial.keeper import private_temporary_folder
+from feedrate.trial.scratch import private_temporary_folder
 from feedrate.version import VERSION
 
 # How long a script may take to reach its first steady steps. A download may come first.

@@ -16,6 +16,7 @@ from feedrate.model.messages import Answer, Chunk, Failed, Go, Import, Ready, Re
 from feedrate.trial.channel import Channel
 from feedrate.trial.processes import end_all, is_alive
 from feedrate.trial.resources import ResourceMeter, Usage
+from feedrate.trial.scratch import stacks_path
 
 # Time for the user's `finally` blocks and exit handlers, which may remove lock files.
 EXIT_GRACE_SECONDS = 1.0
@@ -104,7 +105,7 @@ class ForkedTrial:
     def _launch(self, needed: Import | None) -> None:
         self._importing_since = time.perf_counter()
         self._parent, start = self._parent_for(needed)
-        self._stacks_path = start.stacks_path
+        self._stacks_path = stacks_path(start.scratch_folder)
         pid, connection = self._parent.launch(start.case.process.fork)
         # A worker can hold the socket open after the trial has died in the middle of a message.
         connection.settimeout(ANSWER_LIMIT_SECONDS)
@@ -170,6 +171,8 @@ class ForkedTrial:
         code = self.end(gently=True) or 0
         if code == -signal.SIGKILL:
             cause = "was killed (SIGKILL). The system does that when memory runs out."
+            if peak_bytes := self.usage.peak_memory_bytes:
+                cause += f" With its workers, it had reached {peak_bytes / 1e6:,.0f} MB."
         elif code < 0:
             cause = f"crashed with {_signal_name(-code)}."
         else:

@@ -40,7 +40,7 @@ class HeldExecutor:
         start = Start(
             replace(case, process=Process(fork=self.can_fork)),
             preloaded=None,
-            stacks_path=f"{self._script.hello.scratch_folder}/stacks",
+            scratch_folder=self._script.hello.scratch_folder,
         )
         trial = _HeldTrial(self._script, start, allowance_seconds, self._made_at)
         try:

@@ -55,7 +55,7 @@ class LocalExecutor:
         return parent, Start(
             case,
             preloaded=parent.preloaded if case.process.fork else None,
-            stacks_path=f"{parent.hello.scratch_folder}/stacks",
+            scratch_folder=parent.hello.scratch_folder,
             match_env=key not in self._own,
         )
 

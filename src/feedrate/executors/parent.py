@@ -3,20 +3,22 @@
 import codecs
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import feedrate
 from feedrate.errors import UsageError
-from feedrate.executors.executor import TrialFailedError
+from feedrate.executors.executor import TrialFailedError, exception_for
 from feedrate.model.case import Process
-from feedrate.model.messages import Done, Hello, Import, Launch, ParentReport, Preload, Reap
+from feedrate.model.messages import Done, Failed, Hello, Import, Launch, ParentReport, Preload, Reap
 from feedrate.trial.channel import Channel, readable
+from feedrate.trial.processes import end_all, in_session
 from feedrate.version import VERSION
 
 # TensorFlow can take a minute to import from a cold network drive.
@@ -36,6 +38,7 @@ class Parent:
     def __init__(self, process: Process, on_output: Callable[[str], None]) -> None:
         self.preloaded: tuple[Import, ...] = ()
         self.recent_output = ""
+        self._scratch_folder: str | None = None
         self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         ours, theirs = socket.socketpair()
@@ -61,14 +64,16 @@ class Parent:
                     f"Cannot run {python}: {error.strerror}. --python takes an interpreter's path."
                 ) from None
         try:
-            self.hello = self._greeting(python)
+            self.hello = self._greeting(python, is_ours=not process.python)
+            self._scratch_folder = self.hello.scratch_folder
             self._check_allocator(process.allocator)
         except BaseException:
             self.close()
             raise
 
     def preload(self, needed: Import) -> None:
-        self._channel.send(Preload(needed))
+        with contextlib.suppress(ConnectionError):  # which the missing answer reports
+            self._channel.send(Preload(needed))
         self._answer(f"importing {needed.module}", IMPORT_LIMIT_SECONDS)
         self.preloaded += (needed,)
 
@@ -76,11 +81,13 @@ class Parent:
         """A new trial's process id, and the socket to it."""
         self.recent_output = ""
         ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(ConnectionError):  # which the missing answer reports
-            self._channel.send(Launch(fork))
-            socket.send_fds(self._channel.connection, [b"."], [theirs.fileno()])
         try:
-            return self._answer("starting a trial", ANSWER_LIMIT_SECONDS), ours
+            # Open until the answer, since macOS may lose a descriptor that is closed on its way.
+            with theirs:
+                with contextlib.suppress(ConnectionError):
+                    self._channel.send(Launch(fork))
+                    socket.send_fds(self._channel.connection, [b"."], [theirs.fileno()])
+                return self._answer("starting a trial", ANSWER_LIMIT_SECONDS), ours
         except BaseException:
             ours.close()
             raise
@@ -125,15 +132,20 @@ class Parent:
             self._keeper.wait(ANSWER_LIMIT_SECONDS)
         except subprocess.TimeoutExpired:
             self._keeper.kill()
+        if self._keeper.returncode != 0:  # it was killed itself, and has left its work to us
+            end_all(lambda: in_session(self._keeper.pid))
+            if self._scratch_folder:
+                shutil.rmtree(self._scratch_folder, ignore_errors=True)
 
-    def _greeting(self, python: str) -> Hello:
+    def _greeting(self, python: str, is_ours: bool) -> Hello:
         try:
             hello = self._receive("starting", ANSWER_LIMIT_SECONDS)
         except TrialFailedError:
             cause = (self.recent_output.strip().splitlines() or ["it printed nothing"])[-1]
-            raise UsageError(
-                f"{python} cannot run trials: {cause}. It needs feedrate {VERSION} installed."
-            ) from None
+            remedy = "" if is_ours else f" It needs feedrate {VERSION} installed."
+            raise UsageError(f"{python} cannot run trials: {cause}.{remedy}") from None
+        if isinstance(hello, Failed):
+            raise exception_for(hello)
         assert isinstance(hello, Hello)
         if hello.version != VERSION:
             raise UsageError(
@@ -166,19 +178,9 @@ class Parent:
         except EOFError:
             words = self.last_words()
             raise ParentLostError(
-                f"The trials' parent process died while {doing}.{words}"
+                f"The trials' parent process was killed or crashed while {doing}.{words}"
             ) from None
 
 
 class ParentLostError(TrialFailedError):
     """The parent has died or hangs, and is of no further use."""
-
-
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A temporary folder that is removed even if this process is killed."""
-    parent = Parent(Process(), lambda _: None)
-    try:
-        yield Path(parent.hello.scratch_folder)
-    finally:
-        parent.close()

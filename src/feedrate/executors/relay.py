@@ -19,15 +19,13 @@ RELAYED = (
 # A scheduler that signals a job's processes one by one has reached the witness by then.
 SETTLE_SECONDS = 0.02
 
-# It also removes the folder, whose owner may be killed before it can.
 _WITNESS = """
-import os, shutil, signal, sys
+import os, signal
 while asked := os.read(0, 1):
     seen = asked[0] in signal.sigpending()
     if seen:
         signal.sigwait([asked[0]])
     os.write(1, bytes([seen]))
-shutil.rmtree(sys.argv[1], ignore_errors=True)
 """
 
 
@@ -59,12 +57,11 @@ class Relay:
 
 
 @contextlib.contextmanager
-def witnessed(folder: str) -> Iterator[Relay]:
-    """The folder is removed when the context or this process ends."""
+def witnessed() -> Iterator[Relay]:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, RELAYED)  # which the witness inherits
     try:
         witness = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _WITNESS, folder],
+            [sys.executable, "-I", "-S", "-c", _WITNESS],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -10,10 +10,10 @@ from pathlib import Path
 import psutil
 
 from feedrate.errors import UsageError
+from feedrate.executors import janitor
 from feedrate.executors.relay import Relay, witnessed
 from feedrate.probe import watching
 from feedrate.probe.watching.session import FOLDER_VARIABLE
-from feedrate.trial.keeper import make_scratch
 from feedrate.trial.processes import end_all, is_alive
 from feedrate.trial.resources import ProcessTree
 
@@ -38,6 +38,8 @@ class Script:
             raise UsageError(f"Cannot run {command[0]}: {error.strerror}.{remedy}") from None
         self.began = time.perf_counter()
         self._tree = ProcessTree(self._process.pid)
+        self._folder = folder
+        self._noted: set[psutil.Process] = set()
 
     def exit_code(self) -> int | None:
         """None while it runs, and negative for a signal."""
@@ -47,8 +49,10 @@ class Script:
         self._process.send_signal(number)
 
     def note_processes(self) -> None:
-        """Those that are known by now can be ended even once their parent has gone."""
-        self._tree.refresh()
+        """For a script that is to be ended, even once a parent in it or this process has gone."""
+        members = set(self._tree.refresh())
+        janitor.note(self._folder, members - self._noted)
+        self._noted = members
 
     def end(self) -> None:
         """Ask as a scheduler would, and then leave nothing of it running."""
@@ -80,6 +84,5 @@ class Script:
 @contextlib.contextmanager
 def hook_folder() -> Iterator[tuple[Path, Relay]]:
     """Where the hook reports. It is removed even if this process is killed."""
-    folder = make_scratch()
-    with witnessed(folder) as relay:
-        yield Path(folder), relay
+    with janitor.scratch_folder() as folder, witnessed() as relay:
+        yield folder, relay

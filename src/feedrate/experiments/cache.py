@@ -39,7 +39,8 @@ def caveats(files: LocalFiles, share: float | None) -> Iterator[Caveat]:
     if files.cache is None or files.cache == state(share):
         return
     if share is None:
-        observed, cause = "it could not be checked", "Trials this short show no disk counters."
+        observed = "it could not be checked"
+        cause = "That needs Linux, and trials long enough to show in its disk counters."
     else:
         observed = f"{share:.0%} of the bytes came from the device"
         cause = {

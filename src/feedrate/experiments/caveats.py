@@ -17,6 +17,7 @@ from feedrate.stats.timeline import ITEMS, WAITED
 Pairs: TypeAlias = list[tuple[Recording, Sustained]]
 
 NOT_STEADY = "not-steady"
+RESTART_NOT_COUNTED = "restart-not-counted"
 # Twice the half-width at which a measurement stops.
 WIDE_SHARE = 0.05
 # The timing loop costs about 0.1 microseconds an item, which is a tenth of this.
@@ -46,8 +47,10 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
         no_restart = "the source never ends"
     elif not first.restarts:
         no_restart = "the source cannot be started again"
+    elif length:
+        no_restart = "no trial began a second epoch"
     else:
-        no_restart = "no trial began a second epoch" if length else "none could be timed"
+        no_restart = "none could be timed" if first.epoch_records else "no epoch was seen to end"
     too_brief = f"it needs Linux, and {SHORTEST_COUNTED_SECONDS:g} s of steady running"
     reasons = {
         "bytes_per_second": f"items hold {unsized}, of unknown size" if unsized else "empty items",
@@ -56,7 +59,7 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
         "epoch_restart_seconds": no_restart,
         "wait_seconds": "every item was the first of its epoch",
         "busy_cores": f"it needs {SHORTEST_COUNTED_SECONDS:g} s of steady running",
-        "peak_memory_bytes": "the system did not give the processes' PSS",
+        "peak_memory_bytes": "it needs the processes' PSS, which only Linux gives",
         "page_faults_per_item": too_brief,
         "disk_bytes_per_second": too_brief,
         "cache": f"it is checked for a dataset on a local disk; {too_brief}",
@@ -169,11 +172,12 @@ def _epochs(first: Recording, found: Sustained) -> Iterator[Caveat]:
     # long as the trial was.
     cost_seconds = (timed[0] if timed else timeline.first_item_seconds) - 1.5 * window.cycle_seconds
     if cost_seconds > NOTABLE_SHARE * timeline.seconds:
-        why = "the epoch's length is unknown" if timed else "none was timed"
+        why = "no epoch was seen to end" if timed else "none was timed"
+        unless = "" if first.epoch_records else "Unless the source is endless, "
         yield Caveat(
-            "restart-not-counted",
+            RESTART_NOT_COUNTED,
             f"The rate leaves out epoch restarts, because {why}. "
-            "--epochs 2, with a --budget to match, counts them.",
+            f"{unless}--epochs 2, with a --budget to match, counts them.",
         )
 
 

@@ -74,15 +74,12 @@ class Repetition:
 
     def result(self) -> Result:
         case = self.case
-        if self.failure or not self.recordings:
-            reason = self.failure or self._skipped or "Interrupted before a trial had ended."
-            return Result(
-                name=case.name,
-                settings=case.settings,
-                status="failed" if self.failure else "skipped",
-                reason=reason,
-            )
-        return summary.summarise(case, self.recordings, self._goal.length, self.caveats)
+        result = None
+        if self.recordings:
+            result = summary.summarise(case, self.recordings, self._goal.length, self.caveats)
+        if result and not self.failure:
+            return result
+        return summary.unfinished(case.name, case.settings, self.failure, self._skipped, result)
 
     @property
     def _left_seconds(self) -> float:

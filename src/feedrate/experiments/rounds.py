@@ -12,7 +12,7 @@ from feedrate.executors.executor import (
     RunningTrial,
     TrialFailedError,
 )
-from feedrate.experiments import totals
+from feedrate.experiments import summary, totals
 from feedrate.experiments.driving import tick_seconds
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.planning import Scout, plan_next
@@ -88,14 +88,8 @@ class Rounds:
             )
         if result and not self._failure:
             return result, spread
-        unfinished = Result(
-            name=self.gang.case.name,
-            settings=self.gang.settings,
-            status="failed" if self._failure else "skipped",
-            reason=self._failure or self._skipped or "Interrupted before a trial had ended.",
-            trials=result.trials if result else [],
-        )
-        return unfinished, None
+        name, settings = self.gang.case.name, self.gang.settings
+        return summary.unfinished(name, settings, self._failure, self._skipped, result), None
 
     @property
     def _limit_seconds(self) -> float:

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from statistics import fmean, median
 
 import numpy as np
+from msgspec.structs import replace
 
 from feedrate.experiments import cache, caveats
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.trial_record import per_second, trial_record
 from feedrate.experiments.waits import distribution
-from feedrate.model.case import Case
+from feedrate.model.case import Case, LiveSource, NamedSource, Settings
 from feedrate.model.messages import Length
 from feedrate.model.result import Caveat, Estimate, Result, Waits
 from feedrate.stats.intervals import rate_estimate
@@ -34,6 +35,9 @@ def summarise(
     pairs = list(zip(recordings, found, strict=True))
     trials = [trial_record(*pair) for pair in pairs]
     rate = _estimate(recordings, found)
+    warnings = caveats.find(pairs, rate, length)
+    if _may_be_endless(case, recordings, warnings):
+        trials = [replace(trial, epoch_restart_seconds=None) for trial in trials]
     stall_share = _mean(trial.stall_share for trial in trials)
     bytes_per_record = _bytes_per_record(recordings)
     latest = recordings[0].timeline.latest
@@ -66,12 +70,34 @@ def summarise(
             for recording, each in pairs
         ),
         cache=cache.state(device_share),
-        warnings=[*earlier, *caveats.find(pairs, rate, length), *of_cache],
+        warnings=[*earlier, *warnings, *of_cache],
         facts=recordings[0].ready.facts,
         trials=trials,
     )
     result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))
     return result
+
+
+def unfinished(
+    name: str, settings: Settings, failure: str | None, skipped: str | None, so_far: Result | None
+) -> Result:
+    """It has no rate, as the trials that survived need not be typical. But they are kept."""
+    return Result(
+        name=name,
+        settings=settings,
+        status="failed" if failure else "skipped",
+        reason=failure or skipped or "Interrupted before a trial had ended.",
+        trials=so_far.trials if so_far else [],
+    )
+
+
+def _may_be_endless(case: Case, recordings: list[Recording], warnings: list[Caveat]) -> bool:
+    """Then a forced restart may stand for nothing, and is given only with the warning about it."""
+    return (
+        isinstance(case.source, NamedSource | LiveSource)
+        and not any(each.epoch_records for each in recordings)
+        and all(each.code != caveats.RESTART_NOT_COUNTED for each in warnings)
+    )
 
 
 def _sustained(recordings: list[Recording]) -> list[Sustained]:

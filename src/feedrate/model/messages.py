@@ -38,7 +38,7 @@ class Start(Struct, frozen=True, tag=True):
     case: Case
     # Imports that the parent has made or tried. None: never ask the parent for one.
     preloaded: tuple[Import, ...] | None
-    stacks_path: str
+    scratch_folder: str
     # Whether to ask for another parent when the case imports under other variables.
     match_env: bool = True
 
@@ -198,4 +198,4 @@ class Done(Struct, frozen=True, tag=True):
 
 
 ParentOrder: TypeAlias = Preload | Launch | Reap
-ParentReport: TypeAlias = Hello | Held | Done
+ParentReport: TypeAlias = Hello | Held | Done | Failed

@@ -91,6 +91,8 @@ class Lever(Struct, frozen=True, kw_only=True):
     stages: tuple[str, ...] = ()
     # For workers: each iterates its own copy of the source, and has to be told its share.
     copies_source: bool = False
+    # On a sample, it changed the last bits of floats, as a batched kernel may.
+    rounds: bool = False
     # The edit, with `{}` for a count: "DataLoader(..., num_workers={})".
     code: str
     where: str | None = None

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import secrets
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -24,13 +25,24 @@ def encode(run: Run) -> str:
 
 def check_writable(path: str | os.PathLike[str], what: str = "the run") -> None:
     """Refuse before measuring what `save` would refuse after."""
+    try:
+        obstacle = _obstacle(path)
+    except OSError as error:
+        obstacle = f"{error.strerror}."
+    if obstacle:
+        raise UsageError(f"Cannot save {what} as {path}: {obstacle}")
+
+
+def _obstacle(path: str | os.PathLike[str]) -> str | None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        os.stat(path)  # for a name that is too long, a loop of links, or a closed folder
     target = Path(path).resolve()
     if target.is_dir():
-        raise UsageError(f"Cannot save {what} as {path}: it is a folder. Name a file.")
+        return "it is a folder. Name a file."
     if not target.parent.is_dir():
-        raise UsageError(f"Cannot save {what} as {path}: {target.parent} is not a folder.")
-    if not os.access(target if _is_stream(Path(path)) else target.parent, os.W_OK):
-        raise UsageError(f"Cannot save {what} as {path}: {target.parent} is not writable.")
+        return f"{target.parent} is not a folder."
+    written = Path(path) if _is_stream(Path(path)) else target.parent
+    return None if os.access(written, os.W_OK) else f"{written} is not writable."
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
@@ -57,6 +69,8 @@ def _replace(target: Path, content: bytes) -> None:
     partial = target.with_name(f".feedrate-{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
+            with contextlib.suppress(OSError):  # a private file stays private
+                shutil.copymode(target, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

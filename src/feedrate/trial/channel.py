@@ -1,5 +1,6 @@
 """Typed messages over a socket."""
 
+import json
 import select
 import socket
 import struct
@@ -22,13 +23,20 @@ class Channel(Generic[T]):
         return self.connection.fileno()
 
     def send(self, message: msgspec.Struct) -> None:
-        body = msgspec.msgpack.encode(message)
+        try:
+            body = msgspec.msgpack.encode(message)
+        except UnicodeEncodeError:  # a path that is not UTF-8, which only this encoder escapes
+            body = json.dumps(msgspec.to_builtins(message)).encode()
         self.connection.sendall(_LENGTH.pack(len(body)) + body)
 
     def receive(self) -> T:
         """The next message. Raises EOFError once the other side has gone."""
         (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
-        return self._decoder.decode(self._read(length))
+        body = self._read(length)
+        if body.startswith(b"{"):  # in MessagePack, that would be a bare number
+            message: T = msgspec.convert(json.loads(body), self._decoder.type)
+            return message
+        return self._decoder.decode(body)
 
     def has_message(self) -> bool:
         return bool(readable([self], 0))

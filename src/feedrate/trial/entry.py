@@ -20,7 +20,8 @@ from feedrate.trial.channel import Channel
 from feedrate.trial.failures import failure
 from feedrate.trial.imports import ImportWatch
 from feedrate.trial.pace import Clock
-from feedrate.trial.processes import adopt_orphans, keep_to_core
+from feedrate.trial.processes import adopt_orphans, keep_to_core, offer_to_the_oom_killer
+from feedrate.trial.scratch import let_rmtree_remove_links, stacks_path
 from feedrate.workloads import table
 
 # Asks a process for its stacks. Nothing else uses it, and it is ignored by default, so a worker
@@ -82,8 +83,11 @@ def serve(channel: Channel[Order], build: Build) -> None:
 def _become_a_process_of_its_own(start: Start) -> None:
     adopt_orphans()
     faulthandler.enable()
-    stacks = os.open(start.stacks_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    faulthandler.register(STACKS_SIGNAL, stacks, all_threads=True)
+    offer_to_the_oom_killer()
+    let_rmtree_remove_links(start.scratch_folder)
+    with contextlib.suppress(OSError):  # on a full disk, a hang is reported without its stacks
+        stacks = os.open(stacks_path(start.scratch_folder), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        faulthandler.register(STACKS_SIGNAL, stacks, all_threads=True)
     # A fork inherits the generators' state, and every trial would draw the same numbers.
     if random := sys.modules.get("numpy.random"):
         random.seed()

@@ -8,7 +8,7 @@ from feedrate.model.profile import Profile, StageCost
 from feedrate.model.spans import Activity, Counter, Span
 from feedrate.probe.state import CONSUMER
 from feedrate.probe.tally import MOST_SPANS, Tally
-from feedrate.trial.footprint import lasting_slope
+from feedrate.stats.growth import lasting_slope
 from feedrate.trial.shares import Shares, place_of, row, rows
 from feedrate.trial.stage_costs import StageCosts
 

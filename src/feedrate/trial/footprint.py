@@ -4,22 +4,21 @@ import contextlib
 import os
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import psutil
 
 from feedrate.model.spans import Counter
+from feedrate.stats.growth import lasting_slope
 from feedrate.trial.background import Background
-from feedrate.trial.resources import ProcessTree
+from feedrate.trial.resources import ProcessTree, kilobyte_fields
 
 # Reading a large process's memory takes milliseconds, which may be this share of a core.
 _DUTY_SHARE = 0.05
 _SHORTEST_GAP_SECONDS = 0.08
 _FEWEST_READINGS = 4
-# An allocator's arenas and a few batches in flight move a process's size by about this much.
-_NOISE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,13 @@ class Footprint(Background):
         sizes = [each.private_bytes for each in self.readings]
         return int(statistics.median(sizes)) if sizes else None
 
+    @property
+    def blind_spots(self) -> list[str]:
+        with contextlib.suppress(OSError):
+            if "Pss_Anon" in kilobyte_fields("/proc/self/smaps_rollup"):
+                return []
+        return ["This system does not show a process's private memory, so growth was not checked."]
+
     def counters(self) -> list[Counter]:
         at = [each.at for each in self.readings]
         private = [float(each.private_bytes) for each in self.readings]
@@ -65,7 +71,7 @@ class Footprint(Background):
     def _read(self) -> None:
         pids = frozenset(process.pid for process in self._tree.refresh())
         records = self._records()
-        sizes = [_sizes(pid) for pid in pids]
+        sizes = [kilobyte_fields(f"/proc/{pid}/smaps_rollup") for pid in pids]
         # A batch in a queue is mapped by no one, and others may use the folder too: take the more.
         mapped = sum(each["Pss_Shmem"] for each in sizes)
         shared = max(mapped, _shared_memory_used() - self._shared_before)
@@ -88,24 +94,6 @@ def growth_per_record(readings: list[Reading]) -> float | None:
     parts = (stretch[:third], stretch[third:-third], stretch[-third:])
     lows = [min(part, key=lambda each: each.private_bytes) for part in parts]
     return lasting_slope([(each.records, each.private_bytes) for each in lows])
-
-
-def lasting_slope(points: Sequence[tuple[int, float]]) -> float | None:
-    """The least growth between (work done, bytes) points: 0 if any is no more than noise."""
-    slopes = []
-    for (done, size), (more_done, later_size) in pairwise(points):
-        if later_size - size < _NOISE_BYTES:
-            return 0.0
-        if more_done == done:
-            return None
-        slopes.append((later_size - size) / (more_done - done))
-    return min(slopes)
-
-
-def _sizes(pid: int) -> dict[str, int]:
-    with open(f"/proc/{pid}/smaps_rollup", encoding="ascii") as file:
-        rows = [line.split() for line in file if line.endswith(" kB\n")]
-    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
 
 
 def _shared_memory_used() -> int:

@@ -16,19 +16,25 @@ import tempfile
 
 import psutil
 
+from feedrate.errors import UsageError
+from feedrate.model.messages import ParentOrder
 from feedrate.trial import parent
-from feedrate.trial.processes import adopt_orphans, end_all
-
-# A socket's path may have 103 bytes. multiprocessing adds 32, and the scratch folder 14.
-LONGEST_FOLDER_BYTES = 57
+from feedrate.trial.channel import Channel
+from feedrate.trial.failures import failure
+from feedrate.trial.processes import adopt_orphans, end_all, in_session
+from feedrate.trial.scratch import make_scratch, private_temporary_folder
 
 
 def main() -> None:
     connection = socket.socket(fileno=int(sys.argv[1]))
     connection.set_inheritable(False)
     adopt_orphans()
+    try:
+        scratch = make_scratch()
+    except UsageError as error:
+        Channel(connection, ParentOrder).send(failure(error))
+        return
     shared_folder = tempfile.gettempdir()
-    scratch = make_scratch()
     if os.fork() == 0:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.environ["TMPDIR"] = tempfile.tempdir = private_temporary_folder(shared_folder, scratch)
@@ -41,28 +47,9 @@ def main() -> None:
     try:
         os.read(0, 1)
     finally:
-        end_all(lambda: psutil.Process().children(recursive=True))
+        end_all(lambda: {*psutil.Process().children(recursive=True), *in_session(os.getpid())})
         shutil.rmtree(scratch, ignore_errors=True)
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
     os._exit(0)
-
-
-def make_scratch() -> str:
-    """In TMPDIR, unless the sockets that workers make below it would then have too long a path."""
-    is_long = len(os.fsencode(tempfile.gettempdir())) > LONGEST_FOLDER_BYTES
-    return tempfile.mkdtemp(
-        prefix="fr-", dir="/tmp" if is_long and os.access("/tmp", os.W_OK) else None
-    )
-
-
-def private_temporary_folder(shared_folder: str, scratch: str) -> str:
-    """New temporary files go to a folder that is removed. Those that exist are still found."""
-    private = os.path.join(scratch, "t")
-    os.mkdir(private)
-    with contextlib.suppress(OSError):
-        for name in os.listdir(shared_folder):
-            if not name.startswith("fr-"):
-                os.symlink(os.path.join(shared_folder, name), os.path.join(private, name))
-    return private

@@ -21,7 +21,7 @@ _FRESH = (
 
 def serve(connection: socket.socket, scratch_folder: str) -> None:
     channel: Channel[ParentOrder] = Channel(connection, ParentOrder)
-    with contextlib.suppress(EOFError, BrokenPipeError):
+    with contextlib.suppress(EOFError, ConnectionError):
         channel.send(Hello(VERSION, scratch_folder, os.getpid(), facts.allocator()))
         while True:
             order = channel.receive()

@@ -22,6 +22,22 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def offer_to_the_oom_killer() -> None:
+    """When memory runs out, Linux is to kill this process, and not the one with the results."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
+def in_session(leader: int) -> list[psutil.Process]:
+    """All but its leader. This finds an orphan also where nothing could adopt it."""
+    found = []
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if pid not in (0, leader) and os.getsid(pid) == leader:
+                found.append(psutil.Process(pid))
+    return found
+
+
 def keep_to_core(number: int) -> None:
     """Only the calling thread, and only on Linux."""
     with contextlib.suppress(AttributeError, OSError):

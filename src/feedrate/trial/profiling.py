@@ -89,9 +89,8 @@ def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
         "library_threads": threads.largest_pool(),
         "private_bytes": footprint.private_bytes,
     }
-    return replace(
-        found, **{key: value for key, value in measured.items() if getattr(found, key) is None}
-    )
+    lacking = {key: value for key, value in measured.items() if getattr(found, key) is None}
+    return replace(found, **lacking, blind_spots=[*found.blind_spots, *footprint.blind_spots])
 
 
 def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -> Profile:
@@ -132,6 +131,7 @@ def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -
         workers_restart=found.workers_restart and not workload.layout.endless,
         private_bytes=footprint.private_bytes,
         growth_bytes_per_record=growth,
+        blind_spots=[*found.blind_spots, *footprint.blind_spots],
         activity=activity,
     )
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from dataclasses import dataclass, field
 
@@ -74,6 +75,8 @@ class ResourceMeter:
         self._parent_pid = parent_pid
         self._members = self.tree.refresh()
         self._high_marks: dict[int, int] = {}
+        self._latest_cpu_seconds: dict[int, float] = {}
+        self._departed_cpu_seconds = 0.0
         self._counters_due = self._memory_due = 0.0
 
     @property
@@ -95,15 +98,16 @@ class ResourceMeter:
         cost = time.thread_time()
         self._members = self.tree.refresh()
         usage = self.usage
-        cpu_seconds, counters, faults = [], [], []
+        cpu_seconds, counters, faults = {}, [], []
         for process in self._members:
-            with contextlib.suppress(psutil.Error, AttributeError):  # macOS has no io_counters
-                cpu_seconds.append(sum(process.cpu_times()[:4]))
+            # macOS has no io_counters, and psutil cannot parse those of some sandboxes.
+            with contextlib.suppress(psutil.Error, AttributeError, RuntimeError, ValueError):
+                cpu_seconds[process.pid] = sum(process.cpu_times()[:4])
                 faults.append(_page_faults(process.pid))
                 counters.append(process.io_counters())
         now = time.perf_counter()
         for readings, values in (
-            (usage.cpu_seconds, cpu_seconds),
+            (usage.cpu_seconds, self._with_the_departed(cpu_seconds)),
             # Every process faults as it starts, so a system that says 0 does not count them.
             (usage.page_faults, faults if any(faults) else []),
             (usage.disk_bytes, [each.read_bytes for each in counters]),
@@ -114,6 +118,16 @@ class ResourceMeter:
                 readings.add(now, max([sum(values), *readings.values[-1:]]))
         self._read_main_thread(now)
         self._counters_due = _next_due(cost)
+
+    def _with_the_departed(self, cpu_seconds: dict[int, float]) -> list[float]:
+        """Only Linux tells of reaped children. Elsewhere their last readings stand in."""
+        if sys.platform == "linux" or not cpu_seconds:
+            return list(cpu_seconds.values())
+        latest = self._latest_cpu_seconds
+        latest |= cpu_seconds
+        for pid in latest.keys() - {process.pid for process in self._members}:
+            self._departed_cpu_seconds += latest.pop(pid)
+        return [self._departed_cpu_seconds, *latest.values()]
 
     def _read_main_thread(self, now: float) -> None:
         with contextlib.suppress(psutil.Error, OSError, IndexError):  # only Linux has the file
@@ -129,7 +143,7 @@ class ResourceMeter:
         pids = {process.pid for process in self._members}
         self._high_marks = {pid: high for pid, high in self._high_marks.items() if pid in pids}
         for process in self._members:
-            with contextlib.suppress(psutil.Error, OSError):
+            with contextlib.suppress(psutil.Error, OSError, KeyError):
                 total += _proportional_bytes(process)
                 spike = max(spike, self._missed_spike_bytes(process.pid))
         if total:
@@ -140,7 +154,7 @@ class ResourceMeter:
 
     def _missed_spike_bytes(self, pid: int) -> int:
         """How far above its present size a process went since the last reading."""
-        status = _kilobyte_fields(f"/proc/{pid}/status")
+        status = kilobyte_fields(f"/proc/{pid}/status")
         high = status.get("VmHWM", 0)
         rose = high > self._high_marks.get(pid, high)
         self._high_marks[pid] = high
@@ -152,7 +166,7 @@ class ResourceMeter:
         The parent's private dirty pages are the originals of those that the trial has copied.
         """
         with contextlib.suppress(OSError, KeyError):
-            fields = _kilobyte_fields(f"/proc/{self._parent_pid}/smaps_rollup")
+            fields = kilobyte_fields(f"/proc/{self._parent_pid}/smaps_rollup")
             return fields["Pss"] - fields["Private_Dirty"]
         return 0
 
@@ -176,7 +190,7 @@ def _proportional_bytes(process: psutil.Process) -> int:
     return int(getattr(process.memory_full_info(), "pss", 0))
 
 
-def _kilobyte_fields(path: str) -> dict[str, int]:
+def kilobyte_fields(path: str) -> dict[str, int]:
     with open(path, errors="replace") as file:
         rows = [line.split() for line in file if line.endswith(" kB\n")]
     return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}

@@ -1,0 +1,61 @@
+"""Awkward paths, and folders that others use too."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from feedrate.model import runfile
+
+ONE_TRIAL = ("--steps", 10**9, "--budget", "1.5s")
+
+
+@pytest.mark.parametrize("name", ["é t", os.fsdecode(b"\xe9 t")], ids=["utf-8", "latin-1"])
+def test_every_path_may_have_spaces_and_accents(shell, name):
+    shell.folder = shell.folder.rename(shell.folder.with_name(name))
+    shell.temporary = shell.temporary / name
+    shell.temporary.mkdir()
+    shell.env["TMPDIR"] = str(shell.temporary)
+    (shell.folder / "pipe.py").rename(shell.folder / "mé p.py")
+    (shell.folder / "vé n").symlink_to(sys.prefix)
+    python = shell.folder / "vé n" / os.path.relpath(sys.executable, sys.prefix)
+    files = ("--python", python, "-o", f"{name}.json", "--trace", f"{name}.trace")
+    done = shell.run("measure", "mé p.py:numbers", *ONE_TRIAL, *files)
+    assert done.returncode == 0, done.stderr
+    assert runfile.load(shell.folder / f"{name}.json").results[0].status == "ok"
+    assert json.loads((shell.folder / f"{name}.trace").read_text())["traceEvents"]
+
+
+def test_a_command_is_not_disturbed_by_another_with_the_same_output(shell):
+    with shell.in_third_trial() as (process, _):
+        with shell.start("measure", "pipe.py:numbers", *ONE_TRIAL, "-o", "run.json") as other:
+            other.communicate(timeout=100)
+        assert (other.returncode, shell.saved().results[0].name) == (0, "pipe.py:numbers")
+        (shell.folder / "run.json").chmod(0o600)
+        process.terminate()
+        process.communicate(timeout=100)
+    assert len(shell.saved().results[0].trials) == 2
+    assert (shell.folder / "run.json").stat().st_mode & 0o777 == 0o600
+    assert shell.leftovers() == []
+
+
+def test_a_source_may_clear_a_temporary_folder_and_the_real_one_is_spared(shell):
+    shell.write(
+        "clearing.py",
+        """
+        import os, shutil, tempfile
+        from pipe import numbers
+        cache = os.path.join(tempfile.gettempdir(), "fr-en-cache")
+        assert os.listdir(cache) == ["kept"]
+        shutil.rmtree(cache)
+        os.makedirs(os.path.join(cache, "kept"))
+        """,
+    )
+    kept = shell.temporary / "fr-en-cache" / "kept"
+    kept.parent.mkdir()
+    kept.write_text("mine")
+    with shell.start("measure", "clearing.py:numbers", *ONE_TRIAL) as process:
+        _, errors = process.communicate(timeout=100)
+    assert process.returncode == 0, errors
+    assert (shell.leftovers(), kept.read_text()) == ([kept.parent], "mine")
