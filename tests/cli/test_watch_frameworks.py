@@ -148,5 +148,5 @@ def test_diagnose_runs_trials_in_a_held_script_and_ends_it(shell, script, argume
     run = json.loads(shell.run("diagnose", *command).stdout)
     baseline, watched = run["results"][0], run["results"][-1]
     assert baseline["status"] == "ok", baseline["reason"]
-    assert baseline["step_seconds"] == watched["step_seconds"]
+    assert 0 < baseline["step_seconds"] <= watched["step_seconds"]
     assert ("in-process" in [each["code"] for each in baseline["warnings"]]) == in_process

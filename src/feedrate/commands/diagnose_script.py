@@ -95,6 +95,8 @@ def diagnose_script(
             held = offers.await_offer(listener, follower, _while_running(script))
         except KeyboardInterrupt:
             interrupted = True
+        for each in follower.tracks:
+            each.cut(each.facts.undisturbed_items or each.items)
         notes = notes_on(follower, script.exit_code())
         run = run_of(words, started, follower.tracks, follower.meters.usage, notes)
         if held is None:
@@ -103,7 +105,7 @@ def diagnose_script(
         stack.enter_context(connection)
         script.note_processes()
         watched = _result_for(track, run)
-        step_seconds = case.step_seconds or max(watched.step_seconds or 0.0, SHORTEST_STEP_SECONDS)
+        step_seconds = case.step_seconds or _own_step_seconds(watched, track)
         case = replace(case, name=watched.name, step_seconds=step_seconds)
         try:
             executor = HeldExecutor(connection, next(iter(track.facts.lines), None))
@@ -113,9 +115,8 @@ def diagnose_script(
                 f"The script's interpreter cannot run trials: {cause}. It needs feedrate "
                 f"{VERSION} installed. `feedrate watch` works without."
             ) from None
-        brief = dataclasses.replace(
-            brief, is_isolated=executor.can_fork, script=watched if step_time is None else None
-        )
+        emulated = replace(watched, step_seconds=step_seconds) if step_time is None else None
+        brief = dataclasses.replace(brief, is_isolated=executor.can_fork, script=emulated)
         found = TracedInvestigation(case, brief, executor, observer, trace)
         try:
             found.run()
@@ -152,6 +153,12 @@ def _result_for(track: Track, run: Run) -> Result:
         for result in run.results or ()
         if result.loop and (result.loop.pid, result.loop.items) == (track.facts.pid, track.items)
     )
+
+
+def _own_step_seconds(watched: Result, track: Track) -> float:
+    """Without what the loader's work adds to it. In the trials, the loader adds that again."""
+    seen = [each for each in (watched.step_seconds, track.facts.solo_step_seconds) if each]
+    return max(min(seen, default=0.0), SHORTEST_STEP_SECONDS)
 
 
 def _untried(run: Run, exit_code: int | None, interrupted: bool) -> Run:

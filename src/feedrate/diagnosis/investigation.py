@@ -57,6 +57,8 @@ class Investigation:
         found = ranking.suspects(evidence, is_tuning)
         # A small cause may be what is left to mend once a large one is gone.
         self._suspects = ranking.ranked(found, kept={each.cause for each in found})
+        if brief.most_memory_bytes and result.peak_memory_bytes is None:
+            self._baseline.notes.append("Memory was not measured, so --max-memory was not checked.")
         machine = brief.machine
         most_bytes = MEMORY_SHARE * (machine.memory_limit_bytes or machine.memory_bytes)
         self._treatment = Treatment(
@@ -116,7 +118,9 @@ class Investigation:
             return first
         paired = self._treatment.pairings[0].results()[0]
         agrees = verdict_of(paired.stall_share) == verdict_of(first.stall_share)
-        return paired if agrees and len(paired.trials) > len(first.trials) else first
+        return (
+            paired if paired.rate and agrees and len(paired.trials) > len(first.trials) else first
+        )
 
     def _can_add_trial(self) -> bool:
         """For the baseline's interval, where no proof has run it again."""

@@ -41,6 +41,9 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     background: bool = False
     first_item_seconds: float | None = None
     epoch_records: int | None = None
+    # Under `diagnose`: the items before the hook began to pause, and the step's time after a pause.
+    undisturbed_items: int | None = None
+    solo_step_seconds: float | None = None
     # Why it cannot be timed.
     unobserved: str | None = None
     stages: dict[str, Any] | None = None

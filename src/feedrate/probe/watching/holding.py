@@ -18,6 +18,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from . import surroundings
+from .solo import Solo
 
 if TYPE_CHECKING:
     from .session import Session
@@ -54,6 +55,7 @@ class Offer:
         self._watched = watched
         self._pid = os.getpid()
         self._first_seconds = self._due = 0.0
+        self._solo: Solo | None = None
         # Unlike `atexit`, this runs while threads and processes can still be started.
         threading._register_atexit(self._at_exit)  # type: ignore[attr-defined]
 
@@ -72,9 +74,28 @@ class Offer:
             self._first_seconds = loop.seconds
         steps, seconds = loop.items - 1, loop.seconds - self._first_seconds
         is_known = any(steps >= fewest and seconds >= least for fewest, least in ENOUGH)
-        if (at_an_end and steps >= ENOUGH_AT_AN_END) or (is_known and perf_counter() >= self._due):
+        if not (is_known or (at_an_end and steps >= ENOUGH_AT_AN_END)):
+            return
+        if self._solo:
+            self._solo.end_step(counts=not at_an_end)
+            self._watched.facts["solo_step_seconds"] = self._solo.step_seconds
+        elif not at_an_end and self._works_beside_the_step():
+            self._solo = Solo(seconds / steps)
+            self._watched.facts["undisturbed_items"] = loop.all_items
+        is_timing = self._solo and not self._solo.is_done
+        if at_an_end or (not is_timing and perf_counter() >= self._due):
             self._offer(last_chance=False)
             self._due = perf_counter() + AGAIN_SECONDS
+
+    def before_step(self) -> None:
+        if self._solo:
+            self._solo.begin_step()
+
+    def _works_beside_the_step(self) -> bool:
+        """With a device, a pause would hide the time for which it holds the step up."""
+        watched = self._watched
+        takes_turns = watched.subject.settings.get("num_workers") == 0
+        return not (takes_turns or watched.facts.get("device") or watched.facts.get("background"))
 
     def _at_exit(self) -> None:
         has_crashed = hasattr(sys, "last_value")

@@ -105,6 +105,8 @@ class Watched:
         self.stages.delivered(records, arrived)
         if arrived >= self._due:
             self.refresh()
+        if self.offer:
+            self.offer.before_step()
         self.loop.begin_step(perf_counter())
 
     def end(self, asked: float) -> None:
