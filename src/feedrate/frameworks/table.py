@@ -10,7 +10,7 @@ from feedrate.frameworks.adapter import Adapter
 # Each is also the name of its extra, and of its sub-package here.
 FRAMEWORKS = ("tensorflow", "torch", "jax", "grain")
 # Slow to import, and safe to fork for as long as nothing of theirs has run.
-PRELOADABLE = (*FRAMEWORKS, "numpy", "pyarrow")
+PRELOADABLE = (*FRAMEWORKS, "numpy", "pyarrow", "pandas", "datasets")
 
 _OWNER_OF_PACKAGE = {**{name: name for name in FRAMEWORKS}, "jaxlib": "jax"}
 
