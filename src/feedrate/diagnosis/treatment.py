@@ -16,7 +16,8 @@ from feedrate.experiments.pair_lengths import BIAS_SHARE
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.diagnosis import Attempt, Finding, Proof, verdict_of
 
-# Once a gain is certain, its proof goes on until the interval is this narrow each way.
+# Once a gain is certain, its proof goes on until the interval is this narrow each way. Nobody needs
+# to know one of more than five times so well.
 HALF_WIDTH_SHARE = 0.2
 # The larger a gain, the rougher and shorter the trials that can prove it, up to this error.
 MOST_BIAS_SHARE = 0.08
@@ -101,8 +102,12 @@ class Treatment:
         assert change is not None
         lab.observer.phase("proving the fix")
         seconds = max(lab.left_seconds - SPARE_SHARE * lab.budget_seconds, 0.0)
-        bias_share = min(max(math.log(search.gain) / 8, BIAS_SHARE), MOST_BIAS_SHARE)
-        goal = PairGoal(seconds, half_width_share=HALF_WIDTH_SHARE, bias_share=bias_share)
+        rough_share = math.log(search.gain) / 8
+        goal = PairGoal(
+            seconds,
+            half_width_share=max(rough_share, HALF_WIDTH_SHARE),
+            bias_share=min(max(rough_share, BIAS_SHARE), MOST_BIAS_SHARE),
+        )
         pairing = lab.pair(self._baseline, search.best.repetition, goal)
         self.pairings.append(pairing)
         pairing.run()

@@ -13,7 +13,7 @@ MOST_OPENING_CALLS = 60_000
 
 def suspect(evidence: Evidence) -> Suspect | None:
     dataset, records = evidence.dataset, evidence.epoch_records or evidence.profile.records
-    if not (dataset and dataset.disk_bytes and dataset.files >= FEWEST_FILES):
+    if not (dataset and dataset.disk_bytes and dataset.files and dataset.files >= FEWEST_FILES):
         return None
     file_bytes = dataset.disk_bytes / dataset.files
     seconds = sum(stage.seconds for stage in evidence.profile.stages) * records / dataset.files
