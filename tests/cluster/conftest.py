@@ -3,6 +3,7 @@ import importlib.util
 import pytest
 
 from benchmarks.cluster import loopback
+from tests.cluster.client import Client
 
 
 @pytest.fixture(scope="module")
@@ -15,3 +16,9 @@ def cluster():
     with loopback.LoopbackCluster() as running:
         running.worker = running.add_node()
         yield running
+
+
+@pytest.fixture
+def client(cluster, tmp_path):
+    cluster.worker = cluster.worker or cluster.add_node()
+    return Client(cluster, tmp_path)
