@@ -1,21 +1,25 @@
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 import feedrate
 from feedrate.commands import values
 from feedrate.commands.datasets import prepare
+from feedrate.datasets.options import ReadOptions
 from feedrate.errors import MissingExtraError, UsageError
 from feedrate.model.case import Case, DatasetSource
 from feedrate.workloads.dataset import read_options
+from feedrate.workloads.engines.engine import BATCH_SIZE
+from feedrate.workloads.engines.native import Native
 from tests.datasets import builders as b
 
 ENGINES = ["native", "tf-data", "tf-queue", "torch"]
 
 
-def prepared(path, **settings):
-    source = DatasetSource(str(path))
+def prepared(path, fields=(), **settings):
+    source = DatasetSource(str(path), fields)
     cases = [
         Case(" ".join(f"{key}={value}" for key, value in row.items()), source, row)
         for row in values.combinations(settings)
@@ -90,6 +94,25 @@ def test_a_feature_that_tensorflow_cannot_parse_is_named(tmp_path):
     b.write(tmp_path / "a.tfrecord", b.tfrecord([b.example(odd=[1]), b.example(odd=[b"x"])]))
     with pytest.raises(UsageError, match="'odd' changes its kind"):
         prepared(tmp_path, engine="tf-data")
+
+
+@pytest.mark.parametrize("engine", ["tf-data", "tf-queue"])
+def test_a_feature_that_only_a_later_file_has_is_not_dropped_in_silence(
+    tmp_path, monkeypatch, engine
+):
+    monkeypatch.setattr("feedrate.workloads.engines.features.CHUNKS_SEARCHED", 2)
+    for number in range(70):
+        late = {"late": [1]} if number == 69 else {}
+        b.write(tmp_path / f"{number:02}.tfrecord", b.tfrecord([b.example(id=[number], **late)]))
+    with pytest.raises(UsageError, match=r"69\.tfrecord has the feature 'late'"):
+        prepared(tmp_path, engine=engine)
+    assert prepared(tmp_path, engine=engine, infer_records=70)[0].settings["infer_records"] == 70
+    assert prepared(tmp_path, ("id",), engine=engine)[0].settings["infer_records"] == 1
+
+
+def test_the_native_engine_has_the_options_and_the_defaults_of_the_reader():
+    reader = msgspec.structs.asdict(ReadOptions(batch_size=BATCH_SIZE))
+    assert {"fields": (), **msgspec.structs.asdict(Native())} == reader
 
 
 @pytest.mark.parametrize(("engine", "package"), [("tf-data", "tensorflow"), ("torch", "torch")])

@@ -20,6 +20,8 @@ from feedrate.model.dataset import DatasetInfo, Field
 CHUNK_BYTES = 512 << 10
 # A picture can decode to hundreds of times its stored size, so their count is bounded too.
 CHUNK_IMAGES = 64
+# How far to look for records unlike the first: some 64 MB, or about a second.
+CHUNKS_SEARCHED = 128
 
 
 @dataclass(frozen=True)

@@ -12,22 +12,23 @@ from feedrate.errors import UsageError
 MAX_WORKERS = 1024
 
 Pool = Literal["none", "thread", "process"]
-_Positive = Annotated[int, msgspec.Meta(ge=1)]
-_Natural = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Natural = Annotated[int, msgspec.Meta(ge=0)]
+Workers = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)]
 
 
 class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fields: tuple[str, ...] = ()
     """Regexes, each matched against the whole name. None given reads every field."""
-    batch_size: _Positive | None = None
+    batch_size: Positive | None = None
     pool: Pool = "thread"
-    workers: Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)] = 2
-    shuffle_buffer: _Natural = 0
+    workers: Workers = 2
+    shuffle_buffer: Natural = 0
     shuffle_files: bool = False
-    seed: _Natural = 0
+    seed: Natural = 0
     decode: bool = True
-    shard_index: _Natural = 0
-    shard_count: _Positive = 1
+    shard_index: Natural = 0
+    shard_count: Positive = 1
 
     def __post_init__(self) -> None:
         # msgspec reports a ValueError raised here as its own ValidationError.

@@ -12,15 +12,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from feedrate.datasets.base import Chunk, Dataset
+from feedrate.datasets.base import CHUNKS_SEARCHED, Chunk, Dataset
 from feedrate.datasets.blocks import Block, batched, shuffled
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.options import ReadOptions, checked_options
 from feedrate.datasets.pools import Pipeline
 from feedrate.errors import UsageError
 
-# How far to look for a field that the first records lack: some 64 MB, or about a second.
-_CHUNKS_SEARCHED = 128
 _FIELDS_SHOWN = 60
 
 
@@ -125,7 +123,7 @@ def check_fields(dataset: Dataset, options: ReadOptions) -> None:
         )
     names = [*(field.name for field in dataset.fields), *dataset.fields_on_request]
     if options.unmatched(names) and not dataset.declares_fields:
-        further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), _CHUNKS_SEARCHED))
+        further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), CHUNKS_SEARCHED))
         names = [*(field.name for field in further.fields), *dataset.fields_on_request]
     if unmatched := options.unmatched(names):
         more = f" and {len(names) - _FIELDS_SHOWN} more" if len(names) > _FIELDS_SHOWN else ""

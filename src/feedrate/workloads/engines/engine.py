@@ -2,19 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 
 from feedrate.datasets.base import Dataset
-from feedrate.datasets.options import MAX_WORKERS, ReadOptions, checked_options
+from feedrate.datasets.options import ReadOptions, checked_options
 from feedrate.datasets.remote import is_url
 from feedrate.errors import UsageError
 from feedrate.model.case import Settings
-
-Positive = Annotated[int, msgspec.Meta(ge=1)]
-Natural = Annotated[int, msgspec.Meta(ge=0)]
-Workers = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)]
 
 # Training reads batches, and this is Keras's default size.
 BATCH_SIZE = 32

@@ -1,13 +1,15 @@
 """TensorFlow must be told a TFRecord's features before it parses one. Infer them."""
 
 import functools
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.datasets.base import Chunk, Dataset
+from feedrate.datasets.base import CHUNKS_SEARCHED, Chunk, Dataset
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.ragged import Ragged
 from feedrate.datasets.tfrecord.dataset import TFRecordDataset
@@ -16,8 +18,8 @@ from feedrate.errors import UsageError
 from feedrate.frameworks.tensorflow.features import Features
 from feedrate.model.dataset import Field
 
-# How far the controller looks for records unlike the first: some 64 MB, or about a second.
-_CHUNKS_SEARCHED = 128
+# Features come and go with the job that wrote a file, so the start of this many is looked at too.
+_FILES_SEARCHED = 32
 
 
 def infer(dataset: Dataset, options: ReadOptions, records: int | None) -> Features | None:
@@ -38,16 +40,39 @@ def infer(dataset: Dataset, options: ReadOptions, records: int | None) -> Featur
     )
 
 
-def records_to_infer_from(dataset: Dataset, options: ReadOptions) -> int:
-    """Few if the first records are like the later ones, since every trial reads them again."""
-    return _enough_records(dataset, ReadOptions(fields=options.fields, decode=options.decode))
+def settled(dataset: Dataset, options: ReadOptions, records: int | None) -> dict[str, Any]:
+    """The settings `infer_records` and `decode`, as the trials will use them."""
+    options = ReadOptions(fields=options.fields, decode=options.decode)
+    return {
+        "infer_records": records or _enough_records(dataset, options),
+        "decode": infer(dataset, options, 1) is not None,
+    }
 
 
 @functools.lru_cache(maxsize=1)
 def _enough_records(dataset: Dataset, options: ReadOptions) -> int:
-    counts = [len(chunk) for chunk in islice(dataset.all_chunks(options), _CHUNKS_SEARCHED)]
-    alike = infer(dataset, options, counts[0]) == infer(dataset, options, sum(counts))
-    return counts[0] if alike else sum(counts)
+    """Few if the first records are like the later ones, since every trial reads them again."""
+    counts = [len(chunk) for chunk in islice(dataset.all_chunks(options), CHUNKS_SEARCHED)]
+    features = infer(dataset, options, sum(counts))
+    if features and len(counts) == CHUNKS_SEARCHED:
+        _check_later_files(dataset, options, features)
+    return counts[0] if infer(dataset, options, counts[0]) == features else sum(counts)
+
+
+def _check_later_files(dataset: Dataset, options: ReadOptions, features: Features) -> None:
+    """TensorFlow skips a feature that it was not told of, and would be rated on less work."""
+    known = {field.name for field in (*features.context, *features.sequences)}
+    files = dataset.parts()
+    for file in files[:: -math.ceil(len(files) / _FILES_SEARCHED)]:
+        names = (
+            field.name for field in dataset.scan(islice(dataset.chunks(file, options), 1)).fields
+        )
+        if late := [name for name in names if name not in known and options.selects(name)]:
+            raise UsageError(
+                f"{file.name} has the feature {late[0]!r}, which the dataset's first records "
+                "lack, so TensorFlow would not parse it. Leave it out with --fields, or look "
+                "further with --set infer_records=N."
+            )
 
 
 def _chunks(dataset: Dataset, records: int | None) -> Iterator[Chunk]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from feedrate.datasets.base import Dataset
-from feedrate.datasets.options import Pool, ReadOptions
+from feedrate.datasets.options import Natural, Pool, Positive, ReadOptions, Workers
 from feedrate.datasets.reader import Reader
-from feedrate.workloads.engines.engine import BATCH_SIZE, Engine, Feed, Natural, Positive, Workers
+from feedrate.workloads.engines.engine import BATCH_SIZE, Engine, Feed
 
 
 class Native(Engine, frozen=True, kw_only=True):

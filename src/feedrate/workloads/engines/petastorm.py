@@ -5,11 +5,11 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from feedrate.datasets.base import Dataset
-from feedrate.datasets.options import Pool, ReadOptions
+from feedrate.datasets.options import Natural, Pool, Positive, ReadOptions, Workers
 from feedrate.datasets.parquet.dataset import ParquetDataset
 from feedrate.errors import MissingExtraError, UsageError
 from feedrate.frameworks.tensorflow.features import Shuffling
-from feedrate.workloads.engines.engine import Engine, Feed, Natural, Positive, Workers, check_local
+from feedrate.workloads.engines.engine import Engine, Feed, check_local
 from feedrate.workloads.engines.tf_queue import shuffling
 
 # As between the defaults of Petastorm's benchmark, 500 and 400.

@@ -5,18 +5,10 @@ from typing import ClassVar, Literal
 from msgspec.structs import replace
 
 from feedrate.datasets.base import Dataset
-from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.options import Natural, Positive, ReadOptions, Workers
 from feedrate.datasets.reader import Reader
 from feedrate.workloads.engines import features
-from feedrate.workloads.engines.engine import (
-    BATCH_SIZE,
-    Engine,
-    Feed,
-    Natural,
-    Positive,
-    Workers,
-    check_local,
-)
+from feedrate.workloads.engines.engine import BATCH_SIZE, Engine, Feed, check_local
 from feedrate.workloads.engines.native import Native
 
 
@@ -40,9 +32,7 @@ class TFData(Engine, frozen=True, kw_only=True):
 
     def completed(self, dataset: Dataset, options: ReadOptions) -> "TFData":
         check_local(self.name, dataset)
-        records = self.infer_records or features.records_to_infer_from(dataset, options)
-        parses = features.infer(dataset, options, 1) is not None
-        return replace(self, infer_records=records, decode=parses)
+        return replace(self, **features.settled(dataset, options, self.infer_records))
 
     def idle(self) -> set[str]:
         if not self.decode:

@@ -5,20 +5,12 @@ from typing import ClassVar, TypeVar
 from msgspec.structs import replace
 
 from feedrate.datasets.base import Dataset
-from feedrate.datasets.options import Pool, ReadOptions
+from feedrate.datasets.options import Natural, Pool, Positive, ReadOptions, Workers
 from feedrate.datasets.reader import Reader
 from feedrate.errors import UsageError
 from feedrate.frameworks.tensorflow.features import Shuffling
 from feedrate.workloads.engines import features
-from feedrate.workloads.engines.engine import (
-    BATCH_SIZE,
-    Engine,
-    Feed,
-    Natural,
-    Positive,
-    Workers,
-    check_local,
-)
+from feedrate.workloads.engines.engine import BATCH_SIZE, Engine, Feed, check_local
 
 # Common in TensorFlow 1 programs.
 _MIN_AFTER_DEQUEUE = 1000
@@ -57,9 +49,8 @@ class TFQueue(_Queued, frozen=True, kw_only=True):
 
     def completed(self, dataset: Dataset, options: ReadOptions) -> "TFQueue":
         check_local(self.name, dataset)
-        records = self.infer_records or features.records_to_infer_from(dataset, options)
-        parses = features.infer(dataset, options, 1) is not None
-        return replace(super().completed(dataset, options), infer_records=records, decode=parses)
+        settled = features.settled(dataset, options, self.infer_records)
+        return replace(super().completed(dataset, options), **settled)
 
     def idle(self) -> set[str]:
         return set() if self.decode else {"infer_records"}

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from feedrate.datasets.base import Dataset
-from feedrate.datasets.options import MAX_WORKERS, ReadOptions
-from feedrate.workloads.engines.engine import BATCH_SIZE, Engine, Feed, Natural, Positive
+from feedrate.datasets.options import MAX_WORKERS, Natural, Positive, ReadOptions
+from feedrate.workloads.engines.engine import BATCH_SIZE, Engine, Feed
 
 
 class Torch(Engine, frozen=True, kw_only=True):
