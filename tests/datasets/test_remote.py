@@ -124,6 +124,7 @@ def test_credentials_in_a_url_reach_neither_the_info_nor_an_error(tmp_path, web)
     ("url", "shown"),
     [
         ("s3://key:se/cr@et@bucket/train@8", "s3://bucket/train@8"),
+        ("s3://key:open sesame@bucket/train", "s3://bucket/train"),
         ("https://token@host:8080/a@b/c?sig=x&y=z", "https://host:8080/a@b/c"),
         ("s3://bucket/part-?.tar", "s3://bucket/part-?.tar"),
         ("/local/a:b@c?d=e", "/local/a:b@c?d=e"),

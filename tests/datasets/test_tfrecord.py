@@ -281,3 +281,10 @@ def test_the_fast_parser_agrees_or_declines_on_damaged_examples(changes):
     records = [good, bytes(record), bytes(record)]
     features = fast.parse(records, bool)
     assert features is None or parsed(features) == parsed(plain_parser.parse(records, bool))
+
+
+def test_checksums_in_pure_python_are_not_taken_for_the_speed_of_the_data(tmp_path, monkeypatch):
+    dataset = open_dataset(write(tmp_path / "a", numbered(0, 3)))
+    assert dataset.info().warnings == []
+    monkeypatch.setattr("google_crc32c.implementation", "python")
+    assert "lacks its C extension" in dataset.info().warnings[0]

@@ -13,7 +13,7 @@ from feedrate.errors import DataError, FeedrateError, MissingExtraError
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 # A password may hold a slash, but a port followed by a path is no password.
-_USER = re.compile(r"(?<=://)(?:[^/\s]*@|[^/\s:]*:(?!\d+/)\S*@(?!\d+(?:\.\w+)*$))")
+_USER = re.compile(r"(?<=://)(?:[^/\s]*@|[^/\s:]*:(?!\d+/).*@(?!\d+(?:\.\w+)*$))")
 # A question mark without a later equals sign is a glob, not a query.
 _QUERY = re.compile(r"\?[^\s?]*=\S*")
 # Enough to hide the latency of a request. s3fs would read 50 MB ahead of every open file.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+import google_crc32c
 from msgspec.structs import replace
 
 from feedrate.datasets.base import Chunk, Dataset, Found
@@ -21,6 +22,10 @@ RAW_FIELD = "record"
 _FAST_RECORDS = 48
 # Enough records that another message will not pass for an Example by chance.
 _RECORDS_JUDGED = 16
+_SLOW_CHECKSUMS = (
+    "google-crc32c lacks its C extension here, so checksums slow feedrate's own reader many times "
+    "over. Install a wheel of it: pip install --upgrade --only-binary :all: google-crc32c"
+)
 
 
 class TFRecordDataset(Dataset):
@@ -42,7 +47,9 @@ class TFRecordDataset(Dataset):
         self.fields = tally.fields(complete=False)
 
     def info(self) -> DatasetInfo:
-        return replace(super().info(), message=self._message(bool(self.sequences)))
+        info = replace(super().info(), message=self._message(bool(self.sequences)))
+        is_slow = google_crc32c.implementation != "c"
+        return replace(info, warnings=[*info.warnings, _SLOW_CHECKSUMS]) if is_slow else info
 
     def parts(self) -> list[DataFile]:
         """An empty file must not be all that a shard is given."""
