@@ -13,7 +13,7 @@ from feedrate.datasets.storage import DataFile
 from feedrate.errors import DataError
 
 _SHARD_SPEC = re.compile(r"(?P<stem>[^/]+)@(?P<count>\d{1,18})(?P<suffix>\.[^@/]*)?")
-_WILDCARD = re.compile(r"[*?\[]")
+WILDCARD = re.compile(r"[*?\[]")
 _NAMES_SHOWN = 5
 
 
@@ -67,7 +67,7 @@ def file_size(path: str) -> int | None:
 def _list(name: str, path: str) -> Listing:
     folder, _, base = path.rpartition("/")
     is_url = remote.is_url(path)
-    wildcard = None if remote.has_query(path) else _WILDCARD.search(path)
+    wildcard = None if remote.has_query(path) else WILDCARD.search(path)
     if not is_url and os.path.isdir(path):
         return _visible(name, path, _walk(path, ""))
     if not (is_url and wildcard) and (size := file_size(path)) is not None:

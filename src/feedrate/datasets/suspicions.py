@@ -4,13 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from feedrate.datasets.discovery import Listing
+from feedrate.datasets.discovery import WILDCARD, Listing
 from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.datasets.storage import DataFile
 
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _SHARD = re.compile(r"(?P<stem>.*)-\d+-of-(?P<count>\d{1,9})")
-_WILDCARD = re.compile(r"[*?\[]")
 
 
 def suspicions(listing: Listing, format_name: str, files: Sequence[DataFile]) -> Iterator[str]:
@@ -27,7 +26,7 @@ def suspicions(listing: Listing, format_name: str, files: Sequence[DataFile]) ->
             f"{pictures[0]}. Rename them to have them read."
         )
     # A glob or a single file leaves shards out on purpose.
-    if not listing.exact and not _WILDCARD.search(listing.name):
+    if not listing.exact and not WILDCARD.search(listing.name):
         shards = (_SHARD.match(file.relative) for file in files)
         found = Counter((shard["stem"], int(shard["count"])) for shard in shards if shard)
         for (stem, count), present in found.items():

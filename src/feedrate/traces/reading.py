@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from feedrate.datasets.compression import GZIP_MAGIC
+from feedrate.datasets.sniff import LFS_POINTER
 from feedrate.errors import DataError, UsageError
 from feedrate.traces import chrome, xplane
 from feedrate.traces.conversion import Conversion
@@ -20,8 +22,6 @@ from feedrate.traces.events import Events
 
 PIECE_BYTES = 1 << 20
 _HEAD_BYTES = 4096
-_GZIP_MAGIC = b"\x1f\x8b"
-_LFS_POINTER = b"version https://git-lfs"
 # The first plane's key and length, then its id or its name. JSON may start with that newline too.
 _XPLANE = re.compile(rb"\n[\x80-\xff]{0,5}[\x00-\x7f][\x08\x12\x1a]")
 _XPLANE_SUFFIXES = (".xplane.pb", ".xplane.pb.gz")
@@ -64,12 +64,12 @@ def _read_file(
 ) -> None:
     stored = stack.enter_context(path.open("rb"))
     file: Any = stored
-    if stored.peek(2).startswith(_GZIP_MAGIC):
+    if stored.peek(2).startswith(GZIP_MAGIC):
         file = stack.enter_context(gzip.GzipFile(fileobj=stored))
     head = file.read1(_HEAD_BYTES)
     if not head:
         raise DataError(f"{path} is empty.")
-    if head.startswith(_LFS_POINTER):
+    if head.startswith(LFS_POINTER):
         raise DataError(f"{path} is a Git LFS pointer, not the trace. Fetch it with: git lfs pull")
     if _XPLANE.match(head) or path.name.endswith(_XPLANE_SUFFIXES):
         if file is not stored or not stored.seekable():

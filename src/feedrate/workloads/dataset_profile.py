@@ -1,6 +1,7 @@
 """Look inside a dataset: the cost that each rung of its ladder adds, and each field."""
 
 import re
+import sys
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ ROUNDS = 3
 # The first piece may pay for a large page that later ones come from, so a pass outlasts it.
 FIRST_PIECE_FACTOR = 5
 _POOLS: dict[LeverKind, str] = {"threads": "thread", "processes": "process"}
+_NO_CORE_WAITS = "This system does not show waits for a core, so they count as blocked."
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def profile(source: DatasetSource, case: Case, seconds: float, records: int) -> 
         seconds=time.perf_counter() - began,
         items=0,
         records=records,
+        blind_spots=[] if sys.platform == "linux" else [_NO_CORE_WAITS],
     )
 
 
@@ -112,7 +115,6 @@ def _time(rung: Rung, seconds: float) -> _Cost:
 
 
 def _core_wait_seconds() -> float:
-    """Without this file, as on macOS, a busy machine's delays count as blocked."""
     try:
         with open("/proc/thread-self/schedstat") as file:
             return int(file.read().split()[1]) / 1e9

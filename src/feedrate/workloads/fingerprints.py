@@ -17,7 +17,7 @@ MOST_COLUMNS = 16
 
 def fingerprints(item: Any, records: int, columns: int | None = None) -> NDArray[np.uint32]:
     """A row for each record. `columns` keeps the width of an earlier item's rows."""
-    found = list(_columns(item, records, 0))
+    found = list(_columns(item, records))
     width = columns or max(1, min(len(found), MOST_COLUMNS))
     rows = np.zeros((records, width), np.uint32)
     for index, column in enumerate(found):
@@ -61,8 +61,8 @@ def _lists_records(item: Any, records: int) -> bool:
     return not all(shape_of(part)[:1] == (records,) for part in item)
 
 
-def _columns(item: Any, records: int, depth: int) -> Iterator[list[int]]:
-    for _, part in _parts(item, records, "", depth):
+def _columns(item: Any, records: int) -> Iterator[list[int]]:
+    for _, part in _parts(item, records, "", 0):
         value = _plain(part)
         length = len(value) if isinstance(value, list | tuple) else next(iter(shape_of(value)), 0)
         if records > 1 and length == records:
