@@ -1,3 +1,4 @@
+import compileall
 import os
 import signal
 from pathlib import Path
@@ -9,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would compile the source."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "src", quiet=2)
 
 
 @pytest.fixture(scope="session")
