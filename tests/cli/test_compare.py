@@ -120,3 +120,22 @@ def test_live_sources_that_cannot_be_sent_are_compared_here():
 def test_bad_usage_is_refused_before_anything_runs(sources, options, message):
     with pytest.raises(feedrate.FeedrateError, match=message):
         feedrate.compare(*sources, **options)
+
+
+def test_a_real_step_is_given_the_items_of_both_sides(shell):
+    source = """
+        import time
+
+        def make(side):
+            while True:
+                time.sleep(0.002)
+                yield [side]
+
+        def step(batch):
+            open(batch[0], "a").close()
+    """
+    shell.write("train.py", source)
+    sides = ("--set", "side=old", "--candidate-set", "side=new")
+    run = shell.json("compare", "train.py:make", *sides, "--step", "train.py:step", "--budget", 4)
+    assert "train.py:step" in run["command"]
+    assert {"old", "new"} <= {path.name for path in shell.folder.iterdir()}

@@ -43,7 +43,8 @@ def test_inspect_gives_the_count_and_fields_that_other_readers_give(shell, share
 
 
 def test_inspect_prints_a_row_for_each_field(shell, sparse):
-    first, *rest = shell.run("inspect", sparse).stdout.splitlines()
+    (shell.folder / "data").symlink_to(sparse)
+    first, *rest = shell.run("inspect", "data").stdout.splitlines()
     assert "zlib, 4,000 records, 4 files" in first
     assert {line.split()[0] for line in rest[2:]} == {"ids", "label", "values"}
 

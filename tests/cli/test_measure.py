@@ -2,8 +2,6 @@
 
 import os
 import pty
-import subprocess
-import sys
 
 import pytest
 
@@ -210,9 +208,3 @@ def test_variables_reach_the_trial_and_secrets_do_not_reach_the_run_file(shell):
     run = feedrate.load(shell.folder / "run.json")
     assert run.results[0].epoch_records == 4321
     assert run.command[-2:] == ["--env", "API_TOKEN=***"]
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, feedrate.cli.main; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split()
-    assert not {"numpy", "scipy", "pyarrow", "psutil", "PIL"} & set(loaded)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from feedrate.cli.main import app
+from feedrate.cli.app import app
 from feedrate.commands import report
 from feedrate.errors import UsageError
 from tests.report.stored import FOLDER, stored

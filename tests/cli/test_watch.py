@@ -1,5 +1,6 @@
 """`feedrate watch` does no harm, and reports whatever becomes of the script."""
 
+import contextlib
 import json
 import os
 import signal
@@ -96,11 +97,15 @@ def test_a_signal_reaches_the_script_once(shell, send):
     """
     shell.write("t.py", script)
     with shell.start("watch", "--", sys.executable, "t.py", start_new_session=True) as process:
-        process.stdout.readline()
-        send(process.pid, signal.SIGINT)
-        assert process.stdout.readline() == "interrupted\n"
-        process.send_signal(signal.SIGUSR1)
-        assert (process.stdout.read(), process.wait(100)) == ("", 0)
+        try:
+            process.stdout.readline()
+            send(process.pid, signal.SIGINT)
+            assert process.stdout.readline() == "interrupted\n"
+            process.send_signal(signal.SIGUSR1)
+            assert (process.stdout.read(), process.wait(100)) == ("", 0)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 
 import feedrate
 from feedrate.commands import cluster, cluster_plan, datasets, pacing
+from feedrate.datasets.catalog import open_dataset
 from feedrate.errors import DataError, MissingExtraError, UsageError
 from feedrate.executors.cluster import address, code
 from feedrate.experiments.ranks import Gang
@@ -101,7 +102,7 @@ def records(tmp_path_factory):
 def gang_of(path, ranks, **settings):
     source = DatasetSource(str(path))
     _, cases = datasets.prepare(source, [Case("data", source, settings)])
-    (gang,), warnings = cluster_plan.gangs(cases, [(ranks, ranks)])
+    (gang,), warnings = cluster_plan.gangs(cases, [(ranks, ranks)], open_dataset(path))
     return gang, [each.code for each in warnings.values()]
 
 

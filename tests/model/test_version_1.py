@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from feedrate.cli.main import app
+from feedrate.cli.app import app
 from feedrate.commands import report
 from feedrate.errors import UsageError
 from feedrate.model import runfile

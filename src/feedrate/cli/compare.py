@@ -35,26 +35,16 @@ def compare(
     ] = None,
     margin: Annotated[
         str | None,
-        typer.Option(help="Call it the same within this.  [default: 3%]", metavar="SHARE"),
+        typer.Option(help="Call it the same within this. Default: 3%.", metavar="SHARE"),
     ] = None,
-    budget: Annotated[
-        str | None,
-        typer.Option(help="Time in total, imports apart.  [default: 30s]", metavar="TIME"),
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="A setting for both sides. Repeatable.", metavar="NAME=VALUE"),
-    ] = None,
+    budget: Annotated[str | None, options.budget("30s", in_all=True)] = None,
+    settings: options.SetOnce = None,
     args: options.Arg = None,
     fields: options.Fields = None,
     step_time: options.StepTime = None,
-    records_per_item: Annotated[
-        int | None, typer.Option(help="Count this many records in each item.", metavar="N")
-    ] = None,
-    cache: Annotated[
-        str | None,
-        typer.Option(help="Read datasets from the disk, or from memory.", metavar="cold|warm"),
-    ] = None,
+    step: options.Step = None,
+    records_per_item: options.RecordsPerItem = None,
+    cache: options.Cache = None,
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
@@ -63,6 +53,8 @@ def compare(
     verbose: options.Verbose = False,
 ) -> None:
     """Find whether a change helped, or gate CI on it.
+
+    An option holds for both sides, unless it begins with --candidate.
 
     \b
     Examples:
@@ -86,9 +78,10 @@ def compare(
             margin=margin,
             settings=options.settings(settings),
             args=options.arguments(args),
-            fields=fields or (),
+            fields=fields,
             budget=budget,
             step_time=step_time,
+            step=step,
             records_per_item=records_per_item,
             cache=cache,
             python=python,

@@ -7,12 +7,11 @@ import typer
 from feedrate.cli import options
 
 _COUNTS = "Default: the powers of two up to the usable cores."
-_FOLD = "Use constants in TensorFlow, or feed the inputs."
-_BUDGET = "Time for each case, imports apart. Default: a few seconds."
+_FOLD = "Give TensorFlow constants. Default: feed it."
 
 
 def cores(
-    counts: Annotated[list[int] | None, typer.Argument(metavar="COUNT", help=_COUNTS)] = None,
+    counts: Annotated[list[int] | None, typer.Argument(metavar="[COUNT...]", help=_COUNTS)] = None,
     framework: options.Framework = None,
     use_devs: Annotated[
         bool, typer.Option("--use-devs", help="TensorFlow's CPU devices follow the count.")
@@ -26,17 +25,14 @@ def cores(
     size: Annotated[
         int | None, typer.Option(help="The matrices' side. Default: 1024.", metavar="N")
     ] = None,
-    const_fold: Annotated[bool, typer.Option("--const-fold/--no-const-fold", help=_FOLD)] = False,
+    const_fold: Annotated[bool, options.option("--const-fold/--no-const-fold", help=_FOLD)] = False,
     source: Annotated[
         str | None,
         typer.Option(help="Scale this function in place of the product.", metavar="FILE.py:NAME"),
     ] = None,
     args: options.Arg = None,
-    budget: Annotated[str | None, typer.Option(help=_BUDGET, metavar="TIME")] = None,
-    trace: Annotated[
-        str | None,
-        typer.Option(help="Save a timeline by device, from extra trials.", metavar="FILE"),
-    ] = None,
+    budget: Annotated[str | None, options.budget("a few seconds")] = None,
+    trace: options.Trace = None,
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,
@@ -44,7 +40,7 @@ def cores(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Measure how matrix products, or a function, scale over cores.
+    """Measure how matrix products or a function scale over cores.
 
     \b
     Examples:

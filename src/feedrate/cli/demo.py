@@ -1,13 +1,16 @@
 """feedrate demo"""
 
+from typing import Annotated
+
 from feedrate.cli import options
 
 
 def demo(
-    budget: options.TotalBudget = "20s",
+    budget: Annotated[str | None, options.budget("20s", in_all=True)] = None,
     output: options.Output = None,
     html: options.Html = None,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Diagnose a slow built-in sample, and prove a fix.
 
@@ -18,4 +21,4 @@ def demo(
     from feedrate.cli.showing import show
     from feedrate.commands.demo import demo
 
-    show(lambda observer: demo(budget, output, observer), as_json, html=html)
+    show(lambda observer: demo(budget, output, observer), as_json, verbose, html)

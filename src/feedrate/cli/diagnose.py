@@ -13,29 +13,19 @@ _SOURCE = (
     "A dataset's path, or file.py:name or package.module:name for a pipeline. Or a training "
     "command, which is held at a step while its loader is diagnosed, and then ended."
 )
-_STEP_TIME = (
-    "Consume as an accelerator that needs this long for each item. Or an MLPerf Storage step: "
-    "resnet50, unet3d or cosmoflow, with -a100 or -h100."
-)
 
 
 def diagnose(
     words: Annotated[list[str], typer.Argument(metavar="SOURCE | -- COMMAND...", help=_SOURCE)],
-    step_time: Annotated[str | None, typer.Option(help=_STEP_TIME, metavar="TIME")] = None,
-    step: Annotated[
-        str | None,
-        typer.Option(help="The real step: a function of one batch.", metavar="FILE.py:NAME"),
-    ] = None,
+    step_time: options.StepTime = None,
+    step: options.Step = None,
     accelerators: Annotated[
-        int | None, typer.Option(help="Ask whether this many steps can be fed.", metavar="N")
+        int | None, typer.Option(help=options.ACCELERATORS, metavar="N")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="A setting to start from. Repeatable.", metavar="NAME=VALUE"),
-    ] = None,
+    settings: options.SetOnce = None,
     args: options.Arg = None,
     fields: options.Fields = None,
-    budget: options.TotalBudget = "55s",
+    budget: Annotated[str | None, options.budget("55s", in_all=True)] = None,
     max_memory: Annotated[
         str | None,
         typer.Option(help="Recommend no fix that needs more, as in 8GB.", metavar="SIZE"),
@@ -94,7 +84,7 @@ def diagnose(
             accelerators=accelerators,
             settings=options.settings(settings),
             args=options.arguments(args),
-            fields=fields or (),
+            fields=fields,
             budget=budget,
             max_memory=max_memory,
             records_per_item=records_per_item,

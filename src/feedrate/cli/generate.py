@@ -5,31 +5,48 @@ from typing import Annotated
 
 import typer
 
-_KINDS = "sparse-tfrecord, images-parquet, table-parquet, petastorm, webdataset or image-folder."
+from feedrate.cli import choices
+from feedrate.cli.options import option
+from feedrate.report import figures
+
+_KIND = typer.Argument(
+    metavar="KIND",
+    help=f"{choices.listed(choices.KINDS)}.",
+    autocompletion=choices.completing(choices.KINDS),
+)
+_FORMAT = option("--image-format", help="Default: png.", metavar="png|jpeg", values=("png", "jpeg"))
+_ROWS = option(
+    "--rows",
+    help="For petastorm. Default: images.",
+    metavar="images|scalars",
+    values=("images", "scalars"),
+)
 
 
 def generate(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help=_KINDS)],
+    kind: Annotated[str, _KIND],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     records: Annotated[
-        int | None, typer.Option(help="How many records. The default takes about a second.")
+        int | None, option(help="How many records. Default: a second's work.", metavar="N")
     ] = None,
-    files: Annotated[int | None, typer.Option(help="How many files.", show_default="4")] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same bytes.")] = 0,
+    files: Annotated[int | None, option(help="How many files. Default: 4.", metavar="N")] = None,
+    seed: Annotated[int, option(help="The same seed gives the same bytes.", metavar="N")] = 0,
     image_size: Annotated[
-        int | None, typer.Option(help="The side of a picture, in pixels.", show_default="128")
+        int | None, option(help="A picture's side, in pixels. Default: 128.", metavar="N")
     ] = None,
-    image_format: Annotated[
-        str | None, typer.Option(help="png or jpeg.", show_default="png")
-    ] = None,
+    image_format: Annotated[str | None, _FORMAT] = None,
     ids_per_record: Annotated[
-        int | None, typer.Option(help="The mean, for sparse-tfrecord.", show_default="40")
+        int | None, option(help="The mean, for sparse-tfrecord. Default: 40.", metavar="N")
     ] = None,
-    rows: Annotated[
-        str | None, typer.Option(help="For petastorm: images or scalars.", show_default="images")
-    ] = None,
+    rows: Annotated[str | None, _ROWS] = None,
 ) -> None:
-    """Write a sample dataset."""
+    """Write a sample dataset.
+
+    \b
+    Examples:
+      feedrate generate sparse-tfrecord sample --records 100000 --files 8
+      feedrate generate webdataset shards --image-format jpeg
+    """
     from feedrate.commands.generate import generate as write
 
     info = write(
@@ -44,5 +61,7 @@ def generate(
         rows=rows,
     )
     size = f"{(info.disk_bytes or 0) / 1e6:,.1f} MB"
-    typer.echo(f"Wrote {folder}: records {info.records:,}, files {info.files:,}, {size}.")
-    typer.echo(f"Measure it with: feedrate measure {shlex.quote(folder)}")
+    typer.echo(
+        f"Wrote {figures.line(folder)}: records {info.records:,}, files {info.files:,}, {size}."
+    )
+    typer.echo(f"Measure it with: feedrate measure {figures.line(shlex.quote(folder))}")

@@ -15,18 +15,13 @@ def measure(
     args: options.Arg = None,
     fields: options.Fields = None,
     step_time: options.StepTime = None,
-    budget: options.Budget = "20s",
-    steps: Annotated[
-        int | None, typer.Option(help="Make every trial this many items long.", metavar="N")
-    ] = None,
+    budget: Annotated[str | None, options.budget("20s")] = None,
+    steps: options.Steps = None,
     epochs: Annotated[
-        int | None, typer.Option(help="Make every trial this many epochs long.", metavar="N")
+        int | None, typer.Option(help="Stop timing a loop after this many epochs.", metavar="N")
     ] = None,
     records_per_item: options.RecordsPerItem = None,
-    cache: Annotated[
-        str | None,
-        typer.Option(help="Read a dataset from the disk, or from memory.", metavar="cold|warm"),
-    ] = None,
+    cache: options.Cache = None,
     limits: Annotated[
         bool,
         typer.Option("--limits", help="Also time raw reading, decompression and decoding."),
@@ -44,11 +39,11 @@ def measure(
         typer.Option(help="On how many of its nodes; a list gives a curve.", metavar="N,..."),
     ] = None,
     per_node: Annotated[
-        str | None, typer.Option(help="Ranks on each node.", metavar="K,...")
+        str | None, typer.Option(help="Ranks on each node.", metavar="N,...")
     ] = None,
     accelerators: Annotated[
         str | None,
-        typer.Option(help="Ranks in all, each taking --step-time for an item.", metavar="N,..."),
+        typer.Option(help=f"{options.ACCELERATORS} Each is a rank of --cluster.", metavar="N,..."),
     ] = None,
     output: options.Output = None,
     html: options.Html = None,
@@ -71,7 +66,7 @@ def measure(
             source,
             settings=options.settings(settings),
             args=options.arguments(args),
-            fields=fields or (),
+            fields=fields,
             budget=budget,
             step_time=step_time,
             steps=steps,
@@ -79,7 +74,7 @@ def measure(
             records_per_item=records_per_item,
             cache=cache,
             limits=limits,
-            allocator=allocator or (),
+            allocator=allocator,
             trace=trace,
             python=python,
             env=options.pairs("--env", env),

@@ -4,25 +4,26 @@ from typing import Annotated
 
 import typer
 
-from feedrate.cli import options
+from feedrate.cli import choices, options
 
 _SOURCE = (
     "file.py:function, package.module:function, or a file of bench_* functions. "
     "Without it, a built-in suite of small ops."
 )
-_MODE = "TensorFlow's execution: sync, async or function. Several make a sweep."
-_PROFILE = "Add two short profiled runs, with a Python-level trace and without."
-_BUDGET = "Time for each case, imports apart. Default: a few seconds."
+_MODE = f"TensorFlow's execution: {choices.listed(choices.MODES)}. Several make a sweep."
 
 
 def micro(
-    source: Annotated[str | None, typer.Argument(metavar="SOURCE", help=_SOURCE)] = None,
+    source: Annotated[str | None, typer.Argument(metavar="[SOURCE]", help=_SOURCE)] = None,
     framework: options.Framework = None,
-    mode: Annotated[list[str] | None, typer.Option(help=_MODE, metavar="M1,M2")] = None,
+    mode: Annotated[
+        list[str] | None,
+        options.option("--mode", help=_MODE, metavar="NAME,...", values=choices.MODES),
+    ] = None,
     settings: options.Set = None,
     args: options.Arg = None,
-    budget: Annotated[str | None, typer.Option(help=_BUDGET, metavar="TIME")] = None,
-    profile: Annotated[str | None, typer.Option(help=_PROFILE, metavar="DIR")] = None,
+    budget: Annotated[str | None, options.budget("a few seconds")] = None,
+    profile: options.Profile = None,
     python: options.Python = None,
     env: options.Env = None,
     output: options.Output = None,

@@ -1,103 +1,102 @@
 """Options that mean the same in every command, and how their text is read."""
 
 import ast
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
+from feedrate.cli import choices
 from feedrate.errors import UsageError
 
 
-def _option(*names: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar)
+def option(*names: str, help: str, metavar: str | None = None, values: Sequence[str] = ()) -> Any:
+    """`values` are what the shell completes."""
+    complete = choices.completing(values) if values else None
+    return typer.Option(
+        *names, help=help, metavar=metavar, autocompletion=complete, show_default=False
+    )
 
 
-Json = Annotated[bool, _option("--json", help="Print the run as JSON, and nothing else.")]
-Output = Annotated[str | None, _option("-o", "--output", help="Save the run.", metavar="FILE")]
-Html = Annotated[str | None, _option("--html", help="Save the report as a page.", metavar="FILE")]
-Budget = Annotated[
-    str, _option("--budget", help="Time for each case, imports apart.", metavar="TIME")
-]
-TotalBudget = Annotated[
-    str, _option("--budget", help="Time in all, imports apart.", metavar="TIME")
-]
-Verbose = Annotated[
-    bool, _option("-v", "--verbose", help="Print each interval's rate, and the framework's logs.")
-]
+def budget(default: str, in_all: bool = False) -> Any:
+    what = "in all" if in_all else "for each case"
+    help = f"Time {what}, imports apart. Default: {default}."
+    return option("--budget", help=help, metavar="TIME")
+
+
+_SETTING = "A setting of the source."
+_STEP_TIME = (
+    "Consume as an accelerator that needs this long for each item, as in 20ms. Or an MLPerf "
+    "Storage step: resnet50, unet3d or cosmoflow, with -a100 or -h100."
+)
+_ARG = "An argument for the source's function: a Python literal, else text. Repeatable."
+_FIELDS = "Read only the fields whose whole name matches. Repeatable."
+_FRAMEWORK = f"{choices.listed(choices.FRAMEWORKS)}. Repeatable. Default: those installed."
+_ALLOCATOR = f"Compare memory allocators: {choices.listed(choices.ALLOCATORS)}."
+_CACHE = "Read a dataset from the disk, or from memory."
+_VERBOSE = "Print each interval's rate, and all that the trials print."
+ACCELERATORS = "Ask whether this many accelerators can be fed."
+
+Text: TypeAlias = str | None
+Texts: TypeAlias = list[str] | None
+
+Json = Annotated[bool, option("--json", help="Print the run as JSON, and nothing else.")]
+Output = Annotated[Text, option("-o", "--output", help="Save the run.", metavar="FILE")]
+Html = Annotated[Text, option("--html", help="Save the report as a page.", metavar="FILE")]
+Verbose = Annotated[bool, option("-v", "--verbose", help=_VERBOSE)]
 Set = Annotated[
-    list[str] | None,
-    _option(
-        "--set",
-        help="A setting of the pipeline or reader. Several values make a sweep. Repeatable.",
-        metavar="NAME=V1,V2",
+    Texts,
+    option(
+        "--set", help=f"{_SETTING} Several values make a sweep. Repeatable.", metavar="NAME=V1,V2"
     ),
 ]
-Arg = Annotated[
-    list[str] | None,
-    _option(
-        "--arg",
-        help="An argument for the source's function: a Python literal, else text. Repeatable.",
-        metavar="NAME=VALUE",
-    ),
-]
-Fields = Annotated[
-    list[str] | None,
-    _option(
-        "--fields", help="Read only fields whose whole name matches. Repeatable.", metavar="REGEX"
-    ),
-]
+SetOnce = Annotated[Texts, option("--set", help=f"{_SETTING} Repeatable.", metavar="NAME=VALUE")]
+Arg = Annotated[Texts, option("--arg", help=_ARG, metavar="NAME=VALUE")]
+Fields = Annotated[Texts, option("--fields", help=_FIELDS, metavar="REGEX")]
 Framework = Annotated[
-    list[str] | None,
-    _option(
-        "--framework",
-        help="tensorflow, torch, jax or numpy. Repeatable. Default: all that are installed.",
-        metavar="NAME",
-    ),
+    Texts, option("--framework", help=_FRAMEWORK, metavar="NAME", values=choices.FRAMEWORKS)
 ]
 StepTime = Annotated[
-    str | None,
-    _option(
-        "--step-time",
-        help="Consume as an accelerator that needs this long for each item.",
-        metavar="TIME",
-    ),
+    Text, option("--step-time", help=_STEP_TIME, metavar="TIME", values=choices.PRESETS)
+]
+Step = Annotated[
+    Text, option("--step", help="The real step: a function of one batch.", metavar="FILE.py:NAME")
+]
+Steps = Annotated[
+    int | None, option("--steps", help="Stop timing a loop after this many items.", metavar="N")
 ]
 Allocator = Annotated[
-    list[str] | None,
-    _option(
-        "--allocator",
-        help="Compare memory allocators: glibc, tcmalloc, jemalloc, mimalloc, glibc-hugepages.",
-        metavar="A,B",
-    ),
+    Texts, option("--allocator", help=_ALLOCATOR, metavar="NAME,...", values=choices.ALLOCATORS)
 ]
+Cache = Annotated[Text, option("--cache", help=_CACHE, metavar="cold|warm", values=choices.CACHES)]
 RecordsPerItem = Annotated[
     int | None,
-    _option("--records-per-item", help="Count this many records in each item.", metavar="N"),
+    option("--records-per-item", help="Count this many records in each item.", metavar="N"),
 ]
 Trace = Annotated[
-    str | None,
-    _option("--trace", help="Save a Chrome trace of one more trial, for Perfetto.", metavar="FILE"),
+    Text, option("--trace", help="Save a timeline as a Chrome trace, for Perfetto.", metavar="FILE")
+]
+Profile = Annotated[
+    Text, option("--profile", help="Save profiles of extra trials in this folder.", metavar="DIR")
 ]
 Python = Annotated[
-    str | None,
-    _option("--python", help="The trials' interpreter, with this feedrate.", metavar="PATH"),
+    Text, option("--python", help="The trials' interpreter, with this feedrate.", metavar="PATH")
 ]
 Env = Annotated[
-    list[str] | None,
-    _option("--env", help="A variable for the trials. Repeatable.", metavar="NAME=VALUE"),
+    Texts, option("--env", help="A variable for the trials. Repeatable.", metavar="NAME=VALUE")
 ]
 
 _WORDS = {"true": True, "false": False}
 
 
-def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in given or ():
         name, equals, value = text.partition("=")
         if not equals or not name.strip():
-            raise UsageError(f"{option} takes NAME=VALUE, not {text!r}.")
+            raise UsageError(f"{flag} takes NAME=VALUE, not {text!r}.")
         if name.strip() in found:
-            raise UsageError(f"{option} names {name!r} twice. Give it once.")
+            raise UsageError(f"{flag} names {name!r} twice. Give it once.")
         found[name.strip()] = value
     return found
 
@@ -113,11 +112,11 @@ def arguments(given: list[str] | None) -> dict[str, Any]:
     return {name: literal(value) for name, value in pairs("--arg", given).items()}
 
 
-def settings(given: list[str] | None, option: str = "--set") -> dict[str, list[Any]]:
+def settings(given: list[str] | None, flag: str = "--set") -> dict[str, list[Any]]:
     found = {}
-    for name, text in pairs(option, given).items():
+    for name, text in pairs(flag, given).items():
         words = [word.strip() for word in text.split(",")]
         if not all(words):
-            raise UsageError(f"{option} {name}={text} has an empty value.")
+            raise UsageError(f"{flag} {name}={text} has an empty value.")
         found[name] = [_WORDS.get(word, literal(word)) for word in words]
     return found

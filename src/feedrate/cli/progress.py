@@ -30,7 +30,7 @@ _UNITS: dict[type, tuple[str, float]] = {
 def observing(verbose: bool) -> Iterator[Observer]:
     if verbose:
         yield _Log()
-    elif sys.stderr.isatty():
+    elif sys.stderr.isatty() and not Console(stderr=True).is_dumb_terminal:
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(20),
@@ -97,4 +97,5 @@ class _Bars(_WithUnits):
         self._progress.update(self._tasks[case.name], state=f"trial {number}{rate}", refresh=True)
 
     def budget_used(self, case: Case, share: float) -> None:
-        self._progress.update(self._tasks[case.name], completed=share, refresh=True)
+        if case.name in self._tasks:
+            self._progress.update(self._tasks[case.name], completed=share, refresh=True)

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from feedrate.cli import choices, options
 from feedrate.errors import UsageError
 
 _FORMAT = (
-    "text, markdown, html, csv, pyperf or tf-benchmark. Default: by the suffix of -o "
+    f"{choices.listed(choices.FORMATS)}. Default: by the suffix of -o "
     "(.md, .html, .csv, .json, .pb), or else text."
 )
 
@@ -16,14 +17,12 @@ _FORMAT = (
 def report(
     path: Annotated[str, typer.Argument(metavar="RUN", help="A file saved with -o or --json.")],
     format_name: Annotated[
-        str | None, typer.Option("--format", help=_FORMAT, metavar="NAME")
+        str | None, options.option("--format", help=_FORMAT, metavar="NAME", values=choices.FORMATS)
     ] = None,
     output: Annotated[
         str | None, typer.Option("-o", "--output", help="Save the report.", metavar="FILE")
     ] = None,
-    html: Annotated[
-        str | None, typer.Option(help="Short for --format html -o FILE.", metavar="FILE")
-    ] = None,
+    html: options.Html = None,
 ) -> None:
     """Draw a saved run, or export it for another tool.
 

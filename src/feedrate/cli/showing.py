@@ -7,6 +7,7 @@ import typer
 
 from feedrate.cli import exits, pages
 from feedrate.cli.progress import observing
+from feedrate.errors import UsageError
 from feedrate.experiments.observer import Observer
 from feedrate.model import runfile
 from feedrate.model.run import Interrupted, Run, UnsavedRunError
@@ -20,17 +21,21 @@ def show(
     html: str | None = None,
 ) -> None:
     pages.check(html)
+    failures = []
     try:
         with observing(verbose) as observer:
             run = command(observer)
     except Interrupted as interruption:
         run = interruption.run
     except UnsavedRunError as error:
-        _print(error.run, as_json)
-        pages.save(error.run, html)
-        raise
+        run, failures = error.run, [str(error)]
     _print(run, as_json)
-    pages.save(run, html)
+    try:
+        pages.save(run, html)
+    except UsageError as error:
+        failures.append(str(error))
+    if failures:
+        raise UsageError("\n".join(failures))
     if run.interrupted:
         raise typer.Exit(exits.INTERRUPTED)
     if any(each.gate == "failed" for each in run.comparisons or ()):

@@ -7,19 +7,18 @@ import typer
 from feedrate.cli import options
 
 _FILE = "A Chrome trace, gzipped or not, an XPlane file, or a profile's folder."
-_CONVERTED = "Also save an XPlane profile as a Chrome trace, for Perfetto."
 
 
 def trace(
     file: Annotated[str, typer.Argument(metavar="FILE", help=_FILE)],
-    converted: Annotated[
-        str | None, typer.Option("--trace", help=_CONVERTED, metavar="FILE")
-    ] = None,
+    converted: options.Trace = None,
     output: options.Output = None,
     html: options.Html = None,
     as_json: options.Json = False,
 ) -> None:
-    """Summarise a trace: the wait for input, and the top operations.
+    """Summarise a trace: its wait for input, and its top operations.
+
+    With --trace, an XPlane profile is also converted.
 
     \b
     Examples:

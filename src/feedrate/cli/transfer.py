@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
-from feedrate.cli import options
+from feedrate.cli import choices, options
 
+_WAYS = f"{choices.listed(choices.DIRECTIONS)}. Default: both."
+_DTYPE = "The elements' type. Default: float32."
+_DEVICE = "Where the framework keeps the array. Default: cpu."
 _PATHS = (
     "TensorFlow's eager, session, in-process-server and grpc; copy; view and dlpack; "
     "on a GPU, pageable and pinned. Default: all."
@@ -19,31 +22,35 @@ _OPEN_PORT = (
 def transfer(
     direction: Annotated[
         list[str] | None,
-        typer.Option(help="to-python or from-python. Default: both.", metavar="WAY"),
+        options.option("--direction", help=_WAYS, metavar="NAME", values=choices.DIRECTIONS),
     ] = None,
     size_mb: Annotated[
         list[str] | None,
-        typer.Option(help="The array's size. Several give a curve. Default: 128.", metavar="A,B"),
+        typer.Option(help="The array's size. Several give a curve. Default: 128.", metavar="N,..."),
     ] = None,
     framework: options.Framework = None,
-    path: Annotated[list[str] | None, typer.Option(help=_PATHS, metavar="A,B")] = None,
-    dtype: Annotated[str, typer.Option(help="The elements' type.", metavar="NAME")] = "float32",
+    path: Annotated[
+        list[str] | None,
+        options.option("--path", help=_PATHS, metavar="NAME,...", values=choices.PATHS),
+    ] = None,
+    dtype: Annotated[
+        str, options.option("--dtype", help=_DTYPE, metavar="NAME", values=choices.DTYPES)
+    ] = "float32",
     device: Annotated[
-        str, typer.Option(help="Where the framework keeps the array.", metavar="cpu|cuda")
+        str, options.option("--device", help=_DEVICE, metavar="cpu|cuda", values=choices.DEVICES)
     ] = "cpu",
     allocator: options.Allocator = None,
     iters: Annotated[
         int | None, typer.Option(help="Time this many calls in every trial.", metavar="N")
     ] = None,
     warmup_iters: Annotated[
-        int, typer.Option(help="Make this many more untimed calls first.", metavar="N")
+        int,
+        typer.Option(
+            help="Make this many more untimed calls first.", metavar="N", show_default=False
+        ),
     ] = 0,
-    budget: Annotated[
-        str | None, typer.Option(help="Time for each case, imports apart.", metavar="TIME")
-    ] = None,
-    profile: Annotated[
-        str | None, typer.Option(help="Write native flame graphs to this folder.", metavar="DIR")
-    ] = None,
+    budget: Annotated[str | None, options.budget("a few seconds")] = None,
+    profile: options.Profile = None,
     allow_open_port: Annotated[bool, typer.Option("--allow-open-port", help=_OPEN_PORT)] = False,
     python: options.Python = None,
     env: options.Env = None,
@@ -52,12 +59,13 @@ def transfer(
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Measure bytes per second from a framework to Python, and back.
+    """Measure copies from a framework to Python, and back.
 
     \b
     Examples:
       feedrate transfer
-      feedrate transfer --path session --size-mb 1,16,128 --allocator glibc,jemalloc
+      feedrate transfer --path session --size-mb 1,16,128
+      feedrate transfer --allocator glibc,jemalloc
       feedrate transfer --framework torch --device cuda
     """
     from feedrate.cli.showing import show
@@ -71,7 +79,7 @@ def transfer(
             path=path,
             dtype=dtype,
             device=device,
-            allocator=allocator or (),
+            allocator=allocator,
             iters=iters,
             warmup_iters=warmup_iters,
             budget=budget,

@@ -1,14 +1,14 @@
 """feedrate watch"""
 
-import contextlib
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from feedrate.cli import exits, options
+from feedrate.cli import exits, options, streams
 from feedrate.errors import FeedrateError
 
 if TYPE_CHECKING:
@@ -24,26 +24,23 @@ def watch(
         list[str] | None,
         typer.Argument(metavar="-- COMMAND...", help="The training command, as you would run it."),
     ] = None,
-    steps: Annotated[
-        int | None, typer.Option(help="Report after this many training steps.", metavar="N")
-    ] = None,
+    steps: options.Steps = None,
     duration: Annotated[
         str | None,
-        typer.Option("--for", help="Report this long after the first step.", metavar="TIME"),
+        typer.Option("--for", help="Stop timing this long after the first step.", metavar="TIME"),
     ] = None,
     stop: Annotated[
         bool, typer.Option("--stop", help="End the script at --steps or --for.")
     ] = False,
     every: Annotated[
-        str, typer.Option(help="Print a line of summary this often.", metavar="TIME")
+        str,
+        options.option(help="Print a line of summary this often. Default: 30s.", metavar="TIME"),
     ] = "30s",
     output: options.Output = None,
     html: options.Html = None,
-    trace: Annotated[
-        str | None, typer.Option(help="Save a Chrome trace of the latest steps.", metavar="FILE")
-    ] = None,
+    trace: options.Trace = None,
 ) -> None:
-    """Watch an unedited training script, and say whether it waits for input.
+    """Say whether an unedited training script waits for input.
 
     The report goes to standard error. The script's output and exit code stay its own.
 
@@ -69,49 +66,46 @@ def watch(
     )
     if code < 0:
         _die_of(-code)
-    raise typer.Exit(code or (exits.BAD_USAGE if reporter.unsaved else 0))
+    raise typer.Exit(code or (exits.BAD_USAGE if reporter.failures else 0))
 
 
 class _Reporter:
-    """Neither a closed terminal nor a full disk may get in the script's way."""
+    """A full disk may not get in the script's way."""
 
     def __init__(self, output: str | None, trace: str | None, html: str | None) -> None:
-        self.unsaved = False
+        self.failures: list[str] = []
         self._output = output
         self._trace = trace
         self._html = html
 
     def summary(self, run: "Run") -> None:
-        from feedrate.model import runfile
+        from feedrate.commands import checkpoints
         from feedrate.report import text_watch
 
-        # So that there is a run even if the whole job is killed. A pipe takes only the last.
-        if self._output and (os.path.isfile(self._output) or not os.path.exists(self._output)):
-            with contextlib.suppress(FeedrateError):
-                runfile.save(run, self._output)
-        with contextlib.suppress(OSError):
-            print(text_watch.summary(run), file=sys.stderr, flush=True)
+        checkpoints.save(run, self._output)
+        print(text_watch.summary(run), file=sys.stderr)
 
     def report(self, run: "Run", activity: "Activity | None") -> None:
         from feedrate.cli import pages
         from feedrate.model import runfile
-        from feedrate.report import figures, text
+        from feedrate.report import text
         from feedrate.traces import writing
 
-        failure = None
+        if self._output:
+            self._save(runfile.save, run, self._output)
+        if self._trace and activity:
+            self._save(writing.write, self._trace, activity)
+        self._save(pages.save, run, self._html)
+        print(file=sys.stderr)
+        text.draw(run, sys.stderr)
+        for failure in self.failures:
+            streams.complain(failure)
+
+    def _save(self, save: Callable[..., object], *arguments: object) -> None:
         try:
-            if self._output:
-                runfile.save(run, self._output)
-            if self._trace and activity:
-                writing.write(self._trace, activity)
-            pages.save(run, self._html)
+            save(*arguments)
         except FeedrateError as error:
-            self.unsaved, failure = True, f"feedrate: {figures.plain(str(error))}"
-        with contextlib.suppress(OSError, SystemExit):  # rich exits on a broken pipe
-            print(file=sys.stderr)
-            text.draw(run, sys.stderr)
-            if failure:
-                print(failure, file=sys.stderr)
+            self.failures.append(str(error))
 
 
 def _die_of(number: int) -> None:

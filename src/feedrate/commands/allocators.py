@@ -12,7 +12,7 @@ def known(name: object) -> str:
     return one_of("allocator", name, ALLOCATORS)
 
 
-def chosen(given: str | Sequence[str]) -> list[str]:
+def chosen(given: str | Sequence[str] | None) -> list[str]:
     """The names, also from a text with commas. Those that are absent are skipped when run."""
     names = list(map(known, words(given)))
     reasons = [allocators.why_absent(name) for name in names]
@@ -21,7 +21,9 @@ def chosen(given: str | Sequence[str]) -> list[str]:
     return names
 
 
-def among_settings(given: str | Sequence[str], settings: SweptSettings | None) -> SweptSettings:
+def among_settings(
+    given: str | Sequence[str] | None, settings: SweptSettings | None
+) -> SweptSettings:
     names, settings = chosen(given), settings or {}
     if names and "allocator" in settings:
         raise UsageError("--allocator and --set allocator=... do the same. Give one of them.")

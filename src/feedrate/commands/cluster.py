@@ -4,11 +4,12 @@ import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from feedrate.commands import cluster_plan
+from feedrate.commands.ending import Ending
 from feedrate.executors.cluster import address
 from feedrate.executors.cluster.executor import ClusterExecutor
 from feedrate.executors.cluster.link import Link
@@ -23,12 +24,15 @@ from feedrate.model.cluster import Cluster, Node, Spread
 from feedrate.model.messages import Ready
 from feedrate.model.result import Caveat, Result
 
+if TYPE_CHECKING:
+    from feedrate.datasets.base import Dataset
+
 
 @dataclass
 class Measured:
     results: list[Result]
     ready: Ready | None
-    interrupted: bool
+    ending: Ending
     cluster: Cluster | None = None
 
 
@@ -36,6 +40,7 @@ def measure_on(
     request: cluster_plan.Request,
     given: Any,
     args: Mapping[str, Any],
+    dataset: "Dataset | None",
     cases: list[Case],
     goal: Goal,
     observer: Observer,
@@ -50,18 +55,16 @@ def measure_on(
     )
     observer.phase("joining the cluster")
     try:
-        link, interrupted = Link(order), False
+        link, ending = Link(order), Ending()
     except KeyboardInterrupt:
-        return Measured([_never_begun(case) for case in cases], None, interrupted=True)
+        return Measured([_never_begun(case) for case in cases], None, Ending(interrupted=True))
     try:
         executor = ClusterExecutor(link, observer.output)
-        gangs, warnings = cluster_plan.gangs(cases, request.sizes(len(link.nodes)))
+        gangs, warnings = cluster_plan.gangs(cases, request.sizes(len(link.nodes)), dataset)
         experiment = [Rounds(gang, goal, executor, observer) for gang in gangs]
         observer.phase(f"measuring on {len(link.nodes)} node(s)")
-        try:
+        with ending.noted():
             run_interleaved(experiment)
-        except KeyboardInterrupt:
-            interrupted = True
     finally:
         # The driver cleans up whether or not it is waited for.
         with contextlib.suppress(KeyboardInterrupt):
@@ -82,7 +85,7 @@ def measure_on(
         curves=[curves.curve(name, measured) for name, measured in series.items()],
     )
     ready = next((each.rounds[0].recordings[0].ready for each in experiment if each.rounds), None)
-    return Measured(mark_best(results), ready, interrupted, cluster)
+    return Measured(mark_best(results), ready, ending, cluster)
 
 
 def _never_begun(case: Case) -> Result:

@@ -6,7 +6,7 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec.structs import replace
 
@@ -14,6 +14,9 @@ from feedrate.errors import UsageError
 from feedrate.experiments.ranks import VARIABLES, Gang
 from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource, Source
 from feedrate.model.result import Caveat
+
+if TYPE_CHECKING:
+    from feedrate.datasets.base import Dataset
 
 Counts: TypeAlias = int | str | Sequence[int]
 
@@ -102,14 +105,13 @@ def check_cases(cases: list[Case], args: Mapping[str, Any]) -> None:
             raise UsageError(f"On a cluster, each rank is given its own {taken[0]}. Leave it out.")
 
 
-def gangs(cases: list[Case], sizes: list[tuple[int, int]]) -> tuple[list[Gang], dict[str, Caveat]]:
+def gangs(
+    cases: list[Case], sizes: list[tuple[int, int]], dataset: "Dataset | None"
+) -> tuple[list[Gang], dict[str, Caveat]]:
     """Every case at every size, and a warning for each gang that has too few files to share."""
     found, warnings = [], {}
     source, dataset_size, parts = cases[0].source, None, 0
-    if isinstance(source, DatasetSource):
-        from feedrate.datasets.catalog import open_dataset
-
-        dataset = open_dataset(source.path)
+    if dataset and isinstance(source, DatasetSource):
         dataset_size, parts = dataset.size, len(dataset.parts())
         if "://" not in source.path:
             source = replace(source, path=os.path.abspath(os.path.expanduser(source.path)))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedrate.commands import compare_saved, compare_sides, runs, values
+from feedrate.commands import compare_saved, compare_sides, pacing, runs, values
 from feedrate.commands.compare_live import compare_live
 from feedrate.commands.compare_sides import Wanted
 from feedrate.errors import UsageError
@@ -28,9 +28,10 @@ def compare(
     margin: float | str | None = None,
     settings: values.SweptSettings | None = None,
     args: Mapping[str, Any] | None = None,
-    fields: str | Sequence[str] = (),
+    fields: str | Sequence[str] | None = None,
     budget: values.Duration | None = None,
     step_time: values.Duration | None = None,
+    step: Any = None,
     records_per_item: int | None = None,
     cache: str | None = None,
     python: str | os.PathLike[str] | None = None,
@@ -47,14 +48,15 @@ def compare(
     A gate that fails raises nothing: its comparison's `gate` is `"failed"`.
     """
     started, args = runs.now(), dict(args or {})
-    fields = [fields] if isinstance(fields, str) else list(fields)
+    fields = values.patterns(fields)
     goal = PairGoal(
-        values.seconds("--budget", DEFAULT_BUDGET if budget is None else budget),
+        values.budget_seconds(budget, DEFAULT_BUDGET),
         DEFAULT_MARGIN if margin is None else values.share("--margin", margin),
         None if max_slowdown is None else values.share("--max-slowdown", max_slowdown),
     )
     common = compare_sides.single("--set", settings)
     changed = compare_sides.single("--candidate-set", candidate_settings)
+    real = pacing.real_step(step, step_time)
     judging = {"max_slowdown": max_slowdown, "margin": margin}
     changes = {
         "candidate_set": changed,
@@ -68,6 +70,7 @@ def compare(
         "fields": fields,
         "budget": budget,
         "step_time": step_time,
+        "step": real.name,
         "records_per_item": records_per_item,
         "cache": cache,
         "python": python,
@@ -89,7 +92,7 @@ def compare(
             "--candidate-set, --candidate-env or --candidate-python."
         )
     if micro:
-        of_pipelines = ("fields", "step_time", "records_per_item", "cache")
+        of_pipelines = ("fields", "step_time", "step", "records_per_item", "cache")
         _refuse({name: measuring[name] for name in of_pipelines}, "does not go with --micro")
     other_process = runs.process(
         candidate_python or python, {**(env or {}), **(candidate_env or {})}
@@ -101,13 +104,12 @@ def compare(
         micro,
     )
     if not micro:
-        step_seconds = values.step_seconds(step_time, goal.budget_seconds)
         per_item = values.at_least("--records-per-item", records_per_item, 1)
-        sides.as_pipelines(fields, step_seconds, per_item, cache, output)
-    if output is not None:
-        runs.check_output(output, sides.files)
-    run = compare_live(sides, goal, _observer or Observer(), command, started)
-    return runs.hand_over(run, output)
+        sides.as_pipelines(fields, step_time, goal.budget_seconds, per_item, cache)
+        sides.feed(step, real.step)
+    runs.check_outputs([*sides.files, *real.files], output)
+    run, error = compare_live(sides, goal, _observer or Observer(), command, started)
+    return runs.hand_over(run, output, error)
 
 
 def _refuse(options: Mapping[str, Any], why: str) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from feedrate.commands import remedies
 from feedrate.commands.compare_saved import differences, doubts
 from feedrate.commands.compare_sides import Sides
 from feedrate.commands.machine import describe_machine
@@ -66,7 +67,9 @@ def _run_naming_the_side(pairing: Pairing) -> None:
 
 def compare_live(
     sides: Sides, goal: PairGoal, observer: Observer, command: list[str], started: str
-) -> Run:
+) -> tuple[Run, FeedrateError | None]:
+    """The run, and the error that ended it early."""
+
     def design(executor: Executor, inline: bool) -> _Pairings:
         if inline:
             sides.check_inline()
@@ -81,10 +84,10 @@ def compare_live(
         results += both
         comparisons.append(replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both)))
     readies = next((each.readies for each in pairings if all(each.readies)), None)
-    return Run(
+    run = Run(
         command=command,
         started=started,
-        interrupted=outcome.interrupted,
+        interrupted=outcome.ending.interrupted,
         machine=describe_machine(next(filter(None, (each.ready for each in pairings)), None)),
         results=outcome.noted(results),
         dataset=sides.dataset,
@@ -96,9 +99,10 @@ def compare_live(
             only_candidate=sides.unmatched[1],
         ),
     )
+    return run, outcome.ending.error
 
 
 def _shown(result: Result, of_functions: bool) -> Result:
     warnings = [each for each in result.warnings if each.code not in _BESIDE_THE_POINT]
     result = replace(result, warnings=warnings)
-    return in_calls(result) if of_functions else result
+    return in_calls(result) if of_functions else remedies.within_budget(result)

@@ -56,8 +56,7 @@ def compare_saved(
     output: str | os.PathLike[str] | None,
 ) -> Run:
     """The results and the machine are the candidate's."""
-    if output is not None:
-        runs.check_output(output, [name_of(each) for each in given if not isinstance(each, Run)])
+    runs.check_outputs([name_of(each) for each in given if not isinstance(each, Run)], output)
     old, new = _loaded(given)
     before, after = list(old.results or ()), list(new.results or ())
     labels = dict(zip(map(id, before + after), labels_of(before) + labels_of(after), strict=True))
@@ -122,8 +121,9 @@ def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
 
 
 def _without_old_errors(result: Result) -> Result:
-    """A trace that could not be saved was the earlier command's failure, and is not this one's."""
-    return replace(result, warnings=[w for w in result.warnings if w.code != runs.NO_TRACE])
+    """They were the earlier command's failure, and are not this one's."""
+    old = (runs.NO_TRACE, runs.UNFINISHED)
+    return replace(result, warnings=[each for each in result.warnings if each.code not in old])
 
 
 def _other_settings(baseline: Result, candidate: Result) -> list[Caveat]:

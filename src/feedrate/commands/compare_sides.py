@@ -7,16 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import allocators, datasets, values
+from feedrate.commands import allocators, datasets, pacing, values
 from feedrate.commands.functions import function_cases, locate
 from feedrate.commands.sources import resolve
 from feedrate.errors import UsageError
 from feedrate.executors.executor import Executor, TrialFailedError
-from feedrate.model.case import Case, DatasetSource, MicroSource, NamedSource, Process, Settings
+from feedrate.model.case import Case, MicroSource, NamedSource, Process, Settings, TrainingStep
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
-from feedrate.workloads import micro, pipeline
+from feedrate.workloads import micro, pipeline, stepping
 from feedrate.workloads.workload import Workload
 
 
@@ -57,46 +57,53 @@ class Sides:
         self.failures: list[Result] = []
         self._wanted = (baseline, candidate)
         self._args = args
+        self._step: Any = None
         # One for each side. With functions, it may stand for a whole file of them.
         self.cases: list[Case] = []
+        # Those that no output may replace.
+        self.files: list[str] = []
         if of_functions:
             for each in self._wanted:
                 name, function = locate(each.source, args)
                 self.cases.append(Case(name, MicroSource(function), each.settings, each.process))
+                self.files += [function.location] if isinstance(function, NamedSource) else []
             self.cases = self._named(*self.cases)
 
     def as_pipelines(
         self,
         fields: Sequence[str],
-        step_seconds: float | None,
+        step_time: values.Duration | None,
+        budget_seconds: float,
         records_per_item: int | None,
         cache: str | None,
-        output: str | os.PathLike[str] | None,
     ) -> None:
-        cases = []
-        for each in self._wanted:
-            found = resolve(each.source, self._args, fields)
-            case = Case(found.name, found.source, each.settings, each.process)
-            cases.append(
-                replace(case, records_per_item=records_per_item, step_seconds=step_seconds)
+        step_seconds = pacing.plain_step_seconds(step_time, budget_seconds)
+        old, new = (resolve(each.source, self._args, fields) for each in self._wanted)
+        cases = self._named(
+            *(
+                Case(found.name, found.source, each.settings, each.process, records_per_item)
+                for found, each in zip((old, new), self._wanted, strict=True)
             )
-        cases = self._named(*cases)
-        for case in cases:
-            if isinstance(case.source, DatasetSource):
-                # Together if they share it, so that a setting may be for one side's engine only.
-                alike = [each for each in cases if each.source == case.source]
-                info, ready = datasets.for_trials(case.source, alike, cache, False, output)
-                self.dataset = info if len(alike) == len(cases) else None
-                self.cases.append(replace(ready[-1 if self.cases else 0], name=case.name))
+        )
+        # Together if they share a source, so that a setting may be for one side's engine only.
+        is_shared = old.source == new.source
+        for found, own in [(old, cases)] if is_shared else [(old, cases[:1]), (new, cases[1:])]:
+            self.files += found.files
+            if found.dataset:
+                info, ready = datasets.for_trials(found.dataset, own, cache)
+                self.dataset = info if is_shared else None
+                # Two cases that agree in all that their engine uses have become one.
+                ends = zip((ready[0], ready[-1]), own, strict=False)
+                own = [replace(each, name=case.name) for each, case in ends]
             elif cache:
-                raise UsageError(f"--cache is for a dataset, and {case.name} is code.")
-            else:
-                self.cases.append(case)
+                raise UsageError(f"--cache is for a dataset, and {found.name} is code.")
+            own = [replace(case, step_seconds=step_seconds) for case in own]
+            self.cases += [pacing.with_preset(case, step_time, budget_seconds) for case in own]
 
-    @property
-    def files(self) -> list[str]:
-        sources = [getattr(case.source, "function", case.source) for case in self.cases]
-        return [source.location for source in sources if isinstance(source, NamedSource)]
+    def feed(self, given: Any, step: TrainingStep | None) -> None:
+        """Give both sides' items to the user's own step, if there is one."""
+        self._step = given
+        self.cases = [replace(case, step=step) for case in self.cases]
 
     def pairs(self, executor: Executor) -> list[list[Case]]:
         if not self.of_functions:
@@ -115,6 +122,11 @@ class Sides:
         return [self._named(old[key], new[key]) for key in old if key in new]
 
     def check_inline(self) -> None:
+        if isinstance(self._step, str | os.PathLike):
+            raise UsageError(
+                "A source cannot be sent to another process, so the step has to run in this one. "
+                "Pass it as a function, and not by its name."
+            )
         for each in self._wanted:
             if isinstance(each.source, str | os.PathLike | Iterator):
                 raise UsageError(
@@ -126,7 +138,8 @@ class Sides:
     def build_inline(self, case: Case) -> Workload:
         source = self._wanted[case.name == self.cases[1].name].source
         build = micro.of_function if self.of_functions else pipeline.build
-        return build(source, self._args, case)
+        workload = build(source, self._args, case)
+        return stepping.with_step(workload, self._step, replay=False) if case.step else workload
 
     def _functions(self, wanted: Wanted, executor: Executor) -> dict[str, Case]:
         """By the function's own name."""

@@ -15,6 +15,12 @@ _LOOK_SECONDS = 0.2
 # An idle machine's own housekeeping takes far less.
 _NOTABLE_CORES = 0.5
 
+NOT_CONFINED = Caveat(
+    "not-confined",
+    "This system cannot confine a process to some cores, so only the libraries' thread counts "
+    "were set. Threads of your own may use every core.",
+)
+
 
 def idle_cores() -> float:
     """How many of the allowed CPUs nothing uses now. Call it while no trial runs."""

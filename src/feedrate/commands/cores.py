@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedrate.commands import core_cases, core_warnings, frameworks, runs, runtime, tracing, values
+from feedrate.commands.ending import Ending
 from feedrate.commands.functions import locate
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.micro import in_calls
@@ -87,17 +88,14 @@ def cores(
         label = frameworks.choose(asked, process).present[0] if asked else None
         cases = list(core_cases.of_function(name, function, label, follow, numbers, process))
     inputs = [function.location] if isinstance(function, NamedSource) else []
-    if output is not None:
-        runs.check_output(output, inputs)
-    if trace is not None:
-        tracing.check(trace, inputs, output)
+    runs.check_outputs(inputs, output, trace)
 
-    interruption, notes = runtime.Interruption(), list[str]()
+    ending, notes = Ending(), list[str]()
     idle_cores = core_warnings.idle_cores()
     executor = LocalExecutor(observer.output)
     sweep = Sweep(cases, goal, executor, observer)
     try:
-        with interruption.noted(), executor:
+        with ending.noted(), executor:
             sweep.run()
             if trace is not None:
                 traced = [
@@ -108,7 +106,7 @@ def cores(
                 notes = tracing.record(trace, traced, executor, runtime.LIMIT_SECONDS)
     except UnsendableSourceError as error:
         raise UsageError(f"{_UNSENDABLE} ({error})") from None
-    with interruption.noted():
+    with ending.noted():
         idle_cores = min(idle_cores, core_warnings.idle_cores())
     results = [
         core_warnings.unless_folded(in_calls(each) if function else runtime.in_unit(each, "flops"))
@@ -118,6 +116,8 @@ def cores(
         runtime.warned(each, core_warnings.of_cores(each, machine.usable_cores, idle_cores))
         for each in scaled(results, machine.usable_cores)
     ]
+    if function and not affinity.AVAILABLE:
+        results = [runtime.warned(each, [core_warnings.NOT_CONFINED]) for each in results]
     options = {
         "framework": asked,
         **{f"use_{each}": is_set for each, is_set in flags.items()},
@@ -133,11 +133,11 @@ def cores(
     run = Run(
         command=runs.command_line(["cores", *map(str, given)], options),
         started=started,
-        interrupted=interruption.came,
+        interrupted=ending.interrupted,
         machine=describe_machine(sweep.ready),
         results=tracing.with_notes([*results, *skipped], notes),
     )
-    return runs.hand_over(run, output)
+    return runs.hand_over(run, output, ending.error)
 
 
 def _of_products(

@@ -1,39 +1,35 @@
 """Check a dataset and its settings before any trial is started."""
 
-import os
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from feedrate.commands import allocators, runs
+from feedrate.commands import allocators
 from feedrate.errors import UsageError
 from feedrate.model.case import Case, DatasetSource, Settings
 from feedrate.model.dataset import DatasetInfo
 
 if TYPE_CHECKING:
+    from feedrate.datasets.base import Dataset
     from feedrate.workloads.engines.engine import Engine
 
 
 def for_trials(
-    source: DatasetSource,
-    cases: list[Case],
-    cache: str | None,
-    limits: bool,
-    output: str | os.PathLike[str] | None,
+    dataset: "Dataset", cases: list[Case], cache: str | None = None, limits: bool = False
 ) -> tuple[DatasetInfo, list[Case]]:
     """As `prepare`, with the page cache made ready and the ladder's rungs if asked for."""
     from feedrate.commands import storage
-    from feedrate.datasets.catalog import open_dataset
 
-    info, cases = prepare(source, cases)
-    dataset = open_dataset(source.path)
-    if output is not None:
-        runs.check_output(output, [file.path for file in dataset.files])
+    source = cases[0].source
+    assert isinstance(source, DatasetSource)
+    info, cases = prepare(source, cases, dataset)
     cases, warnings = storage.prepare(dataset, source, cases, cache, limits)
     return replace(info, warnings=[*info.warnings, *warnings]), cases
 
 
-def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list[Case]]:
+def prepare(
+    source: DatasetSource, cases: list[Case], opened: "Dataset | None" = None
+) -> tuple[DatasetInfo, list[Case]]:
     """The dataset's description, and the cases with just the settings that they will use.
 
     Cases that differed only in a setting that their engine lacks become one.
@@ -44,7 +40,7 @@ def prepare(source: DatasetSource, cases: list[Case]) -> tuple[DatasetInfo, list
     from feedrate.workloads.engines.engine import read_options
     from feedrate.workloads.engines.table import engine_for
 
-    dataset = open_dataset(source.path)
+    dataset = opened or open_dataset(source.path)
     engines = [engine_for(_of_engine(case), dataset.format) for case in cases]
     _check_names(cases, engines, dataset.format)
     check_fields(dataset, read_options(source.fields, {}))

@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import datasets, runs, tracing, values
+from feedrate.commands import datasets, pacing, remedies, runs, tracing, values
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.running import run_anywhere
 from feedrate.commands.sources import resolve
@@ -19,12 +19,18 @@ from feedrate.errors import UsageError
 from feedrate.executors import allocators
 from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource, Settings, TrainingStep
+from feedrate.model.case import Case, LiveSource, Settings
+from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.workloads import borrowing, pipeline, stepping
 from feedrate.workloads.workload import Workload
 
+if TYPE_CHECKING:
+    from feedrate.datasets.base import Dataset
+
 DEFAULT_BUDGET = "55s"
+# That must fit in the budget: the baseline has a small part of it, and needs several.
+FEWEST_STEPS = 10
 
 
 def diagnose(
@@ -35,8 +41,8 @@ def diagnose(
     accelerators: int | None = None,
     settings: values.SweptSettings | None = None,
     args: Mapping[str, Any] | None = None,
-    fields: str | Sequence[str] = (),
-    budget: values.Duration = DEFAULT_BUDGET,
+    fields: str | Sequence[str] | None = None,
+    budget: values.Duration | None = None,
     max_memory: int | str | None = None,
     records_per_item: int | None = None,
     python: str | os.PathLike[str] | None = None,
@@ -52,32 +58,25 @@ def diagnose(
     argument. The answer is the run's `diagnosis`.
     """
     started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
-    fields = [fields] if isinstance(fields, str) else list(fields)
+    fields = values.patterns(fields)
     resolved = resolve(source, args, fields)
     brief = make_brief(budget, max_memory, accelerators, step_time)
-    if step is not None and step_time is not None:
-        raise UsageError("--step and --step-time both say what the step is. Give one of them.")
     if accelerators and step is None and step_time is None:
         raise UsageError("--accelerators needs the step of one: add --step-time or --step.")
+    real = pacing.real_step(step, step_time)
     case = Case(
         name=resolved.name,
         source=resolved.source,
         settings=one_each(settings or {}),
         process=runs.process(python, env),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=None if brief.record_step_seconds else _step_seconds(step_time, brief),
-        step=None if step is None else _training_step(step),
+        step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
+        step=real.step,
         spares_files=True,
     )
-    inputs = tracing.files_of(case.source) + (
-        tracing.files_of(case.step.source) if case.step else []
-    )
-    if output is not None:
-        runs.check_output(output, inputs)
-    if trace is not None:
-        tracing.check(trace, inputs, output)
-    if isinstance(case.source, DatasetSource):
-        case, brief = _for_dataset(case.source, case, brief)
+    runs.check_outputs([*resolved.files, *real.files], output, trace)
+    if resolved.dataset:
+        case, brief = _for_dataset(resolved.dataset, case, brief)
 
     with contextlib.ExitStack() as borrowed:
 
@@ -90,14 +89,15 @@ def diagnose(
         outcome = run_anywhere([case], design, _inline_builder(source, args, step), observer)
     options = {
         "step_time": step_time,
-        "step": step if step is None or isinstance(step, str) else resolve(step, {}, ()).name,
+        "step": real.name,
         "accelerators": accelerators,
         "set": one_each(settings or {}),
         "arg": {name: repr(value) for name, value in args.items()},
         "fields": fields,
-        "budget": None if budget == DEFAULT_BUDGET else budget,
+        "budget": budget,
         "max_memory": max_memory,
         "records_per_item": records_per_item,
+        "trace": trace,
         "python": python,
         "env": env,
     }
@@ -105,24 +105,24 @@ def diagnose(
     run = Run(
         command=runs.command_line(["diagnose", resolved.name], options),
         started=started,
-        interrupted=outcome.interrupted,
+        interrupted=outcome.ending.interrupted,
         machine=describe_machine(found.ready),
         results=outcome.noted(tracing.with_notes(found.results(), found.trace_notes)),
         dataset=brief.dataset,
         diagnosis=found.diagnosis(),
         comparisons=found.comparisons() or None,
     )
-    return runs.hand_over(run, output)
+    return runs.hand_over(run, output, outcome.ending.error)
 
 
 def make_brief(
-    budget: values.Duration,
+    budget: values.Duration | None,
     max_memory: int | str | None,
     accelerators: int | None,
     step_time: values.Duration | None = None,
 ) -> Brief:
     return Brief(
-        budget_seconds=values.seconds("--budget", budget),
+        budget_seconds=values.budget_seconds(budget, DEFAULT_BUDGET),
         machine=describe_machine(None),
         most_memory_bytes=None if max_memory is None else values.size("--max-memory", max_memory),
         accelerators=values.at_least("--accelerators", accelerators, 1),
@@ -154,6 +154,18 @@ class TracedInvestigation(Investigation):
             budget_seconds = self._brief.budget_seconds
             self.trace_notes = tracing.record(self._path, [case], self._executor, budget_seconds)
 
+    def results(self) -> list[Result]:
+        pairs = {each.pairs for each in self.comparisons()}
+        return [
+            remedies.within_budget(_of_a_proof(each) if len(each.trials) in pairs else each)
+            for each in super().results()
+        ]
+
+
+def _of_a_proof(result: Result) -> Result:
+    """Its trials are short by design. A longer one has sized them, and agrees on the verdict."""
+    return replace(result, warnings=[each for each in result.warnings if each.code != "few-items"])
+
 
 def one_each(settings: values.SweptSettings) -> Settings:
     first, *others = values.combinations(settings)
@@ -162,41 +174,13 @@ def one_each(settings: values.SweptSettings) -> Settings:
     return first
 
 
-def _step_seconds(step_time: values.Duration | None, brief: Brief) -> float | None:
-    if step_time is None:
-        return None
-    if isinstance(step_time, str) and step_time[:1].isalpha():
-        raise UsageError(
-            f"--step-time takes a duration such as 20ms, or one of {', '.join(presets.NAMES)}; "
-            f"not {step_time!r}."
-        )
-    seconds = values.seconds("--step-time", step_time)
-    # The baseline has a small part of the budget, and needs several steps.
-    if seconds >= brief.budget_seconds / 10:
-        raise UsageError(
-            f"A step of {seconds:g} s does not fit ten times in the budget of "
-            f"{brief.budget_seconds:g} s. Give --step-time a unit, as in 20ms, or raise --budget."
-        )
-    return seconds
-
-
-def _training_step(step: Any) -> TrainingStep:
-    source = resolve(step, {}, ()).source
-    if not isinstance(source, NamedSource | LiveSource):
-        raise UsageError(f"--step takes file.py:function or package.module:function, not {step!r}.")
-    return TrainingStep(source)
-
-
-def _for_dataset(source: DatasetSource, case: Case, brief: Brief) -> tuple[Case, Brief]:
+def _for_dataset(dataset: "Dataset", case: Case, brief: Brief) -> tuple[Case, Brief]:
     # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
     from feedrate.commands import storage
-    from feedrate.datasets.catalog import open_dataset
 
     if case.step and isinstance(case.step.source, LiveSource) and not case.step.source.payload:
         raise UsageError("A dataset's step has to be sent to another process, and this one cannot.")
-    info, (case,) = datasets.prepare(source, [case])
-    dataset = open_dataset(source.path)
-    (case,), _ = storage.prepare(dataset, source, [case], None, False)
+    info, (case,) = datasets.for_trials(dataset, [case])
     records, warnings = storage.count(dataset)
     info = replace(dataset.complete(info), warnings=[*info.warnings, *warnings])
     return case, dataclasses.replace(brief, dataset=info, dataset_records=records)

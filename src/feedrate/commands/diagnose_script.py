@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from feedrate.commands import runs, tracing, values
-from feedrate.commands.diagnose import DEFAULT_BUDGET, TracedInvestigation, make_brief, one_each
+from feedrate.commands import pacing, runs, tracing, values
+from feedrate.commands.diagnose import FEWEST_STEPS, TracedInvestigation, make_brief, one_each
+from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.watch import check_command, notes_on
 from feedrate.commands.watch_run import run_of
@@ -49,7 +50,7 @@ def diagnose_script(
     step_time: values.Duration | None = None,
     accelerators: int | None = None,
     settings: values.SweptSettings | None = None,
-    budget: values.Duration = DEFAULT_BUDGET,
+    budget: values.Duration | None = None,
     max_memory: int | str | None = None,
     records_per_item: int | None = None,
     env: Mapping[str, str] | None = None,
@@ -59,25 +60,25 @@ def diagnose_script(
 ) -> Run:
     """Run the script until its step time is known, hold it, diagnose its loader, and end it."""
     check_command("diagnose", command)
-    brief = dataclasses.replace(make_brief(budget, max_memory, accelerators), allocators={})
+    brief = dataclasses.replace(
+        make_brief(budget, max_memory, accelerators, step_time), allocators={}
+    )
     case = Case(
         name="",
         source=LiveSource(None),
         settings=one_each(settings or {}),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=None if step_time is None else values.seconds("--step-time", step_time),
+        step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
     )
-    if output is not None:
-        runs.check_output(output, command)
-    if trace is not None:
-        tracing.check(trace, list(command), output)
+    runs.check_outputs(command, output, trace)
     options = {
         "step_time": step_time,
         "accelerators": accelerators,
         "set": case.settings,
-        "budget": None if budget == DEFAULT_BUDGET else budget,
+        "budget": budget,
         "max_memory": max_memory,
         "records_per_item": records_per_item,
+        "trace": trace,
         "env": env,
     }
     words = [*runs.command_line(["diagnose"], options), "--", *command]
@@ -90,17 +91,17 @@ def diagnose_script(
         variables.setdefault("TMPDIR", private_temporary_folder(tempfile.gettempdir(), str(folder)))
         script, follower = Script(command, folder, variables, sys.stderr.fileno()), Follower(folder)
         stack.callback(script.kill)
-        held, found, interrupted = None, None, False
-        try:
+        held, ending = None, Ending()
+        with ending.noted():
             held = offers.await_offer(listener, follower, _while_running(script))
-        except KeyboardInterrupt:
-            interrupted = True
         for each in follower.tracks:
             each.cut(each.facts.undisturbed_items or each.items)
         notes = notes_on(follower, script.exit_code())
         run = run_of(words, started, follower.tracks, follower.meters.usage, notes)
         if held is None:
-            return runs.hand_over(_untried(run, script.exit_code(), interrupted), output)
+            return runs.hand_over(
+                _untried(run, script.exit_code(), ending.interrupted), output, ending.error
+            )
         track, connection = held
         stack.enter_context(connection)
         script.note_processes()
@@ -118,10 +119,8 @@ def diagnose_script(
         emulated = replace(watched, step_seconds=step_seconds) if step_time is None else None
         brief = dataclasses.replace(brief, is_isolated=executor.can_fork, script=emulated)
         found = TracedInvestigation(case, brief, executor, observer, trace)
-        try:
+        with ending.noted():
             found.run()
-        except KeyboardInterrupt:
-            interrupted = True
 
     results = tracing.with_notes(found.results(), found.trace_notes)
     if not executor.can_fork:
@@ -129,13 +128,13 @@ def diagnose_script(
     diagnosis = found.diagnosis()
     run = replace(
         run,
-        interrupted=interrupted,
+        interrupted=ending.interrupted,
         machine=describe_machine(found.ready) if found.ready else run.machine,
         results=[*results, replace(watched, name=f"{watched.name} in the script")],
         diagnosis=replace(diagnosis, notes=[*_notes_on(watched, run), *diagnosis.notes]),
         comparisons=found.comparisons() or None,
     )
-    return runs.hand_over(run, output)
+    return runs.hand_over(run, output, ending.error)
 
 
 def _while_running(script: Script) -> Callable[[], bool]:

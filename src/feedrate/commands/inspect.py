@@ -19,8 +19,7 @@ def inspect(
     """Describe a dataset in the run's `dataset`. `verify` reads and checks every record."""
     started = runs.now()
     dataset = open_dataset(data)
-    if output is not None:
-        runs.check_output(output, [file.path for file in dataset.files])
+    runs.check_outputs((file.path for file in dataset.files), output)
     run = Run(
         command=runs.command_line(["inspect", redact_text(os.fspath(data))], {"verify": verify}),
         started=started,

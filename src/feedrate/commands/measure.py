@@ -9,7 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedrate.commands import allocators, cluster_plan, datasets, pacing, runs, tracing, values
+from feedrate.commands.checkpoints import Checkpointing
 from feedrate.commands.cluster import Measured, measure_on
+from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.running import run_anywhere
 from feedrate.commands.sources import resolve
@@ -18,7 +20,7 @@ from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, DatasetSource, NamedSource, Settings
+from feedrate.model.case import Case, Settings
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.messages import Length
 from feedrate.model.redact import redact_settings
@@ -34,15 +36,15 @@ def measure(
     *,
     settings: values.SweptSettings | None = None,
     args: Mapping[str, Any] | None = None,
-    fields: str | Sequence[str] = (),
-    budget: values.Duration = DEFAULT_BUDGET,
+    fields: str | Sequence[str] | None = None,
+    budget: values.Duration | None = None,
     step_time: values.Duration | None = None,
     steps: int | None = None,
     epochs: int | None = None,
     records_per_item: int | None = None,
     cache: str | None = None,
     limits: bool = False,
-    allocator: str | Sequence[str] = (),
+    allocator: str | Sequence[str] | None = None,
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     trace: str | os.PathLike[str] | None = None,
@@ -64,8 +66,8 @@ def measure(
     `FeedrateError`. Ctrl-C raises a `KeyboardInterrupt` whose `run` holds what was finished.
     """
     started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
-    fields = [fields] if isinstance(fields, str) else list(fields)
-    goal = Goal(values.seconds("--budget", budget), _length(steps, epochs))
+    fields = values.patterns(fields)
+    goal = Goal(values.budget_seconds(budget, DEFAULT_BUDGET), _length(steps, epochs))
     settings = allocators.among_settings(allocator, settings)
     local_only = {"--trace": trace is not None, "--limits": limits, "--cache warm": cache == "warm"}
     request = cluster_plan.request(
@@ -81,36 +83,18 @@ def measure(
     )
     cases = _cases(template, values.combinations(settings or {}))
     dataset = None
-    if isinstance(template.source, DatasetSource):
-        dataset, cases = datasets.for_trials(template.source, cases, cache, limits, output)
+    runs.check_outputs(resolved.files, output, trace)
+    if resolved.dataset:
+        dataset, cases = datasets.for_trials(resolved.dataset, cases, cache, limits)
     elif cache or limits:
         option = "--cache" if cache else "--limits"
         raise UsageError(f"{option} is for a dataset, and {resolved.name} is code.")
-    elif output is not None:
-        named = template.source
-        runs.check_output(output, [named.location] if isinstance(named, NamedSource) else [])
-    if trace is not None:
-        tracing.check(trace, tracing.files_of(template.source), output)
     cases = [pacing.with_preset(case, step_time, goal.budget_seconds) for case in cases]
-
-    def sweep(executor: Executor, inline: bool) -> Sweep:
-        runs_once = inline and isinstance(source, Iterator)
-        aim = dataclasses.replace(goal, most_trials=1) if runs_once else goal
-        if trace is not None:
-            return tracing.TracedSweep(trace, cases, aim, executor, observer)
-        return Sweep(cases, aim, executor, observer)
-
-    if request:
-        measured = measure_on(request, source, args, cases, goal, observer)
-    else:
-        outcome = run_anywhere(cases, sweep, partial(pipeline.build, source, args), observer)
-        results = outcome.noted(outcome.experiment.results())
-        measured = Measured(results, outcome.experiment.ready, outcome.interrupted)
     options = {
         "set": {name: _listed(value) for name, value in (settings or {}).items()},
         "arg": {name: repr(value) for name, value in args.items()},
         "fields": fields,
-        "budget": None if budget == DEFAULT_BUDGET else budget,
+        "budget": budget,
         "step_time": step_time,
         "steps": steps,
         "epochs": epochs,
@@ -122,16 +106,35 @@ def measure(
         "env": env,
         **(request.options() if request else {}),
     }
-    run = Run(
-        command=runs.command_line(["measure", resolved.name], options),
-        started=started,
-        interrupted=measured.interrupted,
-        machine=describe_machine(measured.ready),
-        results=measured.results,
-        dataset=_with_count(dataset, measured.results) if dataset else None,
-        cluster=measured.cluster,
-    )
-    return runs.hand_over(run, output)
+
+    def run_of(measured: Measured) -> Run:
+        return Run(
+            command=runs.command_line(["measure", resolved.name], options),
+            started=started,
+            interrupted=measured.ending.interrupted,
+            machine=describe_machine(measured.ready),
+            results=measured.results,
+            dataset=_with_count(dataset, measured.results) if dataset else None,
+            cluster=measured.cluster,
+        )
+
+    def design(executor: Executor, inline: bool) -> Sweep:
+        def so_far() -> Run:
+            return run_of(Measured(sweep.results(), sweep.ready, Ending(interrupted=True)))
+
+        runs_once = inline and isinstance(source, Iterator)
+        aim = dataclasses.replace(goal, most_trials=1) if runs_once else goal
+        kind = Sweep if trace is None else partial(tracing.TracedSweep, trace)
+        sweep: Sweep = kind(cases, aim, Checkpointing(executor, so_far, output), observer)
+        return sweep
+
+    if request:
+        measured = measure_on(request, source, args, resolved.dataset, cases, goal, observer)
+    else:
+        outcome = run_anywhere(cases, design, partial(pipeline.build, source, args), observer)
+        results = outcome.noted(outcome.experiment.results())
+        measured = Measured(results, outcome.experiment.ready, outcome.ending)
+    return runs.hand_over(run_of(measured), output, measured.ending.error)
 
 
 def _length(steps: int | None, epochs: int | None) -> Length | None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from feedrate.commands import frameworks, runs, runtime, values
 from feedrate.commands.call_profiles import Profiler
+from feedrate.commands.ending import Ending
 from feedrate.commands.functions import function_cases, locate
 from feedrate.commands.machine import describe_machine
 from feedrate.errors import UsageError
@@ -70,8 +71,7 @@ def micro(
         raise UsageError("--arg and --set are for a function. Name one as SOURCE.")
     if modes and ("mode" in swept[0] or (asked and "tensorflow" not in asked)):
         raise UsageError("--mode is TensorFlow's. Leave out --set mode and other frameworks.")
-    if output is not None:
-        runs.check_output(output, [function.location] if isinstance(function, NamedSource) else [])
+    runs.check_outputs([function.location] if isinstance(function, NamedSource) else [], output)
     choice = frameworks.Choice([], [])
     if source is None or asked or modes:
         choice = frameworks.choose(asked or (["tensorflow"] if modes else None), process)
@@ -91,11 +91,11 @@ def micro(
         else:
             timing.run([_with(case, each, swept) for case in cases for each in swept], executor)
 
-    interruption = runtime.Interruption()
+    ending = Ending()
     inline = isinstance(function, LiveSource) and function.payload is None
     if not inline:
         try:
-            with interruption.noted(), LocalExecutor(observer.output) as executor:
+            with ending.noted(), LocalExecutor(observer.output) as executor:
                 time_with(executor)
         except UnsendableSourceError:
             inline = True
@@ -105,7 +105,7 @@ def micro(
                 "python, env and mode need a function that can be sent to another process, and "
                 "this one cannot. Put it in a file, and name it as file.py:function."
             )
-        with interruption.noted():
+        with ending.noted():
             time_with(InlineExecutor(lambda case: workload.of_function(source, args, case)))
 
     options = {
@@ -122,11 +122,11 @@ def micro(
     run = Run(
         command=runs.command_line(["micro", *filter(None, [name])], options),
         started=started,
-        interrupted=interruption.came,
+        interrupted=ending.interrupted,
         machine=describe_machine(timing.ready),
         results=[*results, *choice.skipped("calls")],
     )
-    return runs.hand_over(run, output)
+    return runs.hand_over(run, output, ending.error)
 
 
 def in_calls(result: Result) -> Result:

@@ -1,18 +1,59 @@
-"""`measure --step-time`, which may name one of MLPerf Storage's accelerators."""
+"""What consumes the items: `--step`, or `--step-time` as a duration or an MLPerf Storage step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
 from feedrate.commands import values
+from feedrate.commands.sources import resolve
 from feedrate.diagnosis import presets
 from feedrate.errors import UsageError
-from feedrate.model.case import Case, DatasetSource
+from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource, TrainingStep
 
 
-def plain_step_seconds(step_time: values.Duration | None, budget_seconds: float) -> float | None:
+@dataclass(frozen=True)
+class RealStep:
+    """All empty without `--step`."""
+
+    name: str | None = None
+    step: TrainingStep | None = None
+    files: Sequence[str] = ()
+
+
+def real_step(given: Any, step_time: values.Duration | None) -> RealStep:
+    if given is None:
+        return RealStep()
+    if step_time is not None:
+        raise UsageError("--step and --step-time both say what the step is. Give one of them.")
+    found = resolve(given, {}, ())
+    if not isinstance(found.source, NamedSource | LiveSource):
+        raise UsageError(
+            f"--step takes file.py:function or package.module:function, not {given!r}."
+        )
+    return RealStep(found.name, TrainingStep(found.source), found.files)
+
+
+def plain_step_seconds(
+    step_time: values.Duration | None, budget_seconds: float, fewest_steps: int = 2
+) -> float | None:
     """None for a preset, whose step depends on each case's batch."""
-    if presets.record_seconds(step_time):
+    if step_time is None or presets.record_seconds(step_time):
         return None
-    return values.step_seconds(step_time, budget_seconds)
+    if isinstance(step_time, str) and step_time[:1].isalpha():
+        raise UsageError(
+            f"--step-time takes a duration such as 20ms, or one of {', '.join(presets.NAMES)}; "
+            f"not {step_time!r}."
+        )
+    step_seconds = values.seconds("--step-time", step_time)
+    # So long a step would look like a hang, and most likely lacks its unit.
+    if step_seconds >= budget_seconds / fewest_steps:
+        raise UsageError(
+            f"A step of {step_seconds:g} s does not fit {fewest_steps} times in the budget of "
+            f"{budget_seconds:g} s. Give --step-time a unit, as in 20ms, or raise --budget."
+        )
+    return step_seconds
 
 
 def with_preset(case: Case, step_time: values.Duration | None, budget_seconds: float) -> Case:
@@ -27,4 +68,4 @@ def with_preset(case: Case, step_time: values.Duration | None, budget_seconds: f
             f"--step-time {step_time} is a time for each record, so it needs the batch size. "
             "Give it as --records-per-item."
         )
-    return replace(case, step_seconds=values.step_seconds(records * record_seconds, budget_seconds))
+    return replace(case, step_seconds=plain_step_seconds(records * record_seconds, budget_seconds))

@@ -1,11 +1,13 @@
 """Run an experiment in processes of its own or, for a source that cannot be sent to one, here."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
+from feedrate.commands.ending import Ending
 from feedrate.errors import UsageError
 from feedrate.executors.executor import Executor, UnsendableSourceError
 from feedrate.executors.inline import InlineExecutor
@@ -32,11 +34,11 @@ E = TypeVar("E", bound=Experiment)
 
 @dataclass(frozen=True)
 class Outcome(Generic[E]):
-    """An experiment that has run to its end, or to a Ctrl-C."""
+    """An experiment that has run to its end, to a Ctrl-C or to an error."""
 
     experiment: E
     inline: bool
-    interrupted: bool
+    ending: Ending
 
     def noted(self, results: list[Result]) -> list[Result]:
         """The results, with a warning if they were taken inline."""
@@ -53,28 +55,24 @@ def run_anywhere(
 ) -> Outcome[E]:
     """`design` makes the experiment, given its executor and whether that is the inline one."""
     if all(map(_may_be_sent, cases)):
-        try:
-            with LocalExecutor(observer.output) as executor:
-                return _attempt(design(executor, False), inline=False)
-        except UnsendableSourceError:
-            pass
+        executor = LocalExecutor(observer.output)
+        outcome = Outcome(design(executor, False), False, Ending())
+        with contextlib.suppress(UnsendableSourceError):
+            with outcome.ending.noted(), executor:
+                outcome.experiment.run()
+            return outcome
     if any(case.process.python or case.process.env for case in cases):
         raise UsageError(
             "python and env need a source that can be sent to another process, and this one "
             "cannot. Pass a function that builds it."
         )
-    return _attempt(design(InlineExecutor(build_inline), True), inline=True)
+    outcome = Outcome(design(InlineExecutor(build_inline), True), True, Ending())
+    with outcome.ending.noted():
+        outcome.experiment.run()
+    return outcome
 
 
 def _may_be_sent(case: Case) -> bool:
     source = case.source.function if isinstance(case.source, MicroSource) else case.source
     sources = [source, case.step.source] if case.step else [source]
     return all(not isinstance(each, LiveSource) or each.payload is not None for each in sources)
-
-
-def _attempt(experiment: E, inline: bool) -> Outcome[E]:
-    try:
-        experiment.run()
-    except KeyboardInterrupt:
-        return Outcome(experiment, inline, interrupted=True)
-    return Outcome(experiment, inline, interrupted=False)

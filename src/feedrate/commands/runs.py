@@ -7,14 +7,19 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from feedrate.errors import UsageError
+from msgspec.structs import replace
+
+from feedrate.errors import FeedrateError, UsageError
 from feedrate.model import runfile
 from feedrate.model.case import Process
 from feedrate.model.redact import redact_run
+from feedrate.model.result import Caveat
 from feedrate.model.run import Interrupted, Run, UnsavedRunError
 
 # The warning that the file of `--trace` could not be made.
 NO_TRACE = "no-trace"
+# The warning that an error ended the command before all of its trials had run.
+UNFINISHED = "unfinished"
 
 
 def now() -> str:
@@ -46,27 +51,63 @@ def command_line(words: list[str], options: Mapping[str, Any]) -> list[str]:
     return line
 
 
-def check_output(output: str | os.PathLike[str], inputs: Iterable[str]) -> None:
-    runfile.check_writable(output)
-    if os.path.exists(output):
-        for path in inputs:
-            if os.path.exists(path) and os.path.samefile(path, output):
-                raise UsageError(
-                    f"Saving the run as {output} would overwrite the source. Name another file."
-                )
+def check_outputs(
+    inputs: Iterable[str],
+    output: str | os.PathLike[str] | None,
+    trace: str | os.PathLike[str] | None = None,
+) -> None:
+    """Refuse a place for the run or the trace before any time is spent."""
+    inputs = list(inputs)
+    for what, path in (("the run", output), ("the trace", trace)):
+        if path is None:
+            continue
+        runfile.check_writable(path, what)
+        if os.path.isfile(path) and any(
+            os.path.exists(each) and os.path.samefile(each, path) for each in inputs
+        ):
+            raise UsageError(
+                f"Saving {what} as {path} would overwrite the source. Name another file."
+            )
+    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
+        raise UsageError(f"-o and --trace both name {output}. Give each a file of its own.")
 
 
-def hand_over(run: Run, output: str | os.PathLike[str] | None) -> Run:
-    """Take the credentials out of the run, save it, and pass on a Ctrl-C that ended it."""
-    run = redact_run(run, os.environ)
-    if output is not None:
-        try:
-            runfile.save(run, output)
-        except UsageError as error:
-            raise UnsavedRunError(str(error), run) from error
+def hand_over(
+    run: Run, output: str | os.PathLike[str] | None, error: FeedrateError | None = None
+) -> Run:
+    """Take the credentials out of the run, save it, and pass on what ended it early.
+
+    After an error, a run without any rate is not worth the file that it would replace.
+    """
+    if error and not any(result.items_per_second for result in run.results or ()):
+        raise error
+    run = _unfinished(run, error) if error else run
+    try:
+        run, failure = _saved(run, output)
+    except KeyboardInterrupt:
+        run, failure = _saved(replace(run, interrupted=True), output)
+    notes = run.results[0].warnings if run.results else []
+    problems = [each.message for each in notes if each.code in (NO_TRACE, UNFINISHED)]
+    problems += [failure] if failure else []
+    if problems:
+        raise UnsavedRunError("\n".join(problems), run) from error
     if run.interrupted:
         raise Interrupted(run)
-    for caveat in run.results[0].warnings if run.results else ():
-        if caveat.code == NO_TRACE:
-            raise UnsavedRunError(caveat.message, run)
     return run
+
+
+def _saved(run: Run, output: str | os.PathLike[str] | None) -> tuple[Run, str | None]:
+    """The run without credentials, and why it could not be saved."""
+    run = redact_run(run, os.environ)
+    try:
+        if output is not None:
+            runfile.save(run, output)
+    except UsageError as error:
+        return run, str(error)
+    return run, None
+
+
+def _unfinished(run: Run, error: FeedrateError) -> Run:
+    first, *others = run.results or []
+    warning = Caveat(UNFINISHED, f"An error ended the command early: {error}")
+    return replace(run, results=[replace(first, warnings=[warning, *first.warnings]), *others])

@@ -1,9 +1,8 @@
 """What the runtime benchmarks share: short trials of a steady workload, in units of its own."""
 
-import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -85,16 +84,3 @@ def _of_a_call(reason: str) -> str:
 
 def warned(result: Result, warnings: Iterable[Caveat]) -> Result:
     return replace(result, warnings=[*warnings, *result.warnings])
-
-
-class Interruption:
-    """Notes a Ctrl-C, so that what was finished can still be handed over."""
-
-    came = False
-
-    @contextlib.contextmanager
-    def noted(self) -> Iterator[None]:
-        try:
-            yield
-        except KeyboardInterrupt:
-            self.came = True

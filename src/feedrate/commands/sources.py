@@ -5,13 +5,17 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
 from feedrate.errors import DataError, UsageError
 from feedrate.model.case import DatasetSource, LiveSource, NamedSource, Source
 from feedrate.model.redact import redact_text
+
+if TYPE_CHECKING:
+    from feedrate.datasets.base import Dataset
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _NAMED = re.compile(rf"(?P<location>.+\.py|{_DOTTED}):(?P<attribute>{_DOTTED})", re.DOTALL)
@@ -21,6 +25,23 @@ _NAMED = re.compile(rf"(?P<location>.+\.py|{_DOTTED}):(?P<attribute>{_DOTTED})",
 class Resolved:
     name: str
     source: Source
+
+    @cached_property
+    def dataset(self) -> "Dataset | None":
+        """Opened once, since listing a million files or a bucket takes long."""
+        if not isinstance(self.source, DatasetSource):
+            return None
+        # Imported here: the readers take a while to import, and a pipeline needs none of them.
+        from feedrate.datasets.catalog import open_dataset
+
+        return open_dataset(self.source.path)
+
+    @property
+    def files(self) -> list[str]:
+        """Those that no output may replace."""
+        if self.dataset:
+            return [file.path for file in self.dataset.files]
+        return [self.source.location] if isinstance(self.source, NamedSource) else []
 
 
 def resolve(given: Any, arguments: Mapping[str, Any], fields: Sequence[str]) -> Resolved:

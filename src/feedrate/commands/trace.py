@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from feedrate.commands import runs, tracing
+from feedrate.commands import runs
 from feedrate.commands.machine import describe_machine
 from feedrate.model.run import Run
 from feedrate.traces import reading, writing
@@ -24,11 +24,7 @@ def trace(
     """Summarise a trace in the run's `trace`. An XPlane profile can also be saved, `converted`."""
     started = runs.now()
     paths, notes = reading.find(Path(file))
-    inputs = [str(path) for path in paths]
-    if output is not None:
-        runs.check_output(output, inputs)
-    if converted is not None:
-        tracing.check(converted, inputs, output)
+    runs.check_outputs(map(str, paths), output, converted)
     conversion = None if converted is None else Conversion()
     with closing(Events()) as events:
         reading.read(paths, events, conversion)

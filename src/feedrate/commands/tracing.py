@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedErr
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, DatasetSource, NamedSource, Source
+from feedrate.model.case import Case
 from feedrate.model.redact import redact_text
 from feedrate.model.result import Caveat, Result
 from feedrate.model.spans import Activity
@@ -29,26 +28,6 @@ _ALLOWANCE_FACTOR = 6
 
 class _Failure(str):
     """The note that there is no file. It becomes an error only once the run has been saved."""
-
-
-def files_of(source: Source) -> list[str]:
-    if isinstance(source, DatasetSource):
-        from feedrate.datasets.catalog import open_dataset
-
-        return [file.path for file in open_dataset(source.path).files]
-    return [source.location] if isinstance(source, NamedSource) else []
-
-
-def check(
-    path: str | os.PathLike[str], inputs: Iterable[str], output: str | os.PathLike[str] | None
-) -> None:
-    """Refuse a place for the trace before any time is spent."""
-    writing.check_writable(path)
-    target = os.path.realpath(path)
-    if output is not None and target == os.path.realpath(output):
-        raise UsageError(f"--trace and -o both name {path}. Give each a file of its own.")
-    if any(target == os.path.realpath(each) for each in inputs):
-        raise UsageError(f"Saving the trace as {path} would overwrite the source. Name another.")
 
 
 def record(
@@ -78,7 +57,7 @@ def record(
 
 def with_notes(results: list[Result], notes: list[str]) -> list[Result]:
     """The notes are about the whole file, so only the first result carries them."""
-    if not notes:
+    if not (notes and results):
         return results
     first, *others = results
     code = runs.NO_TRACE if isinstance(notes[0], _Failure) else "trace"

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from feedrate.commands import allocators, frameworks, runs, runtime, transfer_results, values
 from feedrate.commands import transfer_plan as planning
+from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.transfer_profiles import Profiler
 from feedrate.errors import UsageError
@@ -43,7 +44,7 @@ def transfer(
     path: str | Sequence[str] | None = None,
     dtype: str = "float32",
     device: str = "cpu",
-    allocator: str | Sequence[str] = (),
+    allocator: str | Sequence[str] | None = None,
     iters: int | None = None,
     warmup_iters: int = 0,
     budget: values.Duration | None = None,
@@ -76,7 +77,7 @@ def transfer(
         directions=[way for way in DIRECTIONS if not ways or {way, "both"} & set(ways)],
         sizes_mb=sizes,
         dtype=values.one_of("--dtype", dtype, planning.DTYPES),
-        allocators=allocators.chosen(allocator or ()),
+        allocators=allocators.chosen(allocator),
         warmup_calls=values.at_least("--warmup-iters", warmup_iters, 0) or 0,
         allow_open_port=allow_open_port,
         process=process,
@@ -85,26 +86,25 @@ def transfer(
     calls = FEWEST_TRIALS * (2 + (values.at_least("--iters", iters, 1) or 1) + plan.warmup_calls)
     limit_seconds = runtime.LIMIT_SECONDS + calls * max(sizes) / HOPELESS_MB_PER_SECOND
     goal = _goals(budget, iters, limit_seconds, len(cases) + len(smallest))
-    if output is not None:
-        runs.check_output(output, [])
+    runs.check_outputs((), output)
     profiler = None if profile is None else Profiler(profile)
 
-    interruption = runtime.Interruption()
+    ending = Ending()
     with LocalExecutor(observer.output) as executor:
         sweep = Sweep([*cases, *smallest], goal, executor, observer)
-        with interruption.noted():
+        with ending.noted():
             is_default = (budget, iters, sizes, plan.allocators) == (None, None, [128], [])
             sweep.run(DEFAULT_RUN_SECONDS if is_default else math.inf)
         timed = sweep.results()
         results = transfer_results.of_transfers(cases, timed[: len(cases)], timed[len(cases) :])
-        if profiler and not interruption.came:
-            with interruption.noted():
+        if profiler and not ending.is_early:
+            with ending.noted():
                 for index, case in list(enumerate(cases))[len(sizes) :]:
                     results[index] = profiler.profiled(
                         case, results[index], executor, limit_seconds
                     )
     results += choice.skipped("bytes")
-    if device == "cuda" and not interruption.came:
+    if device == "cuda" and not ending.is_early:
         _check_some_ran(results)
 
     options = {
@@ -126,12 +126,12 @@ def transfer(
     run = Run(
         command=runs.command_line(["transfer"], options),
         started=started,
-        interrupted=interruption.came,
+        interrupted=ending.interrupted,
         machine=describe_machine(sweep.ready),
         results=results,
         comparisons=transfer_results.comparisons(results) or None,
     )
-    return runs.hand_over(run, output)
+    return runs.hand_over(run, output, ending.error)
 
 
 def _goals(

@@ -33,17 +33,8 @@ def seconds(option: str, duration: Duration) -> float:
     return float(match[1]) * unit
 
 
-def step_seconds(step_time: Duration | None, budget_seconds: float) -> float | None:
-    if step_time is None:
-        return None
-    step = seconds("--step-time", step_time)
-    # A step of half the budget would look like a hang, and most likely lacks its unit.
-    if step >= budget_seconds / 2:
-        raise UsageError(
-            f"A step of {step:g} s does not fit twice in the budget of {budget_seconds:g} "
-            "s. Give --step-time a unit, as in 20ms, or raise --budget."
-        )
-    return step
+def budget_seconds(budget: Duration | None, default: Duration) -> float:
+    return seconds("--budget", default if budget is None else budget)
 
 
 def share(option: str, given: float | str) -> float:
@@ -74,6 +65,11 @@ def words(given: object) -> list[str]:
     texts = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
     found = (word.strip() for text in texts if text is not None for word in str(text).split(","))
     return list(dict.fromkeys(found))
+
+
+def patterns(given: str | Sequence[str] | None) -> list[str]:
+    """Unlike `words`, these may hold commas."""
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def one_of(option: str, given: object, offered: Sequence[str]) -> str:

@@ -16,7 +16,6 @@ from feedrate.executors.script import Script, hook_folder
 from feedrate.experiments import track_roles
 from feedrate.experiments.following import Follower
 from feedrate.experiments.track_activity import activity_of
-from feedrate.model import runfile
 from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
 from feedrate.model.spans import Activity
@@ -75,7 +74,7 @@ def watch_command(
     every_seconds = values.seconds("--every", every)
     if stop and limit == _Limit(None, None):
         raise UsageError("--stop ends the script at a limit. Give --steps or --for with it.")
-    _check_files(command, output, trace)
+    runs.check_outputs(command, output, trace)
     options = {"steps": steps, "for": duration, "stop": stop, "trace": trace}
     words = [*runs.command_line(["watch"], options), "--", *command]
     started = runs.now()
@@ -128,20 +127,6 @@ def notes_on(follower: Follower, exit_code: int | None) -> list[str]:
     elif exit_code:
         notes.append(f"The command exited with code {exit_code}.")
     return notes
-
-
-def _check_files(
-    command: Sequence[str],
-    output: str | os.PathLike[str] | None,
-    trace: str | os.PathLike[str] | None,
-) -> None:
-    if trace is not None:
-        runfile.check_writable(trace, "the trace")
-    for path in (output, trace):
-        if path is not None:
-            runs.check_output(path, command)
-    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
-        raise UsageError(f"-o and --trace both name {output}. Give each a file of its own.")
 
 
 def _follow(script: Script, follower: Follower, relay: Relay, limit: _Limit) -> bool:

@@ -183,10 +183,10 @@ class _Record:
 
 @contextlib.contextmanager
 def _reporting() -> Iterator[None]:
-    """A failure to report must not end the training. Rich exits on a broken pipe."""
+    """A failure to report must not end the training."""
     try:
         yield
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         cause = error if isinstance(error, FeedrateError) else f"could not report: {error!r}"
         with contextlib.suppress(OSError, ValueError):
             print(f"feedrate: {cause}", file=sys.stderr)

@@ -7,6 +7,10 @@ VERIFIED = "Every record was read, checked and decoded."
 
 
 def summary(dataset: DatasetInfo) -> str:
+    return f"{figures.line(dataset.path)}: {layout(dataset)}"
+
+
+def layout(dataset: DatasetInfo) -> str:
     parts = [
         f"{dataset.format} ({dataset.message})" if dataset.message else dataset.format,
         "/".join(dataset.compression) if dataset.compression != ["none"] else "",
@@ -18,7 +22,7 @@ def summary(dataset: DatasetInfo) -> str:
         if dataset.files_passed_over
         else "",
     ]
-    return figures.line(f"{dataset.path}: {', '.join(filter(None, parts))}")
+    return figures.line(", ".join(filter(None, parts)))
 
 
 def cells(field: Field) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Callable
 
 # Control characters but the newline and the tab, those that reorder text, and the stand-ins for
@@ -18,6 +19,18 @@ def plain(text: str) -> str:
 
 def line(text: str) -> str:
     return plain(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def wrapped(text: str, width: int, indent: str = "", label: str = "") -> str:
+    """Broken only at spaces, so that a path or an option stays whole."""
+    return textwrap.fill(
+        text,
+        width,
+        initial_indent=label,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def count(value: float, digits: int = 3) -> str:

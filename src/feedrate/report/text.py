@@ -1,7 +1,6 @@
 """A run on the terminal: the verdict first, and all of it on one screen."""
 
 import io
-import textwrap
 from collections.abc import Callable
 from typing import Any, TextIO
 
@@ -11,7 +10,6 @@ from rich.text import Text
 from feedrate.model.run import Run
 from feedrate.report import (
     cores_words,
-    dataset_words,
     figures,
     kinds,
     micro_words,
@@ -22,6 +20,7 @@ from feedrate.report import (
     text_dataset,
     text_diagnosis,
     text_ladder,
+    text_lines,
     text_micro,
     text_results,
     text_trace,
@@ -30,16 +29,26 @@ from feedrate.report import (
     transfer_words,
 )
 
+# For a stream that cannot take them. Each is as wide, so that the columns stay in line.
+_IN_ASCII = str.maketrans("±…", "+~")
+
 
 def draw(run: Run, file: TextIO, **options: Any) -> None:
-    console = Console(file=file, markup=False, emoji=False, highlight=False, **options)
-    _DRAWINGS[kinds.kind_of(run)](console, run)
+    console = Console(
+        file=file, markup=False, emoji=False, highlight=False, force_jupyter=False, **options
+    )
+    # Rich would pad every row of a table, and exit the process on a broken pipe.
+    with console.capture() as captured:
+        _DRAWINGS[kinds.kind_of(run)](console, run)
+    text = "\n".join(line.rstrip() for line in captured.get().split("\n"))
+    file.write(text.translate(_IN_ASCII) if console.options.ascii_only else text)
+    file.flush()
 
 
 def render(run: Run) -> bytes:
     """For a file, which is the same whatever the terminal's width, or FORCE_COLOR, is."""
     file = io.StringIO()
-    draw(run, file, width=80, force_terminal=False, force_jupyter=False)
+    draw(run, file, width=80, force_terminal=False)
     draw_failures(run, file)
     return file.getvalue().encode()
 
@@ -63,7 +72,7 @@ def _measurement(console: Console, run: Run) -> None:
     _draw_warnings(console, run)
     console.print()
     if run.dataset:
-        console.print(Text(dataset_words.summary(run.dataset), "dim"), soft_wrap=True)
+        text_dataset.draw_summary(console, run.dataset, "dim")
     _draw_machine(console, run)
 
 
@@ -72,7 +81,8 @@ def _cluster(console: Console, run: Run) -> None:
     text_cluster.draw(console, run.cluster, run.results or [])
     _draw_warnings(console, run)
     if run.dataset:
-        console.print(Text(f"\n{dataset_words.summary(run.dataset)}", "dim"), soft_wrap=True)
+        console.print()
+        text_dataset.draw_summary(console, run.dataset, "dim")
 
 
 def _diagnosis(console: Console, run: Run) -> None:
@@ -107,7 +117,7 @@ def _runtime(console: Console, run: Run) -> None:
     is_micro = kinds.kind_of(run) == "micro"
     table, words = (text_micro, micro_words) if is_micro else (text_cores, cores_words)
     table.draw(console, run.results or [])
-    console.print(Text(f"  {run_words.machine(run.machine)}", "dim"), soft_wrap=True)
+    text_lines.wrapped(console, run_words.machine(run.machine), "dim", "  ")
     _draw_warnings(console, run)
     console.print()
     _draw_conclusion(console, words.conclusion(run.results or []))
@@ -144,7 +154,7 @@ def _draw_warnings(console: Console, run: Run) -> None:
         console.print()
     for note in notes:
         first, _, rest = figures.plain(note).partition("\n")
-        wrapped = textwrap.fill(f"! {first}", console.width, subsequent_indent="  ")
+        wrapped = figures.wrapped(first, console.width, "  ", "! ")
         console.print(Text(f"{wrapped}\n{rest}".rstrip(), "yellow"), soft_wrap=True)
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from feedrate.model.cluster import Cluster
 from feedrate.model.result import Result
 from feedrate.report import cluster_words as words
-from feedrate.report import figures, result_words, tables
+from feedrate.report import figures, result_words, tables, text_lines
 
 # The slowest are shown, so that the report fits one screen.
 NODES_SHOWN = 8
@@ -23,8 +23,7 @@ def draw(console: Console, cluster: Cluster, results: list[Result]) -> None:
         return
     largest, spread = shown
     if len(results) == 1:
-        name = f"   {figures.line(largest.name)}"
-        console.print(Text.assemble((words.total(largest, spread), "bold"), name), soft_wrap=True)
+        text_lines.headline(console, words.total(largest, spread), figures.line(largest.name))
     for line in words.conclusions(cluster):
         console.print(Text(figures.line(line), "bold"))
     if len(results) > 1:

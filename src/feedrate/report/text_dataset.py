@@ -6,11 +6,19 @@ from rich.text import Text
 
 from feedrate.model.dataset import DatasetInfo
 from feedrate.report import dataset_words as words
-from feedrate.report import figures
+from feedrate.report import figures, text_lines
+
+
+def draw_summary(console: Console, dataset: DatasetInfo, style: str) -> None:
+    if len(summary := words.summary(dataset)) <= console.width:
+        console.print(Text(summary, style))
+    else:
+        text_lines.wrapped(console, f"{dataset.path}:", style)
+        text_lines.wrapped(console, words.layout(dataset), style, "  ")
 
 
 def draw_fields(console: Console, dataset: DatasetInfo) -> None:
-    console.print(Text(words.summary(dataset), "bold"), soft_wrap=True)
+    draw_summary(console, dataset, "bold")
     if dataset.verified:
         console.print(words.VERIFIED)
     table = Table(box=None, header_style="dim", padding=(0, 1), pad_edge=False)

@@ -1,7 +1,6 @@
 """A diagnosis on the terminal: the verdict, the stages, then each finding with its proof."""
 
 import os
-import textwrap
 
 from rich.console import Console
 from rich.table import Table
@@ -10,7 +9,7 @@ from rich.text import Text
 from feedrate.model.diagnosis import Diagnosis, Finding, Stage
 from feedrate.model.result import Result
 from feedrate.report import diagnosis_words as words
-from feedrate.report import figures
+from feedrate.report import figures, text_lines
 
 # The answer has to fit one screen. The run file holds every stage.
 MOST_STAGES = 7
@@ -19,17 +18,15 @@ _LABEL_WIDTH = 11
 
 
 def draw(console: Console, diagnosis: Diagnosis, baseline: Result | None = None) -> None:
-    draw_verdict(console, diagnosis, baseline)
+    _draw_verdict(console, diagnosis, baseline)
     draw_body(console, diagnosis)
 
 
-def draw_verdict(console: Console, diagnosis: Diagnosis, baseline: Result | None) -> None:
-    headline = Text(words.verdict(diagnosis, baseline), "bold")
+def _draw_verdict(console: Console, diagnosis: Diagnosis, baseline: Result | None) -> None:
+    figure = None
     if baseline and (rate := baseline.rate):
         figure = f"{figures.count(rate.value)} records/s ({figures.interval(rate.low, rate.high)})"
-        fits = len(headline) + len(figure) + 3 <= console.width
-        headline = Text.assemble(headline, "   " if fits else "\n", figure)
-    console.print(headline)
+    text_lines.headline(console, words.verdict(diagnosis, baseline), figure)
     if fed := words.accelerators(diagnosis):
         console.print(fed)
 
@@ -47,9 +44,9 @@ def draw_body(console: Console, diagnosis: Diagnosis) -> None:
     if diagnosis.tried or diagnosis.notes:
         console.print()
     for tried in diagnosis.tried:
-        _draw_wrapped(console, "", words.attempt(tried), "dim", 2)
+        text_lines.wrapped(console, words.attempt(tried), "dim")
     for note in diagnosis.notes:
-        _draw_wrapped(console, "! ", note, "yellow")
+        text_lines.wrapped(console, note, "yellow", "! ")
 
 
 def _draw_stages(console: Console, stages: list[Stage]) -> None:
@@ -74,22 +71,24 @@ def _draw_stages(console: Console, stages: list[Stage]) -> None:
 
 
 def _draw_finding(console: Console, number: int, finding: Finding, findings: list[Finding]) -> None:
-    _draw_wrapped(console, f"{number}. ", f"{finding.summary} [{finding.cause}]", "bold")
-    _draw_wrapped(console, "   ", finding.evidence)
+    text_lines.wrapped(console, f"{finding.summary} [{finding.cause}]", "bold", f"{number}. ")
+    text_lines.wrapped(console, finding.evidence, label="   ")
     if finding.where:
         _draw_verbatim(console, "Where:", words.place(finding.where))
     if not finding.settings:
-        _draw_wrapped(console, _label("Fix:"), f"{finding.fix} {words.unproven(finding)}")
+        text_lines.wrapped(
+            console, f"{finding.fix} {words.unproven(finding)}", label=_label("Fix:")
+        )
         return
     for index, line in enumerate(finding.fix.split("\n")):
         _draw_verbatim(console, "" if index else "Fix:", line, "green" if finding.proof else "")
     if finding.fix_where not in (None, finding.where):
         _draw_verbatim(console, "At:", words.place(finding.fix_where))
-    _draw_wrapped(console, _label("Proof:"), words.proof_of(number, findings))
+    text_lines.wrapped(console, words.proof_of(number, findings), label=_label("Proof:"))
     if words.is_proven_above(number, findings):
         return
     if finding.proof:
-        _draw_wrapped(console, _label(""), f"Checked on {finding.proof.checked}.", "dim")
+        text_lines.wrapped(console, f"Checked on {finding.proof.checked}.", "dim", _label(""))
     _draw_verbatim(console, "Try:", words.set_options(finding.settings))
 
 
@@ -100,16 +99,3 @@ def _label(name: str) -> str:
 def _draw_verbatim(console: Console, label: str, text: str, style: str = "") -> None:
     """Unwrapped, so that it can be copied."""
     console.print(Text.assemble(_label(label), (figures.line(text), style)), soft_wrap=True)
-
-
-def _draw_wrapped(
-    console: Console, label: str, text: str, style: str = "", indent: int = 0
-) -> None:
-    wrapped = textwrap.fill(
-        figures.line(text),
-        console.width,
-        initial_indent=label,
-        subsequent_indent=" " * (len(label) or indent),
-        break_on_hyphens=False,
-    )
-    console.print(Text(wrapped, style), soft_wrap=True)

@@ -1,33 +1,25 @@
 """One result in detail, or a sweep as a table."""
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from feedrate.model.result import Result
-from feedrate.report import figures, tables, text_course
+from feedrate.report import figures, tables, text_course, text_lines
 from feedrate.report import result_words as words
 
 
 def draw_one(console: Console, result: Result, brief: bool) -> None:
-    name = figures.line(result.name)
     if result.rate is None:
         console.print(Text(words.no_rate(result), "bold"))
         return
-    console.print(Text.assemble((words.rate_of(result), "bold"), f"   {name}"), soft_wrap=True)
+    text_lines.headline(console, words.rate_of(result), figures.line(result.name))
     if line := words.step(result):
         console.print(line)
     if brief:
         return
-    grid = Table.grid(padding=(0, 3))
-    grid.add_column(style="dim", no_wrap=True)
-    for label, text in [
-        *words.details(result),
-        *text_course.rows(result, console.options.ascii_only),
-    ]:
-        grid.add_row(f"  {label}", Text(text))
+    course = text_course.rows(result, console.options.ascii_only)
     console.print()
-    console.print(grid)
+    console.print(tables.of_labels([*words.details(result), *course]))
 
 
 def draw_sweep(console: Console, results: list[Result]) -> None:

@@ -22,7 +22,7 @@ def draw(console: Console, results: list[Result]) -> None:
     paths = [each for each in planned if each.name != MEMCPY.path]
     for copy in copies:
         what = f"memcpy of {copy.settings['size_mb']:,g} MB of {copy.settings['dtype']}"
-        rate = f"{_megabytes(copy)} MB/s {_spread(copy)}" if copy.rate else copy.status
+        rate = f"{_megabytes(copy)} MB/s {_in_words(_spread(copy))}" if copy.rate else copy.status
         console.print(Text(figures.line(f"{what}: {rate}".rstrip()), "bold"))
     if paths:
         ways = [
@@ -98,6 +98,10 @@ def _cell(rate: str, spread: str, share: str, faults: str) -> str:
 def _megabytes(result: Result) -> str:
     assert result.rate is not None
     return figures.count(result.rate.value / 1e6)
+
+
+def _in_words(spread: str) -> str:
+    return {"once": "(one trial)", "wide": "(a wide interval)"}.get(spread, spread)
 
 
 def _spread(result: Result) -> str:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import figures, tables, text_course, text_diagnosis
+from feedrate.report import figures, tables, text_course, text_diagnosis, text_lines
 from feedrate.report import watch_words as words
 
 # More ranks than this are shown by their slowest.
@@ -44,12 +44,8 @@ def draw_next_step(console: Console, run: Run) -> None:
 
 def _draw_verdict(console: Console, run: Run) -> None:
     main = words.main_loader(run)
-    headline = Text(words.verdict(run), "bold")
-    if main and main.rate:
-        rate = f"{figures.count(main.rate.value)} records/s"
-        fits = len(headline) + len(rate) + 3 <= console.width
-        headline = Text.assemble(headline, "   " if fits else "\n", rate)
-    console.print(headline)
+    rate = f"{figures.count(main.rate.value)} records/s" if main and main.rate else None
+    text_lines.headline(console, words.verdict(run), rate)
 
 
 def _draw_loaders(console: Console, results: list[Result]) -> None:
@@ -59,12 +55,8 @@ def _draw_loaders(console: Console, results: list[Result]) -> None:
         console.print(_table(timed))
     if timed and timed[0].loop and timed[0].loop.main:
         course = text_course.rows(timed[0], console.options.ascii_only)
-        grid = Table.grid(padding=(0, 3))
-        grid.add_column(style="dim", no_wrap=True)
-        for label, text in [*words.details(timed[0], timed), *course]:
-            grid.add_row(f"  {label}", Text(figures.line(text)))
         console.print()
-        console.print(grid)
+        console.print(tables.of_labels([*words.details(timed[0], timed), *course]))
 
 
 def _table(results: list[Result]) -> Table:

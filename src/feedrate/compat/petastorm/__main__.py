@@ -8,13 +8,19 @@ from feedrate.compat.petastorm import ReadMethod, WorkerPoolType, reader_through
 from feedrate.errors import FeedrateError
 from feedrate.executors.executor import TrialFailedError
 
+_PROGRAM = "python -m feedrate.compat.petastorm"
 # Petastorm's default.
 _MIN_AFTER_DEQUEUE_SHARE = 0.8
 _FAILED, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m feedrate.compat.petastorm", description=__doc__)
+    parser = argparse.ArgumentParser(
+        _PROGRAM,
+        usage="%(prog)s [options] dataset_url",
+        description=__doc__,
+        epilog=f"Example: {_PROGRAM} data/train -w 4",
+    )
     add = parser.add_argument
     add("dataset_url", help="the dataset's path or URL")
     add("--field-regex", nargs="+", help="read only the fields whose whole name matches")

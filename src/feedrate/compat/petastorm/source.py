@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -79,11 +79,15 @@ def _endless(start_epoch: Callable[[], Any], job: Job) -> Iterator[Any]:
 
 
 def _write_memory(folder: Path) -> None:
-    process, readings = psutil.Process(), []
+    process, readings = psutil.Process(), list[tuple[int, ...]]()
     for member in (process, *process.children(recursive=True)):
         with suppress(psutil.Error):
-            readings.append(member.memory_full_info())
-    (folder / _MEMORY).write_text(json.dumps(list(map(sum, zip(*readings, strict=True)))))
+            try:
+                readings.append(member.memory_full_info())
+            except psutil.AccessDenied:  # macOS gives only the first fields of another process
+                readings.append(member.memory_info())
+    totals = list(map(sum, zip_longest(*readings, fillvalue=0)))
+    (folder / _MEMORY).write_text(json.dumps(totals))
 
 
 def read_memory(folder: Path) -> Any:
