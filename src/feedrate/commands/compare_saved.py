@@ -90,7 +90,9 @@ def compare_saved(
     )
 
 
-def differences(baseline: Machine, candidate: Machine) -> list[Difference]:
+def differences(baseline: Machine | None, candidate: Machine | None) -> list[Difference]:
+    if baseline is None or candidate is None:
+        return []
     old, new = ({**asdict(each), **each.versions} for each in (baseline, candidate))
     return [
         Difference(key, old.get(key), new.get(key))

@@ -7,7 +7,7 @@ VERIFIED = "Every record was read, checked and decoded."
 
 
 def summary(dataset: DatasetInfo) -> str:
-    return f"{figures.line(dataset.path)}: {layout(dataset)}"
+    return f"{figures.line(dataset.path or 'dataset')}: {layout(dataset)}"
 
 
 def layout(dataset: DatasetInfo) -> str:

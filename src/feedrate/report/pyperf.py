@@ -12,15 +12,15 @@ from feedrate.report.rated import rated_results
 
 def render(run: Run) -> bytes:
     machine = run.machine
-    facts = {
-        "unit": "second",
-        "hostname": machine.host,
-        "platform": machine.system,
-        "cpu_model_name": machine.cpu,
-        "cpu_count": machine.visible_cores,
-        "feedrate_started": run.started,
-        **{f"feedrate_{name}_version": each for name, each in machine.versions.items()},
-    }
+    facts: dict[str, Any] = {"unit": "second", "feedrate_started": run.started}
+    if machine is not None:
+        facts |= {
+            "hostname": machine.host,
+            "platform": machine.system,
+            "cpu_model_name": machine.cpu,
+            "cpu_count": machine.visible_cores,
+            **{f"feedrate_{name}_version": each for name, each in machine.versions.items()},
+        }
     suite = {
         "version": "1.0",
         "metadata": _metadata(facts),

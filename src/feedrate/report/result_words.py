@@ -112,6 +112,7 @@ def details(result: Result) -> list[tuple[str, str]]:
     rate = result.rate.value
     rule = _RULES.get(result.records_rule or "", "")
     timed_seconds = sum(trial.seconds for trial in result.trials)
+    trials = f"{len(result.trials)}, {figures.duration(timed_seconds)} in all"
     rows = [
         (
             "items",
@@ -128,7 +129,7 @@ def details(result: Result) -> list[tuple[str, str]]:
         ("epoch restart", figure("epoch_restart_seconds", figures.duration)),
         ("busy cores", figure("busy_cores", "{:.2f}".format)),
         ("peak memory", figure("peak_memory_bytes", figures.size)),
-        ("trials", f"{len(result.trials)}, {figures.duration(timed_seconds)} in all"),
+        ("trials", trials if result.trials else "not listed"),
     ]
     if result.cache:
         rows.insert(-1, ("page cache", _CACHE[result.cache]))

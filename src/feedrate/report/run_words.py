@@ -37,7 +37,9 @@ def warnings(run: Run) -> list[str]:
     return notes
 
 
-def machine(facts: Machine) -> str:
+def machine(facts: Machine | None) -> str:
+    if facts is None:
+        return "The run does not describe its machine."
     cores = f"{facts.usable_cores:g} usable core{'s' * (facts.usable_cores != 1)}"
     if facts.usable_cores < facts.visible_cores:
         cores += f" of {facts.visible_cores}"

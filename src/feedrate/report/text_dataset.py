@@ -13,7 +13,7 @@ def draw_summary(console: Console, dataset: DatasetInfo, style: str) -> None:
     if len(summary := words.summary(dataset)) <= console.width:
         console.print(Text(summary, style))
     else:
-        text_lines.wrapped(console, f"{dataset.path}:", style)
+        text_lines.wrapped(console, f"{dataset.path or 'dataset'}:", style)
         text_lines.wrapped(console, words.layout(dataset), style, "  ")
 
 

@@ -87,7 +87,7 @@ def _draw_finding(console: Console, number: int, finding: Finding, findings: lis
     text_lines.wrapped(console, words.proof_of(number, findings), label=_label("Proof:"))
     if words.is_proven_above(number, findings):
         return
-    if finding.proof:
+    if finding.proof and finding.proof.checked:
         text_lines.wrapped(console, f"Checked on {finding.proof.checked}.", "dim", _label(""))
     _draw_verbatim(console, "Try:", words.set_options(finding.settings))
 

@@ -7,6 +7,8 @@ from feedrate.report import dataset_words, figures, kinds, result_words, watch_w
 
 def of_machine(run: Run) -> list[tuple[str, str]]:
     machine = run.machine
+    if machine is None:
+        return [("host", "not described")]
     memory = figures.size(machine.memory_bytes)
     if machine.memory_limit_bytes:
         memory += f", limited to {figures.size(machine.memory_limit_bytes)}"

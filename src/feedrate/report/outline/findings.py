@@ -38,7 +38,7 @@ def _entries(number: int, findings: list[Finding]) -> list[Entry]:
     finding = findings[number - 1]
     proof = words.proof_of(number, findings)
     is_proven_above = words.is_proven_above(number, findings)
-    if finding.proof and not is_proven_above:
+    if finding.proof and not is_proven_above and finding.proof.checked:
         proof += f" Checked on {finding.proof.checked}."
     fix_where = None if finding.fix_where == finding.where else finding.fix_where
     options = "" if is_proven_above else words.set_options(finding.settings or {})
