@@ -5,10 +5,12 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 import petastorm
+from petastorm import fs_utils
 from petastorm.workers_pool import EmptyResultError
 
 from feedrate.datasets.base import Dataset
@@ -80,7 +82,7 @@ class PetastormFeed:
         names = [field.name for field in dataset.fields if options.selects(field.name)]
         is_sharded = options.shard_count > 1
         make = petastorm.make_batch_reader if self._batched else petastorm.make_reader
-        with inert_schema(dataset), warnings.catch_warnings():
+        with inert_schema(dataset), _unquoting(), warnings.catch_warnings():
             # It advises on the choice of reader, and of columns that it omits. Both are checked.
             warnings.simplefilter("ignore")
             self._reader = make(
@@ -147,5 +149,16 @@ def _items(reader: Any) -> Items:
 def _urls(dataset: Dataset) -> str | list[str]:
     """A list keeps Petastorm from the side files, but it finds partitions only below a folder."""
     if any(map(partition_values, dataset.files)):
-        return f"file://{dataset.found.root}"
-    return [f"file://{file.path}" for file in dataset.files]
+        return f"file://{quote(os.fsencode(dataset.found.root))}"
+    return [f"file://{quote(os.fsencode(file.path))}" for file in dataset.files]
+
+
+@contextmanager
+def _unquoting() -> Iterator[None]:
+    """Petastorm cuts a URL at `#` or `?`, and does not undo the quoting that would prevent it."""
+    original = fs_utils.get_dataset_path
+    fs_utils.get_dataset_path = lambda url: os.fsdecode(unquote_to_bytes(original(url)))
+    try:
+        yield
+    finally:
+        fs_utils.get_dataset_path = original
