@@ -6,6 +6,7 @@ import numpy as np
 import threadpoolctl
 from numpy.typing import NDArray
 
+from feedrate.errors import CaseSkippedError
 from feedrate.frameworks.products import Products
 from feedrate.model.case import ProductSource
 
@@ -28,11 +29,16 @@ def operands(size: int) -> list[NDArray[np.float32]]:
 def build(source: ProductSource) -> Products:
     threadpoolctl.threadpool_limits(source.cores, user_api="blas")
     pools = [each for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+    if not pools:  # every count would run on the same threads
+        raise CaseSkippedError(
+            "This NumPy's BLAS (such as Apple's Accelerate) has no thread count that can be set. "
+            "Use --framework torch, or a NumPy built on OpenBLAS."
+        )
     left, right = operands(source.size)
     return Products(
         partial(np.matmul, left, right, out=np.empty_like(left)),
         facts={
-            "threads": max((each["num_threads"] for each in pools), default=None),
+            "threads": max(each["num_threads"] for each in pools),
             "setting": f"threadpoolctl.threadpool_limits({source.cores})",
         },
     )
