@@ -14,6 +14,7 @@ from feedrate.errors import DataError
 from feedrate.model.case import Case, LiveSource
 from feedrate.model.tasks import ProfileTask
 from feedrate.probe.importing import when_imported
+from feedrate.probe.tally import Tally
 from feedrate.trial.evidence import to_profile
 from feedrate.trial.profiling import profile
 from feedrate.workloads.pipeline import build
@@ -81,6 +82,33 @@ def test_loaded_by_path_it_opens_a_window_in_workers_that_are_already_running(me
     costliest = max(found.stages, key=lambda stage: stage.cpu_seconds)
     assert (costliest.name, costliest.runs_in) == ("work", "processes")
     assert found.items == 30
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_between_windows_the_probe_sleeps_in_a_worker_and_wakes_for_the_next(method):
+    woke, raw = json.loads(run("sleeping.py", method))
+    assert woke < 20  # looking every 20 ms would make it 50
+    tally = Tally()
+    tally.merge(raw)
+    assert tally.sums["workers",]["watched"] > 0
+    assert "fault" not in tally.facts
+
+
+def test_without_a_clock_for_each_thread_waiting_is_still_told_from_work():
+    found = to_profile(json.loads(run("clockless.py")), "iterable")
+    stages = {stage.name: stage for stage in found.stages}
+    assert stages["nap"].blocked_seconds > 3 * stages["nap"].cpu_seconds
+    assert max(found.stages, key=lambda stage: stage.cpu_seconds).name == "work"
+    assert stages["work"].core_wait_seconds is stages["work"].gil_share is None
+    assert any("no CPU clock" in spot for spot in found.blind_spots)
+
+
+def test_a_stack_that_cannot_be_read_is_an_opaque_stage(monkeypatch):
+    monkeypatch.setattr("feedrate.probe.tracks.locate", lambda *_: None.moved)
+    stages = inline(lambda: (time.sleep(0.005) or 1 for _ in range(1000))).stages
+    stage = max(stages, key=lambda each: each.seconds)
+    assert stage.opaque
+    assert stage.seconds > 0.002
 
 
 def test_a_collection_during_a_sample_does_not_crash_the_pipeline():

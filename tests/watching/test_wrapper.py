@@ -88,6 +88,14 @@ def test_a_fault_in_the_hook_is_reported_and_the_loop_goes_on(monkeypatch):
     assert "ZeroDivisionError" in items.run.diagnosis.notes[0]
 
 
+def test_a_loader_that_cannot_be_watched_from_the_start_is_still_passed_on(monkeypatch):
+    def full(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("feedrate.probe.watching.ring.Ring.create", full)
+    assert list(feedrate.watch(range(9), quiet=True)) == list(range(9))
+
+
 def test_what_cannot_be_iterated_is_refused():
     with pytest.raises(feedrate.FeedrateError, match="takes an iterable, not int"):
         feedrate.watch(3)

@@ -7,9 +7,8 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
-from .census import place_of
-from .kernel import allowed_cores, cpu_seconds, kernel, thread_ids
-from .state import CONSUMER, STATE, Member
+from .kernel import allowed_cores, kernel, thread_ids
+from .state import CONSUMER, STATE, Member, place_of
 from .tally import Tallies
 
 # A library's thread that is ready to run for less of the time than this is not a busy pool's.
@@ -23,11 +22,11 @@ class Reading(NamedTuple):
 
 
 def read(member: Member) -> Reading | None:
-    cpu, linux = cpu_seconds(member.clock), kernel()
+    cpu, linux = member.cpu_seconds(), kernel()
     times = linux.times(member.native_id) if linux else None
-    if cpu is None and member.clock is not None:
+    if cpu is None:
         return None
-    return Reading(time.perf_counter(), cpu or 0.0, times[1] if times else 0.0)
+    return Reading(time.perf_counter(), cpu, times[1] if times else 0.0)
 
 
 class Accounts:

@@ -16,7 +16,7 @@ from .sampler import Sampler
 from .state import CONSUMER, COUNTING, OFF, STATE, TIMING
 from .tally import Tallies
 
-# How soon a worker notices a switch. Looking costs it about 0.1% of a core.
+# How soon a worker notices the end of a window. Looking this often costs a busy one 0.5% of a core.
 _POLL_SECONDS = 0.02
 _GIVING_WAY_SECONDS = 1e-3
 # What a worker loses if it is killed.
@@ -98,7 +98,7 @@ class Agent:
         if STATE.mode == OFF and STATE.worker_of is None:
             self._wake.wait()
             self._wake.clear()
-        elif STATE.mode != TIMING:
+        elif STATE.mode != TIMING and not self._slept_until_a_window():
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
         if self._askers:  # the lock is not fair, and this thread would always get it back first
@@ -110,6 +110,12 @@ class Agent:
                 self.sampler.sample()
             if self._mode != OFF and time.perf_counter() > self._report_due:
                 self._report()
+
+    def _slept_until_a_window(self) -> bool:
+        if STATE.mode != OFF:
+            return False
+        STATE.mailbox.await_window()
+        return bool(STATE.mailbox.get()[0] != OFF)
 
     def _follow(self) -> None:
         mode, since = STATE.mode, time.perf_counter()

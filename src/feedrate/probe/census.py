@@ -15,7 +15,7 @@ from .chains import CALL_NAMES
 from .long_steps import LineTimer
 from .sizes import size_bytes
 from .stage import Stage
-from .state import COUNTING, STARTING, STATE, Member
+from .state import COUNTING, STARTING, STATE, Member, place_of
 
 _SIZED_OUTPUTS = 4
 # Past this a function is a tiny helper, which tracing would slow a hundredfold.
@@ -41,10 +41,8 @@ class Census:
     """One thread's. Counts are by stage and function, and the busiest function is the stage's."""
 
     def __init__(self, member: Member) -> None:
-        from .stacks import (
-            code_of,
-            locate,
-        )  # which imports this module, through the DataLoader's hooks
+        # `stacks` imports this module, through the DataLoader's hooks.
+        from .stacks import code_of, locate
 
         self._code_of = code_of
         self._member = member
@@ -169,10 +167,6 @@ class Census:
         STATE.note(loader, "most", ("runs", key[0], place_of(group)), {"seen": 1})
         if (size := size_bytes(value)) is not None:
             STATE.note(loader, "add", ("calls", *key), {"sized": 1, "bytes": size})
-
-
-def place_of(group: str) -> str:
-    return group if STATE.worker_of is None else f"worker/{group}"
 
 
 def buffered(first: dict[int, int], later: list[dict[int, int]]) -> int:

@@ -19,7 +19,7 @@ from . import accounts, census, patches
 from .agent import Agent
 from .mailbox import Mailbox
 from .source import PROBE
-from .state import STATE, TIMING, Member
+from .state import OFF, STATE, TIMING, Member
 
 _children: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary()
 
@@ -32,6 +32,8 @@ def install() -> None:
 def time_tasks(thread_pools: Any) -> None:
     def timed(run: Any) -> Any:
         def wrapper(*args: Any) -> Any:
+            if STATE.mode == OFF:
+                return run(*args)
             began = time.perf_counter()
             result = run(*args)
             if STATE.mode == TIMING and (member := STATE.working()):
@@ -141,7 +143,7 @@ class WorkerRun:
             STATE.asked_at, STATE.ready_at = asked_at, time.perf_counter()
             # A framework's worker goes on to unpickle and initialise, and says when it is done.
             target = getattr(getattr(process, "_target", None), "__module__", None) or ""
-            STATE.is_ready = not target.startswith(("torch.utils.data.", "grain."))
+            STATE.is_ready = not target.startswith(tuple(STATE.announcing))
             STATE.agent = Agent()
         except Exception:
             return process.run()

@@ -40,9 +40,14 @@ _DEEPEST = 200
 _stages: dict[int, tuple[Any, Stage]] = {}
 
 
-def install(dataset: ModuleType) -> None:
-    patches.after(dataset._Dataset, "__init__", _note_node)
+def _install(dataset: ModuleType) -> None:
+    with patches.optional():
+        patches.after(dataset._Dataset, "__init__", _note_node)
     patches.after(dataset.DatasetIterator, "__init__", _note_iterator)
+    STATE.announcing.add("grain.")
+
+
+HOOKS = {MODULE: _install}
 
 
 def stage_of(frame: FrameType, outer: Stage | None) -> Stage | None:
@@ -56,6 +61,27 @@ def stage_of(frame: FrameType, outer: Stage | None) -> Stage | None:
         stages = _stages  # the module's names may be gone when the last node is
         _stages[key] = weakref.ref(node, lambda _: stages.pop(key, None)), _describe(node)
     return _stages[key][1]
+
+
+def batch_sizes(pipeline: Any) -> tuple[int | None, ...] | None:
+    """Outermost first, or `(None,)` if none is declared. None if it cannot be opened."""
+    if not any(hasattr(pipeline, name) for name in ("_operations", "_parents")):
+        return None
+    stages = list(reversed(getattr(pipeline, "_operations", ())))
+    while pipeline is not None and len(stages) < _DEEPEST:
+        stages.append(pipeline)
+        # Worker processes each hold a slice of one pipeline.
+        shards = getattr(pipeline, "_datasets", None)
+        inputs = shards if isinstance(shards, (list, tuple)) else getattr(pipeline, "_parents", ())
+        pipeline = next(iter(inputs), None)
+    batches = [each for each in stages if "batch" in type(each).__name__.lower()]
+    sizes, is_undone = [], False
+    for each in batches:
+        size = getattr(each, "_batch_size", getattr(each, "batch_size", None))
+        if isinstance(size, int):
+            sizes += [] if is_undone else [size]
+            is_undone = type(each).__name__.startswith("Rebatch")
+    return tuple(sizes) or ((None,) if batches else ())
 
 
 def _note_node(node: Any) -> None:

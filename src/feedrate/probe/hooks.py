@@ -19,13 +19,14 @@ def install() -> None:
     _prepare_for_forks()
     family.install()
     patches.on_undo(when_imported("concurrent.futures.thread", family.time_tasks))
-    for framework in (torch_loader, grain_nodes):
-        patches.on_undo(when_imported(framework.MODULE, framework.install))
+    for module, patch in {**torch_loader.HOOKS, **grain_nodes.HOOKS}.items():
+        patches.on_undo(when_imported(module, patch))
 
 
 def uninstall() -> None:
     patches.undo_all()
     stacks.forget()
+    STATE.announcing.clear()
     STATE.installed = False
 
 

@@ -8,8 +8,9 @@ import functools
 import os
 import struct
 import sys
-import time
 from typing import NamedTuple
+
+from .state import HAS_CPU_CLOCKS
 
 RUNNING, WANTS_GIL, LOCKED, BLOCKED = "running", "wants the GIL", "locked", "blocked"
 
@@ -17,6 +18,7 @@ RUNNING, WANTS_GIL, LOCKED, BLOCKED = "running", "wants the GIL", "locked", "blo
 _SYSTEM_CALLS = {"x86_64": (202, 314), "aarch64": (98, 274)}
 _PR_SET_TIMERSLACK = 29
 _RTLD_DL_SYMENT = 1
+_SCHED_OTHER = 0
 _SHORTEST_SLICE_NANOSECONDS = 100_000
 
 
@@ -77,7 +79,7 @@ class Kernel:
     def be_punctual(self) -> None:
         """Wake the calling thread on time, also on busy cores. It gets no more of them."""
         self._libc.prctl(_PR_SET_TIMERSLACK, 1000, 0, 0, 0)
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+        if self._libc.sched_getscheduler(0) == _SCHED_OTHER:
             nice = os.getpriority(os.PRIO_PROCESS, 0)
             wish = struct.pack("IIQiIQQQ", 48, 0, 0, nice, 0, _SHORTEST_SLICE_NANOSECONDS, 0, 0)
             self._libc.syscall(self._setattr, 0, wish, 0)
@@ -86,20 +88,14 @@ class Kernel:
 @functools.cache
 def kernel() -> Kernel | None:
     """None where the system does not tell, or Python has no GIL."""
-    if sys.platform == "linux" and getattr(sys, "_is_gil_enabled", lambda: True)():
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    if sys.platform == "linux" and HAS_CPU_CLOCKS and has_gil:
         with contextlib.suppress(Exception):
             found = Kernel()
+            found.sleeps()
             if found.times(os.getpid()) and found._read(os.getpid(), b"syscall"):
                 return found
     return None
-
-
-def cpu_seconds(clock: int | None) -> float | None:
-    """A thread's CPU time, exactly. None once it has ended, or where there is no such clock."""
-    try:
-        return None if clock is None else time.clock_gettime(clock)
-    except OSError:
-        return None
 
 
 def private_bytes() -> int | None:

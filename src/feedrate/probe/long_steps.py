@@ -7,11 +7,12 @@ The census times such lines, and notes where a sample of them lands.
 
 from __future__ import annotations
 
-import dis
 import random
 import time
 from types import CodeType, FrameType
 from typing import Any
+
+from .source import instructions
 
 # Below this, the sampler's own delay is as large.
 LONG_SECONDS = 150e-6
@@ -96,10 +97,5 @@ class LineTimer:
 
 
 def _lines_with_calls(code: CodeType) -> set[int]:
-    starts, line = dict(dis.findlinestarts(code)), None
-    found = set()
-    for instruction in dis.get_instructions(code):
-        line = starts.get(instruction.offset, line)
-        if line and instruction.opname.startswith(("CALL", "FOR_ITER", "BEFORE_WITH")):
-            found.add(line)
-    return found
+    calls = ("CALL", "FOR_ITER", "BEFORE_WITH")
+    return {line for line, each in instructions(code) if line and each.opname.startswith(calls)}

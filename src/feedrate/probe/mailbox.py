@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import mmap
 import os
 import shutil
 import struct
 import tempfile
+import weakref
 from collections.abc import Iterator
 from typing import Any
+
+from .state import OFF
 
 # The mode, and when it was set.
 _SWITCH = struct.Struct("dq")
@@ -22,13 +26,31 @@ class Mailbox:
         # Under `feedrate watch` it goes where it is removed even if the consumer is killed.
         within = os.environ.get("FEEDRATE_WATCH")
         self.folder = folder or tempfile.mkdtemp(prefix="feedrate-probe-", dir=within)
-        with open(os.path.join(self.folder, "switch"), "r+b" if folder else "w+b") as file:
-            file.truncate(_SWITCH.size)
-            self._switch = mmap.mmap(file.fileno(), _SWITCH.size)
+        path = os.path.join(self.folder, "switch")
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        weakref.finalize(self, os.close, self._file).atexit = False
+        if folder is None:
+            # Written out, since a store to a sparse file on a full disk would kill the process.
+            os.write(self._file, bytes(_SWITCH.size))
+        self._switch = mmap.mmap(self._file, _SWITCH.size)
         self._sent = 0
 
     def set(self, mode: int, now: float) -> None:
+        """The file is locked between windows, so that the workers can sleep on its lock."""
+        if mode == OFF:
+            self._lock(fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._switch[:] = _SWITCH.pack(now, mode)
+        if mode != OFF:
+            self._lock(fcntl.LOCK_UN)
+
+    def await_window(self) -> None:
+        """In a worker. It may also return with no window open, as where files have no locks."""
+        self._lock(fcntl.LOCK_SH)
+        self._lock(fcntl.LOCK_UN)
+
+    def _lock(self, how: int) -> None:
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._file, how)
 
     def get(self) -> tuple[int, float]:
         since, mode = _SWITCH.unpack(self._switch[:])

@@ -39,6 +39,11 @@ def after(owner: Any, name: str, action: Callable[[Any], object]) -> None:
     wrap(owner, name, make)
 
 
+def optional() -> contextlib.AbstractContextManager[None]:
+    """Around a patch of something private, so that the others still go in if it has moved."""
+    return contextlib.suppress(AttributeError, KeyError)
+
+
 def on_undo(action: Callable[[], None]) -> None:
     _undoing.append(action)
 

@@ -13,10 +13,10 @@ import sys
 import time
 from typing import NamedTuple
 
-from .census import place_of
+from .guessing import CpuGuess
 from .kernel import WANTS_GIL, allowed_cores, kernel
 from .stacks import Spot
-from .state import CONSUMER, STATE
+from .state import CONSUMER, HAS_CPU_CLOCKS, STATE, place_of
 from .tally import Tallies
 from .tracks import Track, look
 
@@ -49,6 +49,7 @@ class Sampler:
     def __init__(self, tallies: Tallies) -> None:
         self._tallies = tallies
         self._kernel = kernel()
+        self._guess = None if HAS_CPU_CLOCKS else CpuGuess()
         self._has_other_cores = len(allowed_cores(0)) > 1
         self._random = random.Random()
         self._gap = _SHORTEST_GAP_SECONDS
@@ -71,7 +72,7 @@ class Sampler:
         sys.setswitchinterval(self.usual_interval)
         now, began = time.perf_counter(), time.thread_time()
         held = self._kernel is not None and self._kernel.sleeps() - sleeps > 1
-        tracks = look(self._gap)
+        tracks = look(self._gap, self._guess)
         waiters = self._weigh(
             tracks, Moment(pause, max(0.0, now - self._last - pause), sharp, held)
         )

@@ -12,8 +12,8 @@ from typing import Any
 
 from . import census, hooks
 from .agent import PATIENCE_SECONDS, Agent
-from .kernel import cpu_seconds, kernel
-from .state import CONSUMER, COUNTING, OFF, STARTING, STATE, TIMING, Member
+from .kernel import kernel
+from .state import CONSUMER, COUNTING, HAS_CPU_CLOCKS, OFF, STARTING, STATE, TIMING, Member
 from .tally import Tally
 
 __all__ = ["COUNTING", "OFF", "STARTING", "TIMING", "Probe"]
@@ -96,7 +96,7 @@ class Probe:
             items, records = self._delivered.get((loader, mode), (0, 0))
             total.add((name,), {"items": items, "records": records})
         total.fact("kernel", kernel() is not None)
-        total.fact("cpu_clocks", hasattr(time, "pthread_getcpuclockid"))
+        total.fact("cpu_clocks", HAS_CPU_CLOCKS)
         return total.export()
 
     def close(self) -> None:
@@ -125,5 +125,5 @@ def _agent() -> Agent:
 
 def _forget_ended_consumers() -> None:
     for ident, member in list(STATE.members.items()):
-        if member.clock is not None and cpu_seconds(member.clock) is None:
+        if member.cpu_seconds() is None:
             STATE.members.pop(ident, None)

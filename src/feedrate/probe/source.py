@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -17,6 +18,7 @@ _FEEDRATE = os.path.dirname(PROBE[:-1]) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _TYPED_IN = ("<stdin", "<ipython", "<python-input", "<console", "<cell")
 _MADE_AT = "_feedrate_made_at"
+_INTERRUPTIONS = {code for name, code in dis.opmap.items() if "JUMP" in name or name == "RESUME"}
 
 
 def is_users(frame: FrameType) -> bool:
@@ -46,6 +48,19 @@ def function_name(code: CodeType) -> str:
     """Without the functions that it is nested in, unless it has no name of its own."""
     parts = str(getattr(code, "co_qualname", code.co_name)).split(".<locals>.")
     return ".".join(parts[-2:]) if code.co_name.startswith("<") else parts[-1]
+
+
+def instructions(code: CodeType) -> Iterator[tuple[int | None, dis.Instruction]]:
+    """Each with its line."""
+    starts, line = dict(dis.findlinestarts(code)), None
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset, line)
+        yield line, instruction
+
+
+def was_interrupted(frame: FrameType) -> bool:
+    """Whether a thread stands where it stops only when it is made to give up the GIL."""
+    return frame.f_code.co_code[frame.f_lasti] in _INTERRUPTIONS
 
 
 def label(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import inspect
 import os
 from types import CodeType, FrameType
@@ -13,6 +12,7 @@ from .source import (
     PROBE,
     first_argument,
     function_name,
+    instructions,
     is_users,
     is_users_file,
     label,
@@ -202,9 +202,6 @@ def _has_timeout(frame: FrameType) -> bool:
 
 def _calls_queue(code: CodeType, line: int | None) -> bool:
     """`queue.SimpleQueue` has no frames, so only the line shows that its lock is a queue's."""
-    starts, current = dict(dis.findlinestarts(code)), None
-    for instruction in dis.get_instructions(code) if "get" in code.co_names else ():
-        current = starts.get(instruction.offset, current)
-        if current == line and instruction.argval == "get":
-            return True
-    return False
+    return "get" in code.co_names and any(
+        at == line and each.argval == "get" for at, each in instructions(code)
+    )

@@ -18,6 +18,7 @@ COUNTING = 2
 TIMING = 3
 
 CONSUMER = "consumer"
+HAS_CPU_CLOCKS = hasattr(time, "pthread_getcpuclockid")
 # Several times what the quickest pipeline notes between two readings.
 _MOST_NOTES = 32_768
 
@@ -35,10 +36,18 @@ class Member:
         self.entered_at = time.perf_counter()
         self.name = threading.current_thread().name
         self.native_id = threading.get_native_id()
-        clock_of = getattr(time, "pthread_getcpuclockid", None)
-        self.clock: int | None = clock_of(threading.get_ident()) if clock_of else None
+        self._clock = time.pthread_getcpuclockid(threading.get_ident()) if HAS_CPU_CLOCKS else None
+        # Without a clock, the sampler adds to this.
+        self.guessed_cpu = 0.0
         self.census: Any = None
         self.track: Any = None
+
+    def cpu_seconds(self) -> float | None:
+        """None once the thread is known to have ended."""
+        try:
+            return self.guessed_cpu if self._clock is None else time.clock_gettime(self._clock)
+        except OSError:
+            return None
 
 
 class State:
@@ -48,6 +57,8 @@ class State:
         self.own: tuple[str, ...] = ()
         self.activity = False
         self.whole_process = False
+        # The modules whose workers have a hook that calls `ready`.
+        self.announcing: set[str] = set()
         self.reset()
 
     def reset(self) -> None:
@@ -81,3 +92,7 @@ class State:
 
 
 STATE = State()
+
+
+def place_of(group: str) -> str:
+    return group if STATE.worker_of is None else f"worker/{group}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import os
 import time
 from types import CodeType, ModuleType
@@ -11,7 +10,7 @@ from typing import Any
 
 from . import census, chains, patches
 from .kernel import private_bytes
-from .source import made_at, note_origin
+from .source import instructions, made_at, note_origin
 from .stage import (
     COLLATING,
     DELIVER,
@@ -27,19 +26,21 @@ from .stage import (
 )
 from .state import CONSUMER, OFF, STATE, TIMING
 
-MODULE = "torch.utils.data"
+STATEFUL_MODULE = "torchdata.stateful_dataloader.stateful_dataloader"
 SAMPLE = Stage("sample", "sample", SAMPLING)
 FETCH = Stage("fetch", "read", READING, FETCHING)
 COLLATE = Stage("collate", "batch", COLLATING)
 FETCHER_FILE = "/torch/utils/data/_utils/fetch.py"
 
+_OF_LOADERS = {
+    "__iter__": always(IGNORED),
+    "_shutdown_workers": always(IGNORED),
+    "__next__": always(DELIVER),
+    "_next_index": always(SAMPLE),
+}
 RULES: dict[str, dict[str, Rule]] = {
-    "/torch/utils/data/dataloader.py": {
-        "__iter__": always(IGNORED),
-        "_shutdown_workers": always(IGNORED),
-        "__next__": always(DELIVER),
-        "_next_index": always(SAMPLE),
-    },
+    "/torch/utils/data/dataloader.py": _OF_LOADERS,
+    "/torchdata/stateful_dataloader/stateful_dataloader.py": _OF_LOADERS,
     FETCHER_FILE: {"__init__": always(FETCH)},
     "/torch/utils/data/_utils/pin_memory.py": {
         "pin_memory": always(Stage("pin memory", "hand-over", HANDING_OVER + 2))
@@ -51,23 +52,42 @@ RULES: dict[str, dict[str, Rule]] = {
 
 def fetch_rule(code: CodeType) -> Rule:
     """One function both fetches and collates, so its line tells which."""
-    starts = [(offset, line) for offset, line in dis.findlinestarts(code) if line]
-    collating = {
-        [line for start, line in starts if start <= each.offset][-1]
-        for each in dis.get_instructions(code)
-        if each.argval == "collate_fn"
-    }
+    collating = {line for line, each in instructions(code) if each.argval == "collate_fn"}
     return lambda frame, outer: COLLATE if frame.f_lineno in collating else FETCH
 
 
-def install(data: ModuleType) -> None:
-    patches.after(data.DataLoader, "__init__", note_origin)
-    patches.after(data.DataLoader, "__iter__", _note_loader)
-    fetch = data._utils.fetch
-    patches.after(fetch._BaseDatasetFetcher, "__init__", _note_fetcher)
-    patches.wrap(fetch._MapDatasetFetcher, "fetch", _timed)
-    patches.wrap(fetch._IterableDatasetFetcher, "fetch", _timed)
+def batches_ready(iterator: Any) -> int | None:
+    """Those that the workers have finished and the consumer has not taken."""
+    try:
+        early = sum(len(task) == 2 for task in iterator._task_info.values())
+        return int(iterator._data_queue.qsize() + early)
+    except (AttributeError, NotImplementedError):  # no workers; macOS
+        return None
+
+
+def _install(data: ModuleType) -> None:
+    _patch_loader(data.DataLoader)
+    with patches.optional():
+        patches.after(data._utils.fetch._BaseDatasetFetcher, "__init__", _note_fetcher)
+        STATE.announcing.update(("torch.utils.data.", "torchdata.stateful_dataloader."))
+    for name in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
+        with patches.optional():
+            patches.wrap(getattr(data._utils.fetch, name), "fetch", _timed)
     patches.after(data.dataloader._MultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+
+
+def _install_stateful(module: ModuleType) -> None:
+    """torchdata's subclass calls none of these methods of its base."""
+    _patch_loader(module.StatefulDataLoader)
+    patches.after(module._StatefulMultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+
+
+HOOKS = {"torch.utils.data": _install, STATEFUL_MODULE: _install_stateful}
+
+
+def _patch_loader(kind: type) -> None:
+    patches.after(kind, "__init__", note_origin)
+    patches.after(kind, "__iter__", _note_loader)
 
 
 def _note_loader(loader: Any) -> None:
@@ -93,16 +113,13 @@ def _note_fetcher(fetcher: Any) -> None:
 def _note_arrival(iterator: Any) -> None:
     if STATE.mode == TIMING and (member := STATE.working()):
         STATE.note(member.loader, "add", ("batches",), {"received": 1})
-        if STATE.activity:
-            waiting = sum(len(task) == 2 for task in iterator._task_info.values())
-            with contextlib.suppress(NotImplementedError):  # macOS
-                waiting += iterator._data_queue.qsize()
-            point = ("counter", CONSUMER, "", time.perf_counter(), waiting)
+        if STATE.activity and (ready := batches_ready(iterator)) is not None:
+            point = ("counter", CONSUMER, "", time.perf_counter(), ready)
             STATE.note(member.loader, "span", "batches ready", point)
 
 
 def _timed(fetch: Any) -> Any:
-    def wrapper(fetcher: Any, indices: Any) -> Any:
+    def wrapper(fetcher: Any, *args: Any, **kwargs: Any) -> Any:
         if STATE.worker_of is not None:
             _note_memory()
         began = STATE.task_began = time.perf_counter()
@@ -114,7 +131,7 @@ def _timed(fetch: Any) -> Any:
             counting = census.begin_batch(typical=not is_first)
         made = False
         try:
-            batch = fetch(fetcher, indices)
+            batch = fetch(fetcher, *args, **kwargs)
             made = True
             return batch
         finally:

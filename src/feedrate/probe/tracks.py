@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
-import opcode
 import sys
 from threading import get_ident
 from types import FrameType
 
 from . import long_steps
-from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, cpu_seconds, kernel
+from .guessing import CpuGuess
+from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, kernel
+from .source import was_interrupted
 from .stacks import Spot, locate
 from .stage import IGNORED
 from .state import STATE, Member
 
 # More than a thread uses to wake up and go back to sleep.
 _ON_CORE_SECONDS = 40e-6
-# A thread stops at these only when it is made to give up the GIL.
-_INTERRUPTIONS = {
-    number for name, number in opcode.opmap.items() if "JUMP" in name or name == "RESUME"
-}
 _OUTSIDE = Spot(IGNORED, None, None, True)
+# Its time goes to an opaque stage.
+_UNREADABLE = Spot(None, None, None, False)
 
 
 class Track:
@@ -30,7 +28,7 @@ class Track:
     def __init__(self, member: Member) -> None:
         self.member = member
         self.loader = member.loader
-        self.cpu = cpu_seconds(member.clock) or 0.0
+        self.cpu = member.cpu_seconds() or 0.0
         # CPU time since the last look, and the kernel's counts of faults and ticks since then.
         self.spent = 0.0
         self.counts: dict[str, int] = {}
@@ -57,31 +55,33 @@ class Track:
     def read_state(self, frame: FrameType, gap: float) -> None:
         linux = kernel()
         if linux is None:
-            self.state = RUNNING if self.spent > gap / 2 or self.member.clock is None else BLOCKED
+            self.state = RUNNING if self.spent > gap / 2 or was_interrupted(frame) else BLOCKED
             return
         before, now = self._status, linux.status(self.member.native_id)
         self._status, self.state = now, now.state if now else BLOCKED
         if before and now:
             self.counts = {Status._fields[at]: now[at] - before[at] for at in (1, 2, 3)}  # type: ignore[operator]
-        if self.state == RUNNING and frame.f_code.co_code[frame.f_lasti] in _INTERRUPTIONS:
+        if self.state == RUNNING and was_interrupted(frame):
             self.state = WANTS_GIL
 
     def read_stack(self, frame: FrameType) -> None:
         boundary, self.loader = self.member.boundary, self.member.loader
         self.spot = _OUTSIDE
         if boundary is not None:
-            with contextlib.suppress(Exception):
+            try:
                 earlier = long_steps.origin(frame) if self.is_active else None
                 self.spot = earlier or locate(frame, boundary, self.state == LOCKED)
+            except Exception:  # such as a framework that has moved a private attribute
+                self.spot = _UNREADABLE
 
 
-def look(gap: float) -> list[Track]:
+def look(gap: float, guess: CpuGuess | None) -> list[Track]:
     # A collection can run Python code and so lose the GIL, while the interpreter is in the
     # middle of reading another thread's frame. Before Python 3.12 that is a crash.
     STATE.owes_collection = gc.isenabled()
     gc.disable()
     try:
-        return _look(gap)
+        return _look(gap, guess)
     finally:
         if STATE.owes_collection:
             gc.enable()
@@ -95,26 +95,28 @@ def _others_frames() -> dict[int, FrameType]:
     return frames
 
 
-def _look(gap: float) -> list[Track]:
+def _look(gap: float, guess: CpuGuess | None) -> list[Track]:
     places = {ident: (frame, frame.f_lasti) for ident, frame in _others_frames().items()}
+    if guess:
+        guess.share_out({ident: frame for ident, (frame, _) in places.items()})
     tracks, moved = {}, []
     for ident, member in list(STATE.members.items()):
         track: Track = member.track or Track(member)
         member.track = track
-        cpu = cpu_seconds(member.clock)
-        if ident not in places or (cpu is None and member.clock is not None):
+        cpu = member.cpu_seconds()
+        if ident not in places or cpu is None:
             continue
         tracks[track] = ident
-        track.spent, track.cpu = (cpu or 0.0) - track.cpu, cpu or 0.0
+        track.spent, track.cpu = cpu - track.cpu, cpu
         track.on_core, track.counts = False, {}
-        if track.spent or track.state in ("", RUNNING) or cpu is None:
+        if track.spent or track.state in ("", RUNNING) or guess:
             moved.append(track)
             track.read_state(places[ident][0], gap)
     # Only now, because the states go stale while stacks are read.
     for track in moved:
         track.read_stack(places[tracks[track]][0])
     for track in moved:
-        since = (cpu_seconds(track.member.clock) or 0.0) - track.cpu
+        since = (track.member.cpu_seconds() or 0.0) - track.cpu
         track.on_core = track.state == RUNNING and since > _ON_CORE_SECONDS
     # A thread that got the GIL back meanwhile has left a stack that is half old and half new.
     later = _others_frames()

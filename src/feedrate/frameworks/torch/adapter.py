@@ -74,7 +74,7 @@ class TorchAdapter(Adapter):
         if value.is_cuda:  # the tensor's own device, which need not be the current one
             torch.cuda.synchronize(value.device)
         else:
-            torch.get_device_module(value.device).synchronize()
+            getattr(torch, value.device.type).synchronize()
 
     def size_bytes(self, value: Any) -> int | None:
         if not isinstance(value, torch.Tensor):

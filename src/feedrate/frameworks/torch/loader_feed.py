@@ -1,6 +1,5 @@
 """A dataset as a PyTorch DataLoader."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.ragged import Ragged
 from feedrate.datasets.reader import Reader
 from feedrate.errors import FeedrateError
+from feedrate.probe.torch_loader import batches_ready
 
 
 class LoaderFeed:
@@ -57,12 +57,8 @@ class LoaderFeed:
         return len(column["offsets"]) - 1 if "offsets" in column else len(column["values"])
 
     def depths(self) -> dict[str, int]:
-        """The items that the workers have finished and the consumer has not taken."""
-        # Without workers there is no queue, and macOS cannot tell a queue's size.
-        with contextlib.suppress(AttributeError, NotImplementedError):
-            early = sum(len(task) == 2 for task in self._iterator._task_info.values())
-            return {"ready": self._iterator._data_queue.qsize() + early}
-        return {}
+        ready = batches_ready(self._iterator)
+        return {} if ready is None else {"ready": ready}
 
 
 class _Shares(torch.utils.data.IterableDataset):  # type: ignore[misc]

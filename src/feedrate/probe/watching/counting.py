@@ -12,6 +12,8 @@ MOST_DEPTH = 4
 
 def choose(first: Any, batched: bool | None, size: int | None) -> tuple[str, Callable[[Any], int]]:
     """The rule's name, and the count. `batched` is None where the loader does not say."""
+    if _replicas(first):
+        return _over_replicas(first, batched)
     if batched is False:
         return "declared-batching", lambda item: 1
     rule = "declared-batching" if batched else "first-dimension"
@@ -30,6 +32,17 @@ def choose(first: Any, batched: bool | None, size: int | None) -> tuple[str, Cal
     if shared is not None and shared <= (size or shared):
         return rule, _reader(shapes[0][0], 0, size)
     return (rule if size else "one-per-item"), lambda item: size or 1
+
+
+def _replicas(item: Any) -> list[Any]:
+    """The shares of a batch that `tf.distribute` has divided, of its first field."""
+    fields = (part for _, part in _parts(item, ()) if type(part).__name__ == "PerReplica")
+    return next((list(field.values) for field in fields), [])
+
+
+def _over_replicas(first: Any, batched: bool | None) -> tuple[str, Callable[[Any], int]]:
+    rule, count = choose(_replicas(first)[0], batched, None)
+    return rule, lambda item: sum(map(count, _replicas(item)))
 
 
 def _parts(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:

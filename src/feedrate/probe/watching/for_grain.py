@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import dropwhile
 from typing import Any
 
+from ..grain_nodes import batch_sizes
 from . import surroundings
 from .session import session
 from .stages import ProbedStages
@@ -50,8 +51,9 @@ def _recognise(pipeline: Any) -> tuple[Watched, Any] | None:
 
 
 def subject_of(pipeline: Any) -> Subject:
-    size = _batch_size(pipeline)
-    return Subject(_KIND, size is not None, size or None, stages=ProbedStages)
+    sizes = batch_sizes(pipeline)
+    batched = None if sizes is None else bool(sizes)
+    return Subject(_KIND, batched, sizes[0] if sizes else None, stages=ProbedStages)
 
 
 def _adopt(iterator: Any) -> None:
@@ -61,18 +63,3 @@ def _adopt(iterator: Any) -> None:
     if not kinds:
         reason = "its last stage is an iterator class of the script's own"
         session().not_observed(_KIND, f"{reason}. Loop over feedrate.watch(dataset)")
-
-
-def _batch_size(stage: Any) -> int | None:
-    """None if nothing batches, and 0 if the size is not declared."""
-    stages = list(reversed(getattr(stage, "_operations", ())))
-    while stage is not None:
-        stages.append(stage)
-        shards = getattr(stage, "_datasets", None)
-        inputs = shards if isinstance(shards, (list, tuple)) else getattr(stage, "_parents", ())
-        stage = next(iter(inputs), None)
-    for each in stages:
-        if "batch" in type(each).__name__.lower():
-            size = getattr(each, "_batch_size", getattr(each, "batch_size", 0))
-            return size if isinstance(size, int) else 0
-    return None

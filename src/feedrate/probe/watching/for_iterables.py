@@ -9,7 +9,7 @@ from . import for_grain, for_tensorflow, for_torch
 from .session import session
 from .stages import ProbedStages
 from .watched import Subject, Watched
-from .wrapping import fetching, opening
+from .wrapping import fetching, harmless, opening
 
 
 class Cursor:
@@ -28,8 +28,7 @@ class Cursor:
 
 def watch(iterable: Iterable[Any]) -> tuple[Watched | None, Callable[[], Iterator[Any]]]:
     """Its watch, and a way to begin a pass."""
-    subject = _subject_of(iterable)
-    watched = session().watched_for(iterable, subject)
+    watched = harmless(None, lambda: session().watched_for(iterable, _subject_of(iterable)))
     found = (watched, iterable) if watched else None
     begin = opening(lambda _: found)(lambda each: Cursor(iter(each)))
     return watched, lambda: begin(iterable)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from time import perf_counter
 from typing import Any
 
 from .session import session
@@ -17,10 +16,19 @@ _SETTINGS = ("batch_size", "num_workers", "prefetch_factor", "persistent_workers
 def patch(data: Any) -> None:
     session()  # which installs the probe first
     module = data.dataloader
-    replace(module.DataLoader, "__init__", followed_by(note_origin))
-    replace(module.DataLoader, "__iter__", opening(_recognise))
+    _patch_loader(module.DataLoader)
     replace(module._BaseDataLoaderIter, "__init__", followed_by(_adopt))
     replace(module._BaseDataLoaderIter, "__next__", fetching())
+
+
+def patch_stateful(module: Any) -> None:
+    """torchdata's subclass calls neither of these methods of its base."""
+    _patch_loader(module.StatefulDataLoader)
+
+
+def _patch_loader(kind: type) -> None:
+    replace(kind, "__init__", followed_by(note_origin))
+    replace(kind, "__iter__", opening(_recognise))
 
 
 def subject_of(loader: Any) -> Subject:
@@ -43,9 +51,9 @@ def _recognise(loader: Any) -> tuple[Watched, Any] | None:
 
 
 def _adopt(iterator: Any, loader: Any = None, *_: Any) -> None:
-    """For a subclass, such as torchdata's, whose `__iter__` makes the iterator itself."""
+    """For an iterator that is made some other way. It is timed, and its workers are not seen."""
     if found := loader is not None and _recognise(loader):
-        found[0].opened(perf_counter())
+        found[0].opened(found[0].begin(loader))
         session().by_iterator.put(iterator, found[0])
 
 

@@ -79,9 +79,9 @@ class Loop:
         self._arrived_at = arrived
         self._use(asked, arrived)
         self.ring.write(
-            *(self.seconds, self.items, self._records, self._waited, self.epochs, wait, step),
-            *(arrived, self.all_items, self._all_records, self._restarts, self._restart_seconds),
-        )
+            self.seconds, self.items, self._records, self._waited, self.epochs, wait, step,
+            arrived, self.all_items, self._all_records, self._restarts, self._restart_seconds,
+        )  # fmt: skip
 
     def begin_step(self, now: float) -> None:
         """What the hook has done since the item arrived is no part of the step."""

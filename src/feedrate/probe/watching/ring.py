@@ -7,6 +7,7 @@ Rows hold running totals, so one that is overwritten unread costs only detail.
 from __future__ import annotations
 
 import mmap
+import os
 import struct
 
 # The first six are the columns of `stats.timeline`, on a clock that runs only during the loader's
@@ -37,8 +38,13 @@ class Ring:
         if path is None:
             return cls(mmap.mmap(-1, _BYTES))
         # Written out, since a store to a sparse file on a full disk would kill the process.
-        with open(path, "xb") as file:
-            file.write(bytes(_BYTES))
+        with open(path, "xb", buffering=0) as file:
+            try:
+                while file.tell() < _BYTES:
+                    file.write(bytes(_BYTES - file.tell()))
+            except OSError:
+                os.remove(path)  # which leaves room to say what went wrong
+                raise
         return cls.open(path)
 
     @classmethod

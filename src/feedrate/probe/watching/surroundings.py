@@ -89,8 +89,12 @@ def asynchronous_device() -> str | None:
             return name.upper()
     if "torch_xla" in modules:
         return "XLA"
-    if sys.platform == "darwin" and "torch" in modules:
-        return "MPS" if modules["torch"].backends.mps.is_available() else None
+    if (
+        sys.platform == "darwin"
+        and "torch" in modules
+        and modules["torch"].backends.mps.is_available()
+    ):
+        return "MPS"
     if getattr(modules.get("jax._src.xla_bridge"), "_backends", None):
         return "JAX"
     context = getattr(modules.get("tensorflow.python.eager.context"), "_context", None)

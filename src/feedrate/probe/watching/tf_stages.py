@@ -26,7 +26,9 @@ class Calls:
 def chain(dataset: Any) -> list[Any]:
     """The stages, each after its inputs."""
     found: list[Any] = []
-    waiting = [dataset]
+    # What `distribute_datasets_from_function` returns is no stage, and holds a pipeline.
+    is_stage = hasattr(dataset, "_inputs")
+    waiting = [dataset] if is_stage else list(getattr(dataset, "_datasets", [dataset]))[:1]
     while waiting and len(found) < MOST_STAGES:
         stage = waiting.pop()
         if not any(stage is each for each in found):

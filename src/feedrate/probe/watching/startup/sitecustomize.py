@@ -17,6 +17,7 @@ PACKAGE = "_feedrate_probe"
 # After each of these modules has run, the named function in the package above is given it.
 PATCHES = {
     "torch.utils.data": "for_torch.patch",
+    "torchdata.stateful_dataloader.stateful_dataloader": "for_torch.patch_stateful",
     "tensorflow.python.data.ops.dataset_ops": "for_tensorflow.patch_datasets",
     "tensorflow.python.data.ops.iterator_ops": "for_tensorflow.patch_iterators",
     "tensorflow.python.data.ops.optional_ops": "for_tensorflow.patch_optionals",
