@@ -1,11 +1,14 @@
 """Real pipelines: how their records are counted, and copies of them with other settings."""
 
+import functools
+
 import grain
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+from grain.experimental import RebatchIterDataset
 from torch.utils.data import DataLoader, IterableDataset
 
 from feedrate.errors import UsageError
@@ -139,6 +142,7 @@ def grain_loader():
         (grain_rows, [1] * 10),
         (lambda: grain_rows().batch(4), [4, 4, 2]),
         (lambda: grain_rows().to_iter_dataset().batch(4).map(np.sqrt), [4, 4, 2]),
+        (lambda: RebatchIterDataset(grain_rows().to_iter_dataset().batch(5), 4), [4, 4, 2]),
         (grain_loader, [4, 4, 2]),
     ],
 )
@@ -149,6 +153,34 @@ def test_grain_records_follow_the_declared_batching_under_any_settings(make, cou
     assert adapter.settings(adapter.configure(source, {"num_threads": 1}))["num_threads"] == 1
     assert adapter.settings(source)["num_threads"] == 16
     assert records_of_each_item(source, num_threads=1) == counts
+
+
+def test_grain_workers_that_are_already_there_can_be_changed_or_taken_out(tmp_path):
+    def start(folder, index, count):
+        (folder / f"{index} of {count}").touch()
+
+    batches = grain.MapDataset.range(12).to_iter_dataset(grain.ReadOptions(2, 100)).batch(2)
+    options = grain.MultiprocessingOptions(num_workers=2, per_worker_buffer_size=3)
+    source = batches.mp_prefetch(options, functools.partial(start, tmp_path)).map(np.negative)
+    adapter = adapter_for_pipeline(source)
+    before = {"num_workers": 2, "num_threads": 2, "prefetch_buffer_size": 100}
+    levers = {lever.kind: (lever.setting, lever.now) for lever in adapter.levers(source)}
+    assert (levers["processes"], levers["threads"]) == (("num_workers", 2), ("num_threads", 2))
+    for changes in ({"num_workers": 1, "num_threads": 5}, {"num_workers": 0}):
+        changed = adapter.configure(source, changes)
+        assert adapter.settings(changed) == before | changes
+        items = list(adapter.describe(changed).pipeline)
+        assert np.concatenate(items).tolist() == list(range(0, -12, -1))
+    assert type(next(iter(changed.parents[0]))) is np.ndarray  # and not one in shared memory
+    assert [path.name for path in tmp_path.iterdir()] == ["0 of 1"]
+    assert adapter.settings(source) == before
+
+
+def test_a_grain_loader_whose_private_parts_have_moved_has_no_settings_and_no_known_batching():
+    loader = grain_loader()
+    loader.moved = vars(loader).pop("_operations")
+    adapter = adapter_for_pipeline(loader)
+    assert (adapter.levers(loader), adapter.describe(loader).batching) == ([], None)
 
 
 def test_tensors_are_sized_by_what_they_hold():

@@ -3,22 +3,27 @@
 import copy
 import dataclasses
 import sys
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import grain
 
 from feedrate.frameworks.adapter import Adapter, Batching, Description, whole_number
+from feedrate.frameworks.grain.workers import Workers, workers_of
 from feedrate.model.case import Settings
 from feedrate.model.messages import Layout
 from feedrate.model.profile import Lever, LeverKind
+from feedrate.probe.grain_nodes import batch_sizes
+from feedrate.probe.source import made_at
 
 _READ_SETTINGS = ("num_threads", "prefetch_buffer_size")
-# What `mp_prefetch` takes, for a dataset that has no workers yet.
-_ADDED_WORKERS = "num_workers"
+# What `mp_prefetch` takes. It is added to a dataset that has none.
+_WORKERS = "num_workers"
 # A DataLoader's arguments, and what its MultiprocessingOptions call them.
-_WORKER_SETTINGS = {"worker_count": "num_workers", "worker_buffer_size": "per_worker_buffer_size"}
+_LOADER_WORKERS = {"worker_count": "num_workers", "worker_buffer_size": "per_worker_buffer_size"}
+_LOADER_PARTS = ("data_source", "sampler", "operations", "shard_options")
+# What a private attribute that has moved looks like. The pipeline then has no settings.
+_MOVED = (AttributeError, LookupError, TypeError, ValueError)
 # The most threads that a diagnosis tries.
 _ROOM_FOR_THREADS = 64
 
@@ -29,53 +34,50 @@ class GrainAdapter(Adapter):
 
     def describe(self, pipeline: Any) -> Description:
         _mark_flags_parsed()
-        is_loader = isinstance(pipeline, grain.DataLoader)
-        stages = list(_stages(pipeline))
-        batchers = [*reversed(pipeline._operations)] if is_loader else stages
-        sizes = tuple(size for each in batchers if (size := _batch_size(each)))
         length = len(pipeline) if isinstance(pipeline, grain.MapDataset) else None
         endless = length == sys.maxsize
         layout = Layout(epoch_items=None if endless else length, endless=endless)
-        return Description("Grain", pipeline, Batching(sizes), layout)
+        sizes = batch_sizes(pipeline)
+        return Description("Grain", pipeline, None if sizes is None else Batching(sizes), layout)
 
     def settings(self, pipeline: Any) -> Settings:
-        found: Settings = {}
-        if isinstance(pipeline, grain.DataLoader):
-            workers = pipeline.multiprocessing_options
-            found = {name: getattr(workers, own) for name, own in _WORKER_SETTINGS.items()}
-        path = _path_to_reader(_iterable(pipeline))
-        options = path[-1]._read_options if path else None
-        if path and not isinstance(pipeline, grain.DataLoader):
-            found[_ADDED_WORKERS] = 0
-        return found | {name: getattr(options, name) for name in _READ_SETTINGS if options}
+        try:
+            if isinstance(pipeline, grain.DataLoader):
+                return _loader_settings(pipeline)
+            _, workers, inner = _taken_apart(pipeline)
+        except _MOVED:
+            return {}
+        reading = _read_settings(inner[-1]) if inner else {}
+        return {_WORKERS: workers.count, **reading} if inner or workers.count else {}
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
-        numbers = {name: whole_number(name, value, 0) for name, value in settings.items()}
-        path = [copy.copy(stage) for stage in _path_to_reader(_iterable(pipeline))]
-        if not path:  # there are no settings either
+        if not (now := self.settings(pipeline)):
             return copy.copy(pipeline)
-        for stage, parent in pairwise(path):
-            stage._parents = (parent,)
-        reading = {name: numbers[name] for name in _READ_SETTINGS if name in numbers}
-        path[-1]._read_options = dataclasses.replace(path[-1]._read_options, **reading)
-        if not isinstance(pipeline, grain.DataLoader):
-            workers = numbers.get(_ADDED_WORKERS)
-            options = grain.MultiprocessingOptions(num_workers=workers or 0)
-            return path[0].mp_prefetch(options) if workers else path[0]
-        present = {**self.settings(pipeline), **numbers}
-        return grain.DataLoader(
-            data_source=pipeline._data_source,
-            sampler=pipeline._sampler,
-            operations=pipeline._operations,
-            shard_options=pipeline._shard_options,
-            read_options=path[0]._read_options,
-            **{name: present[name] for name in _WORKER_SETTINGS},
-        )
+        numbers = {name: whole_number(name, each, 0) for name, each in (now | settings).items()}
+        if isinstance(pipeline, grain.DataLoader):
+            return grain.DataLoader(
+                **{name: getattr(pipeline, f"_{name}") for name in _LOADER_PARTS},
+                **{name: numbers[name] for name in _LOADER_WORKERS},
+                read_options=_read_options(pipeline, numbers),
+            )
+        outer, workers, inner = _taken_apart(pipeline)
+        copies = [copy.copy(stage) for stage in inner or [workers.dataset]]
+        if inner:
+            copies[-1]._read_options = _read_options(inner[-1], numbers)
+        changed = workers.around(_joined(copies), numbers[_WORKERS])
+        return _joined([*map(copy.copy, outer), changed])
 
     def levers(self, pipeline: Any) -> list[Lever]:
         now = self.settings(pipeline)
+        lines: dict[str, str | None] = {}
+        if now and not isinstance(pipeline, grain.DataLoader):
+            outer, _, inner = _taken_apart(pipeline)
+            lines["num_threads"] = made_at(inner[-1]) if inner else None
+            lines[_WORKERS] = made_at(outer[-1]._parents[0]) if outer else None
         return [
-            Lever(kind=kind, setting=name, now=now[name], also=also, code=code)
+            Lever(
+                kind=kind, setting=name, now=now[name], also=also, code=code, where=lines.get(name)
+            )
             for kind, name, also, code in _levers(now)
             if name in now
         ]
@@ -88,11 +90,13 @@ def _levers(now: Settings) -> list[tuple[LeverKind, str, Settings, str]]:
     size = room.get("prefetch_buffer_size", now.get("prefetch_buffer_size"))
     threads = f"grain.ReadOptions(num_threads={{}}, prefetch_buffer_size={size})"
     workers = ".mp_prefetch(grain.MultiprocessingOptions(num_workers={}))"
+    if now.get(_WORKERS):
+        workers = "grain.MultiprocessingOptions(..., num_workers={})"
     return [
         ("threads", "num_threads", room, threads),
         ("waiting-threads", "num_threads", room, threads),
         ("processes", "worker_count", {}, "grain.DataLoader(..., worker_count={})"),
-        ("processes", _ADDED_WORKERS, {}, workers),
+        ("processes", _WORKERS, {}, workers),
     ]
 
 
@@ -103,35 +107,55 @@ def _mark_flags_parsed() -> None:
         flags.FLAGS.mark_as_parsed()
 
 
-def _iterable(pipeline: Any) -> Any:
-    """Iterating a MapDataset makes this conversion, with the default read options."""
-    return pipeline.to_iter_dataset() if isinstance(pipeline, grain.MapDataset) else pipeline
+def _loader_settings(loader: Any) -> Settings:
+    if not all(hasattr(loader, f"_{name}") for name in _LOADER_PARTS):
+        return {}
+    workers = loader.multiprocessing_options
+    found = {name: getattr(workers, own) for name, own in _LOADER_WORKERS.items()}
+    return found | _read_settings(loader)
 
 
-def _stages(stage: Any) -> Iterator[Any]:
-    """From the last stage to the source. Worker processes each hold a slice of one pipeline."""
-    while stage is not None:
-        yield stage
-        shards = getattr(stage, "_datasets", None)
-        inputs = shards if isinstance(shards, list | tuple) else getattr(stage, "_parents", ())
-        stage = next(iter(inputs), None)
+def _read_settings(reader: Any) -> Settings:
+    options = reader._read_options or grain.ReadOptions()
+    return {name: getattr(options, name) for name in _READ_SETTINGS}
 
 
-def _path_to_reader(stage: Any) -> list[Any]:
-    """The stages down to the one that holds the read options; none if workers are between."""
-    path = [stage]
-    while not hasattr(path[-1], "_read_options"):
-        parents: Any = getattr(path[-1], "_parents", ())
-        if len(parents) != 1:
-            return []
-        path.append(parents[0])
-    return path
+def _read_options(reader: Any, numbers: dict[str, int]) -> Any:
+    options = reader._read_options or grain.ReadOptions()
+    return dataclasses.replace(options, **{name: numbers[name] for name in _READ_SETTINGS})
 
 
-def _batch_size(stage: Any) -> int | None:
-    if "batch" not in type(stage).__name__.lower():
-        return None
-    return getattr(stage, "_batch_size", getattr(stage, "batch_size", None))
+def _taken_apart(dataset: Any) -> tuple[list[Any], Workers, list[Any]]:
+    """The stages after the workers, the workers, and their stages down to the read options.
+
+    Where there are no workers, they would go at the end. The last list is empty if no single
+    stage holds the options.
+    """
+    # Iterating a MapDataset makes this conversion, with the default read options.
+    last = dataset.to_iter_dataset() if isinstance(dataset, grain.MapDataset) else dataset
+    outer, workers = _line_from(last), Workers(last)
+    for place, stage in enumerate(outer):
+        if found := workers_of(stage):
+            outer, workers = outer[:place], found
+            break
+    else:
+        outer = []
+    inner = _line_from(workers.dataset)
+    return outer, workers, inner if hasattr(inner[-1], "_read_options") else []
+
+
+def _line_from(stage: Any) -> list[Any]:
+    """Down to the stage that holds the read options, or that has not just one input."""
+    line = [stage]
+    while not hasattr(line[-1], "_read_options") and len(line[-1]._parents) == 1:
+        line.append(line[-1]._parents[0])
+    return line
+
+
+def _joined(stages: list[Any]) -> Any:
+    for stage, parent in pairwise(stages):
+        stage._parents = (parent,)
+    return stages[0]
 
 
 ADAPTER = GrainAdapter()
