@@ -1,6 +1,7 @@
 """What each op of a tf.data pipeline costs. Only what a busy machine cannot change is asserted."""
 
 import linecache
+import mmap
 import os
 import threading
 import time
@@ -15,6 +16,7 @@ from feedrate.model.tasks import ProfileTask
 Dataset = tf.data.Dataset
 TASK = ProfileTask(0.6)
 WAIT_SECONDS = 0.01
+PROFILING = "feedrate.frameworks.tensorflow.profiling"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -160,6 +162,48 @@ def test_a_pipeline_that_cannot_be_opened_is_one_opaque_stage(monkeypatch):
     assert "could not be taken apart" in stage.opaque
     assert stage.seconds > 0
     assert ADAPTER.levers(dataset) == []
+
+
+def test_a_pipeline_whose_stages_cannot_be_walked_is_counted_by_its_first_dimension(monkeypatch):
+    dataset = Dataset.range(50).map(load).batch(2)
+    monkeypatch.setattr(type(dataset._input_dataset), "_functions", None)
+    assert ADAPTER.describe(dataset).batching is None
+    assert ADAPTER.levers(dataset) == []
+    assert "could not be taken apart" in ADAPTER.profile(dataset, TASK).blind_spots[0]
+
+
+def test_events_that_name_no_op_give_an_opaque_stage_and_not_costs_of_zero(monkeypatch):
+    monkeypatch.setattr(f"{PROFILING}.labels.Labels._find", lambda *_: None)
+    (stage,) = ADAPTER.profile(Dataset.range(50).map(load), TASK).stages
+    assert "name none of its ops" in stage.opaque
+
+
+def test_where_threads_cannot_be_seen_their_figures_are_null_and_it_says_so(monkeypatch):
+    monkeypatch.setattr(f"{PROFILING}.clocks._text", lambda _: b"")
+    monkeypatch.setattr(f"{PROFILING}.python_calls._THREAD_USAGE", None)
+    profile = ADAPTER.profile(Dataset.range(50).map(load), TASK)
+    stage = stages(profile)["map load"]
+    assert stage.blocked_seconds > 0.8 * WAIT_SECONDS
+    assert stage.core_wait_seconds is stage.gil_share is stage.lines[0].blocked_share is None
+    assert "does not show what a thread waits for" in profile.blind_spots[0]
+
+
+def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):
+    kept = []
+
+    def leak(number):
+        # Mapped, since the heap may have free room from earlier tests.
+        kept.append(mmap.mmap(-1, 2 << 20, mmap.MAP_PRIVATE))
+        kept[-1].write(bytes(2 << 20))
+        return fetch(number)
+
+    dataset = Dataset.range(500).map(lambda n: tf.numpy_function(leak, [n], tf.float32))
+    try:
+        growth = ADAPTER.profile(dataset, ProfileTask(1.5)).growth_bytes_per_record
+    finally:
+        kept.clear()
+    assert growth == pytest.approx(2 << 20, rel=0.7)
+    assert not mixed[1].growth_bytes_per_record
 
 
 def test_a_pipeline_that_may_write_a_hidden_cache_is_not_run(tmp_path):

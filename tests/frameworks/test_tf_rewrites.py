@@ -94,6 +94,23 @@ def test_batching_first_keeps_every_batch(make, methods):
     assert ADAPTER.describe(changed).batching.sizes == (4,)
 
 
+def test_a_map_that_would_round_differently_is_marked_and_does_not_hold_its_neighbours_back():
+    def rounded(row):
+        """A batched kernel's other order of summing, made certain."""
+        return row if row.shape.rank == 1 else tf.math.nextafter(row, row + 1)
+
+    dataset = rows().map(double).map(rounded).batch(4)
+    exact, wider = (each for each in ADAPTER.levers(dataset) if each.kind == "batch-first")
+    assert (exact.stages, exact.rounds) == (("map[0] double",), False)
+    assert (wider.stages, wider.rounds) == (("map[0] double", "map[1] rounded"), True)
+    assert values(ADAPTER.configure(dataset, pulled(exact))) == values(dataset)
+
+
+def test_a_change_to_tiny_values_is_not_taken_for_rounding():
+    tiny = Dataset.from_tensor_slices(np.arange(40, dtype=np.float32).reshape(10, 4) / 2**30)
+    assert lever(tiny.map(center).batch(4), "batch-first").to == "vectorize"
+
+
 def test_records_of_a_batch_never_share_a_random_value():
     dataset = rows().map(blank).map(jitter).batch(10)
     assert lever(dataset, "batch-first").stages == ("map[0] blank",)

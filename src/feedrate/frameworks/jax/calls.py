@@ -1,13 +1,13 @@
 """JAX's barrier and its profiler."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import xla_bridge
 
 from feedrate.frameworks.calls import Call
 
@@ -17,7 +17,8 @@ _QUEUED_SIZE = 16
 
 def barrier() -> Call | None:
     """JAX has none for a result that was dropped, but a device takes its work in order."""
-    if not xla_bridge.backends_are_initialized():
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    if not getattr(bridge, "backends_are_initialized", lambda: True)():
         return None
     square = jax.jit(lambda matrix: matrix @ matrix)
     zeros = np.zeros((_QUEUED_SIZE, _QUEUED_SIZE), np.float32)

@@ -12,6 +12,7 @@ from feedrate.frameworks.tensorflow import checking, sizes
 from feedrate.frameworks.tensorflow import settings as dataset_settings
 from feedrate.frameworks.tensorflow.feed_tracing import profiler_events
 from feedrate.frameworks.tensorflow.graph import origins
+from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN
 from feedrate.frameworks.tensorflow.levers import levers
 from feedrate.frameworks.tensorflow.profiling.profile import KIND, profile
 from feedrate.frameworks.tensorflow.sparing import sparing_files
@@ -33,14 +34,18 @@ class TensorFlowAdapter(Adapter):
                 "or name a generator that yields the result of each session call."
             )
         cardinality = int(dataset_settings.rewrite_of(pipeline).original.cardinality())
-        cached = [sizes.cached_records(cache) for cache in sizes.caches(pipeline)]
+        try:
+            cached = [sizes.cached_records(cache) for cache in sizes.caches(pipeline)]
+        except CANNOT_OPEN:
+            cached = []
         layout = Layout(
             epoch_items=cardinality if cardinality >= 0 else None,
             endless=cardinality == tf.data.INFINITE_CARDINALITY,
             caches=bool(cached),
             cached_records=None if None in cached else max(filter(None, cached), default=None),
         )
-        return Description(KIND, pipeline, Batching(sizes.batch_sizes(pipeline)), layout)
+        declared = sizes.declared_batching(pipeline)
+        return Description(KIND, pipeline, None if declared is None else Batching(declared), layout)
 
     def settings(self, pipeline: Any) -> Settings:
         return dataset_settings.read(pipeline)

@@ -10,7 +10,6 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.profiler.internal._pywrap_traceme import TraceMe
 
 from feedrate.frameworks.calls import Call
 
@@ -36,7 +35,7 @@ def in_mode(call: Call, mode: str) -> Call:
 def is_constant(compiled: Any) -> bool:
     """Whether a `tf.function` takes or gives nothing, so that the optimiser may drop its work."""
     graph = compiled.get_concrete_function().graph
-    effects = {op.type for op in graph.get_operations() if op._is_stateful}
+    effects = {op.type for op in graph.get_operations() if getattr(op, "_is_stateful", True)}
     # Reading a variable makes an input, and is no reason to keep what is computed from it.
     return not (effects - {"ReadVariableOp"} or (graph.inputs and graph.outputs))
 
@@ -61,6 +60,8 @@ def profiling(folder: str, python: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def _python_calls() -> Iterator[None]:
     """Make each of this thread's calls an event of the profile, named as xprof expects."""
+    from tensorflow.python.profiler.internal._pywrap_traceme import TraceMe
+
     running: list[Any] = []
 
     def note(frame: FrameType, event: str, builtin: Any) -> None:

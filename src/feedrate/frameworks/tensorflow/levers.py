@@ -152,7 +152,8 @@ class _Finder:
             and stage.dataset is not None
             and not _is_plumbing(stage)
         ]
-        for run, methods in trying.batchable_runs(self._plan, maps):
+        for found in trying.batchable_runs(self._plan, maps):
+            run, methods = [each.stage for each in found], [each.method for each in found]
             names = [self._names[stage.key, "batch_first"] for stage in run]
             chosen: Settings = dict(zip(names, methods, strict=True))
             try:
@@ -172,6 +173,7 @@ class _Finder:
                 to=methods[0],
                 also={name: chosen[name] for name in names[1:]},
                 stages=tuple(stage.name for stage in run),
+                rounds=any(each.rounds for each in found),
                 code=code + ("" if batch else ".unbatch()") + note,
                 where=traits.made_at(run[0]),
             )

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN
 from feedrate.frameworks.tensorflow.settings import rewrite_of
 
 
@@ -41,18 +42,29 @@ def caches(dataset: Any) -> Iterator[Any]:
 def may_write_files(dataset: Any) -> bool:
     stage = rewrite_of(dataset).original
     name = type(stage).__name__
-    return (
-        "Snapshot" in name
-        or ("Cache" in name and bool(stage._filename.numpy()))
-        or any(op.startswith(("cachedataset", "snapshotdataset")) for op in _inner_ops(stage))
-        or any(map(may_write_files, stage._inputs()))
-    )
+    try:
+        return (
+            "Snapshot" in name
+            or ("Cache" in name and bool(stage._filename.numpy()))
+            or any(op.startswith(("cachedataset", "snapshotdataset")) for op in _inner_ops(stage))
+            or any(map(may_write_files, stage._inputs()))
+        )
+    except CANNOT_OPEN:
+        return True  # which leaves it to the serialised graph to tell
 
 
 def cached_records(cache: Any) -> int | None:
     sizes, cardinality = batch_sizes(cache), int(cache.cardinality())
     known = [size for size in sizes if size is not None]
     return cardinality * math.prod(known) if cardinality >= 0 and known == list(sizes) else None
+
+
+def declared_batching(dataset: Any) -> tuple[int | None, ...] | None:
+    """None if the stages cannot be walked."""
+    try:
+        return batch_sizes(dataset)
+    except CANNOT_OPEN:
+        return None
 
 
 def batch_sizes(dataset: Any) -> tuple[int | None, ...]:

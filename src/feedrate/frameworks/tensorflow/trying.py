@@ -1,8 +1,9 @@
 """Try a rewrite on a few elements, to offer only one that gives the same values."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,16 @@ _ELEMENTS = 12
 _SAMPLE_SECONDS = 0.15
 # No function takes these a batch at a time.
 _SINGLE = ("ReadFile", "DecodeJpeg", "DecodePng", "DecodeImage", "DecodeAndCropJpeg", "DecodeWav")
+# By a float's bytes: the error that a sum in another order may have, as a share of its value.
+_ROUNDING = {1: 0.0, 2: 1e-2, 4: 1e-5, 8: 1e-12}
+
+
+@dataclass(frozen=True)
+class Batchable:
+    stage: Stage
+    method: str
+    # Its floats then differ, though only in their last bits.
+    rounds: bool
 
 
 def last_steady_point(plan: Plan, points: list[CachePoint]) -> CachePoint | None:
@@ -30,20 +41,27 @@ def last_steady_point(plan: Plan, points: list[CachePoint]) -> CachePoint | None
     return steady
 
 
-def batchable_runs(plan: Plan, maps: list[Stage]) -> Iterator[tuple[list[Stage], list[str]]]:
-    """Neighbouring maps that can take batches, each with the method that works for it."""
-    run: list[Stage] = []
-    methods: list[str] = []
-    for stage in maps:
-        method = None if _is_batched(stage) else _method(plan, stage)
-        if run and not (method and _follows(stage, run[-1])):
-            yield run, methods
-            run, methods = [], []
-        if method:
-            run.append(stage)
-            methods.append(method)
+def batchable_runs(plan: Plan, maps: list[Stage]) -> Iterator[list[Batchable]]:
+    """Neighbouring maps that can take batches.
+
+    A map that would round differently cannot be recommended, and must not take its neighbours
+    with it. So the runs without such maps come first, and then those with them.
+    """
+    found = [None if _is_batched(stage) else _batchable(plan, stage) for stage in maps]
+    yield from _runs([None if each and each.rounds else each for each in found])
+    yield from (run for run in _runs(found) if any(each.rounds for each in run))
+
+
+def _runs(maps: list[Batchable | None]) -> Iterator[list[Batchable]]:
+    run: list[Batchable] = []
+    for each in maps:
+        if run and not (each and _follows(each.stage, run[-1].stage)):
+            yield run
+            run = []
+        if each:
+            run.append(each)
     if run:
-        yield run, methods
+        yield run
 
 
 def _is_batched(stage: Stage) -> bool:
@@ -71,7 +89,7 @@ def _quietly() -> Iterator[None]:
 
 
 @_quietly()
-def _method(plan: Plan, stage: Stage) -> str | None:
+def _batchable(plan: Plan, stage: Stage) -> Batchable | None:
     # Random values would be shared by a batch or drawn anew, and neither can be shown harmless.
     if traits.is_random(plan, stage) or not traits.inner_ops(plan, stage).isdisjoint(_SINGLE):
         return None
@@ -89,8 +107,9 @@ def _method(plan: Plan, stage: Stage) -> str | None:
             pads = padded is not None and traits.kind(padded) == "padded_batch"
             wanted = single.padded_batch(_ELEMENTS) if pads else single.batch(_ELEMENTS)
             batch_first.check_fits(found.element_spec, wanted.element_spec)
-            if _same(next(iter(found)), next(iter(wanted))):
-                return method
+            new, old = next(iter(found)), next(iter(wanted))
+            if _same(new, old, _equal_but_for_rounding):
+                return Batchable(stage, method, rounds=not _same(new, old, _equal))
         except Exception:  # the user's function is given what it was not written for
             continue
     return None
@@ -103,7 +122,7 @@ def _repeats(plan: Plan, stage: Stage) -> bool:
         else:
             dataset = _alone(plan, stage).take(_ELEMENTS)
         first = list(_briefly(dataset))
-        return bool(first) and _same(first, list(dataset.take(len(first))))
+        return bool(first) and _same(first, list(dataset.take(len(first))), _equal)
     except Exception:  # the user's function may raise anything
         return False
 
@@ -145,17 +164,26 @@ def _mapped(dataset: Any, stage: Stage) -> Any:
     return tf.data.experimental.from_variant(variant, stage.spec)
 
 
-def _same(found: Any, wanted: Any) -> bool:
+def _same(found: Any, wanted: Any, equal: Callable[[Any, Any], bool]) -> bool:
     pairs = zip(
         *(tf.nest.flatten(each, expand_composites=True) for each in (found, wanted)), strict=True
     )
     return all(
-        new.shape == old.shape and new.dtype == old.dtype and _equal(new, old) for new, old in pairs
+        new.shape == old.shape and new.dtype == old.dtype and equal(new, old) for new, old in pairs
     )
 
 
 def _equal(new: Any, old: Any) -> bool:
-    if new.dtype.is_floating:
-        # A batched kernel may round its last bit differently.
-        return bool(np.allclose(new.numpy(), old.numpy(), rtol=1e-5, atol=1e-6, equal_nan=True))
-    return bool(np.array_equal(new.numpy(), old.numpy()))
+    if new.dtype == tf.string:
+        return bool(np.array_equal(new.numpy(), old.numpy()))
+    return np.asarray(new).tobytes() == np.asarray(old).tobytes()  # as fingerprints compare them
+
+
+def _equal_but_for_rounding(new: Any, old: Any) -> bool:
+    if not new.dtype.is_floating:
+        return _equal(new, old)
+    share = _ROUNDING[new.dtype.size]
+    new, old = (np.asarray(each.numpy(), np.float64) for each in (new, old))
+    # A difference of nearly equal numbers keeps the error that they had.
+    scale = min(np.abs(old[np.isfinite(old)]).max(initial=0.0), 1.0)
+    return bool(np.allclose(new, old, rtol=share, atol=share * scale, equal_nan=True))

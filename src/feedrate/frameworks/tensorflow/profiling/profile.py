@@ -1,5 +1,6 @@
 """A tf.data pipeline's profile."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from statistics import median
@@ -12,19 +13,29 @@ from feedrate.frameworks.tensorflow import settings
 from feedrate.frameworks.tensorflow.graph import copies, origins, traits
 from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN, Plan, Stage
 from feedrate.frameworks.tensorflow.profiling import runs
+from feedrate.frameworks.tensorflow.profiling.consumer import Consumer, Window
 from feedrate.frameworks.tensorflow.profiling.costs import Costs
-from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Window
-from feedrate.frameworks.tensorflow.sizes import batch_sizes, may_write_files, value_bytes
+from feedrate.frameworks.tensorflow.sizes import (
+    batch_sizes,
+    declared_batching,
+    may_write_files,
+    value_bytes,
+)
 from feedrate.model.profile import Profile, StageCost
 from feedrate.model.tasks import ProfileTask
 
 KIND = "tf.data"
 _MOST_TASKS = 2000
+_NO_STATES = (
+    "This system does not show what a thread waits for, so waits for a core count as blocked, and "
+    "it is unknown which lines of Python are blocked or hold the GIL."
+)
 
 
 def profile(dataset: Any, task: ProfileTask) -> Profile:
     rewrite = settings.rewrite_of(dataset)
-    batching = batch_sizes(rewrite.original)
+    declared = declared_batching(dataset)
+    batching = (None,) if declared is None else declared
     runnable: Callable[[], Any] | None = None
     if not may_write_files(dataset):
         runnable = lambda: dataset  # noqa: E731
@@ -35,7 +46,9 @@ def profile(dataset: Any, task: ProfileTask) -> Profile:
         found = _opened(plan, batching, task)
     except CANNOT_OPEN as error:
         found = _opaque(runnable, batching, task, error)
-    return replace(found, made_at=origins.adding_line(rewrite.original))
+    with contextlib.suppress(*CANNOT_OPEN):
+        found = replace(found, made_at=origins.adding_line(rewrite.original))
+    return found
 
 
 def _opened(plan: Plan, batching: tuple[int | None, ...], task: ProfileTask) -> Profile:
@@ -47,6 +60,7 @@ def _opened(plan: Plan, batching: tuple[int | None, ...], task: ProfileTask) -> 
         _watched(written.window),
         stages=[*by_stage.values(), costs.hand_over()],
         records_before_first_item=_records_before_first_item(plan, by_stage, written.window),
+        growth_bytes_per_record=written.growth_bytes_per_record,
     )
     parallel = [stage for stage, cost in by_stage.items() if cost.parallelism > 1 and cost.seconds]
     if not parallel:
@@ -74,6 +88,7 @@ def _watched(window: Window) -> Profile:
         item_bytes=sum(value_bytes(leaf) or 0 for leaf in leaves),
         item_arrays=len(leaves),
         runnable_threads=None if ready is None else ready / usage.seconds,
+        blind_spots=[_NO_STATES] if ready is None else [],
     )
 
 
@@ -139,4 +154,5 @@ def _opaque(
         blocked_seconds=max(0.0, usage.seconds - usage.cpu_seconds - (waits or 0.0)) / records,
         opaque=reason,
     )
-    return replace(_watched(window), stages=[whole], blind_spots=[reason])
+    found = _watched(window)
+    return replace(found, stages=[whole], blind_spots=[reason, *found.blind_spots])

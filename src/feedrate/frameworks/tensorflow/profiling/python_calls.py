@@ -39,16 +39,23 @@ class Sampled:
     seconds: float = 0.0
     blocked_seconds: float = 0.0
     gil_seconds: float = 0.0
+    # False if the system did not say, in some sample, whether the thread was blocked.
+    is_divided: bool = True
 
     def add(self, other: "Sampled") -> None:
+        self.is_divided &= other.is_divided
         self.seconds += other.seconds
         self.blocked_seconds += other.blocked_seconds
         self.gil_seconds += other.gil_seconds
 
     @property
+    def blocked_share(self) -> float | None:
+        return self.blocked_seconds / self.seconds if self.is_divided else None
+
+    @property
     def gil_share(self) -> float | None:
         running = self.seconds - self.blocked_seconds
-        known = running > 0 and _THREAD_USAGE is not None
+        known = running > 0 and self.is_divided and _THREAD_USAGE is not None
         return min(1.0, self.gil_seconds / running) if known else None
 
 
@@ -151,7 +158,10 @@ class PythonCalls:
             stage, ident, thread_id = running
             line = origins.frame_line(sys._current_frames().get(ident))
             before, used[ident] = used.get(ident), clocks.cpu_seconds(thread_id)
-            if not held and clocks.is_blocked(thread_id):
+            is_blocked = not held and clocks.is_blocked(thread_id)
+            if is_blocked is None:
+                sample = Sampled(seconds, is_divided=False)
+            elif is_blocked:
                 sample = Sampled(seconds, blocked_seconds=seconds)
             else:
                 if before is not None and (now := used[ident]) is not None:

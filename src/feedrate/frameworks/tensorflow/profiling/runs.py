@@ -1,6 +1,7 @@
 """The two runs that a profile is made from."""
 
 import math
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +10,19 @@ import tensorflow as tf
 from feedrate.frameworks.tensorflow.graph import copies, traits
 from feedrate.frameworks.tensorflow.graph.plan import Plan, Stage, flat_spec
 from feedrate.frameworks.tensorflow.profiling import events, sizes
+from feedrate.frameworks.tensorflow.profiling.consumer import Consumer, Window
 from feedrate.frameworks.tensorflow.profiling.labels import Labels
 from feedrate.frameworks.tensorflow.profiling.python_calls import Calls, PythonCalls
 from feedrate.frameworks.tensorflow.profiling.totals import Totals
-from feedrate.frameworks.tensorflow.profiling.watching import Consumer, Window
+from feedrate.probe.kernel import private_bytes
+from feedrate.stats.growth import lasting_slope
 
 # A record can be twenty events, and stopping the profiler takes time for each.
 _MOST_RECORDS = 3000
 # Shares of the time allowed. The rest goes to building copies and reading events.
-_AS_WRITTEN, _SERIAL, _LINES = 0.25, 0.25, 0.15
+_GROWTH, _AS_WRITTEN, _SERIAL, _LINES = 0.16, 0.25, 0.25, 0.15
+# Memory is read after each of these, so the first is only warm-up.
+_GROWTH_STRETCHES = 4
 # A serial item that would take more than this share is made smaller.
 _LONGEST_ITEM = 0.08
 
@@ -27,6 +32,7 @@ class Watched:
     plan: Plan
     window: Window
     totals: Totals
+    growth_bytes_per_record: float | None = None
 
     def stage(self, key: str) -> Stage | None:
         return next((stage for stage in self.plan.stages if stage.key == key), None)
@@ -48,10 +54,26 @@ def as_written(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> 
     with events.recording() as seen:
         window = consumer.take(0, least=_warm_up(plan))
     # An item that takes all the time there is has to serve.
-    if window.usage.seconds < seconds * 0.6:
-        with events.recording() as seen:
-            window = consumer.take(seconds * _AS_WRITTEN, _MOST_RECORDS)
-    return Watched(copy, window, Totals(seen, labels))
+    if window.usage.seconds >= seconds * 0.6:
+        return Watched(copy, window, Totals(seen, labels))
+    growth = _growth(consumer, seconds * _GROWTH)
+    with events.recording() as seen:
+        window = consumer.take(seconds * _AS_WRITTEN, _MOST_RECORDS)
+    return Watched(copy, window, Totals(seen, labels), growth)
+
+
+def _growth(consumer: Consumer, seconds: float) -> float | None:
+    """Before the profiler's long run, which takes memory and then frees some for a leak to use."""
+    points: list[tuple[int, float]] = []
+    records, end = 0, time.perf_counter() + 3 * seconds
+    for _ in range(_GROWTH_STRETCHES):
+        if time.perf_counter() > end:  # its items are too slow
+            return None
+        records += consumer.take(seconds / _GROWTH_STRETCHES).records
+        if (size := private_bytes()) is None:
+            return None
+        points.append((records, size))
+    return lasting_slope(points)
 
 
 def serial(
@@ -87,6 +109,8 @@ def _serial(
         with python.sampling():
             consumer.take(seconds * _LINES)
     watched = Watched(copy, window, Totals(seen, labels))
+    if not watched.totals.calls:
+        raise ValueError("the profiler's events name none of its ops")
     return SerialRun(watched, python.of, element_bytes, shrunk)
 
 

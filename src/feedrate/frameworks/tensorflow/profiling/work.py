@@ -84,7 +84,7 @@ class Work:
                 where=line.where,
                 function=line.function,
                 share=each.seconds / whole,
-                blocked_share=each.blocked_seconds / each.seconds,
+                blocked_share=each.blocked_share,
                 gil_share=each.gil_share,
             )
             for line, each in found.items()
@@ -104,6 +104,7 @@ class Work:
                 sampled.seconds * scale,
                 sampled.blocked_seconds * blocked_scale,
                 sampled.gil_seconds * scale,
+                sampled.is_divided,
             )
         return found
 
