@@ -1,0 +1,48 @@
+"""The code that the manual leaves to its reader. It sleeps, so as to cost no CPU."""
+
+import time
+
+values = [3, 1, 2]
+
+
+class Loader:
+    def __len__(self):
+        return 12
+
+    def __iter__(self):
+        for _ in range(len(self)):
+            time.sleep(0.02)
+            yield [0.0] * 8
+
+
+def make_loader(num_workers=0):
+    return Loader()
+
+
+def train(batch):
+    time.sleep(0.01)
+
+
+def normalise(size=10):
+    return sum(range(size))
+
+
+def bench_sum():
+    return normalise()
+
+
+old_loader = new_loader = make_loader
+step = train_step = train
+predict = bench_sum
+loader = Loader()
+
+if __name__ == "__main__":
+    import os
+
+    import feedrate
+
+    # A script that is to be diagnosed has to last until it is held.
+    watched = feedrate.watch(loader)
+    for _ in range(int(os.environ["STAND_IN_EPOCHS"])):
+        for batch in watched:
+            train(batch)
