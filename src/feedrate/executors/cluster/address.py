@@ -24,6 +24,8 @@ def checked(given: str) -> str:
     if importlib.util.find_spec("ray") is None:
         raise MissingExtraError.needs("ray", "ray")
     address = _current() if given == "auto" else given
+    if is_client(address) and importlib.util.find_spec("grpc") is None:
+        raise MissingExtraError.needs("grpcio", "ray")
     if address != "auto":
         _knock(address)
     # Ray looks for a node in the same way, but goes on looking for a minute.
