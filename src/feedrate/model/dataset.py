@@ -7,7 +7,7 @@ class Field(msgspec.Struct, frozen=True, kw_only=True):
     """One named value of every record."""
 
     name: str
-    type: str
+    type: str = ""
     shape: tuple[int | None, ...] | None = None
     """Of one record's value: () is a scalar, and None within it is a length that varies."""
     optional: bool | None = None
@@ -19,12 +19,12 @@ class Field(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
-    path: str
+    path: str = ""
     """As the user gave it, less any credentials."""
     format: str
     records: int | None = None
     fields: list[Field] = []
-    files: int
+    files: int | None = None
     disk_bytes: int | None = None
     row_groups: int | None = None
     compression: list[str] = []

@@ -36,14 +36,14 @@ class Proof(Struct, frozen=True, kw_only=True):
     speedup: Estimate
     data: SameData
     # What the check of the data covered, in words.
-    checked: str
+    checked: str = ""
     extra_memory_bytes: int | None = None
     stall_share: float | None = None
 
 
 class Finding(Struct, frozen=True, kw_only=True):
     cause: str
-    summary: str
+    summary: str = ""
     stage: str | None = None
     where: str | None = None
     evidence: str

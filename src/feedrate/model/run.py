@@ -38,9 +38,10 @@ class Run(Struct, frozen=True, kw_only=True):
     format: Literal["feedrate-run"] = "feedrate-run"
     version: int = FORMAT_VERSION
     command: list[str]
-    started: str
+    started: str = ""
     interrupted: bool = False
-    machine: Machine
+    # None only for a file that another program wrote without these facts.
+    machine: Machine | None = None
     results: list[Result] | None = None
     dataset: DatasetInfo | None = None
     diagnosis: Diagnosis | None = None
@@ -76,7 +77,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class UnsavedRunError(UsageError):
-    """The run file could not be written. The run is still here."""
+    """The command could not finish, or could not save a file. What was finished is still here."""
 
     def __init__(self, message: str, run: Run) -> None:
         super().__init__(message)

@@ -8,11 +8,13 @@ import re
 import secrets
 import shutil
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from feedrate.errors import DataError, UsageError
-from feedrate.model.run import FORMAT, FORMAT_VERSION, Run
+from feedrate.model.result import Trial
+from feedrate.model.run import FORMAT, FORMAT_VERSION, Machine, Run
 
 # Enough to tell JSON from a dataset, which may be too large to read.
 _HEAD_BYTES = 4096
@@ -41,8 +43,13 @@ def _obstacle(path: str | os.PathLike[str]) -> str | None:
         return "it is a folder. Name a file."
     if not target.parent.is_dir():
         return f"{target.parent} is not a folder."
-    written = Path(path) if _is_stream(Path(path)) else target.parent
-    return None if os.access(written, os.W_OK) else f"{written} is not writable."
+    is_stream = _is_stream(Path(path))
+    if not os.access(written := path if is_stream else target.parent, os.W_OK):
+        return f"{written} is not writable."
+    if not is_stream:  # some file systems refuse what their permissions allow
+        (partial := _partial(target)).touch(exist_ok=False)
+        partial.unlink()
+    return None
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
@@ -65,8 +72,12 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
+def _partial(target: Path) -> Path:
+    return target.with_name(f".feedrate-{secrets.token_hex(4)}.partial")
+
+
 def _replace(target: Path, content: bytes) -> None:
-    partial = target.with_name(f".feedrate-{secrets.token_hex(4)}.partial")
+    partial = _partial(target)
     try:
         with partial.open("xb") as file:
             with contextlib.suppress(OSError):  # a private file stays private
@@ -100,11 +111,28 @@ def load(path: str | os.PathLike[str]) -> Run:
             f"{FORMAT_VERSION}. Upgrade feedrate."
         )
     try:
-        return msgspec.convert(raw, Run)
+        return msgspec.convert(_without_stubs(raw), Run)
     except msgspec.ValidationError as error:
         raise DataError(
             f"{path} is a damaged run file, or comes from a newer feedrate: {error}."
         ) from error
+
+
+def _without_stubs(raw: dict[str, Any]) -> dict[str, Any]:
+    """Another program may leave out the machine's or the trials' figures. None is made up."""
+    if _is_stub(raw.get("machine"), Machine):
+        raw["machine"] = None
+    results = raw.get("results")
+    for result in results if isinstance(results, list) else ():
+        trials = result.get("trials") if isinstance(result, dict) else None
+        if isinstance(trials, list) and all(_is_stub(each, Trial) for each in trials):
+            result["trials"] = []
+    return raw
+
+
+def _is_stub(record: Any, kind: type[msgspec.Struct]) -> bool:
+    required = {field.name for field in msgspec.structs.fields(kind) if field.required}
+    return isinstance(record, dict) and not required <= record.keys()
 
 
 def may_be_one(path: str | os.PathLike[str]) -> bool:
