@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,28 @@ def test_the_controller_cleans_up_in_place_of_a_killed_keeper(shell):
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=100)
     assert len(shell.saved().results[0].trials) == 2
+    assert shell.leftovers() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_hang_up_or_a_held_ctrl_c_still_saves_the_run(shell, number):
+    with shell.in_third_trial() as (process, _):
+        for _ in range(50):
+            process.send_signal(number)
+            time.sleep(0.002)
+        _, errors = process.communicate(timeout=100)
+    assert process.returncode == 130, errors
+    run = shell.saved()
+    assert (run.interrupted, len(run.results[0].trials)) == (True, 2)
+    assert shell.leftovers() == []
+
+
+def test_ctrl_c_before_a_diagnosis_has_a_trial_still_saves_a_run(shell):
+    with shell.held("diagnose", "pipe.py:wait", "--trace", "t.json", "-o", "run.json") as held:
+        held[0].send_signal(signal.SIGINT)
+        _, errors = held[0].communicate(timeout=100)
+    assert held[0].returncode == 130, errors
+    assert shell.saved().interrupted
     assert shell.leftovers() == []
 
 

@@ -22,10 +22,13 @@ def test_a_run_that_does_not_fit_on_the_disk_is_still_shown(shell):
     ("prelude", "arguments", "words"),
     [
         (FULL, ("generate", "image-folder", "d/data", "--records", 4), "No space left"),
+        ("exec >/dev/full", ("report", RUN), "No space left"),
         (READ_ONLY, (*MEASURE, "-o", "d/run.json"), "is not writable"),
         ("ln -s loop loop", (*MEASURE, "-o", "loop"), "Cannot save the run as loop"),
+        ("true", (*MEASURE, "-o", "/proc/run.json"), "Cannot save the run"),
         ("ulimit -f 0", MEASURE, "Set TMPDIR"),
         ("ulimit -f 0", ("watch", "--", "true"), "Set TMPDIR"),
+        ("ulimit -v 250000", MEASURE, "Raise the limit"),
     ],
 )
 def test_what_cannot_be_done_gets_one_line_and_exit_code_2(shell, prelude, arguments, words):
