@@ -167,3 +167,9 @@ def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_p
     imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "pyarrow", "psutil", "PIL", "msgspec"}
+
+
+def test_a_path_whose_framework_is_missing_gives_the_install_line(monkeypatch):
+    monkeypatch.setattr(frameworks, "installed", lambda *_: [])
+    with pytest.raises(feedrate.FeedrateError, match=r"feedrate\[tensorflow\]"):
+        feedrate.transfer(path="session")

@@ -10,7 +10,7 @@ from feedrate.commands import transfer_plan as planning
 from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.transfer_profiles import Profiler
-from feedrate.errors import UsageError
+from feedrate.errors import MissingExtraError, UsageError
 from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import MOST_TRIALS, Goal
@@ -72,6 +72,8 @@ def transfer(
     choice = frameworks.choose(
         asked, process, asked or list(dict.fromkeys(route.framework for route in routes))
     )
+    if paths and not choice.present:
+        raise MissingExtraError.needs(choice.missing[0], choice.missing[0])
     plan = planning.Plan(
         routes=[route for route in routes if route.framework in choice.present],
         directions=[way for way in DIRECTIONS if not ways or {way, "both"} & set(ways)],
