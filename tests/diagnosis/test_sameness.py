@@ -158,6 +158,12 @@ def test_an_unsafe_change_is_refused_with_its_reason(checker, name, start, chang
         judge(checker(name=name, **start), *change)
 
 
+def test_a_change_that_is_known_to_round_is_refused_as_that(checker):
+    rounding = Change(BATCHES[0], "", None, frozenset(["batch-first"]), rounds=True)
+    with pytest.raises(ChangedDataError, match="rounds floats"):
+        checker(name="Centred").judge(Change({"num_workers": 0}, "", None, frozenset()) + rounding)
+
+
 def test_a_long_random_epoch_is_compared_by_its_start(checker):
     assert judge(checker("noise"), {"prefetch": 2}, "prefetch") == "identical"
 

@@ -26,6 +26,7 @@ def change(evidence: Evidence, lever: Lever, value: SettingValue = None) -> Chan
         lever.code.replace("{}", str(value)),
         lever.where or evidence.profile.made_at,
         frozenset([lever.kind]),
+        lever.rounds,
     )
 
 

@@ -120,6 +120,8 @@ class Checker:
             raise ChangedDataError("each worker would repeat the dataset's own random generator")
         if records.recurring_share(second) > records.recurring_share(first) + records.CHANCE_SHARE:
             raise ChangedDataError("each epoch would repeat the same random values")
+        if change.rounds and first.structure == second.structure:
+            raise ChangedDataError("batching rounds floats differently, in their last bits")
         if first.structure != second.structure or "batch-first" in change.kinds:
             raise ChangedDataError(_PROBLEMS["altered"])
         is_whole, columns = records.is_whole(first), list(range(first.columns))

@@ -1,6 +1,6 @@
 """A cause that the evidence points at, before anything has been tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from feedrate.model.case import Settings
@@ -28,16 +28,19 @@ class Change:
     code: str
     where: str | None
     kinds: frozenset[LeverKind]
+    # Whether it is known to change the last bits of floats.
+    rounds: bool = False
 
     def __add__(self, other: "Change") -> "Change":
         """Both changes. Where they set the same things, the second replaces the first."""
         if self.settings.keys() <= other.settings.keys():
-            return Change(other.settings, other.code, other.where, self.kinds | other.kinds)
+            return replace(other, kinds=self.kinds | other.kinds)
         return Change(
             self.settings | other.settings,
             _joined(self.code, other.code),
             self.where or other.where,
             self.kinds | other.kinds,
+            self.rounds or other.rounds,
         )
 
 
