@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test bench lint setup petastorm-env
+.PHONY: demo test bench check-install lint setup petastorm-env
 
 demo: .venv/.core
 	$(BIN)/feedrate demo
@@ -21,6 +21,11 @@ bench: setup petastorm-env
 	$(foreach name,$(BENCHMARKS),echo "== $(name)"; \
 	  $(BIN)/python benchmarks/$(name)/run.py $(ARGUMENTS_$(name)) || missed="$$missed $(name)";) \
 	if [ -n "$$missed" ]; then echo "Missed a target or failed:$$missed"; exit 1; fi
+
+# It downloads several environments, so neither `make test` nor CI runs it.
+check-install: setup
+	$(INSTALL) uv
+	$(BIN)/pytest -v tests/install/check_install.py -k '$(ONLY)'
 
 lint: setup
 	$(BIN)/ruff check .
