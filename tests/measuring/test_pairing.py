@@ -290,3 +290,25 @@ def test_a_warm_up_is_outlasted_on_a_noisy_machine_too(pace, busy):
     found = bench.compare(lambda: warming(0), lambda: warming(0.5 / 0.004 / pace), budget=25)
     assert found.verdict in ("same", "inconclusive")
     assert found.speedup.value == pytest.approx(1, abs=0.05)
+
+
+def test_a_stall_that_comes_in_every_short_epoch_is_in_every_trial():
+    bench = Bench()
+
+    def stalling(seconds):
+        def make():
+            for number in range(80):
+                bench.time.sleep(0.01 + seconds * (number % 25 == 15))
+                yield number
+
+        return make
+
+    scouted = []
+    bench.makers.update(old=stalling(0.21), new=stalling(0.13))
+    for case in bench.cases:
+        scouted.append(Repetition(case, Goal(20.0), bench, Observer()))
+        scouted[-1].run_trial()
+    pairing = bench.pairing(*bench.makers.values(), scouted=scouted)
+    pairing.run()
+    rates = [each.rate.value for each in pairing.results()]
+    assert rates == pytest.approx([80 / 1.43, 80 / 1.19], rel=0.02)

@@ -23,7 +23,7 @@ from feedrate.model.messages import Length
 from feedrate.stats.intervals import t_quantile
 from feedrate.stats.steady import FEWEST_ITEMS, Window
 from feedrate.stats.sustained import steady_window
-from feedrate.stats.timeline import RECORDS, SECONDS, Floats
+from feedrate.stats.timeline import EPOCHS, RECORDS, SECONDS, Floats
 
 # The error that a short trial may have against a long one. Every interval is widened by it.
 BIAS_SHARE = 0.01
@@ -82,6 +82,7 @@ def plan_short(
         return plan
     most_seconds = float(scout.timeline.epoch_ends[0, SECONDS]) / GROWTH
     if not restarts_matter(scout, bias_share) and not scout.ready.layout.caches:
+        least_seconds = max(least_seconds, _epochs_stall_seconds(scout, window) / STALL_SHARE)
         seconds = _agreeing_seconds(recordings, least_seconds, most_seconds, bias_share)
         if seconds < most_seconds:
             return Plan(Length(seconds=seconds), seconds, epoch_records=scout.epoch_records)
@@ -94,6 +95,16 @@ def restarts_matter(scout: Recording, bias_share: float = BIAS_SHARE) -> bool:
     if window is None or not records or not waits:
         return False
     return fmean(waits) - 1 / window.items_per_second > bias_share * records / window.rate
+
+
+def _epochs_stall_seconds(recording: Recording, window: Window) -> float:
+    """The longest delay that every epoch has. Parts of one would all meet it, or all miss it."""
+    marks, longest = recording.timeline.marks, []
+    for number in range(recording.timeline.epochs):
+        gaps = np.diff(marks[marks[:, EPOCHS] == number], axis=0)
+        if len(gaps):
+            longest.append(float(np.max(gaps[:, SECONDS] - gaps[:, RECORDS] / window.rate)))
+    return min(longest, default=0.0)
 
 
 def _epochs_seconds(recording: Recording) -> float:
