@@ -78,6 +78,20 @@ LOADERS = """
                 time.sleep(0.002 * (info.num_workers if info else 1))
                 yield number
 
+    class Frames(IterableDataset):
+        # Each worker has a film of its own, and the frames' numbers are the same in all.
+        def film(self): return info.id if (info := get_worker_info()) else 0
+        def __iter__(self):
+            for number in range(10**6):
+                time.sleep(0.002)
+                yield self.film() * 10**6 + number, number, torch.rand(2)
+
+    class OneFilm(Frames):
+        def film(self): return 0
+
+    def WrappedCurriculum():
+        return torch.utils.data.Subset(torch.utils.data.ConcatDataset([Curriculum()]), range(20))
+
     def noise():
         while True:
             time.sleep(0.005)
@@ -104,7 +118,8 @@ class Patient(Checker):
 
     def __init__(self, lab, name):
         super().__init__(lab, None)
-        self._epoch_seconds = 0.1 if name in ("EndlessNoise", "Stretches", "noise") else 60.0
+        endless = ("EndlessNoise", "Stretches", "Frames", "OneFilm", "noise")
+        self._epoch_seconds = 0.1 if name in endless else 60.0
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +164,8 @@ def test_a_safe_change_says_what_it_does_to_the_records(checker, name, change, d
         ("FrozenOrder", {"num_workers": 1}, PERSISTENT, "each epoch would repeat"),
         ("SharedHandle", {}, WORKERS, "values change"),
         ("Curriculum", {"num_workers": 1}, PERSISTENT, "each epoch would repeat"),
+        ("WrappedCurriculum", {"num_workers": 1}, PERSISTENT, "each epoch would repeat"),
+        ("WrappedCurriculum", {}, CACHE, "each epoch would repeat"),
         ("Augmented", {}, CACHE, "random values"),
         ("Centred", {}, BATCHES, "values change"),
     ],
@@ -182,6 +199,12 @@ def test_only_workers_that_share_a_stream_repeat_records(checker):
     found = profile(workers=3, levers=[lever("processes", "num_workers", 3, copies_source=True)])
     assert checker(name="Stream", num_workers=3).copies(found) == 3
     assert checker(name="Sharded", num_workers=3).copies(found) is None
+
+
+def test_in_a_long_epoch_only_records_that_repeat_in_all_but_their_randomness_count(checker):
+    found = profile(workers=2, levers=[lever("processes", "num_workers", 2, copies_source=True)])
+    assert checker(name="Frames", num_workers=2).copies(found) is None
+    assert checker(name="OneFilm", num_workers=2).copies(found) >= 1.5
 
 
 def test_only_a_dataset_without_randomness_repeats_its_work(checker):

@@ -69,6 +69,7 @@ def diagnose_script(
         settings=one_each(settings or {}),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
         step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
+        spares_files=True,
     )
     runs.check_outputs(command, output, trace)
     options = {

@@ -51,7 +51,24 @@ def _match(first: Rows, first_is_whole: bool, second: Rows, second_is_whole: boo
 
 def repeated_share(found: Rows) -> float:
     """Of the records: those that have come before."""
-    return 1 - len(_counted(found)) / len(found) if len(found) else 0.0
+    return 1 - distinct(found) / len(found) if len(found) else 0.0
+
+
+def distinct(found: Rows) -> int:
+    return len(_counted(found))
+
+
+def copies(digest: Digest, plain: Digest, columns: Sequence[int]) -> float:
+    """How many times fewer different records it begins with than the plain one does."""
+    own, other = rows(digest, 0, columns), rows(plain, 0, columns)
+    length = min(len(own), len(other))
+    return distinct(other[:length]) / max(distinct(own[:length]), 1)
+
+
+def overlap(first: Digest, second: Digest, column: int) -> float:
+    """Of the values with which the first begins in a column: those that the second has too."""
+    own, other = (set(rows(each, 0)[:, column]) for each in (first, second))
+    return len(own & other) / max(len(own), 1)
 
 
 def recurring_share(digest: Digest) -> float:

@@ -19,6 +19,8 @@ WHOLE_SHARE = 0.04
 MOST_SHARE = 0.3
 # A change of order may put the start's records this many times further in.
 SEARCHED_FACTOR = 8
+# Halfway between each record once and twice.
+LEAST_COPIES = 1.5
 
 _PROBLEMS = {
     "lost": "records are lost",
@@ -73,17 +75,18 @@ class Checker:
             return None
         digest = self.baseline()
         alone = self._digest({lever.setting: 0}, 0, digest if records.is_whole(digest) else None, 1)
-        with_workers, without = records.rows(digest, 0), records.rows(alone, 0)
+        columns = range(min(digest.columns, alone.columns))
         if records.is_whole(digest) and records.is_whole(alone):
-            copies = len(with_workers) / max(len(without), 1)
+            copies = len(records.rows(digest, 0)) / max(len(records.rows(alone, 0)), 1)
+        elif max(records.copies(digest, alone, [each]) for each in columns) < LEAST_COPIES:
+            return None
         else:
-            length = min(len(with_workers), len(without))
-            # Augmentation makes the copies differ in some of their parts.
-            copies = max(
-                len(set(without[:length, column])) / len(set(with_workers[:length, column]))
-                for column in range(min(digest.columns, alone.columns))
-            )
-        return copies if copies >= 1.5 else None
+            # Augmentation makes copies differ in some parts, and different records may agree in
+            # others, such as their place in a file. So all that is not random has to repeat.
+            again = self._digest({lever.setting: 0}, 1, alone, 1, 1)
+            fixed = [each for each in columns if records.overlap(alone, again, each) >= 0.5]
+            copies = records.copies(digest, alone, fixed or columns)
+        return copies if copies >= LEAST_COPIES else None
 
     def judge(self, change: Change) -> Sameness:
         """Raises ChangedDataError, or UnansweredError where it cannot be told."""
@@ -138,10 +141,7 @@ class Checker:
             raise ChangedDataError(_PROBLEMS[found])
         if is_whole or first.pinned or change.kinds == {"prefetch"}:
             return  # the count was compared, or the change cannot touch it
-        # Workers that all give the same stream would match in a label that comes round regularly.
-        most_share = 0.5 if "processes" in change.kinds else 0.99
-        is_telling = fixed and records.repeated_share(records.rows(first, 0, fixed)) < most_share
-        if found == "unclear" or not is_telling:
+        if found == "unclear" or not (fixed and _vouches(first, fixed, found, change)):
             raise UnansweredError("an epoch is too long to compare in another order")
 
     def _digest(
@@ -157,6 +157,17 @@ class Checker:
         digest = self._lab.ask(settings, task, self._lab.seconds(MOST_SHARE)).digest
         assert digest is not None
         return digest
+
+
+def _vouches(first: Digest, columns: list[int], found: str | None, change: Change) -> bool:
+    """Whether a match in these columns alone could not have come about by chance."""
+    rows = records.rows(first, 0, columns)
+    # Workers that all give the same stream would match in a label that comes round regularly.
+    if "processes" in change.kinds:
+        return records.repeated_share(rows) < 0.5
+    if found == "identical":  # even two classes do not match by chance, record for record
+        return records.distinct(rows) > 1
+    return records.repeated_share(rows) < 0.99
 
 
 def _in_training(found: SameData, baseline: Digest, change: Change) -> SameData:

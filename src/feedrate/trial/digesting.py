@@ -33,7 +33,8 @@ def digest(case: Case, task: DigestTask, build: Build) -> Digest:
     adapter = adapter_for_pipeline(workload.pipeline)
     check = adapter.for_checking(workload.pipeline, task.seed) if adapter else None
     if check:
-        workload = pipeline.build(check.pipeline, {}, replace(case, settings={}))
+        as_it_is = replace(case, settings={}, spares_files=False)
+        workload = pipeline.build(check.pipeline, {}, as_it_is)
     reader = _Reader(workload, task)
     epochs, drew = [], False
     for number in range(EPOCHS if workload.restartable else 1):

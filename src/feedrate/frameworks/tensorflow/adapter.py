@@ -69,7 +69,7 @@ class TensorFlowAdapter(Adapter):
         return sparing_files(pipeline)
 
     def for_checking(self, pipeline: Any, seed: int) -> Check | None:
-        return checking.for_checking(pipeline)
+        return checking.for_checking(pipeline, seed)
 
     def note_randomness(self) -> Callable[[], object]:
         return checking.note_randomness()

@@ -8,10 +8,13 @@ from tensorflow.python.eager import context
 from feedrate.frameworks.adapter import Check
 from feedrate.frameworks.tensorflow import settings
 from feedrate.frameworks.tensorflow.graph import traits
-from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN
+from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN, Plan, Stage
+
+# The positions of a shuffle's two seeds among its inputs. Two zeros mean that it has none.
+_SEEDS = (2, 3)
 
 
-def for_checking(dataset: Any) -> Check | None:
+def for_checking(dataset: Any, seed: int) -> Check | None:
     """Parallel calls draw from one stream in no fixed order, so a seed does not fix the values."""
     try:
         plan = settings.original_plan(dataset)
@@ -19,9 +22,28 @@ def for_checking(dataset: Any) -> Check | None:
             traits.is_random(plan, stage) and traits.kind(stage) != "shuffle"
             for stage in plan.stages
         )
+        if _shuffles(plan):
+            dataset = _in_known_order(dataset, seed)
     except CANNOT_OPEN:
         return None
     return Check(dataset, lambda _: None, drew_random=lambda: draws)
+
+
+def _shuffles(plan: Plan) -> list[Stage]:
+    found = (each for each in plan.stages if each.op == "ShuffleDatasetV3")
+    return [each for each in found if traits.is_random(plan, each)]
+
+
+def _in_known_order(dataset: Any, seed: int) -> Any:
+    """A live dataset was made before any seed was set, and its shuffles may have moved on."""
+    rewrite = settings.rewrite_of(dataset)
+    plan = settings.original_plan(dataset)
+    for number, stage in enumerate(_shuffles(plan), 1):
+        if not any(plan.value(stage, position) for position in _SEEDS):
+            for position, value in zip(_SEEDS, (seed, number), strict=True):
+                stage.node.input[position] = plan.constant(value)
+    plan = settings.changed(plan, rewrite.settings)
+    return settings.built(plan, rewrite.original, rewrite.settings)
 
 
 def note_randomness() -> Callable[[], object]:

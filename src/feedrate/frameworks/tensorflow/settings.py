@@ -88,13 +88,17 @@ def apply(dataset: Any, settings: Settings) -> Any:
         if only_options:
             return _with_options(earlier.original, settings)
         raise UsageError(f"The pipeline's stages cannot be copied: {error}") from None
-    plan = changed(original, settings)
+    return built(changed(original, settings), earlier.original, settings)
+
+
+def built(plan: Plan, original: Any, settings: Settings) -> Any:
+    """The dataset of a plan that has these settings."""
     try:
         copy = plan.build()
     except tf.errors.OpError as error:
         raise UsageError(f"tf.data refuses these settings: {error.message}") from None
     cached = _cached(plan)
-    setattr(copy, _REWRITE, Rewrite(earlier.original, settings, tuple(plan.stages), cached))
+    setattr(copy, _REWRITE, Rewrite(original, settings, tuple(plan.stages), cached))
     return copy
 
 

@@ -7,6 +7,7 @@ the global generators are seeded from each index, and the sampler from the epoch
 
 import copy
 import inspect
+import operator
 import random
 import zlib
 from collections.abc import Callable, Iterator
@@ -48,8 +49,24 @@ def for_checking(loader: Any, seed: int) -> Check:
 
 
 def _shallow_copy(dataset: Any) -> Any:
+    """Of all that `_tell_epoch` changes."""
+    inner = list(map(_shallow_copy, parts := _parts(dataset)))
     is_told = hasattr(dataset, "set_epoch") or hasattr(dataset, "epoch")
-    return copy.copy(dataset) if is_told else dataset
+    if not is_told and all(map(operator.is_, inner, parts)):
+        return dataset
+    dataset = copy.copy(dataset)
+    if inner:
+        state = vars(dataset)
+        state.update({"dataset": inner[0]} if "dataset" in state else {"datasets": inner})
+    return dataset
+
+
+def _parts(dataset: Any) -> list[Any]:
+    """What a `Subset`, a `ConcatDataset` or a wrapper like them holds."""
+    state = getattr(dataset, "__dict__", {})
+    if "dataset" in state:
+        return [state["dataset"]]
+    return list(state["datasets"]) if isinstance(state.get("datasets"), list | tuple) else []
 
 
 def _tell_epoch(dataset: Any, number: int) -> None:
@@ -58,6 +75,9 @@ def _tell_epoch(dataset: Any, number: int) -> None:
         dataset.set_epoch(number)
     elif type(inspect.getattr_static(dataset, "epoch", None)) is int:
         dataset.epoch = number
+    else:
+        for part in _parts(dataset):
+            _tell_epoch(part, number)
 
 
 def _seed(seed: int, key: object) -> None:

@@ -11,9 +11,7 @@ _ARGUMENTS: tuple[tuple[LeverKind, str, bool | None], ...] = (
     ("persistence", "persistent_workers", True),
     ("unordered", "in_order", False),
 )
-_FETCH_BATCHES = (
-    "DataLoader(dataset, sampler=BatchSampler(sampler, {}, drop_last={}), batch_size=None)"
-)
+_FETCH_BATCHES = "DataLoader(dataset, sampler=loader.batch_sampler, batch_size=None, ...)"
 
 
 def levers(loader: Any) -> list[Lever]:
@@ -30,8 +28,7 @@ def levers(loader: Any) -> list[Lever]:
         if hasattr(loader, name)
     ]
     if rewrites.can_fetch_batches(loader):
-        size = getattr(loader.batch_sampler, "batch_size", "batch_size")
-        code = _FETCH_BATCHES.format(size, loader.drop_last)
+        code = _FETCH_BATCHES
         found.append(
             Lever(kind="batch-first", setting="fetch_batches", now=False, to=True, code=code)
         )

@@ -54,8 +54,17 @@ def serial(plan: Plan) -> Plan:
 def is_stored(plan: Plan, cache: Stage) -> bool:
     """Whether a cache's files are complete, so that it only reads them."""
     path = cache_file(plan, cache)
-    locks = glob.glob(glob.escape(path) + "*.lockfile")
-    return bool(path) and os.path.exists(path + ".index") and not locks
+    return bool(path) and os.path.exists(path + ".index") and not _locks(path)
+
+
+def locks(plan: Plan) -> list[str]:
+    """The files that mark caches as being written. A killed process leaves them behind."""
+    caches = (each for each in plan.stages if traits.kind(each) == "cache")
+    return [lock for cache in caches for lock in _locks(cache_file(plan, cache))]
+
+
+def _locks(path: str) -> list[str]:
+    return sorted(glob.glob(glob.escape(path) + "*.lockfile")) if path else []
 
 
 def cache_file(plan: Plan, cache: Stage) -> str:

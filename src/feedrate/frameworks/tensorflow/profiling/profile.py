@@ -48,6 +48,11 @@ def profile(dataset: Any, task: ProfileTask) -> Profile:
         found = _opaque(runnable, batching, task, error)
     with contextlib.suppress(*CANNOT_OPEN):
         found = replace(found, made_at=origins.adding_line(rewrite.original))
+        found.blind_spots.extend(
+            f"A cache is half written. Once no run uses it, delete {lock}, or training will "
+            "refuse to start."
+            for lock in copies.locks(settings.original_plan(dataset))
+        )
     return found
 
 

@@ -1,0 +1,56 @@
+"""The check of a live tf.data pipeline's records, as in a held script."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.sameness import Checker
+from feedrate.diagnosis.suspect import Change
+from feedrate.executors.inline import InlineExecutor
+from feedrate.experiments.observer import Observer
+from feedrate.frameworks.tensorflow.adapter import ADAPTER
+from feedrate.model.case import Case, LiveSource
+from feedrate.model.tasks import ProfileTask
+from feedrate.workloads import pipeline
+
+PARALLEL = Change({"num_parallel_calls": 2}, "", None, frozenset(["threads"]))
+
+
+@pytest.fixture(autouse=True)
+def without_a_global_seed():
+    restore = ADAPTER.note_randomness()
+    tf.random.set_seed(None)
+    yield
+    restore()
+
+
+def judged(dataset):
+    """By the start of each epoch, as these are too long to be read whole."""
+    executor = InlineExecutor(lambda case: pipeline.build(dataset, {}, case))
+    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, executor, Observer()), None, False)
+    checker._epoch_seconds = 0.1
+    return checker.judge(PARALLEL).data
+
+
+@pytest.mark.parametrize("seed", [None, 7])
+def test_a_shuffle_that_has_already_run_is_compared_in_one_order(seed):
+    dataset = tf.data.Dataset.range(10**9).shuffle(10**5, seed).map(lambda x: 2 * x).batch(8)
+    next(iter(dataset))
+    assert judged(dataset) == "identical"
+
+
+def test_two_classes_that_match_record_for_record_vouch_for_augmented_pictures():
+    labels = tf.data.Dataset.from_tensor_slices(np.random.default_rng(0).integers(2, size=999))
+    dataset = labels.repeat().map(lambda label: (tf.random.normal([2], seed=None), label))
+    assert judged(dataset.batch(512)) in ("identical", "other-randomness")
+
+
+def test_the_lock_of_a_half_written_cache_is_named(tmp_path):
+    dataset = tf.data.Dataset.range(10**6).cache(str(tmp_path / "c")).batch(8)
+    next(held := iter(dataset))
+    before = set(tmp_path.iterdir())
+    notes = ADAPTER.profile(ADAPTER.sparing_files(dataset), ProfileTask(0.1)).blind_spots
+    assert any(str(tmp_path / "c_0.lockfile") in note for note in notes)
+    assert set(tmp_path.iterdir()) == before
+    del held
