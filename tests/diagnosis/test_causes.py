@@ -107,6 +107,13 @@ def test_more_cores_and_a_cache_follow_the_work_that_they_would_hide():
     assert causes(found) == ["slow-code", "serial-stage", "repeated-work"]
 
 
+def test_uneven_tasks_beside_a_costly_hand_over_are_no_straggler():
+    stages = stage(cpu=2e-3, **IN_WORKERS), stage("send", "hand-over", cpu=1e-2, **IN_WORKERS)
+    tasks = [0.002] * 44 + [0.014] * 6
+    found = evidence(profile(*stages, workers=4, task_seconds=tasks, idle_share=0.8))
+    assert causes(found) == ["worker-transfer"]
+
+
 def test_efficient_work_is_not_called_slow_code():
     assert causes(evidence(profile(stage(**DECODE, **POOL)))) == []
 

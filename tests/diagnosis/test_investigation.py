@@ -1,6 +1,7 @@
 """The search and its proof on a fake clock: real trials and digests, and a made-up profile."""
 
 import contextlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -123,6 +124,29 @@ def test_a_worker_for_overlap_does_not_keep_more_from_being_tried(time):
     assert first.fix == "f(..., processes=2)"
 
 
+def test_a_fix_whose_first_trial_met_a_slow_moment_gets_another(time):
+    class Moody(Observer):
+        trying, trials = False, 0
+
+        def phase(self, doing):
+            self.trying = doing.startswith("trying")
+
+    machine = Moody()
+
+    class Loader:
+        def __init__(self, threads=1):
+            machine.trials += machine.trying
+            self.speed = 1.0 if threads == 1 or machine.trials == 1 else 1.6
+
+        def __iter__(self):
+            for start in range(0, 400, BATCH):
+                time.sleep(BATCH * 2e-3 / self.speed)
+                yield np.arange(start, start + BATCH)
+
+    (finding,) = investigate(time, Loader, observer=machine).diagnosis().findings
+    assert finding.proof.speedup.value == pytest.approx(1.6, rel=0.02)
+
+
 def test_a_fed_step_gets_no_tuning(time):
     diagnosis = investigate(time, loader(time), step_seconds=0.5).diagnosis()
     assert diagnosis.verdict == "not-input-bound"
@@ -177,6 +201,29 @@ def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):
     found = profile(stage(blocked=2e-3), levers=[lever("processes", "threads", 0)])
     diagnosis = investigate(time, loader(time), found, brief={"most_memory_bytes": 100}).diagnosis()
     assert {each.outcome for each in diagnosis.tried} == {"too-much-memory"}
+
+
+def test_more_workers_are_not_tried_than_shared_memory_has_room_for(time, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=64e6))
+    levers = [lever("processes", "threads", 0)]
+    found = profile(stage(blocked=2e-3), levers=levers, item_bytes=5e6)
+    diagnosis = investigate(time, loader(time), found).diagnosis()
+    assert diagnosis.findings[0].settings == {"threads": 4}
+    assert diagnosis.tried[0].reason == "its batches in flight would need 85.0 MB of /dev/shm"
+
+
+def test_a_machine_that_slows_after_the_pairs_does_not_change_a_real_steps_verdict(time):
+    class Slowing(Observer):
+        factor = 1
+
+        def phase(self, doing):
+            self.factor = 1 if doing.startswith("measuring") else 2
+
+    machine = Slowing()
+    diagnosis = investigate(
+        time, loader(time), observer=machine, step=lambda batch: time.sleep(0.5 * machine.factor)
+    ).diagnosis()
+    assert diagnosis.verdict == "not-input-bound"
 
 
 def test_a_pipeline_that_cannot_be_opened_still_gets_its_verdict(time):

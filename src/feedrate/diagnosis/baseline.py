@@ -39,6 +39,8 @@ class Baseline:
         self.accelerators_fed: float | None = None
         self.notes: list[str] = []
         self._lab, self._brief = lab, brief
+        # With a real step: how much of its ceiling it reaches, by the paired trials.
+        self._used_share: float | None = None
 
     def run(self) -> None:
         lab, brief = self._lab, self._brief
@@ -54,7 +56,10 @@ class Baseline:
             self.repetition.run_trial()
 
     def result(self) -> Result | None:
-        return self._lab.with_stall(self.repetition.result()) if self.repetition else None
+        """Later trials have no ceiling beside them, and so have no say in the verdict."""
+        if self.repetition is None:
+            return None
+        return self._lab.with_stall(self.repetition.result(), self._used_share)
 
     @property
     def epoch_records(self) -> int | None:
@@ -119,7 +124,7 @@ class Baseline:
             )
             return False
         lab.ceiling = own.items_per_second * speedup.value if speedup else ceiling.items_per_second
-        self.step_seconds = 1 / lab.ceiling
+        self.step_seconds, self._used_share = 1 / lab.ceiling, own.items_per_second / lab.ceiling
         limit = 1 / (1 - INPUT_BOUND_SHARE)
         if not (speedup and speedup.low and speedup.high) or speedup.low < limit < speedup.high:
             self.notes.append("The verdict is not clear of the noise. A longer --budget may help.")

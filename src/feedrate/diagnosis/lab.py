@@ -76,11 +76,11 @@ class Lab:
         except TrialFailedError as error:
             raise UnansweredError(last_line(str(error))) from None
 
-    def with_stall(self, result: Result) -> Result:
+    def with_stall(self, result: Result, used_share: float | None = None) -> Result:
         """A real step's stall is not seen in a trial: it is the distance from the ceiling."""
         if not (self.ceiling and result.items_per_second):
             return result
-        used_share = min(result.items_per_second / self.ceiling, 1.0)
+        used_share = min(used_share or result.items_per_second / self.ceiling, 1.0)
         stepped = ("step_seconds", "stall_share", "utilisation")
         return replace(
             result,

@@ -6,6 +6,7 @@ What wins here is partly luck, so none of these figures is reported. The proof h
 from dataclasses import dataclass
 from typing import Literal
 
+from feedrate.diagnosis.causes import shared_memory
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
 from feedrate.diagnosis.sameness import ChangedDataError, Checker
@@ -69,6 +70,10 @@ class Screen:
         if (needed_bytes := self._expected_bytes(change)) > self._most_memory_bytes:
             self.note(change, "too-much-memory", f"it would need {figures.size(needed_bytes)}")
             return None
+        if shared_bytes := shared_memory.overflow_bytes(self._evidence, change):
+            reason = f"its batches in flight would need {figures.size(shared_bytes)} of /dev/shm"
+            self.note(change, "too-much-memory", reason)
+            return None
         lab, scout = self._lab, ShortScout(self._scout_seconds)
         try:
             repetition = lab.repeat(lab.variant(change.settings), lab.seconds(SCOUT_SHARE), scout)
@@ -99,14 +104,21 @@ class Screen:
         # A step that hardly waits can gain only a little, and its rate is the steadier for it.
         least = min(LEAST_GAIN, 0.3 * (self.result(rival).stall_share or 1.0))
         gain = self.rate(candidate) / self.rate(rival) - 1
-        if least / 3 < gain < CLEAR_GAIN and self.has_time:
-            for each in (rival, candidate):
-                if not each.repetition.failure:
-                    recordings = each.repetition.recordings
-                    each.repetition.run_trial(plan_short(recordings, SECOND_LOOK_SECONDS))
+        # The baseline's trial is the oldest, and wrongly losing to it can cost the only fix.
+        is_first_fix = rival is self.baseline and not self._has_winner
+        if (-CLEAR_GAIN / 2 if is_first_fix else least / 3) < gain < CLEAR_GAIN and self.has_time:
+            self._look_again(rival, candidate)
+            gain = self.rate(candidate) / self.rate(rival) - 1
+            if is_first_fix and least / 3 < gain <= least and self.has_time:
+                self._look_again(candidate, rival)
         wins = self.rate(candidate) > (1 + least) * self.rate(rival)
         self._has_winner |= wins
         return wins
+
+    def _look_again(self, *candidates: Candidate) -> None:
+        for repetition in (each.repetition for each in candidates):
+            if not repetition.failure:
+                repetition.run_trial(plan_short(repetition.recordings, SECOND_LOOK_SECONDS))
 
     def is_safe(self, candidate: Candidate, if_at_risk: bool = False) -> bool:
         assert candidate.change is not None

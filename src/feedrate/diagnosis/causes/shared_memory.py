@@ -1,11 +1,14 @@
 """The batches in flight do not fit in shared memory."""
 
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
+from feedrate.diagnosis.suspect import Change, Suspect
+from feedrate.model.profile import LeverKind
 from feedrate.report import figures
 
 # Other programs use it too, and the count in flight is not exact.
 MOST_SHARE = 0.8
+# Items ahead for each worker, where a loader without workers states none: PyTorch's default.
+USUAL_PREFETCH = 2
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
@@ -31,3 +34,19 @@ def suspect(evidence: Evidence) -> Suspect | None:
         ),
         where=profile.made_at,
     )
+
+
+def overflow_bytes(evidence: Evidence, change: Change) -> float | None:
+    """What a change would need, if that is too much. A trial with no step never fills a queue."""
+
+    def count(kind: LeverKind) -> int:
+        values = (change.settings.get(each.setting, each.now) for each in evidence.levers(kind))
+        return max((each for each in values if isinstance(each, int)), default=0)
+
+    workers, item_bytes = count("processes"), evidence.profile.item_bytes
+    if not (workers and item_bytes and evidence.shm_bytes):
+        return None
+    items = workers * (count("prefetch") or USUAL_PREFETCH) + 1
+    is_deeper = items > (evidence.profile.items_in_flight or 0) + 1
+    needed_bytes = items * item_bytes
+    return needed_bytes if is_deeper and needed_bytes >= MOST_SHARE * evidence.shm_bytes else None

@@ -28,7 +28,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
     # Each worker's first piece may be slow for another reason: it is starting.
     if not 2 <= len(slow) <= MOST_SLOW_SHARE * len(tasks) or share < LEAST_TIME_SHARE:
         return None
-    if (profile.idle_share or 0.0) < LEAST_IDLE_SHARE:
+    # Workers also look idle, and their tasks uneven, while the hand-over has their cores.
+    if (profile.idle_share or 0.0) < LEAST_IDLE_SHARE or stage.role == "hand-over":
         return None
     deeper = remedies.counts(evidence, "prefetch", [8, 32]) if profile.workers else ()
     return Suspect(
