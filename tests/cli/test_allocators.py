@@ -75,10 +75,12 @@ def test_a_function_with_such_a_parameter_is_given_the_setting(shell, all_instal
     assert [round(each.rate.value / each.items_per_second) for each in results] == [8, 3]
 
 
-@pytest.mark.parametrize("given", [("--allocator", "tcmaloc"), ("--set", "allocator=tcmaloc")])
+@pytest.mark.parametrize(
+    "given", ["measure --allocator=", "measure --set=allocator=", "micro --set=allocator="]
+)
 def test_an_unknown_allocator_is_refused_with_the_known_ones(shell, given):
     shell.write("telling.py", TELLING)
-    done = shell.run("measure", "telling.py:batches", *given)
+    done = shell.run(*f"{given}tcmaloc".split(), "telling.py:batches")
     assert done.returncode == 2
     assert "glibc, tcmalloc, jemalloc, mimalloc, glibc-hugepages, not 'tcmaloc'" in done.stderr
 
@@ -90,8 +92,9 @@ def test_an_absent_allocator_names_its_package(shell, monkeypatch):
     glibc, absent = quickly(cases_of(shell.folder / "telling.py", "batches", ["glibc", "jemalloc"]))
     assert (glibc.status, absent.status) == ("ok", "skipped")
     assert "apt install libjemalloc2" in absent.reason
-    with pytest.raises(feedrate.FeedrateError, match="apt install google-perftools"):
-        feedrate.measure(range(9), allocator="tcmalloc")
+    for given in ({"allocator": "tcmalloc"}, {"settings": {"allocator": "tcmalloc"}}):
+        with pytest.raises(feedrate.FeedrateError, match="apt install google-perftools"):
+            feedrate.measure(range(9), **given)
 
 
 def test_a_preload_that_the_loader_passes_over_fails_the_case(shell, monkeypatch):

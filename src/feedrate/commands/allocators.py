@@ -22,9 +22,14 @@ def chosen(given: str | Sequence[str] | None) -> list[str]:
 
 
 def among_settings(
-    given: str | Sequence[str] | None, settings: SweptSettings | None
+    given: str | Sequence[str] | None, settings: SweptSettings | None, is_local: bool
 ) -> SweptSettings:
-    names, settings = chosen(given), settings or {}
+    """Whether a cluster's nodes have an allocator is for them to say."""
+    names, settings = list(map(known, words(given))), settings or {}
     if names and "allocator" in settings:
         raise UsageError("--allocator and --set allocator=... do the same. Give one of them.")
+    wanted = names or words(settings.get("allocator"))
+    # Any other value may be meant for the user's own function.
+    if is_local and set(wanted) <= set(ALLOCATORS):
+        chosen(wanted)
     return {**settings, "allocator": names} if names else settings

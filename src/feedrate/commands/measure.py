@@ -68,7 +68,7 @@ def measure(
     started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
     fields = values.patterns(fields)
     goal = Goal(values.budget_seconds(budget, DEFAULT_BUDGET), _length(steps, epochs))
-    settings = allocators.among_settings(allocator, settings)
+    settings = allocators.among_settings(allocator, settings, is_local=cluster is None)
     local_only = {"--trace": trace is not None, "--limits": limits, "--cache warm": cache == "warm"}
     request = cluster_plan.request(
         cluster, nodes, per_node, accelerators, step_time is not None, local_only

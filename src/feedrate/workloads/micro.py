@@ -24,7 +24,7 @@ from feedrate.workloads import sources
 from feedrate.workloads.calling import Loop, loop_for, plain_loop
 from feedrate.workloads.items import Meter
 from feedrate.workloads.leaves import leaves
-from feedrate.workloads.pipeline import bind
+from feedrate.workloads.pipeline import bind, parameters_of, refuse_allocator
 from feedrate.workloads.workload import Workload
 
 # Long beside a barrier's tens of microseconds, and short beside a comparison's slices of 10 ms.
@@ -65,8 +65,11 @@ def of_function(function: Any, arguments: dict[str, Any], case: Case) -> Workloa
     """The case's settings are keyword arguments too, apart from those that the harness applies."""
     assert isinstance(case.source, MicroSource)
     mode = case.source.mode
-    applied = ("allocator", "mode") if mode else ("allocator",)
-    passed = {name: value for name, value in case.settings.items() if name not in applied}
+    passed = {name: value for name, value in case.settings.items() if name != "mode" or not mode}
+    if not (callable(function) and "allocator" in parameters_of(function)):
+        refuse_allocator(passed)
+    elif case.process.allocator:
+        passed["allocator"] = case.process.allocator
     return calibrated(prepare(bound(function, arguments | passed, case.name), mode))
 
 

@@ -22,7 +22,7 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
     """`found` is an iterable, or a callable that returns one."""
     is_function = is_factory(found)
     name = case.source.attribute if isinstance(case.source, NamedSource) else "the source"
-    parameters = _parameters(found) if is_function else []
+    parameters = parameters_of(found) if is_function else []
     settings = {key: value for key, value in case.settings.items() if key not in parameters}
     passed = {key: value for key, value in case.settings.items() if key in parameters}
     if case.process.allocator and "allocator" in parameters:
@@ -89,8 +89,7 @@ def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: st
             f"{name} gives {type(pipeline).__name__}, which is not a pipeline. "
             "Name an iterable, or a function that returns one."
         )
-    if "allocator" in settings:
-        raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {settings['allocator']!r}.")
+    refuse_allocator(settings)
     pipeline = tuning.configured(pipeline, settings, name, parameters)
     if adapter := adapter_for_pipeline(pipeline):
         return replace(adapter.describe(pipeline), original=pipeline)
@@ -112,7 +111,13 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
         return None
 
 
-def _parameters(function: Callable[..., Any]) -> list[str]:
+def refuse_allocator(settings: Settings) -> None:
+    """A known one has become the process's own, so one that is still here is unknown."""
+    if "allocator" in settings:
+        raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {settings['allocator']!r}.")
+
+
+def parameters_of(function: Callable[..., Any]) -> list[str]:
     signature = _signature(function)
     named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     parameters = signature.parameters.values() if signature else ()
