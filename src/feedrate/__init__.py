@@ -1,6 +1,6 @@
 """Measure how fast data reaches a model.
 
-The names in `__all__` are the public interface. Every module below this one is private.
+The names in `__all__` are the public interface. Below it, all but `compat` is private.
 """
 
 import importlib

@@ -14,8 +14,8 @@ import pytest
 
 import feedrate
 from feedrate.commands import runtime
+from feedrate.commands.call_results import in_calls
 from feedrate.commands.functions import function_cases
-from feedrate.commands.micro import in_calls
 from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.sweep import Sweep

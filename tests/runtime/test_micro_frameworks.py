@@ -6,8 +6,9 @@ import pytest
 
 from feedrate.commands import runtime
 from feedrate.commands.call_profiles import Profiler
+from feedrate.commands.call_results import in_calls
 from feedrate.commands.functions import function_cases
-from feedrate.commands.micro import MODES, in_calls, suite_cases
+from feedrate.commands.micro import MODES, suite_cases
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.sweep import Sweep
 from feedrate.model.case import Process

@@ -31,7 +31,10 @@ _STEP_TIME = (
 )
 _ARG = "An argument for the source's function: a Python literal, else text. Repeatable."
 _FIELDS = "Read only the fields whose whole name matches. Repeatable."
-_FRAMEWORK = f"{choices.listed(choices.FRAMEWORKS)}. Repeatable. Default: those installed."
+_FRAMEWORK = (
+    f"{choices.listed(choices.FRAMEWORKS)}. Repeatable. Default: those installed, "
+    "which for transfer leaves out numpy."
+)
 _ALLOCATOR = f"Compare memory allocators: {choices.listed(choices.ALLOCATORS)}."
 _CACHE = "Read a dataset from the disk, or from memory."
 _VERBOSE = "Print each interval's rate, and all that the trials print."

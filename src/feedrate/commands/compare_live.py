@@ -5,10 +5,10 @@ import dataclasses
 from msgspec.structs import replace
 
 from feedrate.commands import remedies
-from feedrate.commands.compare_saved import differences, doubts
+from feedrate.commands.call_results import in_calls
+from feedrate.commands.compare_doubts import differences, doubts
 from feedrate.commands.compare_sides import Sides
 from feedrate.commands.machine import describe_machine
-from feedrate.commands.micro import in_calls
 from feedrate.commands.running import run_anywhere
 from feedrate.errors import FeedrateError
 from feedrate.executors.executor import Executor

@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from feedrate.commands import runs
+from feedrate.commands.compare_doubts import differences, doubts, has_rate
 from feedrate.commands.compare_sides import name_of
 from feedrate.errors import UsageError
-from feedrate.experiments.caveats import NOT_STEADY
 from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.pair_results import memory_change_bytes
 from feedrate.model import runfile
-from feedrate.model.comparison import Compared, Comparison, Difference
+from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.labels import labels_of
 from feedrate.model.result import Caveat, Result
-from feedrate.model.run import Machine, Run
+from feedrate.model.run import Run
 from feedrate.stats import verdicts
 from feedrate.stats.unpaired import unpaired_speedup
 
@@ -66,7 +66,7 @@ def compare_saved(
             f"The two runs have no case in common: one has {_listed(before)}, and the other "
             f"{_listed(after)}. Save both with the same command."
         )
-    rated = sum(all(map(_has_rate, pair)) for pair in pairs)
+    rated = sum(all(map(has_rate, pair)) for pair in pairs)
     false_alarm_rate = goal.false_alarm_rate / max(rated, 1)
     return Run(
         command=command,
@@ -88,38 +88,6 @@ def compare_saved(
             only_candidate=[labels[id(result)] for result in after],
         ),
     )
-
-
-def differences(baseline: Machine | None, candidate: Machine | None) -> list[Difference]:
-    if baseline is None or candidate is None:
-        return []
-    old, new = ({**asdict(each), **each.versions} for each in (baseline, candidate))
-    return [
-        Difference(key, old.get(key), new.get(key))
-        for key in old | new
-        if key != "versions" and old.get(key) != new.get(key)
-    ]
-
-
-def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
-    """Reasons why a ratio of the two rates may not be what it seems."""
-    found, both = [], (baseline, candidate)
-    if any(caveat.code == NOT_STEADY for result in both for caveat in result.warnings):
-        message = "A side's rate never settled, so the speed-up holds only for a trial's length."
-        found.append(Caveat(NOT_STEADY, message))
-    if not all(map(_has_rate, both)):
-        return found
-    if baseline.step_seconds != candidate.step_seconds:
-        message = "The runs had different values of --step-time, which is in their rates."
-        found.append(Caveat("other-step", message))
-    sizes = [result.epoch_records for result in both]
-    if all(sizes) and sizes[0] != sizes[1]:
-        message = (
-            f"An epoch has {sizes[0]:,} records in the baseline and {sizes[1]:,} in the candidate, "
-            "so they do not deliver the same data, or their records are counted differently."
-        )
-        found.append(Caveat("other-records", message))
-    return found
 
 
 def _without_old_errors(result: Result) -> Result:
@@ -186,11 +154,6 @@ def _take_matches(before: list[Result], after: list[Result]) -> list[tuple[Resul
     return sorted(pairs, key=lambda pair: old.index(pair[0]))
 
 
-def _has_rate(result: Result) -> bool:
-    rate = result.rate
-    return rate is not None and all(each is None or each > 0 for each in asdict(rate).values())
-
-
 def _independent_trials(result: Result) -> int:
     """On a cluster, the trials of a round together give one rate."""
     return len({each.round for each in result.trials} - {None}) or len(result.trials)
@@ -198,7 +161,7 @@ def _independent_trials(result: Result) -> int:
 
 def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: float) -> Comparison:
     speedup = reason = None
-    if old.rate and new.rate and _has_rate(old) and _has_rate(new):
+    if old.rate and new.rate and has_rate(old) and has_rate(new):
         speedup = unpaired_speedup(
             (old.rate, _independent_trials(old)),
             (new.rate, _independent_trials(new)),
@@ -206,7 +169,7 @@ def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: floa
         )
         reason = None if speedup.low else "A run has only one trial of it, and so no interval."
     else:
-        side, result = ("candidate", new) if _has_rate(old) else ("baseline", old)
+        side, result = ("candidate", new) if has_rate(old) else ("baseline", old)
         what = {"ok": "has no rate", "failed": "failed", "skipped": "was skipped"}[result.status]
         reason = f"It {what} in the {side}."
     return Comparison(

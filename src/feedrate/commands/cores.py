@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedrate.commands import core_cases, core_warnings, frameworks, runs, runtime, tracing, values
+from feedrate.commands.call_results import in_calls
 from feedrate.commands.ending import Ending
 from feedrate.commands.functions import locate
 from feedrate.commands.machine import describe_machine
-from feedrate.commands.micro import in_calls
 from feedrate.errors import UsageError
 from feedrate.executors.executor import UnsendableSourceError
 from feedrate.executors.local import LocalExecutor

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from feedrate.commands import frameworks, runs, runtime, values
 from feedrate.commands.call_profiles import Profiler
+from feedrate.commands.call_results import in_calls
 from feedrate.commands.ending import Ending
 from feedrate.commands.functions import function_cases, locate
 from feedrate.commands.machine import describe_machine
@@ -23,7 +24,6 @@ from feedrate.model.messages import Ready
 from feedrate.model.redact import redact_settings
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
-from feedrate.report import figures
 from feedrate.workloads import micro as workload
 
 MODES = ("sync", "async", "function")
@@ -32,8 +32,6 @@ _SUITE = {"tensorflow": MODES, "torch": ("eager",), "jax": ("eager", "jit"), "nu
 TRIAL_SECONDS = 0.15
 MOST_TRIALS = 8
 MOST_SUITE_TRIALS = 6
-# From here on, the loop and the call itself are a notable part of the figure.
-NEAR_EMPTY_SHARE = 0.2
 
 _IN_PROCESS = Caveat(
     "in-process",
@@ -129,22 +127,6 @@ def micro(
     return runs.hand_over(run, output, ending.error)
 
 
-def in_calls(result: Result) -> Result:
-    """The engine's result for a function, with the warnings that a function can have."""
-    result = runtime.in_unit(result, "calls")
-    if result.rate is None:
-        return result
-    # An item is a loop of the harness's own choosing, so nothing is said of items.
-    result = replace(
-        result,
-        items_per_second=result.rate.value,
-        first_item_seconds=None,
-        wait_seconds=None,
-        page_faults_per_item=None,
-    )
-    return runtime.warned(result, _warnings(result.facts))
-
-
 class _Timing:
     """Holds what has been finished, whenever Ctrl-C comes."""
 
@@ -187,25 +169,3 @@ def _with(case: Case, settings: Settings, swept: list[Settings]) -> Case:
     words = [f"{key}={value}" for key, value in redact_settings(settings).items()]
     name = " ".join([case.name, *words]) if len(swept) > 1 else case.name
     return replace(case, name=name, settings=case.settings | settings)
-
-
-def _warnings(facts: Settings) -> Iterator[Caveat]:
-    if facts.get("constant_graph"):
-        yield Caveat(
-            "constant-graph",
-            "Its graph has no varying input or no output, so TensorFlow may fold or drop the "
-            "work, and time only an empty call. Read from a tf.Variable, and return the result.",
-        )
-    if lazy_type := facts.get("lazy_type"):
-        yield Caveat(
-            "lazy-items",
-            f"It returns a {lazy_type}, which works only when it is used, so that work is not "
-            "timed. Use it up inside the function, as in list(...).",
-        )
-    if float(facts.get("empty_call_share") or 0) > NEAR_EMPTY_SHARE:
-        empty = figures.duration(float(facts["empty_call_seconds"] or 0))
-        yield Caveat(
-            "near-loop-cost",
-            f"This is near the cost of the empty loop, {empty} a call, which the figure "
-            "includes. Do more work in each call.",
-        )

@@ -40,7 +40,8 @@ class Profiler:
             paths = {role: self._write(case.name, role, each) for role, each in sampled.items()}
         except (TrialFailedError, OutOfTimeError, UsageError) as error:
             cause = "It ran out of time." if isinstance(error, OutOfTimeError) else error
-            return runtime.warned(result, [Caveat("no-profile", f"The profile failed. {cause}")])
+            failed = Caveat("profile-failed", f"The profile failed. {cause}")
+            return runtime.warned(result, [failed])
         return replace(result, transfer=replace(result.transfer, flame_graphs=paths))
 
     def _write(self, name: str, role: str, stacks: dict[str, int]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from feedrate.commands.machine import describe_machine
-from feedrate.commands.watch_diagnosis import diagnosis_of
+from feedrate.diagnosis.watched import diagnosis_of
 from feedrate.experiments import track_roles
 from feedrate.experiments.track import Track
 from feedrate.experiments.track_result import result_of

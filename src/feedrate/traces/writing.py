@@ -29,11 +29,6 @@ class _Slice(NamedTuple):
     end: int
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
-    """Refuse before measuring what `write` would refuse after."""
-    runfile.check_writable(path, _WHAT)
-
-
 def write(path: str | os.PathLike[str], activity: Activity) -> list[str]:
     """Write all of it or nothing, gzipped if the name ends in .gz. Returns what was left out."""
     activity = bounded(activity)

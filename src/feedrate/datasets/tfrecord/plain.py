@@ -15,7 +15,7 @@ from feedrate.datasets.tfrecord.messages import SequenceExample
 
 _TYPES = {"bytes_list": "bytes", "float_list": "float32", "int64_list": "int64"}
 # Added to the name of a feature list that shares its name with a context feature.
-_STEPS_SUFFIX = "/steps"
+STEPS_SUFFIX = "/steps"
 
 
 class NotAnExample(Damage):
@@ -58,7 +58,7 @@ def parse(records: Sequence[bytes], wanted: Callable[[str], bool]) -> dict[str, 
         if wanted(name)
     }
     for key, found in sequences.items():
-        if wanted(name := key + _STEPS_SUFFIX if key in context else key):
+        if wanted(name := key + STEPS_SUFFIX if key in context else key):
             features[name] = _sequence([found.get(index) for index in range(len(records))])
     return features
 

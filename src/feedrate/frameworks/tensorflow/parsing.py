@@ -7,6 +7,7 @@ import tensorflow as tf
 from feedrate.datasets.base import Dataset
 from feedrate.datasets.survey import survey
 from feedrate.datasets.tfrecord.dataset import RAW_FIELD
+from feedrate.datasets.tfrecord.plain import STEPS_SUFFIX
 from feedrate.errors import DataError, UsageError
 from feedrate.frameworks.tensorflow.features import Features
 from feedrate.model.dataset import Field
@@ -14,8 +15,6 @@ from feedrate.model.dataset import Field
 COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 
 _DTYPES = {"float32": tf.float32, "int64": tf.int64}
-# The native reader adds this to a feature list that shares its name with a context feature.
-_STEPS_SUFFIX = "/steps"
 
 
 def parse(serialized: Any, features: Features | None) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def parse(serialized: Any, features: Features | None) -> dict[str, Any]:
 
 
 def _key(name: str) -> str:
-    return name.removesuffix(_STEPS_SUFFIX)
+    return name.removesuffix(STEPS_SUFFIX)
 
 
 def _feature(field: Field) -> Any:
