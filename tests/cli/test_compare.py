@@ -14,6 +14,8 @@ PIPE = """
     import os, time
 
     def paced(gap=0.002):
+        if "GAP" in os.environ:
+            import pyarrow
         gap = float(os.environ.get("GAP", gap))
         print("the user's own output")
         while True:
@@ -36,6 +38,8 @@ def test_a_much_slower_candidate_fails_the_gate(shell):
     old, new = (result["peak_memory_bytes"] for result in run["results"])
     assert found["memory_change_bytes"] == new - old
     assert run["command"][:3] == ["feedrate", "compare", "pipe.py:paced"]
+    # Only the candidate imports pyarrow.
+    assert run["compared"]["differences"] == []
 
 
 def test_a_side_that_fails_is_reported_without_its_secret(shell):

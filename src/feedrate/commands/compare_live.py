@@ -84,6 +84,7 @@ def compare_live(
         results += both
         comparisons.append(replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both)))
     readies = next((each.readies for each in pairings if all(each.readies)), None)
+    found = differences(*map(describe_machine, readies)) if readies else []
     run = Run(
         command=command,
         started=started,
@@ -94,7 +95,8 @@ def compare_live(
         comparisons=comparisons,
         compared=Compared(
             paired=True,
-            differences=differences(*map(describe_machine, readies)) if readies else [],
+            # A package that only one side had loaded by then is no difference in versions.
+            differences=[each for each in found if None not in (each.baseline, each.candidate)],
             only_baseline=sides.unmatched[0],
             only_candidate=sides.unmatched[1],
         ),
