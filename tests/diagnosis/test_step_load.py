@@ -1,9 +1,10 @@
 import time
 
 import pytest
+from msgspec.structs import replace
 
-from feedrate.diagnosis.step_load import step_cores
-from feedrate.model.result import Result
+from feedrate.diagnosis.step_load import doubt, step_cores
+from feedrate.model.result import Estimate, Result
 from feedrate.trial.computing import compute
 from feedrate.trial.pace import Clock, Step
 from tests.measuring.fakes import FakeTime
@@ -53,3 +54,14 @@ def test_computing_uses_the_cpu_time_of_every_core_asked_for():
     compute(0.02, 2.5)
     assert time.thread_time() - own >= 0.05 / 3
     assert time.process_time() - whole >= 0.05
+
+
+def test_trials_that_are_unlike_the_script_put_the_gain_in_doubt():
+    assert doubt(result(1.0), result(1.0, 11.0)) is None
+    assert "1.50x the script's own rate, so a fix may gain more" in doubt(
+        result(1.0), result(1.0, 15.0)
+    )
+    slower = result(1.0, 5.0)
+    assert "may gain less" in doubt(result(1.0), slower)
+    restarting = {"rate": Estimate(5.0, None, None), "epoch_records": 10}
+    assert doubt(result(1.0), replace(slower, epoch_restart_seconds=1.0, **restarting)) is None

@@ -16,6 +16,7 @@ from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.watch import check_command, notes_on
 from feedrate.commands.watch_run import run_of
+from feedrate.diagnosis import step_load
 from feedrate.errors import UsageError
 from feedrate.executors.held import HeldExecutor
 from feedrate.executors.parent import ParentLostError
@@ -127,12 +128,15 @@ def diagnose_script(
     if not executor.can_fork:
         results = [replace(each, warnings=[_IN_THE_SCRIPT, *each.warnings]) for each in results]
     diagnosis = found.diagnosis()
+    notes = _notes_on(watched, run)
+    if results and not (step_time or accelerators or case.settings):
+        notes += filter(None, [step_load.doubt(watched, results[0])])
     run = replace(
         run,
         interrupted=ending.interrupted,
         machine=describe_machine(found.ready) if found.ready else run.machine,
         results=[*results, replace(watched, name=f"{watched.name} in the script")],
-        diagnosis=replace(diagnosis, notes=[*_notes_on(watched, run), *diagnosis.notes]),
+        diagnosis=replace(diagnosis, notes=[*notes, *diagnosis.notes]),
         comparisons=found.comparisons() or None,
     )
     return runs.hand_over(run, output, ending.error)
