@@ -19,7 +19,9 @@ def with_petastorm(folder):
     with make_reader(
         Path(folder).resolve().as_uri(), [*INPUTS, "label"], workers_count=2
     ) as reader:
-        while rows := list(itertools.islice(reader, BATCH_SIZE)):
+        # Petastorm's pool sometimes reports its end before it has begun, so it is asked twice.
+        table = itertools.chain(reader, reader)
+        while rows := list(itertools.islice(table, BATCH_SIZE)):
             inputs = [[getattr(row, name) for name in INPUTS] for row in rows]
             yield np.float32(inputs), np.int64([row.label for row in rows])
 
