@@ -18,6 +18,7 @@ from feedrate.experiments.pair import Pairing
 from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.repeat import Goal, Repetition
 from feedrate.model.case import Case, LiveSource
+from feedrate.stats.timeline import EPOCHS
 from feedrate.trial.pace import Clock
 from feedrate.workloads import pipeline
 from tests.measuring.fakes import FakeTime
@@ -312,3 +313,25 @@ def test_a_stall_that_comes_in_every_short_epoch_is_in_every_trial():
     pairing.run()
     rates = [each.rate.value for each in pairing.results()]
     assert rates == pytest.approx([80 / 1.43, 80 / 1.19], rel=0.02)
+
+
+def test_cached_epochs_too_quick_to_keep_their_marks_can_be_paired():
+    bench = Bench()
+
+    class Cached:
+        epochs = 0
+
+        def __iter__(self):
+            self.epochs += 1
+            for number in range(10):
+                bench.time.sleep(0.1 if self.epochs == 1 else 4e-5)
+                yield number
+
+    bench.makers.update(new=Cached)
+    scouted = Repetition(bench.cases[1], Goal(8.0), bench, Observer())
+    scouted.run_trial()
+    # Thinning may leave an epoch none.
+    timeline = scouted.recordings[0].timeline
+    timeline.marks = timeline.marks[timeline.marks[:, EPOCHS] != 1]
+    found = bench.compare(bench.paced(0.01), Cached, budget=60, scouted=[scouted])
+    assert found.speedup.value == pytest.approx(250, rel=0.02)

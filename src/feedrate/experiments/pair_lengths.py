@@ -98,9 +98,9 @@ def restarts_matter(scout: Recording, bias_share: float = BIAS_SHARE) -> bool:
 
 
 def _epochs_stall_seconds(recording: Recording, window: Window) -> float:
-    """The longest delay that every epoch has. Parts of one would all meet it, or all miss it."""
-    marks, longest = recording.timeline.marks, []
-    for number in range(recording.timeline.epochs):
+    """The longest delay that recurs in each epoch. Parts of one would all meet it, or miss it."""
+    marks, epochs, longest = recording.timeline.marks, recording.timeline.epochs, []
+    for number in (epochs - 2, epochs - 1):
         gaps = np.diff(marks[marks[:, EPOCHS] == number], axis=0)
         if len(gaps):
             longest.append(float(np.max(gaps[:, SECONDS] - gaps[:, RECORDS] / window.rate)))

@@ -172,13 +172,15 @@ def _too_short(recordings: list[Recording], seconds: float) -> bool:
 def _folding_agrees(scout: Recording, whole: Window, seconds: float) -> bool:
     """Replay the scout as a short trial, to see whether one would give the whole epochs' rate."""
     timeline = scout.timeline
+    if not len(crossing := second_epoch(timeline)):
+        return False  # it was over so soon that thinning left none of its marks
     prefix = timeline.until(
         min(timeline.first_item_seconds + seconds, timeline.epoch_ends[0, SECONDS])
     )
     replay = dataclasses.replace(
         scout,
         timeline=prefix,
-        restarted=second_epoch(timeline),
+        restarted=crossing,
         counted_epoch_records=scout.epoch_records,
     )
     found = replay.sustained()
