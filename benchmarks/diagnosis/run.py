@@ -104,7 +104,8 @@ def add_gain(case, findings, outcome, options):
     if not proven:
         outcome.gain_error = "no fix was proven"
         return
-    best = max(proven, key=lambda finding: finding.proof.speedup.value)
+    # The one that a reader meets first. A cache further down would beat any expert.
+    best = proven[0]
     try:
         outcome.rates = measure_sides(case, best.settings, options)
     except feedrate.FeedrateError as error:
