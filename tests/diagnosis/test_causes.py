@@ -164,3 +164,12 @@ def test_the_most_that_a_fix_could_gain_is_bounded_by_the_stall():
     assert alone.proof is None
     assert alone.most_speedup == pytest.approx(4.0)
     assert 1 < beside_a_step.most_speedup <= 1.25
+
+
+@pytest.mark.parametrize(("quota", "first"), [(4.0, -1), (2.0, 2)])
+def test_a_frameworks_own_choice_of_threads_is_tried_first_unless_there_is_a_quota(quota, first):
+    levers = [lever("threads", "calls", 1), lever("tuned-threads", "calls", None, to=-1)]
+    machine = replace(MACHINE, usable_cores=quota)
+    found = evidence(profile(stage(**DECODE), levers=levers), machine=machine)
+    (suspect,) = ranking.suspects(found, is_tuning=True)
+    assert suspect.remedies[0].doses[0].settings == {"calls": first}

@@ -224,3 +224,12 @@ def test_a_copy_has_the_originals_arrays_and_its_variables_of_the_moment():
         scale.assign(factor)
         (batch,) = ADAPTER.configure(dataset, {"prefetch": 1})
         assert batch.numpy().tolist() == list(range(0, 5000 * factor, factor))
+
+
+def test_a_serial_map_can_be_left_to_autotune():
+    dataset = rows().map(lambda row: row + 0 * tf.random.uniform([])).batch(2)
+    found = lever(dataset, "tuned-threads")
+    assert found.code == ".map(..., num_parallel_calls=tf.data.AUTOTUNE)"
+    tuned = ADAPTER.configure(dataset, pulled(found))
+    assert values(tuned) == values(dataset)
+    assert lever(tuned, "tuned-threads") is None

@@ -36,6 +36,13 @@ def switches(evidence: Evidence, kind: LeverKind) -> tuple[Remedy, ...]:
     return tuple(Remedy((change(evidence, lever),)) for lever in levers)
 
 
+def tuned_threads(evidence: Evidence) -> tuple[Remedy, ...]:
+    """A framework's own choice of threads can beat any count, but it sees no CPU quota."""
+    changes = [each.doses[0] for each in switches(evidence, "tuned-threads")]
+    has_quota = evidence.machine.usable_cores < evidence.machine.affinity_cores
+    return (Remedy((reduce(operator.add, changes),)),) if changes and not has_quota else ()
+
+
 def counts(evidence: Evidence, kind: LeverKind, values: Iterable[int]) -> tuple[Remedy, ...]:
     """Set every lever of this kind that bears on the cost to each of the values in turn."""
     levers = _bearing(evidence, kind)

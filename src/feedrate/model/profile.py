@@ -22,6 +22,7 @@ LeverKind: TypeAlias = Literal[
     "waiting-threads",
     "prefetch",
     # Switches, which go from `now` to `to`.
+    "tuned-threads",
     "persistence",
     "unordered",
     "library-threads",

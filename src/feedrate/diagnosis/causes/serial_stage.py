@@ -21,6 +21,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     holds_gil = (stage.gil_share or 0.0) > MOST_GIL_SHARE
     threads = () if holds_gil else remedies.more_cores(evidence, "threads", stage.parallelism)
+    threads = threads and (*remedies.tuned_threads(evidence), *threads)
     found = threads or remedies.more_cores(evidence, "processes", stage.parallelism)
     # A library's own threads may be using the other cores already.
     is_idle = (evidence.result.busy_cores or 0.0) < evidence.cores - 0.5

@@ -15,6 +15,8 @@ from feedrate.model.profile import Lever, LeverKind
 
 # A pool this large lets every waiting call that the search may ask for have a thread.
 _WAITING_POOL = 64
+# The value of tf.data.AUTOTUNE.
+_AUTOTUNE = -1
 _POOL_CODE = f"options.threading.private_threadpool_size = {_WAITING_POOL}"
 
 
@@ -61,6 +63,10 @@ class _Finder:
             start = self._call(stage)
             now = traits.parallelism(plan, stage)
             yield _lever("threads", setting, stage, f"{start})", now=now)
+            if traits.kind(stage) == "map" and now == 1:
+                code = start.replace("{}", "tf.data.AUTOTUNE)")
+                calls = traits.parallel_calls(plan, stage)
+                yield _lever("tuned-threads", setting, stage, code, now=calls, to=_AUTOTUNE)
             also: Settings = {}
             if unbounded := self._name(stage, UNBOUNDED):
                 also, code = {unbounded: True}, f"{start}, {UNBOUNDED}=True)"
