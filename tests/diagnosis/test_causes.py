@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from feedrate.diagnosis import ranking
+from feedrate.diagnosis import gathering, ranking
 from feedrate.diagnosis.causes.table import CAUSES
 from feedrate.diagnosis.unproven import diagnose_unproven
 from feedrate.model.dataset import DatasetInfo
@@ -173,3 +173,9 @@ def test_a_frameworks_own_choice_of_threads_is_tried_first_unless_there_is_a_quo
     found = evidence(profile(stage(**DECODE), levers=levers), machine=machine)
     (suspect,) = ranking.suspects(found, is_tuning=True)
     assert suspect.remedies[0].doses[0].settings == {"calls": first}
+
+
+def test_stage_times_that_exceed_the_pipelines_own_cpu_are_called_out():
+    found = evidence(profile(stage(cpu=1e-3)))
+    assert gathering._disturbance(found.profile, found.result) is None
+    assert "2.0x the CPU" in gathering._disturbance(profile(stage(cpu=2e-3)), found.result)

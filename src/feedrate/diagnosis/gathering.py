@@ -17,6 +17,10 @@ from feedrate.model.tasks import DescribeTask, LadderTask, ProfileTask, Task
 # Shares of the budget: how long to look, and the most that it may take with starting up.
 PROFILE_SHARE = 0.07
 MOST_PROFILE_SHARE = 0.4
+# A shared machine's own swings in speed mostly stay below this.
+DISTURBED_FACTOR = 1.5
+# Less is too few ticks of the kernel's clock to compare with.
+LEAST_BUSY_CORES = 0.1
 
 
 def evidence(lab: Lab, brief: Brief, result: Result) -> Evidence:
@@ -34,7 +38,8 @@ def evidence(lab: Lab, brief: Brief, result: Result) -> Evidence:
         Lever(kind="allocator", setting="allocator", now=None, to=name, code=f"{line} python ...")
         for name, line in brief.allocators.items()
     ]
-    profile = replace(profile, levers=levers)
+    notes = [] if brief.dataset else filter(None, [_disturbance(profile, result)])
+    profile = replace(profile, levers=levers, blind_spots=[*profile.blind_spots, *notes])
     return Evidence(profile=profile, result=result, machine=brief.machine, dataset=brief.dataset)
 
 
@@ -59,6 +64,20 @@ def after_failure(lab: Lab, brief: Brief, result: Result) -> Evidence | None:
     ahead = int(counts["prefetch"].now or 1) if "prefetch" in counts else 1
     profile = replace(alone, workers=int(workers.now), items_in_flight=int(workers.now) * ahead + 1)
     return Evidence(profile=profile, result=result, machine=brief.machine)
+
+
+def _disturbance(profile: Profile, result: Result) -> str | None:
+    """A profiler has a cost of its own for each op or call, and bills the stage for it."""
+    if not (result.rate and result.busy_cores and result.busy_cores >= LEAST_BUSY_CORES):
+        return None
+    seen_seconds = sum(stage.cpu_seconds for stage in profile.stages)
+    factor = seen_seconds * result.rate.value / result.busy_cores
+    if factor < DISTURBED_FACTOR:
+        return None
+    return (
+        f"While they were timed, the stages took {factor:.1f}x the CPU that the pipeline takes "
+        "when left alone. Go by their shares, and not by their times."
+    )
 
 
 def _described(lab: Lab) -> Profile:
