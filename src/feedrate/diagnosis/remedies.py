@@ -39,7 +39,8 @@ def switches(evidence: Evidence, kind: LeverKind) -> tuple[Remedy, ...]:
 def tuned_threads(evidence: Evidence) -> tuple[Remedy, ...]:
     """A framework's own choice of threads can beat any count, but it sees no CPU quota."""
     changes = [each.doses[0] for each in switches(evidence, "tuned-threads")]
-    has_quota = evidence.machine.usable_cores < evidence.machine.affinity_cores
+    machine = evidence.machine
+    has_quota = machine.usable_cores < (machine.affinity_cores or machine.visible_cores)
     return (Remedy((reduce(operator.add, changes),)),) if changes and not has_quota else ()
 
 
