@@ -33,6 +33,9 @@ def why_unavailable():
 class LoopbackCluster:
     client_address = f"ray://127.0.0.1:{_CLIENT_PORT}"
 
+    def __init__(self, **head_variables):
+        self._head_variables = head_variables
+
     def __enter__(self):
         # A short path, since Ray puts sockets below it.
         self._home = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))
@@ -57,7 +60,7 @@ class LoopbackCluster:
             start_new_session=True,
         )
         try:
-            self.address, self.head = self._ask("start")
+            self.address, self.head = self._ask("start", self._head_variables)
         except BaseException:
             self.__exit__()
             raise
@@ -115,10 +118,10 @@ def _serve():
         nodes[node.node_id] = node
         return node.node_id
 
-    def start():
+    def start(variables):
         # A dead node is noticed in a few seconds, where it would take twenty.
         health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
-        head = add({}, _system_config=health, ray_client_server_port=_CLIENT_PORT)
+        head = add(variables, _system_config=health, ray_client_server_port=_CLIENT_PORT)
         return cluster.address, head
 
     def kill(node):

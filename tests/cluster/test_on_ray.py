@@ -90,8 +90,11 @@ def test_a_live_function_runs_and_only_the_node_that_lacks_its_package_is_named(
     assert client.cluster.head not in error
 
 
-def test_too_few_nodes_are_an_error(client):
-    errors = client.measure(*client.source, "--nodes", "3", code=2)
+def test_too_few_nodes_are_an_error_also_after_a_join_that_crashed_on_the_head(client, crashes):
+    (crashes / "first.crash").touch()
+    address = client.cluster.client_address
+    errors = client.measure(*client.source, "--cluster", address, "--nodes", "3", code=2)
+    assert not (crashes / "first.crash").exists()
     assert "3 node(s) are needed" in errors
     assert "only 2" in errors
 

@@ -41,6 +41,14 @@ def is_client(address: str) -> bool:
     return address.startswith(_CLIENT)
 
 
+def join_tries(address: str) -> int:
+    """The head forks a server for each ray:// client, and a race in gRPC aborts some of them.
+
+    ray-project/ray#63202 reports 7%. The client takes 40 s to give up on one.
+    """
+    return 4 if is_client(address) else 1
+
+
 def is_loopback(address: str) -> bool:
     host = urlsplit(f"//{address.removeprefix(_CLIENT)}").hostname or ""
     try:

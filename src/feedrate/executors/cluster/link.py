@@ -102,14 +102,15 @@ class Link:
 
     def _connect(self, order: Connect) -> list[Node]:
         self.send(order)
+        limit_seconds = JOIN_LIMIT_SECONDS * address.join_tries(order.address)
         try:
             # The driver speaks once it has imported Ray, and again once it has joined.
             report = self._channel.receive()
-            if isinstance(report, Working) and not readable([self._channel], JOIN_LIMIT_SECONDS):
+            if isinstance(report, Working) and not readable([self._channel], limit_seconds):
                 raise UsageError(
-                    f"No Ray cluster answered at {order.address} within {JOIN_LIMIT_SECONDS:.0f} "
-                    "s. Give the head's own port, usually 6379, and check that this machine is "
-                    f"one of its nodes.{self.last_words()}"
+                    f"No Ray cluster answered at {order.address} within {limit_seconds:.0f} s. "
+                    "On one of its nodes, give the head's own port, usually 6379. From outside, "
+                    f"give ray://HOST:10001.{self.last_words()}"
                 )
             while isinstance(report, Working):
                 report = self._channel.receive()

@@ -8,6 +8,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from feedrate.errors import UsageError
 from feedrate.executors.cluster import code
+from feedrate.executors.cluster.address import join_tries
 from feedrate.executors.cluster.messages import Connect
 from feedrate.model.cluster import Node
 from feedrate.version import VERSION
@@ -15,6 +16,8 @@ from feedrate.version import VERSION
 # Ray starts a Python process on the node, after fetching the code.
 START_LIMIT_SECONDS = 120.0
 NODES_NAMED = 8
+# What follows these words depends on the moment at which the head finds its server dead.
+_CRASH_ON_THE_HEAD = "Initialization failure from server"
 _AGENT_VARIABLES = {
     # Ray would kill the trials' keepers along with their agent, before they had cleaned up.
     "RAY_kill_child_processes_on_worker_exit": "false",
@@ -31,10 +34,15 @@ def environment(order: Connect, empty_folder: str) -> dict[str, Any]:
 
 
 def join(address: str, runtime_env: dict[str, Any]) -> None:
-    try:
-        ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR)
-    except Exception as error:
-        raise UsageError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    for tries_left in reversed(range(join_tries(address))):
+        try:
+            ray.init(
+                address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR
+            )
+            return
+        except Exception as error:
+            if not (tries_left and _CRASH_ON_THE_HEAD in str(error)):
+                raise UsageError(f"Cannot join the Ray cluster at {address}: {error}") from None
 
 
 def choose_nodes(order: Connect) -> list[Node]:
