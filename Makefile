@@ -7,8 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 demo: .venv/.core
 	$(BIN)/feedrate demo
 
+# Some tests wait for long, so there are more files at a time than cores, and slow ones start early.
 test: setup petastorm-env
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 # Their sources sleep, so several measurements fit side by side.
 ARGUMENTS_accuracy := --jobs 6
