@@ -16,6 +16,7 @@ import feedrate
 from feedrate.commands import runtime
 from feedrate.commands.call_results import in_calls
 from feedrate.commands.functions import function_cases
+from feedrate.errors import UsageError
 from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.sweep import Sweep
@@ -174,6 +175,12 @@ def test_a_function_that_cannot_be_sent_runs_in_this_process():
     (result,) = feedrate.micro(lambda: lock.locked()).results
     assert result.rate
     assert "in-process" in codes(result)
+
+
+def test_variables_are_refused_for_a_function_that_cannot_be_sent():
+    lock = threading.Lock()
+    with pytest.raises(UsageError, match="Put it in a file"):
+        feedrate.micro(lambda: lock.locked(), env={"A": "1"})
 
 
 def test_a_trial_can_be_run_in_slices(executor):

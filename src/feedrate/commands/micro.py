@@ -1,7 +1,9 @@
 """`feedrate micro`."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,13 +11,11 @@ from msgspec.structs import replace
 from feedrate.commands import frameworks, runs, runtime, values
 from feedrate.commands.call_profiles import Profiler
 from feedrate.commands.call_results import in_calls
-from feedrate.commands.ending import Ending
 from feedrate.commands.functions import function_cases, locate
 from feedrate.commands.machine import describe_machine
+from feedrate.commands.running import run_apart_or_inline
 from feedrate.errors import UsageError
-from feedrate.executors.executor import Executor, TrialFailedError, UnsendableSourceError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.executors.local import LocalExecutor
+from feedrate.executors.executor import Executor, TrialFailedError
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
@@ -75,36 +75,24 @@ def micro(
         choice = frameworks.choose(asked or (["tensorflow"] if modes else None), process)
     profiler = None if profile is None else Profiler(os.fspath(profile), asked, process)
 
-    timing = _Timing(goal, observer, profiler)
-
-    def time_with(executor: Executor) -> None:
+    def find_cases(executor: Executor) -> list[Case]:
         if name is None:
-            timing.run(list(suite_cases(choice.present, modes, process)), executor)
-            return
-        try:
-            cases = function_cases(source, args, process, executor, modes)
-        except TrialFailedError as error:
-            failed = Result(name=name, settings={}, status="failed", reason=str(error))
-            timing.results = [in_calls(failed)]
-        else:
-            timing.run([_with(case, each, swept) for case in cases for each in swept], executor)
+            return list(suite_cases(choice.present, modes, process))
+        cases = function_cases(source, args, process, executor, modes)
+        return [_with(case, each, swept) for case in cases for each in swept]
 
-    ending = Ending()
-    inline = isinstance(function, LiveSource) and function.payload is None
-    if not inline:
-        try:
-            with ending.noted(), LocalExecutor(observer.output) as executor:
-                time_with(executor)
-        except UnsendableSourceError:
-            inline = True
-    if inline:
-        if python or env or modes:
+    def design(executor: Executor, inline: bool) -> _Timing:
+        if inline and (python or env or modes):
             raise UsageError(
                 "python, env and mode need a function that can be sent to another process, and "
                 "this one cannot. Put it in a file, and name it as file.py:function."
             )
-        with ending.noted():
-            time_with(InlineExecutor(lambda case: workload.of_function(source, args, case)))
+        return _Timing(name or "", find_cases, goal, executor, observer, profiler)
+
+    may_be_sent = not isinstance(function, LiveSource) or function.payload is not None
+    build_inline = partial(workload.of_function, source, args)
+    outcome = run_apart_or_inline(may_be_sent, design, build_inline, observer)
+    timing, ending = outcome.experiment, outcome.ending
 
     options = {
         "framework": asked,
@@ -116,7 +104,7 @@ def micro(
         "python": python,
         "env": env,
     }
-    results = [runtime.warned(each, [_IN_PROCESS] * inline) for each in timing.results]
+    results = [runtime.warned(each, [_IN_PROCESS] * outcome.inline) for each in timing.results]
     run = Run(
         command=runs.command_line(["micro", *filter(None, [name])], options),
         started=started,
@@ -127,25 +115,34 @@ def micro(
     return runs.hand_over(run, output, ending.error)
 
 
+@dataclass
 class _Timing:
     """Holds what has been finished, whenever Ctrl-C comes."""
 
-    def __init__(self, goal: Goal, observer: Observer, profiler: Profiler | None) -> None:
-        self.results: list[Result] = []
-        self.ready: Ready | None = None
-        self._goal = goal
-        self._observer = observer
-        self._profiler = profiler
+    name: str
+    find_cases: Callable[[Executor], list[Case]]
+    goal: Goal
+    executor: Executor
+    observer: Observer
+    profiler: Profiler | None
+    results: list[Result] = field(default_factory=list)
+    ready: Ready | None = None
 
-    def run(self, cases: list[Case], executor: Executor) -> None:
-        sweep = Sweep(cases, self._goal, executor, self._observer)
+    def run(self) -> None:
+        try:
+            cases = self.find_cases(self.executor)
+        except TrialFailedError as error:
+            failed = Result(name=self.name, settings={}, status="failed", reason=str(error))
+            self.results = [in_calls(failed)]
+            return
+        sweep = Sweep(cases, self.goal, self.executor, self.observer)
         try:
             sweep.run()
         finally:
             self.results, self.ready = list(map(in_calls, sweep.results())), sweep.ready
-        if self._profiler:
-            for index, case in enumerate(cases):
-                self.results[index] = self._profiler.profiled(case, self.results[index], executor)
+        if self.profiler:
+            for index, (case, result) in enumerate(zip(cases, self.results, strict=True)):
+                self.results[index] = self.profiler.profiled(case, result, self.executor)
 
 
 def _modes(given: str | Sequence[str] | None) -> list[str]:

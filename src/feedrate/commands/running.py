@@ -54,18 +54,33 @@ def run_anywhere(
     observer: Observer,
 ) -> Outcome[E]:
     """`design` makes the experiment, given its executor and whether that is the inline one."""
-    if all(map(_may_be_sent, cases)):
+
+    def checked_design(executor: Executor, inline: bool) -> E:
+        if inline and any(case.process.python or case.process.env for case in cases):
+            raise UsageError(
+                "python and env need a source that can be sent to another process, and this one "
+                "cannot. Pass a function that builds it."
+            )
+        return design(executor, inline)
+
+    may_be_sent = all(map(_may_be_sent, cases))
+    return run_apart_or_inline(may_be_sent, checked_design, build_inline, observer)
+
+
+def run_apart_or_inline(
+    may_be_sent: bool,
+    design: Callable[[Executor, bool], E],
+    build_inline: Callable[[Case], Workload],
+    observer: Observer,
+) -> Outcome[E]:
+    """For an experiment that needs its executor to find out what its cases are."""
+    if may_be_sent:
         executor = LocalExecutor(observer.output)
         outcome = Outcome(design(executor, False), False, Ending())
         with contextlib.suppress(UnsendableSourceError):
             with outcome.ending.noted(), executor:
                 outcome.experiment.run()
             return outcome
-    if any(case.process.python or case.process.env for case in cases):
-        raise UsageError(
-            "python and env need a source that can be sent to another process, and this one "
-            "cannot. Pass a function that builds it."
-        )
     outcome = Outcome(design(InlineExecutor(build_inline), True), True, Ending())
     with outcome.ending.noted():
         outcome.experiment.run()
