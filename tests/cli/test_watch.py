@@ -66,6 +66,20 @@ def test_a_killed_script_is_reported_to_its_last_item(shell):
     assert sum(event.get("cat") == "wait" for event in events) == 29
 
 
+@pytest.mark.parametrize("lost", ["run", "trace", "page"])
+def test_a_file_that_cannot_be_saved_costs_neither_the_others_nor_the_report(shell, lost):
+    files = {"run": "run/r.json", "trace": "trace/t.json", "page": "page/p.html"}
+    for folder in files:
+        (shell.folder / folder).mkdir()
+    shell.write("t.py", LOOP.format(f"if step == 29: os.rmdir({lost!r}); break"))
+    options = ["-o", files["run"], "--trace", files["trace"], "--html", files["page"]]
+    done = shell.run("watch", *options, "--", sys.executable, "t.py")
+    assert done.returncode == 2
+    assert "t.py" in done.stderr
+    assert files[lost] in done.stderr
+    assert {name for name in files if not (shell.folder / files[name]).exists()} == {lost}
+
+
 def test_stop_ends_the_script_even_behind_a_shell(shell):
     shell.write("t.py", LOOP.format("pass"))
     done, run = watch(shell, "--steps", 25, "--stop", "--", "sh", "-c", f"{sys.executable} t.py; :")

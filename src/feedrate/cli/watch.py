@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +12,6 @@ from feedrate.errors import FeedrateError
 
 if TYPE_CHECKING:
     from feedrate.model.run import Run
-    from feedrate.model.spans import Activity
 
 # Everything from the command's first word on is the command's, even without `--`.
 CONTEXT = {"allow_interspersed_args": False}
@@ -53,7 +51,7 @@ def watch(
     from feedrate.commands.watch import Listener, watch_command
 
     pages.check(html)
-    reporter = _Reporter(output, trace, html)
+    reporter = _Reporter(html)
     code = watch_command(
         command or [],
         Listener(reporter.summary, reporter.report),
@@ -70,42 +68,28 @@ def watch(
 
 
 class _Reporter:
-    """A full disk may not get in the script's way."""
-
-    def __init__(self, output: str | None, trace: str | None, html: str | None) -> None:
+    def __init__(self, html: str | None) -> None:
         self.failures: list[str] = []
-        self._output = output
-        self._trace = trace
         self._html = html
 
     def summary(self, run: "Run") -> None:
-        from feedrate.commands import checkpoints
         from feedrate.report import text_watch
 
-        checkpoints.save(run, self._output)
         print(text_watch.summary(run), file=sys.stderr)
 
-    def report(self, run: "Run", activity: "Activity | None") -> None:
+    def report(self, run: "Run", failures: list[str]) -> None:
         from feedrate.cli import pages
-        from feedrate.model import runfile
         from feedrate.report import text
-        from feedrate.traces import writing
 
-        if self._output:
-            self._save(runfile.save, run, self._output)
-        if self._trace and activity:
-            self._save(writing.write, self._trace, activity)
-        self._save(pages.save, run, self._html)
+        self.failures += failures
+        try:
+            pages.save(run, self._html)
+        except FeedrateError as error:  # a full disk may not get in the script's way
+            self.failures.append(str(error))
         print(file=sys.stderr)
         text.draw(run, sys.stderr)
         for failure in self.failures:
             streams.complain(failure)
-
-    def _save(self, save: Callable[..., object], *arguments: object) -> None:
-        try:
-            save(*arguments)
-        except FeedrateError as error:
-            self.failures.append(str(error))
 
 
 def _die_of(number: int) -> None:

@@ -8,19 +8,20 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from feedrate.commands import runs, values
+from feedrate.commands import checkpoints, runs, values
 from feedrate.commands.watch_run import run_of
-from feedrate.errors import UsageError
+from feedrate.errors import FeedrateError, UsageError
 from feedrate.executors.relay import Relay, catching
 from feedrate.executors.script import Script, hook_folder
 from feedrate.experiments import track_roles
 from feedrate.experiments.following import Follower
 from feedrate.experiments.track_activity import activity_of
+from feedrate.model import runfile
 from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
-from feedrate.model.spans import Activity
 from feedrate.probe.watching.ring import AT
 from feedrate.probe.watching.session import TRACED
+from feedrate.traces import writing
 
 DEFAULT_EVERY = "30s"
 POLL_SECONDS = 0.2
@@ -43,8 +44,8 @@ _NO_LOADER = (
 class Listener:
     # Given the run so far, from time to time.
     summary: Callable[[Run], None]
-    # Given the run once, when the command ends or a limit is reached.
-    report: Callable[[Run, Activity | None], None]
+    # Called once, when the command ends or a limit is reached, with why any file was not saved.
+    report: Callable[[Run, list[str]], None]
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,9 @@ def watch_command(
             while not _follow(script, follower, relay, limit):
                 if time.perf_counter() >= due:
                     follower.read()
-                    listener.summary(run_so_far())
+                    run = run_so_far()
+                    checkpoints.save(run, output)
+                    listener.summary(run)
                     due = time.perf_counter() + every_seconds
             reached = script.exit_code() is None
             for track in follower.tracks:
@@ -102,7 +105,7 @@ def watch_command(
             run = replace(run_so_far(), interrupted=relay.interrupted and not reached)
             if stop and reached:
                 script.end()
-            listener.report(run, activity_of(follower) if trace else None)
+            listener.report(run, _save(run, follower, output, trace))
         finally:
             # Whatever has gone wrong here, the script is seen to its end.
             while (code := script.exit_code()) is None:
@@ -127,6 +130,27 @@ def notes_on(follower: Follower, exit_code: int | None) -> list[str]:
     elif exit_code:
         notes.append(f"The command exited with code {exit_code}.")
     return notes
+
+
+def _save(
+    run: Run,
+    follower: Follower,
+    output: str | os.PathLike[str] | None,
+    trace: str | os.PathLike[str] | None,
+) -> list[str]:
+    """Returns what went wrong, since a full disk may not get in the script's way."""
+    failures = []
+    try:
+        if output:
+            runfile.save(run, output)
+    except FeedrateError as error:
+        failures.append(str(error))
+    try:
+        if trace:
+            writing.write(trace, activity_of(follower))
+    except FeedrateError as error:
+        failures.append(str(error))
+    return failures
 
 
 def _follow(script: Script, follower: Follower, relay: Relay, limit: _Limit) -> bool:
