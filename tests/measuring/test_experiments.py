@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.errors import DataError
+from feedrate.executors.executor import OutOfTimeError
+from feedrate.executors.inline import _InlineTrial
 from feedrate.experiments.observer import Observer
 from feedrate.model.messages import Length
 from tests.measuring.fakes import FakeTime, codes, measure, measure_schedule, sweep
@@ -176,6 +178,24 @@ def test_a_source_that_minds_being_broken_off_keeps_its_rate():
     result = measure(make, time)
     assert result.rate.value == pytest.approx(100, rel=1e-3)
     assert codes(result) == ["restart-not-timed"]
+
+
+@pytest.mark.parametrize(("silent_seconds", "shown"), [(0.01, False), (5.0, True)])
+def test_a_restart_that_outlasts_the_budget_shows_stacks_only_after_a_long_silence(
+    monkeypatch, silent_seconds, shown
+):
+    run = _InlineTrial.run
+
+    def late_at_a_restart(trial, order):
+        if order.restart:
+            raise OutOfTimeError(silent_seconds, "the stacks")
+        return run(trial, order)
+
+    monkeypatch.setattr(_InlineTrial, "run", late_at_a_restart)
+    time = FakeTime()
+    result = measure(paced(time), time)
+    (message,) = [each.message for each in result.warnings if each.code == "restart-not-timed"]
+    assert message.endswith("\n\nthe stacks" if shown else "A longer one may help.")
 
 
 def test_an_iterator_that_ends_before_the_length_asked_for_says_so():

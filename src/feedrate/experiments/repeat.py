@@ -133,9 +133,8 @@ class Repetition:
         if late:
             self.done = True
             if recording and recording.probing:
-                self._note_failed_probe(
-                    f"used up the budget. A longer one may help.\n\n{late.stacks}"
-                )
+                stacks = _stacks(late) if self._is_unusual(late, recording) else ""
+                self._note_failed_probe(f"used up the budget. A longer one may help.{stacks}")
             else:
                 self.judge_silence(late, recording)
         if recording and not self.failure:
@@ -183,21 +182,24 @@ class Repetition:
     def judge_silence(self, late: OutOfTimeError, recording: Recording | None) -> None:
         budget_seconds = self._goal.budget_seconds
         silence = f"No item came for the last {late.silent_seconds:.1f} s"
-        stacks = f"\n\n{late.stacks}" if late.stacks else ""
+        stacks = _stacks(late)
         if late.silent_seconds >= budget_seconds / 2:
             self.failure = (
                 f"{silence} of the {budget_seconds:g} s budget, so the pipeline seems to hang. "
                 f"If it is only slow, a longer --budget may help.{stacks}"
             )
-            return
-        seen = [each for each in (*self.recordings, recording) if each and each.timeline.items]
-        usual_seconds = max((_longest_pause_seconds(each) for each in seen), default=0.0)
-        if seen and late.silent_seconds > 2 * (usual_seconds + self._tick_seconds):
+        elif self._is_unusual(late, recording):
             message = (
                 f"{silence} of the last trial, which is longer than any wait before it and is "
                 f"not in the rate. The pipeline may hang at times; a longer --budget will tell."
             )
             self.caveats.append(Caveat("possible-hang", message + stacks))
+
+    def _is_unusual(self, late: OutOfTimeError, recording: Recording | None) -> bool:
+        """Otherwise the budget merely ran out during an ordinary wait, and stacks say nothing."""
+        seen = [each for each in (*self.recordings, recording) if each and each.timeline.items]
+        usual_seconds = max((_longest_pause_seconds(each) for each in seen), default=0.0)
+        return bool(seen) and late.silent_seconds > 2 * (usual_seconds + self._tick_seconds)
 
     def _note_failed_probe(self, outcome: str) -> None:
         """Training never breaks off an epoch, so a source that minds that has not failed."""
@@ -230,6 +232,10 @@ class Repetition:
 
 def _manner(recording: Recording) -> tuple[str, str | None] | None:
     return (recording.window.basis, recording.window.doubt) if recording.window else None
+
+
+def _stacks(late: OutOfTimeError) -> str:
+    return f"\n\n{late.stacks}" if late.stacks else ""
 
 
 def _longest_pause_seconds(recording: Recording) -> float:
