@@ -115,7 +115,7 @@ def furnished(tmp_path_factory):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         stack.callback(LocalExecutor.__exit__, executor)
         patch.chdir(folder)
-        for module in ("running", "micro", "cores", "transfer"):
+        for module in ("running", "cores", "transfer"):
             patch.setattr(f"feedrate.commands.{module}.LocalExecutor", lambda _: executor)
         patch.setattr("feedrate.commands.values.budget_seconds", lambda *_: manual.budget_seconds)
         patch.setattr("feedrate.commands.measure.Goal", one_brief_trial)
