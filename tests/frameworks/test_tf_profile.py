@@ -1,8 +1,10 @@
 """What each op of a tf.data pipeline costs. Only what a busy machine cannot change is asserted."""
 
+import gc
 import linecache
 import mmap
 import os
+import sys
 import threading
 import time
 
@@ -65,6 +67,19 @@ def test_each_op_is_a_stage_with_the_line_that_added_it(mixed):
     assert code(found["range"].made_at) == "dataset = Dataset.range(500)"
     assert (found["map[0] load"].parallelism, found["map[0] load"].runs_in) == (2, "threads")
     assert {name for lever in ADAPTER.levers(mixed[0]) for name in lever.stages} <= set(names)
+
+
+def test_no_collection_can_start_while_stacks_are_read(monkeypatch):
+    current_frames, collector_was_on = sys._current_frames, set()
+
+    def noting_the_collector():
+        collector_was_on.add(gc.isenabled())
+        return current_frames()
+
+    monkeypatch.setattr(sys, "_current_frames", noting_the_collector)
+    ADAPTER.profile(Dataset.range(500).map(load), TASK)
+    assert collector_was_on == {False}
+    assert gc.isenabled()
 
 
 def test_a_wait_is_billed_to_its_own_stage_and_line(mixed):

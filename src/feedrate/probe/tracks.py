@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from threading import get_ident
 from types import FrameType
 
-from . import long_steps
+from . import collector, long_steps
 from .guessing import CpuGuess
 from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, kernel
 from .source import was_interrupted
@@ -76,16 +75,8 @@ class Track:
 
 
 def look(gap: float, guess: CpuGuess | None) -> list[Track]:
-    # A collection can run Python code and so lose the GIL, while the interpreter is in the
-    # middle of reading another thread's frame. Before Python 3.12 that is a crash.
-    STATE.owes_collection = gc.isenabled()
-    gc.disable()
-    try:
+    with collector.paused():
         return _look(gap, guess)
-    finally:
-        if STATE.owes_collection:
-            gc.enable()
-            STATE.owes_collection = False
 
 
 def _others_frames() -> dict[int, FrameType]:

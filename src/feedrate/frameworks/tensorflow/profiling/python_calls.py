@@ -14,6 +14,7 @@ from typing import Any
 from feedrate.frameworks.tensorflow.graph import origins, traits
 from feedrate.frameworks.tensorflow.graph.plan import Plan, Stage
 from feedrate.frameworks.tensorflow.profiling import clocks
+from feedrate.probe import collector
 
 _SAMPLE_SECONDS = 0.001
 # With the usual 5 ms, a sampler sees only the lines that give up the GIL of their own accord.
@@ -156,7 +157,8 @@ class PythonCalls:
             if (running := self._running) is None:
                 continue
             stage, ident, thread_id = running
-            line = origins.frame_line(sys._current_frames().get(ident))
+            with collector.paused():
+                line = origins.frame_line(sys._current_frames().get(ident))
             before, used[ident] = used.get(ident), clocks.cpu_seconds(thread_id)
             is_blocked = not held and clocks.is_blocked(thread_id)
             if is_blocked is None:
