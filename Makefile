@@ -26,7 +26,7 @@ bench: setup petastorm-env
 # It downloads several environments, so neither `make test` nor CI runs it.
 check-install: setup
 	$(INSTALL) uv
-	$(BIN)/pytest -v tests/install/check_install.py -k '$(ONLY)'
+	$(BIN)/pytest -v -o faulthandler_timeout=0 tests/install/check_install.py -k '$(ONLY)'
 
 lint: setup
 	$(BIN)/ruff check .
