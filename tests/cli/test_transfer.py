@@ -132,7 +132,7 @@ def test_an_ordinary_user_gets_a_private_network_with_a_loopback():
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(540)
 @pytest.mark.parametrize(("port", "status"), [("refused", "skipped"), ("allowed", "ok")])
 def test_without_a_namespace_a_server_runs_only_if_allowed(port, status):
     """The open port is opened inside a network of the test's own."""

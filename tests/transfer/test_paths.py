@@ -17,7 +17,7 @@ from feedrate.experiments.observer import Observer
 from feedrate.model.result import Estimate
 from feedrate.report import text
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(540)
 
 COPYING = {
     "tensorflow": ["eager", "session", "in-process-server", "grpc"],
