@@ -39,6 +39,7 @@ def swept(records):
     path = records.with_name("sweep.json")
     settings = {"engine": ENGINES, "min_after_dequeue": 0, "capacity": 32}
     run = feedrate.measure(records, settings=settings, trace=path, **QUICK)
+    assert [result.reason for result in run.results] == [None] * len(ENGINES)
     assert [len(result.trials) for result in run.results] == [1] * len(ENGINES)
     return path
 

@@ -46,6 +46,10 @@ class Recording:
         return window and sustained.past_the_buffer(self.timeline, window, buffer_records)
 
     @property
+    def timed_only_its_buffer(self) -> bool:
+        return self.window is None and sustained.steady_window(self.timeline) is not None
+
+    @property
     def exhausted(self) -> bool:
         return bool(self.timeline.latest and self.timeline.latest.exhausted)
 

@@ -154,10 +154,11 @@ class Repetition:
         if not self.recordings:
             if has_rate:
                 self.recordings.append(recording)
-            elif timeline.items > 1 and (size := recording.ready.layout.buffer_records):
+            elif recording.timed_only_its_buffer:
                 self.failure = (
-                    f"A trial's {timeline.records:,} records came out of its buffer of {size:,}, "
-                    "which says nothing of the reader. Make the trials or the --budget longer."
+                    f"A trial's {timeline.records:,} records came largely out of its buffer of "
+                    f"{recording.ready.layout.buffer_records:,}, which says nothing of the reader. "
+                    "Make the trials or the --budget longer."
                 )
             elif recording.cut_short:
                 self._fail_as_too_slow(timeline.items)

@@ -6,7 +6,7 @@ the lead only wobbles; a warm-up shows as a lead that starts far off and shrinks
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -86,6 +86,12 @@ def window_within_epoch(marks: Floats, latest_start_seconds: float = math.inf) -
     if cycles is None:
         return _window(marks, "items", marks[0], latest_start_seconds)
     return _window(cycles, "cycles", marks[0], latest_start_seconds)
+
+
+def window_with_warmup(marks: Floats) -> Window | None:
+    """All of the marks, where they are too few to cut anything from."""
+    window = _window(marks, "items", marks[0], latest_start_seconds=0.0)
+    return window and replace(window, doubt="few-items")
 
 
 def _window(

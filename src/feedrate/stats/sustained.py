@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feedrate.stats.steady import Window, window_over_epochs, window_within_epoch
+from feedrate.stats.steady import (
+    Window,
+    window_over_epochs,
+    window_with_warmup,
+    window_within_epoch,
+)
 from feedrate.stats.timeline import EPOCHS, ITEMS, RECORDS, SECONDS, Floats, Timeline
 
 # After a restart, workers deliver in a clump. This long sees the clump out.
@@ -51,14 +56,17 @@ def steady_window(timeline: Timeline, latest_start_seconds: float = math.inf) ->
 
 
 def past_the_buffer(timeline: Timeline, window: Window, buffer_records: int) -> Window | None:
-    """The window, unless it may be only a known buffer running out. Then a whole epoch, or None."""
+    """The window, unless it may be only a known buffer running out. Then a longer one, or None."""
     if window.basis == "epochs" or window.span(RECORDS) >= 2 * buffer_records:
         return window
     if timeline.epochs:
         return window_over_epochs(timeline.marks[0], timeline.epoch_ends)
     # Since the trial began, the reader can have made what was delivered and a full buffer.
     most_rate = (timeline.records + buffer_records) / timeline.seconds
-    return window if window.rate <= PLAUSIBLE_FACTOR * most_rate else None
+    if window.rate <= PLAUSIBLE_FACTOR * most_rate:
+        return window
+    whole = window_with_warmup(timeline.marks)
+    return whole if whole and whole.span(RECORDS) >= 2 * buffer_records else None
 
 
 def second_epoch(timeline: Timeline) -> Floats:
