@@ -9,7 +9,9 @@ import pytest
 
 import feedrate
 from feedrate.commands import transfer as command
+from feedrate.commands.transfer_profiles import PROFILER
 from feedrate.executors import allocators
+from feedrate.executors.allocators import find_library
 from feedrate.report import text
 
 # These lower the limits of a user namespace that the test itself has made.
@@ -62,7 +64,11 @@ def one_trial(monkeypatch):
         ({"dtype": "object"}, "--dtype takes"),
         ({"iters": 0}, "at least 1"),
         ({"warmup_iters": -1}, "at least 0"),
-        ({"profile": __file__}, "--profile takes a folder"),
+        pytest.param(
+            {"profile": __file__},
+            "--profile takes a folder",
+            marks=pytest.mark.skipif(not find_library([PROFILER]), reason="needs gperftools"),
+        ),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_trial(arguments, message, monkeypatch):

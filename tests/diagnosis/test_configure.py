@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import feedrate
+from feedrate.executors import allocators
 from feedrate.workloads import borrowing
 
 
@@ -81,6 +82,8 @@ def test_a_borrowed_iterables_own_generator_is_put_back():
 
 
 def test_an_allocator_cannot_be_applied_and_says_how_to_start_under_it():
+    if reason := allocators.why_absent("tcmalloc"):
+        pytest.skip(reason)
     with pytest.warns(UserWarning, match="LD_PRELOAD=.*tcmalloc"):
         assert list(feedrate.configure([1], {"allocator": "tcmalloc"})) == [1]
 

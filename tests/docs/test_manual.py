@@ -6,6 +6,7 @@ import pytest
 import typer
 
 from feedrate.cli.app import app
+from feedrate.executors import allocators
 from tests.docs.blocks import BLOCKS, PAGES, ROOT, words_of
 
 COMMANDS = typer.main.get_command(app).commands
@@ -62,6 +63,8 @@ def check_advice(command, output):
 
 @pytest.mark.parametrize("block", [each for each in BLOCKS if each.commands], ids=str)
 def test_the_commands_work(manual, block):
+    if "allocator=tcmalloc" in block.text and (reason := allocators.why_absent("tcmalloc")):
+        pytest.skip(reason)
     for command in block.commands:
         if not is_run(command, block):
             check_without_running(command)
