@@ -221,6 +221,12 @@ def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):
     assert not mixed[1].growth_bytes_per_record
 
 
+def test_a_heap_that_settles_is_not_growth(monkeypatch):
+    sizes = iter([0, 3_200_000, 4_490_000, 7_050_000])
+    monkeypatch.setattr(f"{PROFILING}.runs.private_bytes", lambda: next(sizes, 7_050_000))
+    assert ADAPTER.profile(Dataset.range(500), ProfileTask(2.0)).growth_bytes_per_record == 0
+
+
 def test_a_pipeline_that_may_write_a_hidden_cache_is_not_run(tmp_path):
     dataset = Dataset.range(1).flat_map(lambda _: Dataset.range(6).cache(str(tmp_path / "cache")))
     assert "cache with a file" in ADAPTER.profile(dataset, TASK).blind_spots[0]

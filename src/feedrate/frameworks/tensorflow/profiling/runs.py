@@ -57,6 +57,8 @@ def as_written(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> 
     if window.usage.seconds >= seconds * 0.6:
         return Watched(copy, window, Totals(seen, labels))
     growth = _growth(consumer, seconds * _GROWTH)
+    if growth:  # the heap may still be settling, whereas a leak goes on
+        growth = _growth(consumer, 2 * seconds * _GROWTH)
     with events.recording() as seen:
         window = consumer.take(seconds * _AS_WRITTEN, _MOST_RECORDS)
     return Watched(copy, window, Totals(seen, labels), growth)
