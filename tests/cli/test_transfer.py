@@ -11,7 +11,6 @@ import feedrate
 from feedrate.commands import transfer as command
 from feedrate.commands.transfer_profiles import PROFILER
 from feedrate.executors import allocators
-from feedrate.executors.allocators import find_library
 from feedrate.report import text
 
 # These lower the limits of a user namespace that the test itself has made.
@@ -67,7 +66,9 @@ def one_trial(monkeypatch):
         pytest.param(
             {"profile": __file__},
             "--profile takes a folder",
-            marks=pytest.mark.skipif(not find_library([PROFILER]), reason="needs gperftools"),
+            marks=pytest.mark.skipif(
+                not allocators.find_library([PROFILER]), reason="needs gperftools"
+            ),
         ),
     ],
 )

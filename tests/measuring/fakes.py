@@ -1,5 +1,7 @@
 """The whole engine on a fake clock: the real loop, planning and statistics, and no waiting."""
 
+from dataclasses import replace
+
 from benchmarks.accuracy.schedules import scheduled
 from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.observer import Observer
@@ -27,10 +29,22 @@ class FakeTime:
 
 
 def sweep(
-    make, time, settings=({},), observer=None, budget=20.0, length=None, most_trials=50, **case
+    make,
+    time,
+    settings=({},),
+    observer=None,
+    budget=20.0,
+    length=None,
+    most_trials=50,
+    layout=None,
+    **case,
 ):
+    def build(case):
+        workload = pipeline.build(make, {}, case)
+        return replace(workload, layout=layout or workload.layout)
+
     cases = [Case(str(each), LiveSource(None), each, **case) for each in settings]
-    executor = InlineExecutor(lambda case: pipeline.build(make, {}, case), time.clock)
+    executor = InlineExecutor(build, time.clock)
     running = Sweep(
         cases, Goal(budget, length, most_trials=most_trials), executor, observer or Observer()
     )

@@ -1,19 +1,12 @@
 """Short trials of a source that declares a shuffle buffer. On a fake clock."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal, Repetition
-from feedrate.model.case import Case, LiveSource
 from feedrate.model.messages import Layout, Length
-from feedrate.workloads import pipeline
-from tests.measuring.fakes import FakeTime, codes
+from tests.measuring.fakes import FakeTime, codes, measure
 
 BATCH = 32
 
@@ -26,15 +19,8 @@ def one_trial(gaps, buffer_records, batch=BATCH):
             time.sleep(gap)
             yield np.zeros((batch, 2))
 
-    def build(case):
-        layout = Layout(endless=True, buffer_records=buffer_records)
-        return replace(pipeline.build(make, {}, case), layout=layout)
-
-    case = Case("buffered", LiveSource(None), {})
-    goal = Goal(20.0, Length(items=len(gaps)), most_trials=1)
-    repetition = Repetition(case, goal, InlineExecutor(build, time.clock), Observer())
-    repetition.run_trial()
-    return repetition.result()
+    layout = Layout(endless=True, buffer_records=buffer_records)
+    return measure(make, time, length=Length(items=len(gaps)), most_trials=1, layout=layout)
 
 
 def test_a_trial_whose_warm_up_leaves_one_batch_is_timed_whole_with_a_warning():

@@ -57,7 +57,8 @@ def steady_window(timeline: Timeline, latest_start_seconds: float = math.inf) ->
 
 def past_the_buffer(timeline: Timeline, window: Window, buffer_records: int) -> Window | None:
     """The window, unless it may be only a known buffer running out. Then a longer one, or None."""
-    if window.basis == "epochs" or window.span(RECORDS) >= 2 * buffer_records:
+    enough_records = 2 * buffer_records
+    if window.basis == "epochs" or window.span(RECORDS) >= enough_records:
         return window
     if timeline.epochs:
         return window_over_epochs(timeline.marks[0], timeline.epoch_ends)
@@ -66,7 +67,7 @@ def past_the_buffer(timeline: Timeline, window: Window, buffer_records: int) -> 
     if window.rate <= PLAUSIBLE_FACTOR * most_rate:
         return window
     whole = window_with_warmup(timeline.marks)
-    return whole if whole and whole.span(RECORDS) >= 2 * buffer_records else None
+    return whole if whole and whole.span(RECORDS) >= enough_records else None
 
 
 def second_epoch(timeline: Timeline) -> Floats:
