@@ -8,6 +8,7 @@ from feedrate.diagnosis import gathering, ranking
 from feedrate.diagnosis.causes.table import CAUSES
 from feedrate.diagnosis.unproven import diagnose_unproven
 from feedrate.model.dataset import DatasetInfo
+from feedrate.model.watching import WatchedLoop
 from tests.diagnosis.made_up import MACHINE, evidence, lever, profile, stage
 
 DECODE = {"cpu": 1e-3, "gil": 0.1}
@@ -179,3 +180,13 @@ def test_stage_times_that_exceed_the_pipelines_own_cpu_are_called_out():
     found = evidence(profile(stage(cpu=1e-3)))
     assert gathering._disturbance(found.profile, found.result) is None
     assert "2.0x the CPU" in gathering._disturbance(profile(stage(cpu=2e-3)), found.result)
+
+
+def test_a_watched_loops_restarts_leave_the_slow_line_its_share_of_the_lost_time():
+    loop = WatchedLoop(kind="DataLoader", where=None, pid=1, rank=None, items=100, epochs=2)
+    slow = stage(cpu=3e-3, gil=1.0, runs_in="processes")
+    figures = {"epoch_records": 400, "stall_share": 0.5, "epoch_restart_seconds": 1.4, "loop": loop}
+    watched = evidence(profile(slow, workers=1, workers_restart=True), result=figures)
+    found = ranking.ranked(ranking.suspects(watched, is_tuning=True))
+    assert [each.cause for each in found][:2] == ["worker-restart", "slow-code"]
+    assert found[0].share == pytest.approx(1.4 / (1.4 + 0.5 * 400 * 3e-3))

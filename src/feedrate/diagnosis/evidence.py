@@ -73,7 +73,10 @@ class Evidence:
         """Of the time lost to input: a cost that comes once in each epoch."""
         if not (seconds and self.epoch_seconds):
             return 0.0
-        return min(max(seconds, 0.0) / (self.lost_share * self.epoch_seconds), 1.0)
+        lost_seconds = self.lost_share * self.epoch_seconds
+        if self.result.loop:  # a watched loop's rate and stall share leave its restarts out
+            lost_seconds += self.result.epoch_restart_seconds or 0.0
+        return min(max(seconds, 0.0) / lost_seconds, 1.0)
 
     def most_speedup(self, share: float) -> float:
         """If that share of the work vanished. Work that overlaps the step sets the whole pace."""
