@@ -15,6 +15,8 @@ import pytest
 class Shell:
     """Runs the real command in an empty folder, with a temporary folder of its own."""
 
+    python = sys.executable
+
     def __init__(self, folder, temporary):
         self.folder, self.temporary = folder / "work", temporary
         self.folder.mkdir()

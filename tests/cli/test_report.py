@@ -5,7 +5,6 @@ import pytest
 
 from feedrate.cli.app import app
 from feedrate.commands import report
-from feedrate.errors import UsageError
 from tests.report.stored import FOLDER, stored
 
 SOURCE = "import time\ndef naps():\n    while True:\n        time.sleep(0.001)\n        yield 1\n"
@@ -26,7 +25,8 @@ def refusal(shell, *arguments):
 def test_a_report_goes_to_standard_output_or_to_a_file_of_its_suffix(shell, saved):
     for arguments, format_name in (((), "text"), (("--format", "csv"), "csv")):
         expected = report.render(stored("measure"), format_name).decode()
-        assert shell.run("report", saved, *arguments).stdout == expected
+        printed = shell.run("report", saved, *arguments).stdout
+        assert printed == expected.removesuffix("\nSaved by feedrate report.\n")
     assert shell.run("report", saved, "-o", "out.MD").returncode == 0
     assert (shell.folder / "out.MD").read_bytes() == report.render(stored("measure"), "markdown")
 
@@ -36,32 +36,9 @@ def test_the_format_that_is_named_wins_over_the_suffix():
     assert report.choose_format(None, "out.log") == "text"
 
 
-def test_a_report_never_overwrites_a_run(shell, saved):
-    before = saved.read_bytes()
-    (shell.folder / "link.html").symlink_to(saved)
-    shutil.copy(saved, shell.folder / "other.json")
-    for output in ("link.html", "other.json"):
-        assert "overwrite a run" in refusal(shell, "report", saved, "-o", output)
-        assert (shell.folder / output).read_bytes() == before
-
-
-def test_a_run_that_cannot_be_loaded_is_not_overwritten_either(shell, saved):
-    newer = json.dumps(json.loads(saved.read_text()) | {"version": 99}, sort_keys=True)
-    for content in (newer.encode("utf-16"), saved.read_bytes()[:500]):
-        (other := shell.folder / "other.json").write_bytes(content)
-        with pytest.raises(UsageError, match="overwrite a run"):
-            report.check_output(str(other))
-    other.write_bytes(report.render(stored("measure"), "pyperf"))
-    report.check_output(str(other))
-
-
-def test_a_page_never_overwrites_an_earlier_run(shell, saved):
-    assert "overwrite a run" in refusal(shell, "demo", "--html", saved)
-
-
 def test_an_earlier_report_survives_one_that_cannot_be_made(shell):
     shell.write("out.pb", "earlier")
-    assert "no rate" in refusal(shell, "report", FOLDER / "inspect.json", "-o", "out.pb")
+    assert "no rate" in refusal(shell, "report", FOLDER / "inspect.json", "-o", "out.pb", "--force")
     assert [path.read_text() for path in shell.folder.iterdir()] == ["earlier"]
 
 

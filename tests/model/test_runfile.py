@@ -35,7 +35,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(run, tmp_path, m
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "run.json").write_text("earlier")
+    (tmp_path / "run.json").write_text(earlier := runfile.encode(run) + " ")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(feedrate.FeedrateError, match="No space left"):
         runfile.save(run, tmp_path / "run.json")

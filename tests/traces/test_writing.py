@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.commands import runs
+from feedrate.commands import outputs
 from feedrate.errors import UsageError
 from feedrate.model.spans import Activity, Counter, Flow, Span
 from feedrate.traces import activities, writing
@@ -81,4 +81,4 @@ def test_odd_names_and_times_leave_the_file_valid(tmp_path):
 
 def test_a_place_that_cannot_be_written_is_refused_beforehand(tmp_path):
     with pytest.raises(UsageError, match=r"Cannot save the trace as .* is not a folder"):
-        runs.check_outputs([], None, tmp_path / "missing" / "t.json")
+        outputs.checked([], None, tmp_path / "missing" / "t.json", force=False)

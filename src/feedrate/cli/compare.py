@@ -49,6 +49,7 @@ def compare(
     env: options.Env = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -87,9 +88,11 @@ def compare(
             python=python,
             env=options.pairs("--env", env),
             output=output,
+            force=force,
             _observer=observer,
         ),
         as_json,
         verbose,
         html,
+        force,
     )

@@ -37,6 +37,7 @@ def cores(
     env: options.Env = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -66,9 +67,11 @@ def cores(
             python=python,
             env=options.pairs("--env", env),
             output=output,
+            force=force,
             _observer=observer,
         ),
         as_json,
         verbose,
         html,
+        force,
     )

@@ -9,6 +9,7 @@ def demo(
     budget: Annotated[str | None, options.budget("20s", in_all=True)] = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -21,4 +22,4 @@ def demo(
     from feedrate.cli.showing import show
     from feedrate.commands.demo import demo
 
-    show(lambda observer: demo(budget, output, observer), as_json, verbose, html)
+    show(lambda observer: demo(budget, output, force, observer), as_json, verbose, html, force)

@@ -36,6 +36,7 @@ def diagnose(
     trace: options.Trace = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -69,11 +70,13 @@ def diagnose(
                 env=options.pairs("--env", env),
                 trace=trace,
                 output=output,
+                force=force,
                 observer=observer,
             ),
             as_json,
             verbose,
             html,
+            force,
         )
     (source,) = words
     return show(
@@ -92,11 +95,13 @@ def diagnose(
             env=options.pairs("--env", env),
             trace=trace,
             output=output,
+            force=force,
             _observer=observer,
         ),
         as_json,
         verbose,
         html,
+        force,
     )
 
 

@@ -14,6 +14,7 @@ def inspect(
     verify: Annotated[bool, typer.Option("--verify", help="Read and check every record.")] = False,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Show a dataset's format, fields, record count and layout.
@@ -25,4 +26,9 @@ def inspect(
     from feedrate.cli.showing import show
     from feedrate.commands.inspect import inspect
 
-    show(lambda _: inspect(data, verify=verify, output=output), as_json, html=html)
+    show(
+        lambda _: inspect(data, verify=verify, output=output, force=force),
+        as_json,
+        html=html,
+        force=force,
+    )

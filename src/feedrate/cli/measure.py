@@ -47,6 +47,7 @@ def measure(
     ] = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -83,9 +84,11 @@ def measure(
             per_node=per_node,
             accelerators=accelerators,
             output=output,
+            force=force,
             _observer=observer,
         ),
         as_json,
         verbose,
         html,
+        force,
     )

@@ -28,6 +28,7 @@ def micro(
     env: options.Env = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -53,9 +54,11 @@ def micro(
             python=python,
             env=options.pairs("--env", env),
             output=output,
+            force=force,
             _observer=observer,
         ),
         as_json,
         verbose,
         html,
+        force,
     )

@@ -45,6 +45,9 @@ Texts: TypeAlias = list[str] | None
 
 Json = Annotated[bool, option("--json", help="Print the run as JSON, and nothing else.")]
 Output = Annotated[Text, option("-o", "--output", help="Save the run.", metavar="FILE")]
+Force = Annotated[
+    bool, option("--force", help="Let an output replace a file that is not an earlier one.")
+]
 Html = Annotated[Text, option("--html", help="Save the report as a page.", metavar="FILE")]
 Verbose = Annotated[bool, option("-v", "--verbose", help=_VERBOSE)]
 Set = Annotated[

@@ -6,24 +6,25 @@ import sys
 
 from feedrate.commands import report
 from feedrate.errors import UsageError
+from feedrate.model.output_file import OutputPath
 from feedrate.model.run import Run
 
 
-def check(html: str | None) -> None:
+def checked(html: str | None, force: bool) -> OutputPath | None:
     """Before measuring. The page may not replace a source, the run, or any other file named."""
     if html is None:
-        return
-    report.check_output(html, "the page")
+        return None
     target = os.path.realpath(html)
     if sum(target in _paths_in(word) for word in sys.argv[2:]) > 1:
         raise UsageError(
             f"--html {html} would overwrite a file that the command uses. Name another."
         )
+    return report.checked(html, "html", force)
 
 
-def save(run: Run, html: str | None) -> None:
+def save(run: Run, html: OutputPath | None) -> None:
     if html is not None:
-        report.save(run, "html", html)
+        report.save_page(run, html)
 
 
 def _paths_in(word: str) -> set[str]:

@@ -23,6 +23,7 @@ def report(
         str | None, typer.Option("-o", "--output", help="Save the report.", metavar="FILE")
     ] = None,
     html: options.Html = None,
+    force: options.Force = False,
 ) -> None:
     """Draw a saved run, or export it for another tool.
 
@@ -40,14 +41,13 @@ def report(
             raise UsageError("--html FILE stands for --format html -o FILE. Give one or the other.")
         format_name, output = "html", html
     chosen = reports.choose_format(format_name, output)
-    if output is not None:
-        reports.check_output(output)
-    elif chosen == "tf-benchmark" and sys.stdout.isatty():
+    target = None if output is None else reports.checked(output, chosen, force, [path])
+    if target is None and chosen == "tf-benchmark" and sys.stdout.isatty():
         raise UsageError("The format tf-benchmark is binary. Save it with -o FILE.")
     run = runfile.load(path)
     with reports.drawing(path):
-        if output is not None:
-            reports.save(run, chosen, output)
+        if target is not None:
+            reports.save(run, chosen, target)
         elif chosen == "text":
             text.draw(run, sys.stdout)
             text.draw_failures(run, sys.stdout)

@@ -19,8 +19,9 @@ def show(
     as_json: bool,
     verbose: bool = False,
     html: str | None = None,
+    force: bool = False,
 ) -> None:
-    pages.check(html)
+    page = pages.checked(html, force)
     failures = []
     try:
         with observing(verbose) as observer:
@@ -31,7 +32,7 @@ def show(
         run, failures = error.run, [str(error)]
     _print(run, as_json)
     try:
-        pages.save(run, html)
+        pages.save(run, page)
     except UsageError as error:
         failures.append(str(error))
     if failures:

@@ -14,6 +14,7 @@ def trace(
     converted: options.Trace = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Summarise a trace: its wait for input, and its top operations.
@@ -28,4 +29,9 @@ def trace(
     from feedrate.cli.showing import show
     from feedrate.commands.trace import trace
 
-    show(lambda _: trace(file, converted=converted, output=output), as_json, html=html)
+    show(
+        lambda _: trace(file, converted=converted, output=output, force=force),
+        as_json,
+        html=html,
+        force=force,
+    )

@@ -56,6 +56,7 @@ def transfer(
     env: options.Env = None,
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -88,9 +89,11 @@ def transfer(
             python=python,
             env=options.pairs("--env", env),
             output=output,
+            force=force,
             _observer=observer,
         ),
         as_json,
         verbose,
         html,
+        force,
     )

@@ -11,6 +11,7 @@ from feedrate.cli import exits, options, streams
 from feedrate.errors import FeedrateError
 
 if TYPE_CHECKING:
+    from feedrate.model.output_file import OutputPath
     from feedrate.model.run import Run
 
 # Everything from the command's first word on is the command's, even without `--`.
@@ -36,6 +37,7 @@ def watch(
     ] = "30s",
     output: options.Output = None,
     html: options.Html = None,
+    force: options.Force = False,
     trace: options.Trace = None,
 ) -> None:
     """Say whether an unedited training script waits for input.
@@ -50,8 +52,7 @@ def watch(
     from feedrate.cli import pages
     from feedrate.commands.watch import Listener, watch_command
 
-    pages.check(html)
-    reporter = _Reporter(html)
+    reporter = _Reporter(pages.checked(html, force))
     code = watch_command(
         command or [],
         Listener(reporter.summary, reporter.report),
@@ -60,6 +61,7 @@ def watch(
         stop=stop,
         every=every,
         output=output,
+        force=force,
         trace=trace,
     )
     if code < 0:
@@ -68,7 +70,7 @@ def watch(
 
 
 class _Reporter:
-    def __init__(self, html: str | None) -> None:
+    def __init__(self, html: "OutputPath | None") -> None:
         self.failures: list[str] = []
         self._html = html
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from feedrate.commands.outputs import has_figures
 from feedrate.errors import FeedrateError
 from feedrate.executors.executor import Executor, RunningTrial
 from feedrate.model import runfile
@@ -19,7 +20,7 @@ EVERY_SECONDS = 10.0
 
 def save(run: Run, output: str | os.PathLike[str] | None) -> None:
     """A pipe takes only the final run, and only the final save reports a failure."""
-    if output and (os.path.isfile(output) or not os.path.exists(output)):
+    if output and has_figures(run) and (os.path.isfile(output) or not os.path.exists(output)):
         with contextlib.suppress(FeedrateError):
             runfile.save(redact_run(run, os.environ), output)
 
@@ -37,8 +38,6 @@ class Checkpointing:
 
     def start(self, case: Case, allowance_seconds: float) -> AbstractContextManager[RunningTrial]:
         if time.monotonic() >= self._due:
-            run = self._so_far()
-            if any(result.rate for result in run.results or ()):
-                save(run, self._output)
+            save(self._so_far(), self._output)
             self._due = time.monotonic() + EVERY_SECONDS
         return self._executor.start(case, allowance_seconds)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedrate.commands import compare_saved, compare_sides, pacing, runs, values
+from feedrate.commands import compare_saved, compare_sides, outputs, pacing, runs, values
 from feedrate.commands.compare_live import compare_live
 from feedrate.commands.compare_sides import Wanted
 from feedrate.errors import UsageError
@@ -37,6 +37,7 @@ def compare(
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Find whether `candidate` is faster than `baseline`. The answer is in `run.comparisons`.
@@ -84,7 +85,9 @@ def compare(
         # These two ask for nothing that saved runs cannot give.
         harmless = dict.fromkeys(("budget", "micro"))
         _refuse(measuring | harmless, "is for sources, and saved runs are not measured again")
-        run = compare_saved.compare_saved(given, goal, command, started, output)
+        files = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+        output, _ = outputs.checked(files, output, None, force)
+        run = compare_saved.compare_saved(given, goal, command, started)
         return runs.hand_over(run, output)
     if candidate is None and not any(changes.values()):
         raise UsageError(
@@ -107,7 +110,7 @@ def compare(
         per_item = values.at_least("--records-per-item", records_per_item, 1)
         sides.as_pipelines(fields, step_time, goal.budget_seconds, per_item, cache)
         sides.feed(step, real.step)
-    runs.check_outputs([*sides.files, *real.files], output)
+    output, _ = outputs.checked([*sides.files, *real.files], output, None, force)
     run, error = compare_live(sides, goal, _observer or Observer(), command, started)
     return runs.hand_over(run, output, error)
 

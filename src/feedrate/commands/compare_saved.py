@@ -53,10 +53,8 @@ def compare_saved(
     goal: PairGoal,
     command: list[str],
     started: str,
-    output: str | os.PathLike[str] | None,
 ) -> Run:
     """The results and the machine are the candidate's."""
-    runs.check_outputs([name_of(each) for each in given if not isinstance(each, Run)], output)
     old, new = _loaded(given)
     before, after = list(old.results or ()), list(new.results or ())
     labels = dict(zip(map(id, before + after), labels_of(before) + labels_of(after), strict=True))

@@ -6,7 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import core_cases, core_warnings, frameworks, runs, runtime, tracing, values
+from feedrate.commands import (
+    core_cases,
+    core_warnings,
+    frameworks,
+    outputs,
+    runs,
+    runtime,
+    tracing,
+    values,
+)
 from feedrate.commands.call_results import in_calls
 from feedrate.commands.ending import Ending
 from feedrate.commands.functions import locate
@@ -51,6 +60,7 @@ def cores(
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Measure how matrix products, or the function `source`, scale over core counts.
@@ -88,7 +98,7 @@ def cores(
         label = frameworks.choose(asked, process).present[0] if asked else None
         cases = list(core_cases.of_function(name, function, label, follow, numbers, process))
     inputs = [function.location] if isinstance(function, NamedSource) else []
-    runs.check_outputs(inputs, output, trace)
+    output, trace = outputs.checked(inputs, output, trace, force)
 
     ending, notes = Ending(), list[str]()
     idle_cores = core_warnings.idle_cores()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from feedrate.commands import runs
+from feedrate.commands import outputs, runs
 from feedrate.commands.diagnose import diagnose
 from feedrate.commands.values import Duration
 from feedrate.executors.janitor import scratch_folder
@@ -18,9 +18,11 @@ STEP_TIME = "25ms"
 DEFAULT_BUDGET = "20s"
 
 
-def demo(budget: Duration | None, output: str | os.PathLike[str] | None, observer: Observer) -> Run:
+def demo(
+    budget: Duration | None, output: str | os.PathLike[str] | None, force: bool, observer: Observer
+) -> Run:
     """Diagnose a slow sample pipeline."""
-    runs.check_outputs((), output)
+    output, _ = outputs.checked((), output, None, force)
     with scratch_folder() as folder:
         # A copy, since a diagnosis points only at the user's own code, and feedrate's is not that.
         sample = shutil.copy(Path(__file__).with_name("demo_sample.py"), folder / "sample.py")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import datasets, pacing, remedies, runs, tracing, values
+from feedrate.commands import datasets, outputs, pacing, remedies, runs, tracing, values
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.running import run_anywhere
 from feedrate.commands.sources import resolve
@@ -49,6 +49,7 @@ def diagnose(
     env: Mapping[str, str] | None = None,
     trace: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Say whether input is the limit, which stage and line, why, and which change helps.
@@ -74,7 +75,7 @@ def diagnose(
         step=real.step,
         spares_files=True,
     )
-    runs.check_outputs([*resolved.files, *real.files], output, trace)
+    output, trace = outputs.checked([*resolved.files, *real.files], output, trace, force)
     if resolved.dataset:
         case, brief = _for_dataset(resolved.dataset, case, brief)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from feedrate.commands import pacing, runs, tracing, values
+from feedrate.commands import outputs, pacing, runs, tracing, values
 from feedrate.commands.diagnose import FEWEST_STEPS, TracedInvestigation, make_brief, one_each
 from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
@@ -57,6 +57,7 @@ def diagnose_script(
     env: Mapping[str, str] | None = None,
     trace: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     observer: Observer,
 ) -> Run:
     """Run the script until its step time is known, hold it, diagnose its loader, and end it."""
@@ -72,7 +73,7 @@ def diagnose_script(
         step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
         spares_files=True,
     )
-    runs.check_outputs(command, output, trace)
+    output, trace = outputs.checked(command, output, trace, force)
     options = {
         "step_time": step_time,
         "accelerators": accelerators,

@@ -2,7 +2,7 @@
 
 import os
 
-from feedrate.commands import runs
+from feedrate.commands import outputs, runs
 from feedrate.commands.machine import describe_machine
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.survey import survey
@@ -15,11 +15,12 @@ def inspect(
     *,
     verify: bool = False,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> Run:
     """Describe a dataset in the run's `dataset`. `verify` reads and checks every record."""
     started = runs.now()
     dataset = open_dataset(data)
-    runs.check_outputs((file.path for file in dataset.files), output)
+    output, _ = outputs.checked((file.path for file in dataset.files), output, None, force)
     run = Run(
         command=runs.command_line(["inspect", redact_text(os.fspath(data))], {"verify": verify}),
         started=started,

@@ -8,7 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import allocators, cluster_plan, datasets, pacing, runs, tracing, values
+from feedrate.commands import (
+    allocators,
+    cluster_plan,
+    datasets,
+    outputs,
+    pacing,
+    runs,
+    tracing,
+    values,
+)
 from feedrate.commands.checkpoints import Checkpointing
 from feedrate.commands.cluster import Measured, measure_on
 from feedrate.commands.ending import Ending
@@ -53,6 +62,7 @@ def measure(
     per_node: cluster_plan.Counts | None = None,
     accelerators: cluster_plan.Counts | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Measure the sustained rate of a dataset or a pipeline.
@@ -83,7 +93,7 @@ def measure(
     )
     cases = _cases(template, values.combinations(settings or {}))
     dataset = None
-    runs.check_outputs(resolved.files, output, trace)
+    output, trace = outputs.checked(resolved.files, output, trace, force)
     if resolved.dataset:
         dataset, cases = datasets.for_trials(resolved.dataset, cases, cache, limits)
     elif cache or limits:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import frameworks, runs, runtime, values
+from feedrate.commands import frameworks, outputs, runs, runtime, values
 from feedrate.commands.call_profiles import Profiler
 from feedrate.commands.call_results import in_calls
 from feedrate.commands.functions import function_cases, locate
@@ -52,6 +52,7 @@ def micro(
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Measure the time per call of a function. Each result's rate is in calls per second.
@@ -69,7 +70,8 @@ def micro(
         raise UsageError("--arg and --set are for a function. Name one as SOURCE.")
     if modes and ("mode" in swept[0] or (asked and "tensorflow" not in asked)):
         raise UsageError("--mode is TensorFlow's. Leave out --set mode and other frameworks.")
-    runs.check_outputs([function.location] if isinstance(function, NamedSource) else [], output)
+    inputs = [function.location] if isinstance(function, NamedSource) else []
+    output, _ = outputs.checked(inputs, output, None, force)
     choice = frameworks.Choice([], [])
     if source is None or asked or modes:
         choice = frameworks.choose(asked or (["tensorflow"] if modes else None), process)

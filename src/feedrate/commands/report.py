@@ -2,17 +2,17 @@
 
 import contextlib
 import importlib
-import json
-import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
 
+from feedrate.commands import outputs
 from feedrate.errors import DataError, UsageError
-from feedrate.model import runfile
-from feedrate.model.run import FORMAT, Run
+from feedrate.model import output_file
+from feedrate.model.output_file import OutputPath
+from feedrate.model.run import Run
 
-# The module in `report` whose `render` makes each, imported only when it is asked for.
+# The module in `report` with each one's `render` and `KIND`, imported only when it is asked for.
 FORMATS = {
     "text": "text",
     "markdown": "markdown",
@@ -40,19 +40,22 @@ def choose_format(name: str | None, output: str | None) -> str:
     return name
 
 
-def check_output(output: str, what: str = "the report") -> None:
-    runfile.check_writable(output, what)
-    if os.path.isfile(output) and _holds_a_run(output):
-        raise UsageError(f"Saving {what} as {output} would overwrite a run. Name another file.")
+def checked(output: str, format_name: str, force: bool, inputs: Iterable[str] = ()) -> OutputPath:
+    return outputs.checked_one(inputs, output, _module(format_name).KIND, force)
 
 
 def render(run: Run, format_name: str) -> bytes:
-    module = importlib.import_module(f"feedrate.report.{FORMATS[format_name]}")
-    return bytes(module.render(run))
+    return bytes(_module(format_name).render(run))
 
 
-def save(run: Run, format_name: str, output: str) -> None:
-    runfile.write_whole(output, render(run, format_name), "the report")
+def save(run: Run, format_name: str, output: OutputPath) -> None:
+    output_file.write(output, render(run, format_name), _module(format_name).KIND)
+
+
+def save_page(run: Run, output: OutputPath) -> None:
+    """Of a run that has just been made, where the page may be all that is left of the last one."""
+    if not outputs.keeps_earlier(run, output, _module("html").KIND):
+        save(run, "html", output)
 
 
 @contextlib.contextmanager
@@ -67,10 +70,5 @@ def drawing(run_path: str) -> Iterator[None]:
         ) from error
 
 
-def _holds_a_run(path: str) -> bool:
-    """Also one that does not load, as it is damaged or comes from a newer version."""
-    if not (runfile.may_be_one(path) and os.access(path, os.R_OK)):
-        return False
-    data = Path(path).read_bytes()
-    text = data.decode(json.detect_encoding(data), "replace")
-    return re.search(rf'"format"\s*:\s*"{FORMAT}"', text) is not None
+def _module(format_name: str) -> ModuleType:
+    return importlib.import_module(f"feedrate.report.{FORMATS[format_name]}")

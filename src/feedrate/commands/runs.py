@@ -4,13 +4,13 @@ import datetime
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from feedrate.commands import outputs
 from feedrate.errors import FeedrateError, UsageError
-from feedrate.model import runfile
 from feedrate.model.case import Process
 from feedrate.model.redact import redact_run
 from feedrate.model.result import Caveat
@@ -51,27 +51,6 @@ def command_line(words: list[str], options: Mapping[str, Any]) -> list[str]:
     return line
 
 
-def check_outputs(
-    inputs: Iterable[str],
-    output: str | os.PathLike[str] | None,
-    trace: str | os.PathLike[str] | None = None,
-) -> None:
-    """Refuse a place for the run or the trace before any time is spent."""
-    inputs = list(inputs)
-    for what, path in (("the run", output), ("the trace", trace)):
-        if path is None:
-            continue
-        runfile.check_writable(path, what)
-        if os.path.isfile(path) and any(
-            os.path.exists(each) and os.path.samefile(each, path) for each in inputs
-        ):
-            raise UsageError(
-                f"Saving {what} as {path} would overwrite the source. Name another file."
-            )
-    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
-        raise UsageError(f"-o and --trace both name {output}. Give each a file of its own.")
-
-
 def hand_over(
     run: Run, output: str | os.PathLike[str] | None, error: FeedrateError | None = None
 ) -> Run:
@@ -101,7 +80,7 @@ def _saved(run: Run, output: str | os.PathLike[str] | None) -> tuple[Run, str | 
     run = redact_run(run, os.environ)
     try:
         if output is not None:
-            runfile.save(run, output)
+            outputs.save(run, output)
     except UsageError as error:
         return run, str(error)
     return run, None

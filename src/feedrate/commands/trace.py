@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from feedrate.commands import runs
+from feedrate.commands import outputs, runs
 from feedrate.commands.machine import describe_machine
 from feedrate.model.run import Run
 from feedrate.traces import reading, writing
@@ -20,11 +20,12 @@ def trace(
     *,
     converted: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> Run:
     """Summarise a trace in the run's `trace`. An XPlane profile can also be saved, `converted`."""
     started = runs.now()
     paths, notes = reading.find(Path(file))
-    runs.check_outputs(map(str, paths), output, converted)
+    output, converted = outputs.checked(map(str, paths), output, converted, force)
     conversion = None if converted is None else Conversion()
     with closing(Events()) as events:
         reading.read(paths, events, conversion)

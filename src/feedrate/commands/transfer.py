@@ -5,7 +5,15 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from feedrate.commands import allocators, frameworks, runs, runtime, transfer_results, values
+from feedrate.commands import (
+    allocators,
+    frameworks,
+    outputs,
+    runs,
+    runtime,
+    transfer_results,
+    values,
+)
 from feedrate.commands import transfer_plan as planning
 from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
@@ -53,6 +61,7 @@ def transfer(
     python: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Measure the bytes per second from each framework to Python, and back.
@@ -88,7 +97,7 @@ def transfer(
     calls = FEWEST_TRIALS * (2 + (values.at_least("--iters", iters, 1) or 1) + plan.warmup_calls)
     limit_seconds = runtime.LIMIT_SECONDS + calls * max(sizes) / HOPELESS_MB_PER_SECOND
     goal = _goals(budget, iters, limit_seconds, len(cases) + len(smallest))
-    runs.check_outputs((), output)
+    output, _ = outputs.checked((), output, None, force)
     profiler = None if profile is None else Profiler(profile)
 
     ending = Ending()

@@ -8,7 +8,7 @@ from feedrate.commands import runtime
 from feedrate.errors import UsageError
 from feedrate.executors import allocators
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
-from feedrate.model import runfile
+from feedrate.model import output_file
 from feedrate.model.case import Case
 from feedrate.model.result import Caveat, Result
 from feedrate.model.tasks import NativeStacksTask
@@ -48,5 +48,5 @@ class Profiler:
         stem = self._folder / f"{name.replace(' MB', 'MB').replace(' ', '_')}_{role}"
         drawing = flames.svg(stacks, f"{name}, CPU time of the {role}")
         for suffix, text in (("folded", flames.folded(stacks)), ("svg", drawing)):
-            runfile.write_whole(f"{stem}.{suffix}", text.encode(errors="replace"), "a profile")
+            output_file.write(f"{stem}.{suffix}", text.encode(errors="replace"), flames.KIND)
         return f"{stem}.svg"

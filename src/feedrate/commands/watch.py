@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from feedrate.commands import checkpoints, runs, values
+from feedrate.commands import checkpoints, outputs, runs, values
 from feedrate.commands.watch_run import run_of
 from feedrate.errors import FeedrateError, UsageError
 from feedrate.executors.relay import Relay, catching
@@ -16,7 +16,6 @@ from feedrate.executors.script import Script, hook_folder
 from feedrate.experiments import track_roles
 from feedrate.experiments.following import Follower
 from feedrate.experiments.track_activity import activity_of
-from feedrate.model import runfile
 from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
 from feedrate.probe.watching.ring import AT
@@ -63,6 +62,7 @@ def watch_command(
     stop: bool = False,
     every: values.Duration = DEFAULT_EVERY,
     output: str | os.PathLike[str] | None = None,
+    force: bool = False,
     trace: str | os.PathLike[str] | None = None,
 ) -> int:
     """The command's exit code, negative for a signal; 0 if it was ended as `stop` asks."""
@@ -75,7 +75,7 @@ def watch_command(
     every_seconds = values.seconds("--every", every)
     if stop and limit == _Limit(None, None):
         raise UsageError("--stop ends the script at a limit. Give --steps or --for with it.")
-    runs.check_outputs(command, output, trace)
+    output, trace = outputs.checked(command, output, trace, force)
     options = {"steps": steps, "for": duration, "stop": stop, "trace": trace}
     words = [*runs.command_line(["watch"], options), "--", *command]
     started = runs.now()
@@ -142,11 +142,11 @@ def _save(
     failures = []
     try:
         if output:
-            runfile.save(run, output)
+            outputs.save(run, output)
     except FeedrateError as error:
         failures.append(str(error))
     try:
-        if trace:
+        if trace and not outputs.keeps_earlier(run, trace, writing.KIND):
             writing.write(trace, activity_of(follower))
     except FeedrateError as error:
         failures.append(str(error))

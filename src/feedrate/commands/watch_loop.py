@@ -10,12 +10,11 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from feedrate.commands import runs
+from feedrate.commands import outputs, runs
 from feedrate.commands.watch_run import run_of
 from feedrate.errors import FeedrateError, UsageError
 from feedrate.experiments.following import Meters
 from feedrate.experiments.track import Facts, Track
-from feedrate.model import runfile
 from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
 from feedrate.probe.watching import for_iterables, ring
@@ -28,7 +27,11 @@ SUMMARY_SECONDS = 30.0
 
 
 def watch(
-    iterable: Iterable[T], *, output: str | os.PathLike[str] | None = None, quiet: bool = False
+    iterable: Iterable[T],
+    *,
+    output: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+    force: bool = False,
 ) -> "WatchedIterable[T]":
     """Wrap a loader to see how long a loop waits for it. Its items are passed on untouched.
 
@@ -41,8 +44,7 @@ def watch(
     """
     if not isinstance(iterable, Iterable) and not hasattr(type(iterable), "__getitem__"):
         raise UsageError(f"feedrate.watch takes an iterable, not {type(iterable).__name__}.")
-    if output is not None:
-        runfile.check_writable(output)
+    output, _ = outputs.checked((), output, None, force)
     kind = WatchedIterator if isinstance(iterable, Iterator) else WatchedIterable
     return kind(iterable, output, quiet)
 
@@ -175,7 +177,7 @@ class _Record:
                 self._reported_items = items
                 text.draw(run, sys.stderr)
             if self._output is not None:
-                runfile.save(run, self._output)
+                outputs.save(run, self._output)
 
     def _facts(self) -> Facts:
         return msgspec.convert(self._watched.facts, Facts)

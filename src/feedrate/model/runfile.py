@@ -5,19 +5,25 @@ import json
 import math
 import os
 import re
-import secrets
-import shutil
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from feedrate.errors import DataError, UsageError
+from feedrate.errors import DataError
+from feedrate.model import output_file
 from feedrate.model.result import Trial
 from feedrate.model.run import FORMAT, FORMAT_VERSION, Machine, Run
 
 # Enough to tell JSON from a dataset, which may be too large to read.
 _HEAD_BYTES = 4096
+# Far more than can stand before "format" once another program has sorted the keys. A longer file
+# that does not name the format by then is refused unread.
+_UNNAMED_BYTES = 16 << 20
+
+KIND = output_file.Kind(
+    "run", lambda head, _: re.match(rf'{{\s*"format"\s*:\s*"{FORMAT}"', _text(head))
+)
 
 
 def encode(run: Run) -> str:
@@ -25,69 +31,8 @@ def encode(run: Run) -> str:
     return json.dumps(msgspec.to_builtins(run), indent=1, allow_nan=False) + "\n"
 
 
-def check_writable(path: str | os.PathLike[str], what: str = "the run") -> None:
-    """Refuse before measuring what `save` would refuse after."""
-    try:
-        obstacle = _obstacle(path)
-    except OSError as error:
-        obstacle = f"{error.strerror}."
-    if obstacle:
-        raise UsageError(f"Cannot save {what} as {path}: {obstacle}")
-
-
-def _obstacle(path: str | os.PathLike[str]) -> str | None:
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        os.stat(path)  # for a name that is too long, a loop of links, or a closed folder
-    target = Path(path).resolve()
-    if target.is_dir():
-        return "it is a folder. Name a file."
-    if not target.parent.is_dir():
-        return f"{target.parent} is not a folder."
-    is_stream = _is_stream(Path(path))
-    if not os.access(written := path if is_stream else target.parent, os.W_OK):
-        return f"{written} is not writable."
-    if not is_stream:  # some file systems refuse what their permissions allow
-        (partial := _partial(target)).touch(exist_ok=False)
-        partial.unlink()
-    return None
-
-
 def save(run: Run, path: str | os.PathLike[str]) -> None:
-    write_whole(path, encode(run).encode(), "the run")
-
-
-def write_whole(path: str | os.PathLike[str], content: bytes, what: str) -> None:
-    """Write all of it or nothing: an earlier file survives any failure."""
-    try:
-        if _is_stream(Path(path)):
-            Path(path).write_bytes(content)
-        else:
-            _replace(Path(path).resolve(), content)
-    except OSError as error:
-        raise UsageError(f"Cannot save {what} as {path}: {error.strerror}.") from error
-
-
-def _is_stream(path: Path) -> bool:
-    """A pipe or a device such as /dev/null, which a rename would destroy."""
-    return path.exists() and not path.is_file()
-
-
-def _partial(target: Path) -> Path:
-    return target.with_name(f".feedrate-{secrets.token_hex(4)}.partial")
-
-
-def _replace(target: Path, content: bytes) -> None:
-    partial = _partial(target)
-    try:
-        with partial.open("xb") as file:
-            with contextlib.suppress(OSError):  # a private file stays private
-                shutil.copymode(target, partial)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    output_file.write(path, encode(run).encode(), KIND)
 
 
 def load(path: str | os.PathLike[str]) -> Run:
@@ -96,6 +41,8 @@ def load(path: str | os.PathLike[str]) -> Run:
         # Given bytes, json.loads detects a byte-order mark and UTF-16, as editors and shells write.
         with open(path, "rb") as file:
             data = file.read(_HEAD_BYTES)
+            data += file.read(_UNNAMED_BYTES) if _begins_an_object(data) else b""
+            _check_named(path, data)
             data += file.read() if _begins_an_object(data) else b""
         raw = json.loads(data, parse_float=_finite, parse_constant=_finite)
     except OSError as error:
@@ -103,7 +50,7 @@ def load(path: str | os.PathLike[str]) -> Run:
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} {_what_is_wrong(data, error)}") from error
     if not isinstance(raw, dict) or raw.get("format") != FORMAT:
-        raise DataError(f'{path} is not a run file: it lacks "format": "{FORMAT}".')
+        raise _unnamed(path)
     version = raw.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise DataError(
@@ -116,6 +63,20 @@ def load(path: str | os.PathLike[str]) -> Run:
         raise DataError(
             f"{path} is a damaged run file, or comes from a newer feedrate: {error}."
         ) from error
+
+
+def _check_named(path: str | os.PathLike[str], head: bytes) -> None:
+    text = _text(head)
+    if f'"{FORMAT}"' in text:
+        return
+    if '"traceEvents"' in text:
+        raise DataError(f"{path} is a trace, not a run file. Summarise it with: feedrate trace")
+    if len(head) > _UNNAMED_BYTES:
+        raise _unnamed(path)
+
+
+def _unnamed(path: str | os.PathLike[str]) -> DataError:
+    return DataError(f'{path} is not a run file: it lacks "format": "{FORMAT}".')
 
 
 def _without_stubs(raw: dict[str, Any]) -> dict[str, Any]:

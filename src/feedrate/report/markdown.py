@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
 from feedrate.report import figures
 from feedrate.report.outline import outline_of
@@ -19,6 +20,18 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 # GitHub turns these into mentions and references even when escaped, unless something comes between.
 _REFERENCE = re.compile(r"(@|#)(?=\w)")
 _WORD_JOINER = "&NoBreak;"
+
+_DETAILS = "<details><summary>The machine and the command</summary>"
+
+# One that the user has written above or below is theirs.
+KIND = Kind(
+    "Markdown report",
+    lambda head, tail: (
+        head.startswith(b"### ")
+        and _DETAILS.encode() in tail
+        and tail.endswith(b"```\n\n</details>\n")
+    ),
+)
 
 
 def render(run: Run) -> bytes:
@@ -46,7 +59,7 @@ def _blocks(run: Run) -> Iterator[str]:
         yield from (f"**{_text(name)} failed:**", _fenced(reason))
     for table in outline.tables:
         yield from (f"#### {table.title}", _table(table), *map(_text, table.notes))
-    yield "<details><summary>The machine and the command</summary>"
+    yield _DETAILS
     yield from (_table(listing("", outline.machine)), _fenced(outline.command), "</details>")
 
 

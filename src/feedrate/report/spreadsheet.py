@@ -5,11 +5,20 @@ import io
 import re
 
 from feedrate.errors import UsageError
+from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
 from feedrate.report import figures
 
 # Where the comma is the decimal mark, a spreadsheet splits at semicolons, even within our quotes.
 _BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+@-])')
+
+# How the header begins for results, a dataset's fields and a trace's operations.
+_HEADER = re.compile(
+    rb'"name",(?:"status","unit","rate","rate_low","rate_high"'
+    rb'|"type",(?:"shape"|"optional"|"encoding"|"share")|(?:"category",)?"seconds","count")'
+)
+
+KIND = Kind("CSV report", lambda head, _: _HEADER.match(head))
 
 
 def render(run: Run) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
 from feedrate.report import (
     cores_words,
@@ -32,6 +33,11 @@ from feedrate.report import (
 # For a stream that cannot take them. Each is as wide, so that the columns stay in line.
 _IN_ASCII = str.maketrans("±…", "+~")
 
+# Plain text has nothing else by which a later report could tell that it may replace the file.
+_LAST_LINE = "\nSaved by feedrate report.\n"
+
+KIND = Kind("text report", lambda _, tail: tail.endswith(_LAST_LINE.encode()))
+
 
 def draw(run: Run, file: TextIO, **options: Any) -> None:
     console = Console(
@@ -50,7 +56,7 @@ def render(run: Run) -> bytes:
     file = io.StringIO()
     draw(run, file, width=80, force_terminal=False)
     draw_failures(run, file)
-    return file.getvalue().encode()
+    return (file.getvalue() + _LAST_LINE).encode()
 
 
 def draw_failures(run: Run, file: TextIO) -> None:

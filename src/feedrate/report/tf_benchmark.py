@@ -1,16 +1,23 @@
 """A run as TensorFlow's binary `BenchmarkEntries` message, written without TensorFlow."""
 
+import re
 from typing import Any
 
 from google.protobuf import descriptor_pb2
 
 from feedrate.datasets.declaring import add_field, message_class
+from feedrate.model.output_file import Kind
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
 from feedrate.report import figures
 from feedrate.report.rated import rated_results
 
 _Field = descriptor_pb2.FieldDescriptorProto
+
+# The extras "unit" and "rate" of the first entry, on the wire.
+_OWN_EXTRAS = re.compile(rb"\n.*\n\x04unit\x12.{,24}\n\x04rate\x12\t\t", re.DOTALL)
+
+KIND = Kind("benchmark export", lambda head, _: _OWN_EXTRAS.match(head))
 
 
 def render(run: Run) -> bytes:

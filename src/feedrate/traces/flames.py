@@ -1,9 +1,16 @@
 """Sampled stacks as a flame graph, and as the folded text that other viewers read."""
 
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from xml.sax.saxutils import escape
+
+from feedrate.model.output_file import Kind
+
+# The drawing by its title, and the folded stacks by their form.
+_OWN = re.compile(rb"<svg [^\n]*\n<rect [^\n]*\n<text [^\n]* samples</text>\n|[^\n]+ \d+\n")
+KIND = Kind("profile", lambda head, _: _OWN.match(head))
 
 WIDTH = 1400
 ROW_HEIGHT = 16

@@ -1,12 +1,14 @@
 """Write a Chrome trace that Perfetto opens without dropping anything."""
 
+import contextlib
 import gzip
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from feedrate.model import runfile
+from feedrate.model import output_file
 from feedrate.model.spans import Activity, Span
 from feedrate.traces.activities import bounded
 from feedrate.version import VERSION
@@ -19,7 +21,16 @@ _TICKS_PER_MICROSECOND = 8
 # An overlap of up to a microsecond is two readings of one moment, and is trimmed.
 _SLACK_TICKS = _TICKS_PER_MICROSECOND
 _LONGEST_NAME = 200
-_WHAT = "the trace"
+_START = f'{{"otherData":{{"generator":"{GENERATOR}"'.encode()
+
+
+def _is_own(head: bytes, _tail: bytes) -> bool:
+    with contextlib.suppress(zlib.error):
+        head = zlib.decompressobj(wbits=31).decompress(head, len(_START))
+    return head.startswith(_START)
+
+
+KIND = output_file.Kind("trace", _is_own)
 
 
 class _Slice(NamedTuple):
@@ -38,7 +49,7 @@ def write(path: str | os.PathLike[str], activity: Activity) -> list[str]:
     content = f'{{"otherData":{encode(about)},"traceEvents":[\n{events}\n]}}\n'.encode()
     if os.fspath(path).endswith(".gz"):
         content = gzip.compress(content, compresslevel=3)
-    runfile.write_whole(path, content, _WHAT)
+    output_file.write(path, content, KIND)
     return activity.notes
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
 from feedrate.report import figures
 from feedrate.report.html import bar_charts, curves, over_time
@@ -17,6 +18,15 @@ from feedrate.report.outline.facts import leading
 # Until the frame has loaded, and where a notebook is not trusted to run its handler.
 _FRAME_PIXELS = 640
 _FIT_FRAME = "this.style.height = this.contentDocument.documentElement.offsetHeight + 'px'"
+
+KIND = Kind(
+    "page",
+    lambda head, _: (
+        head.lstrip().startswith(b"<!doctype html>")
+        and b"; base-uri 'none'; form-action 'none'" in head.partition(b"<title>")[0]
+        and b"<title>feedrate " in head
+    ),
+)
 
 
 def render(run: Run) -> bytes:
