@@ -23,6 +23,8 @@ class Workload:
     restartable: bool = True
     # The user's own object with the case's settings applied, for tasks that look inside it.
     pipeline: Any = None
+    # The settings that went to the user's function, which alone knows what they mean.
+    passed: tuple[str, ...] = ()
     # What it found out while it was set up, for the result.
     facts: Settings = field(default_factory=dict)
     # The depth of each queue, read once a tick.
