@@ -39,7 +39,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(run, tmp_path, m
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(feedrate.FeedrateError, match="No space left"):
         runfile.save(run, tmp_path / "run.json")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"run.json": "earlier"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"run.json": earlier}
 
 
 @pytest.mark.parametrize(
