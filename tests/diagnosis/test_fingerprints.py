@@ -1,4 +1,7 @@
+import collections
 import dataclasses
+import datetime
+import pathlib
 
 import numpy as np
 import pytest
@@ -36,6 +39,11 @@ def test_an_epochs_start_must_turn_up_in_a_longer_one():
     assert records.match(start, digest([1, 1, 2, 2, 3, 3, 4, 4], whole=False)) == "repeated"
 
 
+def test_a_start_that_turns_up_only_among_repeats_is_no_match():
+    start = digest([1, 2, 3, 4], whole=False)
+    assert records.match(start, digest([1, 9, 2, 8, 9, 1, 3, 2, 8, 4], whole=False)) == "unclear"
+
+
 @given(st.integers(1, 7), st.integers(1, 7))
 def test_fingerprints_do_not_depend_on_the_batch_size(first, second):
     def rows(size):
@@ -59,6 +67,15 @@ class Opaque:
         self.value = value
 
 
+def nested(value, depth):
+    return Opaque(nested(value, depth - 1) if depth else value)
+
+
+def in_itself(holder):
+    holder.owner = holder
+    return holder
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -69,6 +86,10 @@ class Opaque:
         lambda n: np.array([b"x" * n, None], object),
         lambda n: {"deep": [{n}, (n / 2,)]},
         lambda n: list(range(n, n + 40)),
+        lambda n: lambda: n,
+        lambda n: collections.deque([np.arange(2000) == 1000 + n]),
+        lambda n: (pathlib.Path(str(n)), datetime.date(2000, 1, n)),
+        lambda n: in_itself(nested(n, 20)),
     ],
 )
 def test_equal_values_of_any_type_match_and_others_do_not(make):

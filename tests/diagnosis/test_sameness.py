@@ -1,15 +1,24 @@
 """The ways in which a real framework's settings silently change the data."""
 
+import itertools
+import os
+import random
 import textwrap
+import threading
 
+import numpy as np
 import pytest
+import torch
+from torch.utils.data import DataLoader, RandomSampler, get_worker_info
 
-from feedrate.diagnosis.lab import Lab, UnansweredError
-from feedrate.diagnosis.sameness import ChangedDataError, Checker
+from feedrate.diagnosis.lab import Lab
+from feedrate.diagnosis.sameness import Checker, Different, NotChecked, Same
 from feedrate.diagnosis.suspect import Change
+from feedrate.executors.inline import InlineExecutor
 from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case, NamedSource
+from feedrate.model.case import Case, LiveSource, NamedSource
+from feedrate.workloads import pipeline
 from tests.diagnosis.made_up import lever, profile
 
 LOADERS = """
@@ -110,6 +119,7 @@ LOADERS = """
 WORKERS = {"num_workers": 2}, "processes"
 PERSISTENT = {"persistent_workers": True}, "persistence"
 BATCHES = {"fetch_batches": True}, "batch-first"
+PREFETCH = {"prefetch": 2}, "prefetch"
 CACHE = {"cache": True}, "cache"
 
 
@@ -136,7 +146,12 @@ def checker(tmp_path_factory):
 
 
 def judge(checker, settings, kind):
-    return checker.judge(Change(settings, "", None, frozenset([kind]))).data
+    return checker.judge(Change(settings, "", None, frozenset([kind])))
+
+
+def refusal(found):
+    assert isinstance(found, Different)
+    return found.reason
 
 
 @pytest.mark.parametrize(
@@ -152,7 +167,7 @@ def judge(checker, settings, kind):
     ],
 )
 def test_a_safe_change_says_what_it_does_to_the_records(checker, name, change, data):
-    assert judge(checker(name=name), *change) == data
+    assert judge(checker(name=name), *change).data == data
 
 
 @pytest.mark.parametrize(
@@ -171,28 +186,25 @@ def test_a_safe_change_says_what_it_does_to_the_records(checker, name, change, d
     ],
 )
 def test_an_unsafe_change_is_refused_with_its_reason(checker, name, start, change, reason):
-    with pytest.raises(ChangedDataError, match=reason):
-        judge(checker(name=name, **start), *change)
+    assert reason in refusal(judge(checker(name=name, **start), *change))
 
 
 def test_a_change_that_is_known_to_round_is_refused_as_that(checker):
     rounding = Change(BATCHES[0], "", None, frozenset(["batch-first"]), rounds=True)
-    with pytest.raises(ChangedDataError, match="rounds floats"):
-        checker(name="Centred").judge(Change({"num_workers": 0}, "", None, frozenset()) + rounding)
+    change = Change({"num_workers": 0}, "", None, frozenset()) + rounding
+    assert "rounds floats" in refusal(checker(name="Centred").judge(change))
 
 
 def test_a_long_random_epoch_is_compared_by_its_start(checker):
-    assert judge(checker("noise"), {"prefetch": 2}, "prefetch") == "identical"
+    assert judge(checker("noise"), {"prefetch": 2}, "prefetch").data == "identical"
 
 
 def test_a_regular_label_does_not_vouch_for_a_stream_that_workers_would_repeat(checker):
-    with pytest.raises(UnansweredError):
-        judge(checker(name="EndlessNoise"), *WORKERS)
+    assert isinstance(judge(checker(name="EndlessNoise"), *WORKERS), NotChecked)
 
 
 def test_items_that_share_a_buffer_are_not_prefetched(checker):
-    with pytest.raises(ChangedDataError, match="over the one before"):
-        judge(checker("reusing"), {"prefetch": 2}, "prefetch")
+    assert "over the one before" in refusal(judge(checker("reusing"), *PREFETCH))
 
 
 def test_only_workers_that_share_a_stream_repeat_records(checker):
@@ -211,3 +223,127 @@ def test_only_a_dataset_without_randomness_repeats_its_work(checker):
     assert checker(name="Numbers").repeats()
     assert not checker(name="Augmented").repeats()
     assert not checker(name="OwnGenerator").repeats()
+
+
+def in_process(source, epoch_seconds=0.0):
+    """As in a script that holds a GPU: each trial goes on from the state that the last one left."""
+    executor = InlineExecutor(lambda case: pipeline.build(source, {}, case))
+    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, executor, Observer()), None, False)
+    checker._epoch_seconds = epoch_seconds
+    return checker
+
+
+class Long:
+    def __init__(self, make=lambda index: index):
+        self.make = make
+
+    def __len__(self):
+        return 5000
+
+    def __getitem__(self, index):
+        return self.make(int(index))
+
+
+class NeverTheSame:
+    def __iter__(self):
+        return iter(torch.tensor(random.SystemRandom().sample(range(5000), 5000)))
+
+
+def wrong_in_a_worker(index):
+    return -1 - index if get_worker_info() else index
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+@pytest.mark.parametrize(
+    "sampler", [lambda: RandomSampler(Long(), generator=torch.Generator()), NeverTheSame]
+)
+def test_both_sides_get_the_indices_of_a_sampler_with_a_state_of_its_own(sampler, in_order):
+    def judged(make):
+        checker = in_process(DataLoader(Long(make), batch_size=8, sampler=sampler()))
+        return judge(checker, {"num_workers": 2, "in_order": in_order}, "processes")
+
+    assert judged(wrong_in_a_worker) == Different("the records' values change")
+    assert judged(lambda index: (index, torch.rand(2))) == Same(
+        "other-randomness", "the first 32 records of two epochs"
+    )
+
+
+class Jitter:
+    def __init__(self, make=lambda index: index, seeds_itself=False):
+        self.random, self.make, self.seeds_itself = random.Random(), make, seeds_itself
+
+    def __call__(self, index):
+        if self.seeds_itself:
+            self.random.seed(index)
+        return self.make(index) + self.random.random(), index % 2
+
+
+def reseed(_):
+    get_worker_info().dataset.make.random.seed(torch.initial_seed())
+
+
+def reseed_alike(worker):
+    get_worker_info().dataset.make.random.seed(worker)
+
+
+@pytest.mark.parametrize(
+    ("jitter", "start", "kind"),
+    [
+        (Jitter(), reseed, Same),
+        (Jitter(seeds_itself=True), None, Same),
+        (Jitter(wrong_in_a_worker), reseed, Different),
+        (Jitter(), reseed_alike, Different),
+        (Jitter(), lambda _: None, Different),
+    ],
+)
+def test_a_datasets_own_generator_hides_neither_a_wrong_record_nor_its_copies(jitter, start, kind):
+    loader = DataLoader(Long(jitter), batch_size=4, shuffle=True, worker_init_fn=start)
+    state = jitter.random.getstate()
+    assert isinstance(judge(in_process(loader), *WORKERS), kind)
+    assert jitter.random.getstate() == state
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda index: os.urandom(8), "random in a way that no seed fixes"),
+        (lambda index: (os.urandom(8), 0), "random in a way that no seed fixes"),
+        (lambda index: (index, (each for each in [index])), "hold a generator"),
+        (lambda index: threading.Lock(), "hold a lock"),
+        (lambda index: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_records_that_cannot_be_compared_are_not_checked(make, reason):
+    loader = DataLoader(Long(make), batch_size=4, collate_fn=list)
+    found = judge(in_process(loader), {"pin_memory": False}, "prefetch")
+    assert isinstance(found, NotChecked)
+    assert reason in found.reason
+
+
+def test_a_pipeline_without_records_is_not_checked():
+    found = judge(in_process([np.zeros((0, 2))] * 3), *PREFETCH)
+    assert found == NotChecked("the pipeline gave no records")
+
+
+def test_a_stream_that_goes_on_where_the_last_trial_left_it_is_not_checked():
+    class Tape:
+        numbers = itertools.count()
+
+        def __iter__(self):
+            return (next(self.numbers) for _ in range(10**9))
+
+    assert isinstance(judge(in_process(Tape()), *PREFETCH), NotChecked)
+
+
+def test_records_that_are_added_after_the_last_one_are_found():
+    def numbers(threads=1):
+        return list(range(3)) * threads
+
+    assert "more than once" in refusal(judge(in_process(numbers), {"threads": 2}, "threads"))
+
+
+def test_a_part_that_a_change_alters_is_not_taken_for_a_random_one():
+    def pairs(threads=1):
+        return ((number, number * threads, random.random()) for number in range(10**9))
+
+    assert "values change" in refusal(judge(in_process(pairs), {"threads": 2}, "threads"))

@@ -54,3 +54,14 @@ def test_the_lock_of_a_half_written_cache_is_named(tmp_path):
     assert any(str(tmp_path / "c_0.lockfile") in note for note in notes)
     assert set(tmp_path.iterdir()) == before
     del held
+
+
+@pytest.mark.parametrize("seed", [None, 7])
+def test_shuffled_and_augmented_records_are_compared_whoever_set_the_seed(seed):
+    def make():
+        if seed:
+            tf.random.set_seed(seed)
+        numbers = tf.data.Dataset.range(10**9).shuffle(1000)
+        return numbers.map(lambda number: (tf.random.normal([64]), number)).batch(256)
+
+    assert judged(make) in ("identical", "other-randomness")

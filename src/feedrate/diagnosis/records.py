@@ -43,10 +43,24 @@ def _match(first: Rows, first_is_whole: bool, second: Rows, second_is_whole: boo
         return "identical"
     if repeated_share(second[: len(first)]) > repeated_share(first) + CHANCE_SHARE:
         return "repeated"
-    if not _counted(first) - _counted(second):
-        return "reordered"
-    # The rest of them may have come later.
-    return "altered" if second_is_whole else "unclear"
+    covering = _covering(first, second)
+    if covering is None:
+        # The rest of them may have come later.
+        return "altered" if second_is_whole else "unclear"
+    # Shuffled copies of a stream repeat it only further in, as does a stream that goes round.
+    repeats = repeated_share(covering) > repeated_share(first) + CHANCE_SHARE
+    return "unclear" if repeats else "reordered"
+
+
+def _covering(first: Rows, second: Rows) -> Rows | None:
+    """The shortest start of the second that holds all of the first."""
+    missing, left = _counted(first), len(first)
+    for length, row in enumerate(map(bytes, np.ascontiguousarray(second)), 1):
+        missing[row] -= 1
+        left -= missing[row] >= 0
+        if not left:
+            return second[:length]
+    return None
 
 
 def repeated_share(found: Rows) -> float:

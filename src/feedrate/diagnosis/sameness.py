@@ -1,6 +1,8 @@
 """Whether a change keeps the records, and whether the pipeline repeats them to begin with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -17,6 +19,8 @@ from feedrate.model.tasks import DigestTask
 PREFIX_SHARE = 0.02
 WHOLE_SHARE = 0.04
 MOST_SHARE = 0.3
+# However slow they are. With fewer, workers that repeat each other might not show.
+FEWEST_ITEMS = 4
 # A change of order may put the start's records this many times further in.
 SEARCHED_FACTOR = 8
 # Halfway between each record once and twice.
@@ -27,16 +31,38 @@ _PROBLEMS = {
     "repeated": "records come more than once",
     "altered": "the records' values change",
 }
-
-
-class ChangedDataError(Exception):
-    """The change loses, repeats or alters records."""
+_KEPT = ("identical", "reordered")
+_THREADS = {"threads", "waiting-threads", "tuned-threads"}
 
 
 @dataclass(frozen=True)
-class Sameness:
+class Same:
+    """Records were compared, and are kept. Nothing else lets a change be proven."""
+
     data: SameData
     checked: str
+
+
+@dataclass(frozen=True)
+class Different:
+    """The change loses, repeats or alters records."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    """What could be compared, if anything, says neither."""
+
+    reason: str
+
+
+Judgement: TypeAlias = Same | Different | NotChecked
+
+_NO_OVERLAP = NotChecked("an epoch is too long to compare in another order")
+_ALL_RANDOM = NotChecked("its records, or their order, are random in a way that no seed fixes")
+_ALIKE = NotChecked("its records are too much alike to tell by an epoch's start")
+_COPIED_GENERATOR = Different("each worker would repeat the dataset's own random generator")
 
 
 class Checker:
@@ -45,20 +71,27 @@ class Checker:
         self._epoch_seconds = PREFIX_SHARE * lab.budget_seconds
         if epoch_seconds and epoch_seconds <= WHOLE_SHARE * lab.budget_seconds:
             self._epoch_seconds += 1.5 * epoch_seconds  # taking fingerprints slows it down
-        self._baselines: dict[int, Digest] = {}
-        self._judged: dict[str, Sameness] = {}
+        self._baseline: Digest | UnansweredError | None = None
+        self._again: dict[int, Digest] = {}
+        self._judged: dict[str, Judgement] = {}
 
-    def baseline(self, number: int = 0) -> Digest:
-        """Number 1 is the baseline again, to show which of its parts are random."""
-        if number not in self._baselines:
-            first = self._baselines.get(0)
-            seed = 1 if first and records.is_whole(first) and not first.pinned else 0
-            self._baselines[number] = self._digest({}, seed, first, 1)
-        return self._baselines[number]
+    def baseline(self) -> Digest:
+        """Raises UnansweredError, at once if it has before."""
+        if self._baseline is None:
+            try:
+                self._baseline = self._digest({}, 0, None, 1)
+            except UnansweredError as error:
+                self._baseline = error
+        if isinstance(self._baseline, UnansweredError):
+            raise self._baseline
+        return self._baseline
 
     def is_at_risk(self, change: Change) -> bool:
         """Whether a change is of the kind that often seems fast because it breaks the records."""
-        return "processes" in change.kinds and not self.baseline().pinned
+        try:
+            return "processes" in change.kinds and not self.baseline().pinned
+        except UnansweredError:
+            return False
 
     def repeats(self) -> bool:
         """Whether every epoch is known to hold the same records."""
@@ -88,86 +121,123 @@ class Checker:
             copies = records.copies(digest, alone, fixed or columns)
         return copies if copies >= LEAST_COPIES else None
 
-    def judge(self, change: Change) -> Sameness:
-        """Raises ChangedDataError, or UnansweredError where it cannot be told."""
+    def judge(self, change: Change) -> Judgement:
         key = repr(sorted(change.settings.items()))
         if key not in self._judged:
-            self._judged[key] = self._judge(change)
+            try:
+                self._judged[key] = self._judge(change)
+            except UnansweredError as error:
+                self._judged[key] = NotChecked(str(error))
         return self._judged[key]
 
-    def _judge(self, change: Change) -> Sameness:
+    def _judge(self, change: Change) -> Judgement:
         first = self.baseline()
         if first.reuses_buffers and change.kinds & {"prefetch", "cache"}:
-            raise ChangedDataError("the pipeline writes each item over the one before")
+            return Different("the pipeline writes each item over the one before")
         if first.pinned and first.drew_random and change.kinds & {"cache", "batch-first"}:
-            raise ChangedDataError("records would share their random values")
+            return Different("records would share their random values")
+        if not first.epochs[0].rows:
+            return NotChecked("the pipeline gave no records")
         second = self._digest(change.settings, 0, first, SEARCHED_FACTOR)
         found = records.match(first, second)
-        if found == "unclear" and "processes" in change.kinds:
+        if found == "unclear" and "processes" in change.kinds and not first.pinned:
             # Workers that each take a stretch of the stream bring the first one's start in turn.
             turns = 1 + max(int(value) for value in change.settings.values() if type(value) is int)
             second = self._digest(change.settings, 0, first, turns, turns)
             found = records.match(first, second)
-        if found == "identical" or found == "reordered":
-            if records.is_shuffled(first) and not records.is_shuffled(second):
-                raise ChangedDataError("each epoch would repeat the first one's order")
-            return Sameness(_in_training(found, first, change), _extent(first))
         if found in ("lost", "repeated"):
-            raise ChangedDataError(_PROBLEMS[found])
-        self._judge_random(first, second, change)
-        return Sameness("other-randomness", f"{_extent(first)}, less their random values")
+            return Different(_PROBLEMS[found])
+        if self._copies_generator(first, second, change, found):
+            return _COPIED_GENERATOR
+        if found != "identical" and found != "reordered":
+            return self._judge_random(first, second, change)
+        if records.is_shuffled(first) and not records.is_shuffled(second):
+            return Different("each epoch would repeat the first one's order")
+        if _may_be_chance(first, records.rows(first, 0), found, change):
+            return _ALIKE
+        return Same(_in_training(found, first, change), _extent(first))
 
-    def _judge_random(self, first: Digest, second: Digest, change: Change) -> None:
+    def _copies_generator(
+        self, first: Digest, second: Digest, change: Change, found: records.Match
+    ) -> bool:
+        if "processes" not in change.kinds:
+            return False
+        if not first.pinned:
+            return first.owns_generator and found not in _KEPT
+        # It is harmless where the dataset seeds the generator itself for each record.
+        return second.owns_generator and records.match(first, self._under(1)) not in _KEPT
+
+    def _judge_random(self, first: Digest, second: Digest, change: Change) -> Judgement:
         """The values differ. That is harmless only in parts that are random anyway, and stay so."""
-        if first.owns_generator and "processes" in change.kinds:
-            raise ChangedDataError("each worker would repeat the dataset's own random generator")
         if records.recurring_share(second) > records.recurring_share(first) + records.CHANCE_SHARE:
-            raise ChangedDataError("each epoch would repeat the same random values")
+            return Different("each epoch would repeat the same random values")
         if change.rounds and first.structure == second.structure:
-            raise ChangedDataError("batching rounds floats differently, in their last bits")
+            return Different("batching rounds floats differently, in their last bits")
         if first.structure != second.structure or "batch-first" in change.kinds:
-            raise ChangedDataError(_PROBLEMS["altered"])
-        is_whole, columns = records.is_whole(first), list(range(first.columns))
-        if first.drew_random and not first.pinned and not is_whole:
-            # Another seed would give another start, so there is no telling which parts are random.
-            fixed = [
-                each for each in columns if records.match(first, second, [each]) == "identical"
-            ]
-        else:
-            again, kept = self.baseline(1), ("identical", "reordered")
-            fixed = [each for each in columns if records.match(first, again, [each]) in kept]
-        found = records.match(first, second, fixed) if fixed else None
+            return Different(_PROBLEMS["altered"])
+        again = self._under(0 if first.pinned else 1)
+        fixed, is_threaded = _agreeing(first, again), not first.pinned and change.kinds & _THREADS
+        if is_threaded and first.drew_random and records.match(first, again) == "identical":
+            # The pipeline sets its own seed. Its draws then show only as parallel calls race.
+            fixed = _agreeing(second, self._digest(change.settings, 0, second, 1), ["identical"])
+        if not fixed:
+            return _ALL_RANDOM
+        found, rows = records.match(first, second, fixed), records.rows(first, 0, fixed)
         if found in _PROBLEMS:
-            raise ChangedDataError(_PROBLEMS[found])
-        if is_whole or first.pinned or change.kinds == {"prefetch"}:
-            return  # the count was compared, or the change cannot touch it
-        if found == "unclear" or not (fixed and _vouches(first, fixed, found, change)):
-            raise UnansweredError("an epoch is too long to compare in another order")
+            return Different(_PROBLEMS[found])
+        if records.distinct(rows) < 2:
+            return _ALL_RANDOM
+        if found == "unclear":
+            return Different(_PROBLEMS["altered"]) if _is_in_step(first, second) else _NO_OVERLAP
+        if _may_be_chance(first, rows, found, change):
+            return _ALIKE
+        parts = f"{first.columns - len(fixed)} of {first.columns} parts"
+        return Same("other-randomness", f"{_extent(first)}, less their random values ({parts})")
+
+    def _under(self, seed: int) -> Digest:
+        """The baseline again, to show which of its parts are random."""
+        if seed not in self._again:
+            self._again[seed] = self._digest({}, seed, self.baseline(), 1)
+        return self._again[seed]
 
     def _digest(
         self, settings: Settings, seed: int, like: Digest | None, most: int, least: int = 1
     ) -> Digest:
         """`most` and `least` are its length, in lengths of the digest that it is to be like."""
-        task = DigestTask(seed, self._epoch_seconds, one_thread=self._is_isolated)
+        task = DigestTask(seed, self._epoch_seconds, FEWEST_ITEMS, one_thread=self._is_isolated)
         if like:
             items = max(epoch.items for epoch in like.epochs)
-            # A whole epoch ends by itself. The limit is for one that has become longer.
-            most_items = 2 * items + 64 if records.is_whole(like) else most * items
-            task = replace(task, fewest_items=least * items, most_items=most_items)
+            task = replace(task, fewest_items=least * items, most_items=most * items)
+            if like.pinned or records.is_whole(like):
+                # It ends by itself. The limit is for an epoch that has become longer.
+                limit = 2 * items + 64
+                indices = tuple(epoch.indices for epoch in like.epochs)
+                task = replace(task, fewest_items=limit, most_items=limit, indices=indices)
         digest = self._lab.ask(settings, task, self._lab.seconds(MOST_SHARE)).digest
         assert digest is not None
+        if digest.opaque:
+            raise UnansweredError(f"its records hold a {digest.opaque}, which cannot be compared")
         return digest
 
 
-def _vouches(first: Digest, columns: list[int], found: str | None, change: Change) -> bool:
-    """Whether a match in these columns alone could not have come about by chance."""
-    rows = records.rows(first, 0, columns)
+def _agreeing(first: Digest, other: Digest, matches: Sequence[str] = _KEPT) -> list[int]:
+    return [each for each in range(first.columns) if records.match(first, other, [each]) in matches]
+
+
+def _is_in_step(first: Digest, second: Digest) -> bool:
+    """Whether a part that tells records apart shows that both have them in one order."""
+    same = _agreeing(first, second, ["identical"])
+    return bool(same) and records.repeated_share(records.rows(first, 0, same)) < 0.5
+
+
+def _may_be_chance(first: Digest, rows: records.Rows, found: records.Match, change: Change) -> bool:
+    """Whether these rows could have matched although records are lost or repeated."""
+    if first.pinned or records.is_whole(first):  # then they were counted
+        return False
     # Workers that all give the same stream would match in a label that comes round regularly.
     if "processes" in change.kinds:
-        return records.repeated_share(rows) < 0.5
-    if found == "identical":  # even two classes do not match by chance, record for record
-        return records.distinct(rows) > 1
-    return records.repeated_share(rows) < 0.99
+        return records.repeated_share(rows) >= 0.5
+    return found == "reordered" and records.repeated_share(rows) >= 0.99
 
 
 def _in_training(found: SameData, baseline: Digest, change: Change) -> SameData:
@@ -179,8 +249,8 @@ def _in_training(found: SameData, baseline: Digest, change: Change) -> SameData:
 
 
 def _extent(digest: Digest) -> str:
-    count = min(len(records.rows(digest, epoch)) for epoch in range(len(digest.epochs)))
-    epochs = "two epochs" if len(digest.epochs) == 2 else "one epoch"
+    counts = [len(records.rows(digest, n)) for n, each in enumerate(digest.epochs) if each.rows]
+    count, epochs = min(counts), "two epochs" if len(counts) == 2 else "one epoch"
     if records.is_whole(digest):
         return f"{epochs} of {count:,} records"
     return f"the first {count:,} records of {epochs}"

@@ -8,8 +8,8 @@ from typing import Literal
 
 from feedrate.diagnosis.causes import shared_memory
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
-from feedrate.diagnosis.sameness import ChangedDataError, Checker
+from feedrate.diagnosis.lab import Lab, last_line
+from feedrate.diagnosis.sameness import Checker, Different, NotChecked, Same
 from feedrate.diagnosis.suspect import Change
 from feedrate.errors import UsageError
 from feedrate.experiments.pair_lengths import ShortScout, plan_short
@@ -122,16 +122,15 @@ class Screen:
 
     def is_safe(self, candidate: Candidate, if_at_risk: bool = False) -> bool:
         assert candidate.change is not None
-        try:
-            if not if_at_risk or self._checker.is_at_risk(candidate.change):
-                self._checker.judge(candidate.change)
-        except ChangedDataError as error:
-            self.note(candidate.change, "changed-data", str(error))
-        except UnansweredError as error:
-            self.note(candidate.change, "unconfirmed", f"its records were not checked: {error}")
-        else:
+        if if_at_risk and not self._checker.is_at_risk(candidate.change):
             return True
-        return False
+        found = self._checker.judge(candidate.change)
+        if isinstance(found, Different):
+            self.note(candidate.change, "changed-data", found.reason)
+        elif isinstance(found, NotChecked):
+            reason = f"its records were not checked: {found.reason}"
+            self.note(candidate.change, "unconfirmed", reason)
+        return isinstance(found, Same)
 
     def result(self, candidate: Candidate) -> Result:
         return self._lab.with_stall(candidate.repetition.result())

@@ -6,7 +6,7 @@ import math
 from feedrate.diagnosis import findings, ranking
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.lab import Lab, UnansweredError, last_line
-from feedrate.diagnosis.sameness import Checker
+from feedrate.diagnosis.sameness import Checker, Same
 from feedrate.diagnosis.screen import Screen
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
@@ -100,6 +100,8 @@ class Treatment:
     def _prove(self, search: Search) -> Proof | None:
         lab, change = self._lab, search.best.change
         assert change is not None
+        sameness = self._checker.judge(change)
+        assert isinstance(sameness, Same)  # the search keeps no other
         lab.observer.phase("proving the fix")
         seconds = max(lab.left_seconds - SPARE_SHARE * lab.budget_seconds, 0.0)
         rough_share = math.log(search.gain) / 8
@@ -113,7 +115,6 @@ class Treatment:
         pairing.run()
         comparison = pairing.comparison()
         if comparison.speedup and (comparison.speedup.low or 0.0) > 1:
-            sameness = self._checker.judge(change)
             return Proof(
                 speedup=comparison.speedup,
                 data=sameness.data,

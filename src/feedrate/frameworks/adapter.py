@@ -38,11 +38,12 @@ class Check:
     """A copy of a pipeline, made ready to have its records compared with another's."""
 
     pipeline: Any
-    begin_epoch: Callable[[int], None]
-    # Whether a record's random values now depend on its index alone.
-    pinned: bool = False
+    # Given the epoch's number, and the indices that it is to have in place of its sampler's.
+    begin_epoch: Callable[[int, bytes | None], None]
+    # Those that the epoch has used, if a record's random values now depend on its index alone.
+    indices: Callable[[], bytes | None] = lambda: None
     drew_random: Callable[[], bool] = bool
-    owns_generator: bool = False
+    owns_generator: Callable[[], bool] = bool
 
 
 class Adapter:

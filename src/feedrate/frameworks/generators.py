@@ -1,5 +1,6 @@
 """The random generators that a pipeline holds, which seeding the global ones does not reach."""
 
+import pickle
 import random
 import sys
 import types
@@ -32,6 +33,22 @@ def note_state(generator: Any) -> Callable[[], object]:
     return partial(generator.set_state, generator.get_state())
 
 
+def state_of(generator: Any) -> bytes:
+    if isinstance(generator, random.Random):
+        return pickle.dumps(generator.getstate())
+    if bits := getattr(generator, "bit_generator", None):
+        return pickle.dumps(bits.state)
+    state = generator.get_state()
+    return pickle.dumps(state) if isinstance(state, tuple) else bytes(state.numpy().tobytes())
+
+
+def seed(generator: Any, number: int) -> None:
+    if bits := getattr(generator, "bit_generator", None):
+        bits.state = type(bits)(number).state
+    else:
+        (getattr(generator, "manual_seed", None) or generator.seed)(number)
+
+
 def _kinds() -> tuple[type, ...]:
     homes = {"numpy.random": ("Generator", "RandomState"), "torch": ("Generator",)}
     loaded = [(sys.modules.get(home), name) for home, names in homes.items() for name in names]
@@ -46,5 +63,7 @@ def _parts(value: Any) -> list[Any]:
         is_library = "-packages" in value.__code__.co_filename
         names = () if is_library else value.__code__.co_names
         return [value.__globals__[name] for name in names if name in value.__globals__]
+    if isinstance(value, types.GeneratorType):
+        return list(value.gi_frame.f_locals.values()) if value.gi_frame else []
     methods = [getattr(type(value), name, None) for name in _METHODS]
     return [*getattr(value, "__dict__", {}).values(), *filter(None, methods)]

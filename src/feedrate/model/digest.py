@@ -9,6 +9,8 @@ class EpochDigest(Struct, frozen=True):
     items: int
     # False for the start of an epoch that was too long to finish.
     whole: bool
+    # The indices that its sampler gave, pickled. Only another trial opens them.
+    indices: bytes | None = None
 
 
 class Digest(Struct, frozen=True, kw_only=True):
@@ -21,6 +23,9 @@ class Digest(Struct, frozen=True, kw_only=True):
     pinned: bool = False
     drew_random: bool = False
     # The dataset holds a random generator that nothing reseeds, which every worker would copy.
+    # Where it is pinned: two workers, or two epochs, were seen to draw from the same state.
     owns_generator: bool = False
     # An item changed when the next one was made, so items cannot be made ahead or kept.
     reuses_buffers: bool = False
+    # The type of a part whose contents cannot be read, and so are in no fingerprint.
+    opaque: str | None = None

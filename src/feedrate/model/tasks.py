@@ -4,6 +4,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+# The second shows what an epoch keeps of the one before.
+DIGESTED_EPOCHS = 2
 # Of each epoch. It keeps a digest of the smallest records to a few seconds and megabytes.
 MOST_DIGESTED_RECORDS = 100_000
 
@@ -67,6 +69,8 @@ class DigestTask(Struct, frozen=True, tag="digest"):
     most_items: int | None = None
     # Sums differ in their last bits by the number of threads, so both sides get one.
     one_thread: bool = False
+    # For each epoch, an earlier digest's indices, to take the place of the sampler's own.
+    indices: tuple[bytes | None, ...] = ()
 
 
 CallTask: TypeAlias = ListTask | CallProfileTask | CallTraceTask

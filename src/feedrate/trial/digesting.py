@@ -1,5 +1,6 @@
 """The digest task: fingerprint two epochs' records, under known seeds."""
 
+import dataclasses
 import pickle
 import random
 import sys
@@ -9,41 +10,59 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from feedrate.frameworks import generators
 from feedrate.frameworks.adapter import Check
 from feedrate.frameworks.table import adapter_for_pipeline, loaded_adapters
 from feedrate.frameworks.thread_pools import cap_thread_pools
 from feedrate.model.case import Case
 from feedrate.model.digest import Digest, EpochDigest
-from feedrate.model.tasks import MOST_DIGESTED_RECORDS, DigestTask
+from feedrate.model.tasks import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, DigestTask
 from feedrate.trial.building import Build
-from feedrate.workloads import pipeline
-from feedrate.workloads.items import Meter
+from feedrate.workloads import borrowing
+from feedrate.workloads.items import Meter, meter_for
 from feedrate.workloads.workload import Workload
 
-EPOCHS = 2
 # The first item is looked at again as each of this many more is made, in case they share a buffer.
 WATCHED_ITEMS = 6
 
 
 def digest(case: Case, task: DigestTask, build: Build) -> Digest:
-    _seed(task.seed)
-    workload = build(case)
+    """A trial may share its process with the user's code, so the generators are put back."""
+    with borrowing.randomness_kept(None):
+        # A split or an order of files that Python draws now is to be the same under any seed.
+        # TensorFlow's seed has to differ already, as it goes into each op when that is made.
+        _seed(0, task.seed)
+        workload = build(case)
+        with borrowing.randomness_kept(workload.pipeline):
+            _seed(task.seed, task.seed)
+            for generator in generators.held_by(workload.pipeline):
+                generators.seed(generator, task.seed)
+            return _digest(workload, case, task)
+
+
+def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
     if task.one_thread:
         cap_thread_pools(1)
     adapter = adapter_for_pipeline(workload.pipeline)
     check = adapter.for_checking(workload.pipeline, task.seed) if adapter else None
-    if check:
-        as_it_is = replace(case, settings={}, spares_files=False)
-        workload = pipeline.build(check.pipeline, {}, as_it_is)
+    if adapter and check:
+        checked = adapter.describe(check.pipeline)
+        workload = dataclasses.replace(
+            workload,
+            start_epoch=lambda: iter(checked.pipeline),
+            meter_for=lambda first: meter_for(first, case.records_per_item, checked.batching),
+        )
     reader = _Reader(workload, task)
     epochs, drew = [], False
-    for number in range(EPOCHS if workload.restartable else 1):
+    for number in range(DIGESTED_EPOCHS if workload.restartable else 1):
+        if number and adapter is None:  # the first may have been broken off at any point
+            seed = task.seed + DIGESTED_EPOCHS * number
+            _seed(seed, seed)
         if check:
-            check.begin_epoch(number)
-        elif number and adapter is None:  # the first may have been broken off at any point
-            _seed(task.seed + EPOCHS * number)
+            check.begin_epoch(number, task.indices[number] if task.indices else None)
         states = _random_states()
-        epochs.append(reader.epoch(workload.start_epoch()))
+        epoch = reader.epoch(workload.start_epoch())
+        epochs.append(replace(epoch, indices=check.indices() if check else None))
         drew |= states != _random_states()
     found = reader.digest(epochs, check)
     return replace(found, drew_random=True) if drew and not found.pinned else found
@@ -54,12 +73,12 @@ def _random_states() -> tuple[object, ...]:
     return random.getstate(), numpy_random and pickle.dumps(numpy_random.get_state())
 
 
-def _seed(seed: int) -> None:
+def _seed(seed: int, frameworks_seed: int) -> None:
     random.seed(seed)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(seed)
     for adapter in loaded_adapters():
-        adapter.seed(seed)
+        adapter.seed(frameworks_seed)
 
 
 class _Reader:
@@ -70,10 +89,11 @@ class _Reader:
         self._columns: int | None = None
         self._structure = ""
         self._reuses_buffers = False
+        self._opaque: str | None = None
 
     def epoch(self, iterator: Iterator[Any]) -> EpochDigest:
         # Only now, so that the user's code has had the first say in how numpy is imported.
-        from feedrate.workloads.fingerprints import fingerprints, structure
+        from feedrate.workloads.fingerprints import OpaqueError, fingerprints, structure
 
         task, rows, records, deadline = self._task, list[bytes](), 0, None
         first: tuple[Any, int] | None = None
@@ -83,7 +103,12 @@ class _Reader:
             count = meter.count if isinstance(meter.count, int) else meter.count(item)
             if first and fingerprints(*first, self._columns).tobytes() != rows[0]:
                 self._reuses_buffers = True
-            found = fingerprints(item, count, self._columns)
+            try:
+                found = fingerprints(item, count, self._columns)
+            except OpaqueError as error:
+                self._opaque = str(error)
+                getattr(iterator, "close", tuple)()
+                return EpochDigest(b"".join(rows), len(rows), whole=False)
             if self._columns is None:
                 self._columns, self._structure = found.shape[1], structure(item, count)
             rows.append(found.tobytes())
@@ -101,8 +126,9 @@ class _Reader:
             columns=self._columns or 1,
             epochs=epochs,
             structure=self._structure,
-            pinned=bool(check and check.pinned),
+            pinned=epochs[0].indices is not None,
             drew_random=bool(check and check.drew_random()),
-            owns_generator=bool(check and check.owns_generator),
+            owns_generator=bool(check and check.owns_generator()),
             reuses_buffers=self._reuses_buffers,
+            opaque=self._opaque,
         )

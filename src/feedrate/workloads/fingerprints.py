@@ -1,6 +1,8 @@
 """A number for each part of each record in an item, the same however the records are batched."""
 
+import copyreg
 import dataclasses
+import types
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,6 +15,14 @@ from feedrate.workloads.leaves import DEEPEST, is_array, shape_of
 
 # Further parts share the last column. It bounds a digest of records with thousands of fields.
 MOST_COLUMNS = 16
+# An object takes up to three levels: itself, its state and a list in that. Python's stack has room.
+MOST_NESTED = 100
+# The newest that hands over a buffer as its bytes.
+_PICKLE_PROTOCOL = 4
+
+
+class OpaqueError(Exception):
+    """A part's contents cannot be read. The message is its type."""
 
 
 def fingerprints(item: Any, records: int, columns: int | None = None) -> NDArray[np.uint32]:
@@ -82,30 +92,44 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _hash(value: Any, depth: int = 0) -> int:
+def _hash(value: Any, holders: tuple[int, ...] = ()) -> int:
+    """`holders` are the objects that it lies within, by their identity."""
     if isinstance(value, str):
         value = value.encode(errors="surrogatepass")
     if isinstance(value, bytes | bytearray | memoryview):
         return zlib.crc32(bytes(value))
     if value is None or isinstance(value, int | float | complex):
         return zlib.crc32(repr(value).encode())
-    value = _plain(value)
+    if isinstance(value, type | types.ModuleType):
+        return _hash(value.__name__)
+    if id(value) in holders:
+        return 0
+    if len(holders) >= MOST_NESTED:
+        raise OpaqueError(f"{type(value).__name__} that is nested too deeply")
+    holders, value = (*holders, id(value)), _plain(value)
     if isinstance(value, np.ndarray | np.generic):
         if not value.dtype.hasobject:
             return zlib.crc32(value.tobytes(), zlib.crc32(f"{value.dtype}{value.shape}".encode()))
-        return _hash(value.tolist(), depth + 1)
-    if depth >= DEEPEST:
-        return 0
+        return _hash(value.tolist(), holders)
     if isinstance(value, set | frozenset):
-        return sum(_hash(each, depth + 1) for each in value) & 0xFFFFFFFF
-    fields = _fields(value) or _attributes(value)
-    if fields is None:
-        return zlib.crc32(repr(value).encode(errors="backslashreplace"))
-    return zlib.crc32(repr([(key, _hash(each, depth + 1)) for key, each in fields]).encode())
+        return sum(_hash(each, holders) for each in value) & 0xFFFFFFFF
+    fields = _fields(value)
+    fields = list(enumerate(_contents(value))) if fields is None else fields
+    return zlib.crc32(repr([(key, _hash(each, holders)) for key, each in fields]).encode())
 
 
-def _attributes(value: Any) -> list[tuple[Any, Any]] | None:
-    """An object's default text holds its address, which says nothing of its contents."""
-    slots = [name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ())]
-    state = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
-    return sorted(state.items()) or None
+def _contents(value: Any) -> list[Any]:
+    """What a copy of it would be made from. Its text may leave things out, or hold an address."""
+    if isinstance(value, types.FunctionType):
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__qualname__, value.__defaults__, value.__kwdefaults__, closure]
+    if isinstance(value, Iterator):  # what it will give is not made yet
+        raise OpaqueError(type(value).__name__)
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        recipe = reducer(value) if reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)
+    except Exception:
+        raise OpaqueError(type(value).__name__) from None
+    if isinstance(recipe, str):
+        return [recipe]
+    return [list(part) if isinstance(part, Iterator) else part for part in recipe[1:]]

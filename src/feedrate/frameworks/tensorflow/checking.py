@@ -23,10 +23,10 @@ def for_checking(dataset: Any, seed: int) -> Check | None:
             for stage in plan.stages
         )
         if _shuffles(plan):
-            dataset = _in_known_order(dataset, seed)
+            dataset = _in_known_order(dataset)
     except CANNOT_OPEN:
         return None
-    return Check(dataset, lambda _: None, drew_random=lambda: draws)
+    return Check(dataset, lambda *_: None, drew_random=lambda: draws)
 
 
 def _shuffles(plan: Plan) -> list[Stage]:
@@ -34,14 +34,16 @@ def _shuffles(plan: Plan) -> list[Stage]:
     return [each for each in found if traits.is_random(plan, each)]
 
 
-def _in_known_order(dataset: Any, seed: int) -> Any:
-    """A live dataset was made before any seed was set, and its shuffles may have moved on."""
+def _in_known_order(dataset: Any) -> Any:
+    """The same under any seed, so that another seed shows which parts of a record are random.
+
+    A live dataset was made before any seed was set, and its shuffles may have moved on.
+    """
     rewrite = settings.rewrite_of(dataset)
     plan = settings.original_plan(dataset)
-    for number, stage in enumerate(_shuffles(plan), 1):
-        if not any(plan.value(stage, position) for position in _SEEDS):
-            for position, value in zip(_SEEDS, (seed, number), strict=True):
-                stage.node.input[position] = plan.constant(value)
+    for stage in _shuffles(plan):
+        for position in _SEEDS:
+            stage.node.input[position] = plan.constant(position)
     plan = settings.changed(plan, rewrite.settings)
     return settings.built(plan, rewrite.original, rewrite.settings)
 

@@ -2,12 +2,15 @@
 
 Each worker has its own random stream, so a loader with augmentation gives other values whenever
 the workers change. That would hide a change which really breaks the records. For the check alone,
-the global generators are seeded from each index, and the sampler from the epoch's number.
+the global generators and the dataset's own are seeded from each index. A sampler may keep any state
+of its own, so the indices that it gives one copy are handed to the other.
 """
 
 import copy
 import inspect
+import io
 import operator
+import pickle
 import random
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,37 +18,42 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, get_worker_info
 
 from feedrate.frameworks import generators
 from feedrate.frameworks.adapter import Check
 from feedrate.frameworks.torch.rewrites import CappedStart
-from feedrate.model.tasks import MOST_DIGESTED_RECORDS
+from feedrate.model.tasks import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS
 
 # Reading the generators' states costs more than many a record, so each process does it this often.
 NOTED_CALLS = 64
+# Of a dataset's own generators, so many are watched for starting alike in two workers.
+MOST_GENERATORS = 32
 
 
 def for_checking(loader: Any, seed: int) -> Check:
     checked, dataset = copy.copy(loader), _shallow_copy(loader.dataset)
     state = vars(checked)
     state.update(dataset=dataset, _iterator=None)
-    owns = loader.worker_init_fn is None and any(generators.held_by(dataset))
     # Sums come out differently in their last bits on another number of threads.
     state["worker_init_fn"] = CappedStart(loader.worker_init_fn, 1)
     if isinstance(dataset, IterableDataset):
-        return Check(checked, lambda number: _tell_epoch(dataset, number), owns_generator=owns)
-    notes = _RandomNotes()
+        owns = loader.worker_init_fn is None and any(generators.held_by(dataset))
+        return Check(
+            checked, lambda number, _: _tell_epoch(dataset, number), owns_generator=lambda: owns
+        )
+    pins = _Pins([dataset, loader.collate_fn], loader.num_workers, seed)
     name = "sampler" if loader.batch_sampler is None else "batch_sampler"
-    sampler = state[name] = _PinnedSampler(state[name], loader.generator, seed)
+    sampler = state[name] = _PinnedSampler(state[name])
     kind = _PinnedBatches if getattr(dataset, "__getitems__", None) else _PinnedDataset
-    state.update(dataset=kind(dataset, seed, notes), collate_fn=_Noted(loader.collate_fn, notes))
+    state.update(dataset=kind(dataset, pins), collate_fn=_Noted(loader.collate_fn, pins))
 
-    def begin_epoch(number: int) -> None:
-        sampler.epoch = number
+    def begin_epoch(number: int, indices: bytes | None) -> None:
+        pins.epoch = number
         _tell_epoch(dataset, number)
+        sampler.draw(number, indices)
 
-    return Check(checked, begin_epoch, True, lambda: bool(notes.drew[0]), owns)
+    return Check(checked, begin_epoch, sampler.used, lambda: bool(pins.drew[0]), pins.start_alike)
 
 
 def _shallow_copy(dataset: Any) -> Any:
@@ -80,11 +88,12 @@ def _tell_epoch(dataset: Any, number: int) -> None:
             _tell_epoch(part, number)
 
 
-def _seed(seed: int, key: object) -> None:
-    number = zlib.crc32(f"{seed} {key!r}".encode())
+def _seed(key: object) -> int:
+    number = zlib.crc32(repr(key).encode())
     random.seed(number)
     np.random.seed(number)
     torch.default_generator.manual_seed(number)
+    return number
 
 
 def _states() -> tuple[Any, ...]:
@@ -92,35 +101,66 @@ def _states() -> tuple[Any, ...]:
     return random.getstate(), bytes(keys), position, torch.get_rng_state().numpy().tobytes()  # type: ignore[arg-type]
 
 
-class _RandomNotes:
-    def __init__(self) -> None:
+class _Pins:
+    """Seeds the generators for each record, and notes which of them are drawn from."""
+
+    def __init__(self, owners: list[Any], workers: int, seed: int) -> None:
+        self.epoch = 0
         self.drew = torch.zeros(1, dtype=torch.bool).share_memory_()
+        # For each worker of each epoch, the state in which it found each generator that it used.
+        shape = (DIGESTED_EPOCHS, max(workers, 1), MOST_GENERATORS)
+        self._starts = torch.zeros(shape, dtype=torch.int64).share_memory_()
+        self._owners, self._seed = owners, seed
+        self._own: list[tuple[Any, int]] | None = None
         self._calls = 0
+
+    def pin(self, index: Any) -> None:
+        if self._own is None:  # only now, as a `worker_init_fn` may reseed or replace them
+            found = {id(each): each for each in generators.held_by(self._owners)}.values()
+            self._own = [(each, 1 + zlib.crc32(generators.state_of(each))) for each in found]
+        number = _seed(index)
+        for generator, _ in self._own:
+            generators.seed(generator, number ^ self._seed)
 
     def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         self._calls += 1
-        before = _states() if self._calls <= NOTED_CALLS else None
+        if self._calls > NOTED_CALLS:
+            return function(argument)
+        own, worker = self._own or [], get_worker_info()
+        before, own_before = _states(), [generators.state_of(each) for each, _ in own]
         value = function(argument)
-        if before and before != _states():
+        if before != _states():
             self.drew[0] = True
+        for place, (generator, start) in enumerate(own):
+            if generators.state_of(generator) != own_before[place]:
+                self.drew[0] = True
+                if worker and place < MOST_GENERATORS:
+                    self._starts[self.epoch, worker.id, place] = start
         return value
+
+    def start_alike(self) -> bool:
+        """Seeding them has hidden that the workers would draw the same values, but for this."""
+        used = (
+            [start for start in each if start] for each in self._starts.flatten(0, 1).T.tolist()
+        )
+        return any(len(set(starts)) < len(starts) for starts in used)
 
 
 class _Noted:
-    def __init__(self, function: Callable[[Any], Any], notes: _RandomNotes) -> None:
-        self._function, self._notes = function, notes
+    def __init__(self, function: Callable[[Any], Any], pins: _Pins) -> None:
+        self._function, self._pins = function, pins
 
     def __call__(self, argument: Any) -> Any:
-        return self._notes.call(self._function, argument)
+        return self._pins.call(self._function, argument)
 
 
 class _PinnedDataset:
     """Passes attributes through, for a `worker_init_fn` that opens a file on its dataset."""
 
-    _pinned: tuple[Any, int, _RandomNotes]
+    _pinned: tuple[Any, _Pins]
 
-    def __init__(self, dataset: Any, seed: int, notes: _RandomNotes) -> None:
-        vars(self)["_pinned"] = (dataset, seed, notes)
+    def __init__(self, dataset: Any, pins: _Pins) -> None:
+        vars(self)["_pinned"] = (dataset, pins)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_pinned":
@@ -134,35 +174,54 @@ class _PinnedDataset:
         return len(self._pinned[0])
 
     def __getitem__(self, index: Any) -> Any:
-        dataset, seed, notes = self._pinned
-        _seed(seed, index)
-        return notes.call(dataset.__getitem__, index)
+        dataset, pins = self._pinned
+        pins.pin(index)
+        return pins.call(dataset.__getitem__, index)
 
 
 class _PinnedBatches(_PinnedDataset):
     def __getitems__(self, indices: Any) -> Any:
-        dataset, seed, notes = self._pinned
-        _seed(seed, indices)
-        return notes.call(dataset.__getitems__, indices)
+        dataset, pins = self._pinned
+        pins.pin(indices)
+        return pins.call(dataset.__getitems__, indices)
 
 
 class _PinnedSampler:
-    def __init__(self, sampler: Any, generator: Any, seed: int) -> None:
-        self.epoch = 0
-        self._sampler, self._generator, self._seed = sampler, generator, seed
+    def __init__(self, sampler: Any) -> None:
+        self._sampler = sampler
+        self._drawn: list[Any] = []
+        self._used = 0
+
+    def draw(self, epoch: int, given: bytes | None) -> None:
+        """All at once, since fetching in this process goes on to reseed the generators.
+
+        The sampler runs even if its indices are not wanted, as it may tell the dataset something.
+        """
+        _seed(f"epoch {epoch}")
+        drawn, records = [], 0
+        for indices in self._sampler:
+            drawn.append(list(indices) if isinstance(indices, Iterator) else copy.copy(indices))
+            records += len(indices) if isinstance(indices, list) else 1
+            if records > MOST_DIGESTED_RECORDS:
+                break
+        self._drawn, self._used = drawn if given is None else pickle.loads(given), 0
+
+    def used(self) -> bytes | None:
+        """None for a subclass that finds its records without asking the sampler."""
+        file = io.BytesIO()
+        _IndexPickler(file).dump(self._drawn[: self._used])
+        return file.getvalue() if self._used else None
 
     def __len__(self) -> int:
         return len(self._sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        """Drawn all at once, since fetching in this process goes on to reseed the generators."""
-        _seed(self._seed, f"epoch {self.epoch}")
-        if self._generator is not None:
-            self._generator.manual_seed(self._seed + self.epoch)
-        drawn, records = [], 0
-        for indices in self._sampler:
-            drawn.append(copy.copy(indices))
-            records += len(indices) if isinstance(indices, list) else 1
-            if records > MOST_DIGESTED_RECORDS:
-                break
-        return iter(drawn)
+        for number, indices in enumerate(self._drawn, 1):
+            self._used = number
+            yield copy.copy(indices)
+
+
+class _IndexPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A slice of a permutation would take all of it along."""
+        return (torch.tensor, (value.tolist(),)) if torch.is_tensor(value) else NotImplemented
