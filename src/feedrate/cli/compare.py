@@ -37,7 +37,7 @@ def compare(
         str | None,
         typer.Option(help="Call it the same within this. Default: 3%.", metavar="SHARE"),
     ] = None,
-    budget: Annotated[str | None, options.budget("30s", in_all=True)] = None,
+    budget: Annotated[str | None, options.budget("60s", in_all=True)] = None,
     settings: options.SetOnce = None,
     args: options.Arg = None,
     fields: options.Fields = None,

@@ -13,7 +13,7 @@ from feedrate.experiments.pair_goal import PairGoal
 from feedrate.model.run import Run
 from feedrate.stats.verdicts import DEFAULT_MARGIN
 
-DEFAULT_BUDGET = "30s"
+DEFAULT_BUDGET = "60s"
 
 
 def compare(

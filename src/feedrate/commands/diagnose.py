@@ -73,7 +73,6 @@ def diagnose(
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
         step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
         step=real.step,
-        spares_files=True,
     )
     output, trace = outputs.checked([*resolved.files, *real.files], output, trace, force)
     if resolved.dataset:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -30,7 +29,6 @@ from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
 from feedrate.probe.watching.session import FAULT_WORDS
 from feedrate.report import figures
-from feedrate.trial.scratch import private_temporary_folder
 from feedrate.version import VERSION
 
 # How long a script may take to reach its first steady steps. A download may come first.
@@ -71,7 +69,6 @@ def diagnose_script(
         settings=one_each(settings or {}),
         records_per_item=values.at_least("--records-per-item", records_per_item, 1),
         step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
-        spares_files=True,
     )
     output, trace = outputs.checked(command, output, trace, force)
     options = {
@@ -90,8 +87,6 @@ def diagnose_script(
     with contextlib.ExitStack() as stack:
         folder, _ = stack.enter_context(hook_folder())
         listener = stack.enter_context(offers.listening(folder))
-        # The script is killed in the end, and cannot remove its temporary files itself.
-        variables.setdefault("TMPDIR", private_temporary_folder(tempfile.gettempdir(), str(folder)))
         script, follower = Script(command, folder, variables, sys.stderr.fileno()), Follower(folder)
         stack.callback(script.kill)
         held, ending = None, Ending()

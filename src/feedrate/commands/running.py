@@ -13,6 +13,7 @@ from feedrate.executors.executor import Executor, UnsendableSourceError
 from feedrate.executors.inline import InlineExecutor
 from feedrate.executors.local import LocalExecutor
 from feedrate.experiments.observer import Observer
+from feedrate.frameworks.table import sparing_caches
 from feedrate.model.case import Case, LiveSource, MicroSource
 from feedrate.model.result import Caveat, Result
 from feedrate.workloads.workload import Workload
@@ -82,7 +83,7 @@ def run_apart_or_inline(
                 outcome.experiment.run()
             return outcome
     outcome = Outcome(design(InlineExecutor(build_inline), True), True, Ending())
-    with outcome.ending.noted():
+    with outcome.ending.noted(), sparing_caches():
         outcome.experiment.run()
     return outcome
 

@@ -1,6 +1,7 @@
 """The controller's handle on one trial's process."""
 
 import contextlib
+import logging
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -18,8 +19,13 @@ from feedrate.trial.processes import end_all, is_alive
 from feedrate.trial.resources import ResourceMeter, Usage
 from feedrate.trial.scratch import stacks_path
 
-# Time for the user's `finally` blocks and exit handlers, which may remove lock files.
-EXIT_GRACE_SECONDS = 1.0
+# For workers to finish their batches, and for the user's `finally` blocks and exit handlers. A
+# trial that takes longer to end, and longer than it was given to run, hangs.
+EXIT_SECONDS = 30.0
+# For one that is known or thought to hang.
+SHORTEST_EXIT_SECONDS = 1.0
+
+_log = logging.getLogger("feedrate")
 
 
 class ForkedTrial:
@@ -31,6 +37,7 @@ class ForkedTrial:
         self._process: psutil.Process | None = None
         self._began = self._heard_at = time.perf_counter()
         self._importing_since: float | None = None
+        self._longest_silence_seconds = 0.0
 
     @property
     def spent_seconds(self) -> float:
@@ -39,6 +46,10 @@ class ForkedTrial:
     @property
     def usage(self) -> Usage:
         return self._meter.usage
+
+    @property
+    def _silent_seconds(self) -> float:
+        return time.perf_counter() - self._heard_at
 
     def prepare(self) -> Ready:
         self._launch(None)
@@ -64,6 +75,7 @@ class ForkedTrial:
                 self._send(order)
                 continue
             assert isinstance(chunk, Chunk)
+            self._longest_silence_seconds = max(self._longest_silence_seconds, self._silent_seconds)
             self._heard_at = time.perf_counter()
             if chunk.last and not is_slice:
                 self._meter.read_all()
@@ -84,23 +96,40 @@ class ForkedTrial:
         """End its allowance. Another thread may call this, to end a wait for the trial."""
         self._allowance_seconds = 0.0
 
-    def end(self, gently: bool) -> int | None:
-        """Leave nothing of the trial running. Returns its exit code, the first time."""
+    def end(self, grace_seconds: float | None = None) -> int | None:
+        """Ask it to end, and leave nothing of it running. Returns its exit code, the first time."""
         process, self._process = self._process, None
         if process is None:
             return None
-        if gently:
-            self._send(messages.Stop())
-            deadline = time.perf_counter() + EXIT_GRACE_SECONDS
-            while is_alive(process) and time.perf_counter() < deadline:
-                self._meter.tree.refresh()
-                with contextlib.suppress(EOFError):
-                    if self._parent.wait_for(self._channel, 0.01):
-                        time.sleep(0.001)  # a closed socket is always ready
-                        self._channel.receive()
-        end_all(self._meter.tree.refresh)
+        self._send(messages.Stop())
+        began, usual_seconds = time.perf_counter(), max(EXIT_SECONDS, self._allowance_seconds)
+        if grace_seconds is None:
+            grace_seconds = SHORTEST_EXIT_SECONDS if self._parent.exits_hang else usual_seconds
+        while is_alive(process) and time.perf_counter() < began + grace_seconds:
+            self._meter.tree.refresh()
+            with contextlib.suppress(EOFError):
+                if self._parent.wait_for(self._channel, 0.01):
+                    time.sleep(0.001)  # a closed socket is always ready
+                    self._channel.receive()
+        hangs = is_alive(process)
+        cut_files = end_all(self._meter.tree.refresh)
+        if hangs:
+            self._parent.exits_hang |= grace_seconds >= usual_seconds
+            _log.warning(
+                "feedrate: A trial had not ended %.0f s after it was asked to, and was killed.",
+                time.perf_counter() - began,
+            )
+        for path in sorted(cut_files):
+            _log.warning("feedrate: A trial was killed while it wrote %r. Check that file.", path)
+        # A slow end is no part of the measurement, and would leave no time for the next trial.
+        self.excuse(max(time.perf_counter() - began - SHORTEST_EXIT_SECONDS, 0.0))
         self._channel.connection.close()
         return self._parent.reap(process.pid)
+
+    def abandon(self) -> None:
+        """After Ctrl-C, which may have come in the middle of a message. It ends by itself."""
+        if self._process is not None:
+            self._channel.connection.close()
 
     def _launch(self, needed: Import | None) -> None:
         self._importing_since = time.perf_counter()
@@ -125,7 +154,7 @@ class ForkedTrial:
     def _receive_past_imports(self) -> Ready | Chunk | Answer:
         while not isinstance(report := self._receive(), Ready | Chunk | Answer):
             if isinstance(report, messages.NeedsImport):
-                self.end(gently=False)
+                self.end()
                 self._launch(report.needed)
             elif isinstance(report, messages.Importing):
                 self._importing_since = time.perf_counter()
@@ -161,14 +190,15 @@ class ForkedTrial:
         return self._allowance_seconds - self.spent_seconds
 
     def _out_of_time(self) -> OutOfTimeError:
-        silent_seconds = time.perf_counter() - self._heard_at
+        silent_seconds = self._silent_seconds
         stacks = collect_stacks(self._meter.tree.refresh(), self._stacks_path)
-        self.end(gently=False)
+        # It may be in an ordinary wait, or in its set-up. Its item gets time to arrive.
+        likely_seconds = max(silent_seconds, 2 * self._longest_silence_seconds)
+        self.end(min(likely_seconds, EXIT_SECONDS) + SHORTEST_EXIT_SECONDS)
         return OutOfTimeError(silent_seconds, stacks)
 
     def _death(self) -> TrialFailedError:
-        # Gently, so that a process which is still dying is not given our signal for its own.
-        code = self.end(gently=True) or 0
+        code = self.end() or 0
         if code == -signal.SIGKILL:
             cause = "was killed (SIGKILL). The system does that when memory runs out."
             if peak_bytes := self.usage.peak_memory_bytes:

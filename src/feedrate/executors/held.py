@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from feedrate.errors import UsageError
 from feedrate.executors.executor import TrialFailedError
-from feedrate.executors.forked import ForkedTrial
+from feedrate.executors.forked import EXIT_SECONDS, ForkedTrial
 from feedrate.executors.parent import IMPORT_LIMIT_SECONDS, Parent
 from feedrate.model import messages
 from feedrate.model.case import Case, Process
@@ -18,7 +18,7 @@ from feedrate.model.messages import Answer, Held, ParentReport, Start
 from feedrate.trial.channel import Channel, readable
 from feedrate.version import VERSION
 
-# A thread cannot be killed. It is given this long to end, and as long again before the next trial.
+# A thread cannot be killed. One that has not ended is given this long again before the next trial.
 THREAD_GRACE_SECONDS = 5.0
 
 
@@ -46,10 +46,10 @@ class HeldExecutor:
         try:
             yield trial
         except Exception:
-            trial.end(gently=True)
+            trial.end()
             raise
         # Ctrl-C skips this: the whole script is about to be ended.
-        trial.end(gently=True)
+        trial.end()
 
 
 class _HeldScript(Parent):
@@ -73,7 +73,7 @@ class _HeldScript(Parent):
         return bool(readable([channel], timeout_seconds))
 
     def await_threads(self) -> None:
-        self.ending = [each for each in self.ending if not _closes_soon(each)]
+        self.ending = [each for each in self.ending if not _closes_soon(each, THREAD_GRACE_SECONDS)]
         if self.ending:
             raise TrialFailedError("An earlier trial is stuck in the script, and cannot be ended.")
 
@@ -95,20 +95,20 @@ class _HeldTrial(ForkedTrial):
         levers = [replace(each, where=each.where or self._made_at) for each in profile.levers]
         return replace(answer, profile=replace(profile, made_at=self._made_at, levers=levers))
 
-    def end(self, gently: bool) -> int | None:
+    def end(self, grace_seconds: float | None = None) -> int | None:
         if self._script.can_fork:
-            return super().end(gently)
+            return super().end(grace_seconds)
         if self._process is not None:
             self._process = None
             self._send(messages.Stop())
-            if not _closes_soon(self._channel.connection):
+            if not _closes_soon(self._channel.connection, grace_seconds or EXIT_SECONDS):
                 self._script.ending.append(self._channel.connection)
         return None
 
 
-def _closes_soon(connection: socket.socket) -> bool:
+def _closes_soon(connection: socket.socket, grace_seconds: float) -> bool:
     """Whether the other side closes it within the grace. If so, this side does too."""
-    deadline = time.monotonic() + THREAD_GRACE_SECONDS
+    deadline = time.monotonic() + grace_seconds
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_WR)
         while True:

@@ -14,7 +14,7 @@ import psutil
 
 import feedrate
 from feedrate.trial.processes import end_all
-from feedrate.trial.scratch import make_scratch
+from feedrate.trial.scratch import make_scratch, remove_scratch
 
 _NOTED = "noted-processes"
 # Two processes' readings of one start time differ if the system's clock is set in between.
@@ -66,3 +66,4 @@ def end_noted(folder: str) -> None:
             if abs(process.create_time() - float(began)) < _SAME_START_SECONDS:
                 found |= {process, *process.children(recursive=True)}
     end_all(lambda: found)
+    remove_scratch(folder)

@@ -34,10 +34,12 @@ class LocalExecutor:
             try:
                 yield trial
             except Exception:
-                trial.end(gently=True)
+                trial.end()
                 raise
-            # Ctrl-C skips this: it may have come in the middle of a message. The keeper cleans up.
-            trial.end(gently=True)
+            else:
+                trial.end()
+            finally:
+                trial.abandon()
         except ParentLostError:
             self._forget(case)
             raise

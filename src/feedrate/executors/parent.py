@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -19,6 +18,8 @@ from feedrate.model.case import Process
 from feedrate.model.messages import Done, Failed, Hello, Import, Launch, ParentReport, Preload, Reap
 from feedrate.trial.channel import Channel, readable
 from feedrate.trial.processes import end_all, in_session
+from feedrate.trial.scratch import remove_scratch
+from feedrate.trial.writes import LONGEST_WAIT_SECONDS
 from feedrate.version import VERSION
 
 # TensorFlow can take a minute to import from a cold network drive.
@@ -35,6 +36,9 @@ _BOOT = (
 
 
 class Parent:
+    # Once one trial has hung at its end, the later ones are not waited for as long.
+    exits_hang = False
+
     def __init__(self, process: Process, on_output: Callable[[str], None]) -> None:
         self.preloaded: tuple[Import, ...] = ()
         self.recent_output = ""
@@ -127,15 +131,18 @@ class Parent:
         # A byte as well as the close, in case a fork of this process holds the pipe open.
         with contextlib.suppress(BrokenPipeError), self._keeper.stdin as lifeline:
             lifeline.write(b".")
-        self._keeper.stdout.close()
-        try:
-            self._keeper.wait(ANSWER_LIMIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._keeper.kill()
-        if self._keeper.returncode != 0:  # it was killed itself, and has left its work to us
+        # The pipe is read to the last, since a print into a closed one would raise in mid-write.
+        deadline = time.monotonic() + LONGEST_WAIT_SECONDS + ANSWER_LIMIT_SECONDS
+        with self._keeper.stdout as output:
+            while self._keeper.poll() is None and time.monotonic() < deadline:
+                if not output.closed and readable([output], 0):
+                    os.read(output.fileno(), 1 << 16)
+                time.sleep(0.002)
+        self._keeper.kill()
+        if self._keeper.wait() != 0:  # it was killed itself, and has left its work to us
             end_all(lambda: in_session(self._keeper.pid))
             if self._scratch_folder:
-                shutil.rmtree(self._scratch_folder, ignore_errors=True)
+                remove_scratch(self._scratch_folder)
 
     def _greeting(self, python: str, is_ours: bool) -> Hello:
         try:

@@ -1,11 +1,14 @@
 """The frameworks that feedrate knows."""
 
+import contextlib
 import functools
 import importlib
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from feedrate.frameworks.adapter import Adapter
+from feedrate.probe.importing import when_imported
 
 # Each is also the name of its extra, and of its sub-package here.
 FRAMEWORKS = ("tensorflow", "torch", "jax", "grain")
@@ -46,3 +49,16 @@ def adapter_named(framework: str) -> Adapter:
 
 def loaded_adapters() -> list[Adapter]:
     return [_adapter(name) for name in FRAMEWORKS if sys.modules.get(name)]
+
+
+@contextlib.contextmanager
+def sparing_caches() -> Iterator[None]:
+    """No tf.data pipeline that is iterated in here writes to the user's cache files."""
+    with contextlib.ExitStack() as stack:
+
+        def spare(_module: Any) -> None:
+            sparing = importlib.import_module("feedrate.frameworks.tensorflow.sparing")
+            stack.enter_context(sparing.every_iterator())
+
+        stack.callback(when_imported("tensorflow", spare))
+        yield

@@ -147,8 +147,6 @@ class Case(Struct, frozen=True):
     step_cores: float = 0.0
     step: TrainingStep | None = None
     files: LocalFiles | None = None
-    # Keep the pipeline from writing to the cache files that it names.
-    spares_files: bool = False
     rank: Rank | None = None
     # None: be timed.
     task: Task | None = None

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .state import OFF
+from .temporary import scratch
 
 # The mode, and when it was set.
 _SWITCH = struct.Struct("dq")
@@ -23,9 +24,7 @@ _SWITCH = struct.Struct("dq")
 class Mailbox:
     def __init__(self, folder: str | None = None) -> None:
         """Makes a folder, or opens the consumer's."""
-        # Under `feedrate watch` it goes where it is removed even if the consumer is killed.
-        within = os.environ.get("FEEDRATE_WATCH")
-        self.folder = folder or tempfile.mkdtemp(prefix="feedrate-probe-", dir=within)
+        self.folder = folder or tempfile.mkdtemp(prefix="feedrate-probe-", dir=scratch())
         path = os.path.join(self.folder, "switch")
         self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         weakref.finalize(self, os.close, self._file).atexit = False

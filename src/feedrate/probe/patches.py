@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _undoing: list[Callable[[], None]] = []
@@ -37,6 +37,18 @@ def after(owner: Any, name: str, action: Callable[[Any], object]) -> None:
         return wrapper
 
     wrap(owner, name, make)
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """For one block, and apart from the probe's own patches."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if getattr(owner, name) is value:
+            setattr(owner, name, original)
 
 
 def optional() -> contextlib.AbstractContextManager[None]:

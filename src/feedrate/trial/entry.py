@@ -12,16 +12,17 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from feedrate.frameworks.table import loaded_adapters
+from feedrate.frameworks.table import loaded_adapters, sparing_caches
 from feedrate.model.messages import Go, Order, Start, Stop
-from feedrate.trial import facts, tasks
+from feedrate.probe.temporary import use_scratch
+from feedrate.trial import facts, tasks, unwinding
 from feedrate.trial.building import Build
 from feedrate.trial.channel import Channel
 from feedrate.trial.failures import failure
 from feedrate.trial.imports import ImportWatch
 from feedrate.trial.pace import Clock
 from feedrate.trial.processes import adopt_orphans, keep_to_core, offer_to_the_oom_killer
-from feedrate.trial.scratch import let_rmtree_remove_links, stacks_path
+from feedrate.trial.scratch import stacks_path
 from feedrate.workloads import table
 
 # Asks a process for its stacks. Nothing else uses it, and it is ignored by default, so a worker
@@ -31,24 +32,32 @@ STACKS_SIGNAL = signal.SIGURG
 
 def run(connection: socket.socket, build: Build = table.build) -> NoReturn:
     """Never returns: after a fork, the caller's stack is the parent's."""
-    pid = os.getpid()
     try:
         connection.set_inheritable(False)
-        channel: Channel[Order] = Channel(connection, Order)
-        try:
-            serve(channel, build)
-        except BaseException as error:
-            if os.getpid() == pid:  # and not a fork of the user's that ran on to here
-                channel.send(failure(error))
+        attempt(Channel(connection, Order), build)
         _finish()
     finally:
         os._exit(0)
 
 
-def serve(channel: Channel[Order], build: Build) -> None:
+def attempt(channel: Channel[Order], build: Build) -> None:
+    """Serve one trial and close its pipeline, also after an error or with the controller gone."""
+    pid = os.getpid()
+    with contextlib.suppress(Exception), contextlib.ExitStack() as ending:
+        try:
+            _serve(channel, build, ending)
+        except BaseException as error:
+            if os.getpid() != pid:  # a fork of the user's has run on to here
+                _finish()
+                os._exit(0)
+            channel.send(failure(error))
+
+
+def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) -> None:
     start = channel.receive()
     assert isinstance(start, Start)
     _become_a_process_of_its_own(start)
+    ending.enter_context(sparing_caches())
     clock = Clock()
     # The watch lasts until the first item, since a generator's imports run only then.
     with contextlib.ExitStack() as watching:
@@ -63,6 +72,7 @@ def serve(channel: Channel[Order], build: Build) -> None:
         from feedrate.trial.loop import TimingLoop
 
         loop = TimingLoop(workload, start.case.step_seconds, clock, start.case.step_cores)
+        ending.callback(loop.close)
         channel.send(facts.ready(workload, setup_seconds))
         while not isinstance(order := channel.receive(), Stop):
             if isinstance(order, Go) and order.core is not None:
@@ -77,14 +87,13 @@ def serve(channel: Channel[Order], build: Build) -> None:
                 channel.send(replace(chunk, last=True) if paused else chunk)
                 if paused:
                     break
-    loop.close()
 
 
 def _become_a_process_of_its_own(start: Start) -> None:
     adopt_orphans()
     faulthandler.enable()
     offer_to_the_oom_killer()
-    let_rmtree_remove_links(start.scratch_folder)
+    use_scratch(start.scratch_folder)
     with contextlib.suppress(OSError):  # on a full disk, a hang is reported without its stacks
         stacks = os.open(stacks_path(start.scratch_folder), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         faulthandler.register(STACKS_SIGNAL, stacks, all_threads=True)
@@ -96,9 +105,11 @@ def _become_a_process_of_its_own(start: Start) -> None:
 
 
 def _finish() -> None:
-    """What an interpreter does at exit, short of waiting for threads."""
-    gc.collect()
-    atexit._run_exitfuncs()
+    """What an interpreter does at exit, short of waiting for threads that are at rest."""
+    with unwinding.patiently():
+        gc.collect()
+        unwinding.await_threads()
+        atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()

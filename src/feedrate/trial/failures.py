@@ -21,13 +21,7 @@ def failure(error: BaseException) -> Failed:
         return Failed(encodable(str(error)))
     if isinstance(error, UnsendableError):
         return Failed(encodable(str(error)), unsendable=True)
-    text = _users_traceback(error)
-    if isinstance(error, OSError) and "symbolic link" in str(error):
-        text += (
-            "\nIn a trial, what was already in the temporary folder appears as a link. "
-            "Name the real path, or use os.path.realpath."
-        )
-    return Failed(encodable(text))
+    return Failed(encodable(_users_traceback(error)))
 
 
 def encodable(text: str) -> str:

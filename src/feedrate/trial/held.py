@@ -18,10 +18,9 @@ from typing import Any
 import psutil
 
 from feedrate.model.messages import Done, Held, Launch, Order, ParentOrder, Reap
-from feedrate.trial import entry, recorder
+from feedrate.trial import entry, recorder, unwinding
 from feedrate.trial.building import Build
 from feedrate.trial.channel import Channel
-from feedrate.trial.failures import failure
 from feedrate.trial.processes import adopt_orphans, end_all
 from feedrate.version import VERSION
 from feedrate.workloads import pipeline
@@ -80,22 +79,26 @@ def _fork(orders: socket.socket, connection: socket.socket, build: Build) -> int
         # The script's exit handlers and workers are not this trial's to run or to end.
         atexit._clear()
         multiprocessing.process._children.clear()  # type: ignore[attr-defined]
+        _leave_the_fork_server()
         entry.run(connection, build)
     connection.close()
     return pid
 
 
+def _leave_the_fork_server() -> None:
+    """It is the script's child. A trial needs its own, whose workers are then its descendants."""
+    if module := sys.modules.get("multiprocessing.forkserver"):
+        server = module._forkserver
+        server._forkserver_address = server._forkserver_alive_fd = server._forkserver_pid = None
+
+
 def _thread(connection: socket.socket, build: Build) -> int:
     def run() -> None:
-        channel: Channel[Order] = Channel(connection, Order)
         with connection:
-            try:
-                entry.serve(channel, build)
-            except BaseException as error:
-                with contextlib.suppress(OSError):
-                    channel.send(failure(error))
+            entry.attempt(Channel(connection, Order), build)
             # The copy's threads and workers must be gone before the socket says that it has ended.
-            gc.collect()
+            with unwinding.patiently():
+                gc.collect()
 
     threading.Thread(target=run, daemon=True).start()
     return os.getpid()

@@ -3,16 +3,16 @@
     controller -> keeper -> parent -> trial -> the pipeline's workers
 
 The keeper only waits for its standard input to close, which the system does when the controller
-ends for any reason. It then kills everything below it and removes the temporary folder.
+ends for any reason. A trial that was running has then lost its socket, and ends by itself. The
+keeper kills what is left, and removes the temporary folder.
 """
 
 import contextlib
 import os
-import shutil
 import signal
 import socket
 import sys
-import tempfile
+import time
 
 import psutil
 
@@ -21,8 +21,11 @@ from feedrate.model.messages import ParentOrder
 from feedrate.trial import parent
 from feedrate.trial.channel import Channel
 from feedrate.trial.failures import failure
-from feedrate.trial.processes import adopt_orphans, end_all, in_session
-from feedrate.trial.scratch import make_scratch, private_temporary_folder
+from feedrate.trial.processes import adopt_orphans, end_all, in_session, is_alive
+from feedrate.trial.scratch import make_scratch, remove_scratch
+
+# Someone is waiting after Ctrl-C. A file that is being written gets longer: see `end_all`.
+GRACE_SECONDS = 2.0
 
 
 def main() -> None:
@@ -34,10 +37,8 @@ def main() -> None:
     except UsageError as error:
         Channel(connection, ParentOrder).send(failure(error))
         return
-    shared_folder = tempfile.gettempdir()
-    if os.fork() == 0:
+    if (parent_pid := os.fork()) == 0:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.environ["TMPDIR"] = tempfile.tempdir = private_temporary_folder(shared_folder, scratch)
         parent.serve(connection, scratch)
         os._exit(0)
     connection.close()
@@ -47,9 +48,18 @@ def main() -> None:
     try:
         os.read(0, 1)
     finally:
-        end_all(lambda: {*psutil.Process().children(recursive=True), *in_session(os.getpid())})
-        shutil.rmtree(scratch, ignore_errors=True)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while any(is_alive(each) and each.pid != parent_pid for each in _below()):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.01)
+        end_all(_below)
+        remove_scratch(scratch)
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
     os._exit(0)
+
+
+def _below() -> set[psutil.Process]:
+    return {*psutil.Process().children(recursive=True), *in_session(os.getpid())}

@@ -7,6 +7,7 @@ from typing import Any
 
 from feedrate.errors import DataError
 from feedrate.model.messages import Chunk, Go
+from feedrate.trial import unwinding
 from feedrate.trial.pace import Clock, Step
 from feedrate.trial.recorder import Block, Recorder, rehearse
 from feedrate.trial.sampler import SizeSampler
@@ -66,9 +67,12 @@ class TimingLoop:
 
     def close(self) -> None:
         """End the current epoch's iterator, and with it any workers."""
-        iterator, self._iterator = self._iterator, None
-        if close := getattr(iterator, "close", None):
-            close()
+        if self._iterator is not None:
+            with unwinding.patiently():
+                try:
+                    getattr(self._iterator, "close", tuple)()
+                finally:
+                    self._iterator = None
 
     def _advance(
         self, recorder: Recorder, until: float, last_item: float, last_epoch: float

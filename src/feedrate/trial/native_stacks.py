@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from feedrate.errors import CaseFailedError
 from feedrate.model.case import Case
 from feedrate.model.tasks import NativeStacksTask
+from feedrate.probe.temporary import scratch
 from feedrate.trial import native_symbols
 from feedrate.trial.building import Build
 
@@ -43,7 +44,7 @@ def sample(case: Case, task: NativeStacksTask, build: Build) -> dict[str, dict[s
 
 def _start(library: str) -> str:
     os.environ["CPUPROFILE_FREQUENCY"] = str(SAMPLES_PER_SECOND)
-    handle, path = tempfile.mkstemp()
+    handle, path = tempfile.mkstemp(dir=scratch())
     os.close(handle)
     if not ctypes.CDLL(library).ProfilerStart(os.fsencode(path)):
         raise CaseFailedError("gperftools' profiler did not start. Is CPUPROFILE set?")

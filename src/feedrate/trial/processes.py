@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 
 import psutil
 
+from feedrate.trial.writes import between_writes
+
 _PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
 # These remove the shared memory and semaphores of their clients, once those have died.
 _JANITORS = ("multiprocessing.resource_tracker", "torch_shm_manager")
@@ -52,20 +54,38 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def end_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
-    """Kill what `find` gives until it gives nothing alive, as any of them may be forking."""
+def end_all(find: Callable[[], Iterable[psutil.Process]]) -> set[str]:
+    """Kill what `find` gives until it gives nothing alive, as any of them may be forking.
+
+    None is killed while it writes a file, if that can be helped. Returns the files where not.
+    """
+
+    def living() -> list[psutil.Process]:
+        return [process for process in find() if is_alive(process)]
+
+    def doomed() -> list[psutil.Process]:
+        return [process for process in living() if not _is_janitor(process)]
+
+    cut_files: set[str] = set()
+    if doomed():
+        with between_writes(doomed) as cut_files:
+            _kill(doomed())
     began = time.monotonic()
-    while living := [process for process in find() if is_alive(process)]:
-        elapsed = time.monotonic() - began
-        if elapsed > _KILL_SECONDS:
-            return  # stuck in the kernel, with the signal pending
-        for process in living:
-            with contextlib.suppress(psutil.Error):
-                if elapsed > _JANITOR_GRACE_SECONDS or not _is_janitor(process):
-                    process.kill()
+    # Past the limit, they are stuck in the kernel with the signal pending.
+    while living() and (elapsed := time.monotonic() - began) < _KILL_SECONDS:
+        _kill(living() if elapsed > _JANITOR_GRACE_SECONDS else doomed())
         time.sleep(0.002)
+    return cut_files
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
 
 
 def _is_janitor(process: psutil.Process) -> bool:
-    command = " ".join(process.cmdline())
-    return any(name in command for name in _JANITORS)
+    with contextlib.suppress(psutil.Error):
+        command = " ".join(process.cmdline())
+        return any(name in command for name in _JANITORS)
+    return False

@@ -1,18 +1,16 @@
-"""A command's temporary folder, and the private TMPDIR inside it."""
+"""A command's own temporary folder, which is removed however the command ends."""
 
-import contextlib
-import functools
 import os
 import shutil
 import tempfile
-from shutil import rmtree
-from typing import Any
+from pathlib import Path
 
 from feedrate.errors import UsageError
+from feedrate.probe.temporary import ANNEX_PREFIX
 
 # A socket's path may have 103 bytes. multiprocessing adds 32, and the scratch folder 14.
 LONGEST_FOLDER_BYTES = 57
-_PRIVATE = "t"
+_MARK = ".feedrate-scratch"
 
 
 def make_scratch() -> str:
@@ -22,7 +20,7 @@ def make_scratch() -> str:
         is_long = len(os.fsencode(tempfile.gettempdir())) > LONGEST_FOLDER_BYTES
         within = "/tmp" if is_long and os.access("/tmp", os.W_OK) else None
         scratch = tempfile.mkdtemp(prefix="fr-", dir=within)
-        os.mkdir(os.path.join(scratch, _PRIVATE))
+        os.mkdir(os.path.join(scratch, _MARK))
     except OSError as error:
         if scratch:
             os.rmdir(scratch)
@@ -33,33 +31,18 @@ def make_scratch() -> str:
     return scratch
 
 
-def private_temporary_folder(shared_folder: str, scratch: str) -> str:
-    """New temporary files go to a folder that is removed. Those that exist are still found."""
-    private = os.path.join(scratch, _PRIVATE)
-    with contextlib.suppress(OSError):
-        for name in os.listdir(shared_folder):
-            if (path := os.path.join(shared_folder, name)) != scratch:
-                os.symlink(path, os.path.join(private, name))
-    return private
+def remove_scratch(scratch: str) -> None:
+    """With the folders on other disks that `temporary.folder_near` has linked to it."""
+    for link in Path(scratch).glob(f"{ANNEX_PREFIX}*"):
+        shutil.rmtree(link.resolve(), ignore_errors=True)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
-def let_rmtree_remove_links(scratch: str) -> None:
-    """`shutil.rmtree` refuses a link, where the user's code sees a folder that it may clear.
-
-    Only the link goes, so the folder is gone for the trials and stays for everyone else.
-    """
-    private = os.path.realpath(os.path.join(scratch, _PRIVATE))
-
-    @functools.wraps(rmtree)
-    def remove(path: Any, *arguments: Any, **options: Any) -> None:
-        within, name = os.path.split(os.path.abspath(os.fsdecode(path)))
-        link = os.path.join(private, name)
-        if os.path.realpath(within) == private and os.path.islink(link):
-            os.unlink(link)
-        else:
-            rmtree(path, *arguments, **options)
-
-    shutil.rmtree = remove  # type: ignore[assignment]
+def is_in_scratch(path: str) -> bool:
+    return any(
+        folder.name.startswith(ANNEX_PREFIX) or os.path.exists(folder / _MARK)
+        for folder in Path(path).parents
+    )
 
 
 def stacks_path(scratch: str) -> str:

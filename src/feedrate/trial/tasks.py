@@ -3,12 +3,13 @@
 from feedrate.model.case import Case, DatasetSource
 from feedrate.model.messages import Answer
 from feedrate.model.tasks import CallTask, DigestTask, NativeStacksTask, ProfileTask
-from feedrate.trial import call_tasks
+from feedrate.trial import call_tasks, unwinding
 from feedrate.trial.building import Build
 from feedrate.trial.describing import describe
 from feedrate.trial.digesting import digest
 
 
+@unwinding.patiently()
 def perform(case: Case, build: Build) -> Answer:
     """`build` runs the user's code, so whatever must watch it do so starts before the call."""
     if isinstance(case.task, NativeStacksTask):

@@ -36,10 +36,7 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
         raise UsageError(f"--arg needs a function to call, and {name} is not one.")
 
     def describe() -> Description:
-        pipeline = make() if is_function else found
-        if case.spares_files and (adapter := adapter_for_pipeline(pipeline)):
-            pipeline = adapter.sparing_files(pipeline)
-        return _describe(pipeline, settings, parameters, name)
+        return _describe(make() if is_function else found, settings, parameters, name)
 
     epochs = _Epochs(describe, rebuildable=is_function)
     first = epochs.current
@@ -51,6 +48,7 @@ def build(found: Any, arguments: dict[str, Any], case: Case) -> Workload:
         ),
         layout=first.layout,
         pipeline=first.original,
+        passed=tuple(passed),
         restartable=is_function or not isinstance(first.pipeline, Iterator),
     )
 
@@ -92,6 +90,7 @@ def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: st
     refuse_allocator(settings)
     pipeline = tuning.configured(pipeline, settings, name, parameters)
     if adapter := adapter_for_pipeline(pipeline):
+        pipeline = adapter.sparing_files(pipeline)
         return replace(adapter.describe(pipeline), original=pipeline)
     layout = Layout(epoch_items=_length(pipeline), caches=isinstance(pipeline, Cached))
     return Description("iterable", pipeline, None, layout, pipeline)

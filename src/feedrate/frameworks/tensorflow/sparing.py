@@ -1,20 +1,67 @@
 """Keep a pipeline from writing to the user's cache and snapshot files."""
 
+import contextlib
 import os
 import shutil
-import tempfile
 import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.data.ops import iterator_ops
 
 from feedrate.errors import UsageError
 from feedrate.frameworks.tensorflow import settings, sizes
 from feedrate.frameworks.tensorflow.graph import copies
 from feedrate.frameworks.tensorflow.graph.plan import CANNOT_OPEN
 from feedrate.model.case import Settings
+from feedrate.probe import temporary
+from feedrate.probe.patches import replaced
+
+_SPARED = "_feedrate_spared"
 
 
 def sparing_files(dataset: Any) -> Any:
     """A copy that keeps its files in a temporary folder. A complete cache is only read."""
+
+    def new_folder(path: str) -> str:
+        folder = temporary.folder_near(path)
+        weakref.finalize(settings.rewrite_of(dataset).original, shutil.rmtree, folder, True)
+        return folder
+
+    return _moved(dataset, new_folder)
+
+
+@contextlib.contextmanager
+def every_iterator() -> Iterator[None]:
+    """For a dataset that feedrate is not handed, as one inside a generator or a wrapper.
+
+    That may be built anew for each epoch, and then finds its cache again by the file's name.
+    """
+    create = iterator_ops.OwnedIterator._create_iterator
+    folders: dict[str, str] = {}
+
+    def same_folder(path: str) -> str:
+        folders[path] = folders.get(path) or temporary.folder_near(path)
+        return folders[path]
+
+    def create_spared(iterator: Any, dataset: Any) -> None:
+        if tf.executing_eagerly() and sizes.may_write_files(dataset):
+            # One copy for all epochs, since its shuffles must go on from where they were.
+            if getattr(dataset, _SPARED, [None])[0] is not folders:
+                setattr(dataset, _SPARED, (folders, _moved(dataset, same_folder)))
+            dataset = getattr(dataset, _SPARED)[1]
+        create(iterator, dataset)
+
+    try:
+        with replaced(iterator_ops.OwnedIterator, "_create_iterator", create_spared):
+            yield
+    finally:
+        for folder in folders.values():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _moved(dataset: Any, folder_for: Callable[[str], str]) -> Any:
     if not sizes.may_write_files(dataset):
         return dataset
     try:
@@ -25,11 +72,10 @@ def sparing_files(dataset: Any) -> Any:
             f"Running this pipeline could overwrite its cache files, as {error}. "
             "Take the cache's file name out, so that it is kept in memory."
         ) from None
-    folder = tempfile.mkdtemp(prefix="feedrate-")
-    weakref.finalize(settings.rewrite_of(dataset).original, shutil.rmtree, folder, True)
-    moved: Settings = {
-        name: os.path.join(folder, str(number))
-        for number, (name, knob) in enumerate(settings.knobs(plan).items())
-        if knob.setting in settings.FILES and not copies.is_stored(plan, plan.find(knob.stage))
-    }
+    given = settings.rewrite_of(dataset).settings
+    moved: Settings = {}
+    for name, knob in settings.knobs(plan).items():
+        path = str(given.get(name, knob.value) or "") if knob.setting in settings.FILES else ""
+        if path and temporary.ANNEX_PREFIX not in path and not copies.is_complete(path):
+            moved[name] = os.path.join(folder_for(path), "cache")
     return settings.apply(dataset, moved) if moved else dataset

@@ -12,6 +12,7 @@ import time
 import traceback
 from typing import Any
 
+from .. import temporary
 from . import holding, surroundings
 from .attaching import SideTable
 from .loop import Lane, Loop
@@ -42,6 +43,8 @@ class Session:
         self._by_key: dict[tuple[Any, ...], Watched] = {}
         if folder and not self.holds:
             SHARED.install(keeps_spans=os.path.exists(os.path.join(folder, TRACED)))
+        if folder and self.holds:
+            temporary.use_scratch(folder)
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._last_words)
 

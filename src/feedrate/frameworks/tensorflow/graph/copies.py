@@ -53,7 +53,10 @@ def serial(plan: Plan) -> Plan:
 
 def is_stored(plan: Plan, cache: Stage) -> bool:
     """Whether a cache's files are complete, so that it only reads them."""
-    path = cache_file(plan, cache)
+    return is_complete(cache_file(plan, cache))
+
+
+def is_complete(path: str) -> bool:
     return bool(path) and os.path.exists(path + ".index") and not _locks(path)
 
 

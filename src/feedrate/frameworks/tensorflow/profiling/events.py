@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from feedrate.probe.temporary import scratch
+
 _MARK = "feedrate_clock"
 _ITERATOR = "Iterator::"
 
@@ -31,7 +33,7 @@ def recording() -> Iterator[list[Event]]:
     events: list[Event] = []
     # Level 2 adds each op inside a function.
     options = tf.profiler.experimental.ProfilerOptions(host_tracer_level=2, device_tracer_level=0)
-    with tempfile.TemporaryDirectory(prefix="feedrate-") as folder:
+    with tempfile.TemporaryDirectory(prefix="feedrate-", dir=scratch()) as folder:
         tf.profiler.experimental.start(folder, options)
         try:
             with tf.profiler.experimental.Trace(_MARK):
