@@ -13,7 +13,6 @@ from feedrate.errors import MissingExtraError
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
 from feedrate.frameworks.calls import MOST_PROFILED_CALLS
 from feedrate.model.case import Case, DispatchSource, Process
-from feedrate.model.redact import redact_text
 from feedrate.model.result import Caveat, ProfiledRun, Result
 from feedrate.model.tasks import CallProfileTask
 
@@ -49,7 +48,7 @@ class Profiler:
                     answer = trial.answer()
             except (TrialFailedError, OutOfTimeError) as error:
                 how = "took too long" if isinstance(error, OutOfTimeError) else "failed"
-                message = redact_text(f"The profiled run {name} {how}.\n{error}")
+                message = f"The profiled run {name} {how}.\n{error}"
                 result = warned(result, [Caveat("profile-failed", message)])
                 continue
             assert answer.profiler is not None

@@ -12,7 +12,6 @@ from feedrate.commands import values
 from feedrate.errors import UsageError
 from feedrate.experiments.repeat import Goal
 from feedrate.model.messages import Length
-from feedrate.model.redact import redact_settings, redact_text
 from feedrate.model.result import Caveat, Result
 
 # Without --budget, a case ends after a few trials, and this only bounds a slow one.
@@ -56,9 +55,9 @@ def profile_folder(given: str | os.PathLike[str]) -> Path:
 
 
 def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:
-    """Without the figures that only a pipeline has, and without credentials."""
+    """Without the figures that only a pipeline has."""
     warnings = [
-        Caveat(each.code, _WARNINGS[each.code] or redact_text(each.message))
+        Caveat(each.code, _WARNINGS[each.code] or each.message)
         for each in result.warnings
         if each.code in _WARNINGS
     ]
@@ -67,8 +66,7 @@ def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:
         result,
         unit=unit,
         best=False,
-        settings=redact_settings(result.settings),
-        reason=result.reason and redact_text(_of_a_call(result.reason)),
+        reason=result.reason and _of_a_call(result.reason),
         records_rule=None,
         unmeasured={name: why for name, why in result.unmeasured.items() if name in kept},
         warnings=warnings,

@@ -1,155 +1,192 @@
-"""Keep credentials out of run files, which people share."""
+"""Keep credentials out of runs, which people share. docs/secrets.md gives the rule."""
 
 import functools
+import hashlib
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, get_args, get_origin
-from urllib.parse import unquote
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Struct, structs
 
-from feedrate.model.case import Settings
+from feedrate.model.arguments import HIDDEN, MARK, Arguments, Hidden
+from feedrate.model.case import Settings, SettingValue
+from feedrate.model.quotations import SHORTEST_SOUGHT, Sought
 from feedrate.model.run import Run
 
-HIDDEN = "***"
-# A shorter value is hidden where it is named, but not sought elsewhere: it could be any number.
-SHORTEST_SOUGHT = 6
+# A tag is 16 bits of a digest. Of a shorter value, those would help to guess the rest.
+SHORTEST_TAGGED = 16
+# Ordinary text is settled after one pass, and random punctuation after three.
+MOST_PASSES = 5
 
-# A password may hold slashes, as AWS's keys do. Digits before a slash are a port.
-# It may also hold spaces, so what follows a bare host and port is hidden if an @ comes soon after.
-_URL_USER = re.compile(
-    r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)[^\s@]*"
-    r"|[^/\s:\[]*:(?!\d+/|\d+[.,:;)'\"] )(?:(?!://)[^@\n]){1,100})@"
-)
-_URL_QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
-_BEARER = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]*[\d=][\w.~+/=-]*")
-_HEADER = re.compile(r"\b((?:Authorization|Cookie|X(?:-\w+)*-(?:Key|Token)): ?)[^'\"\n]+", re.I)
-# As in a whole command that is one word, after `sh -c`.
-_FLAG = re.compile(r"(?<!\S)(--[\w-]+) +('[^']*'|\"[^\"]*\"|[^\s-]\S*)")
-# Those of Hugging Face, GitHub, GitLab, OpenAI and AWS say what they are, whatever their name.
-_TOKEN = re.compile(
-    r"\b(?:(?:hf|gh[opsu]|github_pat)_(?=\w*[A-Z])\w{30,}|(?:glpat|sk)-(?=[\w-]*[A-Z])[\w-]{20,}"
-    r"|A[KS]IA[A-Z0-9]{16}\b)"
-)
-# As in code, a dict or a command.
-_NAMED = re.compile(
-    r"(?<![\w-])(?P<name>[\w-]+)(?:=|['\"] ?: ?| = (?=['\"]))"
-    r"(?P<value>'[^']*'|\"[^\"]*\"|[^\s,;)}=][^\s,;)}]*)"
-)
-_INNER_NAME = re.compile(r"(?<![\w-])([\w-]+)['\"]?\s*[:=]")
-# The ends of words only, so that `max_tokens`, `tokenizer` and `sort_key` keep their values.
-_SECRET_NAME = re.compile(
-    r"(?:(?i:secrets?|token|pass(?:word|wd|phrase|code)|credentials?|authorization|cookie"
-    r"|(?:api|access|private|account|secret)[_-]?key|(?:db|user|admin|proxy)[_-]?pass"
-    r"|(?<![^\W_])(?:auth|pwd?|pat|sas|signature)|^-*pass$)"
-    r"|(?:_|^)KEY|_PASS)(?![a-z])(?!(?<=[A-Z])[A-Z])"
-)
-# Any other key is a secret if it is long, with digits and no dot, unlike a column or a file.
-_ANY_KEY = re.compile(r"(?i)key=['\"]?(?=[\w+/=-]*\d)[\w+/=-]{16,}(?:['\"]|$)")
+T = TypeVar("T")
 
-
-def redact_text(text: str) -> str:
-    """Hide the user part and the query of each URL, and values given to names that sound secret."""
-    if "://" in text:
-        text = _URL_QUERY.sub(rf"\1{HIDDEN}", _URL_USER.sub(f"{HIDDEN}@", text))
-    text = _HEADER.sub(rf"\1{HIDDEN}", _BEARER.sub(rf"\1 {HIDDEN}", _TOKEN.sub(HIDDEN, text)))
-    return _NAMED.sub(_hide_named, _FLAG.sub(_hide_flagged, text))
-
-
-def _is_secret(name: str, value: str) -> bool:
-    """A name may be inside the value, as in `--env=TOKEN=...`."""
-    names = [name, *_INNER_NAME.findall(value)]
-    return any(map(_SECRET_NAME.search, names)) or bool(_ANY_KEY.search(f"{name}={value}"))
-
-
-def _hide_flagged(match: re.Match[str]) -> str:
-    return f"{match[1]} {HIDDEN}" if _SECRET_NAME.search(match[1]) else match[0]
-
-
-def _hide_named(match: re.Match[str]) -> str:
-    before = match[0][: match.start("value") - match.start()]
-    return before + HIDDEN if _is_secret(match["name"], match["value"]) else match[0]
-
-
-def redact_value(name: str, value: str) -> str:
-    """Hide a whole value if its name, or a name inside it, sounds secret."""
-    shown = redact_text(value)
-    return HIDDEN if _is_secret(name, shown) else shown
-
-
-def redact_settings(settings: Settings) -> Settings:
-    shown = {name: redact_value(name, str(value)) for name, value in settings.items()}
-    return {
-        name: each if shown[name] == str(each) else shown[name] for name, each in settings.items()
+# Fields that may quote an error.
+_MESSAGES = frozenset({"reason", "message", "notes", "warnings", "opaque", "unmeasured"})
+# Fields that hold only feedrate's own words, places in code, and facts of the machine.
+_FIXED = frozenset(
+    {
+        "cause",
+        "code",
+        "fix",
+        "where",
+        "fix_where",
+        "unit",
+        "started",
+        "machine",
+        "node",
+        "id",
+        "host",
     }
+)
 
 
 def redact_run(run: Run, environment: Mapping[str, str]) -> Run:
-    """Hide credentials where they are named, and wherever else they turn up, as in a traceback."""
-    named = list(_named_words(run.command))
-    given = [(name, value) for _, name, value in named]
-    given += [(k, str(v)) for result in run.results or () for k, v in result.settings.items()]
-    secrets = {secret for pair in (*given, *environment.items()) for secret in _secrets(*pair)}
-    # PWD and GOOGLE_APPLICATION_CREDENTIALS only sound secret.
-    sought = [each for each in secrets if len(each) >= SHORTEST_SOUGHT and not os.path.exists(each)]
-    sought.sort(key=len, reverse=True)
+    """Keep what is known to be harmless of all that was given, and hide the rest everywhere."""
+    return _settled(lambda each: _redacted(each, environment), run)
 
-    def clean(text: str) -> str:
-        for secret in sought:
-            text = text.replace(secret, HIDDEN)
-        return redact_text(text)
 
-    command = [
-        start + (redact_value(name, value) if name else value) for start, name, value in named
+def _redacted(run: Run, environment: Mapping[str, str]) -> Run:
+    results = run.results or []
+    hidden = _hidden(run.command, [each.settings for each in results], environment)
+    credentials = (x for x, kind in hidden if kind == "credential" and len(x) >= SHORTEST_SOUGHT)
+    sought = Sought(hidden)
+    command = Arguments(credentials).own_command(run.command)
+    in_name, in_message = functools.cache(sought.in_name), functools.cache(sought.in_message)
+
+    def change(field: str, text: str) -> str:
+        return in_message(text) if field in _MESSAGES else in_name(text)
+
+    def of_word(_: str, text: str) -> str:
+        return sought.in_word(text)
+
+    # The settings of a finding are feedrate's own, and go to `configure` as they are.
+    changed: Run = _changed(run, "", change, _FIXED | {"command", "settings"}, in_name)
+    cases = redact_sweep([each.settings for each in results])
+    shown = [
+        structs.replace(result, settings=_changed(settings, "", of_word, _FIXED, sought.in_word))
+        for result, settings in zip(changed.results or (), cases, strict=True)
     ]
-    return with_texts(structs.replace(run, command=command), clean)
+    command = list(map(sought.in_word, command))
+    return structs.replace(changed, command=command, results=run.results and shown)
+
+
+def redact_text(
+    text: str, command: Sequence[str] = (), environment: Mapping[str, str] | None = None
+) -> str:
+    """For a message that is no part of a run. `command` is feedrate's own."""
+    return _settled(Sought(_hidden(command, [], environment or {})).in_message, text)
+
+
+def redact_source(text: str) -> str:
+    """The name under which a source is shown."""
+    return Arguments().source(text)
+
+
+def redact_settings(settings: Settings) -> Settings:
+    """A hidden value is tagged where that is safe, so that another run knows it again."""
+    return {name: _setting(name, value) for name, value in settings.items()}
+
+
+def redact_sweep(cases: Sequence[Settings]) -> list[Settings]:
+    """As `redact_settings`, but values that differ stay different.
+
+    Where two would look alike, each is tagged by the digest of them all, so that none can be
+    guessed alone.
+    """
+    shown = [[_setting(*each) for each in settings.items()] for settings in cases]
+    alike: dict[tuple[str, str], set[str]] = {}
+    for settings, values in zip(cases, shown, strict=True):
+        for (name, given), value in zip(settings.items(), values, strict=True):
+            if value != given:
+                alike.setdefault((name, str(value)), set()).add(repr(given))
+
+    def apart(name: str, given: SettingValue, value: SettingValue) -> SettingValue:
+        group = sorted(alike.get((name, str(value)), ()))
+        if len(group) < 2 or value == given:
+            return value
+        return _tagged(str(value), group, group.index(repr(given)))
+
+    return [
+        {
+            name: apart(name, given, value)
+            for (name, given), value in zip(settings.items(), values, strict=True)
+        }
+        for settings, values in zip(cases, shown, strict=True)
+    ]
 
 
 def with_texts(run: Run, change: Callable[[str], str]) -> Run:
     """The run with a change made to each text in it."""
-    changed: Run = _cleaned(run, change)
+    changed: Run = _changed(run, "", lambda _, text: change(text), frozenset(), str)
     return changed
 
 
-def _named_words(command: list[str]) -> Iterator[tuple[str, str, str]]:
-    """Each word as its start, the name of its value if it has one, and that value."""
-    for before, word in zip(["", *command], command, strict=False):
-        if match := re.fullmatch(r"(([\w.-]+)=)(.*)", word, re.DOTALL):
-            yield match[1], match[2], match[3]
-        elif re.fullmatch(r"-[\w-]{2,}", before) and not word.startswith("--"):
-            yield "", before, word
-        else:
-            yield "", "", word
+def _settled(change: Callable[[T], T], value: T) -> T:
+    """Hiding a part can change how the rest is read, so it is repeated until nothing changes."""
+    for _ in range(MOST_PASSES):
+        before, value = value, change(value)
+        if value == before:
+            break
+    return value
 
 
-def _secrets(name: str, value: str) -> Iterator[str]:
-    if _SECRET_NAME.search(name) or _ANY_KEY.fullmatch(f"{name[-3:]}={value}"):
-        yield from (value.strip("'\""), *value.strip("'\"").split(","))
-    for match in _NAMED.finditer(value):
-        if _SECRET_NAME.search(match["name"]):
-            yield match["value"].strip("'\"")
-    for user in _URL_USER.findall(value):
-        password = user.removesuffix("@").partition(":")[2]
-        yield from (password, unquote(password))
-    for flag, given in _FLAG.findall(value):
-        if _SECRET_NAME.search(flag):
-            yield given.strip("'\"")
+def _hidden(
+    command: Sequence[str], cases: Iterable[Settings], environment: Mapping[str, str]
+) -> list[Hidden]:
+    given, inherited = Arguments(), Arguments()
+    kept = " ".join(given.own_command(command))
+    for settings in cases:
+        for name, value in settings.items():
+            given.value(name, str(value))
+    for name, value in environment.items():
+        for each in value.split(os.pathsep) if name.endswith("PATH") else [value]:
+            inherited.value(name, each)
+    # A job's id may be in a variable, and also in the name of its folder.
+    return given.hidden + [
+        each for each in inherited.hidden if each.kind == "credential" or each.text not in kept
+    ]
 
 
-def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+def _setting(name: str, value: SettingValue) -> SettingValue:
+    arguments = Arguments()
+    shown = _settled(functools.partial(arguments.value, name), str(value))
+    if shown == str(value):
+        return value
+    # A URL's user and signature may be renewed between two runs of one case.
+    lasting = [
+        text
+        for text, kind in arguments.hidden
+        if kind == "path" or (kind != "access" and len(text) >= SHORTEST_TAGGED)
+    ]
+    return _tagged(shown, lasting) if lasting else shown
+
+
+def _tagged(shown: str, texts: list[str], offset: int = 0) -> str:
+    digest = hashlib.sha256(ascii(texts).encode()).digest()
+    tag = (int.from_bytes(digest[:2], "big") + offset) % 0x10000
+    return MARK.sub(f"{HIDDEN}~{tag:04x}", shown, count=1)
+
+
+def _changed(
+    value: Any,
+    field: str,
+    change: Callable[[str, str], str],
+    spared: frozenset[str],
+    change_key: Callable[[str], str],
+) -> Any:
+    def inner(each: Any, name: str = field) -> Any:
+        return _changed(each, name, change, spared, change_key)
+
     if isinstance(value, str):
-        return clean(value)
+        return change(field, value)
     if isinstance(value, list | tuple) and value and not isinstance(value[0], float):
-        return type(value)(_cleaned(each, clean) for each in value)
+        return type(value)(map(inner, value))
     if isinstance(value, dict):
-        return {key: _cleaned(each, clean) for key, each in value.items()}
+        return {change_key(key): inner(each) for key, each in value.items()}
     if not isinstance(value, Struct):
         return value
-    fields = {name: getattr(value, name) for name in _open_fields(type(value))}
-    if isinstance(fields.get("settings"), dict):
-        fields["settings"] = redact_settings(fields["settings"])
-    return structs.replace(value, **_cleaned(fields, clean))
+    names = [name for name in _open_fields(type(value)) if name not in spared]
+    return structs.replace(value, **{name: inner(getattr(value, name), name) for name in names})
 
 
 @functools.cache
