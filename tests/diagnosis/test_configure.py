@@ -38,7 +38,12 @@ def test_an_abandoned_prefetch_ends_its_thread():
 
 def test_a_cache_makes_each_item_once_also_when_an_epoch_is_broken_off():
     made = []
-    cached = feedrate.configure((made.append(n) or n for n in range(5)), {"cache": True})
+
+    class Numbers:
+        def __iter__(self):
+            return (made.append(n) or n for n in range(5))
+
+    cached = feedrate.configure(Numbers(), {"cache": True})
     assert list(itertools.islice(cached, 2)) == [0, 1]
     assert list(cached) == list(cached) == made == list(range(5))
 
@@ -93,6 +98,7 @@ def test_an_allocator_cannot_be_applied_and_says_how_to_start_under_it():
     [
         ([1], {"num_workers": 2}, "no setting 'num_workers'. It has: prefetch"),
         ([1], {"prefetch": -1}, "at least 0"),
+        (iter([1]), {"cache": True}, r"write list\(loader\)"),
         (list, {}, "call it first"),
     ],
 )

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import sys
+import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -20,19 +22,26 @@ from feedrate.model.run import Run
 from feedrate.probe.watching import for_iterables, ring
 from feedrate.probe.watching.loop import PEEK_ITEMS
 from feedrate.report import text, text_watch
+from feedrate.workloads.proxies import original_of, proxy
 
-T = TypeVar("T")
 READ_SECONDS = 0.25
 SUMMARY_SECONDS = 30.0
 
+_ELSEWHERE = "Wrap what the training loop itself reads, or run the script under `feedrate watch`"
+_UNREAD = (
+    "no loop went through it. A trainer may have rebuilt it, as accelerate's `prepare` does, or "
+    f"read it by index or in a graph. {_ELSEWHERE}"
+)
+_IN_THE_BACKGROUND = f"another thread reads it, whose waits are not the step's. {_ELSEWHERE}"
+
 
 def watch(
-    iterable: Iterable[T],
+    iterable: Iterable[Any],
     *,
     output: str | os.PathLike[str] | None = None,
     quiet: bool = False,
     force: bool = False,
-) -> "WatchedIterable[T]":
+) -> Any:
     """Wrap a loader to see how long a loop waits for it. Its items are passed on untouched.
 
         for batch in feedrate.watch(loader):
@@ -40,85 +49,116 @@ def watch(
 
     Unless `quiet`, a report goes to standard error after the first pass, and once more when the
     wrapper is dropped if there were others. The wrapper's `run` holds all passes so far, and is
-    saved to `output` after each.
+    saved to `output` after each. In all else the wrapper is the loader, also to `isinstance`.
     """
     if not isinstance(iterable, Iterable) and not hasattr(type(iterable), "__getitem__"):
         raise UsageError(f"feedrate.watch takes an iterable, not {type(iterable).__name__}.")
     output, _ = outputs.checked((), output, None, force)
-    kind = WatchedIterator if isinstance(iterable, Iterator) else WatchedIterable
-    return kind(iterable, output, quiet)
+    return _Watch(iterable, output, quiet).wrap(iterable)
 
 
-class WatchedIterable(Generic[T]):
-    """Has the loader's own length and attributes."""
+class _Watch:
+    """It reports when the last wrapper or pass that holds it is dropped."""
 
     def __init__(
-        self, iterable: Iterable[T], output: str | os.PathLike[str] | None, quiet: bool
+        self, iterable: Iterable[Any], output: str | os.PathLike[str] | None, quiet: bool
     ) -> None:
-        self._iterable = iterable
         # Under `feedrate watch`, the hook's copy of the package does the watching, and reports.
         hooks = [each.feedrate_load for each in sys.meta_path if hasattr(each, "feedrate_load")]
         module = hooks[0]("for_iterables") if hooks else for_iterables
-        watched, self._begin = module.watch(iterable)
-        self._record = _Record(watched, output, quiet or bool(hooks))
-        weakref.finalize(self, self._record.finish, not hooks)
+        watched, self.begin = module.watch(iterable)
+        self.record = _Record(watched, output, quiet or bool(hooks))
+        self.iterable = iterable
+        self._threads = {threading.get_ident(), threading.main_thread().ident}
+        weakref.finalize(self, self.record.finish, not hooks)
 
-    @property
-    def run(self) -> Run:
-        return self._record.run()
+    def wrap(self, iterable: Any) -> Any:
+        methods: dict[str, Any] = {"__iter__": partial(self.iterate, partial(iter, iterable))}
+        if isinstance(iterable, Iterator):
+            passes = _Passes(self, iterable)
+            methods = {"__iter__": passes.iterate, **_fetches(iterable, passes.next)}
+        return proxy(
+            iterable,
+            methods,
+            properties={"run": self.record.run},
+            rebuilt=partial(_follow, weakref.ref(self)),
+        )
 
-    def __iter__(self) -> Iterator[T]:
-        return _Pass(self._begin(), self._record, self)
+    def iterate(self, start: Callable[[], Iterator[Any]]) -> Any:
+        if not self.can_time():
+            return start()
+        begun = _Pass(self, start)
+        iterator = begun.iterator
+        return proxy(iterator, {"__iter__": lambda: iterator, **_fetches(iterator, begun.next)})
 
-    def __len__(self) -> int:
-        return len(self._iterable)  # type: ignore[arg-type]
-
-    def __bool__(self) -> bool:
-        return bool(self._iterable)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._iterable, name)
-
-
-class WatchedIterator(WatchedIterable[T]):
-    _items: Iterator[T] | None = None
-
-    def __iter__(self) -> Iterator[T]:
-        return self
-
-    def __next__(self) -> T:
-        if self._items is None:
-            self._items = _Pass(self._begin(), self._record, None)
-        return next(self._items)
+    def can_time(self) -> bool:
+        if threading.get_ident() not in self._threads:
+            self.record.unobserved = _IN_THE_BACKGROUND
+            return False
+        return not for_iterables.is_traced(self.iterable)
 
 
-class _Pass(Generic[T]):
+def _fetches(iterator: Any, timed_next: Callable[[], Any]) -> dict[str, Any]:
+    return {"__next__": timed_next, **for_iterables.other_fetches(iterator, timed_next)}
+
+
+def _follow(reference: "weakref.ref[_Watch]", rebuilt: Any) -> Any:
+    """Lightning adds its sampler by calling the loader's class again, with the same dataset."""
+    found = reference()
+    dataset = getattr(original_of(found.iterable), "dataset", None) if found else None
+    is_same = dataset is not None and getattr(rebuilt, "dataset", None) is dataset
+    return found.wrap(rebuilt) if found and is_same else rebuilt
+
+
+class _Pass:
     """Not a generator, which an error would end. A loop may skip a bad record and go on."""
 
-    def __init__(self, items: Iterator[T], record: "_Record", kept_alive: object) -> None:
-        self._items = items
-        self._record = record
-        self._kept_alive = kept_alive
+    def __init__(self, watching: _Watch, start: Callable[[], Iterator[Any]]) -> None:
+        self._watch = watching
+        self._cursor = watching.begin(start)
+        self.iterator = self._cursor.iterator
         # A pass that is left by `break` ends when it is dropped.
-        self._end = weakref.finalize(self, record.end_pass)
+        self._end = weakref.finalize(self, watching.record.end_pass)
 
-    def __iter__(self) -> Iterator[T]:
-        return self
-
-    def __next__(self) -> T:
+    def next(self) -> Any:
+        if not (self._end.alive and self._watch.can_time()):
+            return next(self.iterator)
         try:
-            item = next(self._items)
+            item = next(self._cursor)
         except StopIteration:
             self._end()
             raise
-        self._record.read_if_due()
+        self._watch.record.read_if_due()
         return item
+
+
+class _Passes:
+    """Over an iterator. One that is reset after its end, as some readers are, has several."""
+
+    def __init__(self, watching: _Watch, iterator: Iterator[Any]) -> None:
+        self._watch, self._iterator = watching, iterator
+        self._pass: _Pass | None = None
+
+    def iterate(self) -> Any:
+        found = iter(self._iterator)
+        return found if found is self._iterator else self._watch.iterate(lambda: found)
+
+    def next(self) -> Any:
+        if self._pass is None:
+            if not self._watch.can_time():
+                return next(self._iterator)
+            self._pass = _Pass(self._watch, lambda: self._iterator)
+        try:
+            return self._pass.next()
+        except StopIteration:
+            self._pass = None
+            raise
 
 
 class _Record:
     def __init__(self, watched: Any, output: str | os.PathLike[str] | None, quiet: bool) -> None:
+        # Why there would be no figure, as far as is known.
+        self.unobserved = _UNREAD
         self._watched = watched
         self._output = output
         self._quiet = quiet
@@ -159,10 +199,14 @@ class _Record:
         """A look at the data, as in `next(iter(loader))`, is not the first pass."""
         items = self._watched.loop.all_items if self._watched else 0
         is_a_look, self._passed_items = items - self._passed_items <= PEEK_ITEMS, items
-        self._report(aloud=not (self._reported_items or is_a_look))
+        if not is_a_look:
+            self._report(aloud=not self._reported_items)
 
     def finish(self, is_own: bool) -> None:
-        self._report(aloud=True)
+        self._report(aloud=not self._saw_nothing())
+        if self._saw_nothing() and not self._quiet and os.getpid() == self._pid:
+            with _reporting():
+                print(f"feedrate.watch saw nothing: {self.unobserved}.", file=sys.stderr)
         if self._watched and is_own:
             self._watched.stop()
 
@@ -179,8 +223,14 @@ class _Record:
             if self._output is not None:
                 outputs.save(run, self._output)
 
+    def _saw_nothing(self) -> bool:
+        """A trainer may look at the first items, to learn their shapes."""
+        loop = self._watched.loop if self._watched and not self._watched.fault else None
+        return bool(loop and loop.all_items <= PEEK_ITEMS and not loop.epochs)
+
     def _facts(self) -> Facts:
-        return msgspec.convert(self._watched.facts, Facts)
+        why = {"unobserved": self.unobserved} if self._saw_nothing() else {}
+        return msgspec.convert(self._watched.facts | why, Facts)
 
 
 @contextlib.contextmanager

@@ -15,13 +15,19 @@ MOST_PARTS = 16
 _METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 
 
-def held_by(value: Any, depth: int = DEPTH) -> Iterator[Any]:
+def held_by(value: Any) -> Iterator[Any]:
+    kinds = _kinds()
+    found = parts_where(value, lambda part: isinstance(part, kinds))
+    return (each for each in found if not isinstance(each, random.SystemRandom))
+
+
+def parts_where(value: Any, is_wanted: Callable[[Any], bool], depth: int = DEPTH) -> Iterator[Any]:
     """In its attributes, and in the globals that its code names."""
-    if isinstance(value, _kinds()):
-        yield from () if isinstance(value, random.SystemRandom) else [value]
+    if is_wanted(value):
+        yield value
     elif depth and not isinstance(value, type | types.ModuleType):
         for part in _parts(value):
-            yield from held_by(part, depth - 1)
+            yield from parts_where(part, is_wanted, depth - 1)
 
 
 def note_state(generator: Any) -> Callable[[], object]:
@@ -59,11 +65,14 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value[:MOST_PARTS])
     if isinstance(value, types.FunctionType):
-        # A library's globals are its own affair, and following them would visit all of it.
-        is_library = "-packages" in value.__code__.co_filename
-        names = () if is_library else value.__code__.co_names
-        return [value.__globals__[name] for name in names if name in value.__globals__]
-    if isinstance(value, types.GeneratorType):
-        return list(value.gi_frame.f_locals.values()) if value.gi_frame else []
+        return _named(value.__code__, value.__globals__)
+    if isinstance(value, types.GeneratorType) and (frame := value.gi_frame):
+        return [*frame.f_locals.values(), *_named(frame.f_code, frame.f_globals)]
     methods = [getattr(type(value), name, None) for name in _METHODS]
     return [*getattr(value, "__dict__", {}).values(), *filter(None, methods)]
+
+
+def _named(code: types.CodeType, namespace: dict[str, Any]) -> list[Any]:
+    # A library's globals are its own affair, and following them would visit all of it.
+    names = () if "-packages" in code.co_filename else code.co_names
+    return [namespace[name] for name in names if name in namespace]

@@ -9,6 +9,7 @@ from feedrate.frameworks.adapter import true_or_false, whole_number
 from feedrate.frameworks.table import adapter_for_pipeline
 from feedrate.model.case import Settings
 from feedrate.model.profile import Lever
+from feedrate.workloads import trainers
 from feedrate.workloads.buffers import Cached, prefetched
 
 _PLAIN_LEVERS = (
@@ -28,7 +29,10 @@ def is_iterable(value: Any) -> bool:
 
 def levers(pipeline: Any) -> list[Lever]:
     adapter = adapter_for_pipeline(pipeline)
-    found = adapter.levers(pipeline) if adapter else list(_PLAIN_LEVERS)
+    if adapter:
+        found = adapter.levers(pipeline)
+    else:
+        found = [] if trainers.why_not_buffered(pipeline) else list(_PLAIN_LEVERS)
     code = thread_pools.code(1)
     if any(lever.kind == "processes" and lever.now for lever in found):
         code += "  # as each worker starts"
@@ -52,6 +56,9 @@ def configured(pipeline: Any, settings: Settings, name: str, others: Iterable[st
     settings = {key: value for key, value in settings.items() if key in own}
     if adapter:
         return adapter.configure(pipeline, settings) if settings else pipeline
-    if items := whole_number("prefetch", settings.get("prefetch", 0), 0):
-        pipeline = prefetched(pipeline, items)
-    return Cached(pipeline) if true_or_false("cache", settings.get("cache", False)) else pipeline
+    items = whole_number("prefetch", settings.get("prefetch", 0), 0)
+    caches = true_or_false("cache", settings.get("cache", False))
+    if (items or caches) and (reason := trainers.why_not_buffered(pipeline)):
+        raise UsageError(f"{name} cannot have a {'prefetch' if items else 'cache'}: {reason}.")
+    pipeline = prefetched(pipeline, items) if items else pipeline
+    return Cached(pipeline) if caches else pipeline

@@ -1,0 +1,107 @@
+"""What `watch` and `configure` return, in the hands of real trainers."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from torch.utils.data import DataLoader
+
+import feedrate
+from feedrate.workloads import tuning
+
+STEPS = 12
+X, Y = np.ones((4, 2), np.float32), np.ones((4, 1), np.float32)
+
+
+@pytest.fixture(scope="module")
+def accelerate():
+    accelerate = pytest.importorskip("accelerate")
+    accelerate.Accelerator(cpu=True)
+    return accelerate
+
+
+def test_accelerate_shards_a_watched_loader(accelerate):
+    loader = feedrate.watch(DataLoader(range(8), batch_size=2), quiet=True)
+    assert accelerate.Accelerator(cpu=True).prepare(loader) is not loader
+    shard = accelerate.data_loader.prepare_data_loader(loader, num_processes=2, process_index=1)
+    assert [batch.tolist() for batch in shard] == [[2, 3], [6, 7]]
+    assert loader.run.results[0].reason.startswith("not observed: no loop went through it")
+
+
+def test_watching_a_prepared_loader_leaves_the_gradient_sync_where_it_was(accelerate):
+    def synced(wrap):
+        accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=4)
+        steps = []
+        for step, _ in enumerate(wrap(accelerator.prepare(DataLoader(range(10))))):
+            with accelerator.accumulate():
+                steps += [step] * accelerator.sync_gradients
+        return steps
+
+    assert synced(lambda loader: feedrate.watch(loader, quiet=True)) == synced(iter) == [3, 7, 9]
+
+
+def test_a_prepared_loader_is_not_read_ahead_even_from_within_a_generator(accelerate):
+    prepared = accelerate.Accelerator(cpu=True).prepare(DataLoader(range(10)))
+
+    def batches():
+        yield from prepared
+
+    for loader in (prepared, batches(), feedrate.watch(prepared, quiet=True)):
+        with pytest.raises(feedrate.FeedrateError, match="accelerate syncs the gradients"):
+            feedrate.configure(loader, {"prefetch": 2})
+
+
+class Batches(keras.utils.PyDataset):
+    def __len__(self):
+        return STEPS
+
+    def __getitem__(self, index):
+        return X, Y
+
+
+def generator():
+    return ((X, Y) for _ in range(STEPS))
+
+
+def dataset():
+    return tf.data.Dataset.from_tensors((X, Y)).repeat(STEPS)
+
+
+def steps_of_fit(data, **options):
+    model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", **options)
+    model.fit(data, verbose=0, shuffle=False)
+    return int(model.optimizer.iterations)
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+@pytest.mark.parametrize(
+    ("make", "options", "is_seen"),
+    [
+        (dataset, {}, True),
+        (dataset, {"steps_per_execution": 4}, False),
+        (generator, {}, False),
+        (Batches, {}, False),
+    ],
+)
+def test_keras_fits_on_what_is_watched_and_a_figure_is_given_only_for_its_own_loop(
+    make, options, is_seen
+):
+    watched = feedrate.watch(make(), quiet=True)
+    assert steps_of_fit(watched, **options) == STEPS
+    (result,) = watched.run.results
+    assert (result.rate is not None, result.loop.items == STEPS) == (is_seen, is_seen)
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+@pytest.mark.parametrize(
+    "make", [generator, dataset, lambda: feedrate.watch(dataset(), quiet=True)]
+)
+def test_keras_fits_on_what_is_prefetched(make):
+    assert steps_of_fit(feedrate.configure(make(), {"prefetch": 2})) == STEPS
+
+
+def test_a_pydataset_is_sent_to_its_own_workers_and_no_diagnosis_offers_a_prefetch():
+    with pytest.raises(feedrate.FeedrateError, match="Give its constructor `workers`"):
+        feedrate.configure(Batches(), {"prefetch": 2})
+    assert [lever.setting for lever in tuning.levers(Batches())] == ["library_threads"]
