@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from feedrate.commands import cluster_plan
 from feedrate.commands.ending import Ending
+from feedrate.diagnosis.swept_records import SweptRecords
 from feedrate.executors.cluster import address
 from feedrate.executors.cluster.executor import ClusterExecutor
 from feedrate.executors.cluster.link import Link
 from feedrate.executors.cluster.messages import Connect
 from feedrate.experiments import curves
 from feedrate.experiments.observer import Observer
+from feedrate.experiments.ranks import Gang
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.rounds import Rounds, run_interleaved
 from feedrate.experiments.sweep import mark_best
@@ -62,17 +64,20 @@ def measure_on(
         executor = ClusterExecutor(link, observer.output)
         gangs, warnings = cluster_plan.gangs(cases, request.sizes(len(link.nodes)), dataset)
         experiment = [Rounds(gang, goal, executor, observer) for gang in gangs]
+        alone = [Gang(gang.case, nodes=1, ranks=1).cases()[0] for gang in gangs]
+        records = SweptRecords(alone, goal.budget_seconds, executor, observer)
         observer.phase(f"measuring on {len(link.nodes)} node(s)")
         with ending.noted():
             run_interleaved(experiment)
+            records.run([rounds.outcome()[0] for rounds in experiment])
     finally:
         # The driver cleans up whether or not it is waited for.
         with contextlib.suppress(KeyboardInterrupt):
             link.close()
     results, series = [], dict[str, list[tuple[Result, Spread]]]()
-    for rounds in experiment:
-        result, spread = rounds.outcome()
-        if spread:
+    timed, spreads = zip(*(rounds.outcome() for rounds in experiment), strict=True)
+    for rounds, result, spread in zip(experiment, records.applied(timed), spreads, strict=True):
+        if spread and result.rate:
             notes = [warnings.get(result.name), _shared_host(link.nodes[: rounds.gang.nodes])]
             result = replace(result, warnings=[*result.warnings, *filter(None, notes)])
             series.setdefault(rounds.gang.series, []).append((result, spread))

@@ -24,6 +24,7 @@ from feedrate.commands.ending import Ending
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.running import run_anywhere
 from feedrate.commands.sources import resolve
+from feedrate.diagnosis.swept_records import CheckedSweep, SweptRecords
 from feedrate.errors import UsageError
 from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
@@ -32,7 +33,7 @@ from feedrate.experiments.sweep import Sweep
 from feedrate.model.case import Case, Settings
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.messages import Length
-from feedrate.model.redact import redact_settings
+from feedrate.model.redact import redact_sweep
 from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.workloads import pipeline
@@ -128,22 +129,26 @@ def measure(
             cluster=measured.cluster,
         )
 
-    def design(executor: Executor, inline: bool) -> Sweep:
+    def design(executor: Executor, inline: bool) -> CheckedSweep:
         def so_far() -> Run:
-            return run_of(Measured(sweep.results(), sweep.ready, Ending(interrupted=True)))
+            return run_of(Measured(checked.results(), sweep.ready, Ending(interrupted=True)))
 
         runs_once = inline and isinstance(source, Iterator)
         aim = dataclasses.replace(goal, most_trials=1) if runs_once else goal
         kind = Sweep if trace is None else partial(tracing.TracedSweep, trace)
         sweep: Sweep = kind(cases, aim, Checkpointing(executor, so_far, output), observer)
-        return sweep
+        # An iterator has been used up by then, and nothing else can be set against it.
+        swept = [] if runs_once else cases
+        records = SweptRecords(swept, goal.budget_seconds, executor, observer, not inline)
+        checked = CheckedSweep(sweep, records)
+        return checked
 
     if request:
         measured = measure_on(request, source, args, resolved.dataset, cases, goal, observer)
     else:
         outcome = run_anywhere(cases, design, partial(pipeline.build, source, args), observer)
         results = outcome.noted(outcome.experiment.results())
-        measured = Measured(results, outcome.experiment.ready, outcome.ending)
+        measured = Measured(results, outcome.experiment.sweep.ready, outcome.ending)
     return runs.hand_over(run_of(measured), output, measured.ending.error)
 
 
@@ -164,8 +169,7 @@ def _cases(template: Case, combinations: list[Settings]) -> list[Case]:
         name for name in first if any(repr(row[name]) != repr(first[name]) for row in combinations)
     ]
     cases = []
-    for settings in combinations:
-        shown = redact_settings(settings)
+    for settings, shown in zip(combinations, redact_sweep(combinations), strict=True):
         name = " ".join(f"{key}={shown[key]}" for key in swept)
         cases.append(replace(template, name=name or template.name, settings=settings))
     return cases

@@ -3,6 +3,7 @@
 import math
 from statistics import fmean, stdev
 
+import numpy as np
 from msgspec.structs import replace
 
 from feedrate.diagnosis.brief import Brief
@@ -10,11 +11,14 @@ from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.step_load import step_cores
 from feedrate.experiments.pair_goal import PairGoal
 from feedrate.experiments.pair_lengths import ShortScout
-from feedrate.experiments.planning import Scout
+from feedrate.experiments.pair_pauses import unmet_wait_seconds
+from feedrate.experiments.planning import COVER_SHARE, Scout
+from feedrate.experiments.recording import Recording
 from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
-from feedrate.model.diagnosis import INPUT_BOUND_SHARE
+from feedrate.model.diagnosis import INPUT_BOUND_SHARE, verdict_of
 from feedrate.model.result import Result
+from feedrate.stats.timeline import ITEMS, WAIT
 
 # Shares of the budget: what sizes the first trial, for most pipelines and for one whose epochs have
 # to be waited out; and the most that it may take.
@@ -24,6 +28,8 @@ MOST_SHARE = 0.6
 # Shares for a verdict that is close, and for a real step's ceiling.
 CLOSE_SHARE = 0.25
 CEILING_SHARE = 0.3
+# What a long trial leaves for looking inside the pipeline.
+PROFILE_SHARE = 0.2
 # One trial's stall above this is no accident of the machine's.
 CLEAR_STALL_SHARE = 0.25
 # A restart of less than this part of a trial could not change the verdict.
@@ -38,9 +44,13 @@ class Baseline:
         self.step_seconds = lab.case.step_seconds
         self.accelerators_fed: float | None = None
         self.notes: list[str] = []
+        # Whether the step's loss lies beyond the reach of a profile and of short trials.
+        self.waits_only_later = False
         self._lab, self._brief = lab, brief
         # With a real step: how much of its ceiling it reaches, by the paired trials.
         self._used_share: float | None = None
+        # Kept apart, since the search sets its short trials against the baseline's short ones.
+        self._long: Repetition | None = None
 
     def run(self) -> None:
         lab, brief = self._lab, self._brief
@@ -54,12 +64,19 @@ class Baseline:
             self.repetition = self._first_trial(lab.case)
         while not self.repetition.done and not self._is_clear():
             self.repetition.run_trial()
+        self._wait_for_a_pause()
 
     def result(self) -> Result | None:
         """Later trials have no ceiling beside them, and so have no say in the verdict."""
         if self.repetition is None:
             return None
-        return self._lab.with_stall(self.repetition.result(), self._used_share)
+        result, used_share = self.repetition.result(), self._used_share
+        if self._long and result.rate:
+            long, short = self._long.recordings[0], self.repetition.recordings
+            # Beside whole epochs, the short trials have nothing to add.
+            result = self._long.result(short if long.is_long else [])
+            used_share = used_share and min(used_share, 1.0) * (1 - _paused_share(long, short))
+        return self._lab.with_stall(result, used_share)
 
     @property
     def epoch_records(self) -> int | None:
@@ -76,6 +93,34 @@ class Baseline:
             if not _lacks_epoch(repetition):
                 break
         return repetition
+
+    def _wait_for_a_pause(self) -> None:
+        """Short trials can show that the step waits, but not that it never does."""
+        lab, short = self._lab, self.result()
+        if not short or short.epoch_records or verdict_of(short.stall_share) != "not-input-bound":
+            return
+        seconds = lab.left_seconds - PROFILE_SHARE * lab.budget_seconds
+        cover_seconds = min(COVER_SHARE * lab.budget_seconds, seconds)
+        if cover_seconds <= (short.covered_seconds or 0.0):
+            return
+        lab.observer.phase("measuring for longer, in case it pauses")
+        scout = Scout(lab.seconds(FIRST_SHARE), seconds, cover_seconds)
+        self._long = lab.repeat(lab.case, lab.left_seconds, scout)
+        if self._long.failure:
+            self.repetition, self._long = self._long, None
+        whole = self.result()
+        assert whole is not None
+        if verdict_of(whole.stall_share) == "input-bound":
+            self.waits_only_later = True
+            self.notes.append(
+                f"The step does not wait in the first {short.covered_seconds:.2g} s, which is all "
+                "that the stages show and a fix would be tried on. To see what it waits for later, "
+                "run the training under feedrate watch."
+            )
+        elif whole.covered_seconds and not whole.epoch_records:
+            self.notes.append(
+                f"No epoch ended, so the verdict covers the first {whole.covered_seconds:.3g} s."
+            )
 
     def _is_clear(self) -> bool:
         assert self.repetition is not None
@@ -147,6 +192,15 @@ class Baseline:
         lab.case = replace(alone, step_seconds=self.step_seconds / (brief.accelerators or 1))
         lab.ceiling = self.repetition = None
         return True
+
+
+def _paused_share(long: Recording, short: list[Recording]) -> float:
+    """What only the long trial lost. Its rate would not tell that from the machine's moods."""
+    timeline = long.timeline
+    waits = timeline.marks[timeline.marks[:, ITEMS] > short[0].timeline.items, WAIT]
+    if not short[0].epoch_records:
+        waits = np.append(waits, timeline.restart_waits_seconds)
+    return float(waits[waits > unmet_wait_seconds(short, long)].sum()) / timeline.timed_seconds
 
 
 def _lacks_epoch(repetition: Repetition) -> bool:

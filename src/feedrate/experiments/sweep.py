@@ -16,6 +16,9 @@ from feedrate.model.messages import Ready
 from feedrate.model.result import Result
 from feedrate.stats.intervals import clearly_highest
 
+# The warning that a case's settings may have changed its records.
+NOT_CHECKED = "records-not-checked"
+
 
 class Sweep:
     def __init__(
@@ -64,6 +67,6 @@ def mark_best(results: list[Result]) -> list[Result]:
     rated = [(result, result.rate) for result in results if result.rate and not result.is_rung]
     index = clearly_highest([rate for _, rate in rated])
     best = None if index is None else rated[index][0]
-    if best and any(caveat.code == NOT_STEADY for caveat in best.warnings):
+    if best and any(caveat.code in (NOT_STEADY, NOT_CHECKED) for caveat in best.warnings):
         best = None
     return [replace(result, best=result is best) for result in results]

@@ -107,6 +107,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     # A dataset's costliest fields, each read alone.
     fields: list[StageCost] = []
     levers: list[Lever] = []
+    # The settings that went to the source's function.
+    passed: tuple[str, ...] = ()
     # What was watched, after start-up.
     seconds: float
     items: int

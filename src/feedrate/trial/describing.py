@@ -30,4 +30,6 @@ def describe(case: Case, task: ProfileTask | LadderTask | DescribeTask, build: B
 
         found = profile(case, task, noting)
     pipeline = built[0].pipeline
-    return found if pipeline is None else replace(found, levers=tuning.levers(pipeline))
+    if pipeline is None:
+        return found
+    return replace(found, levers=tuning.levers(pipeline), passed=built[0].passed)

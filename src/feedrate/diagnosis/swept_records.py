@@ -1,0 +1,185 @@
+"""Whether the cases of a `measure` keep the records, under settings that are only meant for speed.
+
+Each case is compared with itself without those settings, and without workers. So no case of the
+sweep has to be sound, and any other setting may change the data as it likes.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from feedrate.diagnosis.lab import Lab, UnansweredError
+from feedrate.diagnosis.sameness import MOST_SHARE, Checker, Different, Judgement, NotChecked
+from feedrate.diagnosis.suspect import Change
+from feedrate.errors import UsageError
+from feedrate.executors.executor import Executor
+from feedrate.experiments import summary
+from feedrate.experiments.observer import Observer
+from feedrate.experiments.sweep import NOT_CHECKED, Sweep, mark_best
+from feedrate.model.case import Case, LiveSource, NamedSource, Settings
+from feedrate.model.profile import Lever, LeverKind, Profile
+from feedrate.model.result import Caveat, Result
+from feedrate.model.tasks import DescribeTask
+
+# The check's times are shares of this many budgets, so that a pipeline which needs half of its
+# budget to start can be checked. It uses a small part of them.
+BUDGETS = 2
+# However short the trials, workers have to start.
+LEAST_SECONDS = 20.0
+
+# The settings that can harm the records when they are on, by their names without a stage's.
+_RISKS: dict[str, LeverKind] = {
+    "persistent_workers": "persistence",
+    "fetch_batches": "batch-first",
+    "batch_first": "batch-first",
+    "shuffle_first": "shuffle-first",
+    "cache": "cache",
+    "cache_after": "cache",
+    "prefetch": "prefetch",
+    "num_threads": "threads",
+    "num_parallel_calls": "threads",
+    "num_parallel_reads": "threads",
+}
+_RISKS_WHEN_OFF = ("in_order", "deterministic")
+# The warnings that are about the command's files, and not about the rate.
+_KEPT = ("trace", "no-trace")
+_UNFINISHED = NotChecked("the command ended first")
+
+
+class SweptRecords:
+    """Its results are valid at any time: a case that it has not reached is not checked."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        budget_seconds: float,
+        executor: Executor,
+        observer: Observer,
+        is_isolated: bool = True,
+    ) -> None:
+        self._cases, self._executor, self._observer = cases, executor, observer
+        self._seconds = max(BUDGETS * budget_seconds, LEAST_SECONDS)
+        self._is_isolated = is_isolated
+        self._epoch_seconds: float | None = None
+        self._checkers: dict[str, tuple[Lab, Checker]] = {}
+        # By a case's place. One that has nothing to check is not here.
+        self._found: dict[int, Judgement] = {
+            place: _UNFINISHED for place, case in enumerate(cases) if _is_tuned_pipeline(case)
+        }
+
+    def run(self, results: Sequence[Result]) -> None:
+        """`results` are those of the cases. One without a rate is left as it is."""
+        places = [place for place in self._found if results[place].rate]
+        if not places:
+            return
+        self._observer.phase("checking the records")
+        self._epoch_seconds = max(
+            (each.epoch_records or 0) / each.rate.value for each in results if each.rate
+        )
+        profiles = {}
+        for place in places:
+            try:
+                profiles[place] = self._described(self._cases[place])
+            except UnansweredError as error:
+                self._found[place] = NotChecked(str(error))
+        counts = {workers.now if (workers := _workers(each)) else 0 for each in profiles.values()}
+        # An argument of the source's function may be the number of workers, under any name.
+        arguments_count = len(self._cases) == 1 or len(counts) > 1
+        for place, profile in profiles.items():
+            if found := self._judge(self._cases[place], profile, arguments_count):
+                self._found[place] = found
+            else:
+                del self._found[place]
+
+    def applied(self, results: Sequence[Result]) -> list[Result]:
+        return [_applied(each, self._found.get(place)) for place, each in enumerate(results)]
+
+    def _described(self, case: Case) -> Profile:
+        lab = Lab(case, self._seconds, self._executor, self._observer)
+        profile = lab.ask({}, DescribeTask(), lab.seconds(MOST_SHARE)).profile
+        assert profile is not None
+        return profile
+
+    def _judge(self, case: Case, profile: Profile, arguments_count: bool) -> Judgement | None:
+        risks = dict(_risks(case.settings, profile.passed))
+        plain = {name: value for name, value in case.settings.items() if name not in risks}
+        references = [plain]
+        workers = _workers(profile)
+        if workers and (workers.setting in plain or (profile.passed and arguments_count)):
+            risks[workers.setting] = "processes"
+            # A pipeline may need a worker, as to open its files in.
+            counts = [count for count in (0, 1) if count != workers.now]
+            references = [plain | {workers.setting: count} for count in counts]
+        if not risks:
+            return None
+        now = {workers.setting: workers.now} if workers else {}
+        settings = {name: (now | case.settings)[name] for name in risks}
+        change = Change(settings, "", None, frozenset(risks.values()))
+        for reference in references:
+            try:
+                checker = self._checker(replace(case, settings=reference))
+                checker.baseline()
+                return checker.judge(change)
+            except (UnansweredError, UsageError) as error:
+                reason = str(error).rstrip(".")
+        return NotChecked(reason)
+
+    def _checker(self, reference: Case) -> Checker:
+        """Cases with one reference share its digest, and each has the whole time."""
+        key = repr(sorted(reference.settings.items()))
+        if key not in self._checkers:
+            lab = Lab(reference, self._seconds, self._executor, self._observer)
+            self._checkers[key] = lab, Checker(lab, self._epoch_seconds, self._is_isolated)
+        lab, checker = self._checkers[key]
+        lab.spent_seconds = 0.0
+        return checker
+
+
+class CheckedSweep:
+    """A sweep, and then the check of its cases' records."""
+
+    def __init__(self, sweep: Sweep, records: SweptRecords) -> None:
+        self.sweep, self._records = sweep, records
+
+    def run(self) -> None:
+        self.sweep.run()
+        self._records.run(self.sweep.results())
+
+    def results(self) -> list[Result]:
+        return mark_best(self._records.applied(self.sweep.results()))
+
+
+def _is_tuned_pipeline(case: Case) -> bool:
+    """A dataset is read by feedrate's own engines, which share it out themselves."""
+    is_pipeline = isinstance(case.source, NamedSource | LiveSource)
+    return is_pipeline and bool(case.settings.keys() - {"allocator"})
+
+
+def _workers(profile: Profile) -> Lever | None:
+    return next((each for each in profile.levers if each.kind == "processes" and each.now), None)
+
+
+def _risks(settings: Settings, passed: Sequence[str]) -> Iterator[tuple[str, LeverKind]]:
+    for name, value in settings.items():
+        own = None if name in passed else name.rpartition(".")[2]
+        if own in _RISKS and value:
+            yield name, _RISKS[own]
+        elif own in _RISKS_WHEN_OFF and value in (False,):
+            yield name, "unordered"
+
+
+def _applied(result: Result, found: Judgement | None) -> Result:
+    if result.rate and isinstance(found, Different):
+        reason = (
+            f"These settings change the data: {found.reason}. That is against the same pipeline "
+            "without its workers or other speed-ups. Wrong data gets no rate."
+        )
+        failed = summary.unfinished(result.name, result.settings, reason, None, result)
+        return replace(failed, warnings=[each for each in result.warnings if each.code in _KEPT])
+    if result.rate and isinstance(found, NotChecked):
+        message = (
+            f"Whether these settings keep the records is unknown: {found.reason}. The rate may be "
+            "that of repeated or wrong records, so the case cannot be called best."
+        )
+        return replace(result, warnings=[*result.warnings, Caveat(NOT_CHECKED, message)])
+    return result
