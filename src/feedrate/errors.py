@@ -10,7 +10,30 @@ class UsageError(FeedrateError):
 
 
 class DataError(FeedrateError):
-    """An input is missing, empty, unreadable or damaged."""
+    """An input cannot be used: it is missing, empty or ambiguous, or one of the four below."""
+
+
+class DamageError(DataError):
+    """A file's bytes break the rules of its format."""
+
+
+class UnsupportedError(DataError):
+    """A file has a format, or uses a feature, that feedrate does not read. It may be sound."""
+
+
+class LimitError(DataError):
+    """A file asks for more than one of feedrate's bounds allows. It may be sound."""
+
+
+class StorageError(DataError):
+    """The disk, the network or the server did not hand over a file's bytes."""
+
+    @classmethod
+    def reading(cls, name: str, reason: object) -> "StorageError":
+        return cls(
+            f"Cannot read {name}: {reason}. This is an error of the storage, not of the data: "
+            "check that it can be reached, and that you have access."
+        )
 
 
 class CaseSkippedError(FeedrateError):

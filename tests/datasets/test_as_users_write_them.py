@@ -67,21 +67,16 @@ def test_a_damaged_shard_with_a_random_name_is_damage_and_no_stray(tmp_path):
         open_dataset(tmp_path)
 
 
-def test_a_delta_table_is_read_with_a_warning(tmp_path):
-    table(tmp_path / "a.parquet", id=[1])
-    write(tmp_path / "_delta_log" / "0.json", b"{}")
-    assert "Delta Lake" in warning_of(tmp_path)
-
-
 def test_missing_shards_in_a_folder_are_reported(tmp_path):
     table(tmp_path / "train-00001-of-00004.parquet", id=[1])
     assert "Only 1 of the 4 shards" in warning_of(tmp_path)
 
 
-def test_pictures_whose_names_start_with_an_underscore_are_reported(tmp_path):
-    for name in ("cats/a.png", "cats/_DSC1.png", "_background_/b.png"):
+def test_pictures_whose_names_start_with_an_underscore_are_read(tmp_path):
+    names = ["_background_/b.png", "cats/_DSC1.png", "cats/a.png"]
+    for name in (*names, "__MACOSX/cats/a.png", "cats/._a.png"):
         write(tmp_path / name, picture(pixels(2, 3)))
-    assert "Passed over 2 pictures or folders" in warning_of(tmp_path)
+    assert [row["path"] for row in read(tmp_path, fields="path")] == names
 
 
 def test_a_tar_whose_members_are_out_of_order_is_reported(tmp_path):

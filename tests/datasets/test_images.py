@@ -6,8 +6,8 @@ from PIL import Image
 
 from feedrate.datasets import images
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.faults import Damage, OverLimit, Unsupported
 from feedrate.datasets.images import decode_image, describe_image
-from feedrate.datasets.limits import Damage
 from feedrate.datasets.png import decode_alike, decode_simple, png_header
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
@@ -53,7 +53,7 @@ def test_16_bit_colour_is_exact_or_refused_but_never_cut_to_8_bits(library):
     if library == "opencv":
         assert np.array_equal(decode_image(data), array)
     else:
-        with pytest.raises(Damage, match="needs OpenCV"):
+        with pytest.raises(Unsupported, match="needs OpenCV"):
             decode_image(data)
 
 
@@ -107,7 +107,7 @@ def test_a_png_that_changes_filter_after_its_first_lines_is_still_exact():
 
 def test_an_absurd_size_is_refused_before_any_decoding():
     data = picture(pixels(4, 5, 3))
-    with pytest.raises(Damage, match="over the limit"):
+    with pytest.raises(OverLimit, match="over the limit"):
         decode_image(data[:16] + (100_000).to_bytes(4, "big") * 2 + data[24:])
 
 

@@ -1,4 +1,5 @@
 import datetime
+import struct
 from collections import Counter
 from decimal import Decimal
 
@@ -6,8 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.parquet import int96
 from feedrate.datasets.parquet.footers import HAS_PAGE_CHECKSUMS
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
@@ -47,6 +51,69 @@ def test_int96_and_nested_nanoseconds_keep_every_digit(tmp_path):
     first, second = read(path)
     assert first == {"time": np.datetime64(1_000_000_001, "ns"), "inside": {"time": 1_000_000_001}}
     assert second["time"] is None
+
+
+FAR = [datetime.datetime(9999, 12, 31, 23, 59, 59, 999999), None, datetime.datetime(1, 1, 1, 5)]
+NEAR = [datetime.datetime(1960, 2, 3, 4, 5, 6, 7), datetime.datetime(2024, 1, 1), None]
+
+
+def since_1970(time):
+    return time and (time - datetime.datetime(1970, 1, 1)) // datetime.timedelta.resolution * 1000
+
+
+@pytest.mark.parametrize("pool", ["none", "process"])
+def test_int96_dates_outside_the_range_of_nanoseconds_do_not_wrap(tmp_path, pool):
+    times = NEAR + FAR
+    columns = {
+        "time": times,
+        "list": [[time] for time in times],
+        "struct": [{"time": time, "bytes": b"twelve bytes"} for time in times],
+        "map": pa.array([[("k", t)] for t in times], pa.map_(pa.string(), pa.timestamp("us"))),
+        "bytes": pa.array([b"twelve bytes"] * 6, pa.binary(12)),
+    }
+    write_parquet(tmp_path / "a", columns, use_deprecated_int96_timestamps=True, row_group_size=3)
+    (batch,) = read(tmp_path, batch_size=6, pool=pool)
+    assert batch["time"].dtype == batch["list"].values.dtype == "datetime64[us]"
+    assert batch["time"].tolist() == batch["list"].values.tolist() == times
+    assert list(batch["struct"]) == [
+        {"time": since_1970(t), "bytes": b"twelve bytes"} for t in times
+    ]
+    assert list(batch["map"]) == [[("k", since_1970(time))] for time in times]
+    assert list(batch["bytes"]) == [b"twelve bytes"] * 6
+
+
+DAY = 86_400 * 10**9
+DAYS = st.sampled_from([-106_752, -106_751, 0, 106_750, 106_751]) | st.integers(-(2**30), 2**30)
+# Older versions of pyarrow wrote a time before 1970 with negative nanoseconds.
+WITHIN = st.integers(-DAY + 1, DAY - 1) | st.integers(0, 86_399).map(lambda second: second * 10**9)
+
+
+@given(st.lists(st.tuples(DAYS, WITHIN), min_size=1, max_size=3))
+def test_any_int96_keeps_its_exact_value(pairs):
+    stored = [struct.pack("<qi", within, day + 2_440_588) for day, within in pairs]
+    times = int96.times(pa.array([bytes(12), *stored], pa.binary(12))[1:])
+    exact = [
+        t if isinstance(t, int) else int(t.astype(np.int64)) * (1 if t.dtype == "M8[ns]" else 1000)
+        for t in times
+    ]
+    assert exact == [day * DAY + within for day, within in pairs]
+
+
+def test_times_that_python_cannot_hold_are_read_inside_a_struct(tmp_path):
+    far = np.datetime64("12000-01-01", "ms")
+    fine = pa.array([[1_000_000_001]], pa.large_list(pa.timestamp("ns")))
+    column = pa.StructArray.from_arrays([pa.array([far]), fine], ["far", "fine"])
+    (row,) = read(write_parquet(tmp_path / "a", {"x": column}))
+    assert row["x"] == {"far": far, "fine": [1_000_000_001]}
+
+
+def test_a_footer_that_declares_no_rows_above_groups_that_hold_some_is_read(tmp_path):
+    data = write_parquet(tmp_path / "a", {"id": range(6)}).read_bytes()
+    # The file's count of rows is followed by the list of its row groups.
+    path = write(tmp_path / "a", data.replace(b"\x16\x0c\x19\x1c", b"\x16\x00\x19\x1c", 1))
+    assert pq.read_metadata(path).num_rows == 0
+    assert ids(read(path)) == list(range(6))
+    assert open_dataset(path).records == 6
 
 
 @pytest.mark.skipif(not HAS_PAGE_CHECKSUMS, reason="pyarrow 14 has no float16 in Parquet")
@@ -138,7 +205,7 @@ def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path):
 def test_shares_of_a_large_dataset_are_unknown_until_it_is_surveyed(tmp_path, monkeypatch):
     monkeypatch.setattr("feedrate.datasets.parquet.footers._COLUMNS_AT_OPEN", 1)
     write_parquet(tmp_path / "a", {"x": [1]}, compression="none")
-    write_parquet(tmp_path / "b", {"y": range(9999)}, compression="zstd")
+    write_parquet(tmp_path / "b", {"x": [1] * 9999, "y": range(9999)}, compression="zstd")
     dataset = open_dataset(tmp_path)
     assert [field.share for field in dataset.info().fields] == [None, None]
     info = survey(dataset)

@@ -17,10 +17,11 @@ from hypothesis import strategies as st
 
 from feedrate.datasets.arrays import decode_npy, decode_npz
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.limits import MAX_SCHEMA_BYTES, Damage
+from feedrate.datasets.faults import Fault, OverLimit
+from feedrate.datasets.limits import MAX_SCHEMA_BYTES
 from feedrate.datasets.petastorm.schema import SCHEMA_KEY, Declared, read_schema
 from feedrate.datasets.reader import read
-from feedrate.errors import DataError
+from feedrate.errors import DataError, UnsupportedError
 from tests.datasets.builders import npy, picture, pixels, plain, write_parquet
 
 PARTS = ("name", "numpy_dtype", "shape", "codec", "nullable")
@@ -127,7 +128,7 @@ def test_an_array_of_objects_is_refused_without_being_unpickled(tmp_path):
     ids=len,
 )
 def test_a_schema_that_is_too_deep_or_too_large_is_refused(data):
-    with pytest.raises(Damage, match="the limit of"):
+    with pytest.raises(OverLimit, match="the limit of"):
         read_schema(data)
 
 
@@ -147,7 +148,7 @@ def changed(data, changes):
 def test_a_damaged_schema_is_refused_or_still_well_formed(data, changes):
     try:
         fields = read_schema(changed(data, changes))
-    except Damage:
+    except Fault:
         return
     assert all(isinstance(field.name, str) and isinstance(field.codec, str) for field in fields)
     assert all(size is None or isinstance(size, int) for f in fields for size in f.shape)
@@ -165,7 +166,7 @@ def test_a_damaged_array_is_refused_or_is_an_array_of_the_stored_size(codec, cha
     encode, decode = codec
     try:
         array = decode(changed(encode(np.arange(6).reshape(2, 3)), changes))
-    except Damage:
+    except Fault:
         return
     assert array.nbytes == 48
 
@@ -236,3 +237,30 @@ def test_a_field_or_a_column_that_the_other_side_lacks_is_warned_of(tmp_path):
     extra, absent = open_dataset(folder).info().warnings
     assert "'extra' is not in the Petastorm schema" in extra
     assert "No file has the field 'm'" in absent
+
+
+@pytest.mark.parametrize(
+    ("declared", "stored"),
+    [
+        (np.uint8, pa.array([1, 300], pa.int16())),
+        (np.uint32, pa.array([None, -1], pa.int64())),
+        (np.int32, pa.array([1.5])),
+        (np.float16, pa.array([1e6], pa.float32())),
+        (np.uint64, pa.array([Decimal(2**64)])),
+        (np.int64, pa.array([Decimal("1.5")])),
+    ],
+    ids=str,
+)
+def test_a_value_that_the_declared_type_would_change_is_refused(tmp_path, declared, stored):
+    store(tmp_path, {"x": (declared, (), "ScalarCodec")}, {"a": {"x": stored}})
+    with pytest.raises(UnsupportedError, match=f"does not fit the {declared.__name__}"):
+        list(read(tmp_path))
+
+
+def test_the_largest_values_of_a_declared_type_are_kept(tmp_path):
+    fields = {"big": np.uint64, "byte": np.uint8, "time": np.datetime64}
+    end = np.datetime64("9999-12-31", "us")
+    columns = {"big": [Decimal(2**64 - 1)], "byte": pa.array([255], pa.int16()), "time": [end]}
+    store(tmp_path, {name: (kind, (), "ScalarCodec") for name, kind in fields.items()}, {})
+    write_parquet(tmp_path / "a", columns, use_deprecated_int96_timestamps=True)
+    assert list(read(tmp_path)) == [{"big": 2**64 - 1, "byte": 255, "time": end}]

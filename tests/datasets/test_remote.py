@@ -12,7 +12,7 @@ from feedrate.commands.measure import measure
 from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
-from feedrate.errors import DataError, MissingExtraError
+from feedrate.errors import DataError, MissingExtraError, UnsupportedError
 from tests.datasets.builders import ids, numbered, rows, write
 
 pytestmark = pytest.mark.timeout(90)
@@ -126,6 +126,8 @@ def test_credentials_in_a_url_reach_neither_the_info_nor_an_error(tmp_path, web)
         ("s3://key:se/cr@et@bucket/train@8", "s3://bucket/train@8"),
         ("s3://key:open sesame@bucket/train", "s3://bucket/train"),
         ("https://token@host:8080/a@b/c?sig=x&y=z", "https://host:8080/a@b/c"),
+        ("https://host/a?hunter2", "https://host/a"),
+        ("https://host/a#key=a/b c", "https://host/a"),
         ("s3://bucket/part-?.tar", "s3://bucket/part-?.tar"),
         ("/local/a:b@c?d=e", "/local/a:b@c?d=e"),
     ],
@@ -134,6 +136,6 @@ def test_only_credentials_are_taken_out_of_a_name(url, shown):
     assert remote.redact(url) == shown
 
 
-def test_an_unknown_scheme_is_a_data_error():
-    with pytest.raises(DataError, match="Cannot read nonsense://x"):
+def test_an_unknown_scheme_is_unsupported():
+    with pytest.raises(UnsupportedError, match="Cannot read nonsense://x"):
         open_dataset("nonsense://x")

@@ -80,7 +80,6 @@ def flipped(data, position):
         (numbered(7, 8)[:5], "cut off 5 bytes into a record's header"),
         (flipped(numbered(7, 9), 14), "a record has a bad checksum"),
         (flipped(numbered(7, 9), 6), "length has a bad checksum"),
-        (header(1 << 60), "over the limit"),
     ],
 )
 def test_damage_names_the_file_the_offset_and_the_good_records(tmp_path, pool, tail, reason):

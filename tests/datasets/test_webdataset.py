@@ -82,7 +82,7 @@ def test_damage_names_the_offset_and_counts_only_records_known_to_be_whole(tmp_p
 
 
 @pytest.mark.parametrize("name", ["cls", "json", "txt", "txt.gz", "npy", "jpg"])
-def test_a_member_that_is_not_what_its_suffix_says_is_damage(tmp_path, name):
+def test_a_member_that_is_not_what_its_suffix_says_is_refused(tmp_path, name):
     path = write(tmp_path / "a.tar", tar([("a.bin", b""), (f"b.{name}", b"\xff\xfe\xfd")]))
     with pytest.raises(DataError, match=f"offset 512, after 1 good record: in the field '{name}'"):
         list(read(path))

@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from datetime import datetime
 from decimal import Decimal
 
 from tests.datasets import builders as b
@@ -56,6 +57,11 @@ def nulls_and_lists(folder):
     b.write_parquet(folder / "a.parquet", columns)
 
 
+def far_dates(folder):
+    columns = {"id": [1, 2, 3], "time": [datetime(9999, 12, 31), None, datetime(1, 1, 1)]}
+    b.write_parquet(folder / "a.parquet", columns, use_deprecated_int96_timestamps=True)
+
+
 def uneven_pictures(folder):
     for index, shape in enumerate([(4, 4), (5, 3, 3), (2, 6, 4), (4, 4, 3)]):
         b.write(folder / f"class{index % 2}/{index}.png", b.picture(b.pixels(*shape, seed=index)))
@@ -67,6 +73,7 @@ IRREGULAR = [
     sequences,
     other_messages,
     nulls_and_lists,
+    far_dates,
     uneven_pictures,
 ]
 

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from feedrate.errors import DataError, UsageError
+from tests.datasets.builders import npy, tar, write
 from tests.engines import awkward
 
 pytestmark = pytest.mark.timeout(90)
@@ -111,3 +113,16 @@ def test_a_record_unlike_the_inferred_ones_names_the_remedy(worker, tmp_path, en
     awkward.late_changes(tmp_path)
     with pytest.raises(UsageError, match="--set infer_records=31"):
         worker.read(tmp_path, engine=engine, infer_records=1)
+
+
+@both
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [(("z.txt", b"hi"), "lack the field 'txt'"), (("z.npy", npy([2**53 + 1])), "the type int64")],
+    ids=["field", "type"],
+)
+def test_what_the_tensors_would_lose_is_refused(worker, tmp_path, engine, late, message):
+    write(tmp_path / "a.tar", tar([("a.npy", npy(np.zeros(1)))]))
+    write(tmp_path / "b.tar", tar([late]))
+    with pytest.raises(UsageError, match=message):
+        worker.read(tmp_path, engine=engine)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from feedrate.datasets.limits import Damage, check_expansion, check_record_size
+from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported
+from feedrate.datasets.limits import check_expansion, check_record_size
 from feedrate.datasets.ragged import Array
 
 _MAGIC = b"\x93NUMPY"
@@ -25,8 +26,10 @@ def decode_npy(data: bytes) -> Array:
         raise Damage("the bytes are no .npy file")
     header_at = _LENGTH_AT + (2 if data[len(_MAGIC)] == 1 else 4)
     start = header_at + int.from_bytes(data[_LENGTH_AT:header_at], "little")
+    if start > len(data):
+        raise Damage("the .npy file is cut off within its header")
     if start > _MAX_HEADER_BYTES:
-        raise Damage(f"a .npy header of {start} bytes is over the limit of {_MAX_HEADER_BYTES}")
+        raise OverLimit(f"a .npy header of {start} bytes is over the limit of {_MAX_HEADER_BYTES}")
     shape, fortran, dtype = _header(data[:start])
     if (size_bytes := math.prod(shape) * dtype.itemsize) != len(data) - start:
         raise Damage(f"an array of {size_bytes} bytes is stored in {len(data) - start}")
@@ -53,7 +56,7 @@ def _header(header: bytes) -> tuple[tuple[int, ...], bool, Any]:
         # The header is a Python literal, and its parser raises many types.
         raise Damage(f"the .npy header is corrupt ({str(error)[:100]})") from None
     if dtype.hasobject:
-        raise Damage("an array of Python objects would have to be unpickled, which is unsafe")
+        raise Unsupported("an array of Python objects would have to be unpickled, which is unsafe")
     if min(shape, default=0) < 0:
         raise Damage(f"an array has the shape {shape}")
     # Elements of no size take no room in the file, but do once they are copied.
@@ -69,10 +72,10 @@ def decode_npz(data: bytes) -> Array:
             check_record_size(member.file_size)
             check_expansion(len(data), member.file_size)
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise Damage("the .npz file uses a compression that numpy never writes")
+                raise Unsupported("the .npz file uses a compression that numpy never writes")
             with archive.open(member) as stream:
                 return decode_npy(stream.read(member.file_size))
-    except Damage:
+    except (Fault, MemoryError):
         raise
     except Exception as error:
         # zipfile passes on the errors of zlib, struct and others as they are.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from feedrate.datasets.blocks import Block
-from feedrate.datasets.limits import Damage, damaged
+from feedrate.datasets.faults import Fault
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.storage import DataFile
 from feedrate.errors import DataError
@@ -61,8 +61,8 @@ class Chunk:
         items = self.items[kept] if numbers else self.items[:0]
         return Chunk(self.file, numbers, self.offsets[kept], items, size_bytes)
 
-    def damaged(self, index: int, reason: object) -> DataError:
-        return damaged(self.file.name, int(self.offsets[index]), self.numbers[index], reason)
+    def error(self, index: int, fault: Fault) -> DataError:
+        return fault.at(self.file.name, int(self.offsets[index]), self.numbers[index])
 
     def decoded(self, name: str, cells: Iterable[Any], decode: Callable[[Any], Any]) -> list[Any]:
         """Decode one field of each record. A missing value skips the decoder."""
@@ -70,8 +70,8 @@ class Chunk:
         try:
             for cell in cells:
                 values.append(None if cell is None else decode(cell))
-        except Damage as damage:
-            raise self.damaged(len(values), f"in the field {name!r}, {damage}") from None
+        except Fault as fault:
+            raise self.error(len(values), fault.within(f"in the field {name!r}")) from None
         return values
 
 

@@ -1,68 +1,105 @@
-"""Open a dataset: find its files, decide its format, and pass over what is not data."""
+"""Open a dataset: find its files, decide which of them are the data, and load their format."""
 
 import importlib
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
 from feedrate.datasets.base import Dataset, Found
 from feedrate.datasets.discovery import Listing, find_files
-from feedrate.datasets.limits import damaged
-from feedrate.datasets.sniff import IMAGE_SUFFIXES, sniff, unread_compression
+from feedrate.datasets.faults import OWN_LOADER, Damage, Unsupported
+from feedrate.datasets.sniff import (
+    IMAGE_SUFFIXES,
+    OTHER_FORMATS,
+    OTHER_PICTURES,
+    PACKINGS,
+    WEB_PAGE,
+    sniff,
+)
 from feedrate.datasets.storage import DataFile, map_files
-from feedrate.datasets.suspicions import suspicions
-from feedrate.errors import DataError
+from feedrate.errors import DamageError, DataError, StorageError, UnsupportedError
 
+_PICTURES = "image-folder"
 # Each module has `load(Found) -> Dataset`, and is imported only when its format is met.
 _FORMATS = {
     "tfrecord": "feedrate.datasets.tfrecord.dataset",
     "parquet": "feedrate.datasets.parquet.loading",
     "webdataset": "feedrate.datasets.webdataset.dataset",
-    "image-folder": "feedrate.datasets.image_folder",
+    _PICTURES: "feedrate.datasets.image_folder",
 }
-_KNOWN = "TFRecord, Parquet, Petastorm, WebDataset tars and folders of images"
-_SIDE_FILE = re.compile(
+_KNOWN = "feedrate reads TFRecord, Parquet, Petastorm, WebDataset tars and folders of images."
+# Stores that are a folder, each known by a name in it. The log of a table says which of its Parquet
+# files are still part of it.
+_STORE_MARK = re.compile(
+    r"(?P<folder>(.*?/)??)((?P<zarr>\.zarray|\.zgroup|zarr\.json)|(?P<Lance>_versions)(/.*)?"
+    r"|(?P<Delta>_delta_log)(/.*)?|(?P<Hudi>\.hoodie)(/.*)?|metadata/(?P<Iceberg>.*\.metadata\.json))"
+)
+_STORES = {
+    "zarr": "a zarr store",
+    "Lance": "a Lance dataset",
+    "Delta": "a Delta Lake table",
+    "Hudi": "a Hudi table",
+    "Iceberg": "an Iceberg table",
+}
+_TEXT = "text"
+_TEXT_NAME = re.compile(
     r"(readme|licen[cs]e|notice)(\.\w+)?|.*(_\$folder\$"
     r"|\.(md|rst|txt|json|jsonl|ya?ml|toml|[ct]sv|xml|html|pbtxt|log|py|sh|crc|md5|idx|index))",
     re.IGNORECASE,
 )
-_DATA_NAME = re.compile(r".*(\.(tfrec\w*|parquet|pq|tar|tgz)\b|-\d+-of-\d+).*", re.IGNORECASE)
+_TEXT_TABLE_NAME = re.compile(r".*\.(jsonl|[ct]sv)", re.IGNORECASE)
+# A word in a path by which a file says that it is about the data.
+_SIDE_WORD = re.compile(
+    r"(?<![a-z])(meta(data)?|labels?|annotations?|captions?|index|indexes|indices|manifest"
+    r"|classes|categories|attributes|schema|splits?|stats|statistics|info|vocab)(?![a-z])",
+    re.IGNORECASE,
+)
+_SHARD = re.compile(r"(?P<stem>.*)-\d+-of-(?P<count>\d{1,9})")
+_FORMAT_SUFFIX = re.compile(r"\.(tfrec\w*|parquet|pq|tar|tgz)(?![a-z])", re.IGNORECASE)
+_CLAIMS_A_FORMAT = re.compile(rf"{_FORMAT_SUFFIX.pattern}[-_\d]*(of-\d+)?(\.gz)?$", re.IGNORECASE)
+# Judged from public dataset folders: up to this many files are strays, such as a README's figures,
+# if they hold under one part in this many of the bytes.
+_FEW = 10
+# Below this, size says nothing: a plot can outweigh a small table.
+_SMALL_BYTES = 1 << 20
+
+Kinds = dict[str, list[DataFile]]
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Open a file, a folder, a glob, a shard spec or a URL, without reading whole files."""
     listing = find_files(os.fspath(path))
     kinds = _by_kind(listing)
-    if pointers := [file for file in kinds.pop("lfs", []) if not _is_side_file(file)]:
+    if pointers := kinds.get("lfs"):
         raise DataError(
             f"{pointers[0].name} is a Git LFS pointer, not the data. Fetch that with: git lfs pull"
         )
     format_name = _one_format(listing, kinds)
     files = kinds.pop(format_name)
-    shapes = {_name_shape(file) for file in files}
-    strangers = []
-    for kind, others in kinds.items():
-        for file in others:
-            if not listing.exact and _is_side_file(file):
-                continue
-            # A damaged shard is as unrecognisable as a stray file. Only its name tells them apart.
-            is_shard = _name_shape(file) in shapes or _has_data_name(file)
-            if not (listing.exact or is_shard or _ends_as_parquet(file, format_name)):
-                strangers.append(file)
-            elif kind == "empty" and format_name == "tfrecord":
-                files.append(file)
-            else:
-                reason = "it is empty" if kind == "empty" else "it has no valid header"
-                raise damaged(file.name, 0, 0, f"{reason}, unlike the {format_name} files by it")
-    warnings = list(suspicions(listing, format_name, files))
-    if strangers:
-        warnings.append(
-            f"Passed over {len(strangers)} of the files as not {format_name}, "
-            f"such as {strangers[0].name}."
-        )
-    files.sort(key=lambda file: file.relative)
+    if format_name == "tfrecord":
+        shapes = set(map(_name_shape, files))
+        empty = kinds.pop("empty", [])
+        files += [file for file in empty if _is_shard(listing, file, shapes)]
+        kinds["empty"] = [file for file in empty if not _is_shard(listing, file, shapes)]
+    strays = _strays(listing, kinds, format_name, files)
+    sides = [] if listing.exact else _side_tables(listing, format_name, files)
+    files = sorted(set(files) - set(sides), key=lambda file: file.relative)
+    warnings = list(_missing_shards(listing, files))
+    for others, why in ((strays, f"not {format_name}"), (sides, "side files with other fields")):
+        if others:
+            warnings.append(
+                f"Passed over {len(others)} of the files as {why}, such as {others[0].name}."
+            )
+    return _load(listing, format_name, files, warnings)
+
+
+def _load(
+    listing: Listing, format_name: str, files: Sequence[DataFile], warnings: Sequence[str] = ()
+) -> Dataset:
     passed_over = len(listing.hidden) + len(listing.files) - len(files)
     found = Found(
         listing.name, listing.root, tuple(files), passed_over, tuple(warnings), listing.exact
@@ -71,47 +108,250 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
     return dataset
 
 
-def _by_kind(listing: Listing) -> dict[str, list[DataFile]]:
-    kinds: dict[str, list[DataFile]] = defaultdict(list)
-    named_images = [file for file in listing.files if _has_image_name(file)]
-    unsure = listing.files
+def _by_kind(listing: Listing) -> Kinds:
+    kinds: Kinds = defaultdict(list)
+    stores = _stores(listing)
+    named_images, unsure = [], []
+    for file in listing.files:
+        if stores and (store := _store_of(file, stores)):
+            kinds[store].append(file)
+        elif file.relative.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
+            named_images.append(file)
+        else:
+            unsure.append(file)
     # Opening each of a million images would take minutes; decoding goes by content anyway.
-    if named_images and sniff(named_images[0])[0] == "image-folder":
-        kinds["image-folder"] = named_images
-        unsure = [file for file in unsure if not _has_image_name(file)]
+    if any(sniff(file)[0] == _PICTURES for file in named_images[:_FEW]):
+        kinds[_PICTURES] = named_images
+    else:
+        unsure += named_images
     for file, (kind, compression) in zip(unsure, map_files(sniff, unsure), strict=True):
+        if kind not in _FORMATS and not listing.exact and _TEXT_NAME.fullmatch(_base(file)):
+            kind = _TEXT
         kinds[kind].append(replace(file, compression=compression))
-    return kinds
+    return dict(kinds)
 
 
-def _one_format(listing: Listing, kinds: dict[str, list[DataFile]]) -> str:
-    formats = [name for name in _FORMATS if name in kinds]
-    if len(formats) > 1 and "image-folder" in formats:
-        # A few pictures beside shards illustrate them; many beside one archive are the data.
-        formats.remove("image-folder")
-        if len(kinds["image-folder"]) > 10 * sum(len(kinds[name]) for name in formats):
-            formats.append("image-folder")
-    if len(formats) > 1:
-        examples = " and ".join(f"{name} ({kinds[name][0].name})" for name in formats)
-        raise DataError(f"{listing.name} mixes {examples}. Name one of them by a folder or a glob.")
-    if formats:
-        return formats[0]
-    unknown = [f for f in kinds.get("unknown", []) if listing.exact or not _is_side_file(f)]
-    for file in unknown[:1]:
-        if packing := unread_compression(file):
-            raise DataError(
-                f"{file.name} is compressed with {packing}, and feedrate reads only gzip and "
-                "zlib. Unpack it first."
-            )
-    if suspects := [file for file in unknown if _has_data_name(file)]:
-        raise damaged(suspects[0].name, 0, 0, "it has no valid header: a bad checksum, or cut off")
-    if "empty" in kinds and not unknown:
-        raise DataError(f"{listing.name} holds no records: its files are empty. Write it again.")
-    raise DataError(f"{listing.name} holds no data in a known format. feedrate reads {_KNOWN}.")
+def _stores(listing: Listing) -> dict[str, str]:
+    """What each is, by its folder. A glob chooses files, so it may reach into a table."""
+    names = chain(
+        listing.hidden, (f.relative for f in listing.files if f.relative.endswith("json"))
+    )
+    marks = filter(None, map(_STORE_MARK.fullmatch, names))
+    return {
+        mark["folder"]: _STORES[name]
+        for mark in marks
+        for name in _STORES
+        if mark[name] and (name == "zarr" or not listing.is_glob)
+    }
+
+
+def _store_of(file: DataFile, stores: dict[str, str]) -> str | None:
+    ends = (slash.end() for slash in re.finditer("^|/", file.relative))
+    return next(filter(None, (stores.get(file.relative[:end]) for end in ends)), None)
+
+
+def _one_format(listing: Listing, kinds: Kinds) -> str:
+    """The kind of file that is the data. Side files are that only where there is nothing else."""
+    main, sides = _candidates(kinds)
+    if sides:
+        side_files = list(chain(*sides.values()))
+        others = {k: f for k, f in main.items() if k != "unknown" or _rivals(k, f, "", side_files)}
+        if not others:
+            main = sides
+        elif not any(_displaces(kind, files, side_files) for kind, files in others.items()):
+            raise _mixed(listing, dict([next(iter(sides.items())), next(iter(others.items()))]))
+    formats = [name for name in _FORMATS if name in main]
+    if not formats:
+        raise _nothing_to_read(listing, main or kinds)
+    chosen = formats[0]
+    for kind, files in main.items():
+        if kind != chosen and _rivals(kind, files, chosen, main[chosen]):
+            raise _mixed(listing, {chosen: main[chosen], kind: files})
+    return chosen
+
+
+def _candidates(kinds: Kinds) -> tuple[Kinds, Kinds]:
+    """The files that may be data, and the formats of which there are only side files."""
+    main = {kind: files for kind, files in kinds.items() if kind != "empty"}
+    packed = [kind for kind in _FORMATS if kind in kinds and kind != _PICTURES]
+    for kind in main.keys() - {_PICTURES, *_STORES.values()}:
+        main[kind] = [file for file in main[kind] if not _is_side(file)]
+    if len(texts := main.get(_TEXT, [])) <= _FEW:
+        main[_TEXT] = [file for file in texts if _TEXT_TABLE_NAME.fullmatch(file.relative)]
+    if "parquet" in main:
+        # img2dataset writes a table of captions beside each tar, under the same name.
+        tars = {os.path.splitext(file.relative)[0] for file in kinds.get("webdataset", [])}
+        main["parquet"] = [
+            f for f in main["parquet"] if os.path.splitext(f.relative)[0] not in tars
+        ]
+    if _PICTURES in main and any(main[kind] for kind in packed):
+        main[_PICTURES] = [file for file in main[_PICTURES] if "/_" not in f"/{file.relative}"]
+    sides = {kind: kinds[kind] for kind in packed if not main[kind]}
+    return {kind: files for kind, files in main.items() if files}, sides
+
+
+def _displaces(kind: str, files: list[DataFile], sides: list[DataFile]) -> bool:
+    """Whether these are plainly what the side files are about. A name alone can mislead."""
+    if _are_few(files, sides):
+        return False
+    is_packed = kind in _FORMATS and kind != _PICTURES
+    return is_packed or len(files) >= len(sides) or _bytes(files) > _bytes(sides)
+
+
+def _rivals(kind: str, files: list[DataFile], chosen: str, data: list[DataFile]) -> bool:
+    """Whether these files could be the dataset just as well as `data`, of the format `chosen`."""
+    if kind in _FORMATS and kind != _PICTURES:
+        return True
+    if kind == _TEXT and chosen != _PICTURES:
+        # A table's export, or its labels.
+        return False
+    unpaired = files
+    if chosen == _PICTURES:
+        # An annotation of one picture bears its name.
+        stems = set(map(_stem, data))
+        unpaired = [file for file in files if _stem(file) not in stems]
+    if kind == "unknown":
+        # Those named like the shards are damaged ones.
+        shapes = set(map(_name_shape, data))
+        files = unpaired = [file for file in unpaired if _name_shape(file) not in shapes]
+    if _bytes(unpaired if kind == _TEXT else files) > max(2 * _bytes(data), _SMALL_BYTES):
+        return True
+    if kind == "unknown" and len(unpaired) <= _FEW:
+        return False
+    if chosen == _PICTURES and len(data) <= _FEW:
+        # So few may be the figures of whatever else is there.
+        return len(unpaired) >= len(data)
+    return len(unpaired) > len(data) and not _are_few(unpaired, data)
+
+
+def _are_few(files: list[DataFile], beside: list[DataFile]) -> bool:
+    return len(files) <= _FEW and max(_bytes(files) * _FEW, _SMALL_BYTES) < _bytes(beside)
+
+
+def _bytes(files: list[DataFile]) -> int:
+    return sum(file.size_bytes for file in files)
+
+
+def _mixed(listing: Listing, two: Kinds) -> DataError:
+    examples = " and ".join(f"{_noun(kind)} ({files[0].name})" for kind, files in two.items())
+    names = [_glob_for(files) for kind, files in two.items() if kind in _FORMATS]
+    unread = "" if len(names) == 2 else f" feedrate does not read the second. {OWN_LOADER}"
+    return DataError(
+        f"{listing.name} mixes {examples}, and either could be the dataset. "
+        f"Name one by a folder or a glob, such as {' or '.join(names)}.{unread}"
+    )
+
+
+def _noun(kind: str) -> str:
+    if kind in PACKINGS and kind.startswith("compressed"):
+        return f"files {kind}"
+    return {"unknown": "files of an unknown format", _PICTURES: "pictures"}.get(kind, kind)
+
+
+def _glob_for(files: list[DataFile]) -> str:
+    if len(files) == 1:
+        return repr(files[0].name)
+    suffix = os.path.splitext(files[0].relative)[1]
+    root = files[0].name.removesuffix(files[0].relative)
+    folder = os.path.commonpath([os.path.dirname(file.relative) for file in files])
+    starts = {re.split(r"\d", _stem(file))[0] for file in files}
+    start = starts.pop() if len(starts) == 1 else ""
+    return repr(f"{root}{folder}{'/' * bool(folder)}**/{start}*{suffix}")
+
+
+def _nothing_to_read(listing: Listing, kinds: Kinds) -> DataError:
+    for file in kinds.get("unknown", []):
+        if _CLAIMS_A_FORMAT.search(_base(file)):
+            return Damage("it has no valid header: a bad checksum, or cut off").at(file.name, 0, 0)
+    if set(kinds) - {_TEXT} == {"empty"}:
+        return DataError(f"{listing.name} holds no records: its files are empty. Write it again.")
+    kind = max(kinds, key=lambda kind: _bytes(kinds[kind]))
+    if kind in _STORES.values():
+        is_table = kind.endswith("table")
+        reason = f"it {'is' if '' in _stores(listing) else 'holds'} {kind}"
+        if not is_table:
+            return Unsupported(reason, f"{_KNOWN} {OWN_LOADER}").of(listing.name)
+        return Unsupported(
+            f"{reason}, and only its log says which rows are still part of it",
+            f"{OWN_LOADER} To read all its files regardless, name them: "
+            f"'{listing.name.rstrip('/')}/**/*.parquet'",
+        ).of(listing.name)
+    if kind in OTHER_FORMATS:
+        return _other_format(kinds[kind][0], kind)
+    return UnsupportedError(
+        f"{listing.name} holds no data in a known format. {_KNOWN} {OWN_LOADER}"
+    )
+
+
+def _other_format(file: DataFile, kind: str) -> DataError:
+    if kind == WEB_PAGE:
+        return DataError(f"{file.name} is a web page, not the data. Check its address and access.")
+    # Unpacking helps only where a format that is read may lie within.
+    if kind in PACKINGS and (_FORMAT_SUFFIX.search(_base(file)) or kind.endswith("archive")):
+        return Unsupported(f"it is {kind}", f"Unpack it first. {OWN_LOADER}").of(file.name)
+    return Unsupported(f"it is {kind}", f"{_KNOWN} {OWN_LOADER}").of(file.name)
+
+
+def _strays(
+    listing: Listing, kinds: Kinds, format_name: str, data: list[DataFile]
+) -> list[DataFile]:
+    """The files of other kinds that are worth a word. One that belongs to the data is an error."""
+    kinds = {kind: files for kind, files in kinds.items() if kind != _TEXT and files}
+    shapes = set(map(_name_shape, data)) if kinds else set()
+    for kind, files in kinds.items():
+        for file in files:
+            if kind in OTHER_FORMATS:
+                is_picture = format_name == _PICTURES and kind in OTHER_PICTURES
+                is_packed = kind in PACKINGS and _name_shape(file).rpartition(".")[0] in shapes
+                if listing.exact or is_picture or is_packed or _name_shape(file) in shapes:
+                    raise _other_format(file, kind)
+            elif kind in ("unknown", "empty") and (
+                _is_shard(listing, file, shapes) or _ends_as_parquet(file, format_name)
+            ):
+                reason = "it is empty" if kind == "empty" else "it has no valid header"
+                raise Damage(f"{reason}, unlike the {format_name} files by it").at(file.name, 0, 0)
+    return list(chain(*kinds.values()))
+
+
+def _side_tables(listing: Listing, format_name: str, files: list[DataFile]) -> list[DataFile]:
+    """Those named as side files, in the data's own format, whose fields are not the data's."""
+    named: Kinds = defaultdict(list)
+    for file in files if format_name != _PICTURES else ():
+        named[_name_shape(file) if _is_side(file) else ""].append(file)
+    if not (data := named.pop("", None)) or not named:
+        return []
+
+    def fields(some: list[DataFile]) -> set[str]:
+        return {field.name for field in _load(listing, format_name, some).fields}
+
+    wanted, sides = fields(data), []
+    for group in named.values():
+        try:
+            differs = fields(group) != wanted
+        except (StorageError, DamageError):
+            raise
+        except DataError:
+            differs = True
+        sides += group if differs else []
+    return sides
+
+
+def _missing_shards(listing: Listing, files: Sequence[DataFile]) -> Iterator[str]:
+    # A glob or a single file leaves shards out on purpose.
+    if not listing.exact and not listing.is_glob:
+        shards = (_SHARD.match(file.relative) for file in files)
+        found = Counter((shard["stem"], int(shard["count"])) for shard in shards if shard)
+        for (stem, count), present in found.items():
+            if present < count:
+                yield f"Only {present} of the {count} shards of {stem} are here."
 
 
 def _base(file: DataFile) -> str:
     return file.relative.rpartition("/")[2]
+
+
+def _stem(file: DataFile) -> str:
+    return _base(file).partition(".")[0]
 
 
 def _name_shape(file: DataFile) -> str:
@@ -119,19 +359,19 @@ def _name_shape(file: DataFile) -> str:
     return re.sub(r"[0-9a-f]*\d[0-9a-f]*|\b[a-f]{4}\b", "0", _base(file))
 
 
+def _is_side(file: DataFile) -> bool:
+    # In a folder such as label=cat or split=train, the word is a column's name.
+    return any(_SIDE_WORD.search(part) for part in file.relative.split("/") if "=" not in part)
+
+
+def _is_shard(listing: Listing, file: DataFile, shapes: set[str]) -> bool:
+    """A damaged shard is as unrecognisable as a stray file. Only its name tells them apart."""
+    return (
+        listing.exact or _name_shape(file) in shapes or bool(_CLAIMS_A_FORMAT.search(_base(file)))
+    )
+
+
 def _ends_as_parquet(file: DataFile, format_name: str) -> bool:
     if format_name != "parquet" or file.size_bytes < 4:
         return False
     return b"".join(file.ranges([(file.size_bytes - 4, 4)])) == b"PAR1"
-
-
-def _is_side_file(file: DataFile) -> bool:
-    return _SIDE_FILE.fullmatch(_base(file)) is not None
-
-
-def _has_data_name(file: DataFile) -> bool:
-    return _DATA_NAME.fullmatch(_base(file)) is not None and not _has_image_name(file)
-
-
-def _has_image_name(file: DataFile) -> bool:
-    return file.relative.rpartition(".")[2].lower() in IMAGE_SUFFIXES

@@ -9,6 +9,7 @@ from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.ragged import Array, Ragged
 
 Column = Array | Ragged
+_TIME_UNITS = {np.dtype("M8[ns]"), np.dtype("M8[us]")}
 
 
 def objects(values: Sequence[Any]) -> Array:
@@ -72,6 +73,7 @@ def concatenate(columns: Sequence[Column]) -> Column:
     """Join columns, in the plainest form that holds them all without changing a value."""
     arrays = [column for column in columns if isinstance(column, np.ndarray)]
     if len(arrays) == len(columns):
+        arrays = _in_one_unit(arrays)
         if len({(array.dtype, array.shape[1:]) for array in arrays}) == 1:
             if any(isinstance(array, np.ma.MaskedArray) for array in arrays):
                 return np.ma.concatenate(arrays)  # type: ignore[no-untyped-call,no-any-return,unused-ignore]
@@ -79,7 +81,7 @@ def concatenate(columns: Sequence[Column]) -> Column:
     elif all(array.ndim <= 2 for array in arrays):
         lists = [c if isinstance(c, Ragged) else _as_ragged(c) for c in columns]
         filled = [one for one in lists if len(one.values)] or lists[:1]
-        if len({(one.scalar, getattr(one.values, "dtype", "lists")) for one in filled}) == 1:
+        if len({(one.scalar, _kind_of(one.values)) for one in filled}) == 1:
             missing = [np.zeros(len(r), bool) if r.missing is None else r.missing for r in lists]
             joined = Ragged.from_lengths(
                 concatenate([one.values for one in filled]),
@@ -89,6 +91,21 @@ def concatenate(columns: Sequence[Column]) -> Column:
             joined.scalar = filled[0].scalar
             return joined
     return objects([cell for column in columns for cell in cells(column)])
+
+
+def _kind_of(values: Column) -> object:
+    if isinstance(values, Ragged):
+        return "lists"
+    return "times" if values.dtype in _TIME_UNITS else values.dtype
+
+
+def _in_one_unit(arrays: list[Array]) -> list[Array]:
+    """Parquet's INT96 times come in nanoseconds or, for dates too far off, in microseconds."""
+    if arrays[0].dtype.kind != "M" or {array.dtype for array in arrays} != _TIME_UNITS:
+        return arrays
+    coarse = [array.astype("M8[us]") for array in arrays]
+    exact = all(np.ma.allequal(a, c) for a, c in zip(arrays, coarse, strict=True))
+    return coarse if exact else arrays
 
 
 def _as_ragged(column: Array) -> Ragged:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from feedrate.datasets.limits import Damage, check_expansion, check_record_size
+from feedrate.datasets.faults import Damage
+from feedrate.datasets.limits import check_expansion, check_record_size
 from feedrate.datasets.storage import READ_BYTES, DataFile
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -89,8 +90,8 @@ def gunzip(data: bytes) -> bytes:
     return b"".join(outputs)
 
 
-def content(file: DataFile) -> Iterator[bytes]:
+def content(file: DataFile, requests: int) -> Iterator[bytes]:
     """The file's bytes, with its compression undone."""
     if file.compression == "none":
-        return file.pieces()
-    return (output for output, _ in inflate(file.pieces(), file.compression))
+        return file.pieces(requests)
+    return (output for output, _ in inflate(file.pieces(requests), file.compression))

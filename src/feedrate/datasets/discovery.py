@@ -4,17 +4,21 @@ import glob
 import os
 import re
 import stat
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
 from feedrate.datasets import remote
 from feedrate.datasets.limits import MAX_SHARDS
+from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.datasets.storage import DataFile
-from feedrate.errors import DataError
+from feedrate.errors import DataError, StorageError
 
 _SHARD_SPEC = re.compile(r"(?P<stem>[^/]+)@(?P<count>\d{1,18})(?P<suffix>\.[^@/]*)?")
-WILDCARD = re.compile(r"[*?\[]")
+_WILDCARD = re.compile(r"[*?\[]")
 _NAMES_SHOWN = 5
+# Spark, Delta Lake, Lance, macOS and Python leave these, and some hold very many files.
+_TOOLS_FOLDERS = ("_temporary", "_delta_log", "_versions", "__MACOSX", "__pycache__")
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,10 @@ class Listing:
     """The folder that each file's `relative` starts from."""
     files: list[DataFile]
     hidden: tuple[str, ...] = ()
-    """The names passed over. A local folder stands for all that is in it."""
+    """The names passed over. A local folder that was not entered stands for all that is in it."""
     exact: bool = False
     """The user named each file, so none may be passed over."""
+    is_glob: bool = False
 
 
 def find_files(path: str) -> Listing:
@@ -43,7 +48,7 @@ def find_files(path: str) -> Listing:
     try:
         listing = _list(name, path)
     except OSError as error:
-        raise DataError(f"Cannot read {error.filename or name}: {error.strerror}.") from error
+        raise StorageError.reading(error.filename or name, error.strerror) from error
     if not listing.files:
         hidden = (
             f" ({len(listing.hidden)} starting with _ or . passed over)" if listing.hidden else ""
@@ -56,9 +61,14 @@ def file_size(path: str) -> int | None:
     """None where there is no such file."""
     if remote.is_url(path):
         return remote.file_size(path)
-    if not os.path.exists(path) or os.path.isdir(path):
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    status = os.stat(path)
+    except OSError as error:
+        raise StorageError.reading(path, error.strerror) from error
+    if stat.S_ISDIR(status.st_mode):
+        return None
     if not stat.S_ISREG(status.st_mode):
         raise DataError(f"{path} is a pipe or a device, which cannot be read twice. Give a file.")
     return status.st_size
@@ -67,11 +77,14 @@ def file_size(path: str) -> int | None:
 def _list(name: str, path: str) -> Listing:
     folder, _, base = path.rpartition("/")
     is_url = remote.is_url(path)
-    wildcard = None if remote.has_query(path) else WILDCARD.search(path)
+    wildcard = None if remote.has_query(path) else _WILDCARD.search(path)
     if not is_url and os.path.isdir(path):
         return _visible(name, path, _walk(path, ""))
     if not (is_url and wildcard) and (size := file_size(path)) is not None:
-        return Listing(name, folder, [DataFile(path, size, remote.redact(base))], exact=True)
+        relative = remote.redact(path).rpartition("/")[2]
+        return Listing(name, folder, [DataFile(path, size, relative)], exact=True)
+    if remote.has_query(path):
+        raise DataError(f"{name} does not exist. A URL with a query must name one file.")
     if spec := _SHARD_SPEC.fullmatch(base):
         return _shards(name, folder, spec)
     if wildcard:
@@ -81,18 +94,24 @@ def _list(name: str, path: str) -> Listing:
             cut = end
         root, pattern = path[:cut], path[cut + 1 :]
         sizes = remote.below(root, pattern) if is_url else _glob(root, pattern)
-        return _visible(name, root, sizes)
+        return replace(_visible(name, root, sizes), is_glob=True)
     if is_url:
         return _visible(name, path.rstrip("/"), remote.below(path))
     raise DataError(f"{name} does not exist. Give a file, a folder, a glob or a URL.")
 
 
 def _is_hidden(relative: str) -> bool:
+    # Cameras name pictures _DSC0001.jpg, and a class can be _background_.
+    is_picture = relative.rpartition(".")[2].lower() in IMAGE_SUFFIXES
     # Spark reads a partition folder even if its column's name starts with an underscore.
     return any(
-        part.startswith(".") or (part.startswith("_") and "=" not in part)
+        _is_never_data(part) or (part.startswith("_") and "=" not in part and not is_picture)
         for part in relative.split("/")
     )
+
+
+def _is_never_data(name: str) -> bool:
+    return name.startswith(".") or name in _TOOLS_FOLDERS
 
 
 def _visible(name: str, root: str, sizes: dict[str, int]) -> Listing:
@@ -107,17 +126,19 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...] = ()) -> dict[str
     sizes: dict[str, int] = {}
     with os.scandir(folder) as entries:
         for entry in entries:
-            if _is_hidden(entry.name):
-                sizes[prefix + entry.name] = 0
-            elif entry.is_dir():
-                sizes |= _walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+            relative = prefix + entry.name
+            if not _is_never_data(entry.name) and entry.is_dir():
+                sizes |= _walk(entry.path, f"{relative}/", (*ancestors, real))
+            elif _is_hidden(relative):
+                sizes[relative] = 0
             else:
                 # This raises for a dangling link. A pipe has size 0, and so is never opened.
-                sizes[prefix + entry.name] = entry.stat().st_size
+                sizes[relative] = entry.stat().st_size
     return sizes
 
 
 def _glob(root: str, pattern: str) -> dict[str, int]:
+    _check_folders(root or "/", pattern.split("/"))
     sizes: dict[str, int] = {}
     for relative in glob.glob(pattern, root_dir=root or "/", recursive=True):
         path = f"{root}/{relative}"
@@ -126,6 +147,16 @@ def _glob(root: str, pattern: str) -> dict[str, int]:
         else:
             sizes[relative] = os.path.getsize(path)
     return sizes
+
+
+def _check_folders(root: str, parts: list[str]) -> None:
+    """`glob` takes a folder that it cannot list for an empty one. Listing it here raises."""
+    for depth, part in enumerate(parts):
+        above = "".join(f"{name}/" for name in parts[: depth + (part == "**")])
+        for folder in glob.glob(above, root_dir=root, recursive=True) if above else [""]:
+            if not _is_hidden(folder):
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    os.scandir(os.path.join(root, folder)).close()
 
 
 def _shards(name: str, folder: str, spec: re.Match[str]) -> Listing:

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.columns import Column, objects, stacked, with_gaps
+from feedrate.datasets.faults import Fault
 from feedrate.datasets.images import decode_image, describe_image
-from feedrate.datasets.limits import Damage, check_record_size, damaged
+from feedrate.datasets.limits import check_record_size
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.storage import DataFile
 from feedrate.datasets.tally import Tally
@@ -39,7 +40,8 @@ class ImageFolder(Dataset):
         for file in parts:
             held.append(file)
             held_bytes += file.size_bytes
-            if held_bytes >= CHUNK_BYTES or len(held) == CHUNK_IMAGES:
+            # A bundle's files are fetched in turn, and remote ones should be awaited together.
+            if file.is_remote or held_bytes >= CHUNK_BYTES or len(held) == CHUNK_IMAGES:
                 yield held
                 held, held_bytes = [], 0
         if held:
@@ -87,8 +89,8 @@ def _class_of(file: DataFile) -> str:
 def _content(file: DataFile) -> bytes:
     try:
         check_record_size(file.size_bytes)
-    except Damage as damage:
-        raise damaged(file.name, 0, 0, damage) from None
+    except Fault as fault:
+        raise fault.of(file.name) from None
     return file.head(file.size_bytes)
 
 
@@ -97,8 +99,8 @@ def _each(function: Callable[[bytes], Any], pictures: list[_Picture]) -> list[An
     for file, data in pictures:
         try:
             values.append(function(data))
-        except Damage as damage:
-            raise damaged(file.name, 0, 0, damage) from None
+        except Fault as fault:
+            raise fault.of(file.name) from None
     return values
 
 

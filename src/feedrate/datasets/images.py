@@ -1,18 +1,33 @@
-"""Pictures to arrays: height x width for grey, and a last axis of RGB or RGBA otherwise."""
+"""Pictures to arrays: height x width for grey, and a last axis of RGB or RGBA otherwise.
+
+Every bit, band and frame is delivered, or the picture is refused. Several frames make a first axis.
+"""
 
 import functools
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from feedrate.datasets.limits import Damage, check_record_size
-from feedrate.datasets.png import BEATS_OPENCV, decode_simple, png_header
+from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported
+from feedrate.datasets.limits import check_record_size
+from feedrate.datasets.png import BEATS_OPENCV, Header, decode_simple, png_header
 from feedrate.datasets.ragged import Array
-from feedrate.datasets.sniff import LFS_POINTER, image_kind
+from feedrate.datasets.sniff import LFS_POINTER, WEB_PAGE, image_kind, other_format
 from feedrate.model.dataset import Field
+
+# A JPEG's further pictures are previews and depth maps, and a TIFF's pages are seen to elsewhere.
+_ANIMATED = ("gif", "png", "webp")
+_PPM_GAP = rb"(?:\s|#[^\n\r]*[\n\r])+"
+_COLOUR_PPM = re.compile(rb"P6%s(\d{1,9})%s(\d{1,9})%s(\d{1,9})\s" % ((_PPM_GAP,) * 3))
+# From the JPEG specification: the markers that start a frame, and those of the usual processes.
+_JPEG_FRAMES = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
+_USUAL_JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
+# From the BMP header's definition: bit fields, and a JPEG or a PNG inside.
+_UNUSUAL_BMP_COMPRESSIONS = (3, 4, 5, 6)
 
 
 @functools.cache
@@ -26,7 +41,7 @@ def _opencv() -> Any:
 
 def decode_image(data: bytes) -> Array:
     kind = _kind(data)
-    if kind == "png" and (header := png_header(data)):
+    if kind == "png" and (header := _still_png(data)):
         height, width, channels, depth, _ = header
         check_record_size(height * width * channels * depth // 8)
         short_cut = BEATS_OPENCV or _opencv() is None
@@ -36,37 +51,93 @@ def decode_image(data: bytes) -> Array:
         if _opencv() is not None:
             return _with_opencv(data, channels)
         if depth == 16 and channels > 1:
-            raise Damage(
-                "a 16-bit colour PNG needs OpenCV, as Pillow would cut it to 8 bits "
-                "(pip install opencv-python-headless)"
+            raise Unsupported(
+                "a 16-bit colour PNG needs OpenCV, as Pillow would cut it to 8 bits",
+                "Install it with: pip install opencv-python-headless",
             )
+    if kind == "tiff" and (pixels := _tiff().decode(data)) is not None:
+        return np.asarray(pixels)
+    if kind == "ppm" and (grey := _deep_colour_as_grey(data)):
+        pixels = decode_image(grey)
+        return pixels.reshape(len(pixels), -1, 3)
     with _pillow(data, kind) as image:
-        mode = _plain_mode(image)
-        return np.array(image if mode == image.mode else image.convert(mode), _dtype(image, kind))
+        mode, dtype, count = _plain_mode(image), _dtype(image, kind), _frames(image, kind)
+        if count == 1:
+            return np.array(image if mode == image.mode else image.convert(mode), dtype)
+        frames = []
+        for index in range(count):
+            image.seek(index)
+            frames.append(np.array(image.convert(mode), dtype))
+        return np.stack(frames)
 
 
 def describe_image(name: str, data: bytes) -> Field:
     """What `decode_image` would return, from the header alone."""
     kind = _kind(data)
-    if kind == "png" and (header := png_header(data)):
-        height, width, channels, depth, _ = header
-        type_name = f"uint{depth}"
-    else:
-        from PIL.Image import getmodebands
-
-        with _pillow(data, kind) as image:
-            height, width, channels = image.height, image.width, getmodebands(_plain_mode(image))
-            type_name = _dtype(image, kind)
-    shape = (height, width) if channels == 1 else (height, width, channels)
+    type_name, shape = _form(data, kind)
     return Field(name=name, type=type_name, shape=shape, encoding=kind)
+
+
+def _form(data: bytes, kind: str) -> tuple[str, tuple[int, ...]]:
+    if kind == "png" and (header := _still_png(data)):
+        return f"uint{header.bits}", _shape(1, header.height, header.width, header.channels)
+    if kind == "tiff" and (form := _tiff().describe(data)):
+        return form[0], form[1]
+    if kind == "ppm" and (grey := _deep_colour_as_grey(data)):
+        type_name, (height, samples) = _form(grey, kind)
+        return type_name, (height, samples // 3, 3)
+    from PIL.Image import getmodebands
+
+    with _pillow(data, kind) as image:
+        type_name, channels = _dtype(image, kind), getmodebands(_plain_mode(image))
+        return type_name, _shape(_frames(image, kind), image.height, image.width, channels)
+
+
+def _shape(frames: int, height: int, width: int, channels: int) -> tuple[int, ...]:
+    return (frames,) * (frames > 1) + (height, width) + (channels,) * (channels > 1)
 
 
 def _kind(data: bytes) -> str:
     if kind := image_kind(data):
         return kind
     if data.startswith(LFS_POINTER):
-        raise Damage("it is a Git LFS pointer, not the picture (git lfs pull fetches that)")
+        raise Unsupported("it is a Git LFS pointer, not the picture", "Fetch that: git lfs pull")
+    # A web page in a picture's place is a download that failed.
+    if (other := other_format(data)) and other != WEB_PAGE:
+        raise Unsupported(f"it is {other}")
     raise Damage("the bytes are no image of a known kind")
+
+
+def _tiff() -> Any:
+    """Imported late, since few datasets need it."""
+    from feedrate.datasets import tiff
+
+    return tiff
+
+
+def _still_png(data: bytes) -> Header | None:
+    header = png_header(data)
+    # An animation is announced before the first pixels.
+    if data.find(b"\0\0\0\x08acTL", 0, data.find(b"IDAT")) < 0:
+        return header
+    if header and header.bits == 16:
+        raise Unsupported("it is an animated PNG of 16 bits")
+    return None
+
+
+def _deep_colour_as_grey(data: bytes) -> bytes | None:
+    """Pillow keeps 16 bits only of grey, and a colour PPM is a grey one three times as wide."""
+    header = _COLOUR_PPM.match(data)
+    if not header or int(header[3]) < 256:
+        return None
+    return b"P5 %d %s %s " % (3 * int(header[1]), header[2], header[3]) + data[header.end() :]
+
+
+def _frames(image: Any, kind: str) -> int:
+    count = int(getattr(image, "n_frames", 1)) if kind in _ANIMATED else 1
+    if count > 1:
+        check_record_size(count * image.width * image.height * len(_plain_mode(image)))
+    return count
 
 
 def _with_opencv(data: bytes, channels: int) -> Array:
@@ -84,7 +155,9 @@ def _with_opencv(data: bytes, channels: int) -> Array:
 
 
 def _plain_mode(image: Any) -> str:
-    if image.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
+    # A GIF's later frames have palettes of their own, whatever the first one's is.
+    is_grey_gif = image.format == "GIF" and image.mode == "L" and image.is_animated
+    if is_grey_gif or image.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
         return "RGBA" if "A" in image.mode or "transparency" in image.info else "RGB"
     return "L" if image.mode == "1" else str(image.mode)
 
@@ -105,8 +178,29 @@ def _pillow(data: bytes, kind: str) -> Iterator[Any]:
         with Image.open(io.BytesIO(data), formats=[kind.upper()]) as image:
             check_record_size(image.width * image.height * len(image.getbands()))
             yield image
-    except Damage:
+    except (Fault, MemoryError):
         raise
+    except Image.DecompressionBombError:
+        most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise OverLimit(f"the {kind} image is over Pillow's limit of {most} pixels") from None
     except Exception as error:
-        # Pillow's decoders raise many types, SyntaxError among them.
+        # Pillow's decoders raise many types, and the same ones for a variant that they lack.
+        if variant := _unread_variant(data, kind):
+            raise Unsupported(f"it is {variant}, which Pillow cannot decode") from None
         raise Damage(f"the {kind} image is corrupt or cut off ({error})") from None
+
+
+def _unread_variant(data: bytes, kind: str) -> str | None:
+    if kind == "bmp" and int.from_bytes(data[30:34], "little") in _UNUSUAL_BMP_COMPRESSIONS:
+        is_whole = int.from_bytes(data[2:6], "little") == len(data)
+        return "a BMP with an unusual layout of bits" if is_whole else None
+    # Each segment of a JPEG is 0xFF, a marker, and its own length.
+    at = 2
+    while kind == "jpeg" and len(segment := data[at : at + 10]) == 10 and segment[0] == 0xFF:
+        marker, bits, channels = segment[1], segment[4], segment[9]
+        if marker in _JPEG_FRAMES:
+            if bits != 8 or channels not in (1, 3, 4):
+                return f"a JPEG of {bits} bits and {channels} channel(s)"
+            return None if marker in _USUAL_JPEG_FRAMES else "a JPEG with an unusual coding"
+        at += 2 + int.from_bytes(segment[2:4], "big")
+    return None

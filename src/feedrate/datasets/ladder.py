@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from feedrate.datasets.base import Dataset
 from feedrate.datasets.compression import inflate
-from feedrate.datasets.limits import Damage
+from feedrate.datasets.faults import Fault
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import check_fields
 from feedrate.datasets.survey import count_records
-from feedrate.errors import DataError
 
 Piece = tuple[int, int]
 """Records, and bytes: as stored on the first rung, and after decompression on the others."""
@@ -36,6 +37,7 @@ def ladder(dataset: Dataset, options: ReadOptions, records: int | None = None) -
     neither given nor declared, starting such a rung for the first time counts it.
     """
     check_fields(dataset, options)
+    options = replace(options, pool="none")
     split = partial(_chunks, dataset, options, False)
     if dataset.format == "image-folder":
         rungs = [Rung("read", "read the files", split)]
@@ -64,9 +66,9 @@ def _chunks(dataset: Dataset, options: ReadOptions, decode: bool) -> Iterator[Pi
 
 
 def _columns(dataset: Any, options: ReadOptions) -> Iterator[Piece]:
-    for group in dataset.parts():
-        total_bytes, pieces = dataset.stored_pieces(group, options)
-        yield from _shared_out(group.rows, total_bytes, ((len(p), len(p)) for p in pieces))
+    for part in dataset.parts():
+        total_bytes, pieces = dataset.stored_pieces(part, options)
+        yield from _shared_out(part.rows, total_bytes, ((len(p), len(p)) for p in pieces))
 
 
 class _Streams:
@@ -87,10 +89,8 @@ class _Streams:
             try:
                 for output, used_bytes in inflate(file.pieces(), file.compression):
                     yield used_bytes, len(output)
-            except Damage as damage:
-                raise DataError(
-                    f"{file.name} is unreadable: {damage}. Restore the file or leave it out."
-                ) from None
+            except Fault as fault:
+                raise fault.of(file.name) from None
 
 
 def _shared_out(

@@ -1,6 +1,6 @@
 """Bounds on untrusted input, each well above what real data needs."""
 
-from feedrate.errors import DataError
+from feedrate.datasets.faults import OverLimit
 
 # Half of what protobuf can parse at all, and hundreds of times a video clip or a CT volume.
 MAX_RECORD_BYTES = 1 << 30
@@ -20,27 +20,14 @@ MAX_FIELDS = 20_000
 MAX_SHARDS = 99_999
 
 
-class Damage(Exception):
-    """What is wrong with some bytes. The caller knows where they lie, and makes it a DataError."""
-
-
-def damaged(file: str, offset: int | None, good_records: int, reason: object) -> DataError:
-    place = "" if offset is None else f" at offset {offset}"
-    records = "record" if good_records == 1 else "records"
-    return DataError(
-        f"{file} is unreadable{place}, after {good_records} good {records}: "
-        f"{' '.join(str(reason).split()).rstrip('.')}. Restore the file or leave it out."
-    )
-
-
 def check_record_size(size_bytes: int) -> None:
     if size_bytes > MAX_RECORD_BYTES:
-        raise Damage(f"a record of {size_bytes} bytes is over the limit of {MAX_RECORD_BYTES}")
+        raise OverLimit(f"a record of {size_bytes} bytes is over the limit of {MAX_RECORD_BYTES}")
 
 
 def check_expansion(packed_bytes: int, unpacked_bytes: int, free_bytes: int | None = None) -> None:
     if unpacked_bytes > max(free_bytes or EXPANSION_FREE_BYTES, packed_bytes * MAX_EXPANSION_RATIO):
-        raise Damage(
+        raise OverLimit(
             f"{packed_bytes} bytes expand to {unpacked_bytes}, "
             f"over the limit of {MAX_EXPANSION_RATIO} to 1"
         )
@@ -48,4 +35,4 @@ def check_expansion(packed_bytes: int, unpacked_bytes: int, free_bytes: int | No
 
 def check_field_count(count: int) -> None:
     if count > MAX_FIELDS:
-        raise Damage(f"{count} fields are over the limit of {MAX_FIELDS}")
+        raise OverLimit(f"{count} fields are over the limit of {MAX_FIELDS}")

@@ -43,6 +43,11 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             except re.error as error:
                 raise ValueError(f"the field pattern {pattern!r} is no regex: {error}") from None
 
+    @property
+    def requests(self) -> int:
+        """How many requests to a remote store may be open at once for one file."""
+        return 1 if self.pool == "none" else self.workers
+
     def selects(self, name: str) -> bool:
         return not self.fields or any(re.fullmatch(pattern, name) for pattern in self.fields)
 

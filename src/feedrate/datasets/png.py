@@ -28,6 +28,7 @@ _CHUNK = struct.Struct(">I4s")
 # From the PNG specification.
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _CHANNELS = {0: 1, 2: 3, 6: 4}
+_DEEP_GREY_WITH_ALPHA = (16, 4)
 _SUB_FILTER = 1
 # Other writers choose a filter for each line, and show it within the first few.
 _LINES_TRIED = 4
@@ -44,10 +45,12 @@ class Header(NamedTuple):
 
 
 def png_header(data: bytes) -> Header | None:
-    """None unless the samples are whole bytes of grey, RGB or RGBA."""
+    """None unless the samples are whole bytes of grey, RGB or RGBA, or Pillow would cut them."""
     if len(data) < _HEADER.size:
         return None
     width, height, bits, colour, interlace = _HEADER.unpack_from(data)
+    if (bits, colour) == _DEEP_GREY_WITH_ALPHA:
+        return Header(height, width, 4, bits, bool(interlace))
     if bits not in (8, 16) or colour not in _CHANNELS:
         return None
     return Header(height, width, _CHANNELS[colour], bits, bool(interlace))

@@ -12,8 +12,9 @@ from typing import Any
 from feedrate.datasets.base import Chunk
 from feedrate.datasets.blocks import Block
 
-# Each reader has a queue as long as the pool is wide, so their count bounds the memory.
-_MAX_READERS = 8
+# The reader whose turn it is has a queue as long as the pool is wide. The others share this many
+# such lengths, so that memory grows with the workers and not with their square.
+_QUEUES_AHEAD = 8
 
 _Entry = Future[Block] | BaseException | None
 """A chunk on its way to being a block, a failure, or the end of a part."""
@@ -32,8 +33,11 @@ class Pipeline:
         self._parts, self._read, self._decode = parts, read, decode
         self._stopping = threading.Event()
         self._decoders = ThreadPoolExecutor(workers, "feedrate-decode")
+        readers = min(workers, len(parts))
+        self._turn_length = workers + 1
+        self._waiting_length = _QUEUES_AHEAD * self._turn_length // max(readers, _QUEUES_AHEAD)
         self._queues: list[queue.Queue[_Entry]] = [
-            queue.Queue(workers + 1) for _ in range(min(workers, _MAX_READERS, len(parts)))
+            queue.Queue(self._waiting_length) for _ in range(readers)
         ]
         self._readers: list[threading.Thread] = []
 
@@ -47,10 +51,12 @@ class Pipeline:
             reader.start()
             self._readers.append(reader)
         for entries in itertools.islice(itertools.cycle(self._queues), len(self._parts)):
+            entries.maxsize = self._turn_length
             while (entry := entries.get()) is not None:
                 if isinstance(entry, BaseException):
                     raise entry
                 yield entry.result()
+            entries.maxsize = self._waiting_length
 
     def depths(self) -> dict[str, int]:
         waiting = []

@@ -1,21 +1,24 @@
-"""One file of a dataset, local or remote, opened only for reading."""
+"""One file of a dataset, local or remote, opened only for reading.
 
+Whatever keeps its bytes from arriving is a StorageError here, so no parser takes that for damage.
+"""
+
+import io
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import BinaryIO, TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 
 from feedrate.datasets import remote
-from feedrate.errors import DataError
+from feedrate.errors import StorageError
 
 T = TypeVar("T")
 
 # Large enough to hide the cost of a call, small enough to stay in a core's cache.
 READ_BYTES = 256 << 10
-# Remote files are opened this many at a time, since each open is mostly waiting.
-_REMOTE_REQUESTS = 32
 
 
 class DataFile(msgspec.Struct, frozen=True):
@@ -35,50 +38,134 @@ class DataFile(msgspec.Struct, frozen=True):
         return remote.redact(self.path)
 
     @property
+    def is_remote(self) -> bool:
+        return remote.is_url(self.path)
+
+    @property
+    def is_seekable(self) -> bool:
+        """Whether a part of it can be had without all that comes before."""
+        return not self.is_remote or remote.serves_ranges(self.path)
+
+    @property
     def read_bytes(self) -> int:
         """How much to ask for at once, when nothing reads ahead."""
-        return remote.REQUEST_BYTES if remote.is_url(self.path) else READ_BYTES
+        return remote.REQUEST_BYTES if self.is_remote else READ_BYTES
+
+    def failed(self, error: OSError) -> StorageError:
+        return StorageError.reading(self.name, error.strerror or error)
+
+    def shrunk(self) -> StorageError:
+        reason = f"it ended before the {self.size_bytes} bytes that it had when it was listed"
+        return StorageError.reading(self.name, reason)
 
     @contextmanager
-    def open(self, read_ahead: bool = True) -> Iterator[BinaryIO]:
-        if remote.is_url(self.path):
-            with remote.opened(self.path, read_ahead) as stream:
-                yield stream
+    def open(self) -> Iterator[IO[bytes]]:
+        """For reading in any order. A file that comes only whole is kept on disk meanwhile."""
+        if self.is_remote and self.is_seekable:
+            with _Ranges(self) as ranges:
+                yield ranges  # type: ignore[misc]
             return
         try:
-            with open(self.path, "rb") as stream:
+            with self._downloaded() if self.is_remote else open(self.path, "rb") as stream:
                 yield stream
         except OSError as error:
-            raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+            raise self.failed(error) from error
+
+    @contextmanager
+    def _downloaded(self) -> Iterator[IO[bytes]]:
+        # It has no name, so not even a kill leaves it behind.
+        with tempfile.TemporaryFile() as copy:
+            try:
+                copy.writelines(self.pieces())
+                copy.seek(0)
+            except OSError as error:
+                raise StorageError(
+                    f"Cannot copy {self.name} to {tempfile.gettempdir()}: {error.strerror}. Its "
+                    "server has no Range requests, so set TMPDIR to a folder with room for it."
+                ) from None
+            yield copy
 
     def head(self, size_bytes: int) -> bytes:
         size_bytes = min(size_bytes, self.size_bytes)
         if not size_bytes:
             return b""
-        if remote.is_url(self.path):
-            return remote.head(self.path, size_bytes)
+        if self.is_remote:
+            return remote.read(self.path, range(size_bytes))
         with self.open() as stream:
-            return stream.read(size_bytes)
+            data = stream.read(size_bytes)
+        if len(data) < size_bytes:
+            raise self.shrunk()
+        return data
 
-    def pieces(self) -> Iterator[bytes]:
-        """The stored bytes, in order."""
-        with self.open() as stream:
-            while piece := stream.read(READ_BYTES):
-                yield piece
+    def pieces(self, requests: int = 1) -> Iterator[bytes]:
+        """The stored bytes, in order. Up to this many requests fetch those of a remote file."""
+        done_bytes = 0
+        if self.is_remote:
+            for fetched in remote.pieces(self.path, self.size_bytes, requests):
+                done_bytes += len(fetched)
+                yield from (fetched[n : n + READ_BYTES] for n in range(0, len(fetched), READ_BYTES))
+        else:
+            with self.open() as stream:
+                while piece := stream.read(READ_BYTES):
+                    done_bytes += len(piece)
+                    yield piece
+        if done_bytes < self.size_bytes:
+            raise self.shrunk()
 
     def ranges(self, starts_and_sizes: Sequence[tuple[int, int]]) -> Iterator[bytes]:
         step = self.read_bytes
-        with self.open(read_ahead=False) as stream:
+        with self.open() as stream:
             for start, size_bytes in starts_and_sizes:
                 stream.seek(start)
                 for left_bytes in range(min(size_bytes, self.size_bytes), 0, -step):
                     yield stream.read(min(left_bytes, step))
 
 
+class Positioned(io.RawIOBase):
+    """A stream of a known length, whose subclass says how to read at a position."""
+
+    def __init__(self, size_bytes: int) -> None:
+        self._size_bytes, self._position = size_bytes, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size_bytes)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+
+class _Ranges(Positioned):
+    """Each read is one request."""
+
+    def __init__(self, file: DataFile) -> None:
+        super().__init__(file.size_bytes)
+        self._url = file.path
+        self._failure: StorageError | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        span = range(self._size_bytes)[self._position :][: None if size < 0 else size]
+        try:
+            data = remote.read(self._url, span) if span else b""
+        except StorageError as error:
+            self._failure = error
+            raise
+        self._position += len(data)
+        return data
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # On the way out, native code may have turned the failure into an error of its own.
+        if self._failure and isinstance(error, Exception):
+            raise self._failure from None
+
+
 def map_files(function: Callable[[DataFile], T], files: Sequence[DataFile]) -> Iterator[T]:
     """Take a quick look at each file, with the answers in order."""
-    if len(files) < 2 or not remote.is_url(files[0].path):
+    if len(files) < 2 or not files[0].is_remote:
         yield from map(function, files)
         return
-    with ThreadPoolExecutor(_REMOTE_REQUESTS) as threads:
+    with ThreadPoolExecutor(remote.LOOKS_AT_ONCE) as threads:
         yield from threads.map(function, files)

@@ -5,7 +5,8 @@ from collections import Counter
 from msgspec.structs import replace
 
 from feedrate.datasets.base import Chunk
-from feedrate.datasets.limits import Damage, check_field_count
+from feedrate.datasets.faults import Fault
+from feedrate.datasets.limits import check_field_count
 from feedrate.model.dataset import Field
 
 Shape = tuple[int | None, ...]
@@ -36,8 +37,8 @@ class Tally:
         self._records += len(chunk)
         try:
             check_field_count(len(self._fields))
-        except Damage as damage:
-            raise chunk.damaged(0, damage) from None
+        except Fault as fault:
+            raise chunk.error(0, fault) from None
 
     def fields(self, complete: bool = True) -> list[Field]:
         """From only the first records, shares and the absence of gaps are not known."""

@@ -32,7 +32,7 @@ class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
     message: str | None = None
     """What a TFRecord holds: Example, SequenceExample or other."""
     files_passed_over: int = 0
-    """Hidden names and side files. A hidden folder counts once."""
+    """Hidden names and side files. A folder that is not entered counts once."""
     scanned: bool = False
     """Whether the fields describe every record, and not only the first ones."""
     verified: bool = False

@@ -6,18 +6,22 @@ import numpy as np
 import pyarrow as pa
 
 from feedrate.datasets.columns import Column, objects, with_gaps
+from feedrate.datasets.parquet import int96
 from feedrate.datasets.parquet.footers import is_list
 from feedrate.datasets.ragged import Array, Ragged
 
 
-def to_column(array: Any) -> Column:
-    kind = array.type
+def to_column(array: Any, declared: Any = None) -> Column:
+    """`declared` is the type in the file's schema, which tells INT96 times from other bytes."""
+    kind, declared = array.type, _plain(array.type if declared is None else declared)
     if isinstance(kind, pa.BaseExtensionType):
-        return to_column(array.storage)
+        return to_column(array.storage, declared)
     if pa.types.is_dictionary(kind):
-        return to_column(array.dictionary_decode())
+        return to_column(array.dictionary_decode(), declared)
     if is_list(kind):
-        return _lists(array)
+        return _lists(array, declared)
+    if _is_int96(kind, declared):
+        return with_gaps(int96.times(array.drop_null()), _nulls(array))
     if _has_dtype(kind):
         if not array.null_count:
             return np.asarray(array.to_numpy(zero_copy_only=False, writable=True))
@@ -30,7 +34,19 @@ def to_column(array: Any) -> Column:
         # The conversion does not check that text is UTF-8 in every version.
         array.validate(full=True)
         return np.asarray(array.to_numpy(zero_copy_only=False))
-    return objects(_without_nanoseconds(array).to_pylist())
+    if not _holds_times(declared):
+        return objects(array.to_pylist())
+    return objects([_python(scalar, declared) for scalar in array])
+
+
+def _plain(kind: Any) -> Any:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(kind.storage_type)
+    return _plain(kind.value_type) if pa.types.is_dictionary(kind) else kind
+
+
+def _is_int96(kind: Any, declared: Any) -> bool:
+    return bool(kind == int96.STORED_TYPE and pa.types.is_timestamp(declared))
 
 
 def _has_dtype(kind: Any) -> bool:
@@ -43,8 +59,8 @@ def _nulls(array: Any) -> Array:
     return np.asarray(array.is_null().to_numpy(zero_copy_only=False))
 
 
-def _lists(array: Any) -> Column:
-    values = to_column(array.flatten())
+def _lists(array: Any, declared: Any) -> Column:
+    values = to_column(array.flatten(), declared.value_type)
     missing = _nulls(array) if array.null_count else np.zeros(len(array), bool)
     if not pa.types.is_fixed_size_list(array.type):
         return Ragged.from_lengths(values, array.value_lengths().fill_null(0).to_numpy(), missing)
@@ -54,33 +70,41 @@ def _lists(array: Any) -> Column:
     return Ragged.from_lengths(values, np.where(missing, 0, size), missing)
 
 
-def _without_nanoseconds(array: Any) -> Any:
-    """Python's times stop at microseconds, so finer ones in a struct or a map become integers."""
-    plain = _integer_nanoseconds(array.type)
-    return array if plain == array.type else array.view(plain)
+def _holds_times(kind: Any) -> bool:
+    kind = _plain(kind)
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return bool(pa.types.is_temporal(kind)) or any(map(_holds_times, children))
 
 
-def _integer_nanoseconds(kind: Any) -> Any:
-    if getattr(kind, "unit", None) == "ns":
-        return pa.int64()
+def _python(scalar: Any, declared: Any) -> Any:
+    """Python's times stop at microseconds and at the year 9999, so others take another form."""
+    kind, declared = scalar.type, _plain(declared)
+    if not scalar.is_valid:
+        return None
+    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_dictionary(kind):
+        return _python(scalar.value, declared)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_integer_nanoseconds(field.type)) for field in kind])
+        return {name: _python(value, declared.field(name).type) for name, value in scalar.items()}
     if pa.types.is_map(kind):
-        key, item = (
-            f.with_type(_integer_nanoseconds(f.type)) for f in (kind.key_field, kind.item_field)
-        )
-        return pa.map_(key, item)
-    if pa.types.is_list(kind):
-        return pa.list_(kind.value_field.with_type(_integer_nanoseconds(kind.value_type)))
-    return kind
+        return [
+            (_python(pair[0], declared.key_type), _python(pair[1], declared.item_type))
+            for pair in scalar.values
+        ]
+    if kind.num_fields:
+        return [_python(value, declared.value_type) for value in scalar.values]
+    if _is_int96(kind, declared):
+        return int96.nanoseconds(scalar.as_py())
+    if getattr(kind, "unit", None) == "ns":
+        return scalar.value
+    try:
+        return scalar.as_py()
+    except OverflowError:
+        return pa.repeat(scalar, 1).to_numpy(zero_copy_only=False)[0]
 
 
 def describe(kind: Any) -> tuple[str, tuple[int | None, ...]]:
     """The type of the innermost values, and the shape that the lists around them make."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return describe(kind.storage_type)
-    if pa.types.is_dictionary(kind):
-        return describe(kind.value_type)
+    kind = _plain(kind)
     if is_list(kind):
         name, shape = describe(kind.value_type)
         return name, (getattr(kind, "list_size", None), *shape)

@@ -9,20 +9,22 @@ from typing import Any
 import pyarrow as pa
 from msgspec.structs import replace
 
-from feedrate.datasets import remote
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.columns import Column, stacked
-from feedrate.datasets.limits import Damage, damaged
+from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.parquet import int96
 from feedrate.datasets.parquet.arrow import describe, to_column
 from feedrate.datasets.parquet.footers import (
     ARROW_ERRORS,
     Footers,
+    Part,
     RowGroup,
     bad_footer,
-    has_null_type,
+    fault_of,
     opened,
+    parquet_file,
     whole_storage,
 )
 from feedrate.datasets.parquet.partitions import partition_types, partition_values
@@ -34,7 +36,7 @@ from feedrate.model.dataset import DatasetInfo, Field
 
 # Dictionary and run-length encoding hide the true size of rows, so their count is bounded too.
 _CHUNK_ROWS = 8192
-# Twice the most threads that read at once, so that those of past epochs leave little behind.
+# Or twice the threads that read at once, so that those of past epochs leave little behind.
 _LAYOUTS_KEPT = 16
 # A dictionary hides the size of its values, so a row group with one starts with this few rows.
 _PROBE_ROWS = 16
@@ -61,7 +63,7 @@ class ParquetDataset(Dataset):
         """The columns whose cells are encoded pictures or arrays."""
         self._undeclared: set[str] = set()
         """Those of them whose type and shape only the cells show."""
-        self._layouts: dict[int, tuple[DataFile, Layout]] = {}
+        self._layouts: dict[int, tuple[DataFile, Layout, Any]] = {}
         """Of the file that each thread read last. A `threading.local` would be emptied after each
         of TensorFlow's callbacks, at a point where freeing a layout aborts the process."""
         self.fields = self._declare()
@@ -82,54 +84,71 @@ class ParquetDataset(Dataset):
         fields = _with_shares(info.fields, storage)
         return replace(info, fields=fields, compression=sorted(storage.codecs))
 
-    def parts(self) -> Sequence[RowGroup]:
-        return [group for group in self.footers.row_groups if group.rows]
+    def parts(self) -> Sequence[Part]:
+        return self.footers.parts
 
-    def chunks(self, part: RowGroup, options: ReadOptions) -> Iterator[Chunk]:
-        metadata, columns = self._stored(part, options)
+    def chunks(self, part: Part, options: ReadOptions) -> Iterator[Chunk]:
+        with opened(part.file) as source:
+            for group in part.groups:
+                yield from self._chunks(part.file, source, group, options)
+
+    def _chunks(
+        self, file: DataFile, source: Any, group: RowGroup, options: ReadOptions
+    ) -> Iterator[Chunk]:
+        metadata, columns = self._stored(file, source, group, options)
         offset = min((column.offset for column in columns), default=0)
         size_bytes = sum(column.unpacked_bytes for column in columns)
         most_rows = CHUNK_IMAGES if any(c.name in self.packed for c in columns) else _CHUNK_ROWS
-        rows = max(1, min(CHUNK_BYTES * part.rows // max(size_bytes, 1), most_rows))
+        rows = max(1, min(CHUNK_BYTES * group.rows // max(size_bytes, 1), most_rows))
         # By number, because pyarrow takes a dot in a name for a path into a struct.
         indices, done = [column.index for column in columns], 0
         hidden = any(column.hides_size for column in columns)
         first_rows = min(rows, _PROBE_ROWS) if hidden else rows
-        with opened(part.file, metadata) as parquet:
-            try:
-                for batch in parquet.reader.iter_batches(first_rows, [part.index], indices, False):
-                    if hidden:
-                        fitting = _MOST_CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)
-                        parquet.reader.set_batch_size(max(1, min(rows, fitting)))
-                    numbers = range(part.first_row + done, part.first_row + done + len(batch))
-                    share_bytes = size_bytes * len(batch) // part.rows
-                    yield Chunk(part.file, numbers, [offset] * len(batch), batch, share_bytes)
-                    done += len(batch)
-                if done != part.rows:
-                    raise Damage(f"it has {done} rows where the footer declares {part.rows}")
-            except ARROW_ERRORS as error:
-                detail = remote.reason(error, part.file.path)
-                reason = f"row group {part.index} cannot be read ({detail})"
-                raise damaged(part.file.name, offset, part.first_row + done, reason) from None
+        reader = parquet_file(file, source, metadata).reader
+        try:
+            for batch in reader.iter_batches(first_rows, [group.index], indices, False):
+                if hidden:
+                    fitting = _MOST_CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)
+                    reader.set_batch_size(max(1, min(rows, fitting)))
+                numbers = range(group.first_row + done, group.first_row + done + len(batch))
+                share_bytes = size_bytes * len(batch) // group.rows
+                yield Chunk(file, numbers, [offset] * len(batch), batch, share_bytes)
+                done += len(batch)
+            if done != group.rows:
+                raise Damage(
+                    f"row group {group.index} has {done} rows, and the footer says {group.rows}"
+                )
+        except ARROW_ERRORS as error:
+            fault = fault_of(file, error, f"row group {group.index}")
+            if isinstance(fault, Damage) and any(column.codec == "lzo" for column in columns):
+                fault = Unsupported("it is compressed with LZO, which pyarrow lacks")
+            raise fault.at(file.name, offset, group.first_row + done) from None
 
-    def stored_pieces(self, part: RowGroup, options: ReadOptions) -> tuple[int, Iterator[bytes]]:
+    def stored_pieces(self, part: Part, options: ReadOptions) -> tuple[int, Iterator[bytes]]:
         """The total size of the selected columns, and their bytes as they lie in the file."""
-        ranges = [(column.offset, column.stored_bytes) for column in self._stored(part, options)[1]]
+        if not part.file.is_seekable:
+            return part.file.size_bytes, part.file.pieces()
+        with opened(part.file) as source:
+            _, columns = self._stored(part.file, source, part.groups[0], options)
+        ranges = [(column.offset, column.stored_bytes) for column in columns]
         return sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
 
-    def _stored(self, part: RowGroup, options: ReadOptions) -> tuple[Any, list[StoredColumn]]:
+    def _stored(
+        self, file: DataFile, source: Any, group: RowGroup, options: ReadOptions
+    ) -> tuple[Any, list[StoredColumn]]:
+        """The footer to read by, and the selected columns."""
         last = self._layouts.get(thread := threading.get_ident())
         try:
             # Parsing a footer again for each of its row groups would take quadratic time.
-            if last is None or last[0] != part.file:
-                with opened(part.file) as parquet:
-                    last = (part.file, Layout(parquet.metadata, part.file.size_bytes))
-                if len(self._layouts) >= _LAYOUTS_KEPT:
+            if last is None or last[0] != file:
+                metadata = parquet_file(file, source).metadata
+                last = (file, Layout(metadata, file.size_bytes), int96.as_bytes(metadata))
+                if len(self._layouts) >= max(_LAYOUTS_KEPT, 2 * options.workers):
                     self._layouts.clear()
                 self._layouts[thread] = last
-            return last[1].metadata, last[1].columns(part.index, options.selects)
+            return last[2], last[1].columns(group.index, options.selects)
         except ARROW_ERRORS as error:
-            raise bad_footer(part.file, error) from None
+            raise bad_footer(file, error) from None
 
     def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
         stored = dict(zip(chunk.items.schema.names, chunk.items.columns, strict=True))
@@ -142,11 +161,12 @@ class ParquetDataset(Dataset):
                 array = stored.get(name)
                 if array is None or pa.types.is_null(array.type):
                     array = self._constant(name, folders.get(name), len(chunk))
-                elif has_null_type(array.type):
+                elif describe(array.type)[0] == "null":
                     array = array.cast(self.types[name])
                 columns[name] = self._column(chunk, name, array, options)
             except ARROW_ERRORS as error:
-                raise chunk.damaged(0, f"the column {name!r} is unreadable ({error})") from None
+                fault = fault_of(chunk.file, error, "a value")
+                raise chunk.error(0, fault.within(f"in the column {name!r}")) from None
         return Block(len(chunk), columns)
 
     def scan(self, chunks: Iterable[Chunk]) -> DatasetInfo:
@@ -174,7 +194,7 @@ class ParquetDataset(Dataset):
     def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
         if options.decode and name in self.packed:
             return stacked(chunk.decoded(name, array.to_pylist(), decode_cell), options)
-        return to_column(array)
+        return to_column(array, self.types[name])
 
     def _declare(self) -> list[Field]:
         pictures = self._first_pictures()

@@ -5,69 +5,123 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from feedrate.datasets import remote
-from feedrate.datasets.limits import (
-    MAX_SCHEMA_DEPTH,
-    Damage,
-    check_field_count,
-    damaged,
-)
+from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported
+from feedrate.datasets.limits import MAX_SCHEMA_DEPTH, check_field_count
 from feedrate.datasets.parquet.stored import Layout, Storage
 from feedrate.datasets.storage import DataFile, map_files
 from feedrate.errors import DataError
 
 # pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
-ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Damage)
+ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Fault)
 HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
 # Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
 _COLUMNS_AT_OPEN = 2000
+# The last 8 bytes are the footer's length and the magic word.
+_TAIL_BYTES = 8
+# Where only columns are encrypted, the footer stays plain and ends with a nonce and a tag.
+_SIGNATURE_BYTES = 28
 
 
 @dataclass(frozen=True)
 class RowGroup:
-    file: DataFile
     index: int
     first_row: int
     rows: int
 
 
+@dataclass(frozen=True)
+class Part:
+    """Row groups that are read in one go: one, or all those of a file that comes only whole."""
+
+    file: DataFile
+    groups: tuple[RowGroup, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.groups)
+
+
 @contextmanager
-def opened(file: DataFile, metadata: Any = None) -> Iterator[Any]:
+def opened(file: DataFile) -> Iterator[Any]:
+    """The file as pyarrow reads it fastest."""
+    with file.open() as stream:
+        if file.is_remote:
+            yield stream
+            return
+        with pa.OSFile(file.path) as source:
+            if source.size() < file.size_bytes:
+                raise file.shrunk()
+            yield source
+
+
+def parquet_file(file: DataFile, source: Any, metadata: Any = None) -> Any:
     """Pages are fetched as they are needed, so a huge row group takes no more memory."""
-    with file.open(read_ahead=False) as stream:
-        try:
-            source = stream if remote.is_url(file.path) else pa.OSFile(file.path)
-            parquet = pq.ParquetFile(
-                source,
-                metadata=metadata,
-                buffer_size=file.read_bytes,
-                pre_buffer=False,
-                **({"page_checksum_verification": True} if HAS_PAGE_CHECKSUMS else {}),
-            )
-        except ARROW_ERRORS as error:
-            raise bad_footer(file, error) from None
-        with source:
-            yield parquet
+    try:
+        return pq.ParquetFile(
+            source,
+            metadata=metadata,
+            buffer_size=file.read_bytes,
+            pre_buffer=False,
+            **({"page_checksum_verification": True} if HAS_PAGE_CHECKSUMS else {}),
+        )
+    except ARROW_ERRORS as error:
+        raise bad_footer(file, error) from None
+
+
+def fault_of(file: DataFile, error: Exception, subject: str) -> Fault:
+    """Which kind pyarrow's error is. That of the storage is raised."""
+    if isinstance(error, Fault):
+        return error
+    # Its parsers raise OSError too, but only the system's come with a number.
+    if isinstance(error, OSError) and error.errno:
+        raise file.failed(error) from None
+    if isinstance(error, pa.ArrowNotImplementedError):
+        return Unsupported(f"{subject} uses a feature that pyarrow lacks ({error})")
+    if isinstance(error, MemoryError | pa.ArrowCapacityError):
+        return OverLimit(f"{subject} is too large to hold ({error})")
+    return Damage(f"{subject} is cut off or corrupt ({str(error).strip().rstrip('.')})")
 
 
 def bad_footer(file: DataFile, error: Exception) -> DataError:
-    reason = f"its footer is cut off or corrupt ({remote.reason(error, file.path)})"
-    # The last 8 bytes are the footer's length and the magic word.
-    return damaged(file.name, max(file.size_bytes - 8, 0), 0, reason)
+    fault = fault_of(file, error, "its footer")
+    if not isinstance(fault, Damage):
+        return fault.of(file.name)
+    if _is_encrypted(file):
+        return Unsupported("it is encrypted Parquet").of(file.name)
+    return fault.at(file.name, max(file.size_bytes - _TAIL_BYTES, 0), 0)
+
+
+def _is_encrypted(file: DataFile) -> bool:
+    """pyarrow says so only in the text of an error."""
+    with file.open() as stream:
+        stream.seek(max(file.size_bytes - _TAIL_BYTES, 0))
+        tail = stream.read(_TAIL_BYTES)
+        if tail.endswith(b"PARE"):
+            return True
+        try:
+            parsed_bytes = pq.read_metadata(stream).serialized_size
+        except ARROW_ERRORS:
+            return False
+    return bool(int.from_bytes(tail[:4], "little") - parsed_bytes == _SIGNATURE_BYTES)
 
 
 def _read(file: DataFile) -> tuple[Any, list[int], Any]:
-    with opened(file) as parquet:
+    with opened(file) as source:
+        parquet = parquet_file(file, source)
         try:
             schema, metadata = parquet.schema_arrow, parquet.metadata
             check_field_count(len(schema.names))
+            # Some writers leave the file's own total at 0, and no reader goes by it.
             rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
-            if sum(rows) != metadata.num_rows or min(rows, default=0) < 0:
+            if min(rows, default=0) < 0:
+                raise Damage(f"its footer declares a row group of {min(rows)} rows")
+            if 0 in rows and sum(rows) < metadata.num_rows:
                 raise Damage(f"it declares {metadata.num_rows} rows, and its groups {sum(rows)}")
         except ARROW_ERRORS as error:
             raise bad_footer(file, error) from None
@@ -96,6 +150,7 @@ class Footers:
         self.required: set[str] = set()
         """The columns that every file has, and declares free of nulls."""
         self.row_groups: list[RowGroup] = []
+        self.parts: list[Part] = []
         self.storage = Storage()
         """Of the first row groups, or of all if `storage_is_whole`."""
         self.storage_is_whole = True
@@ -108,25 +163,37 @@ class Footers:
                 self.required = required if previous is None else self.required & required
                 self._unify(file, schema, origins)
                 previous = schema
-            first_row = 0
-            for index, count in enumerate(rows):
-                self.row_groups.append(RowGroup(file, index, first_row, count))
-                first_row += count
+            self._add_groups(file, rows)
             groups = min(len(rows), math.ceil(max(columns_left, 0) / max(metadata.num_columns, 1)))
             if groups:
                 _add_storage(self.storage, file, metadata, range(groups))
             columns_left -= groups * metadata.num_columns
             self.storage_is_whole &= groups == len(rows)
 
+    def _add_groups(self, file: DataFile, rows: list[int]) -> None:
+        groups = list(map(RowGroup, range(len(rows)), accumulate(rows, initial=0), rows))
+        self.row_groups += groups
+        filled = tuple(group for group in groups if group.rows)
+        if file.is_seekable:
+            self.parts += [Part(file, (group,)) for group in filled]
+        elif filled:
+            self.parts.append(Part(file, filled))
+
     def _unify(self, file: DataFile, schema: Any, origins: dict[str, DataFile]) -> None:
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
-            raise DataError(f"{file.name} has two columns named {repeated[0]!r}. Rename one.")
+            twice = Unsupported(f"it has two columns named {repeated[0]!r}", "Rename one.")
+            raise twice.of(file.name)
+        if origins and schema.names and origins.keys().isdisjoint(schema.names):
+            raise DataError(
+                f"{file.name} shares no column with {next(iter(origins.values())).name}, so they "
+                "are two tables. Name the files of one, by a folder or a glob."
+            )
         for field in schema:
             known = self.types.get(field.name)
             try:
                 essence = _essence(field.type)
-            except Damage as damage:
-                raise bad_footer(file, damage) from None
+            except Fault as fault:
+                raise fault.of(file.name) from None
             if known is None or pa.types.is_null(known):
                 self.types[field.name], origins[field.name] = field.type, file
             elif not pa.types.is_null(field.type) and essence != _essence(known):
@@ -157,7 +224,7 @@ def _filled(one: Any, other: Any) -> Any:
 def _essence(kind: Any, depth: int = 0) -> object:
     """A type without what does not change its values: nullability, offset width, item names."""
     if depth > MAX_SCHEMA_DEPTH:
-        raise Damage(f"a type nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
+        raise OverLimit(f"a type nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
     if pa.types.is_dictionary(kind):
         return _essence(kind.value_type, depth + 1)
     if pa.types.is_map(kind):

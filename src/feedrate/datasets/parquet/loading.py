@@ -6,14 +6,13 @@ import msgspec
 
 from feedrate.datasets.base import Dataset, Found
 from feedrate.datasets.discovery import file_size
-from feedrate.datasets.limits import Damage
+from feedrate.datasets.faults import Fault
 from feedrate.datasets.parquet.dataset import ParquetDataset
-from feedrate.datasets.parquet.footers import opened
+from feedrate.datasets.parquet.footers import opened, parquet_file
 from feedrate.datasets.petastorm.dataset import PetastormDataset
 from feedrate.datasets.petastorm.schema import SCHEMA_KEY, read_schema
 from feedrate.datasets.remote import is_url
 from feedrate.datasets.storage import DataFile
-from feedrate.errors import DataError
 
 _METADATA = "_common_metadata"
 
@@ -30,16 +29,14 @@ def load(found: Found) -> Dataset:
             return ParquetDataset(found)
         partitions = f"{folder}/{partitions}"
     metadata = DataFile(f"{root}/{_METADATA}", size_bytes, _METADATA)
-    with opened(metadata) as parquet:
-        pickled = (parquet.metadata.metadata or {}).get(SCHEMA_KEY)
+    with opened(metadata) as source:
+        pickled = (parquet_file(metadata, source).metadata.metadata or {}).get(SCHEMA_KEY)
     if pickled is None:
         return ParquetDataset(found)
     try:
         declared = read_schema(pickled)
-    except Damage as damage:
-        raise DataError(
-            f"The Petastorm schema in {metadata.name} is unreadable: {damage}. "
-            "Restore that file, or move it away to read the rest as plain Parquet."
-        ) from None
+    except Fault as fault:
+        fault.remedy += " Without that file, the rest reads as plain Parquet."
+        raise fault.of(f"The Petastorm schema in {metadata.name}") from None
     files = [msgspec.structs.replace(f, relative=partitions + f.relative) for f in found.files]
     return PetastormDataset(replace(found, root=root, files=tuple(files)), declared)

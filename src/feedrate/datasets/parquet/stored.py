@@ -1,6 +1,5 @@
 """Where a row group's columns lie in the file, and how they are compressed."""
 
-import io
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedrate.datasets.limits import PARQUET_FREE_BYTES, check_expansion
+from feedrate.datasets.storage import Positioned
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,10 @@ class Storage:
             self.codecs.add(column.codec)
 
 
-class _NoData(io.RawIOBase):
+class _NoData(Positioned):
     """As long as the real file, but refuses to be read."""
 
-    def __init__(self, size_bytes: int) -> None:
-        self._size_bytes, self._position = size_bytes, 0
-        self.asked = False
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self._size_bytes if whence == io.SEEK_END else 0)
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
+    asked = False
 
     def read(self, size: int = -1) -> bytes:
         self.asked = True

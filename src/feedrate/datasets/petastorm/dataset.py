@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ import pyarrow as pa
 from feedrate.datasets.arrays import decode_npy, decode_npz
 from feedrate.datasets.base import Chunk, Found
 from feedrate.datasets.columns import Column, objects, stacked
+from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.images import decode_image
-from feedrate.datasets.limits import Damage
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.parquet.arrow import to_column
 from feedrate.datasets.parquet.dataset import ParquetDataset
 from feedrate.datasets.petastorm.schema import Declared
 from feedrate.datasets.png import decode_alike
-from feedrate.datasets.ragged import Ragged
+from feedrate.datasets.ragged import Array, Ragged
 from feedrate.errors import DataError
 from feedrate.model.dataset import Field
 
@@ -87,9 +88,9 @@ class PetastormDataset(ParquetDataset):
                 coded = array.dictionary_encode()
                 distinct = _cast(to_column(coded.dictionary), declared.type)
                 return np.asarray(np.asarray(distinct).take(coded.indices.to_numpy()))
-            return _cast(to_column(array), declared.type)
+            return _cast(to_column(array, self.types[name]), declared.type)
         if not options.decode or declared.codec not in _DECODERS:
-            return to_column(array)
+            return to_column(array, self.types[name])
         cells = array.to_pylist()
         fixed = None not in declared.shape and declared.type not in _NOT_NUMBERS
         if fixed and declared.codec == "image" and (pictures := decode_alike(cells)) is not None:
@@ -118,11 +119,49 @@ def _cast(column: Column, type_name: str) -> Column:
     if isinstance(column, Ragged):
         return Ragged(_cast(column.values, type_name), column.offsets, column.missing)
     if type_name not in _NOT_NUMBERS and not column.dtype.hasobject:
-        return column.astype(type_name, copy=False)
+        return _as_number(column, np.dtype(type_name))
     if type_name in ("object", "timedelta64") or column.ndim > 1 or column.dtype.kind == "M":
         return column
-    convert = _CONVERTERS.get(type_name) or np.dtype(type_name).type
+    if type_name == "datetime64" and any(
+        isinstance(value, np.datetime64 | int) for value in column
+    ):
+        return column
+    convert = _CONVERTERS.get(type_name) or partial(_one_number, np.dtype(type_name))
     try:
         return objects([None if value is None else convert(value) for value in column.tolist()])
     except TypeError as error:
         raise Damage(f"its values are no {type_name}: {error}") from None
+
+
+def _as_number(column: Array, dtype: Any) -> Array:
+    """A float is rounded to the declared width, as Petastorm does. No other value may change."""
+    stored = np.ma.getdata(column)
+    if stored.dtype == dtype or (
+        stored.dtype.kind + dtype.kind == "iu" and (stored.itemsize == dtype.itemsize)
+    ):
+        # A signed type of the same width is how Spark holds the bits of a large unsigned number.
+        return column.astype(dtype, copy=False)
+    with np.errstate(all="ignore"):
+        cast = column.astype(dtype)
+    values = np.ma.getdata(cast)
+    changed = np.isinf(values) != np.isinf(stored) if dtype.kind in "fc" else values != stored
+    if changed.any():
+        raise _misfit(stored[changed][0], dtype)
+    return cast
+
+
+def _one_number(dtype: Any, value: Any) -> Any:
+    """Spark stores the largest integers as decimals."""
+    if dtype.kind in "iu" and isinstance(value, Decimal):
+        bounds = np.iinfo(dtype)
+        if value != int(value) or not bounds.min <= int(value) <= bounds.max:
+            raise _misfit(value, dtype)
+        value = int(value)
+    return dtype.type(value)
+
+
+def _misfit(value: Any, dtype: Any) -> Unsupported:
+    return Unsupported(
+        f"the value {value} does not fit the {dtype} that the Petastorm schema declares",
+        "Leave the field out with --fields, or correct the schema.",
+    )

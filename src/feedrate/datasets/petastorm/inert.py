@@ -6,7 +6,8 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from feedrate.datasets.limits import MAX_SCHEMA_BYTES, MAX_SCHEMA_DEPTH, Damage
+from feedrate.datasets.faults import Damage, OverLimit
+from feedrate.datasets.limits import MAX_SCHEMA_BYTES, MAX_SCHEMA_DEPTH
 
 # Opcodes that carry a number, text or bytes as their argument, which is all that they push.
 _LITERALS = {"NONE"} | {
@@ -40,13 +41,13 @@ class Node:
         below = max((value.depth for value in values if isinstance(value, Node)), default=0)
         self.depth = max(self.depth, below + 1)
         if self.depth > MAX_SCHEMA_DEPTH:
-            raise Damage(f"it nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
+            raise OverLimit(f"it nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
         return self
 
 
 def read_pickle(data: bytes) -> Any:
     if len(data) > MAX_SCHEMA_BYTES:
-        raise Damage(f"its {len(data)} bytes are over the limit of {MAX_SCHEMA_BYTES}")
+        raise OverLimit(f"its {len(data)} bytes are over the limit of {MAX_SCHEMA_BYTES}")
     machine, position = _Machine(), None
     try:
         with warnings.catch_warnings():
@@ -79,7 +80,7 @@ class _Machine:
             self._outer.append(self.stack)
             self.stack = []
             if len(self._outer) > MAX_SCHEMA_DEPTH:
-                raise Damage(f"it nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
+                raise OverLimit(f"it nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
         elif name in _EMPTY:
             self.stack.append(Node(_EMPTY[name]))
         elif name in _FROM_MARK or name in _TUPLE_SIZES:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from feedrate.datasets.limits import MAX_SCHEMA_DEPTH, Damage, check_field_count
+from feedrate.datasets.faults import Damage
+from feedrate.datasets.limits import MAX_SCHEMA_DEPTH, check_field_count
 from feedrate.datasets.petastorm.inert import Node, read_pickle
 
 SCHEMA_KEY = b"dataset-toolkit.unischema.v1"

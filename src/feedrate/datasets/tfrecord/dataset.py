@@ -56,7 +56,7 @@ class TFRecordDataset(Dataset):
         return [file for file in self.files if file.size_bytes]
 
     def chunks(self, part: DataFile, options: ReadOptions) -> Iterator[Chunk]:
-        return framing.chunks(part)
+        return framing.chunks(part, options.requests)
 
     def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
         if not (self.parsed and options.decode):
@@ -91,8 +91,8 @@ def _parse(chunk: Chunk, wanted: Callable[[str], bool]) -> dict[str, Feature]:
     features = fast.parse(chunk.items, wanted) if len(chunk) >= _FAST_RECORDS else None
     try:
         return plain.parse(chunk.items, wanted) if features is None else features
-    except plain.NotAnExample as error:
-        raise chunk.damaged(error.index, error) from None
+    except plain.BadRecord as error:
+        raise chunk.error(error.index, error.fault) from None
 
 
 def _count(tally: Tally, chunk: Chunk, features: dict[str, Feature] | None) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from feedrate.datasets.columns import objects
-from feedrate.datasets.limits import Damage, check_field_count
+from feedrate.datasets.faults import Damage, Fault, OverLimit
+from feedrate.datasets.limits import check_field_count
 from feedrate.datasets.ragged import Ragged
 from feedrate.datasets.tfrecord.features import DTYPES, MIXED, UNSET, Feature
 from feedrate.datasets.tfrecord.messages import SequenceExample
@@ -18,10 +19,10 @@ _TYPES = {"bytes_list": "bytes", "float_list": "float32", "int64_list": "int64"}
 STEPS_SUFFIX = "/steps"
 
 
-class NotAnExample(Damage):
-    def __init__(self, index: int, reason: object) -> None:
-        super().__init__(f"the record is no readable Example, unlike the first ones ({reason})")
-        self.index = index
+class BadRecord(Exception):
+    def __init__(self, index: int, fault: Fault) -> None:
+        super().__init__(str(fault))
+        self.index, self.fault = index, fault
 
 
 def is_example(record: bytes) -> bool:
@@ -50,8 +51,11 @@ def parse(records: Sequence[bytes], wanted: Callable[[str], bool]) -> dict[str, 
             for entry in lists:
                 sequences[entry.key][index] = entry.value
             check_field_count(len(context) + len(sequences))
+        except OverLimit as fault:
+            raise BadRecord(index, fault) from None
         except (DecodeError, UnicodeDecodeError, Damage) as error:
-            raise NotAnExample(index, error) from None
+            reason = f"the record is no readable Example, unlike the first ones ({error})"
+            raise BadRecord(index, Damage(reason)) from None
     features = {
         name: _feature([found.get(index) for index in range(len(records))])
         for name, found in context.items()

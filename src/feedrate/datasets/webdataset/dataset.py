@@ -11,7 +11,8 @@ from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Fo
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.columns import objects
 from feedrate.datasets.compression import content
-from feedrate.datasets.limits import Damage, check_field_count, check_record_size, damaged
+from feedrate.datasets.faults import Fault, Unsupported
+from feedrate.datasets.limits import check_field_count, check_record_size
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.datasets.storage import DataFile
@@ -54,7 +55,7 @@ class WebDataset(Dataset):
         return self._warning(self._passed_over, "at least ")
 
     def chunks(self, part: DataFile, options: ReadOptions) -> Iterator[Chunk]:
-        members = Members(content(part))
+        members = Members(content(part, options.requests))
         held: list[_Record] = []
         done = held_bytes = 0
         failure = None
@@ -65,9 +66,9 @@ class WebDataset(Dataset):
                 if held_bytes >= CHUNK_BYTES or len(held) == CHUNK_IMAGES:
                     yield _chunk(part, done, held)
                     done, held, held_bytes = done + len(held), [], 0
-        except Damage as damage:
-            unpacked = "" if part.compression == "none" else " (the offset is after inflating)"
-            failure = damaged(part.name, members.offset, done + len(held), f"{damage}{unpacked}")
+        except Fault as fault:
+            inflated = part.compression != "none"
+            failure = fault.at(part.name, members.offset, done + len(held), inflated)
         if held:
             yield _chunk(part, done, held)
         if failure:
@@ -116,12 +117,14 @@ def _records(members: Members) -> Iterator[_Record]:
                 yield record
             record = _Record(folder + slash + stem, members.offset)
         if data is None:
-            raise Damage(
-                f"the member {path!r} is a link, which a stream cannot follow "
-                "(pack with tar --dereference --hard-dereference)"
+            raise Unsupported(
+                f"the member {path!r} is a link, which a stream cannot follow",
+                "Pack it with: tar --dereference --hard-dereference",
             )
         if name in record.members:
-            raise Damage(f"the member {path!r} occurs twice in one record")
+            raise Unsupported(
+                f"the member {path!r} occurs twice in one record", "Pack each name once."
+            )
         record.members[name] = data
         record.size_bytes += len(data)
         record.passed_over, passed_over = record.passed_over + passed_over, 0

@@ -8,11 +8,13 @@ import re
 import tarfile
 from collections.abc import Iterator
 
-from feedrate.datasets.limits import Damage, check_record_size
+from feedrate.datasets.faults import Damage, Unsupported
+from feedrate.datasets.limits import check_record_size
 
 _BLOCK = tarfile.BLOCKSIZE
 _ZEROS = bytes(_BLOCK)
 _PAX_ENTRY = re.compile(rb"(\d{1,9}) ([^=]+)=")
+_NOT_SPARSE = "Pack it without --sparse."
 _LINKS = (tarfile.LNKTYPE, tarfile.SYMTYPE)
 
 
@@ -51,7 +53,7 @@ class Members:
             elif header.type == tarfile.XHDTYPE:
                 long_name = _pax_path(data) or long_name
             elif header.type == tarfile.GNUTYPE_SPARSE:
-                raise Damage(f"the member {header.name!r} is a sparse file, which is not supported")
+                raise Unsupported(f"the member {header.name!r} is a sparse file", _NOT_SPARSE)
             elif header.type != tarfile.GNUTYPE_LONGLINK:
                 if header.isreg() or header.type in _LINKS:
                     yield long_name or header.name, data if header.isreg() else None
@@ -94,6 +96,9 @@ def _pax_path(data: bytes) -> str | None:
             raise Damage("an extended header is corrupt")
         if entry[2] == b"path":
             path = data[entry.end() : at - 1].decode(errors="replace")
-        elif entry[2] == b"size" or entry[2].startswith(b"GNU.sparse"):
-            raise Damage("a member is a sparse file or over 8 GiB, which is not supported")
+        elif entry[2] == b"size" and (size := data[entry.end() : at - 1]).isdigit():
+            # Only a size that the plain header cannot hold differs from it, and that is 8 GiB.
+            check_record_size(int(size[:20]))
+        elif entry[2].startswith(b"GNU.sparse"):
+            raise Unsupported("a member is a sparse file", _NOT_SPARSE)
     return path

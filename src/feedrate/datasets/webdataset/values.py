@@ -9,8 +9,8 @@ import numpy as np
 from feedrate.datasets.arrays import decode_npy
 from feedrate.datasets.columns import Column, objects, stacked, with_gaps
 from feedrate.datasets.compression import gunzip
+from feedrate.datasets.faults import Damage, OverLimit, Unsupported
 from feedrate.datasets.images import decode_image, describe_image
-from feedrate.datasets.limits import Damage
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.model.dataset import Field
@@ -23,6 +23,7 @@ _TYPES = {
     **dict.fromkeys(IMAGE_SUFFIXES, "image"),
     "npy": "npy",
 }
+_AS_STORED = "Leave the field out with --fields, or take its bytes with --set decode=False."
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     "int64": lambda data: np.int64(int(data)),
     "string": bytes.decode,
@@ -46,8 +47,13 @@ def decoder(name: str) -> Callable[[bytes], Any]:
     def decode(data: bytes) -> Any:
         try:
             return _DECODERS[type_name](gunzip(data) if gzipped else data)
-        except (ValueError, OverflowError, RecursionError) as error:
-            raise Damage(f"the bytes are no {type_name} ({str(error)[:100]})") from None
+        except RecursionError:
+            raise OverLimit("the JSON nests deeper than Python can parse", _AS_STORED) from None
+        except (ValueError, OverflowError) as error:
+            reason = f"the bytes are no {type_name} ({str(error)[:100]})"
+            # A class's name in a .cls, or Latin-1 in a .txt, breaks only a convention.
+            fault = Damage(reason) if type_name == "json" else Unsupported(reason, _AS_STORED)
+            raise fault from None
 
     return decode
 

@@ -17,7 +17,7 @@ from feedrate.datasets.base import Dataset
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.parquet.partitions import partition_values
 from feedrate.datasets.survey import survey
-from feedrate.errors import DataError, FeedrateError, UsageError
+from feedrate.errors import DataError, FeedrateError, StorageError, UsageError
 from feedrate.frameworks.petastorm.schema import inert_schema
 
 _POOLS = {"none": "dummy", "thread": "thread", "process": "process"}
@@ -118,6 +118,8 @@ class PetastormFeed:
     def _explained(self, error: Exception) -> Exception:
         """Petastorm names neither the file nor the record. The native reader raises what does."""
         survey(self._dataset, verify=True)
+        if isinstance(error, OSError) and error.errno:
+            return StorageError.reading(self._dataset.found.name, error.strerror)
         detail = " ".join(str(getattr(error, "message", error)).split())[:300]
         return UsageError(
             f"Petastorm cannot read {self._dataset.found.name}, though it is not damaged "

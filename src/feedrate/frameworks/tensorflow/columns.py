@@ -59,6 +59,12 @@ class Columns:
         try:
             with closing(iter(self.reader)) as batches:
                 for batch in batches:
+                    if late := sorted(batch.keys() - {slot.name for slot in self._fields}):
+                        raise UsageError(
+                            f"The dataset's first records lack the field {late[0]!r}, and "
+                            "TensorFlow must know its tensors beforehand. Leave the field out "
+                            "with --fields, or use the engine native or torch."
+                        )
                     records = len(next(iter(batch.values())))
                     yield [
                         array
@@ -125,12 +131,18 @@ def _cell(slot: Slot, value: Any) -> Array:
     array: Array = np.ma.filled(value, 0) if np.ma.isMaskedArray(value) else np.asarray(value)
     if slot.dtype is object:
         array = objects([_text(cell) for cell in array.flat]).reshape(array.shape)
-    elif array.size and not np.can_cast(array.dtype, slot.dtype):
+    elif array.size and not _holds(slot.dtype, array.dtype):
         raise _misfit(slot, f"the type {array.dtype}")
     if array.ndim > rank:
         raise _misfit(slot, f"the shape {array.shape}")
     # A grey picture among colour ones has one channel.
     return array.reshape(array.shape + (1,) * (rank - array.ndim))
+
+
+def _holds(wide: Any, narrow: Any) -> bool:
+    """numpy calls it safe to cast 64-bit integers to floats, which keep 53 of the bits."""
+    is_rounded = narrow.kind in "iu" and narrow.itemsize == 8 and wide.kind in "fc"
+    return bool(np.can_cast(narrow, wide)) and not is_rounded
 
 
 def _padded(arrays: list[Array], slot: Slot) -> tuple[Array, Array]:

@@ -8,13 +8,18 @@ from feedrate.datasets.base import Dataset
 from feedrate.datasets.survey import survey
 from feedrate.datasets.tfrecord.dataset import RAW_FIELD
 from feedrate.datasets.tfrecord.plain import STEPS_SUFFIX
-from feedrate.errors import DataError, UsageError
+from feedrate.errors import StorageError, UnsupportedError, UsageError
 from feedrate.frameworks.tensorflow.features import Features
 from feedrate.model.dataset import Field
 
 COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 
 _DTYPES = {"float32": tf.float32, "int64": tf.int64}
+_STORAGE_ERRORS = (
+    tf.errors.NotFoundError,
+    tf.errors.PermissionDeniedError,
+    tf.errors.UnavailableError,
+)
 
 
 def parse(serialized: Any, features: Features | None) -> dict[str, Any]:
@@ -63,7 +68,9 @@ def explained(error: Any, dataset: Dataset) -> Exception:
             f"Infer them from all with --set infer_records={records}. TensorFlow said: {detail}"
         )
     if isinstance(error, tf.errors.DataLossError):
-        return DataError(
+        return UnsupportedError(
             f"TensorFlow cannot read {dataset.found.name}, though the engine native can: {detail}"
         )
+    if isinstance(error, _STORAGE_ERRORS):
+        return StorageError.reading(dataset.found.name, f"TensorFlow said: {detail}")
     return RuntimeError(f"TensorFlow failed: {detail}")
