@@ -34,6 +34,13 @@ def forever(*parts: Iterable[tuple[float, int]]) -> Iterator[tuple[float, int]]:
     return itertools.cycle(itertools.chain(*parts))
 
 
+def shards(seconds: float, pause_seconds: float, gap_seconds: float = 0.005) -> Schedule:
+    """Items for so long, and then a pause to fetch the next shard, for ever."""
+    count = round(seconds / gap_seconds)
+    shard = [*items(gap_seconds, count - 1), *items(pause_seconds + gap_seconds, 1)]
+    return Schedule(lambda _: forever(shard), count * BATCH / (count * gap_seconds + pause_seconds))
+
+
 chain = itertools.chain
 SCHEDULES = {
     "constant": Schedule(lambda _: items(0.005), BATCH / 0.005),
@@ -46,6 +53,7 @@ SCHEDULES = {
     "rare-stalls": Schedule(
         lambda _: forever(items(0.004, 199), items(0.504, 1)), 200 * BATCH / 1.3
     ),
+    "shard-pauses": shards(10, 5),
     "short-last-batch": Schedule(lambda _: [*items(0.01, 3), (0.01, 1)], (3 * BATCH + 1) / 0.04),
     "epoch-restarts": Schedule(lambda _: [*items(0.32, 1), *items(0.02, 9)], 10 * BATCH / 0.5),
     "long-epoch": Schedule(

@@ -23,6 +23,8 @@ from feedrate.trial.pace import Clock
 from feedrate.workloads import pipeline
 from tests.measuring.fakes import FakeTime
 
+TOO_RARE_FOR_A_SCOUT = ("rare-stalls", "shard-pauses")
+
 
 class Bench:
     """Two sources on one fake clock. With `busy`, the counters show a thread that never waits."""
@@ -86,7 +88,7 @@ def test_quiet_sources_are_decided_in_three_short_pairs(gap, said):
 
 
 @pytest.mark.parametrize("busy", [False, True])
-@pytest.mark.parametrize("name", [name for name in SCHEDULES if name != "rare-stalls"])
+@pytest.mark.parametrize("name", [name for name in SCHEDULES if name not in TOO_RARE_FOR_A_SCOUT])
 def test_no_warm_up_buffer_burst_or_restart_looks_like_speed(name, busy):
     bench = Bench(busy)
     found = bench.compare(bench.scheduled("constant"), bench.scheduled(name), budget=60)
@@ -225,7 +227,7 @@ def test_time_that_one_function_does_not_need_goes_to_an_earlier_one():
     bench.makers.update(old=bench.paced(0.01, 0.1), new=bench.paced(0.0103, 0.1))
     bench.makers.update(a=bench.paced(0.01), b=bench.paced(0.001))
     easy = [Case(name, LiveSource(None, (name,))) for name in "ab"]
-    sides = SimpleNamespace(pairs=lambda _: [bench.cases, easy])
+    sides = SimpleNamespace(of_functions=True, pairs=lambda _: [bench.cases, easy])
     pairings = _Pairings(sides, PairGoal(20, margin=0, max_slowdown=0.03), bench, Observer())
     pairings.run()
     assert pairings.started[1].comparison().verdict == "faster"

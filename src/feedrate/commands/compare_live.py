@@ -14,7 +14,7 @@ from feedrate.errors import FeedrateError
 from feedrate.executors.executor import Executor
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair import Pairing
-from feedrate.experiments.pair_goal import PairGoal
+from feedrate.experiments.pair_goal import COVER_SHARE, PairGoal
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.result import Result
 from feedrate.model.run import Run
@@ -43,6 +43,8 @@ class _Pairings:
                 self._goal,
                 budget_seconds=max(self._left_seconds, 0.01) / (len(pairs) - number),
                 false_alarm_rate=self._goal.false_alarm_rate / len(pairs),
+                # A function's calls have no epoch, and no shards to end.
+                cover_share=0.0 if self._sides.of_functions else COVER_SHARE,
             )
             self.started.append(Pairing(baseline, candidate, goal, self._executor, self._observer))
             _run_naming_the_side(self.started[-1])

@@ -10,13 +10,15 @@ from feedrate.experiments.trial_record import SHORTEST_COUNTED_SECONDS
 from feedrate.model.messages import Length
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.stats.intervals import differs_from_zero, half_width_share
+from feedrate.stats.pauses import Pauses
 from feedrate.stats.steady import DRIFT_LIMIT
 from feedrate.stats.sustained import Sustained
-from feedrate.stats.timeline import ITEMS, WAITED
+from feedrate.stats.timeline import ITEMS, SECONDS, WAITED
 
 Pairs: TypeAlias = list[tuple[Recording, Sustained]]
 
 NOT_STEADY = "not-steady"
+RARE_STALLS = "rare-stalls"
 RESTART_NOT_COUNTED = "restart-not-counted"
 # Twice the half-width at which a measurement stops.
 WIDE_SHARE = 0.05
@@ -30,15 +32,30 @@ BRIEF_TRIAL_SECONDS = 1.0
 NOTABLE_SHARE = 0.01
 
 
-def find(pairs: Pairs, rate: Estimate, length: Length | None) -> list[Caveat]:
+def find(pairs: Pairs, rate: Estimate, length: Length | None, trials: int) -> list[Caveat]:
+    """`pairs` are those of the `trials` that were long enough to show the pipeline's pattern."""
+    first = pairs[0][0]
+    pauses = first.pauses if first.pauses and first.pauses.matter else None
     return [
-        *_steadiness(pairs, length),
-        *_precision(pairs, rate),
+        *([of_pauses(first, pauses)] if pauses else _steadiness(pairs, length)),
+        *(() if pauses and trials > 1 else _precision(trials, rate)),
         *_fixed_length(pairs, length),
         *_untested_warmup(*pairs[0], length),
         *_epochs(*pairs[0]),
         *_items(*pairs[0]),
     ]
+
+
+def of_pauses(recording: Recording, pauses: Pauses) -> Caveat:
+    timeline = recording.timeline
+    after_seconds = pauses.before[SECONDS] - timeline.first_item_seconds
+    times = "once" if pauses.count == 1 else f"{pauses.count} times"
+    return Caveat(
+        RARE_STALLS,
+        f"It paused for {pauses.mean_seconds:.2g} s after {after_seconds:.3g} s, {times} in "
+        f"{timeline.timed_seconds:.3g} s. The rate counts that, and its interval allows for how "
+        "often such a pause may come. A longer --budget narrows it.",
+    )
 
 
 def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[str, str]:
@@ -97,7 +114,7 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
     elif most("stalls"):
         stall_seconds = median(window.edge_share * window.seconds for window in windows)
         yield Caveat(
-            "rare-stalls",
+            RARE_STALLS,
             f"Delays of about {stall_seconds:.2g} s came too rarely or irregularly for their "
             f"share to be pinned down. Try {remedy}.",
         )
@@ -107,8 +124,8 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
         )
 
 
-def _precision(pairs: Pairs, rate: Estimate) -> Iterator[Caveat]:
-    if len(pairs) == 1:
+def _precision(trials: int, rate: Estimate) -> Iterator[Caveat]:
+    if trials == 1:
         yield Caveat(
             "one-trial",
             "Only one trial could be run, so there is no interval. Give it a longer --budget.",
@@ -116,7 +133,7 @@ def _precision(pairs: Pairs, rate: Estimate) -> Iterator[Caveat]:
     elif half_width_share(rate) > WIDE_SHARE:
         yield Caveat(
             "wide-interval",
-            f"The interval is still wider than {WIDE_SHARE:.0%} each way after {len(pairs)} "
+            f"The interval is still wider than {WIDE_SHARE:.0%} each way after {trials} "
             "trials. The machine is busy or the pipeline uneven; a longer --budget narrows it.",
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from feedrate.executors.executor import RunningTrial
-from feedrate.experiments.planning import Plan, Scout
+from feedrate.experiments.planning import LONG_RESTART_SHARE, Plan, Scout
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Go, Length
 from feedrate.stats.sustained import follow_seconds, second_epoch
@@ -29,6 +29,7 @@ def drive(
     """Fill `recording` as the chunks come, so that it holds what was seen if time runs out."""
     timeline = recording.timeline
     length = plan.length if isinstance(plan, Plan) else Length()
+    recording.runs_on = isinstance(plan, Scout) and plan.cover_seconds > 0
     pausing = False
     for chunk in trial.run(Go(length, tick)):
         timeline.add(chunk)
@@ -37,6 +38,8 @@ def drive(
             continue
         recording.cut_short = trial.spent_seconds >= limit_seconds and timeline.items > 1
         scouted = isinstance(plan, Scout) and plan.has_enough(recording, trial.spent_seconds)
+        if isinstance(plan, Scout):
+            recording.scouted_seconds = plan.scouted_seconds
         if pausing := recording.cut_short or scouted:
             trial.pause()
             if timeline.epochs >= 2:
@@ -49,6 +52,8 @@ def drive(
     # A restart that cannot be folded in is timed only to be reported.
     foldable = recording.epoch_records is not None
     seconds = follow_seconds(timeline, window) if foldable else 0.0
+    if recording.is_long:
+        seconds = min(seconds, LONG_RESTART_SHARE * max(limit_seconds - trial.spent_seconds, 0.0))
     crossed = second_epoch(timeline)
     is_fixed = isinstance(plan, Plan) and not plan.time_restart
     if len(crossed) and (is_fixed or crossed[-1, SECONDS] - crossed[0, SECONDS] >= seconds):

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from feedrate.executors.executor import Executor, OutOfTimeError, TrialFailedError
-from feedrate.experiments import pair_slices
+from feedrate.experiments import pair_pauses, pair_slices
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair_goal import PairGoal
-from feedrate.experiments.pair_lengths import ShortScout
-from feedrate.experiments.pair_results import memory_change_bytes, sliced_result
+from feedrate.experiments.pair_lengths import REPLAYED_TRIALS, ShortScout
+from feedrate.experiments.pair_results import memory_change_bytes, sliced_result, with_missed
 from feedrate.experiments.pair_side import Side
 from feedrate.experiments.planning import Plan, Scout
 from feedrate.experiments.recording import Recording
@@ -18,11 +18,14 @@ from feedrate.experiments.repeat import Repetition
 from feedrate.model.case import Case
 from feedrate.model.comparison import Comparison
 from feedrate.model.messages import Ready
-from feedrate.model.result import Result
+from feedrate.model.result import Estimate, Result
 from feedrate.stats import verdicts
 from feedrate.stats.intervals import half_width_share
 from feedrate.stats.paired import fewest_pairs
 from feedrate.stats.steady import Window
+
+# Of the budget, what a scout that waits for a second pause leaves for the pairs: 9 s by default.
+PAIRS_SHARE = 0.15
 
 
 class Pairing:
@@ -82,7 +85,12 @@ class Pairing:
             side.excuse = "It was not run, as the other side had failed."
             return
         had_its_half = self._left_seconds >= self._goal.budget_seconds / 2
-        self._run_trial(side, ShortScout(self._goal.budget_seconds))
+        budget_seconds, cover_share = self._goal.budget_seconds, self._goal.cover_share
+        others = sum(not each.recordings for each in self._sides) - 1
+        most_seconds = self._left_seconds - (PAIRS_SHARE + others * cover_share) * budget_seconds
+        self._run_trial(
+            side, ShortScout(budget_seconds, cover_share * budget_seconds, most_seconds)
+        )
         if side.repetition.lacked_time and not had_its_half:
             side.excuse = "The other side left it too little time. Give a longer --budget."
 
@@ -116,11 +124,15 @@ class Pairing:
     def results(self) -> list[Result]:
         """The baseline's and the candidate's, also when `run` was interrupted."""
         if self._sliced:
-            return [sliced_result(s, [pair[s] for pair in self._sliced]) for s in self._sides]
-        return [side.result() for side in self._sides]
+            results = [sliced_result(s, [pair[s] for pair in self._sliced]) for s in self._sides]
+        else:
+            results = [side.result() for side in self._sides]
+        if not self._log_ratios:
+            return results
+        return list(map(with_missed, results, (side.missed for side in self._sides)))
 
     def comparison(self) -> Comparison:
-        goal, speedup = self._goal, None if self._failed else self._goal.speedup(self._log_ratios)
+        goal, speedup = self._goal, None if self._failed else self._speedup()
         baseline, candidate = self.results()
         return Comparison(
             baseline=baseline.name,
@@ -147,11 +159,29 @@ class Pairing:
     def _failed(self) -> list[Side]:
         return [side for side in self._sides if side.failed]
 
+    def _speedup(self) -> Estimate | None:
+        speedup = self._goal.speedup(self._log_ratios)
+        if speedup is None:
+            return None
+        scouts = [side.recordings[0] for side in self._sides]
+        return pair_pauses.corrected(speedup, [side.missed for side in self._sides], scouts)
+
     @property
     def _is_over(self) -> bool:
-        speedup = self._goal.speedup(self._log_ratios)
+        return bool(self._failed) or self._settles(self._speedup()) or self._hangs_on_a_pause
+
+    def _settles(self, speedup: Estimate | None) -> bool:
         is_narrow = speedup and half_width_share(speedup) <= self._goal.half_width_share
-        return bool(self._failed or (is_narrow and self._goal.is_answered_by(speedup)))
+        return bool(is_narrow and self._goal.is_answered_by(speedup))
+
+    @property
+    def _hangs_on_a_pause(self) -> bool:
+        """Whether only a longer scout would help, and not more pairs."""
+        return (
+            len(self._log_ratios) >= REPLAYED_TRIALS
+            and self._settles(self._goal.speedup(self._log_ratios))
+            and not self._settles(self._speedup())
+        )
 
     def _plans(self, slicing: bool) -> dict[Side, Plan]:
         """In the order in which they are to run."""
@@ -209,6 +239,8 @@ class Pairing:
         self._log_ratios.append(math.log(rates[candidate] / rates[baseline]))
 
     def _more_seconds(self) -> float | None:
+        if self._hangs_on_a_pause:
+            return self._goal.budget_seconds
         if not all(self.readies) or not (pairs := self._goal.more_pairs(self._log_ratios)):
             return None
         recent = self._rounds_seconds[-5:] or [_planned_seconds(self._plans(False), False)]

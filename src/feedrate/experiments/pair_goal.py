@@ -11,6 +11,8 @@ from feedrate.stats.paired import FALSE_ALARM_RATE, fewest_pairs, paired_speedup
 
 # Each pair is kept in memory and in the run file.
 MOST_PAIRS = 500
+# With `compare`'s default budget, each side is covered for the 12 s that `measure` covers.
+COVER_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class PairGoal:
     false_alarm_rate: float = FALSE_ALARM_RATE
     # How wrong a trial may be for being short. The interval is widened by as much.
     bias_share: float = BIAS_SHARE
+    # Of the budget: how long each side's scout runs unbroken, unless an epoch ends.
+    cover_share: float = 0.0
 
     def speedup(self, log_ratios: Sequence[float], pairs: int | None = None) -> Estimate | None:
         if not log_ratios:

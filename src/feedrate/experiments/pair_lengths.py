@@ -12,6 +12,8 @@ import numpy as np
 
 from feedrate.experiments.planning import (
     GROWTH,
+    REPLAY_TOLERANCE,
+    SCOUT_SHARE,
     SHORTEST_SHARE,
     WARMUP_FACTOR,
     Plan,
@@ -20,6 +22,7 @@ from feedrate.experiments.planning import (
 )
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Length
+from feedrate.stats.cycles import SPACING_TOLERANCE
 from feedrate.stats.intervals import t_quantile
 from feedrate.stats.steady import FEWEST_ITEMS, Window
 from feedrate.stats.sustained import steady_window
@@ -48,9 +51,26 @@ PATIENT_SHARE = 0.06
 class ShortScout(Scout):
     """Gives a doubt that the machine's noise could explain less time than one that it could not."""
 
-    def __init__(self, budget_seconds: float) -> None:
-        super().__init__(SCOUT_BUDGET_SHARE * budget_seconds, SCOUT_LIMIT_SHARE * budget_seconds)
+    def __init__(
+        self, budget_seconds: float, cover_seconds: float = 0.0, most_seconds: float = 0.0
+    ) -> None:
+        """After a rare pause, it goes on to see a second if that would end by `most_seconds`."""
+        sizing = SCOUT_BUDGET_SHARE * budget_seconds, SCOUT_LIMIT_SHARE * budget_seconds
+        super().__init__(*sizing, cover_seconds)
         self._patient_seconds = PATIENT_SHARE * budget_seconds
+        self._most_seconds = most_seconds
+
+    def has_covered(self, recording: Recording, spent_seconds: float) -> bool:
+        """One pause proves no change, since it may be the machine's or never come again."""
+        if not super().has_covered(recording, spent_seconds):
+            return False
+        pauses, timeline = recording.find_pauses(), recording.timeline
+        if not (pauses and pauses.matter and pauses.count == 1):
+            return True
+        cycle_seconds = pauses.before[SECONDS] - timeline.first_item_seconds + pauses.mean_seconds
+        due_seconds = spent_seconds - timeline.timed_seconds + 2 * cycle_seconds
+        is_overdue = timeline.records > (2 + SPACING_TOLERANCE) * pauses.before[RECORDS]
+        return bool(is_overdue or due_seconds > self._most_seconds)
 
     def is_settled(self, recording: Recording, window: Window, most_seconds: float) -> bool:
         timeline = recording.timeline
@@ -88,6 +108,21 @@ def plan_short(
             return Plan(Length(seconds=seconds), seconds, epoch_records=scout.epoch_records)
     whole = [each for each in recordings if each.window and each.window.basis == "epochs"]
     return plan_next(recordings, budget_seconds, median_high(map(_epochs_seconds, whole)))
+
+
+def plan_after_long(recordings: list[Recording], budget_seconds: float) -> Plan:
+    """A measurement's later trials, in the little time that a long first one has left.
+
+    If they cannot be long enough, they only have to show how processes differ, and so are many.
+    """
+    sizing, shortest_seconds = (
+        [each.scouted for each in recordings],
+        SHORTEST_SHARE * budget_seconds,
+    )
+    plan = plan_short(sizing, shortest_seconds, REPLAY_TOLERANCE)
+    if plan.seconds > SCOUT_SHARE * budget_seconds:
+        plan = plan_next(sizing, budget_seconds, shortest_seconds)
+    return replace(plan, time_restart=False, restarted=recordings[0].restarted)
 
 
 def restarts_matter(scout: Recording, bias_share: float = BIAS_SHARE) -> bool:

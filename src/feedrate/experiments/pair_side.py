@@ -12,6 +12,7 @@ from feedrate.experiments import summary
 from feedrate.experiments.caveats import RESTART_NOT_COUNTED
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair_lengths import REPLAYED_TRIALS, plan_short
+from feedrate.experiments.pair_pauses import Missed, missed_by
 from feedrate.experiments.planning import Plan
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.repeat import Goal, Repetition
@@ -66,13 +67,18 @@ class Side:
         trials = len(self.paired) + len(self.sliced)
         if slicing in self._plans and trials >= REPLAYED_TRIALS:
             return self._plans[slicing]
+        whole = [each.scouted for each in self.repetition.recordings]
         if slicing:
-            scouts = map(_on_core_time, self.repetition.recordings)
-            plan = plan_short([*scouts, *self.sliced], SHORTEST_SLICED_SECONDS)
+            plan = plan_short([*map(_on_core_time, whole), *self.sliced], SHORTEST_SLICED_SECONDS)
         else:
-            plan = plan_short(self.recordings, SHORTEST_TRIAL_SECONDS, self._bias_share)
+            plan = plan_short([*whole, *self.sliced], SHORTEST_TRIAL_SECONDS, self._bias_share)
         self._plans[slicing] = plan
         return plan
+
+    @property
+    def missed(self) -> Missed:
+        """What the scout met, and the first of the trials that are in the proof did not."""
+        return missed_by((self.sliced or self.paired)[:REPLAYED_TRIALS], self.recordings[0])
 
     def start_seconds(self) -> float:
         """What a trial takes before its timed part."""
@@ -95,6 +101,7 @@ class Side:
             rate=result.rate and _widened(result.rate, self._bias_share),
             epoch_restart_seconds=restart_seconds,
             epoch_records=result.epoch_records or whole.epoch_records,
+            covered_seconds=whole.covered_seconds,
             peak_memory_bytes=whole.peak_memory_bytes,
             warnings=[
                 *(each for each in result.warnings if each.code not in _OF_EPOCHS),

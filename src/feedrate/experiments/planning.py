@@ -1,6 +1,7 @@
 """How long a case's trials are. The first is a scout, and what it sees sizes the others."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from statistics import median
 
@@ -9,12 +10,17 @@ import numpy as np
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Length
 from feedrate.stats.steady import FEWEST_ITEMS, STALL_LIMIT_SHARE, SWING_LIMIT_SHARE, Window
-from feedrate.stats.sustained import second_epoch, steady_window
-from feedrate.stats.timeline import EPOCHS, SECONDS, Floats
+from feedrate.stats.sustained import follow_seconds, second_epoch, steady_window
+from feedrate.stats.timeline import EPOCHS, SECONDS, Floats, Timeline
 
-# Shares of the budget. A scout this long meets any stall that comes every 4 s by default, and
-# leaves room for four more trials as long.
+# Shares of the budget. A scout this long leaves room for four more trials as long.
 SCOUT_SHARE = 0.19
+# Until an epoch has ended, it runs on for this much, to meet a pause such as the end of a shard.
+# That is 12 s by default, and leaves room for the four short trials that an interval wants.
+COVER_SHARE = 0.6
+# After so long a trial, the machine's noise can look like a warm-up of seconds. So a restart is
+# followed for at most this share of the time left, 1.9 s by default, and three more trials fit.
+LONG_RESTART_SHARE = 0.25
 # Shorter trials would give more processes, but less of each to find its warm-up in.
 SHORTEST_SHARE = 0.07
 # A scout that has not settled looks again after growing by this factor.
@@ -46,12 +52,40 @@ class Plan:
 class Scout:
     """Says when the first trial has seen enough."""
 
-    def __init__(self, budget_seconds: float, limit_seconds: float) -> None:
+    def __init__(
+        self, budget_seconds: float, limit_seconds: float, cover_seconds: float = 0.0
+    ) -> None:
+        """Unless an epoch ends, the trial meets any pause that begins within `cover_seconds`."""
+        self.cover_seconds = cover_seconds
+        # When it had first seen enough to size the others.
+        self.scouted_seconds = math.inf
         self._budget_seconds = budget_seconds
         self._limit_seconds = limit_seconds
         self._look_at_seconds = SCOUT_SHARE * budget_seconds
 
     def has_enough(self, recording: Recording, spent_seconds: float) -> bool:
+        timeline = recording.timeline
+        if not self.cover_seconds or timeline.epochs >= 2:
+            return self._has_scouted(recording, spent_seconds)
+        if timeline.epochs:
+            most_seconds = LONG_RESTART_SHARE * (self._limit_seconds - spent_seconds)
+            return self._has_scouted(recording, spent_seconds) and _has_crossed(
+                timeline, most_seconds
+            )
+        if math.isinf(self.scouted_seconds) and self._has_scouted(recording, spent_seconds):
+            self.scouted_seconds = timeline.seconds
+        return self.scouted_seconds < math.inf and self.has_covered(recording, spent_seconds)
+
+    def has_covered(self, recording: Recording, spent_seconds: float) -> bool:
+        """A slow start counts toward it only where there would else be no second trial."""
+        timed_seconds = recording.timeline.timed_seconds
+        start_seconds = spent_seconds - timed_seconds
+        next_seconds = start_seconds + GROWTH * SHORTEST_SHARE * self._budget_seconds
+        return timed_seconds >= self.cover_seconds or (
+            spent_seconds >= max(self.cover_seconds, self._limit_seconds - next_seconds)
+        )
+
+    def _has_scouted(self, recording: Recording, spent_seconds: float) -> bool:
         timeline = recording.timeline
         start_seconds = spent_seconds - timeline.timed_seconds
         # Leave room for a second trial about as long, without which there is no interval.
@@ -70,6 +104,15 @@ class Scout:
 
     def is_settled(self, recording: Recording, window: Window, most_seconds: float) -> bool:
         return _is_settled(recording, window, most_seconds)
+
+
+def _has_crossed(timeline: Timeline, most_seconds: float) -> bool:
+    """Whether the second epoch has shown what ending the first cost, which no forced one does."""
+    crossed, window = second_epoch(timeline), steady_window(timeline)
+    if not len(crossed):
+        return False
+    seconds = min(follow_seconds(timeline, window), most_seconds) if window else 0.0
+    return bool(np.ptp(crossed[:, SECONDS]) >= seconds)
 
 
 def _is_settled(recording: Recording, window: Window, most_seconds: float) -> bool:

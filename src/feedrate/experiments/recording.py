@@ -1,14 +1,18 @@
 """The raw outcome of one trial, and the sustained rate that it shows."""
 
+import copy
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+import numpy as np
 
 from feedrate.model.messages import Ready
 from feedrate.stats import sustained
+from feedrate.stats.pauses import NEAR_SHARE, PAUSE_FACTOR, Pauses, find_pauses, rare_wait_seconds
 from feedrate.stats.steady import Window, window_over_epochs
 from feedrate.stats.sustained import Sustained
-from feedrate.stats.timeline import RECORDS, SECONDS, Floats, Timeline
+from feedrate.stats.timeline import EPOCHS, RECORDS, SECONDS, WAIT, Floats, Timeline
 from feedrate.trial.resources import Usage
 
 # Cutting a warm-up that moves the rate by this much is a judgement worth checking.
@@ -31,6 +35,60 @@ class Recording:
     counted_epoch_records: float | None = None
     # It ran out of budget before the length that the user asked for.
     cut_short: bool = False
+    # It was to run on, until an epoch had ended, for longer than later trials can.
+    runs_on: bool = False
+    # When it had seen enough to size those.
+    scouted_seconds: float = math.inf
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it may have met what later trials are too short for. Epochs hide nothing."""
+        return self.runs_on and self.timeline.epochs < 2
+
+    @cached_property
+    def pauses(self) -> Pauses | None:
+        """The rare ones of a long trial. Asked for only once the timeline is complete."""
+        return self.find_pauses() if self.is_long else None
+
+    def find_pauses(
+        self, least_seconds: float | None = None, latest_start_seconds: float = math.inf
+    ) -> Pauses | None:
+        """Those of the first epoch, unless the second has come as far, or is read from a cache."""
+        timeline = self.timeline
+        marks = timeline.marks[timeline.marks[:, EPOCHS] == 0]
+        if len(marks) < 2 or (timeline.epochs and self.ready.layout.caches):
+            return None
+        least_seconds = least_seconds or rare_wait_seconds(marks)
+        found = find_pauses(marks, least_seconds, timeline.epochs > 0, latest_start_seconds)
+        if not (found and timeline.epochs):
+            return found
+        is_past = timeline.records > marks[-1, RECORDS] + found.before[RECORDS]
+        own = sustained.steady_window(timeline)
+        return None if own and own.start[EPOCHS] and (is_past or not found.matter) else found
+
+    @cached_property
+    def scouted(self) -> "Recording":
+        """As much of it as is to size later trials: they cannot wait for a rare pause."""
+        if not self.is_long:
+            return self
+        seconds = math.inf if self.timeline.epochs else self.scouted_seconds
+        if self.pauses and self.pauses.matter:
+            seconds = min(seconds, float(self.pauses.before[SECONDS]))
+        part, whole = self._until(seconds), self.window
+        if whole and whole.basis == "cycles" and part.window and part.window.basis != "cycles":
+            # Trials with one or two of a cycle's waits would be further off than those with none.
+            marks = self.timeline.marks
+            before = marks[np.argmax(marks[1:, WAIT] > whole.end[WAIT] / PAUSE_FACTOR)]
+            if before[SECONDS] - marks[0, SECONDS] > NEAR_SHARE * self.timeline.timed_seconds:
+                part = self._until(min(seconds, float(before[SECONDS])))
+        return part if part.window else self
+
+    def _until(self, seconds: float) -> "Recording":
+        timeline, prefix = copy.copy(self.timeline), self.timeline.until(seconds)
+        timeline.marks, timeline.epoch_ends = prefix.marks, prefix.epoch_ends
+        return replace(
+            self, timeline=timeline, runs_on=False, counted_epoch_records=self.epoch_records
+        )
 
     @cached_property
     def window(self) -> Window | None:
@@ -38,7 +96,12 @@ class Recording:
         return self._window()
 
     def _window(self, latest_start_seconds: float = math.inf) -> Window | None:
-        window = sustained.steady_window(self.timeline, latest_start_seconds)
+        pauses = self.pauses and self.find_pauses(None, latest_start_seconds)
+        window = (
+            pauses.window
+            if pauses
+            else sustained.steady_window(self.timeline, latest_start_seconds)
+        )
         if window is None and self.timeline.epochs == 1 and self.restarts:
             # An epoch of one item has nothing after its first to time, but is itself a period.
             return window_over_epochs(self.timeline.marks[0], self.timeline.epoch_ends)

@@ -1,7 +1,7 @@
 """Repeat one case's trials until its rate is known well enough, or its budget is spent."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from feedrate.errors import CaseSkippedError
@@ -14,7 +14,8 @@ from feedrate.executors.executor import (
 from feedrate.experiments import summary
 from feedrate.experiments.driving import drive, tick_seconds
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.planning import Plan, Scout, plan_next
+from feedrate.experiments.pair_lengths import plan_after_long
+from feedrate.experiments.planning import COVER_SHARE, Plan, Scout, plan_next
 from feedrate.experiments.recording import Recording
 from feedrate.model.case import Case
 from feedrate.model.messages import Length
@@ -26,6 +27,10 @@ from feedrate.stats.timeline import WAIT, Timeline
 MOST_TRIALS = 50
 # A trial that got this much of its planned length still counts.
 ENOUGH_SHARE = 0.7
+# Shares of the budget. A silence of the first is a hang. So is one of the second that is far longer
+# than any before it and ends the only trial: no rate could say how much of that pause is to come.
+HANG_SHARE = 0.5
+UNENDED_PAUSE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Repetition:
         self.lacked_time = False
         self._skipped: str | None = None
         self.caveats: list[Caveat] = []
+        self._silent_seconds = 0.0
 
     def run_trial(self, plan: Plan | Scout | None = None) -> None:
         """Run one more trial, and decide whether the case is done."""
@@ -72,11 +78,18 @@ class Repetition:
         if self.done:
             self._observer.budget_used(self.case, 1.0)
 
-    def result(self) -> Result:
+    def result(self, others: Sequence[Recording] = ()) -> Result:
+        """`others` are trials of the same case that were run apart."""
         case = self.case
         result = None
         if self.recordings:
-            result = summary.summarise(case, self.recordings, self._goal.length, self.caveats)
+            result = summary.summarise(
+                case,
+                [*self.recordings, *others],
+                self._goal.length,
+                self.caveats,
+                self._silent_seconds,
+            )
         if result and not self.failure:
             return result
         return summary.unfinished(case.name, case.settings, self.failure, self._skipped, result)
@@ -94,9 +107,11 @@ class Repetition:
         if self._goal.length:
             seconds = self.recordings[-1].timeline.timed_seconds if self.recordings else 0.0
             return Plan(self._goal.length, seconds)
-        if self.recordings:
-            return plan_next(self.recordings, self._goal.budget_seconds)
-        return Scout(self._goal.budget_seconds, self._limit_seconds)
+        budget_seconds = self._goal.budget_seconds
+        if not self.recordings:
+            return Scout(budget_seconds, self._limit_seconds, COVER_SHARE * budget_seconds)
+        plan = plan_after_long if self.recordings[0].is_long else plan_next
+        return plan(self.recordings, budget_seconds)
 
     def _wants_more(self) -> bool:
         goal, count = self._goal, len(self.recordings)
@@ -184,15 +199,21 @@ class Repetition:
         budget_seconds = self._goal.budget_seconds
         silence = f"No item came for the last {late.silent_seconds:.1f} s"
         stacks = _stacks(late)
-        if late.silent_seconds >= budget_seconds / 2:
+        is_unusual = self._is_unusual(late, recording)
+        is_unended = is_unusual and recording and recording.is_long
+        if (
+            late.silent_seconds
+            >= (UNENDED_PAUSE_SHARE if is_unended else HANG_SHARE) * budget_seconds
+        ):
             self.failure = (
                 f"{silence} of the {budget_seconds:g} s budget, so the pipeline seems to hang. "
                 f"If it is only slow, a longer --budget may help.{stacks}"
             )
-        elif self._is_unusual(late, recording):
+        elif is_unusual:
+            self._silent_seconds = late.silent_seconds
             message = (
-                f"{silence} of the last trial, which is longer than any wait before it and is "
-                f"not in the rate. The pipeline may hang at times; a longer --budget will tell."
+                f"{silence} of the last trial, which is longer than any wait before it. The rate "
+                "counts that much. The pipeline may hang at times; a longer --budget will tell."
             )
             self.caveats.append(Caveat("possible-hang", message + stacks))
 

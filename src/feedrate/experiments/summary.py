@@ -1,5 +1,6 @@
 """Reduce a case's recordings to its result."""
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from statistics import fmean, median
@@ -7,14 +8,14 @@ from statistics import fmean, median
 import numpy as np
 from msgspec.structs import replace
 
-from feedrate.experiments import cache, caveats
+from feedrate.experiments import cache, caveats, long_trial
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.trial_record import per_second, trial_record
 from feedrate.experiments.waits import distribution
 from feedrate.model.case import Case, LiveSource, NamedSource, Settings
 from feedrate.model.messages import Length
 from feedrate.model.result import Caveat, Estimate, Result, Waits
-from feedrate.stats.intervals import rate_estimate
+from feedrate.stats.intervals import rate_estimate, scaled
 from feedrate.stats.sustained import Sustained
 from feedrate.stats.timeline import AT, ITEMS, SECONDS, WAIT
 
@@ -25,17 +26,23 @@ RESTART_ERROR_SHARE = 0.4
 
 
 def estimate(recordings: list[Recording]) -> Estimate:
-    return _estimate(recordings, _sustained(recordings))
+    return _reduced(recordings)[1]
 
 
 def summarise(
-    case: Case, recordings: list[Recording], length: Length | None, earlier: list[Caveat]
+    case: Case,
+    recordings: list[Recording],
+    length: Length | None,
+    earlier: list[Caveat],
+    silent_seconds: float = 0.0,
 ) -> Result:
-    found = _sustained(recordings)
+    """`silent_seconds` are those of an unusual wait that the budget cut off."""
+    found, rate, telling = _reduced(recordings)
+    if silent_seconds:
+        found, rate = _with_silence(recordings, found, rate, silent_seconds)
     pairs = list(zip(recordings, found, strict=True))
     trials = [trial_record(*pair) for pair in pairs]
-    rate = _estimate(recordings, found)
-    warnings = caveats.find(pairs, rate, length)
+    warnings = caveats.find(pairs[:telling], rate, length, len(pairs))
     if _may_be_endless(case, recordings, warnings):
         trials = [replace(trial, epoch_restart_seconds=None) for trial in trials]
     stall_share = _mean(trial.stall_share for trial in trials)
@@ -53,21 +60,22 @@ def summarise(
         bytes_per_second=rate.value * bytes_per_record if bytes_per_record else None,
         records_rule=latest.records_rule if latest else None,
         epoch_records=None if counted is None else round(counted),
+        covered_seconds=max(each.timeline.timed_seconds for each in recordings),
         step_seconds=case.step_seconds,
         stall_share=stall_share,
         utilisation=None if stall_share is None else 1 - stall_share,
         setup_seconds=_median(trial.setup_seconds for trial in trials),
         first_item_seconds=median(trial.first_item_seconds for trial in trials),
-        warmup_seconds=median(trial.warmup_seconds for trial in trials),
+        warmup_seconds=median(trial.warmup_seconds for trial in trials[:telling]),
         epoch_restart_seconds=_median(trial.epoch_restart_seconds for trial in trials),
-        wait_seconds=_waits(pairs),
-        busy_cores=_mean(trial.busy_cores for trial in trials),
+        wait_seconds=_waits(pairs[:telling]),
+        busy_cores=_mean(trial.busy_cores for trial in trials[:telling]),
         peak_memory_bytes=max((trial.peak_memory_bytes or 0 for trial in trials), default=0)
         or None,
         page_faults_per_item=_mean(_faults_per_item(*pair) for pair in pairs),
         disk_bytes_per_second=_mean(
             per_second(recording.usage.disk_bytes, recording, each.window)
-            for recording, each in pairs
+            for recording, each in pairs[:telling]
         ),
         cache=cache.state(device_share),
         warnings=[*earlier, *warnings, *of_cache],
@@ -98,6 +106,30 @@ def _may_be_endless(case: Case, recordings: list[Recording], warnings: list[Cave
         and not any(each.epoch_records for each in recordings)
         and all(each.code != caveats.RESTART_NOT_COUNTED for each in warnings)
     )
+
+
+def _reduced(recordings: list[Recording]) -> tuple[list[Sustained], Estimate, int]:
+    """Each trial's rate, the case's, and how many of the trials show the pipeline's pattern."""
+    found = _sustained(recordings)
+    if overruled := long_trial.overruling(recordings, found):
+        found, rate = overruled
+        factor = math.exp(RESTART_ERROR_SHARE * abs(found[0].restart_share or 0.0))
+        return found, scaled(rate, 1.0, 1 / factor, factor), 1
+    rate = _estimate(recordings, found)
+    if pauses := recordings[0].pauses:  # too small to tell from noise, and in only one trial
+        rate = scaled(rate, low_factor=(1 - pauses.share) * pauses.low_factor)
+    return found, rate, len(found)
+
+
+def _with_silence(
+    recordings: list[Recording], found: list[Sustained], rate: Estimate, seconds: float
+) -> tuple[list[Sustained], Estimate]:
+    """It counts for as long as it was seen. It may have been the only one, or have gone on."""
+    kept = 1 / (1 + seconds / sum(each.timeline.timed_seconds for each in recordings))
+    found = [
+        dataclasses.replace(each, missed_share=1 - kept * (1 - each.missed_share)) for each in found
+    ]
+    return found, scaled(rate, kept, kept, 1 / kept)
 
 
 def _sustained(recordings: list[Recording]) -> list[Sustained]:

@@ -141,7 +141,7 @@ def _caveats(
     pairs: caveats.Pairs = [
         (each.recordings[rank], row[rank]) for each, row in zip(rounds, table.found, strict=True)
     ]
-    for caveat in caveats.find(pairs, rate, length):
+    for caveat in caveats.find(pairs, rate, length, len(pairs)):
         if caveat.code in _ABOUT_THE_INTERVAL:
             yield caveat
         elif caveat.code not in said:

@@ -102,6 +102,8 @@ class Result(Struct, frozen=True, kw_only=True):
     bytes_per_second: float | None = None
     records_rule: RecordsRule | None = None
     epoch_records: int | None = None
+    # The longest unbroken trial, from its first item.
+    covered_seconds: float | None = None
     step_seconds: float | None = None
     stall_share: float | None = None
     utilisation: float | None = None

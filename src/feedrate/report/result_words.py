@@ -47,7 +47,22 @@ def sweep_notes(results: list[Result]) -> list[str]:
     notes = [*skipped(results), *(f"Records per item {_RULES[rule]}." for rule in rules)]
     if states := sorted({result.cache for result in results if result.cache}):
         notes.append(f"Page cache: {' or '.join(states)}.")
-    return notes
+    return [*notes, *filter(None, [least_covered(results)])]
+
+
+def least_covered(results: list[Result]) -> str | None:
+    """How far the rates hold, of those cases that did not run for a whole epoch."""
+    stretches = [
+        each.covered_seconds
+        for each in results
+        if each.covered_seconds and each.unit == "records" and not each.epoch_records
+    ]
+    if not stretches:
+        return None
+    return (
+        f"Where no epoch ended, a rate covers at least the first {figures.duration(min(stretches))}"
+        ", and no pause that first comes later."
+    )
 
 
 def is_unsteady(result: Result) -> bool:
@@ -131,6 +146,11 @@ def details(result: Result) -> list[tuple[str, str]]:
         ("peak memory", figure("peak_memory_bytes", figures.size)),
         ("trials", trials if result.trials else "not listed"),
     ]
+    if result.covered_seconds:
+        extent = "to the end of an epoch" if result.epoch_records else "in which no epoch ended"
+        rows.insert(
+            -1, ("covers", f"{figures.duration(result.covered_seconds)} unbroken, {extent}")
+        )
     if result.cache:
         rows.insert(-1, ("page cache", _CACHE[result.cache]))
     settings = " ".join(f"{name}={value}" for name, value in result.settings.items())

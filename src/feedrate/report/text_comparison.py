@@ -8,7 +8,7 @@ from rich.text import Text
 from feedrate.model.comparison import Compared, Comparison, Difference
 from feedrate.model.result import Result
 from feedrate.report import comparison_words as words
-from feedrate.report import figures, tables
+from feedrate.report import figures, result_words, tables
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "inconclusive": "bold"}
 
@@ -26,7 +26,8 @@ def draw(
         console.print(_sides(results))
     elif comparisons:
         console.print(_cases(comparisons))
-    for line in words.footnotes(comparisons, compared):
+    covered = result_words.least_covered(results)
+    for line in filter(None, [*words.footnotes(comparisons, compared), covered]):
         console.print(Text(f"  {figures.line(line)}", "dim"))
     if compared.differences:
         console.print()

@@ -28,6 +28,16 @@ def rate_estimate(rates: Sequence[float], edge_share: float) -> Estimate:
     return Estimate(math.exp(centre), math.exp(centre - width), math.exp(centre + width))
 
 
+def scaled(
+    estimate: Estimate, factor: float = 1.0, low_factor: float = 1.0, high_factor: float = 1.0
+) -> Estimate:
+    """By `factor`, and each end of the interval by its own factor too."""
+    value, low, high = estimate.value, estimate.low, estimate.high
+    return Estimate(
+        value * factor, low and low * factor * low_factor, high and high * factor * high_factor
+    )
+
+
 def ratio(over: Estimate, under: Estimate) -> Estimate:
     """Of two rates from different trials of one run.
 

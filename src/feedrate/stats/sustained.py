@@ -25,10 +25,12 @@ class Sustained:
     # The share of an epoch that its restart costs, where the window holds no restart. It is
     # negative if an epoch begins with a full buffer, and None if it is not known.
     restart_share: float | None
+    # Likewise for what only a longer trial met, such as a rare pause.
+    missed_share: float = 0.0
 
     @property
     def _scale(self) -> float:
-        return 1 - (self.restart_share or 0.0)
+        return (1 - (self.restart_share or 0.0)) * (1 - self.missed_share)
 
     @property
     def rate(self) -> float:

@@ -1,0 +1,88 @@
+"""What a side's long scout met and its short paired trials miss, and how that moves a speed-up."""
+
+import math
+from dataclasses import dataclass
+from statistics import median
+
+from feedrate.experiments import caveats
+from feedrate.experiments.pair_lengths import COLLAPSE_FACTOR
+from feedrate.experiments.recording import Recording
+from feedrate.model.result import Caveat, Estimate
+from feedrate.stats.cycles import SPACING_TOLERANCE
+from feedrate.stats.intervals import scaled
+from feedrate.stats.pauses import PAUSE_FACTOR
+from feedrate.stats.timeline import RECORDS, WAIT
+
+# Of the scout: 0.12 s by default. Shorter waits are what pairing is there to take out.
+LEAST_WAIT_SHARE = 0.01
+# A pause that was seen once may come this many times as often. See `stats.pauses`.
+MOST_OFTEN = 4.0
+
+
+@dataclass(frozen=True)
+class Missed:
+    # What it multiplies the short trials' rate by, and what that may be multiplied by in turn.
+    factor: float = 1.0
+    low_factor: float = 1.0
+    high_factor: float = 1.0
+    # How many records came before it.
+    after_records: float = math.inf
+    caveat: Caveat | None = None
+
+
+def unmet_wait_seconds(short: list[Recording], long: Recording) -> float:
+    """The length from which a wait of the long trial is unlike any that the short ones meet."""
+    usual_seconds = median(float(each.timeline.marks[:, WAIT].max()) for each in short)
+    return max(PAUSE_FACTOR * usual_seconds, LEAST_WAIT_SHARE * long.timeline.timed_seconds)
+
+
+def missed_by(short: list[Recording], scout: Recording) -> Missed:
+    if not (scout.is_long and short and scout.window and scout.scouted.window):
+        return Missed()
+    pauses = scout.find_pauses(unmet_wait_seconds(short, scout))
+    if pauses and pauses.matter:
+        bounds = pauses.low_factor, pauses.high_factor
+        caveat = caveats.of_pauses(scout, pauses)
+        return Missed(1 - pauses.share, *bounds, float(pauses.before[RECORDS]), caveat)
+    factor = scout.window.rate / scout.scouted.window.rate
+    if 1 / COLLAPSE_FACTOR < factor < COLLAPSE_FACTOR:
+        return Missed()
+    message = (
+        f"Over {scout.timeline.timed_seconds:.3g} s its rate came to {factor:.2g} times that of "
+        "the paired trials, which are short. The interval holds both; try a longer --budget."
+    )
+    bounds = min(factor, 1 / factor), max(factor, 1 / factor)
+    return Missed(
+        factor, *bounds, scout.scouted.timeline.records, Caveat(caveats.NOT_STEADY, message)
+    )
+
+
+def corrected(speedup: Estimate, missed: list[Missed], scouts: list[Recording]) -> Estimate:
+    """The lists are of the baseline and the candidate."""
+    old, new = missed
+    factor = new.factor / old.factor
+    if _are_one_pause(old, new):
+        # However often it comes, it does so on both sides.
+        often = _slowing(old, MOST_OFTEN) / _slowing(new, MOST_OFTEN)
+        return scaled(speedup, factor, min(often, 1.0) / factor, max(often, 1.0) / factor)
+    old_low, new_low = (
+        min(own.low_factor, other.factor * other.low_factor / own.factor)
+        if _stopped_before(other, scout)
+        else own.low_factor
+        for own, other, scout in zip(missed, reversed(missed), scouts, strict=True)
+    )
+    return scaled(speedup, factor, new_low / old.high_factor, new.high_factor / old_low)
+
+
+def _are_one_pause(old: Missed, new: Missed) -> bool:
+    is_slowed = old.factor < 1 and new.factor < 1
+    return is_slowed and abs(new.after_records / old.after_records - 1) <= SPACING_TOLERANCE
+
+
+def _slowing(missed: Missed, times_as_often: float) -> float:
+    return 1 + times_as_often * (1 / missed.factor - 1)
+
+
+def _stopped_before(missed: Missed, scout: Recording) -> bool:
+    """Then that side may have the other's pause too: a slower side comes to it later."""
+    return not scout.timeline.epochs and scout.timeline.records <= missed.after_records < math.inf
