@@ -97,6 +97,14 @@ class Layout(Struct, frozen=True):
     buffer_records: int = 0
 
 
+class Modules(Struct, frozen=True):
+    """Where a trial's code comes from."""
+
+    search_path: tuple[str, ...] = ()
+    # The file of each outermost module that it has loaded, but for the standard library's.
+    files: dict[str, str] = {}
+
+
 class Ready(Struct, frozen=True, tag=True):
     kind: str
     layout: Layout
@@ -108,6 +116,7 @@ class Ready(Struct, frozen=True, tag=True):
     facts: Settings = {}
     # Its last chunk comes only once what it delivered has been found right.
     verifies: bool = False
+    modules: Modules = Modules()
 
 
 class Chunk(Struct, frozen=True, tag=True):

@@ -5,9 +5,10 @@ import os
 import platform
 import socket
 import sys
+from types import ModuleType
 
 from feedrate.frameworks.table import PRELOADABLE
-from feedrate.model.messages import Ready
+from feedrate.model.messages import Modules, Ready
 from feedrate.version import VERSION
 from feedrate.workloads.workload import Workload
 
@@ -27,7 +28,27 @@ def ready(workload: Workload, setup_seconds: float) -> Ready:
         allocator=allocator(),
         facts=workload.facts,
         verifies=workload.verify is not None,
+        modules=_modules(),
     )
+
+
+def _modules() -> Modules:
+    files: dict[str, str] = {}
+    for name, module in sorted(sys.modules.copy().items(), key=lambda pair: len(pair[0])):
+        top, parent = name.partition(".")[0], name.rpartition(".")[0]
+        is_inner = top in files or parent in files or top in sys.stdlib_module_names
+        if is_inner or not issubclass(type(module), ModuleType):
+            continue
+        # Any other way of asking would load a lazy module.
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+        if isinstance(file, str):
+            files[name] = _sendable(file)
+    return Modules(tuple(_sendable(str(each)) for each in sys.path), files)
+
+
+def _sendable(path: str) -> str:
+    """A message holds only valid UTF-8."""
+    return os.path.abspath(path).encode(errors="replace").decode()
 
 
 def allocator() -> str | None:
