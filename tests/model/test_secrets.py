@@ -33,6 +33,7 @@ LONG = 20_000
 # The words of a command with `@@` for the secret, and the secret.
 GIVEN = [
     ("--password @@", "123456"),
+    ("--password @@", "123&"),
     ("--pin @@", "4821"),
     ("--password @@", "swordfish"),
     ("--password=@@", "open sesame now"),
@@ -276,6 +277,7 @@ def test_a_path_is_kept_as_far_as_it_exists(tmp_path):
     "text",
     [
         "KeyError: 'token'. Duplicate key: image. Basic usage: see http://host:80, or ask me@home",
+        "Give HOST:PORT, ray://HOST:PORT or auto, as in ray://[::1]:10001.",
         "<Loader object at 0x7f3a9c1d2e40> in /tmp/tmpx9q7zk2w/data.py:3, status code=404",
         "part-00000-6f1c2a9e-7b3d-4e58-9a10-c2d4e6f80b13.snappy.parquet is cut off",
         "Cannot read s3://bucket/train/part-00000-6f1c2a9e-7b3d-4e58.parquet: it is cut off",
@@ -430,6 +432,7 @@ def test_any_text_under_a_secret_name_is_hidden(template, before, after, in_a_sh
         "a@",
         "\\'",
         "x://",
+        "a.py:",
         "token=",
         "-p ",
     ],

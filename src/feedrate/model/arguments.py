@@ -26,7 +26,7 @@ _URL = re.compile(rf"({SCHEME})(.*)", re.DOTALL)
 _NEXT_URL = re.compile(rf"((?:,|::)(?={SCHEME}))")
 # Such as `simplecache`, at the start of a chain.
 _PROTOCOL = re.compile(r"[a-z]{1,15}")
-_HOST = r"((?:[\w.*{}-]*|\[[\da-fA-F:.]*\])(?::\d{1,5})?)(?=[/?#]|\Z)"
+_HOST = r"((?:[\w.*{}-]*|\[[\da-fA-F:.]*\])(?::\d{1,5}|:PORT)?)(?=[/?#]|\Z)"
 # A password may hold a slash or an @, so the user part ends only at an @ that a host follows.
 _AUTHORITY = re.compile(rf"(?:(.*?)@)??{_HOST}(.*)", re.DOTALL)
 # In these, a path names a file and grants nothing. In any other it may be the key, as a webhook's.
@@ -49,7 +49,7 @@ _ITEM = re.compile(
     rf"""((?<!\\)(?:{QUOTED})|{SCHEME}[^\s,'"\]}})]*|[^\s,:=()\[\]{{}}'"]+)(\s*[:=])?""", re.DOTALL
 )
 _SHELL_WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*'|"(?:\\.|[^"\\])*")+""", re.DOTALL)
-_SHELL_OPERATOR = re.compile(r"[\d|&;<>()\\\n]{1,4}")
+_SHELL_OPERATOR = re.compile(r"[12&]?>>?(?:&[12])?|<|&&?|\|\|?|[;()\n]")
 _SHELL_FLAG = re.compile(r"-[a-z]{0,3}c")
 _LIKE_A_COMMAND = re.compile(r"\s(?:--?[a-zA-Z]|&&|\|)|\.(?:py|sh)\b")
 
@@ -58,6 +58,8 @@ _SWITCHES = frozenset({"", "0", "1", "true", "false", "none", "null", "yes", "no
 _PASSWORD_FLAGS = ("-p", "-P")
 # Go's and absl's long flags have one dash.
 _LONG_FLAG = re.compile(r"-p(?:ass(?:word|wd|phrase)?|wd?|ath|ort|rofile|retrained)(?:=|\Z)")
+# These may take two values, as in `--login NAME PASSWORD`.
+_LOGIN_FLAG = re.compile(r"--.*(?:auth|login|creds|credentials)")
 _USER_FLAG = re.compile(r"-[a-zA-Z]*[uU]|.*user")
 _SMALL_NUMBER = re.compile(r"\d{1,5}|\d*\.\d+")
 _SWEPT_OPTIONS = ("--set", "--candidate-set")
@@ -107,13 +109,12 @@ class Arguments:
         for before, word in pairwise(["", *words]):
             # After a flag's first value, `lr=0.1` is the next argument.
             is_next = _is_named(word) and before != name
-            if _SHELL_OPERATOR.fullmatch(word) and not word.isdigit():
+            if _SHELL_OPERATOR.fullmatch(word):
                 shown.append(word)
                 name = ""
             elif _is_secret(name) and not (is_next or _is_long_flag(word)):
                 shown.append(self.value(name, word))
-                # A flag may take several values, as in `--login NAME PASSWORD`.
-                name = name if name.startswith("--") else ""
+                name = name if _LOGIN_FLAG.fullmatch(name) else ""
             else:
                 shown.append(self._word(name, word))
                 is_name = _FLAG.fullmatch(word) or (_KEY.fullmatch(word) and not _is_file(word))
@@ -200,7 +201,7 @@ class Arguments:
         if _exists(text):
             return text
         if function := _FUNCTION.fullmatch(text):
-            if self._unnamed(function[1]) == function[1]:
+            if self.value("", function[1]) == function[1]:
                 return text
         elif _is_named(text):
             name, _, rest = text.partition("=")
@@ -287,7 +288,7 @@ class Arguments:
             return url[1] + self._hide(url[2], "credential")
         is_store = _STORES.search(url[1]) is not None
         # In a store, a question mark without a later equals sign is a glob.
-        start = re.search(r"[?#](?=[^?#]*=|\*\*\*)" if is_store else r"[?#]", rest)
+        start = re.search(r"^[?#]|[?#](?=[^?#]*=|\*\*\*)" if is_store else r"[?#]", rest)
         path, query = (rest[: start.start()], rest[start.start() :]) if start else (rest, "")
         return "".join(
             [
@@ -321,10 +322,7 @@ class Arguments:
     def _query(self, query: str) -> str:
         for part in re.split("[&;#]", query):
             name, _, value = part.partition("=")
-            if value or name:
-                self._hide(
-                    value or name, "credential" if sounds_secret(unquote(name)) else "access"
-                )
+            self._hide(value or name, "credential" if sounds_secret(unquote(name)) else "access")
         return self._hide(query, "access")
 
 

@@ -14,7 +14,7 @@ MOST_DIGITS = 20
 _NUMBER = re.compile(rf"[-+]?(?:\d{{1,{MOST_DIGITS}}}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 # Of paths, globs, shard patterns, lists, versions and variables. The rest only stand by a number,
 # as in `cuda:0`, `train@128`, `train[:10%]` and `%05d`.
-_SPELLING = re.compile(r"(?:[\w./,+~*?=\[\]{}-]|[:@%](?=[\d\]*{-])|(?<=\d)%|(?<!\w)\$)*")
+_SPELLING = re.compile(r"(?:[\w./,+~*?=\[\]{}-]|[:@%](?=[\d:\]*{-])|(?<=\d)%|(?<!\w)\$)*")
 _NAME = re.compile(r"[\w+-]+")
 _RUN = re.compile(r"[^\W_]+")
 _PIECE = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![^\W\d_A-Z])|\d+")
@@ -42,7 +42,7 @@ _ALWAYS_SECRET = re.compile(
 )
 # These are secret only at a name's end, so that `token_dropout` and `pin_memory` are not.
 _SECRET_ENDING = re.compile(
-    r"o?auth|bearer|creds?|dsn|jwt|keys|license|login|t?otp|pat|pin|psk|salt|sas|session|sig"
+    r"o?auth|bearer|creds?|dsn|jwt|keys|license|login|t?otp|pat|pin|psk|salt|sas|sig"
     r"|signature|.*token|(?!monkey).*key|(?:db|pg|ssh|user)?(?:pass|pwd?)"
 )
 # These may follow the ending, as in `HF_TOKEN_READ`.
