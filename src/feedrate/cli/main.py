@@ -1,5 +1,6 @@
 """The `feedrate` command, and the one place where errors become exit codes."""
 
+import os
 import sys
 
 from feedrate.cli import exits, signals, streams
@@ -40,12 +41,12 @@ def _run() -> int:
 
 def _explain(error: Exception) -> None:
     if isinstance(error, FeedrateError):
-        streams.complain(str(error))
+        _complain(str(error))
     elif isinstance(error, MemoryError):
         streams.complain(_NO_MEMORY)
     elif isinstance(error, OSError):
         place = f": {error.filename}" if error.filename else ""
-        streams.complain(f"{error.strerror or error}{place}")
+        _complain(f"{error.strerror or error}{place}")
     # The parser's errors. Their class is in click or in typer's copy of it, by version.
     elif not hasattr(error, "format_message"):
         raise error
@@ -54,4 +55,11 @@ def _explain(error: Exception) -> None:
     else:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "feedrate"
-        streams.complain(f"{error.format_message()}\nSee: {command} --help")
+        _complain(f"{error.format_message()}\nSee: {command} --help")
+
+
+def _complain(text: str) -> None:
+    """An error may quote a credential, and CI keeps its logs."""
+    from feedrate.model.redact import redact_text
+
+    streams.complain(redact_text(text, ["feedrate", *sys.argv[1:]], os.environ))

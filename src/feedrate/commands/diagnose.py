@@ -103,7 +103,7 @@ def diagnose(
     }
     found = outcome.experiment
     run = Run(
-        command=runs.command_line(["diagnose", resolved.name], options),
+        command=runs.command_line(["diagnose", resolved.given], options),
         started=started,
         interrupted=outcome.ending.interrupted,
         machine=describe_machine(found.ready),

@@ -6,7 +6,6 @@ from feedrate.commands import outputs, runs
 from feedrate.commands.machine import describe_machine
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.survey import survey
-from feedrate.model.redact import redact_text
 from feedrate.model.run import Run
 
 
@@ -22,7 +21,7 @@ def inspect(
     dataset = open_dataset(data)
     output, _ = outputs.checked((file.path for file in dataset.files), output, None, force)
     run = Run(
-        command=runs.command_line(["inspect", redact_text(os.fspath(data))], {"verify": verify}),
+        command=runs.command_line(["inspect", os.fspath(data)], {"verify": verify}),
         started=started,
         machine=describe_machine(None),
         dataset=survey(dataset, verify),

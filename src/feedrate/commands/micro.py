@@ -21,7 +21,7 @@ from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
 from feedrate.model.case import Case, DispatchSource, LiveSource, NamedSource, Process, Settings
 from feedrate.model.messages import Ready
-from feedrate.model.redact import redact_settings
+from feedrate.model.redact import redact_sweep
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
 from feedrate.workloads import micro as workload
@@ -81,7 +81,8 @@ def micro(
         if name is None:
             return list(suite_cases(choice.present, modes, process))
         cases = function_cases(source, args, process, executor, modes)
-        return [_with(case, each, swept) for case in cases for each in swept]
+        shown = redact_sweep(swept) if len(swept) > 1 else [{}]
+        return [_with(case, *each) for case in cases for each in zip(swept, shown, strict=True)]
 
     def design(executor: Executor, inline: bool) -> _Timing:
         if inline and (python or env or modes):
@@ -164,7 +165,6 @@ def suite_cases(present: list[str], modes: list[str], process: Process) -> Itera
                 )
 
 
-def _with(case: Case, settings: Settings, swept: list[Settings]) -> Case:
-    words = [f"{key}={value}" for key, value in redact_settings(settings).items()]
-    name = " ".join([case.name, *words]) if len(swept) > 1 else case.name
+def _with(case: Case, settings: Settings, shown: Settings) -> Case:
+    name = " ".join([case.name, *(f"{key}={value}" for key, value in shown.items())])
     return replace(case, name=name, settings=case.settings | settings)

@@ -12,7 +12,7 @@ import cloudpickle
 
 from feedrate.errors import DataError, UsageError
 from feedrate.model.case import DatasetSource, LiveSource, NamedSource, Source
-from feedrate.model.redact import redact_text
+from feedrate.model.redact import redact_source
 
 if TYPE_CHECKING:
     from feedrate.datasets.base import Dataset
@@ -25,6 +25,8 @@ _NAMED = re.compile(rf"(?P<location>.+\.py|{_DOTTED}):(?P<attribute>{_DOTTED})",
 class Resolved:
     name: str
     source: Source
+    # As the user wrote it, for the command. `name` has no credentials.
+    given: str
 
     @cached_property
     def dataset(self) -> "Dataset | None":
@@ -47,10 +49,10 @@ class Resolved:
 def resolve(given: Any, arguments: Mapping[str, Any], fields: Sequence[str]) -> Resolved:
     if isinstance(given, str | os.PathLike):
         text = os.fspath(given)
-        resolved = Resolved(redact_text(text), _from_text(text, arguments, tuple(fields)))
+        resolved = Resolved(redact_source(text), _from_text(text, arguments, tuple(fields)), text)
     else:
         name = getattr(given, "__name__", None) or type(given).__name__
-        resolved = Resolved(str(name), _live(given, arguments))
+        resolved = Resolved(str(name), _live(given, arguments), str(name))
     is_dataset = isinstance(resolved.source, DatasetSource)
     if fields and not is_dataset:
         raise UsageError(f"--fields selects fields of a dataset, and {resolved.name} is code.")

@@ -13,7 +13,6 @@ from feedrate.experiments.observer import Observer
 from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import Sweep
 from feedrate.model.case import Case
-from feedrate.model.redact import redact_text
 from feedrate.model.result import Caveat, Result
 from feedrate.model.spans import Activity
 from feedrate.model.tasks import ProfileTask
@@ -38,12 +37,11 @@ def record(
     failures = []
     for case in cases:
         try:
-            traced[redact_text(case.name)] = _activity(case, executor, budget_seconds)
+            traced[case.name] = _activity(case, executor, budget_seconds)
         except (TrialFailedError, FeedrateError) as error:
             failures.append(f"The traced trial of {case.name} failed: {error}")
         except OutOfTimeError:
             failures.append(f"The traced trial of {case.name} ran out of time. Raise --budget.")
-    failures = list(map(redact_text, failures))
     if not traced:
         missing = f"{path} was not written."
         # Without cases, the measurement itself has failed and says so.

@@ -8,7 +8,10 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from feedrate.model import output_file
+from feedrate.model.redact import redact_text
 from feedrate.model.spans import Activity, Span
 from feedrate.traces.activities import bounded
 from feedrate.version import VERSION
@@ -43,6 +46,7 @@ class _Slice(NamedTuple):
 def write(path: str | os.PathLike[str], activity: Activity) -> list[str]:
     """Write all of it or nothing, gzipped if the name ends in .gz. Returns what was left out."""
     activity = bounded(activity)
+    activity = replace(activity, notes=list(map(redact_text, activity.notes)))
     about = {"generator": GENERATOR, "version": VERSION, "notes": activity.notes}
     encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
     events = ",\n".join(map(encode, _Layout(activity).events()))
@@ -138,7 +142,7 @@ def _fit(stack: list[tuple[int, int]], start: int, end: int) -> tuple[int, int] 
 
 
 def _naming(kind: str, name: str, order: int, ids: dict[str, int]) -> Iterator[dict[str, Any]]:
-    yield {"ph": "M", "name": f"{kind}_name", **ids, "args": {"name": _short(name)}}
+    yield {"ph": "M", "name": f"{kind}_name", **ids, "args": {"name": _short(redact_text(name))}}
     yield {"ph": "M", "name": f"{kind}_sort_index", **ids, "args": {"sort_index": order}}
 
 
