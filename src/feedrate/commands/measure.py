@@ -120,7 +120,7 @@ def measure(
 
     def run_of(measured: Measured) -> Run:
         return Run(
-            command=runs.command_line(["measure", resolved.name], options),
+            command=runs.command_line(["measure", resolved.given], options),
             started=started,
             interrupted=measured.ending.interrupted,
             machine=describe_machine(measured.ready),
