@@ -18,7 +18,7 @@ PIPE = """
             import pyarrow
         gap = float(os.environ.get("GAP", gap))
         print("the user's own output")
-        while True:
+        for _ in range(10):
             time.sleep(gap)
             yield 1
 
@@ -79,7 +79,7 @@ def test_an_error_names_the_side_that_met_it():
 
 
 def test_ctrl_c_saves_what_had_ended_and_leaves_nothing_running(shell):
-    shell.write("pipe.py", "def spin():\n    while True: yield sum(range(9999))")
+    shell.write("pipe.py", "def spin():\n    for _ in range(99): yield sum(range(9999))")
     options = ("--margin", "0%", "--max-slowdown", "0%", "-v", "-o", "run.json")
     with shell.start("compare", "pipe.py:spin", "pipe.py:spin", *options) as process:
         next(line for line in process.stderr if "trial 2" in line)
@@ -143,3 +143,24 @@ def test_a_real_step_is_given_the_items_of_both_sides(shell):
     run = shell.json("compare", "train.py:make", *sides, "--step", "train.py:step", "--budget", 4)
     assert "train.py:step" in run["command"]
     assert {"old", "new"} <= {path.name for path in shell.folder.iterdir()}
+
+
+def test_workers_that_repeat_the_records_of_a_long_epoch_fail_the_candidate(shell):
+    pytest.importorskip("torch")
+    source = """
+        import time
+        from torch.utils.data import DataLoader, IterableDataset
+
+        class Stream(IterableDataset):
+            def __iter__(self):
+                for number in range(10**9):
+                    time.sleep(0.002)
+                    yield number
+
+        loader = DataLoader(Stream(), batch_size=4)
+    """
+    shell.write("pipe.py", source)
+    options = ("--candidate-set", "num_workers=2", "--max-slowdown", "5%", *BRIEFLY)
+    run = shell.json("compare", "pipe.py:loader", *options, code=1)
+    assert run["comparisons"][0]["gate"] == "undecided"
+    assert "times as often as the baseline" in run["results"][1]["reason"]

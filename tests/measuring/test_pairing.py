@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import random
 import time
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -227,8 +226,8 @@ def test_time_that_one_function_does_not_need_goes_to_an_earlier_one():
     bench.makers.update(old=bench.paced(0.01, 0.1), new=bench.paced(0.0103, 0.1))
     bench.makers.update(a=bench.paced(0.01), b=bench.paced(0.001))
     easy = [Case(name, LiveSource(None, (name,))) for name in "ab"]
-    sides = SimpleNamespace(of_functions=True, pairs=lambda _: [bench.cases, easy])
-    pairings = _Pairings(sides, PairGoal(20, margin=0, max_slowdown=0.03), bench, Observer())
+    sides = Mock(of_functions=True, may_repeat=False, pairs=lambda _: [bench.cases, easy])
+    pairings = _Pairings(sides, PairGoal(20, margin=0, max_slowdown=0.03), bench, Observer(), True)
     pairings.run()
     assert pairings.started[1].comparison().verdict == "faster"
     assert pairings.started[0].spent_seconds > 14

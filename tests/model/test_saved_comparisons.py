@@ -184,3 +184,10 @@ def test_what_cannot_be_compared_is_refused(tmp_path, monkeypatch, other, option
     (tmp_path / "notes.txt").write_text("notes")
     with pytest.raises(feedrate.FeedrateError, match=message):
         feedrate.compare("run.json", other, **options)
+
+
+def test_a_saved_candidate_is_not_faster_for_a_longer_epoch_alone():
+    old = replace(case("a"), epoch_records=100)
+    new = replace(case("a", rate=200.0), epoch_records=400)
+    (found,) = feedrate.compare(run_of(old), run_of(new), max_slowdown="5%").comparisons
+    assert (found.verdict, found.gate) == ("inconclusive", "undecided")

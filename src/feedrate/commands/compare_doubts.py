@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict
 
+from feedrate.commands.compare_records import OTHER_RECORDS
 from feedrate.experiments.caveats import NOT_STEADY
 from feedrate.model.comparison import Difference
 from feedrate.model.result import Caveat, Result
@@ -36,7 +37,7 @@ def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
             f"An epoch has {sizes[0]:,} records in the baseline and {sizes[1]:,} in the candidate, "
             "so they do not deliver the same data, or their records are counted differently."
         )
-        found.append(Caveat("other-records", message))
+        found.append(Caveat(OTHER_RECORDS, message))
     return found
 
 

@@ -4,10 +4,11 @@ import dataclasses
 
 from msgspec.structs import replace
 
-from feedrate.commands import remedies
+from feedrate.commands import compare_records, remedies
 from feedrate.commands.call_results import in_calls
 from feedrate.commands.compare_doubts import differences, doubts
 from feedrate.commands.compare_sides import Sides
+from feedrate.commands.compare_trees import check_own_code
 from feedrate.commands.machine import describe_machine
 from feedrate.commands.running import run_anywhere
 from feedrate.errors import FeedrateError
@@ -29,8 +30,13 @@ class _Pairings:
     What remains after the last goes to those that are still open.
     """
 
-    def __init__(self, sides: Sides, goal: PairGoal, executor: Executor, observer: Observer):
+    def __init__(
+        self, sides: Sides, goal: PairGoal, executor: Executor, observer: Observer, inline: bool
+    ) -> None:
         self.started: list[Pairing] = []
+        # None until the records have been looked at.
+        self.repeats: compare_records.Repeats | None = None
+        self._inline = inline
         self._sides = sides
         self._goal = goal
         self._executor = executor
@@ -38,6 +44,8 @@ class _Pairings:
 
     def run(self) -> None:
         pairs = self._sides.pairs(self._executor)
+        if pairs:
+            check_own_code(pairs[0], self._executor, self._goal.budget_seconds)
         for number, (baseline, candidate) in enumerate(pairs):
             goal = dataclasses.replace(
                 self._goal,
@@ -51,6 +59,10 @@ class _Pairings:
         still_open = [each for each in self.started if each.is_open and len(pairs) > 1]
         for number, pairing in enumerate(still_open):
             pairing.resume(self._left_seconds / (len(still_open) - number))
+        if self._sides.may_repeat and all(each.rate for each in self.started[0].results()):
+            self.repeats = compare_records.by_looking(
+                pairs[0], self.started[0].results(), self._executor, self._observer, self._inline
+            )
 
     @property
     def _left_seconds(self) -> float:
@@ -75,7 +87,7 @@ def compare_live(
     def design(executor: Executor, inline: bool) -> _Pairings:
         if inline:
             sides.check_inline()
-        return _Pairings(sides, goal, executor, observer)
+        return _Pairings(sides, goal, executor, observer, inline)
 
     outcome = run_anywhere(sides.cases, design, sides.build_inline, observer)
     pairings = outcome.experiment.started
@@ -83,8 +95,12 @@ def compare_live(
     comparisons: list[Comparison] = []
     for pairing in pairings:
         both = [_shown(each, sides.of_functions) for each in pairing.results()]
+        comparison = replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both))
+        if sides.may_repeat:
+            repeats = outcome.experiment.repeats or compare_records.by_epochs(*both)
+            comparison, both[1] = compare_records.judged(comparison, both[1], repeats)
         results += both
-        comparisons.append(replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both)))
+        comparisons.append(comparison)
     readies = next((each.readies for each in pairings if all(each.readies)), None)
     found = differences(*map(describe_machine, readies)) if readies else []
     run = Run(

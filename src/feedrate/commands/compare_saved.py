@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedrate.commands import runs
+from feedrate.commands import compare_records, runs
 from feedrate.commands.compare_doubts import differences, doubts, has_rate
 from feedrate.commands.compare_sides import name_of
 from feedrate.errors import UsageError
@@ -73,7 +73,7 @@ def compare_saved(
         results=list(map(_without_old_errors, new.results or ())),
         comparisons=[
             replace(
-                _comparison(a, b, goal, false_alarm_rate),
+                _judged(a, b, _comparison(a, b, goal, false_alarm_rate), old, new),
                 baseline=labels[id(a)],
                 candidate=labels[id(b)],
             )
@@ -186,6 +186,13 @@ def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: floa
         reason=reason,
         warnings=[_UNPAIRED, *_other_settings(old, new), *doubts(old, new)],
     )
+
+
+def _judged(old: Result, new: Result, comparison: Comparison, *both: Run) -> Comparison:
+    """Only the user's own pipeline can repeat records, and a saved one cannot be looked at."""
+    if all(run.dataset for run in both):
+        return comparison
+    return compare_records.judged(comparison, new, compare_records.by_epochs(old, new))[0]
 
 
 def _listed(results: list[Result]) -> str:

@@ -12,7 +12,15 @@ from feedrate.commands.functions import function_cases, locate
 from feedrate.commands.sources import resolve
 from feedrate.errors import UsageError
 from feedrate.executors.executor import Executor, TrialFailedError
-from feedrate.model.case import Case, MicroSource, NamedSource, Process, Settings, TrainingStep
+from feedrate.model.case import (
+    Case,
+    LiveSource,
+    MicroSource,
+    NamedSource,
+    Process,
+    Settings,
+    TrainingStep,
+)
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
@@ -68,6 +76,11 @@ class Sides:
                 self.cases.append(Case(name, MicroSource(function), each.settings, each.process))
                 self.files += [function.location] if isinstance(function, NamedSource) else []
             self.cases = self._named(*self.cases)
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether a side is the user's own pipeline. The engines share a dataset out themselves."""
+        return any(isinstance(case.source, NamedSource | LiveSource) for case in self.cases)
 
     def as_pipelines(
         self,
