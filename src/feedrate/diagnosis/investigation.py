@@ -54,6 +54,8 @@ class Investigation:
         evidence = self._evidence = gathering.with_copies(evidence, checker)
         # The speed of wrong data is of no interest.
         is_tuning = is_tuning and not evidence.copies
+        # No profile lasts until such a pause, so its causes would be the wrong ones.
+        is_tuning = is_tuning and not self._baseline.waits_only_later
         found = ranking.suspects(evidence, is_tuning)
         # A small cause may be what is left to mend once a large one is gone.
         self._suspects = ranking.ranked(found, kept={each.cause for each in found})
