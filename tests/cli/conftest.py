@@ -57,7 +57,9 @@ class Shell:
             for process in psutil.process_iter(["environ", "cmdline"])
             if (process.info["environ"] or {}).get("FEEDRATE_TEST_MARK") == self.mark
         ]
-        return processes + list(self.temporary.iterdir())
+        # PyTorch makes this folder in any program that uses an optimizer.
+        files = [each for each in self.temporary.iterdir() if "torchinductor" not in each.name]
+        return processes + files
 
     def wait_until(self, condition):
         deadline = time.monotonic() + 60

@@ -8,7 +8,7 @@ import pytest
 import feedrate
 
 FAULTS = """
-    import ctypes, os, signal, subprocess, tempfile, threading, time
+    import ctypes, os, signal, subprocess, threading, time
 
     def stuck_here():
         threading.Event().wait()
@@ -34,7 +34,6 @@ FAULTS = """
             yield number
 
     def messy():
-        tempfile.mkstemp()
         subprocess.Popen(["sleep", "600"], start_new_session=True)
         with open("trials", "a") as log:
             log.write("x")

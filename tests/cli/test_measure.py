@@ -130,22 +130,6 @@ def test_the_timing_loop_imports_nothing_while_it_times(shell):
     assert shell.result("pipe.py:make", "--epochs", 1, "--budget", 2)["status"] == "ok"
 
 
-def test_an_existing_temporary_file_is_found_and_new_ones_are_removed(shell):
-    shell.write(
-        "pipe.py",
-        """
-        import os, tempfile
-        tempfile.mkdtemp()
-        lines = open(os.path.join(tempfile.gettempdir(), "data.txt")).readlines()
-        """,
-    )
-    (shell.temporary / "data.txt").write_text("line\n" * 10)
-    with shell.start("measure", "pipe.py:lines", "--budget", "1s") as process:
-        process.communicate(timeout=100)
-    assert process.returncode == 0
-    assert shell.leftovers() == [shell.temporary / "data.txt"]
-
-
 def test_cpu_and_memory_are_those_of_the_whole_tree_with_ended_children(shell):
     shell.write(
         "pipe.py",

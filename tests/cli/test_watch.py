@@ -80,10 +80,64 @@ def test_a_file_that_cannot_be_saved_costs_neither_the_others_nor_the_report(she
     assert {name for name in files if not (shell.folder / files[name]).exists()} == {lost}
 
 
-def test_stop_ends_the_script_even_behind_a_shell(shell):
-    shell.write("t.py", LOOP.format("pass"))
-    done, run = watch(shell, "--steps", 25, "--stop", "--", "sh", "-c", f"{sys.executable} t.py; :")
+SAVING = """
+    import feedrate, time
+    try:
+        for step in feedrate.watch(range(10**6)):
+            time.sleep(0.002)
+            if step % 25 == 24:
+                with open("last.pt", "w") as file:
+                    time.sleep(1)
+                    file.write("whole")
+    finally:
+        print("finally")
+"""
+
+
+def test_stop_ends_the_script_between_two_steps_and_its_shell_starts_nothing_more(shell):
+    shell.write("t.py", SAVING)
+    job = f"{sys.executable} t.py | cat; echo next job"
+    done, run = watch(shell, "--steps", 25, "--stop", "--", "sh", "-c", job)
     assert (done.returncode, run["results"][0]["loop"]["items"]) == (0, 25)
+    assert (done.stdout, (shell.folder / "last.pt").read_text()) == ("finally\n", "whole")
+    assert "SIGTERM" not in done.stderr
+
+
+def test_stop_ends_every_rank_at_the_same_step(shell):
+    script = """
+        import feedrate, multiprocessing, os, time
+
+        def train(barrier):
+            try:
+                for step in feedrate.watch(range(10**6)):
+                    time.sleep(0.002)
+                    barrier.wait()
+            finally:
+                os.write(1, b"%d " % step)
+
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("spawn")
+            barrier = context.Barrier(3)
+            ranks = [context.Process(target=train, args=[barrier]) for _ in range(3)]
+            for action in ("start", "join"):
+                for rank in ranks:
+                    getattr(rank, action)()
+    """
+    shell.write("t.py", script)
+    done, _ = watch(shell, "--steps", 25, "--stop", "--", sys.executable, "t.py")
+    first, *others = done.stdout.split()
+    assert (done.returncode, others) == (0, [first, first])
+
+
+def test_a_script_that_fetches_in_a_thread_gets_its_signal_between_two_writes(shell):
+    shell.write("saving.py", SAVING)
+    shell.write(
+        "t.py",
+        "from threading import *\nThread(target=__import__, args=['saving']).start()",
+    )
+    done, _ = watch(shell, "--steps", 25, "--stop", "--", sys.executable, "t.py")
+    assert (done.returncode, (shell.folder / "last.pt").read_text()) == (0, "whole")
+    assert "It gets SIGTERM" in done.stderr
 
 
 def test_without_stop_the_report_comes_and_the_script_goes_on(shell):

@@ -14,7 +14,7 @@ from tests.cli.conftest import Shell
 
 # Plain Python, as a framework takes seconds to import.
 SOURCES = """
-    import itertools, os, subprocess, sys, tempfile, time
+    import itertools, os, subprocess, sys, time
 
     def numbers():
         for number in itertools.count():
@@ -26,7 +26,6 @@ SOURCES = """
         with open("trials", "a") as log:
             log.write("x")
         if os.path.getsize("trials") == 4:  # the first starts twice, to have numpy imported
-            tempfile.mkstemp()
             subprocess.Popen(["sleep", "600"])
             wait()
         return numbers()

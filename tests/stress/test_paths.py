@@ -40,22 +40,25 @@ def test_a_command_is_not_disturbed_by_another_with_the_same_output(shell):
     assert shell.leftovers() == []
 
 
-def test_a_source_may_clear_a_temporary_folder_and_the_real_one_is_spared(shell):
+@pytest.mark.parametrize("command", ["measure", "diagnose"])
+def test_the_users_code_has_its_own_temporary_folder_and_standard_library(shell, command):
     shell.write(
         "clearing.py",
         """
         import os, shutil, tempfile
         from pipe import numbers
-        cache = os.path.join(tempfile.gettempdir(), "fr-en-cache")
-        assert os.listdir(cache) == ["kept"]
-        shutil.rmtree(cache)
-        os.makedirs(os.path.join(cache, "kept"))
+        work = os.path.join(tempfile.gettempdir(), "work")
+        assert not os.path.islink(work) and shutil.rmtree.__code__.co_filename == shutil.__file__
+        shutil.rmtree(work)
+        os.makedirs(os.path.join(work, "new"))
         """,
     )
-    kept = shell.temporary / "fr-en-cache" / "kept"
-    kept.parent.mkdir()
-    kept.write_text("mine")
-    with shell.start("measure", "clearing.py:numbers", *ONE_TRIAL) as process:
+    (shell.temporary / "work" / "old").mkdir(parents=True)
+    words = ("clearing.py:numbers", *ONE_TRIAL)
+    if command == "diagnose":
+        words = ("--", sys.executable, "clearing.py")
+    with shell.start(command, *words) as process:
         _, errors = process.communicate(timeout=100)
-    assert process.returncode == 0, errors
-    assert (shell.leftovers(), kept.read_text()) == ([kept.parent], "mine")
+    assert "Traceback" not in errors
+    assert shell.leftovers() == [shell.temporary / "work"]
+    assert os.listdir(shell.temporary / "work") == ["new"]

@@ -16,6 +16,8 @@ from feedrate.experiments.observer import Observer
 from feedrate.frameworks.table import sparing_caches
 from feedrate.model.case import Case, LiveSource, MicroSource
 from feedrate.model.result import Caveat, Result
+from feedrate.probe.watching.surroundings import top_level_place
+from feedrate.workloads import unguarded
 from feedrate.workloads.workload import Workload
 
 _IN_PROCESS = Caveat(
@@ -83,7 +85,7 @@ def run_apart_or_inline(
                 outcome.experiment.run()
             return outcome
     outcome = Outcome(design(InlineExecutor(build_inline), True), True, Ending())
-    with outcome.ending.noted(), sparing_caches():
+    with outcome.ending.noted(), sparing_caches(), unguarded.running(top_level_place()):
         outcome.experiment.run()
     return outcome
 

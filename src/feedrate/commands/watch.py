@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from feedrate.commands import checkpoints, outputs, runs, values
+from feedrate.commands.job_end import stop_job
 from feedrate.commands.watch_run import run_of
 from feedrate.errors import FeedrateError, UsageError
 from feedrate.executors.relay import Relay, catching
@@ -100,11 +101,11 @@ def watch_command(
                     listener.summary(run)
                     due = time.perf_counter() + every_seconds
             reached = script.exit_code() is None
-            for track in follower.tracks:
-                track.release()
             run = replace(run_so_far(), interrupted=relay.interrupted and not reached)
             if stop and reached:
-                script.end()
+                stop_job(script, follower, relay)
+            for track in follower.tracks:
+                track.release()
             listener.report(run, _save(run, follower, output, trace))
         finally:
             # Whatever has gone wrong here, the script is seen to its end.

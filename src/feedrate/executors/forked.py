@@ -105,13 +105,7 @@ class ForkedTrial:
         began, usual_seconds = time.perf_counter(), max(EXIT_SECONDS, self._allowance_seconds)
         if grace_seconds is None:
             grace_seconds = SHORTEST_EXIT_SECONDS if self._parent.exits_hang else usual_seconds
-        while is_alive(process) and time.perf_counter() < began + grace_seconds:
-            self._meter.tree.refresh()
-            with contextlib.suppress(EOFError):
-                if self._parent.wait_for(self._channel, 0.01):
-                    time.sleep(0.001)  # a closed socket is always ready
-                    self._channel.receive()
-        hangs = is_alive(process)
+        hangs = not self._ends_by(process, began + grace_seconds)
         cut_files = end_all(self._meter.tree.refresh)
         if hangs:
             self._parent.exits_hang |= grace_seconds >= usual_seconds
@@ -130,6 +124,18 @@ class ForkedTrial:
         """After Ctrl-C, which may have come in the middle of a message. It ends by itself."""
         if self._process is not None:
             self._channel.connection.close()
+
+    def _ends_by(self, process: psutil.Process, deadline: float) -> bool:
+        while is_alive(process):
+            if time.perf_counter() > deadline:
+                return False
+            self._meter.tree.refresh()
+            with contextlib.suppress(EOFError):
+                if self._parent.wait_for(self._channel, 0.01):
+                    time.sleep(0.001)  # a closed socket is always ready
+                    if isinstance(self._channel.receive(), messages.Finished):
+                        break
+        return True
 
     def _launch(self, needed: Import | None) -> None:
         self._importing_since = time.perf_counter()

@@ -133,7 +133,7 @@ class Parent:
             lifeline.write(b".")
         # The pipe is read to the last, since a print into a closed one would raise in mid-write.
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS + ANSWER_LIMIT_SECONDS
-        with self._keeper.stdout as output:
+        with contextlib.closing(self._keeper.stdout) as output:
             while self._keeper.poll() is None and time.monotonic() < deadline:
                 if not output.closed and readable([output], 0):
                     os.read(output.fileno(), 1 << 16)

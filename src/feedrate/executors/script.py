@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -16,9 +16,12 @@ from feedrate.probe import watching
 from feedrate.probe.watching.session import FOLDER_VARIABLE
 from feedrate.trial.processes import end_all, is_alive
 from feedrate.trial.resources import ProcessTree
+from feedrate.trial.writes import between_writes
 
 # For a handler that saves a checkpoint. Kubernetes and torchrun allow as long.
 GRACE_SECONDS = 30.0
+# torchrun looks at its workers this often, by default in older versions.
+LAUNCHER_SECONDS = 5.0
 
 _STARTUP = str(Path(watching.__file__).with_name("startup"))
 
@@ -39,6 +42,7 @@ class Script:
         self.began = time.perf_counter()
         self._tree = ProcessTree(self._process.pid)
         self._folder = folder
+        self._held_shells: list[psutil.Process] = []
         self._noted: set[psutil.Process] = set()
 
     def exit_code(self) -> int | None:
@@ -54,31 +58,58 @@ class Script:
         janitor.note(self._folder, members - self._noted)
         self._noted = members
 
-    def end(self) -> None:
-        """Ask as a scheduler would, and then leave nothing of it running."""
+    def hold_shells(self) -> None:
+        """Stop each shell where it is, so that it starts no next command once this one ends."""
+        self.note_processes()
+        for process in filter(_is_a_shell, self._beyond_shells()):
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+                self._held_shells.append(process)
+
+    def await_launchers(self, pause: Callable[[], None]) -> None:
+        """With its ranks gone, a launcher ends by itself, unless it goes on to another job."""
+        known, deadline = set(self._tree.refresh()), time.monotonic() + LAUNCHER_SECONDS
+        while time.monotonic() < deadline and known.issuperset(now := self._tree.refresh()):
+            if not any(is_alive(each) and each not in self._held_shells for each in now):
+                return
+            pause()
+
+    def end(self, pause: Callable[[], None]) -> set[str]:
+        """Ask as a scheduler would, and then leave nothing of it running.
+
+        Returns the files that were still being written.
+        """
         self.note_processes()
         # A shell does not pass the request on, and a loader's workers should not get it.
-        asked = self._beyond_shells() if self.exit_code() is None else []
-        for process in asked:
-            with contextlib.suppress(psutil.Error):
-                process.terminate()
+        asked = self._beyond_shells()
+        with between_writes(lambda: filter(is_alive, self._tree.refresh())) as cut_files:
+            for process in asked:
+                with contextlib.suppress(psutil.Error):
+                    process.terminate()
         deadline = time.monotonic() + GRACE_SECONDS
         while any(map(is_alive, asked)) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        self.kill()
+            pause()
+        return cut_files | self.kill()
 
-    def kill(self) -> None:
+    def kill(self) -> set[str]:
         """Without a chance to act on it, as by saving over a checkpoint."""
-        end_all(self._tree.refresh)
+        cut_files = end_all(self._tree.refresh)
         self._process.wait()
+        return cut_files
 
     def _beyond_shells(self) -> list[psutil.Process]:
-        found = [psutil.Process(self._process.pid)]
+        found = [psutil.Process(self._process.pid)] if self.exit_code() is None else []
         for process in found:
             with contextlib.suppress(psutil.Error):
-                if process.name() in ("sh", "bash", "dash", "zsh") or process.name()[-3:] == ".sh":
-                    found += process.children()
+                found += process.children() if _is_a_shell(process) else []
         return found
+
+
+def _is_a_shell(process: psutil.Process) -> bool:
+    """By its program, since a process takes the name of a script that it was started as."""
+    with contextlib.suppress(psutil.Error):
+        return os.path.basename(process.exe()) in ("sh", "bash", "dash", "zsh", "ksh", "busybox")
+    return False
 
 
 @contextlib.contextmanager

@@ -88,6 +88,10 @@ class Track:
         """Tell the hook that it may stop."""
         self._ring.head[ring.ENOUGH] = 1.0
 
+    def exit_after(self, items: int) -> None:
+        """Have its process exit between two steps, once it has had so many items."""
+        self._ring.head[ring.LAST_ITEM] = max(items, 1)
+
     def total(self, column: int) -> float:
         return float(self.recent[-1, column]) if len(self.recent) else 0.0
 

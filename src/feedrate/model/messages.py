@@ -79,7 +79,7 @@ class Imported(Struct, frozen=True, tag=True):
 
 
 class NeedsImport(Struct, frozen=True, tag=True):
-    """The trial has ended itself, so that its parent can make this import once for all."""
+    """The trial is to start again, so that its parent can make this import once for all."""
 
     needed: Import
 
@@ -167,8 +167,12 @@ class Failed(Struct, frozen=True, tag=True):
     unsendable: bool = False
 
 
+class Finished(Struct, frozen=True, tag=True):
+    """In place of exiting, which could cut off a write in another thread. It waits to be killed."""
+
+
 Order: TypeAlias = Start | Go | Pause | Stop
-Report: TypeAlias = Importing | Imported | NeedsImport | Ready | Chunk | Answer | Failed
+Report: TypeAlias = Importing | Imported | NeedsImport | Ready | Chunk | Answer | Failed | Finished
 
 
 class Hello(Struct, frozen=True, tag=True):

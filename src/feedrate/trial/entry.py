@@ -8,12 +8,13 @@ import os
 import signal
 import socket
 import sys
+import threading
 from typing import NoReturn
 
 from msgspec.structs import replace
 
 from feedrate.frameworks.table import loaded_adapters, sparing_caches
-from feedrate.model.messages import Go, Order, Start, Stop
+from feedrate.model.messages import Finished, Go, Order, Start, Stop
 from feedrate.probe.temporary import use_scratch
 from feedrate.trial import facts, tasks, unwinding
 from feedrate.trial.building import Build
@@ -34,8 +35,13 @@ def run(connection: socket.socket, build: Build = table.build) -> NoReturn:
     """Never returns: after a fork, the caller's stack is the parent's."""
     try:
         connection.set_inheritable(False)
-        attempt(Channel(connection, Order), build)
-        _finish()
+        channel: Channel[Order] = Channel(connection, Order)
+        attempt(channel, build)
+        if not _finish():
+            # Only from outside can its threads be stopped between two writes.
+            with contextlib.suppress(OSError):
+                channel.send(Finished())
+            threading.Event().wait()
     finally:
         os._exit(0)
 
@@ -104,12 +110,13 @@ def _become_a_process_of_its_own(start: Start) -> None:
         adapter.reseed()
 
 
-def _finish() -> None:
-    """What an interpreter does at exit, short of waiting for threads that are at rest."""
+def _finish() -> bool:
+    """What an interpreter does at exit. Returns whether the user's threads have come to rest."""
     with unwinding.patiently():
         gc.collect()
-        unwinding.await_threads()
+        is_at_rest = unwinding.threads_come_to_rest()
         atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
+    return is_at_rest

@@ -23,11 +23,20 @@ from feedrate.trial.building import Build
 from feedrate.trial.channel import Channel
 from feedrate.trial.processes import adopt_orphans, end_all
 from feedrate.version import VERSION
-from feedrate.workloads import pipeline
+from feedrate.workloads import pipeline, unguarded
 
 
-def serve(connection: socket.socket, loader: Any, folder: str, can_fork: bool) -> None:
-    """Returns once the controller has gone, with nothing left running below this process."""
+def serve(
+    connection: socket.socket,
+    loader: Any,
+    folder: str,
+    can_fork: bool,
+    place: tuple[str, int] | None,
+) -> None:
+    """Returns once the controller has gone, with nothing left running below this process.
+
+    `place` is the script's top-level line from which the loader is used.
+    """
     _fall_silent()
     adopt_orphans()
     recorder.rehearse()
@@ -40,8 +49,9 @@ def serve(connection: socket.socket, loader: Any, folder: str, can_fork: bool) -
     # the script's modes, such as no_grad and autocast.
     build = partial(pipeline.build, loader, {})
     thread = threading.Thread(target=_take_orders, args=(channel, build), daemon=True)
-    thread.start()
-    thread.join()
+    with unguarded.running(place):
+        thread.start()
+        thread.join()
     end_all(lambda: psutil.Process().children(recursive=True))
 
 

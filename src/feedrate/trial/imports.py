@@ -14,10 +14,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import psutil
 from msgspec import Struct
 
 from feedrate.frameworks.table import PRELOADABLE
-from feedrate.model.messages import Import, Imported, Importing, NeedsImport, Start
+from feedrate.model.messages import Finished, Import, Imported, Importing, NeedsImport, Start
+from feedrate.trial.writes import files_being_written
 
 
 class ImportWatch:
@@ -70,7 +72,7 @@ class ImportWatch:
             self._send(Imported())
 
     def _ask_parent(self, package: str) -> None:
-        """End this process, unless the parent's import of `package` is the one that is needed."""
+        """Start the trial again, unless the parent's import of `package` is the one needed."""
         if self._start.preloaded is None:
             return
         changed = {
@@ -82,11 +84,14 @@ class ImportWatch:
         if made is None:
             # What the parent has inherited, another framework imported.
             needed = package not in self._inherited and _is_installed(package)
+            # Starting again only saves time, and would cut off a write that this import is in.
+            needed = needed and not files_being_written(psutil.Process())
         else:
             needed = self._start.match_env and made.env != changed
         if needed:
             self._send(NeedsImport(Import(package, changed, tuple(map(str, sys.path)))))
-            os._exit(0)
+            self._send(Finished())
+            threading.Event().wait()
 
 
 def _is_installed(package: str) -> bool:

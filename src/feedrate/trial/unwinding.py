@@ -21,7 +21,7 @@ from feedrate.probe.patches import replaced
 from feedrate.probe.source import is_users
 from feedrate.trial import writes
 
-# A thread that writes no file gets this long. One that only ever sleeps and polls never rests.
+# A thread that polls, or that works through a whole dataset, never comes to rest.
 THREAD_SECONDS = 2.0
 # Where a thread stands when it waits for work, or for room in a queue.
 _WAITING_ROOMS = ("threading", "queue", "selectors", "multiprocessing", "concurrent")
@@ -46,25 +46,30 @@ def patiently() -> Iterator[None]:
         yield
 
 
-def await_threads() -> None:
-    """Until no other thread is at work in the user's code."""
-    began, process = time.monotonic(), psutil.Process()
-    while any(
-        _is_at_work(frame)
-        for thread, frame in sys._current_frames().items()
-        if thread != threading.get_ident()
-    ):
-        is_writing = writes.files_being_written(process)
-        if time.monotonic() - began > (
-            writes.LONGEST_WAIT_SECONDS if is_writing else THREAD_SECONDS
-        ):
-            return
-        time.sleep(0.005)
+def threads_come_to_rest() -> bool:
+    """Wait until no other thread is at work in the user's code."""
+    deadline = time.monotonic() + THREAD_SECONDS
+    before: dict[int, tuple[FrameType, int]] = {}
+    while True:
+        frames = sys._current_frames()
+        del frames[threading.get_ident()]
+        places = {
+            thread: (frame, frame.f_lasti) for thread, frame in frames.items() if _is_users(frame)
+        }
+        # One that only passes through a queue's code is somewhere else a moment later.
+        if places == before and all(_is_waiting(frame) for frame, _ in places.values()):
+            return True
+        if time.monotonic() > deadline:
+            return False
+        before = places
+        time.sleep(0.02)
 
 
-def _is_at_work(innermost: FrameType) -> bool:
-    if str(innermost.f_globals.get("__name__")).partition(".")[0] in _WAITING_ROOMS:
-        return False
+def _is_waiting(innermost: FrameType) -> bool:
+    return str(innermost.f_globals.get("__name__")).partition(".")[0] in _WAITING_ROOMS
+
+
+def _is_users(innermost: FrameType) -> bool:
     return any(is_users(frame) for frame, _ in traceback.walk_stack(innermost))
 
 

@@ -13,9 +13,10 @@ import psutil
 from feedrate.trial.scratch import is_in_scratch
 
 # A file that is open and has not changed for this long is being held, as a database's is, or its
-# writer hangs. A download that stalls for longer has usually timed out.
+# writer hangs. One that has grown by less than a megabyte in this time is a log.
 QUIET_SECONDS = 10.0
-# For a write that goes on and on. A checkpoint of 10 GB takes this long on a network drive.
+_LOG_BYTES = 1e6
+# For a large write. A checkpoint of 10 GB takes this long on a network drive.
 LONGEST_WAIT_SECONDS = 120.0
 _POLL_SECONDS = 0.002
 # A process stops only once it is out of the kernel.
@@ -43,8 +44,9 @@ def between_writes(find: Callable[[], Iterable[psutil.Process]]) -> Iterator[set
     """
     # Those that this process has too, such as a redirected output, were only inherited.
     inherited = {file.path for file in psutil.Process().open_files()}
-    deadline = time.monotonic() + LONGEST_WAIT_SECONDS
-    writers: set[psutil.Process] = set()
+    patience = _Patience()
+    # The files that each writer was first seen with.
+    writers: dict[psutil.Process, set[str]] = {}
     stopped: set[psutil.Process] = set()
 
     def unfinished(process: psutil.Process) -> set[str]:
@@ -54,23 +56,43 @@ def between_writes(find: Callable[[], Iterable[psutil.Process]]) -> Iterator[set
         while True:
             running = set(find()) - stopped
             busy = {process: files for process in running if (files := unfinished(process))}
-            if not running or time.monotonic() > deadline:
+            in_hand = set[str]().union(*busy.values())
+            if not running or patience.has_run_out(in_hand):
                 break
-            writers |= busy.keys()
-            # Writers are seldom all between files at once, so each is caught by itself. The others
-            # run on until then, since a writer may be waiting for their data.
-            for process in (writers & running) - busy.keys() if busy else running:
-                stopped.add(process)
-                _stop(process)
-                if unfinished(process):
-                    stopped.remove(process)
-                    _resume(process)
+            writers = busy | writers
+            for process in running:
+                # One that has gone on to other files is caught in a gap between two. Those that
+                # write nothing run until the last, since a writer may be waiting for their data.
+                has_moved_on = process in writers and busy.get(process) != writers[process]
+                if has_moved_on or not busy:
+                    stopped.add(process)
+                    _stop(process)
+                    if unfinished(process):
+                        stopped.remove(process)
+                        _resume(process)
             if busy:
                 time.sleep(_POLL_SECONDS)
-        yield set().union(*busy.values())
+        yield in_hand
     finally:
         for process in stopped:
             _resume(process)
+
+
+class _Patience:
+    """Lasts for as long as a file grows faster than a log."""
+
+    def __init__(self) -> None:
+        self._began = self._grew_at = time.monotonic()
+        self._sizes: dict[str, int] = {}
+
+    def has_run_out(self, paths: set[str]) -> bool:
+        now = time.monotonic()
+        for path in paths:
+            with contextlib.suppress(OSError):
+                size = os.path.getsize(path)
+                if size >= self._sizes.setdefault(path, size) + _LOG_BYTES:
+                    self._sizes[path], self._grew_at = size, now
+        return now > min(self._grew_at + QUIET_SECONDS, self._began + LONGEST_WAIT_SECONDS)
 
 
 def _stop(process: psutil.Process) -> None:

@@ -3,7 +3,6 @@
 import builtins
 import difflib
 import importlib
-import importlib.util
 import os
 import pickle
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 from feedrate.errors import UsageError
 from feedrate.model.case import LiveSource, NamedSource
+from feedrate.workloads.unguarded import Loading
 
 # The name under which multiprocessing runs a script again in a spawned worker. Loading it under
 # the same name keeps its `__main__` block from running, and lets the worker find its classes.
@@ -24,38 +24,44 @@ class UnsendableError(Exception):
 
 def load_named(source: NamedSource) -> tuple[Any, dict[str, Any]]:
     """The object, and the keyword arguments for it."""
-    found = _find(source, load_module(source))
+    with Loading(source.location, source.attribute) as loading:
+        found = _find(source, _module(source, loading), loading)
     return found, pickle.loads(source.arguments) if source.arguments else {}
 
 
 def load_beside(source: NamedSource) -> Any:
     """A second object of the user's. The file that holds the pipeline is not run again."""
-    script = sys.modules.get(SCRIPT_NAME)
-    if not source.is_file:
-        return _find(source, _import(source.location))
-    if script and getattr(script, "__file__", None) == source.location:
-        return _find(source, script)
-    folder, name = os.path.split(source.location)
-    sys.path.append(folder)
-    spec = importlib.util.spec_from_file_location(f"{name[:-3]}_step", source.location)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return _find(source, module)
+    module = sys.modules.get(SCRIPT_NAME)
+    with Loading(source.location, source.attribute) as loading:
+        if not source.is_file:
+            module = _import(source.location)
+        elif module is None or getattr(module, "__file__", None) != source.location:
+            folder, file = os.path.split(source.location)
+            sys.path.append(folder)
+            name = f"{file[:-3]}_step"
+            module = sys.modules[name] = _new_module(name, source.location)
+            exec(loading.code_of(source.location, name), vars(module))
+        return _find(source, module, loading)
 
 
-def _find(source: NamedSource, module: types.ModuleType) -> Any:
+def _find(source: NamedSource, module: types.ModuleType, loading: Loading) -> Any:
     found: Any = module
     for name in source.attribute.split("."):
         if not hasattr(found, name):
+            if loading.training:
+                raise loading.refusal(f"nothing else makes {name!r}")
             raise UsageError(_no_such_name(source, name, found))
         found = getattr(found, name)
     return found
 
 
 def load_module(source: NamedSource) -> types.ModuleType:
-    return _run_file(source.location) if source.is_file else _import(source.location)
+    with Loading(source.location, source.attribute) as loading:
+        return _module(source, loading)
+
+
+def _module(source: NamedSource, loading: Loading) -> types.ModuleType:
+    return _run_file(source.location, loading) if source.is_file else _import(source.location)
 
 
 def load_live(source: LiveSource) -> tuple[Any, dict[str, Any]]:
@@ -69,16 +75,18 @@ def load_live(source: LiveSource) -> tuple[Any, dict[str, Any]]:
     return found, arguments
 
 
-def _run_file(path: str) -> types.ModuleType:
+def _run_file(path: str, loading: Loading) -> types.ModuleType:
     """Set up what `python file.py` does, and run the file."""
-    module = types.ModuleType(SCRIPT_NAME)
-    module.__dict__.update(__file__=path, __builtins__=builtins)
-    sys.modules["__main__"] = sys.modules[SCRIPT_NAME] = module
+    module = sys.modules["__main__"] = sys.modules[SCRIPT_NAME] = _new_module(SCRIPT_NAME, path)
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     sys.argv[:] = [path]
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
-    exec(code, module.__dict__)
+    exec(loading.code_of(path, SCRIPT_NAME), vars(module))
+    return module
+
+
+def _new_module(name: str, path: str) -> types.ModuleType:
+    module = types.ModuleType(name)
+    vars(module).update(__file__=path, __builtins__=builtins)
     return module
 
 

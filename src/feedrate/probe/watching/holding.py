@@ -51,6 +51,7 @@ def note_origins(_module: Any) -> None:
 class Offer:
     def __init__(self, session: Session, watched: Watched) -> None:
         self._pipeline: Callable[[], Any] = lambda: None
+        self._place: tuple[str, int] | None = None
         self._session = session
         self._watched = watched
         self._pid = os.getpid()
@@ -62,6 +63,7 @@ class Offer:
     def lend(self, pipeline: Any) -> None:
         """It is kept alive, since an iterator need not remember what it came from."""
         self._pipeline = lambda: pipeline
+        self._place = surroundings.top_level_place()
 
     def weaken(self) -> None:
         """Let it die if the script has done with it, as its successor is here."""
@@ -132,4 +134,4 @@ class Offer:
         is_running = getattr(context, "_initialized", False) or surroundings.asynchronous_device()
         can_fork = sys.platform == "linux" and not is_running
         held = importlib.import_module("feedrate.trial.held")
-        held.serve(connection, self._pipeline(), self._session.folder, can_fork)
+        held.serve(connection, self._pipeline(), self._session.folder, can_fork, self._place)

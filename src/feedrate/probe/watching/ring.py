@@ -18,11 +18,12 @@ SECONDS, ITEMS, RECORDS, WAITED, EPOCHS, WAIT = range(6)
 STEP, AT, ALL_ITEMS, ALL_RECORDS, RESTARTS, RESTART_SECONDS = range(6, 12)
 COLUMNS = 12
 # ASKED_AT is 0 unless an item is being waited for. The reader sets ENOUGH once it has reported.
-WRITTEN, ASKED_AT, ENOUGH = range(3)
+# It sets LAST_ITEM to have the script exit in place of asking for more than so many items.
+WRITTEN, ASKED_AT, ENOUGH, LAST_ITEM = range(4)
 
 # The reader comes up to five times a second, and then sees every item up to 20,000 a second.
 ROWS = 4096
-_HEAD = struct.Struct("3d")
+_HEAD = struct.Struct("4d")
 _ROW = struct.Struct(f"{COLUMNS}d")
 _BYTES = _HEAD.size + ROWS * _ROW.size
 

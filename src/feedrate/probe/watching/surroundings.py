@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
 from types import FrameType
 
@@ -60,6 +61,17 @@ def _users(stack: list[FrameType]) -> list[FrameType]:
 
 def _where(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def top_level_place() -> tuple[str, int] | None:
+    """The file and line that the script's top level has got to, if it is running."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    place, script = None, vars(sys.modules["__main__"])
+    while frame is not None:
+        if frame.f_globals is script and frame.f_code.co_name == "<module>":
+            place = frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+    return place
 
 
 def is_evaluating() -> bool:

@@ -14,7 +14,7 @@ from ..sizes import size_bytes
 from . import counting, surroundings
 from .holding import Offer
 from .loop import Loop
-from .ring import ASKED_AT, ENOUGH
+from .ring import ASKED_AT, ENOUGH, LAST_ITEM
 from .stages import Stages
 
 # The facts are written anew after a tenth of the time so far, within these limits.
@@ -80,6 +80,8 @@ class Watched:
             self.refresh()
 
     def ask(self) -> float:
+        if self._head[LAST_ITEM]:
+            self._exit_if_asked()
         if self.offer:
             self.offer(False)
         self.stages.asked(self.facts.get("evaluating", False))
@@ -147,6 +149,12 @@ class Watched:
         self.is_on = False
         self.idle()
         self.stages.stop()
+
+    def _exit_if_asked(self) -> None:
+        """In any other thread, that would end only the thread, and look like the data's end."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and self.loop.all_items >= self._head[LAST_ITEM]:
+            raise SystemExit(0)
 
     def _note_the_pass(self) -> None:
         """A loader that has fed training once is a training loader, whatever else it feeds."""

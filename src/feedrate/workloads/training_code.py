@@ -1,0 +1,245 @@
+"""Tell, without running a file, which of its top-level statements train, and leave them out.
+
+A script with no `if __name__ == "__main__"` trains whenever it is loaded, and saves over its
+checkpoints. A file in which nothing trains is not changed at all.
+"""
+
+import ast
+import dis
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType
+
+# In a loop, these update a model.
+_UPDATE = re.compile(r"(^|\.)(backward|apply_gradients|apply_updates|train_on_batch|train_step)$")
+# These hold the loop themselves. `scaler.fit` and `model.train` do not.
+_TRAINER = re.compile(
+    r"(?i)(^|\.)(main|train_(one_epoch|epoch|loop|model)|run_training|training_loop|fit_one_cycle)$"
+    r"|^(train|fit)$|(trainer|learn(er)?)[\w()]*\.(fit|train|run|fine_tune)$"
+)
+_WRITER = re.compile(
+    r"(^|\.)(save\w*|dump|to_csv|write_text|write_bytes|rmtree|unlink|SummaryWriter|FileHandler)$"
+    r"|^(os\.(remove|rename|replace|system)|shutil\.\w+|(wandb|mlflow)\.\w+|logging\.basicConfig)$"
+)
+_WRITING_MODE = re.compile(r"[wax][bt+]*")
+_GUARD = re.compile(r"(?<![\w.])__name__\b|\b(parent|current)_process\b")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
+_LOOPS = (ast.For, ast.While)
+
+
+def without_training(tree: ast.Module, wanted: Collection[str]) -> tuple[ast.Module, int | None]:
+    """What can be run to get the `wanted` names, and the line where the training begins.
+
+    That is all that comes before the training, less what only opens logs or saves files, and from
+    after it the definitions and whatever else those names need.
+    """
+    functions = _functions(tree)
+    statements = [_Statement(node, functions) for node in tree.body]
+    training = [each for each in statements if each.trains or _uses_up(each, statements, wanted)]
+    if not training:
+        return tree, None
+    first = statements.index(training[0])
+    before = statements[:first]
+    known = {name for each in before for name in each.binds}
+    after = [each for each in statements[first:] if each not in training and each.binds - known]
+    needed = _needed(before + after, wanted)
+    kept = [each for each in before if each.binds & needed or not each.writes]
+    kept += [each for each in after if each.binds & needed or isinstance(each.node, _DEFINITIONS)]
+    # What uses a name that is now missing cannot run either.
+    while True:
+        missing = {name for each in statements for name in each.binds}
+        missing -= {name for each in kept for name in each.binds}
+        if not any(each.reads & missing for each in kept):
+            return ast.Module([each.node for each in kept], []), training[0].node.lineno
+        kept = [each for each in kept if not each.reads & missing]
+
+
+def is_guarded(tree: ast.Module, line: int) -> bool:
+    """Whether a worker that runs the file again passes over this line."""
+    return any(
+        _is_guard(node) and node.lineno <= line <= (node.end_lineno or node.lineno)
+        for node in ast.walk(tree)
+    )
+
+
+@dataclass(eq=False)
+class _Statement:
+    node: ast.stmt
+    functions: dict[str, list[ast.stmt]]
+
+    @cached_property
+    def reached(self) -> list[ast.AST]:
+        """What running it runs, through the file's own functions and methods."""
+        found, followed = list(_run_by(self.node)), set[str]()
+        for node in found:
+            name = _callee(node).rpartition(".")[2]
+            if name not in followed:
+                followed.add(name)
+                found += [each for body in self.functions.get(name, ()) for each in _run_by(body)]
+        return found
+
+    @cached_property
+    def trains(self) -> bool:
+        loops = [node for node in self.reached if isinstance(node, _LOOPS)]
+        calls = [node for node in self.reached if isinstance(node, ast.Call)]
+        updates = any(_UPDATE.search(_callee(call)) for call in calls)
+        return (
+            bool(loops and updates)
+            or (any(map(_is_over_epochs, loops)) and self.writes)
+            or any(self._is_a_trainer(call) for call in calls)
+        )
+
+    @cached_property
+    def writes(self) -> bool:
+        return any(_WRITER.search(_callee(node)) or _opens_to_write(node) for node in self.reached)
+
+    @cached_property
+    def binds(self) -> set[str]:
+        """In a definition, a `global` name is bound only once the function is called."""
+        return {name for op, name in _names(self._code) if op == "STORE_NAME"} | {
+            name for node in self.reached if isinstance(node, ast.Global) for name in node.names
+        }
+
+    @cached_property
+    def reads(self) -> set[str]:
+        return {name for op, name in _all_names(self._code) if op.startswith("LOAD")}
+
+    @cached_property
+    def _code(self) -> CodeType:
+        node = self.node
+        if isinstance(node, ast.If) and _is_guard(node):
+            node = ast.copy_location(ast.If(node.test, [*node.orelse, _pass(node)], []), node)
+        return compile(ast.Module([node], []), "", "exec", dont_inherit=True)
+
+    def _is_a_trainer(self, call: ast.Call) -> bool:
+        """One of the file's own functions is judged by what it does, and not by its name."""
+        name = _callee(call)
+        if name.endswith(".fit") and any("epoch" in (each.arg or "") for each in call.keywords):
+            return True
+        return name not in self.functions and _TRAINER.search(name) is not None
+
+
+def _uses_up(statement: _Statement, statements: list[_Statement], wanted: Collection[str]) -> bool:
+    """Whether it loops over the source or fits a model to it, and not so as to set it up."""
+    fits = any(map(_is_a_fit, statement.reached))
+    if not (fits or any(isinstance(node, _LOOPS) for node in statement.reached)):
+        return False
+    if isinstance(statement.node, ast.Assign) and not (fits or statement.writes):
+        return False
+    position = statements.index(statement)
+    earlier = statements[:position]
+    made = set(wanted) & {name for each in earlier for name in each.binds}
+    for each in earlier:
+        if each.reads & made and not isinstance(each.node, _DEFINITIONS):
+            made |= each.binds
+    if not any(_consumes(node, made) for node in statement.reached):
+        return False
+    # What a pass for statistics finds goes back into the source.
+    found = statement.binds | (statement.reads - made)
+    changed: set[str] = set()
+    for each in statements[position + 1 :]:
+        if each.reads & found:
+            changed.update(_assigned(each.node))
+            found |= changed
+    return statement.writes or not changed & _needed(earlier, wanted)
+
+
+def _consumes(node: ast.AST, names: set[str]) -> bool:
+    """A loop that always breaks is a look at the data."""
+    if isinstance(node, _LOOPS) and any(isinstance(each, ast.Break) for each in node.body):
+        return False
+    return (isinstance(node, _LOOPS) or _is_a_fit(node) or bool(_callee(node))) and any(
+        isinstance(each, ast.Name) and each.id in names for each in ast.walk(node)
+    )
+
+
+def _needed(statements: list[_Statement], wanted: Collection[str]) -> set[str]:
+    needed = set(wanted)
+    while more := {n for each in statements if each.binds & needed for n in each.reads} - needed:
+        needed |= more
+    return needed
+
+
+def _functions(tree: ast.Module) -> dict[str, list[ast.stmt]]:
+    """The statements that a call of each name may run."""
+    found: dict[str, list[ast.stmt]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, _FUNCTIONS):
+            found.setdefault(node.name, []).extend(node.body)
+        elif isinstance(node, ast.ClassDef):
+            for method in node.body:
+                if isinstance(method, _FUNCTIONS) and method.name == "__init__":
+                    found.setdefault(node.name, []).extend(method.body)
+    found.pop("__init__", None)
+    return found
+
+
+def _run_by(node: ast.AST) -> Iterator[ast.AST]:
+    """It and all inside it, but for the bodies of functions and of a `__main__` block."""
+    if not isinstance(node, (*_FUNCTIONS, ast.Lambda)):
+        yield node
+        guarded = isinstance(node, ast.If) and _is_guard(node)
+        for child in node.orelse if guarded else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
+            yield from _run_by(child)
+
+
+def _is_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and _GUARD.search(ast.unparse(node.test)) is not None
+
+
+def _callee(node: ast.AST) -> str:
+    """As `trainer.fit`, or `Trainer().fit`. Empty if the node is no call."""
+    return _dotted(node.func) if isinstance(node, ast.Call) else ""
+
+
+def _dotted(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    if isinstance(node, ast.Call):
+        return f"{_dotted(node.func)}()"
+    return node.id if isinstance(node, ast.Name) else "?"
+
+
+def _is_a_fit(node: ast.AST) -> bool:
+    return _callee(node).endswith(".fit")
+
+
+def _is_over_epochs(loop: ast.For | ast.While) -> bool:
+    head = [loop.target, loop.iter] if isinstance(loop, ast.For) else [loop.test]
+    return any("epoch" in ast.unparse(each).lower() for each in head)
+
+
+def _opens_to_write(node: ast.AST) -> bool:
+    if not (isinstance(node, ast.Call) and _callee(node).endswith(("open", "File"))):
+        return False
+    values = (*node.args, *(each.value for each in node.keywords))
+    return any(
+        isinstance(each, ast.Constant) and _WRITING_MODE.fullmatch(str(each.value))
+        for each in values
+    )
+
+
+def _assigned(statement: ast.stmt) -> Iterator[str]:
+    """`data`, for each of `data = ...`, `data.mean = ...` and `data["mean"] = ...`."""
+    for target in statement.targets if isinstance(statement, ast.Assign) else ():
+        yield from (node.id for node in ast.walk(target) if isinstance(node, ast.Name))
+
+
+def _pass(like: ast.stmt) -> ast.stmt:
+    return ast.copy_location(ast.Pass(), like)
+
+
+def _names(code: CodeType) -> Iterator[tuple[str, str]]:
+    for each in dis.get_instructions(code):
+        if each.opname.endswith(("_NAME", "_GLOBAL")) and not each.opname.startswith("IMPORT"):
+            yield each.opname, each.argval
+
+
+def _all_names(code: CodeType) -> Iterator[tuple[str, str]]:
+    yield from _names(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _all_names(inner)
