@@ -2,11 +2,13 @@
 
 import argparse
 import logging
+import os
 import sys
 
 from feedrate.compat.petastorm import ReadMethod, WorkerPoolType, reader_throughput
 from feedrate.errors import FeedrateError
 from feedrate.executors.executor import TrialFailedError
+from feedrate.model.redact import redact_text
 
 _PROGRAM = "python -m feedrate.compat.petastorm"
 # Petastorm's default.
@@ -72,7 +74,8 @@ def main() -> int:
             min_after_dequeue=args.min_after_dequeue,
         )
     except (FeedrateError, TrialFailedError) as error:
-        print(f"feedrate: {error}", file=sys.stderr)
+        cause = redact_text(str(error), ["feedrate", "measure", args.dataset_url], os.environ)
+        print(f"feedrate: {cause}", file=sys.stderr)
         return _BAD_USAGE if isinstance(error, FeedrateError) else _FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED
