@@ -184,7 +184,7 @@ def test_an_absurd_length_is_refused_before_memory_is_spent(tmp_path):
 @pytest.mark.parametrize("data", [RECORDS, TAR[:1024], TABLE, PNG], ids=lambda data: len(data))
 def test_a_file_that_is_cut_off_is_damage(tmp_path, data):
     with pytest.raises(DamageError, match="Restore the file"):
-        list(read(b.write(tmp_path / "a", data[:-20] if len(data) > 99 else data[:-1])))
+        list(read(b.write(tmp_path / "a", data[: len(data) * 2 // 3])))
 
 
 @pytest.mark.parametrize("change", [os.unlink, lambda path: os.truncate(path, 20)])

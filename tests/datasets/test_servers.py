@@ -213,7 +213,7 @@ def test_a_token_that_expires_is_a_storage_error(server, tmp_path, scheme, write
         lambda: list(reader),
         lambda: read(reader.dataset.found.name),
     ):
-        with pytest.raises(StorageError, match=r"expired|Bad Request") as caught:
+        with pytest.raises(StorageError, match="expired" if scheme == "s3" else "400") as caught:
             attempt()
         assert "Restore" not in str(caught.value)
 
@@ -228,6 +228,18 @@ def test_an_answer_that_breaks_off_is_a_storage_error(server, tmp_path, write, r
     server.breaks_off = True
     with pytest.raises(StorageError):
         list(reader)
+
+
+def test_a_server_without_ranges_that_hangs_up_once_is_asked_again(server, tmp_path):
+    data = WRITERS["tar"](tmp_path / "a", blobs(8, 100_000)).read_bytes()
+    server.ranges = server.sized = False
+    (file,) = open_dataset(server.url("http") + "/a").files
+    assert not file.is_seekable
+    server.breaks_off = True
+    pieces = file.pieces()
+    first = next(pieces)
+    server.breaks_off = False
+    assert b"".join([first, *pieces]) == data
 
 
 @schemes

@@ -52,7 +52,7 @@ def split(column):
         values, bounds = split(column["values"]), column["offsets"].tolist()
         return [values[cut] for cut in map(slice, bounds, bounds[1:])]
     if isinstance(column, dict):
-        return split(np.ma.MaskedArray(column["values"].numpy(), column["missing"].numpy()))
+        return split(np.ma.MaskedArray(np.asarray(column["values"]), column["missing"].numpy()))
     return cells(column.numpy() if hasattr(column, "numpy") else column)
 
 

@@ -254,6 +254,8 @@ def _glob_for(files: list[DataFile]) -> str:
     suffix = os.path.splitext(files[0].relative)[1]
     root = files[0].name.removesuffix(files[0].relative)
     folder = os.path.commonpath([os.path.dirname(file.relative) for file in files])
+    if folder and not all(file.relative.endswith(suffix) for file in files):
+        return repr(root + folder)
     starts = {re.split(r"\d", _stem(file))[0] for file in files}
     start = starts.pop() if len(starts) == 1 else ""
     return repr(f"{root}{folder}{'/' * bool(folder)}**/{start}*{suffix}")

@@ -1,5 +1,6 @@
 """Files behind an fsspec URL, with credentials kept out of every message."""
 
+import errno
 import functools
 import importlib
 import os
@@ -217,8 +218,7 @@ def read(url: str, span: range) -> bytes:
 def pieces(url: str, size_bytes: int, requests: int) -> Iterator[bytes]:
     """The whole file in order, with up to this many requests open at once."""
     if size_bytes > REQUEST_BYTES and not serves_ranges(url):
-        with _explained(url), _get(url) as stream:
-            yield from _body(stream, size_bytes)
+        yield from _whole(url, size_bytes)
         return
     starts = range(0, size_bytes, REQUEST_BYTES)
     spans = (range(start, min(start + REQUEST_BYTES, size_bytes)) for start in starts)
@@ -237,6 +237,25 @@ def pieces(url: str, size_bytes: int, requests: int) -> Iterator[bytes]:
         threads.shutdown(wait=False, cancel_futures=True)
 
 
+def _whole(url: str, size_bytes: int) -> Iterator[bytes]:
+    """A server hangs up on a reader that waits long for its turn. It then asks again."""
+    done_bytes = 0
+    while done_bytes < size_bytes:
+        before_bytes = done_bytes
+        try:
+            with _explained(url), _get(url) as stream:
+                deque(_body(stream, done_bytes), maxlen=0)
+                for piece in _body(stream, size_bytes - done_bytes):
+                    done_bytes += len(piece)
+                    yield piece
+        except StorageError:
+            if done_bytes == before_bytes:
+                raise
+        if done_bytes == before_bytes:
+            reason = f"the answer ended after {done_bytes} of its {size_bytes} bytes"
+            raise StorageError.reading(redact(url), reason)
+
+
 def file_size(url: str) -> int | None:
     """None where no file has this address."""
     with _explained(url):
@@ -244,10 +263,20 @@ def file_size(url: str) -> int | None:
             if url.startswith(_HTTP):
                 return None if url.endswith("/") and not has_query(url) else _http_size(url)
             system, path = _locate(url)
-            entry = system.info(path)
+            entry = _info(system, path)
         except FileNotFoundError:
             return None
         return int(entry["size"]) if entry["type"] == "file" else None
+
+
+def _info(system: Any, path: str) -> Any:
+    try:
+        return system.info(path)
+    except OSError as error:
+        # The answer to HEAD has no body, so only that to GET says that a token has expired.
+        if error.errno == errno.EINVAL:
+            system.cat_file(path, start=0, end=1)
+        raise
 
 
 def _http_size(url: str) -> int:

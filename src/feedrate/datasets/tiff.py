@@ -12,18 +12,15 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from feedrate.datasets.faults import Damage, Fault, Unsupported
 from feedrate.datasets.limits import check_record_size
 from feedrate.datasets.ragged import Array
 
-# Those that every build of Pillow reads. For most of them, tifffile needs imagecodecs.
-_PILLOW_COMPRESSIONS = {
-    *(COMPRESSION.NONE, COMPRESSION.PACKBITS, COMPRESSION.LZW),
-    *(COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4),
-    *(COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE),
-}
+# What every build of Pillow reads, by TIFF's numbers: none, three of fax, LZW, two of JPEG, two of
+# Deflate, and PackBits. For most of them, tifffile needs imagecodecs.
+_PILLOW_COMPRESSIONS = (1, 2, 3, 4, 5, 6, 7, 8, 32946, 32773)
 _COLOURS = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,

@@ -1,5 +1,6 @@
 """Arrow arrays as columns of numpy values."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,9 @@ def to_column(array: Any, declared: Any = None) -> Column:
         # The conversion does not check that text is UTF-8 in every version.
         array.validate(full=True)
         return np.asarray(array.to_numpy(zero_copy_only=False))
-    if not _holds_times(declared):
-        return objects(array.to_pylist())
+    if not _holds_nanoseconds(declared):
+        with suppress(OverflowError):
+            return objects(array.to_pylist())
     return objects([_python(scalar, declared) for scalar in array])
 
 
@@ -70,10 +72,10 @@ def _lists(array: Any, declared: Any) -> Column:
     return Ragged.from_lengths(values, np.where(missing, 0, size), missing)
 
 
-def _holds_times(kind: Any) -> bool:
+def _holds_nanoseconds(kind: Any) -> bool:
     kind = _plain(kind)
     children = (kind.field(index).type for index in range(kind.num_fields))
-    return bool(pa.types.is_temporal(kind)) or any(map(_holds_times, children))
+    return getattr(kind, "unit", None) == "ns" or any(map(_holds_nanoseconds, children))
 
 
 def _python(scalar: Any, declared: Any) -> Any:
