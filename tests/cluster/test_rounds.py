@@ -226,3 +226,18 @@ def test_a_clock_is_placed_within_its_stated_error_however_wrong_it_is(ahead, tr
         clock.add(now, now + out + ahead, now + out + back)
     assert abs(clock.offset_seconds + ahead) <= clock.error_seconds + 1e-6
     assert clock.error_seconds == pytest.approx(min(map(sum, trips)) / 2, abs=1e-6)
+
+
+@pytest.mark.parametrize("pausing_ranks", [1, 2])
+@pytest.mark.parametrize(("after", "pause"), [(2, 1), (4.5, 1), (7, 2), (10, 3)])
+def test_a_pause_that_only_a_long_round_meets_is_in_the_total(after, pause, pausing_ranks):
+    def make(time, rank, _):
+        while True:
+            yield from paced(time, lambda _: 50, round(50 * after))
+            time.sleep(pause * (rank < pausing_ranks))
+
+    ((result, _),) = outcomes(make, [2])
+    truth = 100 - pausing_ranks * 50 * pause / (after + pause)
+    assert result.rate.value == pytest.approx(truth, rel=0.05)
+    assert result.rate.low < truth < result.rate.high
+    assert result.covered_seconds >= 12

@@ -37,11 +37,13 @@ def sweep(
     length=None,
     most_trials=50,
     layout=None,
+    restartable=True,
     **case,
 ):
     def build(case):
         workload = pipeline.build(make, {}, case)
-        return replace(workload, layout=layout or workload.layout)
+        restarts = restartable and workload.restartable
+        return replace(workload, layout=layout or workload.layout, restartable=restarts)
 
     cases = [Case(str(each), LiveSource(None), each, **case) for each in settings]
     executor = InlineExecutor(build, time.clock)

@@ -124,6 +124,26 @@ def test_every_report_says_how_long_a_stretch_it_covers(format_name, cases, said
     assert said in " ".join(report.render(run, format_name).decode().split())
 
 
+def test_the_interval_allows_for_the_restarts_of_an_epoch_whose_end_is_out_of_reach():
+    epoch = [*items(2 + GAP, 1), *items(GAP, 799)]
+    rate = measure_schedule(Schedule(lambda _: epoch, 0)).rate
+    assert holds(rate, FULL_RATE)
+    assert holds(rate, 800 * BATCH / 18)
+
+
+def test_the_interval_allows_for_a_warm_up_of_a_source_that_cannot_be_started_again():
+    time = FakeTime()
+
+    def once():
+        for gap in [3 * GAP] * 20 + [GAP] * 150:
+            time.sleep(gap)
+            yield gap
+
+    (result,) = sweep(once, time, restartable=False)
+    assert holds(result.rate, 1 / GAP)
+    assert holds(result.rate, 169 / (207 * GAP))
+
+
 def falling_silent(monkeypatch, trial_number, after_chunks, seconds):
     """As a process does whose budget ends in a wait. An inline trial would sit the wait out."""
     run, numbers = _InlineTrial.run, itertools.count(1)
@@ -191,6 +211,17 @@ def test_a_slower_side_is_not_credited_for_a_pause_that_it_has_yet_to_reach():
     found = compared({}, {"gap": 1.25 * GAP}).comparison()
     assert holds(found.speedup, 15 / 17.5)
     assert found.gate != "passed"
+
+
+def test_a_candidate_that_adds_a_costly_restart_to_a_long_epoch_does_not_pass():
+    bench = Bench()
+
+    def restarting():
+        bench.time.sleep(2)
+        yield from bench.paced(GAP)()
+
+    goal = {"budget": 60, "cover_share": COVER_SHARE, "max_slowdown": 0.05}
+    assert bench.compare(bench.paced(GAP), restarting, **goal).gate == "undecided"
 
 
 @pytest.mark.parametrize("is_real", [False, True])

@@ -163,9 +163,7 @@ def _fixed_length(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
 
 
 def _untested_warmup(first: Recording, found: Sustained, length: Length | None) -> Iterator[Caveat]:
-    """A scout runs on to see whether a warm-up comes again. Other first trials cannot."""
-    could_not_go_on = length is not None or first.exhausted or first.cut_short
-    if could_not_go_on and found.window.basis != "epochs" and first.warmup_matters(found.window):
+    if may_recur(first, found, length):
         yield Caveat(
             "large-warm-up",
             f"A trial's first {found.window.warm[ITEMS]:,.0f} of {first.timeline.items:,} items "
@@ -175,27 +173,42 @@ def _untested_warmup(first: Recording, found: Sustained, length: Length | None) 
 
 
 def _epochs(first: Recording, found: Sustained) -> Iterator[Caveat]:
-    timeline, window = first.timeline, found.window
     if first.filling_cache:
         yield Caveat(
             "first-epoch-only",
             "The pipeline has a cache, and no trial was seen to outlast its filling. Later "
             "epochs may be faster; to see them, give a --budget of at least four epochs.",
         )
+    if uncounted_restart_share(first, found):
+        why = "no epoch was seen to end" if first.restart_waits_seconds else "none was timed"
+        unless = "" if first.epoch_records else "Unless the source is endless, "
+        allowed = " The interval allows for them." if first.is_long else ""
+        yield Caveat(
+            RESTART_NOT_COUNTED,
+            f"The rate leaves out epoch restarts, because {why}.{allowed} "
+            f"{unless}--epochs 2, with a --budget to match, counts them.",
+        )
+
+
+def uncounted_restart_share(first: Recording, found: Sustained) -> float:
+    """The most of an epoch that a restart can cost, if it is notable and not in the rate."""
+    timeline, window = first.timeline, found.window
     if window.basis == "epochs" or found.restart_share is not None or not first.restarts:
-        return
+        return 0.0
     timed = first.restart_waits_seconds
     # Without a timed restart the first item's wait is the best guess. An epoch is at least as
     # long as the trial was.
     cost_seconds = (timed[0] if timed else timeline.first_item_seconds) - 1.5 * window.cycle_seconds
-    if cost_seconds > NOTABLE_SHARE * timeline.seconds:
-        why = "no epoch was seen to end" if timed else "none was timed"
-        unless = "" if first.epoch_records else "Unless the source is endless, "
-        yield Caveat(
-            RESTART_NOT_COUNTED,
-            f"The rate leaves out epoch restarts, because {why}. "
-            f"{unless}--epochs 2, with a --budget to match, counts them.",
-        )
+    if cost_seconds <= NOTABLE_SHARE * timeline.seconds:
+        return 0.0
+    records = first.epoch_records or timeline.records
+    return cost_seconds / (cost_seconds + records / window.rate)
+
+
+def may_recur(first: Recording, found: Sustained, length: Length | None) -> bool:
+    """Of a large warm-up. A scout runs on to see whether it does; other first trials cannot."""
+    could_not_go_on = length is not None or first.exhausted or first.cut_short
+    return could_not_go_on and found.window.basis != "epochs" and first.warmup_matters(found.window)
 
 
 def _items(first: Recording, found: Sustained) -> Iterator[Caveat]:

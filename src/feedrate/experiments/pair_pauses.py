@@ -1,7 +1,7 @@
 """What a side's long scout met and its short paired trials miss, and how that moves a speed-up."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from feedrate.experiments import caveats
@@ -11,7 +11,8 @@ from feedrate.model.result import Caveat, Estimate
 from feedrate.stats.cycles import SPACING_TOLERANCE
 from feedrate.stats.intervals import scaled
 from feedrate.stats.pauses import PAUSE_FACTOR
-from feedrate.stats.timeline import RECORDS, WAIT
+from feedrate.stats.steady import Window
+from feedrate.stats.timeline import ITEMS, RECORDS, WAIT
 
 # Of the scout: 0.12 s by default. Shorter waits are what pairing is there to take out.
 LEAST_WAIT_SHARE = 0.01
@@ -28,23 +29,39 @@ class Missed:
     # How many records came before it.
     after_records: float = math.inf
     caveat: Caveat | None = None
+    # The least that restarts may multiply it by, where the epoch's length is not known.
+    restart_factor: float = 1.0
 
 
 def unmet_wait_seconds(short: list[Recording], long: Recording) -> float:
     """The length from which a wait of the long trial is unlike any that the short ones meet."""
-    usual_seconds = median(float(each.timeline.marks[:, WAIT].max()) for each in short)
+    usual_seconds = median(map(_longest_counted_wait_seconds, short))
     return max(PAUSE_FACTOR * usual_seconds, LEAST_WAIT_SHARE * long.timeline.timed_seconds)
 
 
+def _longest_counted_wait_seconds(recording: Recording) -> float:
+    marks, window = recording.timeline.marks, recording.window
+    if window:
+        marks = marks[
+            (marks[:, ITEMS] > window.start[ITEMS]) & (marks[:, ITEMS] <= window.end[ITEMS])
+        ]
+    return float(marks[:, WAIT].max(initial=0.0))
+
+
 def missed_by(short: list[Recording], scout: Recording) -> Missed:
-    if not (scout.is_long and short and scout.window and scout.scouted.window):
+    if not (scout.is_long and short and (found := scout.sustained())):
         return Missed()
+    restart_factor = 1 - caveats.uncounted_restart_share(scout, found)
+    return replace(_within_an_epoch(short, scout, found.window), restart_factor=restart_factor)
+
+
+def _within_an_epoch(short: list[Recording], scout: Recording, window: Window) -> Missed:
     pauses = scout.find_pauses(unmet_wait_seconds(short, scout))
     if pauses and pauses.matter:
         bounds = pauses.low_factor, pauses.high_factor
         caveat = caveats.of_pauses(scout, pauses)
         return Missed(1 - pauses.share, *bounds, float(pauses.before[RECORDS]), caveat)
-    factor = scout.window.rate / scout.scouted.window.rate
+    factor = window.rate / (scout.scouted.window or window).rate
     if 1 / COLLAPSE_FACTOR < factor < COLLAPSE_FACTOR:
         return Missed()
     message = (
@@ -60,7 +77,8 @@ def missed_by(short: list[Recording], scout: Recording) -> Missed:
 def corrected(speedup: Estimate, missed: list[Missed], scouts: list[Recording]) -> Estimate:
     """The lists are of the baseline and the candidate."""
     old, new = missed
-    factor = new.factor / old.factor
+    factor, restarts = new.factor / old.factor, new.restart_factor / old.restart_factor
+    speedup = scaled(speedup, 1.0, min(restarts, 1.0), max(restarts, 1.0))
     if _are_one_pause(old, new):
         # However often it comes, it does so on both sides.
         often = _slowing(old, MOST_OFTEN) / _slowing(new, MOST_OFTEN)

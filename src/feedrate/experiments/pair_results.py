@@ -35,18 +35,18 @@ def sliced_result(side: Side, found: list[tuple[Recording, Window]]) -> Result:
 
 def with_missed(result: Result, missed: Missed) -> Result:
     """The result of short trials, with what only the scout was long enough to meet."""
-    if not (result.rate and missed.caveat):
+    if not result.rate or missed == Missed():
         return result
-    factor = missed.factor
+    factor, low_factor = missed.factor, missed.low_factor * missed.restart_factor
     used_share = result.utilisation and min(result.utilisation * factor, 1.0)
     return replace(
         result,
-        rate=scaled(result.rate, factor, missed.low_factor, missed.high_factor),
+        rate=scaled(result.rate, factor, low_factor, missed.high_factor),
         items_per_second=result.items_per_second and result.items_per_second * factor,
         bytes_per_second=result.bytes_per_second and result.bytes_per_second * factor,
         stall_share=None if used_share is None else 1 - used_share,
         utilisation=used_share,
-        warnings=[*result.warnings, missed.caveat],
+        warnings=[*result.warnings, *filter(None, [missed.caveat])],
         trials=[replace(trial, rate=trial.rate * factor) for trial in result.trials],
     )
 

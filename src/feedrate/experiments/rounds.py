@@ -15,10 +15,11 @@ from feedrate.executors.executor import (
 from feedrate.experiments import summary, totals
 from feedrate.experiments.driving import tick_seconds
 from feedrate.experiments.observer import Observer
-from feedrate.experiments.planning import Scout, plan_next
+from feedrate.experiments.pair_pauses import missed_by
+from feedrate.experiments.planning import COVER_SHARE, Scout, plan_next
 from feedrate.experiments.ranks import Gang
 from feedrate.experiments.recording import Recording
-from feedrate.experiments.repeat import ENOUGH_SHARE, Goal
+from feedrate.experiments.repeat import ENOUGH_SHARE, HANG_SHARE, UNENDED_PAUSE_SHARE, Goal
 from feedrate.experiments.together import Race, Round
 from feedrate.model.cluster import Spread
 from feedrate.model.messages import Go, Length
@@ -49,6 +50,8 @@ class Rounds:
         self._spent_seconds = 0.0
         # How long the ranks run together, once the first round has shown what is needed.
         self._seconds: float | None = None
+        # Each rank's recording of the first round.
+        self._firsts: list[Recording] = []
         self._failure: str | None = None
         self._skipped: str | None = None
         self._caveats: list[Caveat] = []
@@ -116,10 +119,13 @@ class Rounds:
             spent_seconds = max(trial.spent_seconds for trial in trials)
         self._spent_seconds += spent_seconds
         measured = race.measured()
+        self._firsts = self._firsts or race.recordings
         if measured and self._is_whole(race):
+            for recording, first in zip(measured.recordings, self._firsts, strict=True):
+                recording.missed = missed_by([recording], first)
             self.rounds.append(measured)
         if race.late or not measured:
-            self._judge(race.late)
+            self._judge(race.late, race.recordings[0].runs_on)
             return False
         self._seconds = self._seconds or self._planned_seconds(race)
         count, width = len(self.rounds), half_width_share(totals.estimate(self.rounds))
@@ -133,6 +139,7 @@ class Rounds:
     def _referee(self, race: Race) -> Callable[[int, float], bool]:
         budget_seconds, limit_seconds = self._goal.budget_seconds, self._limit_seconds
         scouts = {rank: Scout(budget_seconds, limit_seconds) for rank in range(self.gang.ranks)}
+        cover_seconds = COVER_SHARE * budget_seconds
 
         def has_enough(rank: int, shared_seconds: float) -> bool:
             spent_seconds, recording = race.trials[rank].spent_seconds, race.recordings[rank]
@@ -145,10 +152,21 @@ class Rounds:
                 return True
             if self._goal.length or self._seconds:
                 return not self._goal.length and shared_seconds >= (self._seconds or 0.0)
-            if rank in scouts and scouts[rank].has_enough(recording, spent_seconds):
-                del scouts[rank]
-            settled = self.gang.ranks - len(scouts) >= SETTLED_SHARE * self.gang.ranks
-            return settled and shared_seconds >= SHORTEST_ROUND_SHARE * budget_seconds
+            if not recording.runs_on:
+                if rank in scouts and scouts[rank].has_enough(recording, spent_seconds):
+                    del scouts[rank]
+                settled = self.gang.ranks - len(scouts) >= SETTLED_SHARE * self.gang.ranks
+                if not settled or shared_seconds < SHORTEST_ROUND_SHARE * budget_seconds:
+                    return False
+                if _has_ended_an_epoch(race):
+                    return True
+                for each in race.recordings:
+                    each.runs_on, each.scouted_seconds = True, each.timeline.seconds
+            # Where the ranks are slow to start, there must still be time for a second round.
+            start_seconds = spent_seconds - recording.timeline.timed_seconds
+            next_seconds = start_seconds + SHORTEST_ROUND_SHARE * budget_seconds
+            is_late = spent_seconds >= max(cover_seconds, limit_seconds - next_seconds)
+            return shared_seconds >= cover_seconds or is_late or _has_ended_an_epoch(race)
 
         return has_enough
 
@@ -156,9 +174,12 @@ class Rounds:
         if self._goal.length:
             return max(each.timeline.timed_seconds for each in race.recordings)
         budget_seconds = self._goal.budget_seconds
-        sample = race.recordings[:: max(len(race.recordings) // PLANNING_RANKS, 1)]
+        stride = max(len(race.recordings) // PLANNING_RANKS, 1)
+        sample = [each.scouted for each in race.recordings[::stride]]
         # A tenth more, since a plan may end on the very end of an epoch.
         needed_seconds = 1.1 * max(plan_next([each], budget_seconds).seconds for each in sample)
+        if race.recordings[0].runs_on:  # it has left little time
+            needed_seconds = min(needed_seconds, self._limit_seconds)
         return max(min(needed_seconds, race.shared_seconds), SHORTEST_ROUND_SHARE * budget_seconds)
 
     def _is_whole(self, race: Race) -> bool:
@@ -167,11 +188,11 @@ class Rounds:
             return True
         return not self._goal.length and race.shared_seconds >= ENOUGH_SHARE * self._seconds
 
-    def _judge(self, late: OutOfTimeError | None) -> None:
+    def _judge(self, late: OutOfTimeError | None, ran_on: bool = False) -> None:
         budget_seconds = self._goal.budget_seconds
         silent_seconds, stacks = (late.silent_seconds, f"\n\n{late.stacks}") if late else (0.0, "")
         silence = f"A rank gave no item for the last {silent_seconds:.1f} s"
-        if silent_seconds >= budget_seconds / 2:
+        if silent_seconds >= (UNENDED_PAUSE_SHARE if ran_on else HANG_SHARE) * budget_seconds:
             self._failure = (
                 f"{silence} of the {budget_seconds:g} s budget, so its pipeline seems to hang. "
                 f"If it is only slow, a longer --budget may help.{stacks}"
@@ -184,6 +205,10 @@ class Rounds:
         elif silent_seconds >= SHORTEST_ROUND_SHARE * budget_seconds:
             message = f"{silence}, which is not in the rate. It may hang at times.{stacks}"
             self._caveats.append(Caveat("possible-hang", message))
+
+
+def _has_ended_an_epoch(race: Race) -> bool:
+    return all(each.timeline.epochs for each in race.recordings)
 
 
 def _prepared(trials: Sequence[RunningTrial], step_seconds: float) -> list[Recording]:

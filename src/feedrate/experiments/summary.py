@@ -41,6 +41,8 @@ def summarise(
     if silent_seconds:
         found, rate = _with_silence(recordings, found, rate, silent_seconds)
     pairs = list(zip(recordings, found, strict=True))
+    if recordings[0].is_long:
+        rate = _allowing_for_each_epoch(*pairs[0], rate)
     trials = [trial_record(*pair) for pair in pairs]
     warnings = caveats.find(pairs[:telling], rate, length, len(pairs))
     if _may_be_endless(case, recordings, warnings):
@@ -119,6 +121,13 @@ def _reduced(recordings: list[Recording]) -> tuple[list[Sustained], Estimate, in
     if pauses := recordings[0].pauses:  # too small to tell from noise, and in only one trial
         rate = scaled(rate, low_factor=(1 - pauses.share) * pauses.low_factor)
     return found, rate, len(found)
+
+
+def _allowing_for_each_epoch(first: Recording, found: Sustained, rate: Estimate) -> Estimate:
+    """For a restart and a warm-up that may come again and again, though the trial cannot tell."""
+    low_factor = 1 - caveats.uncounted_restart_share(first, found)
+    warm = first.whole_rate / found.window.rate if caveats.may_recur(first, found, None) else 1.0
+    return scaled(rate, 1.0, low_factor * min(warm, 1.0), max(warm, 1.0))
 
 
 def _with_silence(

@@ -3,14 +3,15 @@
 import heapq
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from feedrate.executors.executor import OutOfTimeError, RunningTrial
+from feedrate.experiments.pair_pauses import Missed
 from feedrate.experiments.recording import Recording
 from feedrate.model.messages import Go, Length
 from feedrate.stats import common_window
 from feedrate.stats.steady import Window
-from feedrate.stats.sustained import second_epoch
+from feedrate.stats.sustained import Sustained, second_epoch
 from feedrate.stats.timeline import SECONDS, Timeline
 
 
@@ -19,6 +20,12 @@ class SharedRecording(Recording):
     """A rank's recording, whose window the round has decided."""
 
     shared: Window | None = None
+    # What the rank met when the first round ran on, beyond the reach of this window.
+    missed: Missed = field(default_factory=Missed)
+
+    def sustained(self, latest_start_seconds: float | None = None) -> Sustained | None:
+        found = super().sustained(latest_start_seconds)
+        return found and replace(found, missed_share=1 - self.missed.factor)
 
     def _window(self, latest_start_seconds: float = math.inf) -> Window | None:
         return self.shared
@@ -87,7 +94,7 @@ class Race:
         """From the end of the last warm-up until the first rank stopped. None without a rate."""
         if any(not each.timeline.items or each.window is None for each in self.recordings):
             return None
-        end = min(map(self._reached, self._origins))
+        end = min(map(self._scouted, self._origins))
         until = [self._until(rank, end) for rank in range(len(self.recordings))]
         own = [each.window for each in until if each.timeline.items and each.window]
         if len(own) == len(until):
@@ -101,6 +108,13 @@ class Race:
         timeline = self.recordings[rank].timeline
         ended_seconds = float(timeline.epoch_ends[-1, SECONDS]) if timeline.epochs else 0.0
         return self._origins[rank] + max(timeline.seconds, ended_seconds)
+
+    def _scouted(self, rank: int) -> float:
+        """A first round that ran on is measured as far as the later ones will be."""
+        whole = self.recordings[rank]
+        if whole.scouted.timeline.items == whole.timeline.items:
+            return self._reached(rank)
+        return self._origins[rank] + whole.scouted.timeline.seconds
 
     def _until(self, rank: int, end: float) -> Recording:
         whole = self.recordings[rank]

@@ -12,7 +12,7 @@ from feedrate.experiments.together import Round, SharedRecording
 from feedrate.model.cluster import NodeRate, RankRate, Spread
 from feedrate.model.messages import Length
 from feedrate.model.result import Caveat, Estimate, Result
-from feedrate.stats.intervals import rate_estimate
+from feedrate.stats.intervals import rate_estimate, scaled
 from feedrate.stats.sustained import Sustained
 from feedrate.stats.timeline import Floats
 
@@ -31,18 +31,28 @@ class _Table:
         self.rates = np.array([[each.rate for each in row] for row in self.found])
         self.items = np.array([[each.items_per_second for each in row] for row in self.found])
         self._edges = np.array([[each.window.edge_share for each in row] for row in self.found])
+        missed = [[each.missed for each in round_.recordings] for round_ in rounds]
+        self._lows = np.array(
+            [[each.low_factor * each.restart_factor for each in row] for row in missed]
+        )
+        self._highs = np.array([[each.high_factor for each in row] for row in missed])
 
     def total(self, ranks: list[int] | slice) -> Estimate:
         """The ranks of a round are not independent, so the interval is over the rounds."""
         rates = self.rates[:, ranks]
         edges = np.average(self._edges[:, ranks], axis=1, weights=rates)
-        return rate_estimate(rates.sum(axis=1).tolist(), float(np.median(edges)))
+        low, high = (
+            np.average(each[:, ranks], weights=rates) for each in (self._lows, self._highs)
+        )
+        rate = rate_estimate(rates.sum(axis=1).tolist(), float(np.median(edges)))
+        return scaled(rate, 1.0, float(low), float(high))
 
     def synchronous(self) -> Estimate:
         """A step takes one item from every rank, so the slowest sets the steps per second."""
         rates = self.items.min(axis=1) * (self.rates / self.items).sum(axis=1)
         edges = self._edges[np.arange(len(rates)), self.items.argmin(axis=1)]
-        return rate_estimate(rates.tolist(), float(np.median(edges)))
+        rate = rate_estimate(rates.tolist(), float(np.median(edges)))
+        return scaled(rate, 1.0, float(self._lows.min()), float(self._highs.max()))
 
 
 def estimate(rounds: Sequence[Round]) -> Estimate:
@@ -146,6 +156,9 @@ def _caveats(
             yield caveat
         elif caveat.code not in said:
             yield replace(caveat, message=f"Rank {rank}, the slowest: {caveat.message}")
+    missed = min((each.missed for each in rounds[0].recordings), key=lambda each: each.factor)
+    if missed.caveat:
+        yield replace(missed.caveat, message=f"Of one rank or more: {missed.caveat.message}")
     if apart := sum(each.window_seconds is None for each in rounds):
         yield Caveat(
             "no-common-window",

@@ -120,6 +120,8 @@ def method(cluster: Cluster, result: Result, spread: Spread) -> str:
     if spread.window_seconds and cluster.clock_error_seconds:
         words.append(f"common window {figures.duration(spread.window_seconds)}")
         words.append(f"aligned to {figures.duration(cluster.clock_error_seconds)}")
+    if result.covered_seconds and not result.epoch_records:
+        words.append(f"covering {figures.duration(result.covered_seconds)} of an epoch")
     if result.cache:
         words.append(f"page cache {result.cache}")
     if result.bytes_per_second:

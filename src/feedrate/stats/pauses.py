@@ -141,9 +141,10 @@ def _counted(marks: Floats, pauses: list[_Pause], between: Window, is_whole: boo
     share = inside_seconds / window.seconds
 
     # A stretch holds one regular pause more or less by its phase alone. For any others, the square
-    # root of a count of chance events is good to 1 either way, 95 times in 100.
+    # root of a count of chance events is good to 1 either way, 95 times in 100. Small ones are
+    # mostly the machine's, whose noise is in the interval already.
     most, fewest = (math.sqrt(count) + 1) ** 2, (math.sqrt(count) - 1) ** 2
-    if is_whole or (is_regular and gaps):
+    if is_whole or (is_regular and gaps) or share <= STALL_LIMIT_SHARE:
         most, fewest = count + 1, count - 1
     seconds, records = (marks[last] - marks[first])[[SECONDS, RECORDS]]
     low, high = (records / (seconds + (n - count) * mean_seconds) for n in (most, fewest))
