@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, RandomSampler, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, RandomSampler, get_worker_info
 
 from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.sameness import Checker, Different, NotChecked, Same
@@ -347,3 +347,16 @@ def test_a_part_that_a_change_alters_is_not_taken_for_a_random_one():
         return ((number, number * threads, random.random()) for number in range(10**9))
 
     assert "values change" in refusal(judge(in_process(pairs), {"threads": 2}, "threads"))
+
+
+@pytest.mark.parametrize(("is_sharded", "kind"), [(True, Same), (False, Different)])
+def test_a_long_stream_is_compared_through_its_shuffle_buffer_and_augmentation(is_sharded, kind):
+    class Buffered(IterableDataset):
+        def __iter__(self):
+            info, buffer = get_worker_info() if is_sharded else None, []
+            for number in itertools.count(*((info.id, info.num_workers) if info else ())):
+                buffer.append(number)
+                if len(buffer) > 8:
+                    yield buffer.pop(random.randrange(8)), torch.rand(2)
+
+    assert isinstance(judge(in_process(DataLoader(Buffered(), batch_size=32)), *WORKERS), kind)

@@ -180,6 +180,8 @@ class Checker:
         if is_threaded and first.drew_random and records.match(first, again) == "identical":
             # The pipeline sets its own seed. Its draws then show only as parallel calls race.
             fixed = _agreeing(second, self._digest(change.settings, 0, second, 1), ["identical"])
+        elif not (first.pinned or records.is_whole(first)):
+            fixed = sorted({*fixed, *_shuffled_only(first, again)})
         if not fixed:
             return _ALL_RANDOM
         found, rows = records.match(first, second, fixed), records.rows(first, 0, fixed)
@@ -222,6 +224,16 @@ class Checker:
 
 def _agreeing(first: Digest, other: Digest, matches: Sequence[str] = _KEPT) -> list[int]:
     return [each for each in range(first.columns) if records.match(first, other, [each]) in matches]
+
+
+def _shuffled_only(first: Digest, again: Digest) -> list[int]:
+    """The parts that tell records apart and mostly come again, as through a shuffle buffer."""
+    return [
+        each
+        for each in range(min(first.columns, again.columns))
+        if records.repeated_share(records.rows(first, 0, [each])) < 0.5
+        and records.overlap(first, again, each) >= 0.5
+    ]
 
 
 def _is_in_step(first: Digest, second: Digest) -> bool:
