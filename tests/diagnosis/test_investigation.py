@@ -197,6 +197,14 @@ def test_parts_that_are_random_anyway_may_differ(time):
     assert investigate(time, make).diagnosis().findings[0].proof.data == "other-randomness"
 
 
+def test_a_faster_change_whose_records_cannot_be_compared_is_unproven_with_the_reason(time):
+    random = np.random.default_rng(0)
+    diagnosis = investigate(time, loader(time, spoil=lambda *_: random.random(BATCH))).diagnosis()
+    assert [(each.proof, each.settings) for each in diagnosis.findings] == [(None, None)]
+    assert diagnosis.tried[-1].outcome == "unconfirmed"
+    assert "not checked: its records, or their order, are random" in diagnosis.tried[-1].reason
+
+
 def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):
     found = profile(stage(blocked=2e-3), levers=[lever("processes", "threads", 0)])
     diagnosis = investigate(time, loader(time), found, brief={"most_memory_bytes": 100}).diagnosis()
