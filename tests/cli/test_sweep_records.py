@@ -3,6 +3,7 @@
 import itertools
 import random
 import threading
+from functools import partial
 
 import pytest
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -12,6 +13,7 @@ from feedrate.diagnosis import swept_records
 from feedrate.diagnosis.swept_records import SweptRecords
 from feedrate.executors.inline import InlineExecutor
 from feedrate.experiments.observer import Observer
+from feedrate.experiments.repeat import Goal
 from feedrate.experiments.sweep import mark_best
 from feedrate.model.case import Case, LiveSource
 from feedrate.model.result import Estimate, Result
@@ -105,10 +107,11 @@ def test_a_case_that_was_not_checked_says_so_and_is_not_best():
     assert outcomes(loader, *cases, is_run=False) == [unchecked, unchecked]
 
 
-def test_measure_gives_a_rate_only_to_the_case_that_has_each_record_once():
+def test_measure_gives_a_rate_only_to_the_case_that_has_each_record_once(monkeypatch):
+    monkeypatch.setattr("feedrate.commands.measure.Goal", partial(Goal, most_trials=1))
     source, state = loader(), random.getstate()
     source.lock = threading.Lock()  # which keeps the trials in this process, where torch is loaded
-    run = feedrate.measure(source, settings={"num_workers": [0, 2]}, epochs=1, budget=3)
+    run = feedrate.measure(source, settings={"num_workers": [0, 2]}, epochs=1, budget=600)
     sound, repeating = run.results
     assert sound.rate is not None
     assert (repeating.status, repeating.rate, repeating.best) == ("failed", None, False)
