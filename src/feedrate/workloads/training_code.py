@@ -62,6 +62,7 @@ def is_guarded(tree: ast.Module, line: int) -> bool:
     return any(
         _is_guard(node) and node.lineno <= line <= (node.end_lineno or node.lineno)
         for node in ast.walk(tree)
+        if isinstance(node, ast.If)
     )
 
 
