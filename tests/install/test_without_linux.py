@@ -95,7 +95,8 @@ def test_watch_reports_on_a_script(mac):
 
 
 def test_compare_gives_a_speedup_without_a_change_in_memory(mac):
-    run = mac.json("compare", "source.py:items", "source.py:items", "--margin", "900%")
+    mac.write("brief.py", "import source\nitems = lambda: (source.fetch() for _ in range(20))")
+    run = mac.json("compare", "brief.py:items", "brief.py:items", "--margin", "900%")
     (found,) = run["comparisons"]
     assert found["speedup"]["value"] > 0
     assert found["memory_change_bytes"] is None

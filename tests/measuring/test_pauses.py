@@ -66,6 +66,13 @@ def test_a_pause_that_was_seen_once_may_never_come_again():
     assert "paused for 3 s after 3.98 s, once" in result.warnings[0].message
 
 
+def test_a_mild_warm_up_gives_the_first_pause_no_more_weight():
+    whole = shards(10, 5, GAP)
+    start = [*items(1.03 * GAP, 200), *items(GAP, 299), *items(5 + GAP, 1)]
+    result = measure_schedule(Schedule(lambda n: chain(start, whole.epoch(n)), whole.rate))
+    assert result.rate.value == pytest.approx(whole.rate, rel=0.01)
+
+
 def test_a_pause_among_the_first_items_is_a_warm_up():
     compiling = Schedule(lambda _: chain(items(GAP, 3), items(3, 1), items(GAP)), FULL_RATE)
     result = measure_schedule(compiling)

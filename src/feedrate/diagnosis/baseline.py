@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis.gathering import MOST_PROFILE_SHARE
 from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.step_load import step_cores
 from feedrate.experiments.pair_goal import PairGoal
@@ -28,8 +29,8 @@ MOST_SHARE = 0.6
 # Shares for a verdict that is close, and for a real step's ceiling.
 CLOSE_SHARE = 0.25
 CEILING_SHARE = 0.3
-# What a long trial leaves for looking inside the pipeline.
-PROFILE_SHARE = 0.2
+# What a long trial leaves for looking inside the pipeline: three times the default profile.
+PROFILE_SECONDS = 12.0
 # One trial's stall above this is no accident of the machine's.
 CLEAR_STALL_SHARE = 0.25
 # A restart of less than this part of a trial could not change the verdict.
@@ -99,7 +100,7 @@ class Baseline:
         lab, short = self._lab, self.result()
         if not short or short.epoch_records or verdict_of(short.stall_share) != "not-input-bound":
             return
-        seconds = lab.left_seconds - PROFILE_SHARE * lab.budget_seconds
+        seconds = lab.left_seconds - min(PROFILE_SECONDS, MOST_PROFILE_SHARE * lab.budget_seconds)
         cover_seconds = min(COVER_SHARE * lab.budget_seconds, seconds)
         if cover_seconds <= (short.covered_seconds or 0.0):
             return

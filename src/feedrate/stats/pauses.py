@@ -121,7 +121,13 @@ def _counted(marks: Floats, pauses: list[_Pause], between: Window, is_whole: boo
     last = max(index_of(between.end), pauses[-1].last)
     count, lost_seconds = len(pauses), sum(each.seconds for each in pauses)
     mean_seconds = lost_seconds / count
-    edges = [first, *(each.last for each in pauses), last]
+    # Cutting a warm-up shortens the first shard, and so gives its pause too much weight. A mild
+    # one, which may be only the machine's noise, does less harm where it is.
+    seconds, records = (marks[first] - marks[0])[[SECONDS, RECORDS]]
+    cut_share = records / (marks[pauses[0].last, RECORDS] - marks[0, RECORDS])
+    if abs(seconds - records / between.rate) < cut_share * mean_seconds:
+        first = 0
+    edges = [0, *(each.last for each in pauses), last]
     head, *gaps, tail = (marks[b, RECORDS] - marks[a, RECORDS] for a, b in pairwise(edges))
     usual = float(np.median(gaps or [head]))
     is_regular = max(head, tail) <= (1 + SPACING_TOLERANCE) * usual and all(
@@ -147,7 +153,9 @@ def _counted(marks: Floats, pauses: list[_Pause], between: Window, is_whole: boo
     if is_whole or (is_regular and gaps) or share <= STALL_LIMIT_SHARE:
         most, fewest = count + 1, count - 1
     seconds, records = (marks[last] - marks[first])[[SECONDS, RECORDS]]
-    low, high = (records / (seconds + (n - count) * mean_seconds) for n in (most, fewest))
+    running_rate = records / (seconds - lost_seconds)
+    records = marks[last, RECORDS] - marks[0, RECORDS]
+    low, high = (records / (records / running_rate + n * mean_seconds) for n in (most, fewest))
     return Pauses(
         window=window,
         count=count,
