@@ -70,6 +70,13 @@ LARGE = parquet(blob=[np.random.default_rng(0).bytes(2 << 20)])
         ({"label=a/0.parquet": TABLE, "plot.png": PNG}, "parquet", 1),
         ({"a.parquet": TABLE, **many("_previews/{}.png", PNG, 20)}, "parquet", 1),
         ({"train.parquet": LARGE, **many("assets/{}.png", PNG, 3)}, "parquet", 1),
+        ({**many("{}.parquet", LARGE, 2), **many("assets/{}.png", PNG, 12)}, "parquet", 2),
+        ({**many("captions-{}.tar", TAR, 9), "figure.png": PNG}, "webdataset", 9),
+        ({**many("split_{}.parquet", TABLE, 2), "sample.csv": b"a,b"}, "parquet", 2),
+        ({"captions.parquet": TABLE, "prepare.ipynb": b'{"cells": []}'}, "parquet", 1),
+        ({**many("{}.png", PNG, 12), **many("sets/c{}.txt", b"1", 30)}, "image-folder", 12),
+        ({**many("{}.png", PNG, 12), **many("{}.exr", b"v/1\1", 12)}, "image-folder", 12),
+        ({**many("{}.png", PNG, 12), "logo.psd": b"8BPS"}, "image-folder", 12),
     ],
 )
 def test_side_files_never_stand_in_for_the_data(tmp_path, files, format_name, count):
@@ -82,7 +89,6 @@ def test_side_files_never_stand_in_for_the_data(tmp_path, files, format_name, co
     "files",
     [
         {"train.parquet": ABOUT, **many("cats/{}.png", PNG, 3)},
-        {**many("captions-{}.tar", TAR, 9), "figure.png": PNG},
         {"annotations.parquet": LARGE, **many("{}.png", PNG, 2)},
         {"train.parquet": ABOUT, **many("clips/{}.wav", WAV, 3)},
         {"train.jsonl": b'{"a": 1}', "plot.png": PNG},

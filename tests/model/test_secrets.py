@@ -94,6 +94,12 @@ GIVEN = [
     ("sh -c 'API_KEY=@@ python train.py'", "saffron"),
     ("bash -lc 'cd /; train --password \"@@\" --epochs 3'", "wild garlic"),
     ("ssh node 'sh -c \"train --secret @@\"'", "tarragon"),
+    ("sh -c 'train --token \\\n  @@ \\\n  --epochs 3'", "marjoram"),
+    ("sh -c 'train --token=@@|tee log'", "oregano"),
+    ("--remote me:@@@host:/data", "costmary"),
+    ("--PassWord @@", "feverfew"),
+    ("--openai @@", "sk-proj-abcDEF123456"),
+    ("--who @@", "AKIAIOSFODNN7EXAMPLE"),
     ("python -c 'connect(password=\"@@\")'", "angelica"),
 ]
 
@@ -141,6 +147,8 @@ ORDINARY = [
     "train --use_auth_token True --no-auth --epochs 3 --image-key jpg --load loaders.py:make",
     """train --config '{"layers": [2, 2], "act": "gelu", "amp": true}'""",
     "sh -c 'cd $HOME/work && OMP_NUM_THREADS=1  python \"train.py\" --lr 0.1 > log.txt 2>&1'",
+    "sh -c 'train --max-token 512 \\\n  --csv-img-key filepath'",
+    "env PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True python train.py",
     "train --data 'pipe:aws s3 cp s3://bucket/a-{00..10}.tar -'",
 ]
 
@@ -281,12 +289,30 @@ def test_a_path_is_kept_as_far_as_it_exists(tmp_path):
         "<Loader object at 0x7f3a9c1d2e40> in /tmp/tmpx9q7zk2w/data.py:3, status code=404",
         "part-00000-6f1c2a9e-7b3d-4e58-9a10-c2d4e6f80b13.snappy.parquet is cut off",
         "Cannot read s3://bucket/train/part-00000-6f1c2a9e-7b3d-4e58.parquet: it is cut off",
+        "InvalidArgumentError: Key: image/encoded.  Can't parse serialized Example.",
+        "    rows = sorted(rows, key=lambda row: row[0])\n    hf_raise_for_status(response)",
+        "ConfigAttributeError: Key 'size' is not in struct\n    full_key: data.size",
         "RuntimeError: mat1 and mat2 shapes cannot be multiplied (32x2048 and 512x1000)",
         "    token = tokenizer(batch[0])\nTypeError: _MultiProcessingDataLoaderIter failed",
     ],
 )
 def test_an_ordinary_error_is_saved_as_it_is(text):
     assert redact_text(text) == text
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "missing/ILSVRC2012_img_train",
+        "/mnt/xkcd_qzx/dt=2031/*.tfrec",
+        "xkcd_qzx.py:make",
+        "qzx_v2.h5",
+    ],
+)
+def test_an_error_names_the_path_that_feedrate_was_given(path):
+    error = f"{path} does not exist."
+    assert redact_text(error, ["feedrate", "measure", path]) == error
+    assert redact_source(path) == path
 
 
 @pytest.mark.parametrize("name", NAMES)

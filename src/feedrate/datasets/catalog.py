@@ -48,7 +48,8 @@ _STORES = {
 _TEXT = "text"
 _TEXT_NAME = re.compile(
     r"(readme|licen[cs]e|notice)(\.\w+)?|.*(_\$folder\$"
-    r"|\.(md|rst|txt|json|jsonl|ya?ml|toml|[ct]sv|xml|html|pbtxt|log|py|sh|crc|md5|idx|index))",
+    r"|\.(md|rst|txt|json|jsonl|ya?ml|toml|[ct]sv|xml|html|pbtxt|log|py|ipynb|sh"
+    r"|crc|md5|idx|index))",
     re.IGNORECASE,
 )
 _TEXT_TABLE_NAME = re.compile(r".*\.(jsonl|[ct]sv)", re.IGNORECASE)
@@ -61,8 +62,8 @@ _SIDE_WORD = re.compile(
 _SHARD = re.compile(r"(?P<stem>.*)-\d+-of-(?P<count>\d{1,9})")
 _FORMAT_SUFFIX = re.compile(r"\.(tfrec\w*|parquet|pq|tar|tgz)(?![a-z])", re.IGNORECASE)
 _CLAIMS_A_FORMAT = re.compile(rf"{_FORMAT_SUFFIX.pattern}[-_\d]*(of-\d+)?(\.gz)?$", re.IGNORECASE)
-# Judged from public dataset folders: up to this many files are strays, such as a README's figures,
-# if they hold under one part in this many of the bytes.
+# Judged from public dataset folders: up to this many files for each shard are strays, such as a
+# README's figures, if they hold under one part in this many of the bytes.
 _FEW = 10
 # Below this, size says nothing: a plot can outweigh a small table.
 _SMALL_BYTES = 1 << 20
@@ -151,15 +152,15 @@ def _store_of(file: DataFile, stores: dict[str, str]) -> str | None:
 
 
 def _one_format(listing: Listing, kinds: Kinds) -> str:
-    """The kind of file that is the data. Side files are that only where there is nothing else."""
+    """The kind of file that is the data. Side files are that only where nothing displaces them."""
     main, sides = _candidates(kinds)
     if sides:
         side_files = list(chain(*sides.values()))
         others = {k: f for k, f in main.items() if k != "unknown" or _rivals(k, f, "", side_files)}
-        if not others:
+        if not any(_displaces(kind, files, side_files) for kind, files in others.items()):
+            if _PICTURES in others and len(side_files) == 1:
+                raise _mixed(listing, sides | {_PICTURES: others[_PICTURES]})
             main = sides
-        elif not any(_displaces(kind, files, side_files) for kind, files in others.items()):
-            raise _mixed(listing, dict([next(iter(sides.items())), next(iter(others.items()))]))
     formats = [name for name in _FORMATS if name in main]
     if not formats:
         raise _nothing_to_read(listing, main or kinds)
@@ -221,11 +222,13 @@ def _rivals(kind: str, files: list[DataFile], chosen: str, data: list[DataFile])
     if chosen == _PICTURES and len(data) <= _FEW:
         # So few may be the figures of whatever else is there.
         return len(unpaired) >= len(data)
-    return len(unpaired) > len(data) and not _are_few(unpaired, data)
+    # Lists of splits and of classes may outnumber the pictures of a sample.
+    return kind != _TEXT and len(unpaired) > len(data) and not _are_few(unpaired, data)
 
 
 def _are_few(files: list[DataFile], beside: list[DataFile]) -> bool:
-    return len(files) <= _FEW and max(_bytes(files) * _FEW, _SMALL_BYTES) < _bytes(beside)
+    are_light = max(_bytes(files) * _FEW, _SMALL_BYTES) < _bytes(beside)
+    return are_light and len(files) <= _FEW * len(beside)
 
 
 def _bytes(files: list[DataFile]) -> int:
@@ -300,10 +303,13 @@ def _strays(
     """The files of other kinds that are worth a word. One that belongs to the data is an error."""
     kinds = {kind: files for kind, files in kinds.items() if kind != _TEXT and files}
     shapes = set(map(_name_shape, data)) if kinds else set()
+    # A depth map bears the name of its picture, and is no record that would be left out.
+    stems = set(map(_stem, data)) if kinds.keys() & OTHER_PICTURES else set()
     for kind, files in kinds.items():
         for file in files:
             if kind in OTHER_FORMATS:
                 is_picture = format_name == _PICTURES and kind in OTHER_PICTURES
+                is_picture &= _stem(file) not in stems
                 is_packed = kind in PACKINGS and _name_shape(file).rpartition(".")[0] in shapes
                 if listing.exact or is_picture or is_packed or _name_shape(file) in shapes:
                     raise _other_format(file, kind)

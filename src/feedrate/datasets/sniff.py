@@ -27,7 +27,6 @@ _OTHER_PICTURES = {
     "a JPEG 2000 picture": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "a JPEG XL picture": rb"\0\0\0\x0cJXL |\xff\x0a",
     "an OpenEXR picture": rb"v/1\x01",
-    "a Photoshop picture": rb"8BPS",
     "a Netpbm picture other than binary PGM or PPM": rb"P[1-47Ff]\s+[\d#W]",
 }
 _PACKINGS = {
@@ -64,6 +63,7 @@ _STORES = {
     "an audio file": rb"RIFF....WAVE|fLaC|OggS|ID3[\x02-\x04]|....ftypM4A",
     "a video file": rb"....ftyp(?!avi[fs]|hei|hev|m[is]f1)|RIFF....AVI |\x1a\x45\xdf\xa3",
     "a PDF file": rb"%PDF-",
+    "a Photoshop document": rb"8BPS",
     WEB_PAGE: rb"(?i:\s*<(!doctype html|html))",
     "JSON text": rb'\s*(\{\s*"|\[\s*[\[{"])',
 }

@@ -41,6 +41,8 @@ _KEY = re.compile(r"[^\W\d][\w.-]*")
 _PAIR = re.compile(r"([^\s:]+: ?)(.+)", re.DOTALL)
 _FUNCTION = re.compile(r"(.+\.py):[^\W\d][\w.]*")
 _MODULE_FUNCTION = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*|<lambda>")
+# With a folder or an extension, and perhaps a glob, a partition or a name in a file.
+_LOCAL_PATH = re.compile(r"(?!-)(?=[^=:]*[/.])[\w./~*?=+{}\[\]-]+(?:@\d+[\w.]*|(?<=\.py):[\w.]+)?")
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _STRING = re.compile(rf"([bru]?)({QUOTED})", re.DOTALL)
 # A list, a dict or a call, in Python, JSON or Hydra's grammar.
@@ -48,7 +50,7 @@ _STRUCTURE = re.compile(r"(?:[\[{]|[\w.]*\().*[\]})]", re.DOTALL)
 _ITEM = re.compile(
     rf"""((?<!\\)(?:{QUOTED})|{SCHEME}[^\s,'"\]}})]*|[^\s,:=()\[\]{{}}'"]+)(\s*[:=])?""", re.DOTALL
 )
-_SHELL_WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*'|"(?:\\.|[^"\\])*")+""", re.DOTALL)
+_SHELL_WORD = re.compile(r"""(?:[^\s'"\\]|\\[^\n]|'[^']*'|"(?:\\.|[^"\\])*")+""", re.DOTALL)
 _SHELL_OPERATOR = re.compile(r"[12&]?>>?(?:&[12])?|<|&&?|\|\|?|[;()\n]")
 _SHELL_FLAG = re.compile(r"-[a-z]{0,3}c")
 _LIKE_A_COMMAND = re.compile(r"\s(?:--?[a-zA-Z]|&&|\|)|\.(?:py|sh)\b")
@@ -94,14 +96,16 @@ class Arguments:
             name, equals, text = word.partition("=")
             if equals and before in _SWEPT_OPTIONS:
                 shown.append(f"{name}={self._swept(name, text)}")
-            elif equals and before in _NAMING_OPTIONS:
-                shown.append(f"{name}={self.value(name, text)}")
+            elif before in _NAMING_OPTIONS + _SWEPT_OPTIONS:
+                shown.append(f"{name}={self.value(name, text)}" if equals else self.value("", word))
             else:
                 shown.append(word if before == "--fields" else self.source(word))
         return shown + self.command(words[end:])
 
     def source(self, text: str) -> str:
-        return text if _MODULE_FUNCTION.fullmatch(text) else self._unnamed(text)
+        """Also the value of an option. feedrate itself takes no credential as a plain path."""
+        is_path = _LOCAL_PATH.fullmatch(text) and not any(secret_items(text))
+        return text if is_path or _MODULE_FUNCTION.fullmatch(text) else self._unnamed(text)
 
     def command(self, words: Sequence[str]) -> list[str]:
         shown: list[str] = []
@@ -215,7 +219,9 @@ class Arguments:
         if len(words) <= MOST_PLAIN_WORDS and all(map(is_plain, words)):
             return self._assignments(text, " ".join(self.command(words)) if words[1:] else text)
         if (pair := _PAIR.fullmatch(text)) and _KEY.fullmatch(pair[1].rstrip(": ")):
-            return self._pair(*pair.groups())
+            # As in PyTorch's `expandable_segments:True`.
+            is_switch = pair[2].lower() in _SWITCHES and is_plain(pair[1].rstrip(": "))
+            return text if is_switch else self._pair(*pair.groups())
         return self._path(text)
 
     def _assignments(self, text: str, shown: str) -> str:
@@ -266,7 +272,7 @@ class Arguments:
         except ValueError:
             return self._hide(text, "unknown")
         shown = iter(zip(self.command(words), words, ends, strict=True))
-        if _SHELL_WORD.sub("", text).strip():
+        if _SHELL_WORD.sub("", text).replace("\\\n", "").strip():
             return self._hide(text, "unknown")
 
         def respelled(match: re.Match[str]) -> str:

@@ -56,7 +56,6 @@ _KEY = re.compile(r"[A-Za-z0-9+/_-]{16,}")
 # Temporary folders and caches have shorter random names.
 _RUN_IN_A_PATH = re.compile(r"[A-Za-z0-9]{16,}")
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
-_PREFIXED = re.compile(r"\b(?:hf_|gh[opsu]_|glpat-|sk-|xox[a-z]-|A[KS]IA)[\w-]{16,}")
 # An address in memory, a C++ symbol, and the id of a Ray node.
 _TECHNICAL = re.compile(r"\+?0x[\da-fA-F]+\W*|_Z[\w+]+|[\da-f]{56}\W*")
 
@@ -115,10 +114,12 @@ def _sought(hidden: Hidden) -> Iterator[tuple[str, bool]]:
         parts = {part for divider in _DIVIDERS for part in divider.split(whole)}
         # Of `Token abc`, `user:abc` and a webhook's path, the end is what counts.
         last = re.split(r"[\s:,/]", whole)[-1]
-        for part in {whole, last, *parts}:
+        # Of `abc@host`, and of a shell's `abc;ls`, the start.
+        first = re.split(r"[@;|&]", whole)[0]
+        for part in {whole, first, last, *parts}:
             is_plain = all(map(words.is_plain, part.split()))
             is_common = _COMMON.fullmatch(part) is not None
-            if is_credential and (part in (whole, last) or not is_common):
+            if is_credential and (part in (whole, first, last) or not is_common):
                 is_distinctive = not is_common
             elif part == whole or not is_plain or (part == last and hidden.kind == "path"):
                 is_distinctive = not is_plain
@@ -191,6 +192,9 @@ def _named(match: re.Match[str]) -> tuple[int, int] | None:
     name, group = match["name"], "string" if match["string"] else "value"
     if not words.sounds_secret(name) or name.endswith((".py", "Error")):
         return None
+    # In an error, a key alone is a dict's, a feature's or a sort's.
+    if name.lower() == "key" and group == "value" and words.is_plain(match["value"]):
+        return None
     # Prose has a word after a colon, and code has a variable or a call after an equals sign.
     if group == "value" and " " in match["joint"] and match["joint"][0] not in "\\'\"":
         first = re.split(r"[(\[]", match["value"])[0].rstrip(".:")
@@ -214,7 +218,9 @@ def _hide_random(match: re.Match[str]) -> str:
     core = word.rstrip(".:\\")
     is_path = core.startswith(("/", "~/", "./"))
     runs = _RUN_IN_A_PATH.findall(core) if is_path else _RUN.findall(core) + _KEY.findall(core)
-    is_random = any(map(words.is_random, runs)) or _UUID.search(core) or _PREFIXED.search(core)
+    is_random = (
+        any(map(words.is_random, runs)) or _UUID.search(core) or words.MARKED_KEY.search(core)
+    )
     if not is_random or _TECHNICAL.fullmatch(word) or _is_about_a_file(core):
         return word
     name, equals, value = core.partition("=")

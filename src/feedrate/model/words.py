@@ -35,9 +35,13 @@ _MOST_ODD_SHARE = 0.33
 _HEXADECIMAL = re.compile(r"(?=.*\d[a-f])(?=.*[a-f]\d)[\da-f]{8,}", re.IGNORECASE)
 # As in `s3cret` and `passw0rd`. A 2 or a 4 may be a word, as in `seq2seq`.
 _DIGIT_FOR_A_LETTER = re.compile(r"[a-z]{2}0[a-z]{2}|\b[A-Za-z][013][a-z]{4}")
+# Hugging Face, GitHub, AWS, GitLab, OpenAI and Slack mark their keys, whatever the rest looks like.
+MARKED_KEY = re.compile(
+    r"\b(?:(?:hf_|gh[opsu]_|A[KS]IA)[^\W_]{16}|(?:glpat|sk|xox[a-z])-[\w-]{16})"
+)
 
 _ALWAYS_SECRET = re.compile(
-    r"secret|passw|passphrase|passcode|credential|cookie|webhook|authorization"
+    r"secret|pass_?w(?:or)?d|passphrase|passcode|credential|cookie|webhook|authorization"
     r"|(?:api|access|private|account|auth)_?(?:key|token|code)|connection_?str"
 )
 # These are secret only at a name's end, so that `token_dropout` and `pin_memory` are not.
@@ -51,8 +55,9 @@ _QUALIFIER = re.compile(
 )
 # Before one of those endings, these speak of data or of a program: `sort_key`, `pad_token`.
 _OF_DATA = re.compile(
-    r"backward|bos|cache|caption|class|cls|column|eos|feature|field|first|forward|group|image|index"
-    r"|input|join|label|mask|metric|monitor|output|pad|partition|per|sep|sort|target|text|unk"
+    r"backward|bos|cache|caption|class|cls|column|eos|feature|field|first|forward|full|group|image"
+    r"|img|index|input|join|label|mask|max|metric|min|monitor|num|output|pad|partition|per|sep|sort"
+    r"|target|text|unk"
 )
 
 
@@ -75,7 +80,7 @@ def reads_as_words(name: str) -> bool:
         len(each) <= (MOST_DIGITS_IN_A_NAME if each.isdigit() else LONGEST_WORD)
         for each in _PIECE.findall(name)
     )
-    return is_short and not is_random(name)
+    return is_short and not is_random(name) and not MARKED_KEY.search(name)
 
 
 def is_random(name: str) -> bool:
