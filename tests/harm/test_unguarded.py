@@ -39,11 +39,35 @@ def kept(rest, wanted="loader"):
         "trainer.train()",
         "train(model, loader)",
         "engine.main()",
+        "model.fit(x, y, callbacks=[saver])",
+        "for epoch in range(9):\n    data.shuffle()\n    for x in loader:\n        step(x)",
+        "for data in loader:\n    step(data)",
+        "for n in range(9):\n    step(next(loader))",
         "try:\n    go(model)\nfinally:\n    for x in loader:\n        loss.backward()",
     ],
 )
 def test_training_and_what_follows_it_are_left_out(training):
-    assert kept(f"{training}\nevaluate(model)\nloader = None") == []
+    assert kept(f"{training}\nevaluate(model)\ndata.save('state')") == []
+
+
+def test_the_source_is_as_it_was_when_it_fed_the_model():
+    assert kept(f"{LOOP}data.eval()\nloader = None") == []
+
+
+def test_a_source_that_is_built_further_after_a_pass_is_built_whole_or_not_at_all():
+    more = ["data.transform = crop", "data.use(flip)", "loader = Prefetched(loader)"]
+    assert kept("\n".join(["for x in loader:\n    show(x)", *more])) == more
+    script = "a = A()\nfor x in a:\n    mean = x\n    np.save('m', mean)\na = Less(a, mean)"
+    assert without_training(ast.parse(script), ["a"])[0].body == []
+
+
+def test_a_name_that_the_training_also_uses_ties_nothing_to_it():
+    needed = [
+        "with open('sizes') as f:\n    size = f.read()",
+        "def make():\n    return iter(range(size))",
+    ]
+    rest = ["with open('log', 'w') as f:\n    pass", *needed, "for iter in A:\n    x.backward()"]
+    assert kept("\n".join(rest), "make") == needed
 
 
 def test_training_is_found_through_the_files_own_functions_and_methods():
@@ -53,6 +77,9 @@ def test_training_is_found_through_the_files_own_functions_and_methods():
     start = "def start():\n    Coach().go()"
     assert kept(f"{coach}\n{start}\nstart()") == [coach, start]
     assert kept(f"{coach}\n{start}\ncoach = Coach()") is None
+    assert kept(f"{coach}\n{start}\napp.run(start)") == [coach, start]
+    go = "def go(batches):\n    for x in batches:\n        step(x)"
+    assert kept(f"{go}\ngo(loader)") == [go]
 
 
 @pytest.mark.parametrize(
@@ -61,6 +88,12 @@ def test_training_is_found_through_the_files_own_functions_and_methods():
         f"if __name__ == '__main__':\n{textwrap.indent(LOOP, '    ')}",
         f"def train():\n{textwrap.indent(LOOP, '    ')}",
         "for x in loader:\n    print(x.shape)\n    break",
+        "for n, x in enumerate(loader):\n    print(x)\n    break",
+        "for x in loader.take(1):\n    print(x)",
+        "for n in range(3):\n    print(loader.dataset[n])",
+        "for stage in stages:\n    loader.append(stage)",
+        "def add(to):\n    for stage in stages:\n        to.add(stage)\nadd(loader)",
+        "for x in loader:\n    total += x.sum()\ndata.set_mean(total)",
         "first = next(iter(loader))",
         "for x in loader:\n    total += x.sum()\ndata.mean = total / len(data)",
         "for i in range(9):\n    np.save(f'{i}.npy', picture(i))",
@@ -119,14 +152,15 @@ def test_a_source_is_had_without_its_scripts_training_or_is_refused(shell, sourc
     assert not {"started", "best.pt"} & {path.name for path in shell.folder.iterdir()}
 
 
-def test_training_that_the_file_does_not_show_is_stopped_at_its_first_steps(shell):
-    script = """
-        import torch
-        optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
-        loader = range(100)
-        [optimizer.step() for _ in loader]
-        open("best.pt", "w")
-    """
+@pytest.mark.parametrize(
+    "training",
+    [
+        "import torch; sgd = torch.optim.SGD([torch.zeros(1)]); [sgd.step() for _ in range(99)]",
+        "import keras; keras.Sequential().fit([1], [1])",
+    ],
+)
+def test_training_that_the_file_does_not_show_is_stopped_at_its_first_steps(shell, training):
+    script = f"loader = range(100)\n{training}\nopen('best.pt', 'w')"
     shell.write("train.py", script)
     done = shell.run("measure", "train.py:loader")
     assert (done.returncode, "began to train" in done.stderr) == (2, True)

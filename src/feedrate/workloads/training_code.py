@@ -5,6 +5,7 @@ checkpoints. A file in which nothing trains is not changed at all.
 """
 
 import ast
+import builtins
 import dis
 import re
 from collections.abc import Collection, Iterator
@@ -19,6 +20,11 @@ _TRAINER = re.compile(
     r"(?i)(^|\.)(main|train_(one_epoch|epoch|loop|model)|run_training|training_loop|fit_one_cycle)$"
     r"|^(train|fit)$|(trainer|learn(er)?)[\w()]*\.(fit|train|run|fine_tune)$"
 )
+# A `fit` with one of these is a network's.
+_FIT_OPTION = re.compile(r"epoch|callbacks|validation_|batch_size")
+# These call the function that they are given, as `app.run(main)` does.
+_LAUNCHER = re.compile(r"(^|\.)(run|Fire|spawn|\w*launch\w*)$")
+_FIRST_FEW = re.compile(r"\.take\(\d\)|islice\(.*, \d\)")
 _WRITER = re.compile(
     r"(^|\.)(save\w*|dump|to_csv|write_text|write_bytes|rmtree|unlink|SummaryWriter|FileHandler)$"
     r"|^(os\.(remove|rename|replace|system)|shutil\.\w+|(wandb|mlflow)\.\w+|logging\.basicConfig)$"
@@ -36,25 +42,31 @@ def without_training(tree: ast.Module, wanted: Collection[str]) -> tuple[ast.Mod
     That is all that comes before the training, less what only opens logs or saves files, and from
     after it the definitions and whatever else those names need.
     """
-    functions = _functions(tree)
-    statements = [_Statement(node, functions) for node in tree.body]
+    file = _File(tree)
+    statements = [_Statement(node, file) for node in tree.body]
     training = [each for each in statements if each.trains or _uses_up(each, statements, wanted)]
     if not training:
         return tree, None
     first = statements.index(training[0])
     before = statements[:first]
-    known = {name for each in before for name in each.binds}
-    after = [each for each in statements[first:] if each not in training and each.binds - known]
+    # The source is as it was when it fed a model. A mere pass over it may have been a look, with
+    # the rest of the pipeline still to be built.
+    fed = next((n for n, each in enumerate(statements) if each.trains), len(statements))
+    known = {name for each in statements[:fed] for name in each.binds}
+    after = statements[first:fed] + [each for each in statements[fed:] if each.changes - known]
+    after = [each for each in after if each not in training]
     needed = _needed(before + after, wanted)
-    kept = [each for each in before if each.binds & needed or not each.writes]
-    kept += [each for each in after if each.binds & needed or isinstance(each.node, _DEFINITIONS)]
-    # What uses a name that is now missing cannot run either.
+    kept = [each for each in before if each.changes & needed or not each.writes]
+    kept += [each for each in after if each.changes & needed or isinstance(each.node, _DEFINITIONS)]
+    # What uses a name that is now missing cannot run either, and a half-built source is not one.
     while True:
-        missing = {name for each in statements for name in each.binds}
+        missing = {name for each in statements for name in each.binds} - set(vars(builtins))
         missing -= {name for each in kept for name in each.binds}
-        if not any(each.reads & missing for each in kept):
+        broken = [each for each in kept if each.reads & missing]
+        if not broken:
             return ast.Module([each.node for each in kept], []), training[0].node.lineno
-        kept = [each for each in kept if not each.reads & missing]
+        unfinished = needed & {name for each in broken if each in after for name in each.changes}
+        kept = [each for each in kept if each not in broken and not each.binds & unfinished]
 
 
 def is_guarded(tree: ast.Module, line: int) -> bool:
@@ -66,20 +78,42 @@ def is_guarded(tree: ast.Module, line: int) -> bool:
     )
 
 
+class _File:
+    def __init__(self, tree: ast.Module) -> None:
+        # The functions that a call of each name may run.
+        self.functions: dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef]] = {}
+        self.modules: set[str] = set()
+        for node in ast.walk(tree):
+            if isinstance(node, _FUNCTIONS) and node.name != "__init__":
+                self.functions.setdefault(node.name, []).append(node)
+            elif isinstance(node, ast.ClassDef):
+                for method in node.body:
+                    if isinstance(method, _FUNCTIONS) and method.name == "__init__":
+                        self.functions.setdefault(node.name, []).append(method)
+            elif isinstance(node, ast.Import):
+                self.modules |= {(each.asname or each.name).split(".")[0] for each in node.names}
+
+    def called_by(self, node: ast.AST) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+        names = [_callee(node).rpartition(".")[2]]
+        if isinstance(node, ast.Call) and _LAUNCHER.search(_callee(node)):
+            names += map(_dotted, node.args)
+        return [function for name in names for function in self.functions.get(name, ())]
+
+
 @dataclass(eq=False)
 class _Statement:
     node: ast.stmt
-    functions: dict[str, list[ast.stmt]]
+    file: _File
 
     @cached_property
     def reached(self) -> list[ast.AST]:
         """What running it runs, through the file's own functions and methods."""
-        found, followed = list(_run_by(self.node)), set[str]()
+        found, followed = list(_run_by(self.node)), set[ast.AST]()
         for node in found:
-            name = _callee(node).rpartition(".")[2]
-            if name not in followed:
-                followed.add(name)
-                found += [each for body in self.functions.get(name, ()) for each in _run_by(body)]
+            for function in self.file.called_by(node):
+                if function not in followed:
+                    followed.add(function)
+                    found += [each for body in function.body for each in _run_by(body)]
         return found
 
     @cached_property
@@ -105,8 +139,17 @@ class _Statement:
         }
 
     @cached_property
+    def changes(self) -> set[str]:
+        """With `data`, for `data.mean = ...` and `data.append(...)`, but not `data.save(...)`."""
+        changed = () if self.writes else map(_changed_by, _run_by(self.node))
+        return self.binds | ({name for name in changed if name} - self.file.modules)
+
+    @cached_property
     def reads(self) -> set[str]:
-        return {name for op, name in _all_names(self._code) if op.startswith("LOAD")}
+        """Not a name that it binds first, as `f` in `with open(path) as f`."""
+        first_uses = {name: op for op, name in reversed(list(_names(self._code)))}
+        own = {name for name, op in first_uses.items() if op == "STORE_NAME"}
+        return {name for op, name in _all_names(self._code) if op.startswith("LOAD")} - own
 
     @cached_property
     def _code(self) -> CodeType:
@@ -118,9 +161,9 @@ class _Statement:
     def _is_a_trainer(self, call: ast.Call) -> bool:
         """One of the file's own functions is judged by what it does, and not by its name."""
         name = _callee(call)
-        if name.endswith(".fit") and any("epoch" in (each.arg or "") for each in call.keywords):
+        if _is_a_fit(call) and any(_FIT_OPTION.search(each.arg or "") for each in call.keywords):
             return True
-        return name not in self.functions and _TRAINER.search(name) is not None
+        return name not in self.file.functions and _TRAINER.search(name) is not None
 
 
 def _uses_up(statement: _Statement, statements: list[_Statement], wanted: Collection[str]) -> bool:
@@ -136,46 +179,49 @@ def _uses_up(statement: _Statement, statements: list[_Statement], wanted: Collec
     for each in earlier:
         if each.reads & made and not isinstance(each.node, _DEFINITIONS):
             made |= each.binds
+    for node in statement.reached:
+        if isinstance(node, ast.Assign) and _mentions(node.value, made):
+            made.update(map(_dotted, node.targets))
+        if isinstance(node, ast.Call) and _mentions(node, made):
+            made.update(each.arg for f in statement.file.called_by(node) for each in f.args.args)
     if not any(_consumes(node, made) for node in statement.reached):
         return False
     # What a pass for statistics finds goes back into the source.
-    found = statement.binds | (statement.reads - made)
-    changed: set[str] = set()
+    loops = [node for node in _run_by(statement.node) if isinstance(node, _LOOPS)]
+    targets = [
+        each for loop in loops if isinstance(loop, ast.For) for each in ast.walk(loop.target)
+    ]
+    found = statement.changes - set(map(_dotted, targets))
     for each in statements[position + 1 :]:
         if each.reads & found:
-            changed.update(_assigned(each.node))
-            found |= changed
-    return statement.writes or not changed & _needed(earlier, wanted)
+            found |= each.changes
+    is_set_up = found & _needed(earlier, wanted) and not any(map(_is_over_epochs, loops))
+    return statement.writes or not is_set_up
 
 
 def _consumes(node: ast.AST, names: set[str]) -> bool:
-    """A loop that always breaks is a look at the data."""
-    if isinstance(node, _LOOPS) and any(isinstance(each, ast.Break) for each in node.body):
+    """A loop that always breaks, or that takes the first few items, is a look at the data."""
+    if not isinstance(node, _LOOPS):
+        return _is_a_fit(node) and _mentions(node, names)
+    if any(isinstance(each, ast.Break) for each in node.body):
         return False
-    return (isinstance(node, _LOOPS) or _is_a_fit(node) or bool(_callee(node))) and any(
-        isinstance(each, ast.Name) and each.id in names for each in ast.walk(node)
+    if isinstance(node, ast.For) and _mentions(node.iter, names):
+        return not _FIRST_FEW.search(ast.unparse(node.iter))
+    return any(
+        _callee(each) in names or (_callee(each) == "next" and _mentions(each, names))
+        for each in _run_by(node)
     )
+
+
+def _mentions(node: ast.AST, names: set[str]) -> bool:
+    return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
 def _needed(statements: list[_Statement], wanted: Collection[str]) -> set[str]:
     needed = set(wanted)
-    while more := {n for each in statements if each.binds & needed for n in each.reads} - needed:
+    while more := {n for each in statements if each.changes & needed for n in each.reads} - needed:
         needed |= more
     return needed
-
-
-def _functions(tree: ast.Module) -> dict[str, list[ast.stmt]]:
-    """The statements that a call of each name may run."""
-    found: dict[str, list[ast.stmt]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, _FUNCTIONS):
-            found.setdefault(node.name, []).extend(node.body)
-        elif isinstance(node, ast.ClassDef):
-            for method in node.body:
-                if isinstance(method, _FUNCTIONS) and method.name == "__init__":
-                    found.setdefault(node.name, []).extend(method.body)
-    found.pop("__init__", None)
-    return found
 
 
 def _run_by(node: ast.AST) -> Iterator[ast.AST]:
@@ -223,10 +269,16 @@ def _opens_to_write(node: ast.AST) -> bool:
     )
 
 
-def _assigned(statement: ast.stmt) -> Iterator[str]:
-    """`data`, for each of `data = ...`, `data.mean = ...` and `data["mean"] = ...`."""
-    for target in statement.targets if isinstance(statement, ast.Assign) else ():
-        yield from (node.id for node in ast.walk(target) if isinstance(node, ast.Name))
+def _changed_by(node: ast.AST) -> str | None:
+    """The name whose object it assigns into, or calls a method of for the effect."""
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        node = node.value.func
+    elif not isinstance(getattr(node, "ctx", None), ast.Store):
+        return None
+    root = node
+    while isinstance(root, ast.Attribute | ast.Subscript):
+        root = root.value
+    return root.id if isinstance(root, ast.Name) and root is not node else None
 
 
 def _pass(like: ast.stmt) -> ast.stmt:
