@@ -50,6 +50,12 @@ def test_a_dataset_that_is_built_for_each_epoch_finds_its_cache_again(tmp_path):
         assert epoch(0) == [1, 2]
 
 
+def test_counting_the_records_fills_no_cache(tmp_path):
+    with sparing_caches():
+        count = tf.data.Dataset.range(3).cache(str(tmp_path / "c")).reduce(0, lambda n, _: n + 1)
+    assert (int(count), os.listdir(tmp_path)) == (3, [])
+
+
 def test_the_stand_in_is_on_the_caches_own_disk_and_goes_with_the_scratch_folder(monkeypatch):
     if not os.path.ismount("/dev/shm"):
         pytest.skip("needs a second file system")

@@ -11,7 +11,7 @@ import feedrate
 from feedrate.executors import forked
 
 CACHING = """
-    import itertools, multiprocessing, os, queue, threading, time
+    import concurrent.futures, itertools, multiprocessing, os, queue, threading, time
 
     def cached(number, seconds=0.05):
         with open(f"{os.getpid()}-{number}.sample", "w") as file:
@@ -27,6 +27,11 @@ CACHING = """
     def pool():
         with multiprocessing.Pool(3) as workers:
             yield from workers.imap(cached, range(10**4))
+
+    def futures():
+        with concurrent.futures.ThreadPoolExecutor(3) as workers:
+            for each in [workers.submit(cached, number) for number in range(3000)]:
+                yield each.result()
 
     def thread():
         ready = queue.Queue(4)
@@ -44,7 +49,7 @@ CACHING = """
         multiprocessing.Process(target=lambda: list(inline()), daemon=True).start()
         return inline()
 
-    def loader():
+    def loader(**options):
         import torch
         # As PyTorch's 5 s are for a batch of large samples.
         torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL = 0.01
@@ -57,7 +62,11 @@ CACHING = """
                 time.sleep(0.05)
                 with open(name, "w") as file:
                     return file.write("whole")
-        return torch.utils.data.DataLoader(Samples(), batch_size=4, num_workers=2)
+        return torch.utils.data.DataLoader(Samples(), batch_size=4, num_workers=2, **options)
+
+    def kept_loader(kept=[]):
+        kept[:] = kept or [loader(persistent_workers=True, prefetch_factor=4)]
+        yield from kept[0]
 """
 
 
@@ -70,7 +79,9 @@ def contents(shell):
     return {path.read_text() for path in shell.folder.glob("*.sample")}
 
 
-@pytest.mark.parametrize("source", ["pool", "thread", "busy_thread", "process", "loader"])
+@pytest.mark.parametrize(
+    "source", ["pool", "thread", "busy_thread", "process", "futures", "loader", "kept_loader"]
+)
 def test_workers_and_threads_finish_their_samples(shell, source):
     done = shell.run("measure", f"pipe.py:{source}", "--steps", 4, "--budget", "2s")
     assert contents(shell) == {"whole"}

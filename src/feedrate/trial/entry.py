@@ -114,6 +114,7 @@ def _finish() -> bool:
     """What an interpreter does at exit. Returns whether the user's threads have come to rest."""
     with unwinding.patiently():
         gc.collect()
+        unwinding.end_kept_workers()
         is_at_rest = unwinding.threads_come_to_rest()
         atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):

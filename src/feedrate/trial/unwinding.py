@@ -5,12 +5,14 @@ on disk would be left with half-written ones.
 """
 
 import contextlib
+import gc
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from multiprocessing import popen_fork
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import active_children, popen_fork
 from types import FrameType
 from typing import Any
 
@@ -43,7 +45,19 @@ def patiently() -> Iterator[None]:
         for name in ("terminate", "kill"):
             ending = _between_writes(getattr(popen_fork.Popen, name))
             stack.enter_context(replaced(popen_fork.Popen, name, ending))
+        for pool in (ThreadPoolExecutor, ProcessPoolExecutor):
+            stack.enter_context(replaced(pool, "shutdown", _without_backlog(pool.shutdown)))
         yield
+
+
+def end_kept_workers() -> None:
+    """Those of a DataLoader that the user's module still holds. An exit would terminate them."""
+    loaders, children = sys.modules.get("torch.utils.data.dataloader"), set(active_children())
+    if loaders and children:
+        kind = loaders._MultiProcessingDataLoaderIter
+        for each in gc.get_referrers(kind):
+            if type(each) is kind and children.intersection(getattr(each, "_workers", ())):
+                each._shutdown_workers()
 
 
 def threads_come_to_rest() -> bool:
@@ -63,6 +77,15 @@ def threads_come_to_rest() -> bool:
             return False
         before = places
         time.sleep(0.02)
+
+
+def _without_backlog(shutdown: Callable[..., None]) -> Callable[..., None]:
+    """A generator that is closed would wait for all that it has submitted, as a whole epoch."""
+
+    def shutting_down(pool: Any, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        shutdown(pool, wait, cancel_futures=cancel_futures or sys.exc_info()[0] is GeneratorExit)
+
+    return shutting_down
 
 
 def _is_waiting(innermost: FrameType) -> bool:

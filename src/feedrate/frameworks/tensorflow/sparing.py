@@ -38,23 +38,33 @@ def every_iterator() -> Iterator[None]:
 
     That may be built anew for each epoch, and then finds its cache again by the file's name.
     """
-    create = iterator_ops.OwnedIterator._create_iterator
+    create, reduce = iterator_ops.OwnedIterator._create_iterator, tf.data.Dataset.reduce
     folders: dict[str, str] = {}
 
     def same_folder(path: str) -> str:
         folders[path] = folders.get(path) or temporary.folder_near(path)
         return folders[path]
 
+    def spared(dataset: Any) -> Any:
+        if not (tf.executing_eagerly() and sizes.may_write_files(dataset)):
+            return dataset
+        # One copy for all epochs, since its shuffles must go on from where they were.
+        if getattr(dataset, _SPARED, [None])[0] is not folders:
+            setattr(dataset, _SPARED, (folders, _moved(dataset, same_folder)))
+        return getattr(dataset, _SPARED)[1]
+
     def create_spared(iterator: Any, dataset: Any) -> None:
-        if tf.executing_eagerly() and sizes.may_write_files(dataset):
-            # One copy for all epochs, since its shuffles must go on from where they were.
-            if getattr(dataset, _SPARED, [None])[0] is not folders:
-                setattr(dataset, _SPARED, (folders, _moved(dataset, same_folder)))
-            dataset = getattr(dataset, _SPARED)[1]
-        create(iterator, dataset)
+        create(iterator, spared(dataset))
+
+    # It makes no iterator, and is how a set-up counts the records.
+    def reduce_spared(dataset: Any, *arguments: Any, **keywords: Any) -> Any:
+        return reduce(spared(dataset), *arguments, **keywords)
 
     try:
-        with replaced(iterator_ops.OwnedIterator, "_create_iterator", create_spared):
+        with (
+            replaced(iterator_ops.OwnedIterator, "_create_iterator", create_spared),
+            replaced(tf.data.Dataset, "reduce", reduce_spared),
+        ):
             yield
     finally:
         for folder in folders.values():
