@@ -1,6 +1,7 @@
 """Small files of each format, built with no help from the code under test."""
 
 import io
+import os
 import struct
 import tarfile
 
@@ -135,3 +136,20 @@ def unbatched(batches):
 
 def ids(reader, name="id"):
     return [int(row[name]) for row in reader]
+
+
+def point_s3_at(patch, port):
+    """A stand-in on loopback is then all that an S3 client can see."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        patch.delenv(name)
+    for name, value in {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": "127.0.0.1",
+    }.items():
+        patch.setenv(name, value)

@@ -137,6 +137,16 @@ def test_a_store_that_is_not_read_is_named_and_not_called_corrupt(tmp_path, file
     assert "Unpack" not in str(caught.value)
 
 
+def test_a_sound_record_of_another_message_is_not_called_corrupt(tmp_path):
+    lay_out(tmp_path, {"a.tfrecord": b.numbered(0, 40_000), "b.tfrecord": b.tfrecord([b"\xff"])})
+    with pytest.raises(UnsupportedError, match=r"b\.tfrecord .*no readable Example.*decode=False"):
+        list(read(tmp_path, batch_size=10_000))
+    assert (
+        sum(len(each["record"]) for each in read(tmp_path, batch_size=10_000, decode=False))
+        == 40_001
+    )
+
+
 def test_a_glob_reaches_into_a_table_with_a_log(tmp_path):
     lay_out(tmp_path, {"a.parquet": TABLE, "_delta_log/0.checkpoint.parquet": ABOUT})
     assert open_dataset(f"{tmp_path}/**/*.parquet").records == 1

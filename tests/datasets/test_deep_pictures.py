@@ -152,3 +152,8 @@ def test_pillows_own_bound_is_a_limit(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     with pytest.raises(OverLimit, match="limit of 20 pixels"):
         decode_image(picture(pixels(8, 8), "JPEG"))
+
+
+def test_a_tiff_with_alpha_as_opencv_writes_it_needs_no_further_codec():
+    cv2, array = pytest.importorskip("cv2"), pixels(6, 7, 4)
+    assert_delivers(cv2.imencode(".tif", array[..., [2, 1, 0, 3]])[1].tobytes(), array)

@@ -13,7 +13,7 @@ from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
 from feedrate.errors import DataError, MissingExtraError, UnsupportedError
-from tests.datasets.builders import ids, numbered, rows, write
+from tests.datasets.builders import ids, numbered, point_s3_at, rows, write
 
 pytestmark = pytest.mark.timeout(90)
 
@@ -26,19 +26,7 @@ def s3():
     server = moto.ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-            patch.delenv(name)
-        for name, value in {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ACCESS_KEY_ID": "testing",
-            "AWS_SECRET_ACCESS_KEY": "testing",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "no_proxy": "127.0.0.1",
-        }.items():
-            patch.setenv(name, value)
+        point_s3_at(patch, server.get_host_and_port()[1])
         client = boto3.Session().client("s3")
         client.create_bucket(Bucket="data")
         yield client

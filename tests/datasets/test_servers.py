@@ -113,19 +113,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     pytest.importorskip("s3fs")
     with Server(tmp_path) as server:
-        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-            monkeypatch.delenv(name)
-        for name, value in {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ACCESS_KEY_ID": "testing",
-            "AWS_SECRET_ACCESS_KEY": "testing",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "no_proxy": "127.0.0.1",
-        }.items():
-            monkeypatch.setenv(name, value)
+        b.point_s3_at(monkeypatch, server.server_port)
         # A later server can be given the port of an earlier one.
         remote.serves_ranges.cache_clear()
         monkeypatch.setattr(remote, "REQUEST_BYTES", 1 << 16)

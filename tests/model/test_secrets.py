@@ -292,6 +292,7 @@ def test_a_path_is_kept_as_far_as_it_exists(tmp_path):
         "InvalidArgumentError: Key: image/encoded.  Can't parse serialized Example.",
         "    rows = sorted(rows, key=lambda row: row[0])\n    hf_raise_for_status(response)",
         "ConfigAttributeError: Key 'size' is not in struct\n    full_key: data.size",
+        "No such option: --token (Possible options: --env, --json)",
         "RuntimeError: mat1 and mat2 shapes cannot be multiplied (32x2048 and 512x1000)",
         "    token = tokenizer(batch[0])\nTypeError: _MultiProcessingDataLoaderIter failed",
     ],
@@ -306,7 +307,7 @@ def test_an_ordinary_error_is_saved_as_it_is(text):
         "missing/ILSVRC2012_img_train",
         "/mnt/xkcd_qzx/dt=2031/*.tfrec",
         "xkcd_qzx.py:make",
-        "qzx_v2.h5",
+        "qzx_v2_xkcd",
     ],
 )
 def test_an_error_names_the_path_that_feedrate_was_given(path):

@@ -290,7 +290,10 @@ def _nothing_to_read(listing: Listing, kinds: Kinds) -> DataError:
 
 def _other_format(file: DataFile, kind: str) -> DataError:
     if kind == WEB_PAGE:
-        return DataError(f"{file.name} is a web page, not the data. Check its address and access.")
+        return DataError(
+            f"{file.name} is a web page, not the data. Check its address and access. "
+            "A folder's URL ends with a slash."
+        )
     # Unpacking helps only where a format that is read may lie within.
     if kind in PACKINGS and (_FORMAT_SUFFIX.search(_base(file)) or kind.endswith("archive")):
         return Unsupported(f"it is {kind}", f"Unpack it first. {OWN_LOADER}").of(file.name)

@@ -7,7 +7,7 @@ import functools
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ _JPEG_FRAMES = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
 _USUAL_JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
 # From the BMP header's definition: bit fields, and a JPEG or a PNG inside.
 _UNUSUAL_BMP_COMPRESSIONS = (3, 4, 5, 6)
+# SGI's tag ImageDepth, which makes a page a volume.
+_TIFF_DEPTH = 32997
 
 
 @functools.cache
@@ -55,6 +57,8 @@ def decode_image(data: bytes) -> Array:
                 "a 16-bit colour PNG needs OpenCV, as Pillow would cut it to 8 bits",
                 "Install it with: pip install opencv-python-headless",
             )
+    if kind == "tiff" and (pixels := _usual_tiff(data)) is not None:
+        return pixels
     if kind == "tiff" and (pixels := _tiff().decode(data)) is not None:
         return np.asarray(pixels)
     if kind == "ppm" and (grey := _deep_colour_as_grey(data)):
@@ -113,6 +117,20 @@ def _tiff() -> Any:
     from feedrate.datasets import tiff
 
     return tiff
+
+
+def _usual_tiff(data: bytes) -> Array | None:
+    """One page of 8-bit grey or RGB. Asking tifffile first would double the time of a small one."""
+    from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLEFORMAT, SAMPLESPERPIXEL
+
+    # What Pillow refuses, tifffile may read, or else name the fault of.
+    with suppress(Fault), _pillow(data, "tiff") as image:
+        tags, bands = image.tag_v2, len(image.getbands())
+        is_bytes = tags.get(BITSPERSAMPLE) == (8,) * bands and {*tags.get(SAMPLEFORMAT, ())} <= {1}
+        is_all = tags.get(SAMPLESPERPIXEL, 1) == bands and _TIFF_DEPTH not in tags
+        if image.mode in ("L", "RGB") and is_bytes and is_all and not image.is_animated:
+            return np.array(image)
+    return None
 
 
 def _still_png(data: bytes) -> Header | None:

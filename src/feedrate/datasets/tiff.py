@@ -96,6 +96,13 @@ def _suits_pillow(page: Any, file: Any) -> bool:
         return is_grey and is_safe and page.dtype.name in _PILLOW_GREYS and page.bitspersample >= 12
     has_alpha = page.extrasamples == (EXTRASAMPLE.UNASSALPHA,) and page.planarconfig == 1
     has_alpha &= page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+    # OpenCV writes alpha without saying what the fourth band is.
+    has_alpha |= (
+        page.photometric == PHOTOMETRIC.RGB
+        and page.shape[2:] == (4,)
+        and not page.extrasamples
+        and page.planarconfig == 1
+    )
     return bool(page.samplesperpixel == _COLOURS.get(page.photometric, 0) + has_alpha)
 
 

@@ -41,8 +41,8 @@ _KEY = re.compile(r"[^\W\d][\w.-]*")
 _PAIR = re.compile(r"([^\s:]+: ?)(.+)", re.DOTALL)
 _FUNCTION = re.compile(r"(.+\.py):[^\W\d][\w.]*")
 _MODULE_FUNCTION = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*|<lambda>")
-# With a folder or an extension, and perhaps a glob, a partition or a name in a file.
-_LOCAL_PATH = re.compile(r"(?!-)(?=[^=:]*[/.])[\w./~*?=+{}\[\]-]+(?:@\d+[\w.]*|(?<=\.py):[\w.]+)?")
+# Perhaps with a glob, a partition, a count of shards or a name in a file.
+_LOCAL_PATH = re.compile(r"(?!-|[^/]*=)[\w./~*?=+{}\[\]-]+(?:@\d+[\w.]*|(?<=\.py):[\w.]+)?")
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _STRING = re.compile(rf"([bru]?)({QUOTED})", re.DOTALL)
 # A list, a dict or a call, in Python, JSON or Hydra's grammar.

@@ -40,7 +40,7 @@ _STRING = r"""\\?'[^'\n]{0,1000}'|\\?"[^"\n]{0,1000}\""""
 # In a command line, or in a list of its words.
 _FLAG = re.compile(
     rf"(?<![\w-])(?P<name>--[\w.-]+|-[a-zA-Z]{{0,4}}[uUpP])(?: +|['\"], (?=['\"]))"
-    rf"(?=(?P<value>{_STRING}|[^\s'\"-][^\s'\"]{{0,1000}}))"
+    rf"(?=(?P<value>{_STRING}|[^\s'\"(-][^\s'\"]{{0,1000}}))"
 )
 _JOINED_PASSWORD = re.compile(r"(?<![^\s'\"])-p[^\s'\"]+")
 # In code, a dict, a configuration file or a message.

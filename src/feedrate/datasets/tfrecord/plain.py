@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from feedrate.datasets.columns import objects
-from feedrate.datasets.faults import Damage, Fault, OverLimit
+from feedrate.datasets.faults import Fault, OverLimit, Unsupported
 from feedrate.datasets.limits import check_field_count
 from feedrate.datasets.ragged import Ragged
 from feedrate.datasets.tfrecord.features import DTYPES, MIXED, UNSET, Feature
@@ -17,6 +17,8 @@ from feedrate.datasets.tfrecord.messages import SequenceExample
 _TYPES = {"bytes_list": "bytes", "float_list": "float32", "int64_list": "int64"}
 # Added to the name of a feature list that shares its name with a context feature.
 STEPS_SUFFIX = "/steps"
+
+_OTHER_MESSAGE = "Name the files of one kind, or take the bytes with --set decode=False."
 
 
 class BadRecord(Exception):
@@ -44,7 +46,7 @@ def parse(records: Sequence[bytes], wanted: Callable[[str], bool]) -> dict[str, 
             message = SequenceExample.FromString(record)
             entries, lists = message.context.feature, message.feature_lists.feature_list
             if not entries and not lists and not is_example(record):
-                raise Damage("it has other fields")
+                raise DecodeError("it has other fields")
             # As in any protobuf map, the last entry for a key counts.
             for entry in entries:
                 context[entry.key][index] = entry.value
@@ -53,9 +55,10 @@ def parse(records: Sequence[bytes], wanted: Callable[[str], bool]) -> dict[str, 
             check_field_count(len(context) + len(sequences))
         except OverLimit as fault:
             raise BadRecord(index, fault) from None
-        except (DecodeError, UnicodeDecodeError, Damage) as error:
+        except (DecodeError, UnicodeDecodeError) as error:
             reason = f"the record is no readable Example, unlike the first ones ({error})"
-            raise BadRecord(index, Damage(reason)) from None
+            # Its checksum was right, so this is what the writer wrote.
+            raise BadRecord(index, Unsupported(reason, _OTHER_MESSAGE)) from None
     features = {
         name: _feature([found.get(index) for index in range(len(records))])
         for name, found in context.items()
