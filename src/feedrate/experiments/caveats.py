@@ -17,7 +17,9 @@ from feedrate.stats.timeline import ITEMS, SECONDS, WAITED
 
 Pairs: TypeAlias = list[tuple[Recording, Sustained]]
 
+FIRST_EPOCH_ONLY = "first-epoch-only"
 NOT_STEADY = "not-steady"
+ONE_TRIAL = "one-trial"
 RARE_STALLS = "rare-stalls"
 RESTART_NOT_COUNTED = "restart-not-counted"
 # Twice the half-width at which a measurement stops.
@@ -127,7 +129,7 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
 def _precision(trials: int, rate: Estimate) -> Iterator[Caveat]:
     if trials == 1:
         yield Caveat(
-            "one-trial",
+            ONE_TRIAL,
             "Only one trial could be run, so there is no interval. Give it a longer --budget.",
         )
     elif half_width_share(rate) > WIDE_SHARE:
@@ -175,7 +177,7 @@ def _untested_warmup(first: Recording, found: Sustained, length: Length | None) 
 def _epochs(first: Recording, found: Sustained) -> Iterator[Caveat]:
     if first.filling_cache:
         yield Caveat(
-            "first-epoch-only",
+            FIRST_EPOCH_ONLY,
             "The pipeline has a cache, and no trial was seen to outlast its filling. Later "
             "epochs may be faster; to see them, give a --budget of at least four epochs.",
         )

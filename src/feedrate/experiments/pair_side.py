@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from feedrate.executors.executor import Executor
 from feedrate.experiments import summary
-from feedrate.experiments.caveats import RESTART_NOT_COUNTED
+from feedrate.experiments.caveats import FIRST_EPOCH_ONLY, RESTART_NOT_COUNTED
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair_lengths import REPLAYED_TRIALS, plan_short
 from feedrate.experiments.pair_pauses import Missed, missed_by
@@ -25,7 +25,7 @@ from feedrate.stats.timeline import SECONDS, WAIT, WAITED
 SHORTEST_TRIAL_SECONDS = 0.25
 SHORTEST_SLICED_SECONDS = 0.1
 # Warnings for which the scout is the witness.
-_OF_EPOCHS = (RESTART_NOT_COUNTED, "first-epoch-only")
+_OF_EPOCHS = (RESTART_NOT_COUNTED, FIRST_EPOCH_ONLY)
 
 
 class Side:

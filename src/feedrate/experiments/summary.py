@@ -8,7 +8,7 @@ from statistics import fmean, median
 import numpy as np
 from msgspec.structs import replace
 
-from feedrate.experiments import cache, caveats, long_trial
+from feedrate.experiments import cache, caveats, first_read, long_trial
 from feedrate.experiments.recording import Recording
 from feedrate.experiments.trial_record import per_second, trial_record
 from feedrate.experiments.waits import distribution
@@ -26,7 +26,7 @@ RESTART_ERROR_SHARE = 0.4
 
 
 def estimate(recordings: list[Recording]) -> Estimate:
-    return _reduced(recordings)[1]
+    return _reduced(first_read.alike(recordings)[0])[1]
 
 
 def summarise(
@@ -37,6 +37,7 @@ def summarise(
     silent_seconds: float = 0.0,
 ) -> Result:
     """`silent_seconds` are those of an unusual wait that the budget cut off."""
+    recordings, of_first_read = first_read.alike(recordings)
     found, rate, telling = _reduced(recordings)
     if silent_seconds:
         found, rate = _with_silence(recordings, found, rate, silent_seconds)
@@ -45,6 +46,8 @@ def summarise(
         rate = _allowing_for_each_epoch(*pairs[0], rate)
     trials = [trial_record(*pair) for pair in pairs]
     warnings = caveats.find(pairs[:telling], rate, length, len(pairs))
+    if any(each.code == caveats.FIRST_EPOCH_ONLY for each in of_first_read):
+        warnings = [each for each in warnings if each.code != caveats.ONE_TRIAL]
     if _may_be_endless(case, recordings, warnings):
         trials = [replace(trial, epoch_restart_seconds=None) for trial in trials]
     stall_share = _mean(trial.stall_share for trial in trials)
@@ -80,7 +83,7 @@ def summarise(
             for recording, each in pairs[:telling]
         ),
         cache=cache.state(device_share),
-        warnings=[*earlier, *warnings, *of_cache],
+        warnings=[*earlier, *of_first_read, *warnings, *of_cache],
         facts=recordings[0].ready.facts,
         trials=trials,
     )
