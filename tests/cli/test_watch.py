@@ -103,6 +103,14 @@ def test_stop_ends_the_script_between_two_steps_and_its_shell_starts_nothing_mor
     assert "SIGTERM" not in done.stderr
 
 
+def test_a_shell_below_a_launcher_starts_nothing_more_either(shell):
+    shell.write("t.py", LOOP.format("pass"))
+    job = f"{sys.executable} t.py; echo next job"
+    shell.write("launch.py", f"import subprocess\nsubprocess.run({job!r}, shell=True)")
+    done, _ = watch(shell, "--steps", 25, "--stop", "--", sys.executable, "launch.py")
+    assert (done.returncode, "next job" in done.stdout) == (0, False)
+
+
 def test_stop_ends_every_rank_at_the_same_step(shell):
     script = """
         import feedrate, multiprocessing, os, time

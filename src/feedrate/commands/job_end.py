@@ -28,7 +28,7 @@ def stop_job(script: Script, follower: Follower, relay: Relay) -> None:
         time.sleep(_POLL_SECONDS)
         relay.pass_on(script.send_signal)
 
-    script.hold_shells()
+    script.hold_shells({track.facts.pid for track in follower.tracks})
     if _exits(follower, pause):
         script.await_launchers(pause)
     else:

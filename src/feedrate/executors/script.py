@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -23,6 +23,7 @@ GRACE_SECONDS = 30.0
 # torchrun looks at its workers this often, by default in older versions.
 LAUNCHER_SECONDS = 5.0
 
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox", "make")
 _STARTUP = str(Path(watching.__file__).with_name("startup"))
 
 
@@ -58,10 +59,14 @@ class Script:
         janitor.note(self._folder, members - self._noted)
         self._noted = members
 
-    def hold_shells(self) -> None:
-        """Stop each shell where it is, so that it starts no next command once this one ends."""
+    def hold_shells(self, pids: Iterable[int]) -> None:
+        """Stop each shell around these processes, so that it starts no next command after them."""
         self.note_processes()
-        for process in filter(_is_a_shell, self._beyond_shells()):
+        around = set(self._beyond_shells())
+        for pid in pids:
+            with contextlib.suppress(psutil.Error):
+                around |= set(psutil.Process(pid).parents()) & set(self._tree.refresh())
+        for process in filter(_is_a_shell, around):
             with contextlib.suppress(psutil.Error):
                 process.suspend()
                 self._held_shells.append(process)
@@ -81,7 +86,7 @@ class Script:
         """
         self.note_processes()
         # A shell does not pass the request on, and a loader's workers should not get it.
-        asked = self._beyond_shells()
+        asked = {*self._beyond_shells(), *self._held_shells}
         with between_writes(lambda: filter(is_alive, self._tree.refresh())) as cut_files:
             for process in asked:
                 with contextlib.suppress(psutil.Error):
@@ -108,7 +113,7 @@ class Script:
 def _is_a_shell(process: psutil.Process) -> bool:
     """By its program, since a process takes the name of a script that it was started as."""
     with contextlib.suppress(psutil.Error):
-        return os.path.basename(process.exe()) in ("sh", "bash", "dash", "zsh", "ksh", "busybox")
+        return os.path.basename(process.exe()) in _SHELLS
     return False
 
 
