@@ -360,3 +360,32 @@ def test_a_long_stream_is_compared_through_its_shuffle_buffer_and_augmentation(i
                     yield buffer.pop(random.randrange(8)), torch.rand(2)
 
     assert isinstance(judge(in_process(DataLoader(Buffered(), batch_size=32)), *WORKERS), kind)
+
+
+class Sentences(IterableDataset):
+    def __init__(self, skipped_in_workers=0):
+        self.skipped = skipped_in_workers
+
+    def __iter__(self):
+        info = get_worker_info()
+        numbers = range(self.skipped + info.id, 20, info.num_workers) if info else range(20)
+        return (torch.full((1 + number,), number) for number in numbers)
+
+
+def padded(sentences):
+    return torch.nn.utils.rnn.pad_sequence(sentences, batch_first=True)
+
+
+def lengths(sentences):
+    return torch.tensor(list(map(len, sentences)))
+
+
+@pytest.mark.parametrize(
+    "batching", [{"collate_fn": padded}, {"collate_fn": lengths, "drop_last": True}]
+)
+def test_workers_may_batch_a_stream_differently_but_not_lose_part_of_it(batching):
+    def judged(dataset):
+        return judge(in_process(DataLoader(dataset, batch_size=4, **batching), 60.0), *WORKERS)
+
+    assert judged(Sentences()) == Same("reordered", "two epochs of 20 records, in batches of one")
+    assert judged(Sentences(skipped_in_workers=2)) == Different("records are lost")

@@ -1,7 +1,9 @@
 """Whether a change keeps the records, and whether the pipeline repeats them to begin with."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 from feedrate.diagnosis import records
 from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.suspect import Change
+from feedrate.errors import UsageError
 from feedrate.model.case import Settings
 from feedrate.model.diagnosis import SameData
 from feedrate.model.digest import Digest
@@ -59,6 +62,7 @@ class NotChecked:
 
 Judgement: TypeAlias = Same | Different | NotChecked
 
+_HARMS = [Different(reason) for reason in _PROBLEMS.values()]
 _NO_OVERLAP = NotChecked("an epoch is too long to compare in another order")
 _ALL_RANDOM = NotChecked("its records, or their order, are random in a way that no seed fixes")
 _ALIKE = NotChecked("its records are too much alike to tell by an epoch's start")
@@ -74,6 +78,8 @@ class Checker:
         self._baseline: Digest | UnansweredError | None = None
         self._again: dict[int, Digest] = {}
         self._judged: dict[str, Judgement] = {}
+        # Settings that both sides are read with.
+        self._shared: Settings = {}
 
     def baseline(self) -> Digest:
         """Raises UnansweredError, at once if it has before."""
@@ -125,10 +131,31 @@ class Checker:
         key = repr(sorted(change.settings.items()))
         if key not in self._judged:
             try:
-                self._judged[key] = self._judge(change)
+                self._judged[key] = self._allowing_for_batches(self._judge(change), change)
             except UnansweredError as error:
                 self._judged[key] = NotChecked(str(error))
         return self._judged[key]
+
+    def _allowing_for_batches(self, found: Judgement, change: Change) -> Judgement:
+        """Each worker batches its own part of a stream: it pads to other lengths, and `drop_last`
+        drops other records. In batches of one, neither happens."""
+        first = self.baseline()
+        is_whole = records.is_whole(first)
+        may_be_batching = found in _HARMS if is_whole else found == _NO_OVERLAP
+        if may_be_batching and "processes" in change.kinds and not first.pinned:
+            with contextlib.suppress(UnansweredError, UsageError):  # it may have no such setting
+                singly = self._singly._judge(change)
+                is_as_far = records.is_whole(self._singly.baseline()) or not is_whole
+                if isinstance(singly, Same) and is_as_far:
+                    data = "reordered" if singly.data == "identical" else singly.data
+                    return Same(data, f"{singly.checked}, in batches of one")
+        return found
+
+    @cached_property
+    def _singly(self) -> "Checker":
+        other = Checker(self._lab, None, self._is_isolated)
+        other._epoch_seconds, other._shared = self._epoch_seconds, {"batch_size": 1}
+        return other
 
     def _judge(self, change: Change) -> Judgement:
         first = self.baseline()
@@ -215,7 +242,7 @@ class Checker:
                 limit = 2 * items + 64
                 indices = tuple(epoch.indices for epoch in like.epochs)
                 task = replace(task, fewest_items=limit, most_items=limit, indices=indices)
-        digest = self._lab.ask(settings, task, self._lab.seconds(MOST_SHARE)).digest
+        digest = self._lab.ask(self._shared | settings, task, self._lab.seconds(MOST_SHARE)).digest
         assert digest is not None
         if digest.opaque:
             raise UnansweredError(f"its records hold a {digest.opaque}, which cannot be compared")
