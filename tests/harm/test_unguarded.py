@@ -52,6 +52,7 @@ def test_training_and_what_follows_it_are_left_out(training):
 
 def test_the_source_is_as_it_was_when_it_fed_the_model():
     assert kept(f"{LOOP}data.eval()\nloader = None") == []
+    assert kept(f"{LOOP}for size in sizes:\n    data.size = size\n    engine.go(data)") == []
 
 
 def test_a_source_that_is_built_further_after_a_pass_is_built_whole_or_not_at_all():

@@ -53,11 +53,16 @@ def without_training(tree: ast.Module, wanted: Collection[str]) -> tuple[ast.Mod
     # the rest of the pipeline still to be built.
     fed = next((n for n, each in enumerate(statements) if each.trains), len(statements))
     known = {name for each in statements[:fed] for name in each.binds}
-    after = statements[first:fed] + [each for each in statements[fed:] if each.changes - known]
-    after = [each for each in after if each not in training]
-    needed = _needed(before + after, wanted)
-    kept = [each for each in before if each.changes & needed or not each.writes]
-    kept += [each for each in after if each.changes & needed or isinstance(each.node, _DEFINITIONS)]
+    after = [each for each in statements[first:] if each not in training]
+    makes = {each: each.changes for each in statements[:fed]}
+    makes |= {each: each.changes - known for each in statements[fed:]}
+    needed = _needed({each: makes[each] for each in before + after}, wanted)
+    kept = [each for each in before if makes[each] & needed or not each.writes]
+    kept += [
+        each
+        for each in after
+        if makes[each] & needed or (makes[each] and isinstance(each.node, _DEFINITIONS))
+    ]
     # What uses a name that is now missing cannot run either, and a half-built source is not one.
     while True:
         missing = {name for each in statements for name in each.binds} - set(vars(builtins))
@@ -65,7 +70,7 @@ def without_training(tree: ast.Module, wanted: Collection[str]) -> tuple[ast.Mod
         broken = [each for each in kept if each.reads & missing]
         if not broken:
             return ast.Module([each.node for each in kept], []), training[0].node.lineno
-        unfinished = needed & {name for each in broken if each in after for name in each.changes}
+        unfinished = needed & {name for each in broken if each in after for name in makes[each]}
         kept = [each for each in kept if each not in broken and not each.binds & unfinished]
 
 
@@ -195,7 +200,8 @@ def _uses_up(statement: _Statement, statements: list[_Statement], wanted: Collec
     for each in statements[position + 1 :]:
         if each.reads & found:
             found |= each.changes
-    is_set_up = found & _needed(earlier, wanted) and not any(map(_is_over_epochs, loops))
+    needed = _needed({each: each.changes for each in earlier}, wanted)
+    is_set_up = found & needed and not any(map(_is_over_epochs, loops))
     return statement.writes or not is_set_up
 
 
@@ -217,9 +223,9 @@ def _mentions(node: ast.AST, names: set[str]) -> bool:
     return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
-def _needed(statements: list[_Statement], wanted: Collection[str]) -> set[str]:
+def _needed(makes: dict[_Statement, set[str]], wanted: Collection[str]) -> set[str]:
     needed = set(wanted)
-    while more := {n for each in statements if each.changes & needed for n in each.reads} - needed:
+    while more := {n for each in makes if makes[each] & needed for n in each.reads} - needed:
         needed |= more
     return needed
 
