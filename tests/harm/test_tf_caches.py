@@ -56,6 +56,20 @@ def test_counting_the_records_fills_no_cache(tmp_path):
     assert (int(count), os.listdir(tmp_path)) == (3, [])
 
 
+def test_a_dataset_that_a_graph_iterates_is_spared(tmp_path):
+    dataset = tf.data.Dataset.range(4).cache(str(tmp_path / "c"))
+
+    @tf.function
+    def total():
+        found = tf.constant(0, tf.int64)
+        for each in dataset:
+            found += each
+        return found
+
+    with sparing_caches():
+        assert (int(total()), os.listdir(tmp_path)) == (6, [])
+
+
 def test_the_stand_in_is_on_the_caches_own_disk_and_goes_with_the_scratch_folder(monkeypatch):
     if not os.path.ismount("/dev/shm"):
         pytest.skip("needs a second file system")

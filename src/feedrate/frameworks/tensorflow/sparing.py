@@ -46,11 +46,15 @@ def every_iterator() -> Iterator[None]:
         return folders[path]
 
     def spared(dataset: Any) -> Any:
-        if not (tf.executing_eagerly() and sizes.may_write_files(dataset)):
+        # A tf.function may iterate a dataset that was built outside it, which can be copied there.
+        if not isinstance(dataset._variant_tensor, tf.__internal__.EagerTensor):
             return dataset
-        # One copy for all epochs, since its shuffles must go on from where they were.
-        if getattr(dataset, _SPARED, [None])[0] is not folders:
-            setattr(dataset, _SPARED, (folders, _moved(dataset, same_folder)))
+        with tf.init_scope():
+            if not sizes.may_write_files(dataset):
+                return dataset
+            # One copy for all epochs, since its shuffles must go on from where they were.
+            if getattr(dataset, _SPARED, [None])[0] is not folders:
+                setattr(dataset, _SPARED, (folders, _moved(dataset, same_folder)))
         return getattr(dataset, _SPARED)[1]
 
     def create_spared(iterator: Any, dataset: Any) -> None:
