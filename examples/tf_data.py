@@ -7,10 +7,12 @@ import tensorflow as tf
 from pictures import make_jpegs
 
 
-def decode(jpeg):
-    return tf.image.random_crop(tf.io.decode_jpeg(jpeg, channels=3), (96, 96, 3))
+def decode(jpeg, label):
+    return tf.image.random_crop(tf.io.decode_jpeg(jpeg, channels=3), (96, 96, 3)), label
 
 
 def make_dataset(length=1000):
-    jpegs = tf.data.Dataset.from_tensor_slices(make_jpegs()).repeat().take(length)
-    return jpegs.shuffle(256).map(decode).batch(32).prefetch(2)
+    jpegs = make_jpegs()
+    labels = [index % 10 for index in range(len(jpegs))]
+    records = tf.data.Dataset.from_tensor_slices((jpegs, labels)).repeat().take(length)
+    return records.shuffle(256).map(decode).batch(32).prefetch(2)

@@ -30,8 +30,8 @@ def test_each_example_is_measured_with_every_record_counted(source, framework, s
     )
     assert framework in run.machine.versions
     assert [result.trials[0].records for result in run.results] == [200, 200]
-    # Only the DataLoader's records have a label, which is an int64.
-    record_bytes = 96 * 96 * 3 + (8 if framework == "torch" else 0)
+    label_bytes = {"torch": 8, "tensorflow": 4, "grain": 0}[framework]
+    record_bytes = 96 * 96 * 3 + label_bytes
     for result in run.results:
         assert result.bytes_per_second / result.rate.value == pytest.approx(record_bytes)
 
