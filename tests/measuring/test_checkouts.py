@@ -64,7 +64,7 @@ def accepts(*sources, **options):
 
 
 def remedy(message):
-    old, new = re.findall(r"PYTHONPATH=('.*?'|\S*[^\s.])", message)
+    old, new = re.findall(r"PYTHONPATH=('.*?'|\S+)", message)
     paths = [{"PYTHONPATH": shlex.split(each)[0]} for each in (old, new)]
     return {"env": paths[0], "candidate_env": paths[1]}
 

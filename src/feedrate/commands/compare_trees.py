@@ -223,7 +223,7 @@ def _refusal(role: str, name: str, used: Path | None, old: _Side, new: _Side) ->
     return (
         f"The {role} imports {name} from {used or 'wherever it is installed'}, and not from "
         f"{copies[role == 'candidate'] or 'a copy of its own'}, so the two versions would not be "
-        f"compared. Give each side its own: --env PYTHONPATH={folders[0]} --candidate-env "
-        f"PYTHONPATH={folders[1]}. A copy in the working folder or beside the source's file comes "
+        f"compared. Give each side its own:\n  --env PYTHONPATH={folders[0]} --candidate-env "
+        f"PYTHONPATH={folders[1]}\nA copy in the working folder or beside the source's file comes "
         "before those, and so do some editable installs."
     )
