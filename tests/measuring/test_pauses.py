@@ -241,3 +241,17 @@ def test_a_diagnosis_waits_for_a_pause_before_it_finds_nothing_to_fix(after, pau
     assert diagnosis.stall_share == pytest.approx(pause / (after + pause), abs=0.04)
     assert not any(finding.proof for finding in diagnosis.findings)
     assert time.seconds - 1000 <= 55
+
+
+@pytest.mark.parametrize(("spread", "is_flagged"), [(0.0, True), (0.06, False)])
+def test_one_trials_small_trend_is_the_machines_where_all_trials_differ_by_more(spread, is_flagged):
+    time, slowness = FakeTime(), itertools.cycle([1, 1 + spread, 1 - spread])
+
+    def make():
+        began, gap = time.now(), GAP * next(slowness)
+        for number in itertools.count():
+            seconds = time.now() - began
+            time.sleep(gap * (1 if seconds < 6.2 else 1.2 if seconds < 9 else 1.17))
+            yield number
+
+    assert ("not-steady" in codes(sweep(make, time)[0])) == is_flagged

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from statistics import fmean, median
+from statistics import fmean, median, stdev
 from typing import TypeAlias
 
 from feedrate.experiments.recording import Recording
@@ -34,12 +34,14 @@ BRIEF_TRIAL_SECONDS = 1.0
 NOTABLE_SHARE = 0.01
 
 
-def find(pairs: Pairs, rate: Estimate, length: Length | None, trials: int) -> list[Caveat]:
-    """`pairs` are those of the `trials` that were long enough to show the pipeline's pattern."""
-    first = pairs[0][0]
+def find(pairs: Pairs, rate: Estimate, length: Length | None, telling: int) -> list[Caveat]:
+    """The first `telling` of the trials were long enough to show the pipeline's pattern."""
+    first, trials = pairs[0][0], len(pairs)
+    # With no other trial to agree on a trend, it has to be more than they differ by anyway.
+    noise = stdev(math.log(found.rate) for _, found in pairs) if telling < trials else 0.0
     pauses = first.pauses if first.pauses and first.pauses.matter else None
     return [
-        *([of_pauses(first, pauses)] if pauses else _steadiness(pairs, length)),
+        *([of_pauses(first, pauses)] if pauses else _steadiness(pairs[:telling], length, noise)),
         *(() if pauses and trials > 1 else _precision(trials, rate)),
         *_fixed_length(pairs, length),
         *_untested_warmup(*pairs[0], length),
@@ -87,7 +89,7 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
     return {name: why for name, why in reasons.items() if getattr(result, name) is None}
 
 
-def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
+def _steadiness(pairs: Pairs, length: Length | None, noise: float) -> Iterator[Caveat]:
     windows = [found.window for _, found in pairs]
     remedy = "longer trials" if length else "a longer --budget"
 
@@ -96,7 +98,7 @@ def _steadiness(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
 
     # The machine's noise pulls trials both ways; the pipeline's own trend pulls them all one way.
     drifts = [window.drift for window in windows]
-    agreed = min(drifts) > 0 or max(drifts) < 0
+    agreed = min(drifts) > 2 * noise or max(drifts) < -2 * noise
     drifting = len(drifts) > 2 and abs(fmean(drifts)) > 2 * DRIFT_LIMIT
     timed_seconds = median(recording.timeline.timed_seconds for recording, _ in pairs)
     is_brief = length is not None and timed_seconds < BRIEF_TRIAL_SECONDS

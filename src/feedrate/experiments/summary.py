@@ -45,7 +45,7 @@ def summarise(
     if recordings[0].is_long:
         rate = _allowing_for_each_epoch(*pairs[0], rate)
     trials = [trial_record(*pair) for pair in pairs]
-    warnings = caveats.find(pairs[:telling], rate, length, len(pairs))
+    warnings = caveats.find(pairs, rate, length, telling)
     if any(each.code == caveats.FIRST_EPOCH_ONLY for each in of_first_read):
         warnings = [each for each in warnings if each.code != caveats.ONE_TRIAL]
     if _may_be_endless(case, recordings, warnings):
