@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.ops import iterator_ops
+from tensorflow.python.data.ops import dataset_autograph, iterator_ops
 
 from feedrate.errors import UsageError
 from feedrate.frameworks.tensorflow import settings, sizes
@@ -38,7 +38,7 @@ def every_iterator() -> Iterator[None]:
 
     That may be built anew for each epoch, and then finds its cache again by the file's name.
     """
-    create, reduce = iterator_ops.OwnedIterator._create_iterator, tf.data.Dataset.reduce
+    create = iterator_ops.OwnedIterator._create_iterator
     folders: dict[str, str] = {}
 
     def same_folder(path: str) -> str:
@@ -60,15 +60,18 @@ def every_iterator() -> Iterator[None]:
     def create_spared(iterator: Any, dataset: Any) -> None:
         create(iterator, spared(dataset))
 
-    # It makes no iterator, and is how a set-up counts the records.
-    def reduce_spared(dataset: Any, *arguments: Any, **keywords: Any) -> Any:
-        return reduce(spared(dataset), *arguments, **keywords)
+    def on_the_copy(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda dataset, *args, **keywords: function(spared(dataset), *args, **keywords)
 
+    # These make no iterator: how a set-up counts the records, and a `for` in a tf.function.
+    others = ((tf.data.Dataset, "reduce"), (dataset_autograph, "_general_purpose_scan"))
     try:
-        with (
-            replaced(iterator_ops.OwnedIterator, "_create_iterator", create_spared),
-            replaced(tf.data.Dataset, "reduce", reduce_spared),
-        ):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(
+                replaced(iterator_ops.OwnedIterator, "_create_iterator", create_spared)
+            )
+            for owner, name in others:
+                stack.enter_context(replaced(owner, name, on_the_copy(getattr(owner, name))))
             yield
     finally:
         for folder in folders.values():
