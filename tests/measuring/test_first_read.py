@@ -1,10 +1,14 @@
 """A cache that outlives a trial's process, such as samples kept on disk. On a fake clock."""
 
+import itertools
 import random
 
 import pytest
 
+from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair_goal import COVER_SHARE
+from feedrate.experiments.planning import Scout
+from feedrate.experiments.repeat import Goal, Repetition
 from tests.measuring.fakes import FakeTime, codes, measure
 from tests.measuring.test_pairing import Bench
 
@@ -53,3 +57,48 @@ def test_the_side_that_fills_a_shared_cache_is_not_slower_for_it(records):
     pairing = bench.pairing(make, make, budget=60.0, cover_share=COVER_SHARE)
     pairing.run()
     assert pairing.comparison().verdict == "same"
+
+
+def in_bursts(time, records):
+    """As workers deliver them, so that a first read has long waits."""
+    one_by_one = cached_on_disk(time, records)
+
+    def make():
+        rest = one_by_one()
+        while burst := list(itertools.islice(rest, 64)):
+            yield from burst
+
+    return make
+
+
+def test_the_waits_of_the_scout_that_fills_it_are_no_pauses_of_its_side():
+    bench = Bench()
+    make = in_bursts(bench.time, 600)
+    pairing = bench.pairing(make, make, budget=60.0, cover_share=COVER_SHARE)
+    pairing.run()
+    assert pairing.comparison().speedup.value == pytest.approx(1, rel=0.03)
+
+
+def test_a_proof_counts_no_restart_that_was_timed_before_it_was_full():
+    bench = Bench()
+
+    class Loader:
+        is_full = False
+
+        def __len__(self):
+            return 10_000
+
+        def __iter__(self):
+            bench.time.sleep(0.0 if Loader.is_full else 1.5)
+            for index in range(len(self)):
+                bench.time.sleep(AGAIN_SECONDS if Loader.is_full else FIRST_SECONDS)
+                yield index
+
+    bench.makers.update(old=Loader)
+    baseline = Repetition(bench.cases[0], Goal(30.0), bench, Observer())
+    baseline.run_trial(Scout(10.0, 10.0))
+    Loader.is_full = True  # as the check of the records leaves it
+    pairing = bench.pairing(Loader, Loader, scouted=[baseline])
+    pairing.run()
+    assert pairing.comparison().speedup.value == pytest.approx(1, rel=0.03)
+    assert pairing.met_a_filled_cache

@@ -113,6 +113,11 @@ class Treatment:
         pairing = lab.pair(self._baseline, search.best.repetition, goal)
         self.pairings.append(pairing)
         pairing.run()
+        if pairing.met_a_filled_cache:
+            self.notes.append(
+                "The pipeline became far faster as it ran, as when a cache on disk or in memory is "
+                "filled. The fix was tried after that; the rest may hold only for a first epoch."
+            )
         comparison = pairing.comparison()
         if comparison.speedup and (comparison.speedup.low or 0.0) > 1:
             return Proof(

@@ -23,10 +23,7 @@ def alike(recordings: list[Recording]) -> tuple[list[Recording], list[Caveat]]:
     first, *later = recordings
     ended = next((place for place, each in enumerate(recordings) if each.timeline.epochs), None)
     after = [] if ended is None else recordings[ended + 1 :]
-    if not (later and first.window and first.timeline.timed_seconds >= BRIEF_TRIAL_SECONDS):
-        return recordings, []
-    factor = min(_times_as_fast(each, first) for each in after or later)
-    if factor <= COLLAPSE_FACTOR:
+    if not (first.window and (factor := gain(first, after or later))):
         return recordings, []
     seen = (
         f"The first trial gave {first.window.rate:,.1f} records/s, and later ones began at least "
@@ -40,6 +37,14 @@ def alike(recordings: list[Recording]) -> tuple[list[Recording], list[Caveat]]:
         "--budget of at least two epochs."
     )
     return [first], [Caveat(FIRST_EPOCH_ONLY, f"{seen} {meaning}")]
+
+
+def gain(first: Recording, later: list[Recording]) -> float | None:
+    """How many times as fast the later trials all were, if no machine's moods explain that."""
+    if not (later and first.window and first.timeline.timed_seconds >= BRIEF_TRIAL_SECONDS):
+        return None
+    factor = min(_times_as_fast(each, first) for each in later)
+    return factor if factor > COLLAPSE_FACTOR else None
 
 
 def _times_as_fast(later: Recording, first: Recording) -> float:

@@ -75,6 +75,10 @@ class Pairing:
         """Whether it ended only for want of time."""
         return all(self.readies) and not self._is_over
 
+    @property
+    def met_a_filled_cache(self) -> bool:
+        return any(side.has_forgotten for side in self._sides)
+
     def resume(self, seconds: float) -> None:
         """Go on with an open question for up to this much longer."""
         self._allowed_seconds = self.spent_seconds + seconds
@@ -95,7 +99,7 @@ class Pairing:
             side.excuse = "The other side left it too little time. Give a longer --budget."
 
     def _run_rounds(self) -> None:
-        while len(self._rounds_seconds) < self._goal.most_pairs and not self._is_over:
+        while len(self._rounds_seconds) < self._goal.most_pairs and self.is_open:
             # Each two rounds have both orders, so that an edge in going first cancels out.
             if len(self._rounds_seconds) % 2:
                 self._turns.reverse()
@@ -111,6 +115,16 @@ class Pairing:
                 self._run_trials(plans)
             self._rounds_seconds.append(self.spent_seconds - before)
             self._unplanned_seconds = max(self._rounds_seconds[-1] - planned_seconds, 0.0)
+            self._replace_outdated_scouts()
+
+    def _replace_outdated_scouts(self) -> None:
+        """The pairs so far go too, since each had its scout's restart folded in."""
+        for side in [each for each in self._sides if each.is_outdated]:
+            side.forget()
+            self._log_ratios = []
+            for each in self._sides:
+                each.paired.clear()
+            self._scout(side)
 
     @property
     def ready(self) -> Ready | None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from statistics import median
 
-from feedrate.experiments import caveats
+from feedrate.experiments import caveats, first_read
 from feedrate.experiments.pair_lengths import COLLAPSE_FACTOR
 from feedrate.experiments.recording import Recording
 from feedrate.model.result import Caveat, Estimate
@@ -31,6 +31,8 @@ class Missed:
     caveat: Caveat | None = None
     # The least that restarts may multiply it by, where the epoch's length is not known.
     restart_factor: float = 1.0
+    # The scout filled a cache that the short trials read from, so its waits say nothing of theirs.
+    is_unknown: bool = False
 
 
 def unmet_wait_seconds(short: list[Recording], long: Recording) -> float:
@@ -51,6 +53,8 @@ def _longest_counted_wait_seconds(recording: Recording) -> float:
 def missed_by(short: list[Recording], scout: Recording) -> Missed:
     if not (scout.is_long and short and (found := scout.sustained())):
         return Missed()
+    if first_read.gain(scout, short):
+        return Missed(is_unknown=True)
     restart_factor = 1 - caveats.uncounted_restart_share(scout, found)
     return replace(_within_an_epoch(short, scout, found.window), restart_factor=restart_factor)
 
@@ -85,7 +89,7 @@ def corrected(speedup: Estimate, missed: list[Missed], scouts: list[Recording]) 
         return scaled(speedup, factor, min(often, 1.0) / factor, max(often, 1.0) / factor)
     old_low, new_low = (
         min(own.low_factor, other.factor * other.low_factor / own.factor)
-        if _stopped_before(other, scout)
+        if own.is_unknown or _stopped_before(other, scout)
         else own.low_factor
         for own, other, scout in zip(missed, reversed(missed), scouts, strict=True)
     )

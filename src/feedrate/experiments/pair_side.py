@@ -8,7 +8,7 @@ from statistics import median_high
 from msgspec.structs import replace
 
 from feedrate.executors.executor import Executor
-from feedrate.experiments import summary
+from feedrate.experiments import first_read, summary
 from feedrate.experiments.caveats import FIRST_EPOCH_ONLY, RESTART_NOT_COUNTED
 from feedrate.experiments.observer import Observer
 from feedrate.experiments.pair_lengths import REPLAYED_TRIALS, plan_short
@@ -52,6 +52,7 @@ class Side:
         self._plans: dict[bool, Plan] = {}
         # Why it has no trials, if that is the other side's doing.
         self.excuse: str | None = None
+        self.has_forgotten = False
 
     @property
     def recordings(self) -> list[Recording]:
@@ -61,6 +62,18 @@ class Side:
     @property
     def failed(self) -> bool:
         return bool(self.repetition.failure) and not self.excuse
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether its scout filled a cache that it now reads from. A long one costs too much to
+        run again, and so does any for a second time."""
+        if self.has_forgotten or not self.paired or self.recordings[0].is_long:
+            return False
+        return first_read.gain(self.recordings[0], self.paired) is not None
+
+    def forget(self) -> None:
+        self.repetition.recordings, self.sliced, self._plans = [], [], {}
+        self.has_forgotten = True
 
     def plan(self, slicing: bool) -> Plan:
         """Revised while the first trials come in, which tell the source's ways from noise."""
