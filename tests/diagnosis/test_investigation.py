@@ -202,7 +202,7 @@ def test_a_faster_change_whose_records_cannot_be_compared_is_unproven_with_the_r
     diagnosis = investigate(time, loader(time, spoil=lambda *_: random.random(BATCH))).diagnosis()
     assert [(each.proof, each.settings) for each in diagnosis.findings] == [(None, None)]
     assert diagnosis.tried[-1].outcome == "unconfirmed"
-    assert "not checked: its records, or their order, are random" in diagnosis.tried[-1].reason
+    assert "not checked: its records are random" in diagnosis.tried[-1].reason
 
 
 def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):

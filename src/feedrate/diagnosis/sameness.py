@@ -64,7 +64,8 @@ Judgement: TypeAlias = Same | Different | NotChecked
 
 _HARMS = [Different(reason) for reason in _PROBLEMS.values()]
 _NO_OVERLAP = NotChecked("an epoch is too long to compare in another order")
-_ALL_RANDOM = NotChecked("its records, or their order, are random in a way that no seed fixes")
+_ALL_RANDOM = NotChecked("its records are random in a way that no seed fixes")
+_RANDOM_START = NotChecked("an epoch is too long to read whole, and what it starts with is random")
 _ALIKE = NotChecked("its records are too much alike to tell by an epoch's start")
 _COPIED_GENERATOR = Different("each worker would repeat the dataset's own random generator")
 
@@ -210,7 +211,7 @@ class Checker:
         elif not (first.pinned or records.is_whole(first)):
             fixed = sorted({*fixed, *_shuffled_only(first, again)})
         if not fixed:
-            return _ALL_RANDOM
+            return _ALL_RANDOM if first.pinned or records.is_whole(first) else _RANDOM_START
         found, rows = records.match(first, second, fixed), records.rows(first, 0, fixed)
         if found in _PROBLEMS:
             return Different(_PROBLEMS[found])
