@@ -57,8 +57,9 @@ class Shell:
             for process in psutil.process_iter(["environ", "cmdline"])
             if (process.info["environ"] or {}).get("FEEDRATE_TEST_MARK") == self.mark
         ]
-        # PyTorch makes this folder in any program that uses an optimizer.
-        files = [each for each in self.temporary.iterdir() if "torchinductor" not in each.name]
+        # The frameworks' own: PyTorch never removes its folder, nor a killed TensorFlow its code.
+        theirs = ("torchinductor_", "__autograph_generated_file")
+        files = [each for each in self.temporary.iterdir() if not each.name.startswith(theirs)]
         return processes + files
 
     def wait_until(self, condition):

@@ -17,6 +17,7 @@ from feedrate.commands import checkpoints
 from feedrate.commands.generate import generate
 from feedrate.datasets import catalog
 from feedrate.errors import DataError
+from feedrate.model import runfile
 from feedrate.report import text
 from tests.report.stored import FOLDER, NAMES, stored
 
@@ -131,10 +132,10 @@ def test_damage_in_the_middle_of_a_sweep_keeps_the_cases_before_it(shell):
 
 def test_an_error_before_any_rate_leaves_an_earlier_run_alone(shell):
     shell.write("source.py", SOURCE)
-    (output := shell.folder / "run.json").write_text("earlier")
+    (output := shell.folder / "run.json").write_text(earlier := runfile.encode(stored("measure")))
     with pytest.raises(DataError):
         feedrate.measure(f"{shell.folder}/source.py:make", args={"damaged": True}, output=output)
-    assert output.read_text() == "earlier"
+    assert output.read_text() == earlier
 
 
 def test_a_long_measurement_is_saved_between_its_trials(tmp_path, monkeypatch):

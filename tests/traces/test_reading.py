@@ -86,6 +86,8 @@ def around(damaged, last=False):
         (b'"name": "N/A", "args": {"occupancy": N/A, "x": -nan}', "N/A"),
         (b'"name": "a\xff\x01b"', "a\ufffd\x01b"),
     ],
+    # pytest puts the id in a variable, and an odd variable's value is hidden wherever it recurs.
+    ids=["backslashes", "last-backslash", "bare-words", "invalid-bytes"],
 )
 def test_what_pytorch_has_written_wrongly_is_mended(summarised, fields, name, last):
     damaged = b'{"ph": "X", %s, "pid": 1, "tid": 1, "ts": 500, "dur": 2}' % fields

@@ -90,7 +90,7 @@ class Sides:
         records_per_item: int | None,
         cache: str | None,
     ) -> None:
-        step_seconds = pacing.plain_step_seconds(step_time, budget_seconds)
+        step_seconds = pacing.plain_step_seconds(step_time, budget_seconds, fewest_steps=4)
         old, new = (resolve(each.source, self._args, fields) for each in self._wanted)
         cases = self._named(
             *(
