@@ -12,16 +12,18 @@ from pathlib import Path
 import loopback
 import sources
 
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.ranks import Gang
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.rounds import Rounds
-from feedrate.model.case import Case, LiveSource
-from feedrate.model.messages import Go, Layout, Length, Ready
-from feedrate.trial.loop import TimingLoop
-from feedrate.trial.pace import Clock
-from feedrate.trial.resources import Usage
-from feedrate.workloads import pipeline
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.loaders.loader import Layout
+from feedrate.agent.messages import Go, Length, Ready
+from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.timeline.timing_loop import TimingLoop
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.cluster.ranks import Gang
+from feedrate.cluster.rounds import Rounds
+from feedrate.runners.resources import Usage
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
 
 SOURCES = str(Path(__file__).with_name("sources.py").resolve())
 LOAD_BUDGET_SECONDS = 60.0
@@ -70,7 +72,7 @@ def check_curve(cluster):
 
 
 class Replayed:
-    """An executor and its trial: a rank of 100 items a second, recorded once on a fake clock."""
+    """A runner and its trial: a rank of 100 items a second, recorded once on a fake clock."""
 
     usage = Usage()
 

@@ -12,13 +12,14 @@ from statistics import median
 import psutil
 import sources
 
-from feedrate.executors.local import LocalExecutor
-from feedrate.model.case import Case, NamedSource, Process
-from feedrate.model.messages import Go, Length
-from feedrate.stats.timeline import Timeline
-from feedrate.trial.loop import TimingLoop
-from feedrate.trial.pace import Clock
-from feedrate.workloads import pipeline
+from feedrate.agent.case import Case, Process
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.timeline.timing_loop import TimingLoop
+from feedrate.agent.trial.sources import NamedSource
+from feedrate.runners.local import LocalRunner
+from feedrate.timing.timeline import Timeline
 
 SOURCES = str(Path(__file__).with_name("sources.py").resolve())
 FEEDRATE = str(Path(sys.executable).with_name("feedrate"))
@@ -55,19 +56,19 @@ def check_loop():
     return met
 
 
-def start_seconds(executor, fork):
+def start_seconds(runner, fork):
     case = Case(str(fork), NamedSource(SOURCES, "tf_data", True), process=Process(fork=fork))
     began = time.perf_counter()
-    with executor.start(case, 120) as trial:
+    with runner.start(case, 120) as trial:
         trial.prepare()
         list(trial.run(Go(Length(items=1), 0.25)))
         return time.perf_counter() - began
 
 
 def check_start():
-    with LocalExecutor() as executor:
-        start_seconds(executor, fork=True)  # the first trial pays for the import
-        pairs = [(start_seconds(executor, True), start_seconds(executor, False)) for _ in range(3)]
+    with LocalRunner() as runner:
+        start_seconds(runner, fork=True)  # the first trial pays for the import
+        pairs = [(start_seconds(runner, True), start_seconds(runner, False)) for _ in range(3)]
     forked, fresh = (median(side) for side in zip(*pairs, strict=True))
     text = f"TensorFlow's first item: forked {forked:.2f} s, fresh interpreter {fresh:.2f} s"
     return report(f"{text}: {fresh / forked:.0f}x sooner (at least 10x)", fresh >= 10 * forked)

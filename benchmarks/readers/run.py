@@ -13,18 +13,21 @@ import shutil
 import sys
 import tempfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from feedrate.commands import datasets, runs, values
-from feedrate.commands.generate import generate
-from feedrate.executors.local import LocalExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, DatasetSource, NamedSource
-from feedrate.model.messages import Length
+from feedrate.agent.case import Case
+from feedrate.agent.messages import Length
+from feedrate.agent.trial.sources import NamedSource
+from feedrate.api import runs
+from feedrate.api.generate import generate
+from feedrate.datasets import cases as datasets
+from feedrate.datasets.sources import DatasetSource
+from feedrate.model import values
+from feedrate.runners.local import LocalRunner
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
+from feedrate.timing.sweep import Sweep
 
 HERE = Path(__file__).resolve().parent
 PETASTORM_PYTHON = HERE.parents[1] / ".venv-petastorm/bin/python"
@@ -51,8 +54,8 @@ def cases(path, python=None, **settings):
     return datasets.prepare(source, named)[1]
 
 
-def run(executor, goal, cases):
-    sweep = Sweep(cases, goal, executor, Observer())
+def run(runner, goal, cases):
+    sweep = Sweep(cases, goal, runner, Observer())
     sweep.run()
     for result in (results := sweep.results()):
         if result.status != "ok":
@@ -62,8 +65,8 @@ def run(executor, goal, cases):
     return results
 
 
-def best(executor, cases, goal=SCREENING):
-    rates = [result.rate.value for result in run(executor, goal, cases)]
+def best(runner, cases, goal=SCREENING):
+    rates = [result.rate.value for result in run(runner, goal, cases)]
     return cases[rates.index(max(rates))]
 
 
@@ -83,45 +86,45 @@ def native_cases(path, python=None, **settings):
     return cases(path, python, engine="native", pool=pools, workers=CORES, **settings)
 
 
-def against_petastorm(executor, path, label, least):
+def against_petastorm(runner, path, label, least):
     """Single decoded rows from both, under the same interpreter and libraries."""
     if not PETASTORM_PYTHON.exists():
         sys.exit("This part needs Petastorm's environment. Run: make petastorm-env")
     pools = {"pool": ["none", "thread", "process"], "workers": [CORES, 2 * CORES]}
-    native = best(executor, native_cases(path, PETASTORM_PYTHON, batch_size=None), SCREENING_EPOCHS)
+    native = best(runner, native_cases(path, PETASTORM_PYTHON, batch_size=None), SCREENING_EPOCHS)
     petastorm = best(
-        executor, cases(path, PETASTORM_PYTHON, engine="petastorm", **pools), SCREENING_EPOCHS
+        runner, cases(path, PETASTORM_PYTHON, engine="petastorm", **pools), SCREENING_EPOCHS
     )
     pools = [case.settings["pool"] for case in (native, petastorm)]
     label = f"{label}: native ({pools[0]}) / Petastorm ({pools[1]})"
-    yield ratio(label, *run(executor, FINAL_EPOCHS, [native, petastorm]), least)
+    yield ratio(label, *run(runner, FINAL_EPOCHS, [native, petastorm]), least)
 
 
-def images(executor, folder):
+def images(runner, folder):
     generate("petastorm", folder, records=2000)
-    yield from against_petastorm(executor, folder, "image rows", 1.5)
+    yield from against_petastorm(runner, folder, "image rows", 1.5)
 
 
-def scalars(executor, folder):
+def scalars(runner, folder):
     generate("petastorm", folder, rows="scalars", records=48_000, files=8)
-    yield from against_petastorm(executor, folder, "scalar rows", 7)
+    yield from against_petastorm(runner, folder, "scalar rows", 7)
 
 
-def sparse(executor, folder):
+def sparse(runner, folder):
     generate("sparse-tfrecord", folder, records=100_000)
     tuning = {"workers": [1, CORES], "parallel_reads": [1, CORES], "prefetch": [0, 2]}
     finalists = [
-        best(executor, native_cases(folder, batch_size=100)),
-        best(executor, cases(folder, engine="tf-data", batch_size=100, **tuning)),
+        best(runner, native_cases(folder, batch_size=100)),
+        best(runner, cases(folder, engine="tf-data", batch_size=100, **tuning)),
         *cases(folder, engine=["tf-data", "tf-queue"], batch_size=100),
     ]
-    native, tuned, tf_data, tf_queue = run(executor, FINAL, finalists)
+    native, tuned, tf_data, tf_queue = run(runner, FINAL, finalists)
     yield ratio("sparse: tf-data / tf-queue, both default", tf_data, tf_queue, 4)
     tuned = max(tuned, tf_data, key=lambda result: result.rate.value)
     yield ratio(f"sparse: native ({native.settings['pool']}) / best tf-data", native, tuned, 1)
 
 
-def package(executor, folder):
+def package(runner, folder):
     """On uncompressed files: the package cannot read zlib, and inflates gzip twice."""
     generate("sparse-tfrecord", folder, records=100_000)
     for path in list(folder.iterdir()):
@@ -132,12 +135,12 @@ def package(executor, folder):
     # The package imports PyTorch, so it gets a parent of its own.
     process = replace(runs.process(None, None), framework="torch")
     peer = Case("tfrecord", source, {}, process, records_per_item=100)
-    native = best(executor, native_cases(folder, batch_size=100))
+    native = best(runner, native_cases(folder, batch_size=100))
     label = f"sparse, plain: native ({native.settings['pool']}) / tfrecord package"
-    yield ratio(label, *run(executor, FINAL, [native, peer]), 4)
+    yield ratio(label, *run(runner, FINAL, [native, peer]), 4)
 
 
-def memory(executor, folder):
+def memory(runner, folder):
     """The small dataset is read ten times and the large one once, which is the same work."""
     for kind, records in [
         ("sparse-tfrecord", 40_000),
@@ -156,7 +159,7 @@ def memory(executor, folder):
         for path, epochs in ((large, 1), (small, 10)):
             goal = Goal(BUDGET_SECONDS, Length(epochs=epochs), most_trials=1)
             case = replace(cases(path, batch_size=100)[0], name=path.name)
-            peaks.append(run(executor, goal, [case])[0].peak_memory_bytes)
+            peaks.append(run(runner, goal, [case])[0].peak_memory_bytes)
         found = peaks[0] / peaks[1]
         figures = f"{peaks[0] / 1e6:.0f} vs {peaks[1] / 1e6:.0f} MB"
         label = f"memory at 10 times the size: {kind}"
@@ -169,7 +172,7 @@ def memory(executor, folder):
         )
 
 
-def files(executor, folder):
+def files(runner, folder):
     for kind in ("sparse-tfrecord", "table-parquet", "webdataset", "image-folder"):
         options = {"image_size": 8} if kind in ("webdataset", "image-folder") else {}
         generate(kind, folder / "one", records=1, **options)
@@ -179,7 +182,7 @@ def files(executor, folder):
             shutil.copyfile(original, many / f"{index:05d}-{original.name}")
         shutil.rmtree(folder / "one")
         goal = Goal(BUDGET_SECONDS, Length(items=20), most_trials=1)
-        (result,) = run(executor, goal, [Case(kind, DatasetSource(str(many)))])
+        (result,) = run(runner, goal, [Case(kind, DatasetSource(str(many)))])
         seconds = result.setup_seconds + result.first_item_seconds
         label = f"{MANY_FILES:,} files: {kind}"
         target = f"<= {MOST_OPEN_SECONDS} s"
@@ -204,11 +207,11 @@ def main():
     if unknown := [name for name in names if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}. The parts are: {', '.join(PARTS)}")
     rows = []
-    with LocalExecutor() as executor:
+    with LocalRunner() as runner:
         for name in names:
             print(f"{name}:", file=sys.stderr)
             with tempfile.TemporaryDirectory(prefix="feedrate-") as folder:
-                rows += PARTS[name](executor, Path(folder))
+                rows += PARTS[name](runner, Path(folder))
     print("| check | figures (95% interval) | result | target | met |\n" + "| --- " * 5 + "|")
     for *texts, met in rows:
         print("|", " | ".join([*texts, "yes" if met else "NO"]), "|")

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from feedrate.version import VERSION
 
 if TYPE_CHECKING:
-    from feedrate.commands.compare import compare
-    from feedrate.commands.configure import configure
-    from feedrate.commands.cores import cores
-    from feedrate.commands.diagnose import diagnose
-    from feedrate.commands.inspect import inspect
-    from feedrate.commands.measure import measure
-    from feedrate.commands.micro import micro
-    from feedrate.commands.transfer import transfer
-    from feedrate.commands.watch_loop import watch
+    from feedrate.agent.errors import FeedrateError
+    from feedrate.api.compare import compare
+    from feedrate.api.configure import configure
+    from feedrate.api.cores import cores
+    from feedrate.api.diagnose import diagnose
+    from feedrate.api.inspect import inspect
+    from feedrate.api.measure import measure
+    from feedrate.api.micro import micro
+    from feedrate.api.transfer import transfer
+    from feedrate.api.watch_loop import watch
     from feedrate.datasets.reader import read
-    from feedrate.errors import FeedrateError
     from feedrate.model.run import Run
     from feedrate.model.runfile import load
 
@@ -42,19 +42,19 @@ __version__ = VERSION
 
 # Handed on lazily, so that `feedrate --help` and a trial's parent import nothing heavy.
 _HOMES = {
-    "FeedrateError": "feedrate.errors",
+    "FeedrateError": "feedrate.agent.errors",
     "Run": "feedrate.model.run",
-    "compare": "feedrate.commands.compare",
-    "configure": "feedrate.commands.configure",
-    "diagnose": "feedrate.commands.diagnose",
-    "inspect": "feedrate.commands.inspect",
+    "compare": "feedrate.api.compare",
+    "configure": "feedrate.api.configure",
+    "diagnose": "feedrate.api.diagnose",
+    "inspect": "feedrate.api.inspect",
     "load": "feedrate.model.runfile",
-    "measure": "feedrate.commands.measure",
-    "micro": "feedrate.commands.micro",
-    "cores": "feedrate.commands.cores",
+    "measure": "feedrate.api.measure",
+    "micro": "feedrate.api.micro",
+    "cores": "feedrate.api.cores",
     "read": "feedrate.datasets.reader",
-    "transfer": "feedrate.commands.transfer",
-    "watch": "feedrate.commands.watch_loop",
+    "transfer": "feedrate.api.transfer",
+    "watch": "feedrate.api.watch_loop",
 }
 
 

@@ -3,13 +3,15 @@ import os
 import pytest
 
 import feedrate
-from feedrate.executors import allocators
-from feedrate.executors.local import LocalExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import ALLOCATORS, Case, DatasetSource, NamedSource, Process
-from feedrate.model.messages import Length
+from feedrate.agent.case import ALLOCATORS, Case, Process
+from feedrate.agent.messages import Length
+from feedrate.agent.trial.sources import NamedSource
+from feedrate.datasets.sources import DatasetSource
+from feedrate.runners import allocators
+from feedrate.runners.local import LocalRunner
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
+from feedrate.timing.sweep import Sweep
 
 THREE_ITEMS = Length(items=3)
 # The batch's length says which allocator this very process has, whatever feedrate believes.
@@ -33,8 +35,8 @@ TELLING = """
 def quickly(cases, length=THREE_ITEMS):
     """One trial a case."""
     goal = Goal(120, length, most_trials=1)
-    with LocalExecutor() as executor:
-        sweep = Sweep(cases, goal, executor, Observer())
+    with LocalRunner() as runner:
+        sweep = Sweep(cases, goal, runner, Observer())
         sweep.run()
     return sweep.results()
 

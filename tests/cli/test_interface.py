@@ -14,13 +14,15 @@ import typer
 from typer.testing import CliRunner
 
 import feedrate
+from feedrate.agent.case import ALLOCATORS
+from feedrate.api import generate, micro, report
 from feedrate.cli import choices
 from feedrate.cli.app import app
-from feedrate.commands import frameworks, generate, micro, remedies, report, transfer_plan
-from feedrate.diagnosis import presets
-from feedrate.model.case import ALLOCATORS
+from feedrate.microbench import availability
+from feedrate.microbench.transfer import plan
 from feedrate.model.result import Caveat, Result
 from feedrate.model.transfer import DIRECTIONS, ROUTES
+from feedrate.timing import own_lengths, presets
 
 COMMANDS = typer.main.get_command(app).commands
 FUNCTIONS = ("measure", "diagnose", "compare", "inspect", "transfer", "cores", "micro")
@@ -84,7 +86,7 @@ def test_the_public_names_are_these_and_each_is_described():
 
 @pytest.mark.parametrize("name", ["demo", "measure", "diagnose", "compare"])
 def test_help_gives_the_default_budget_that_is_used(name):
-    module = __import__(f"feedrate.commands.{name}", fromlist=["DEFAULT_BUDGET"])
+    module = __import__(f"feedrate.api.{name}", fromlist=["DEFAULT_BUDGET"])
     assert options_of(name)["--budget"].help.endswith(f"Default: {module.DEFAULT_BUDGET}.")
 
 
@@ -123,7 +125,7 @@ def test_a_warning_advises_no_option_that_its_command_lacks():
     observed = "A trial's first 8 items were cut; with them, the rate is 1.5 records/s."
     warning = Caveat("large-warm-up", f"{observed} If they recur, --epochs 2 counts them.")
     result = Result(name="", settings={}, status="ok", warnings=[warning])
-    (reworded,) = remedies.within_budget(result).warnings
+    (reworded,) = own_lengths.within_budget(result).warnings
     assert reworded.message == f"{observed} A longer --budget may mend that."
 
 
@@ -132,9 +134,9 @@ def test_a_warning_advises_no_option_that_its_command_lacks():
     [
         (choices.ALLOCATORS, ALLOCATORS),
         (choices.DIRECTIONS, DIRECTIONS),
-        (choices.DTYPES, transfer_plan.DTYPES),
+        (choices.DTYPES, plan.DTYPES),
         (choices.FORMATS, report.FORMATS),
-        (choices.FRAMEWORKS, frameworks.NAMES),
+        (choices.FRAMEWORKS, availability.NAMES),
         (choices.KINDS, generate.KINDS),
         (choices.MODES, micro.MODES),
         (choices.PATHS, [route.path for route in ROUTES]),
@@ -170,6 +172,6 @@ def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_p
 
 
 def test_a_path_whose_framework_is_missing_gives_the_install_line(monkeypatch):
-    monkeypatch.setattr(frameworks, "installed", lambda *_: [])
+    monkeypatch.setattr(availability, "installed", lambda *_: [])
     with pytest.raises(feedrate.FeedrateError, match=r"feedrate\[tensorflow\]"):
         feedrate.transfer(path="session")

@@ -8,22 +8,22 @@ import pty
 import struct
 import termios
 import time
+from dataclasses import replace
 
 import pytest
-from msgspec.structs import replace
 
 import feedrate
-from feedrate.commands import checkpoints
-from feedrate.commands.generate import generate
+from feedrate.agent.errors import DataError
+from feedrate.api import checkpoints
+from feedrate.api.generate import generate
 from feedrate.datasets import catalog
-from feedrate.errors import DataError
 from feedrate.model import runfile
 from feedrate.report import text
 from tests.report.stored import FOLDER, NAMES, stored
 
 SOURCE = """
     import time
-    from feedrate.errors import DataError
+    from feedrate.agent.errors import DataError
 
     def make(damaged=False):
         while True:
@@ -165,7 +165,7 @@ def test_a_dataset_is_opened_once_and_a_preset_fits_each_sides_batch(tmp_path, m
         seen.extend(sides.cases)
         raise DataError("far enough")
 
-    monkeypatch.setattr("feedrate.commands.compare.compare_live", stop)
+    monkeypatch.setattr("feedrate.api.compare.compare_live", stop)
     with pytest.raises(DataError, match="far enough"):
         feedrate.compare(tmp_path / "data", step_time="cosmoflow-h100", **sides)
     assert [case.step_seconds for case in seen] == pytest.approx([0.014, 0.028])

@@ -9,10 +9,10 @@ import tracemalloc
 import pytest
 
 import feedrate
-from feedrate.commands import outputs, report
-from feedrate.errors import DataError, UsageError
+from feedrate.agent.errors import DataError, UsageError
+from feedrate.agent.spans import Activity
+from feedrate.api import outputs, report
 from feedrate.model import runfile
-from feedrate.model.spans import Activity
 from feedrate.traces import writing
 from tests.report.stored import FOLDER, stored
 

@@ -4,11 +4,16 @@ import io
 
 import pytest
 
+from feedrate.agent.case import Case
+from feedrate.agent.loaders.loader import Layout
+from feedrate.agent.messages import Ready
 from feedrate.cli.progress import observing
-from feedrate.model.case import Case, DatasetSource, DispatchSource, ProductSource
-from feedrate.model.messages import Layout, Ready
+from feedrate.datasets.sources import DatasetSource
+from feedrate.microbench.cores.workload import ProductSource
+from feedrate.microbench.micro.workload import DispatchSource
+from feedrate.microbench.transfer.source import TransferSource
 from feedrate.model.result import Estimate
-from feedrate.model.transfer import MEMCPY, TransferSource
+from feedrate.model.transfer import MEMCPY
 
 TRANSFER = TransferSource(MEMCPY, "to-python", "float32", 1)
 

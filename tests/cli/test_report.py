@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
+from feedrate.api import report
 from feedrate.cli.app import app
-from feedrate.commands import report
 from tests.report.stored import FOLDER, stored
 
 SOURCE = "import time\ndef naps():\n    while True:\n        time.sleep(0.001)\n        yield 1\n"

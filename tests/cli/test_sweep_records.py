@@ -9,15 +9,16 @@ import pytest
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import feedrate
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.trial.sources import LiveSource
 from feedrate.diagnosis import swept_records
 from feedrate.diagnosis.swept_records import SweptRecords
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.sweep import mark_best
-from feedrate.model.case import Case, LiveSource
 from feedrate.model.result import Estimate, Result
-from feedrate.workloads import pipeline
+from feedrate.runners.inline import InlineRunner
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
+from feedrate.timing.sweep import mark_best
 
 
 class Stream(IterableDataset):
@@ -51,8 +52,8 @@ def outcomes(source, *settings, is_run=True):
         Result(name=case.name, settings=case.settings, status="ok", rate=Estimate(n, n, n))
         for n, case in enumerate(cases, 1)
     ]
-    executor = InlineExecutor(lambda case: pipeline.build(source, {}, case))
-    records = SweptRecords(cases, 600.0, executor, Observer(), is_isolated=False)
+    runner = InlineRunner(lambda case: pipeline.build(source, {}, case))
+    records = SweptRecords(cases, 600.0, runner, Observer(), is_isolated=False)
     if is_run:
         records.run(results)
     return [
@@ -108,7 +109,7 @@ def test_a_case_that_was_not_checked_says_so_and_is_not_best():
 
 
 def test_measure_gives_a_rate_only_to_the_case_that_has_each_record_once(monkeypatch):
-    monkeypatch.setattr("feedrate.commands.measure.Goal", partial(Goal, most_trials=1))
+    monkeypatch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
     source, state = loader(), random.getstate()
     source.lock = threading.Lock()  # which keeps the trials in this process, where torch is loaded
     run = feedrate.measure(source, settings={"num_workers": [0, 2]}, epochs=1, budget=600)

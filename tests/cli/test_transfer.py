@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 import feedrate
-from feedrate.commands import transfer as command
-from feedrate.commands.transfer_profiles import PROFILER
-from feedrate.executors import allocators
+from feedrate.api import transfer as command
+from feedrate.microbench.transfer.profiles import PROFILER
 from feedrate.report import text
+from feedrate.runners import allocators
 
 # These lower the limits of a user namespace that the test itself has made.
 WITHOUT_NAMESPACES = (
@@ -20,7 +20,7 @@ WITHOUT_NAMESPACES = (
 )
 ONE_TRIAL = """
 import json, sys
-from feedrate.commands import transfer
+from feedrate.api import transfer
 transfer.MOST_TRIALS = 1
 run = transfer.transfer(
     path="grpc", direction="from-python", size_mb=1, allocator="glibc", iters=1,
@@ -30,7 +30,7 @@ print(json.dumps([run.results[1].status, run.results[1].reason]))
 """
 CONFINED = """
 import ctypes, encodings.idna, os, socket  # now, as the user may not be able to read them
-from feedrate.workloads.network import confine
+from feedrate.microbench.transfer.network import confine
 if os.getuid() == 0:
     os.setgid(65534)
     os.setuid(65534)
@@ -73,7 +73,7 @@ def one_trial(monkeypatch):
     ],
 )
 def test_what_cannot_work_is_refused_before_any_trial(arguments, message, monkeypatch):
-    monkeypatch.delattr(command, "LocalExecutor")
+    monkeypatch.delattr(command, "LocalRunner")
     with pytest.raises(feedrate.FeedrateError, match=message):
         feedrate.transfer(**arguments)
 

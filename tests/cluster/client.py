@@ -25,7 +25,7 @@ def numbers(rank, world_size, log, hang=False):
 """
 # With few rounds, a budget can be long enough for the busiest machine and still cost no time.
 TWO_ROUNDS = """
-import functools, feedrate.commands.measure as command
+import functools, feedrate.api.measure as command
 command.Goal = functools.partial(command.Goal, most_trials=2)
 """
 
@@ -79,7 +79,7 @@ class Client:
         for process in self.cluster.processes():
             with contextlib.suppress(psutil.Error):
                 words = " ".join(process.cmdline())
-                found += [words] if "feedrate.trial" in words or "FeedrateAgent" in words else []
+                found += [words] if "feedrate.runners" in words or "FeedrateAgent" in words else []
         return found
 
     def privately(self, *command):

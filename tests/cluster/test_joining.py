@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
 
 CRASHES = [
     f"Initialization failure from server:\nTraceback (most recent call last):\n{last_line}"
@@ -23,7 +23,7 @@ def join(monkeypatch):
     # Importing Ray changes both, and later tests' trials would inherit them.
     with mock.patch.dict(os.environ), mock.patch.object(sys, "path", sys.path[:]):
         ray = pytest.importorskip("ray")
-    from feedrate.executors.cluster import placing
+    from feedrate.cluster import placement
 
     def failing_with(failures):
         def init(*_, **__):
@@ -31,7 +31,7 @@ def join(monkeypatch):
                 raise ConnectionAbortedError(failure)
 
         monkeypatch.setattr(ray, "init", init)
-        placing.join("ray://127.0.0.1:10001", {})
+        placement.join("ray://127.0.0.1:10001", {})
 
     return failing_with
 

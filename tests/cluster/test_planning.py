@@ -10,13 +10,16 @@ import numpy as np
 import pytest
 
 import feedrate
-from feedrate.commands import cluster, cluster_plan, datasets, pacing
+from feedrate.agent.case import Case
+from feedrate.agent.errors import DataError, MissingExtraError, UsageError
+from feedrate.agent.trial.sources import LiveSource, NamedSource, build_workload
+from feedrate.api import cluster
+from feedrate.cluster import address, code, plan
+from feedrate.cluster.ranks import Gang
+from feedrate.datasets import cases as datasets
 from feedrate.datasets.catalog import open_dataset
-from feedrate.errors import DataError, MissingExtraError, UsageError
-from feedrate.executors.cluster import address, code
-from feedrate.experiments.ranks import Gang
-from feedrate.model.case import Case, DatasetSource, LiveSource, NamedSource
-from feedrate.workloads import table
+from feedrate.datasets.sources import DatasetSource
+from feedrate.timing import pacing
 from tests.datasets.builders import numbered
 
 # Refused as an address, should a check under test ever let a request through.
@@ -82,7 +85,7 @@ def test_accelerators_are_spread_evenly_over_the_nodes():
     cases = Gang(Case("", LiveSource(None)), nodes=3, ranks=8).cases()
     assert [case.rank.node for case in cases] == [0, 0, 0, 1, 1, 1, 2, 2]
     assert [dict(case.process.env)["LOCAL_RANK"] for case in cases] == list("01201201")
-    assert cluster_plan.Request("", [4], [], [2, 8]).sizes(4) == [(2, 2), (4, 8)]
+    assert plan.Request("", [4], [], [2, 8]).sizes(4) == [(2, 2), (4, 8)]
 
 
 def test_a_preset_is_scaled_to_the_batch():
@@ -102,14 +105,18 @@ def records(tmp_path_factory):
 def gang_of(path, ranks, **settings):
     source = DatasetSource(str(path))
     _, cases = datasets.prepare(source, [Case("data", source, settings)])
-    (gang,), warnings = cluster_plan.gangs(cases, [(ranks, ranks)], open_dataset(path))
+    (gang,), warnings = plan.gangs(cases, [(ranks, ranks)], open_dataset(path))
     return gang, [each.code for each in warnings.values()]
 
 
 def delivered(path, ranks, engine):
     gang, _ = gang_of(path, ranks, engine=engine)
     return [
-        [int(each) for batch in table.build(case).start_epoch() for each in np.ravel(batch["id"])]
+        [
+            int(each)
+            for batch in build_workload(case).start_epoch()
+            for each in np.ravel(batch["id"])
+        ]
         for case in gang.cases()
     ]
 
@@ -152,7 +159,7 @@ def test_a_node_with_only_part_of_the_dataset_is_refused(records, tmp_path):
     gang, _ = gang_of(tmp_path, 2)
     (tmp_path / "part-2.tfrecord").unlink()
     with pytest.raises(DataError, match="has 2 file"):
-        table.build(gang.cases()[0])
+        build_workload(gang.cases()[0])
 
 
 def test_a_module_is_sent_from_wherever_it_is_found_unless_it_is_installed(tmp_path, monkeypatch):
@@ -162,7 +169,7 @@ def test_a_module_is_sent_from_wherever_it_is_found_unless_it_is_installed(tmp_p
     monkeypatch.syspath_prepend(tmp_path / "library")
     monkeypatch.chdir(tmp_path / "work")
     found = [
-        cluster_plan.code_folder(None, NamedSource(module, "make", is_file=False))
+        plan.code_folder(None, NamedSource(module, "make", is_file=False))
         for module in ("own.loader", "beside", "numpy.random", "json", "absent")
     ]
     assert found == [str(tmp_path / "library"), str(tmp_path / "work"), None, None, None]

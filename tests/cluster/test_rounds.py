@@ -3,29 +3,30 @@
 import contextlib
 import io
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from feedrate.commands.machine import describe_machine
-from feedrate.errors import UsageError
-from feedrate.executors.executor import NodeLostError, OutOfTimeError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.curves import curve
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.ranks import Gang
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.rounds import Rounds, run_interleaved
-from feedrate.model.case import Case, LiveSource, Process
+from feedrate.agent.case import Case, Process
+from feedrate.agent.errors import UsageError
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.messages import Length
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.cluster.clocks import RemoteClock
+from feedrate.cluster.curves import curve
+from feedrate.cluster.ranks import Gang
+from feedrate.cluster.rounds import Rounds, run_interleaved
 from feedrate.model.cluster import Cluster
-from feedrate.model.messages import Length
 from feedrate.model.run import Run
 from feedrate.report import text
-from feedrate.stats.clocks import RemoteClock
-from feedrate.workloads import pipeline
+from feedrate.runners.inline import InlineRunner
+from feedrate.runners.machine import describe_machine
+from feedrate.runners.runner import NodeLostError, OutOfTimeError
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
 from tests.measuring.fakes import FakeTime, codes
 
 
@@ -45,22 +46,20 @@ class FakeCluster:
         def source(rank, world_size):
             return self.make(time, rank, world_size)
 
-        executor = InlineExecutor(lambda case: pipeline.build(source, {}, case), time.clock)
-        with executor.start(case, allowance_seconds) as trial:
+        runner = InlineRunner(lambda case: pipeline.build(source, {}, case), time.clock)
+        with runner.start(case, allowance_seconds) as trial:
             prepare = trial.prepare
             trial.prepare = lambda: replace(prepare(), node=f"n{case.rank.node}")
             yield trial
 
 
-def outcomes(make, sizes, length=None, executor=None, **options):
-    executor = executor or FakeCluster(make)
+def outcomes(make, sizes, length=None, runner=None, **options):
+    runner = runner or FakeCluster(make)
     gangs = [
         Gang(Case(f"case {number}", LiveSource(None), **options), size, size)
         for number, size in enumerate(sizes)
     ]
-    cases = [
-        Rounds(gang, Goal(20.0, length, most_trials=5), executor, Observer()) for gang in gangs
-    ]
+    cases = [Rounds(gang, Goal(20.0, length, most_trials=5), runner, Observer()) for gang in gangs]
     run_interleaved(cases)
     return [each.outcome() for each in cases]
 
@@ -159,7 +158,7 @@ def test_a_rank_that_waits_for_a_failed_one_does_not_hide_the_failure():
         return contextlib.nullcontext(SimpleNamespace(prepare=prepare))
 
     with pytest.raises(UsageError, match="lacks a package"):
-        outcomes(None, [2], executor=SimpleNamespace(start=start))
+        outcomes(None, [2], runner=SimpleNamespace(start=start))
 
 
 def test_what_a_later_engine_lacks_is_found_before_anything_is_measured():
@@ -209,7 +208,7 @@ def test_accelerators_are_fed_only_as_far_as_was_seen_and_an_estimate_is_marked(
 
 
 def test_a_loss_fails_one_case_and_the_others_keep_the_rounds_they_had():
-    results = [each for each, _ in outcomes(None, [2, 2], executor=FakeCluster(shared, starts=4))]
+    results = [each for each, _ in outcomes(None, [2, 2], runner=FakeCluster(shared, starts=4))]
     failed, kept = sorted(results, key=lambda each: each.status)
     assert (failed.status, failed.reason) == ("failed", "The node n1 was lost.")
     assert kept.rate.value == pytest.approx(100, rel=0.01)

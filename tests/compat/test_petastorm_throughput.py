@@ -9,7 +9,8 @@ from itertools import islice
 import psutil
 import pytest
 
-from feedrate.commands.generate import generate
+from feedrate.agent.errors import UsageError
+from feedrate.api.generate import generate
 from feedrate.compat.petastorm import (
     ReadMethod,
     WorkerPoolType,
@@ -18,7 +19,6 @@ from feedrate.compat.petastorm import (
     throughput,
 )
 from feedrate.datasets.options import ReadOptions
-from feedrate.errors import UsageError
 
 pytestmark = pytest.mark.timeout(120)
 

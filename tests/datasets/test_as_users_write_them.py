@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from feedrate.agent.errors import DataError, UsageError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
-from feedrate.errors import DataError, UsageError
 from tests.datasets.builders import picture, pixels, tar, write
 
 

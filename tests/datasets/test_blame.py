@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from feedrate.agent.errors import DamageError, DataError, LimitError, StorageError, UnsupportedError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
-from feedrate.errors import DamageError, DataError, LimitError, StorageError, UnsupportedError
 from tests.datasets import builders as b
 
 

@@ -7,9 +7,9 @@ import sys
 import msgspec
 import pytest
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
-from feedrate.errors import DataError
 from feedrate.model.dataset import DatasetInfo
 from tests.datasets.builders import ids, numbered, picture, pixels, write, write_parquet
 

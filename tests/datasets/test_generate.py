@@ -5,13 +5,13 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from feedrate.agent.errors import DataError, UsageError
+from feedrate.api.generate import KINDS, generate
 from feedrate.cli.generate import generate as command
-from feedrate.commands.generate import KINDS, generate
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
 from feedrate.datasets.samples.plan import Plan
 from feedrate.datasets.survey import survey
-from feedrate.errors import DataError, UsageError
 from tests.datasets.builders import ids, write
 
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets import images
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.faults import Damage, OverLimit, Unsupported
@@ -11,7 +12,6 @@ from feedrate.datasets.images import decode_image, describe_image
 from feedrate.datasets.png import decode_alike, decode_simple, png_header
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
-from feedrate.errors import DataError
 from tests.datasets.builders import ids, picture, pixels, rows, write
 
 

@@ -2,11 +2,11 @@ import gzip
 
 import pytest
 
-from feedrate.commands.generate import generate
+from feedrate.agent.errors import DataError
+from feedrate.api.generate import generate
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.ladder import ladder
 from feedrate.datasets.options import ReadOptions
-from feedrate.errors import DataError
 from tests.datasets.builders import numbered, tfrecord, write, write_parquet
 
 

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.parquet import int96
 from feedrate.datasets.parquet.footers import HAS_PAGE_CHECKSUMS
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
-from feedrate.errors import DataError
 from tests.datasets.builders import ids, picture, pixels, rows, unbatched, write, write_parquet
 
 COLUMNS = {

@@ -13,11 +13,11 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from feedrate.commands.generate import KINDS, generate
+from feedrate.agent.errors import DataError, UsageError
+from feedrate.api.generate import KINDS, generate
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.ragged import Ragged, payload_bytes
 from feedrate.datasets.reader import read
-from feedrate.errors import DataError, UsageError
 from tests.datasets.builders import (
     example,
     ids,

@@ -11,13 +11,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import numpy as np
 import pytest
 
-from feedrate.commands.generate import KINDS, generate
+from feedrate.agent.errors import StorageError
+from feedrate.api.generate import KINDS, generate
 from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.ladder import ladder
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
-from feedrate.errors import StorageError
 from tests.datasets import builders as b
 
 pytestmark = pytest.mark.timeout(90)

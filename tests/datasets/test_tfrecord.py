@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets import limits
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.ragged import Ragged
@@ -13,7 +14,6 @@ from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
 from feedrate.datasets.tfrecord import fast
 from feedrate.datasets.tfrecord import plain as plain_parser
-from feedrate.errors import DataError
 from tests.datasets.builders import (
     entries,
     example,

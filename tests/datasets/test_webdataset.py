@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
 from feedrate.datasets.survey import survey
-from feedrate.errors import DataError
 from tests.datasets.builders import ids, npy, picture, pixels, rows, tar, unbatched, write
 
 

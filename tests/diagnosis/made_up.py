@@ -1,8 +1,8 @@
 """Evidence with known figures, on a machine of four cores."""
 
+from feedrate.agent.profile import LineCost, Profile, StageCost, Tunable
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.yardstick import Yardstick
-from feedrate.model.profile import Lever, LineCost, Profile, StageCost
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Machine
 
@@ -38,8 +38,8 @@ def stage(name="fetch", role="read", cpu=0.0, blocked=0.0, gil=None, **more):
     )
 
 
-def lever(kind, setting=None, now=0, **more):
-    return Lever(kind=kind, setting=setting or kind, now=now, code=f"f(..., {kind}={{}})", **more)
+def tunable(kind, setting=None, now=0, **more):
+    return Tunable(kind=kind, setting=setting or kind, now=now, code=f"f(..., {kind}={{}})", **more)
 
 
 def profile(*stages, **more):

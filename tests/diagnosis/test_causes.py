@@ -1,15 +1,15 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
 
 from feedrate.diagnosis import gathering, ranking
 from feedrate.diagnosis.causes.table import CAUSES
 from feedrate.diagnosis.unproven import diagnose_unproven
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.watching import WatchedLoop
-from tests.diagnosis.made_up import MACHINE, evidence, lever, profile, stage
+from tests.diagnosis.made_up import MACHINE, evidence, profile, stage, tunable
 
 DECODE = {"cpu": 1e-3, "gil": 0.1}
 IN_WORKERS = {"runs_in": "processes", "parallelism": 4}
@@ -57,9 +57,9 @@ EXAMPLES = {
         profile(stage(cpu=6e-6, gil=1.0), stage("collate", "batch", cpu=3e-6)), record_bytes=20
     ),
     "repeated-work": evidence(
-        profile(stage(**DECODE, **POOL), levers=[lever("cache", to=True, stages=("fetch",))])
+        profile(stage(**DECODE, **POOL), tunables=[tunable("cache", to=True, stages=("fetch",))])
     ),
-    "serial-stage": evidence(profile(stage(**DECODE), levers=[lever("processes")])),
+    "serial-stage": evidence(profile(stage(**DECODE), tunables=[tunable("processes")])),
     "shared-memory": evidence(
         profile(stage(**DECODE), workers=4, items_in_flight=8, item_bytes=1e7), shm_bytes=2**26
     ),
@@ -67,7 +67,7 @@ EXAMPLES = {
         profile(stage(**DECODE), stage("shuffle", "shuffle"), records_before_first_item=8000),
         result={"epoch_restart_seconds": 8.0},
     ),
-    "slow-code": evidence(profile(stage(cpu=1e-3, gil=1.0), levers=[lever("processes")])),
+    "slow-code": evidence(profile(stage(cpu=1e-3, gil=1.0), tunables=[tunable("processes")])),
     "small-files": evidence(profile(stage(cpu=1e-4)), dataset=dataset(files=5000)),
     "straggler": evidence(
         profile(
@@ -103,8 +103,8 @@ def test_every_cause_has_an_example_and_a_row_in_the_docs():
 
 
 def test_more_cores_and_a_cache_follow_the_work_that_they_would_hide():
-    levers = [lever("processes"), lever("cache", to=True)]
-    found = evidence(profile(stage(cpu=1e-3, gil=1.0), levers=levers))
+    tunables = [tunable("processes"), tunable("cache", to=True)]
+    found = evidence(profile(stage(cpu=1e-3, gil=1.0), tunables=tunables))
     assert causes(found) == ["slow-code", "serial-stage", "repeated-work"]
 
 
@@ -169,9 +169,9 @@ def test_the_most_that_a_fix_could_gain_is_bounded_by_the_stall():
 
 @pytest.mark.parametrize(("quota", "first"), [(4.0, -1), (2.0, 2)])
 def test_a_frameworks_own_choice_of_threads_is_tried_first_unless_there_is_a_quota(quota, first):
-    levers = [lever("threads", "calls", 1), lever("tuned-threads", "calls", None, to=-1)]
+    tunables = [tunable("threads", "calls", 1), tunable("tuned-threads", "calls", None, to=-1)]
     machine = replace(MACHINE, usable_cores=quota)
-    found = evidence(profile(stage(**DECODE), levers=levers), machine=machine)
+    found = evidence(profile(stage(**DECODE), tunables=tunables), machine=machine)
     (suspect,) = ranking.suspects(found, is_tuning=True)
     assert suspect.remedies[0].doses[0].settings == {"calls": first}
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import feedrate
-from feedrate.executors import allocators
-from feedrate.workloads import borrowing
+from feedrate.agent.record_check import random_state
+from feedrate.runners import allocators
 
 
 def test_a_prefetched_iterable_keeps_its_items_its_length_and_its_epochs():
@@ -65,8 +65,8 @@ def test_a_borrowed_loader_shuffles_afterwards_as_if_it_had_not_been_used():
         generator = torch.Generator().manual_seed(1)
         loader = DataLoader(range(32), batch_size=32, shuffle=True, generator=generator)
         torch.manual_seed(2)
-        with borrowing.randomness_kept(loader):
-            use(borrowing.copy_of(loader))
+        with random_state.randomness_kept(loader):
+            use(random_state.copy_of(loader))
         return next(iter(loader)).tolist(), torch.rand(1).item()
 
     assert epoch_after(lambda copy: (list(copy), torch.rand(1))) == epoch_after(lambda copy: None)
@@ -81,8 +81,8 @@ def test_a_borrowed_iterables_own_generator_is_put_back():
             yield self.random.random()
 
     noise = Noise()
-    with borrowing.randomness_kept(noise):
-        first = list(borrowing.copy_of(noise))
+    with random_state.randomness_kept(noise):
+        first = list(random_state.copy_of(noise))
     assert list(noise) == first
 
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from feedrate.agent.digest import Digest, EpochDigest
+from feedrate.agent.record_check.fingerprints import fingerprints
 from feedrate.diagnosis import records
-from feedrate.model.digest import Digest, EpochDigest
-from feedrate.workloads.fingerprints import fingerprints
 
 
 def digest(values, whole=True):

@@ -6,28 +6,31 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from feedrate.agent.case import Case, TrainingStep
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.record_check.digest_task import DigestTask
+from feedrate.agent.trial import training_step
+from feedrate.agent.trial.sources import LiveSource
 from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.investigation import Investigation
-from feedrate.executors.executor import TrialFailedError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case, LiveSource, TrainingStep
-from feedrate.model.messages import Answer
-from feedrate.model.tasks import DigestTask
-from feedrate.workloads import pipeline, stepping
-from tests.diagnosis.made_up import BATCH, MACHINE, lever, profile, stage
+from feedrate.runners.inline import InlineRunner
+from feedrate.runners.runner import TrialFailedError
+from feedrate.timing.observer import Observer
+from tests.diagnosis.made_up import BATCH, MACHINE, profile, stage, tunable
 from tests.measuring.fakes import FakeTime
 
-WAITING = profile(stage(blocked=2e-3, cpu=1e-5), levers=[lever("waiting-threads", "threads", 1)])
+WAITING = profile(
+    stage(blocked=2e-3, cpu=1e-5), tunables=[tunable("waiting-threads", "threads", 1)]
+)
 
 
 class Profiled:
-    def __init__(self, executor, found):
-        self.executor, self.found = executor, found
+    def __init__(self, runner, found):
+        self.runner, self.found = runner, found
 
     @contextlib.contextmanager
     def start(self, case, allowance_seconds):
-        with self.executor.start(case, allowance_seconds) as trial:
+        with self.runner.start(case, allowance_seconds) as trial:
             if case.task and not isinstance(case.task, DigestTask):
                 trial.answer = self.answer
             yield trial
@@ -35,7 +38,7 @@ class Profiled:
     def answer(self):
         if self.found is None:
             raise TrialFailedError("Traceback:\nAttributeError: no _inputs")
-        return Answer(profile=self.found)
+        return self.found
 
 
 def loader(time, useful=8, spoil=lambda threads, batch: batch):
@@ -52,13 +55,13 @@ def loader(time, useful=8, spoil=lambda threads, batch: batch):
 def investigate(time, make, found=WAITING, observer=None, step=None, brief=None, **case):
     def build(case):
         workload = pipeline.build(make, {}, case)
-        return stepping.with_step(workload, step, case.step.replay) if case.step else workload
+        return training_step.with_step(workload, step, case.step.replay) if case.step else workload
 
     case = Case("x", LiveSource(None), step=step and TrainingStep(LiveSource(None)), **case)
     investigation = Investigation(
         case,
         Brief(budget_seconds=55.0, machine=MACHINE, **(brief or {})),
-        Profiled(InlineExecutor(build, time.clock), found),
+        Profiled(InlineRunner(build, time.clock), found),
         observer or Observer(),
     )
     with contextlib.suppress(KeyboardInterrupt):
@@ -118,7 +121,7 @@ def test_a_worker_for_overlap_does_not_keep_more_from_being_tried(time):
             time.sleep(max(0.028 / workers - 0.02, 0) if workers else 0.028)
             yield np.arange(start, start + BATCH)
 
-    found = profile(stage(blocked=2.8e-3), levers=[lever("processes", "workers", 0)])
+    found = profile(stage(blocked=2.8e-3), tunables=[tunable("processes", "workers", 0)])
     first = investigate(time, make, found, step_seconds=0.02).diagnosis().findings[0]
     assert (first.cause, first.settings) == ("no-overlap", {"workers": 2})
     assert first.fix == "f(..., processes=2)"
@@ -206,15 +209,15 @@ def test_a_faster_change_whose_records_cannot_be_compared_is_unproven_with_the_r
 
 
 def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):
-    found = profile(stage(blocked=2e-3), levers=[lever("processes", "threads", 0)])
+    found = profile(stage(blocked=2e-3), tunables=[tunable("processes", "threads", 0)])
     diagnosis = investigate(time, loader(time), found, brief={"most_memory_bytes": 100}).diagnosis()
     assert {each.outcome for each in diagnosis.tried} == {"too-much-memory"}
 
 
 def test_more_workers_are_not_tried_than_shared_memory_has_room_for(time, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=64e6))
-    levers = [lever("processes", "threads", 0)]
-    found = profile(stage(blocked=2e-3), levers=levers, item_bytes=5e6)
+    tunables = [tunable("processes", "threads", 0)]
+    found = profile(stage(blocked=2e-3), tunables=tunables, item_bytes=5e6)
     diagnosis = investigate(time, loader(time), found).diagnosis()
     assert diagnosis.findings[0].settings == {"threads": 4}
     assert diagnosis.tried[0].reason == "its batches in flight would need 85.0 MB of /dev/shm"

@@ -11,15 +11,16 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset, RandomSampler, get_worker_info
 
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.sameness import Checker, Different, NotChecked, Same
 from feedrate.diagnosis.suspect import Change
-from feedrate.executors.inline import InlineExecutor
-from feedrate.executors.local import LocalExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case, LiveSource, NamedSource
-from feedrate.workloads import pipeline
-from tests.diagnosis.made_up import lever, profile
+from feedrate.runners.inline import InlineRunner
+from feedrate.runners.local import LocalRunner
+from feedrate.timing.observer import Observer
+from tests.diagnosis.made_up import profile, tunable
 
 LOADERS = """
     import os, random, time
@@ -136,11 +137,11 @@ class Patient(Checker):
 def checker(tmp_path_factory):
     path = tmp_path_factory.mktemp("loaders") / "loaders.py"
     path.write_text(textwrap.dedent(LOADERS))
-    with LocalExecutor() as executor:
+    with LocalRunner() as runner:
 
         def make(attribute="loader", **settings):
             case = Case(attribute, NamedSource(str(path), attribute, True), settings)
-            return Patient(Lab(case, 600.0, executor, Observer()), settings.get("name", attribute))
+            return Patient(Lab(case, 600.0, runner, Observer()), settings.get("name", attribute))
 
         yield make
 
@@ -208,13 +209,17 @@ def test_items_that_share_a_buffer_are_not_prefetched(checker):
 
 
 def test_only_workers_that_share_a_stream_repeat_records(checker):
-    found = profile(workers=3, levers=[lever("processes", "num_workers", 3, copies_source=True)])
+    found = profile(
+        workers=3, tunables=[tunable("processes", "num_workers", 3, copies_source=True)]
+    )
     assert checker(name="Stream", num_workers=3).copies(found) == 3
     assert checker(name="Sharded", num_workers=3).copies(found) is None
 
 
 def test_in_a_long_epoch_only_records_that_repeat_in_all_but_their_randomness_count(checker):
-    found = profile(workers=2, levers=[lever("processes", "num_workers", 2, copies_source=True)])
+    found = profile(
+        workers=2, tunables=[tunable("processes", "num_workers", 2, copies_source=True)]
+    )
     assert checker(name="Frames", num_workers=2).copies(found) is None
     assert checker(name="OneFilm", num_workers=2).copies(found) >= 1.5
 
@@ -227,8 +232,8 @@ def test_only_a_dataset_without_randomness_repeats_its_work(checker):
 
 def in_process(source, epoch_seconds=0.0):
     """As in a script that holds a GPU: each trial goes on from the state that the last one left."""
-    executor = InlineExecutor(lambda case: pipeline.build(source, {}, case))
-    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, executor, Observer()), None, False)
+    runner = InlineRunner(lambda case: pipeline.build(source, {}, case))
+    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, runner, Observer()), None, False)
     checker._epoch_seconds = epoch_seconds
     return checker
 

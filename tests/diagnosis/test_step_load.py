@@ -1,12 +1,12 @@
 import time
+from dataclasses import replace
 
 import pytest
-from msgspec.structs import replace
 
+from feedrate.agent.timeline.computing import compute
+from feedrate.agent.timeline.emulated_step import Clock, Step
 from feedrate.diagnosis.step_load import doubt, step_cores
 from feedrate.model.result import Estimate, Result
-from feedrate.trial.computing import compute
-from feedrate.trial.pace import Clock, Step
 from tests.measuring.fakes import FakeTime
 
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.loaders.tf_data.dataset import ADAPTER
+from feedrate.agent.trial.sources import LiveSource
 from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.sameness import Checker
 from feedrate.diagnosis.suspect import Change
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.frameworks.tensorflow.adapter import ADAPTER
-from feedrate.model.case import Case, LiveSource
-from feedrate.model.tasks import ProfileTask
-from feedrate.workloads import pipeline
+from feedrate.runners.inline import InlineRunner
+from feedrate.timing.observer import Observer
 
 PARALLEL = Change({"num_parallel_calls": 2}, "", None, frozenset(["threads"]))
 
@@ -27,8 +27,8 @@ def without_a_global_seed():
 
 def judged(dataset):
     """By the start of each epoch, as these are too long to be read whole."""
-    executor = InlineExecutor(lambda case: pipeline.build(dataset, {}, case))
-    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, executor, Observer()), None, False)
+    runner = InlineRunner(lambda case: pipeline.build(dataset, {}, case))
+    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, runner, Observer()), None, False)
     checker._epoch_seconds = 0.1
     return checker.judge(PARALLEL).data
 
@@ -50,7 +50,7 @@ def test_the_lock_of_a_half_written_cache_is_named(tmp_path):
     dataset = tf.data.Dataset.range(10**6).cache(str(tmp_path / "c")).batch(8)
     next(held := iter(dataset))
     before = set(tmp_path.iterdir())
-    notes = ADAPTER.profile(ADAPTER.sparing_files(dataset), ProfileTask(0.1)).blind_spots
+    notes = ADAPTER.profile(ADAPTER.sparing_files(dataset), 0.1).blind_spots
     assert any(str(tmp_path / "c_0.lockfile") in note for note in notes)
     assert set(tmp_path.iterdir()) == before
     del held

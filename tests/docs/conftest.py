@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from feedrate.agent.messages import Length
+from feedrate.api.generate import generate
 from feedrate.cli.app import app
-from feedrate.commands.generate import generate
-from feedrate.executors.local import LocalExecutor
-from feedrate.experiments.repeat import Goal
-from feedrate.model.messages import Length
+from feedrate.runners.local import LocalRunner
+from feedrate.timing.repeat import Goal
 from tests.docs.blocks import ROOT, words_of
 from tests.report.stored import FOLDER
 
@@ -96,7 +96,7 @@ def _furnish(folder):
         (folder / name).chmod(0o755)
 
 
-class _Kept(LocalExecutor):
+class _Kept(LocalRunner):
     """Outlives a command, so that each framework is imported once."""
 
     def __exit__(self, *_):
@@ -106,21 +106,21 @@ class _Kept(LocalExecutor):
 @pytest.fixture(scope="module")
 def furnished(tmp_path_factory):
     _furnish(folder := tmp_path_factory.mktemp("manual"))
-    manual, executor = Manual(folder), _Kept()
+    manual, runner = Manual(folder), _Kept()
 
     def one_brief_trial(*_):
         return Goal(60.0, Length(seconds=manual.budget_seconds / 20), most_trials=1)
 
     with contextlib.ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        stack.callback(LocalExecutor.__exit__, executor)
+        stack.callback(LocalRunner.__exit__, runner)
         patch.chdir(folder)
         for module in ("running", "cores", "transfer"):
-            patch.setattr(f"feedrate.commands.{module}.LocalExecutor", lambda _: executor)
-        patch.setattr("feedrate.commands.values.budget_seconds", lambda *_: manual.budget_seconds)
-        patch.setattr("feedrate.commands.measure.Goal", one_brief_trial)
-        patch.setattr("feedrate.commands.runtime.goal", one_brief_trial)
-        patch.setattr("feedrate.commands.cores.DEFAULT_SIZE", 64)
+            patch.setattr(f"feedrate.api.{module}.LocalRunner", lambda _: runner)
+        patch.setattr("feedrate.model.values.budget_seconds", lambda *_: manual.budget_seconds)
+        patch.setattr("feedrate.api.measure.Goal", one_brief_trial)
+        patch.setattr("feedrate.microbench.runtime.goal", one_brief_trial)
+        patch.setattr("feedrate.api.cores.DEFAULT_SIZE", 64)
         patch.setattr("feedrate.compat.petastorm.throughput._SHORTEST_SECONDS", 0.5)
         yield manual
 

@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from feedrate.cli.app import app
-from feedrate.executors import allocators
+from feedrate.runners import allocators
 from tests.docs.blocks import BLOCKS, PAGES, ROOT, words_of
 
 COMMANDS = typer.main.get_command(app).commands

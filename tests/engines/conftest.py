@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from feedrate import errors
-from feedrate.commands.generate import generate
-from feedrate.experiments.repeat import Goal
+from feedrate.agent import errors
+from feedrate.api.generate import generate
+from feedrate.timing.repeat import Goal
 
 ROOT = Path(__file__).parents[2]
 
@@ -75,7 +75,7 @@ def petastorm(petastorm_python):
 @pytest.fixture
 def one_trial(monkeypatch):
     """Makes `measure` stop after a trial of each case, however generous its budget."""
-    monkeypatch.setattr("feedrate.commands.measure.Goal", partial(Goal, most_trials=1))
+    monkeypatch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedrate
+from feedrate.agent.errors import DataError, MissingExtraError, UsageError
 from feedrate.datasets.petastorm.schema import SCHEMA_KEY
-from feedrate.errors import DataError, MissingExtraError, UsageError
 from tests.datasets import builders as b
 
 pytestmark = pytest.mark.timeout(90)
@@ -63,7 +63,7 @@ def test_fields_shards_and_stored_cells_can_be_selected(petastorm, native, sampl
 
 
 RACE = """
-from feedrate.frameworks.petastorm.feed import _confirm_ends
+from feedrate.datasets.engines.petastorm_feed import _confirm_ends
 from petastorm.workers_pool import EmptyResultError
 from petastorm.workers_pool.thread_pool import ThreadPool
 from petastorm.workers_pool.worker_base import WorkerBase

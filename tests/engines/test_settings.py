@@ -5,14 +5,15 @@ import msgspec
 import pytest
 
 import feedrate
-from feedrate.commands import values
-from feedrate.commands.datasets import prepare
+from feedrate.agent.case import Case
+from feedrate.agent.errors import MissingExtraError, UsageError
+from feedrate.datasets.cases import prepare
+from feedrate.datasets.engines.engine import BATCH_SIZE
+from feedrate.datasets.engines.native import Native
 from feedrate.datasets.options import ReadOptions
-from feedrate.errors import MissingExtraError, UsageError
-from feedrate.model.case import Case, DatasetSource
-from feedrate.workloads.dataset import read_options
-from feedrate.workloads.engines.engine import BATCH_SIZE
-from feedrate.workloads.engines.native import Native
+from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.workload import read_options
+from feedrate.model import values
 from tests.datasets import builders as b
 
 ENGINES = ["native", "tf-data", "tf-queue", "torch"]
@@ -100,7 +101,7 @@ def test_a_feature_that_tensorflow_cannot_parse_is_named(tmp_path):
 def test_a_feature_that_only_a_later_file_has_is_not_dropped_in_silence(
     tmp_path, monkeypatch, engine
 ):
-    monkeypatch.setattr("feedrate.workloads.engines.features.CHUNKS_SEARCHED", 2)
+    monkeypatch.setattr("feedrate.datasets.engines.features.CHUNKS_SEARCHED", 2)
     for number in range(70):
         late = {"late": [1]} if number == 69 else {}
         b.write(tmp_path / f"{number:02}.tfrecord", b.tfrecord([b.example(id=[number], **late)]))

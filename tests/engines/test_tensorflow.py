@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from feedrate.errors import DataError, UsageError
+from feedrate.agent.errors import DataError, UsageError
 from tests.datasets.builders import npy, tar, write
 from tests.engines import awkward
 

@@ -1,6 +1,6 @@
 import pytest
 
-from feedrate.errors import DataError
+from feedrate.agent.errors import DataError
 from tests.engines import awkward
 
 pytestmark = pytest.mark.timeout(90)

@@ -11,12 +11,13 @@ import traceback
 
 import numpy as np
 
-from feedrate.commands.datasets import prepare
+from feedrate.agent.case import Case
+from feedrate.agent.errors import FeedrateError
+from feedrate.datasets.cases import prepare
 from feedrate.datasets.columns import cells
 from feedrate.datasets.ragged import Ragged
-from feedrate.errors import FeedrateError
-from feedrate.model.case import Case, DatasetSource
-from feedrate.workloads.dataset import build
+from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.workload import build
 
 LONGEST_SHOWN = 64
 

@@ -1,6 +1,6 @@
 import pytest
 
-from feedrate.commands.report import render
+from feedrate.api.report import render
 from tests.report.stored import NAMES, hostile, stored
 
 test_log_pb2 = pytest.importorskip("tensorflow.core.util.test_log_pb2")

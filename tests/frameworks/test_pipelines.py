@@ -11,12 +11,13 @@ import torch
 from grain.experimental import RebatchIterDataset
 from torch.utils.data import DataLoader, IterableDataset
 
-from feedrate.errors import UsageError
-from feedrate.frameworks.table import adapter_for_pipeline
-from feedrate.model.case import Case, LiveSource
-from feedrate.workloads import pipeline
-from feedrate.workloads.items import meter_for
-from feedrate.workloads.sizing import size_bytes
+from feedrate.agent.case import Case
+from feedrate.agent.errors import UsageError
+from feedrate.agent.items.meter import meter_for
+from feedrate.agent.items.sizes import size_bytes
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.loaders.table import adapter_for_pipeline
+from feedrate.agent.trial.sources import LiveSource
 
 
 def records_of_each_item(source, **settings):
@@ -164,8 +165,10 @@ def test_grain_workers_that_are_already_there_can_be_changed_or_taken_out(tmp_pa
     source = batches.mp_prefetch(options, functools.partial(start, tmp_path)).map(np.negative)
     adapter = adapter_for_pipeline(source)
     before = {"num_workers": 2, "num_threads": 2, "prefetch_buffer_size": 100}
-    levers = {lever.kind: (lever.setting, lever.now) for lever in adapter.levers(source)}
-    assert (levers["processes"], levers["threads"]) == (("num_workers", 2), ("num_threads", 2))
+    tunables = {
+        tunable.kind: (tunable.setting, tunable.now) for tunable in adapter.tunables(source)
+    }
+    assert (tunables["processes"], tunables["threads"]) == (("num_workers", 2), ("num_threads", 2))
     for changes in ({"num_workers": 1, "num_threads": 5}, {"num_workers": 0}):
         changed = adapter.configure(source, changes)
         assert adapter.settings(changed) == before | changes
@@ -180,7 +183,7 @@ def test_a_grain_loader_whose_private_parts_have_moved_has_no_settings_and_no_kn
     loader = grain_loader()
     loader.moved = vars(loader).pop("_operations")
     adapter = adapter_for_pipeline(loader)
-    assert (adapter.levers(loader), adapter.describe(loader).batching) == ([], None)
+    assert (adapter.tunables(loader), adapter.describe(loader).batching) == ([], None)
 
 
 def test_tensors_are_sized_by_what_they_hold():

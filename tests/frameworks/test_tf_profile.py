@@ -12,13 +12,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from feedrate.frameworks.tensorflow.adapter import ADAPTER
-from feedrate.model.tasks import ProfileTask
+from feedrate.agent.loaders.tf_data.dataset import ADAPTER
 
 Dataset = tf.data.Dataset
-TASK = ProfileTask(0.6)
+SECONDS = 0.6
 WAIT_SECONDS = 0.01
-PROFILING = "feedrate.frameworks.tensorflow.profiling"
+PROFILING = "feedrate.agent.loaders.tf_data.profiler"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -57,7 +56,7 @@ def mixed():
     dataset = Dataset.range(500)
     dataset = dataset.map(load, num_parallel_calls=2)
     dataset = dataset.map(multiply).shuffle(100).batch(4).prefetch(1)
-    return dataset, ADAPTER.profile(dataset, ProfileTask(1.0))
+    return dataset, ADAPTER.profile(dataset, 1.0)
 
 
 def test_each_op_is_a_stage_with_the_line_that_added_it(mixed):
@@ -66,7 +65,7 @@ def test_each_op_is_a_stage_with_the_line_that_added_it(mixed):
     assert list(found) == names
     assert code(found["range"].made_at) == "dataset = Dataset.range(500)"
     assert (found["map[0] load"].parallelism, found["map[0] load"].runs_in) == (2, "threads")
-    assert {name for lever in ADAPTER.levers(mixed[0]) for name in lever.stages} <= set(names)
+    assert {name for tunable in ADAPTER.tunables(mixed[0]) for name in tunable.stages} <= set(names)
 
 
 def test_no_collection_can_start_while_stacks_are_read(monkeypatch):
@@ -77,7 +76,7 @@ def test_no_collection_can_start_while_stacks_are_read(monkeypatch):
         return current_frames()
 
     monkeypatch.setattr(sys, "_current_frames", noting_the_collector)
-    ADAPTER.profile(Dataset.range(500).map(load), TASK)
+    ADAPTER.profile(Dataset.range(500).map(load), SECONDS)
     assert collector_was_on == {False}
     assert gc.isenabled()
 
@@ -110,7 +109,7 @@ def test_python_inside_a_mapped_function_is_named_by_its_own_line():
 
         return tf.py_function(count, [number], tf.int64)
 
-    stage = stages(ADAPTER.profile(Dataset.range(99).map(outer), TASK))["map outer"]
+    stage = stages(ADAPTER.profile(Dataset.range(99).map(outer), SECONDS))["map outer"]
     assert code(stage.where) == "return np.int64(sum(range(300_000)))"
     assert stage.lines[0].gil_share > 0.6
 
@@ -122,7 +121,7 @@ def test_a_generator_inside_an_interleave_is_opened():
     def read(_):
         return Dataset.from_generator(shard, output_signature=tf.TensorSpec((), tf.float32))
 
-    stage = stages(ADAPTER.profile(Dataset.range(2).interleave(read, 2, 1, 2), TASK))
+    stage = stages(ADAPTER.profile(Dataset.range(2).interleave(read, 2, 1, 2), SECONDS))
     assert code(stage["interleave read"].where) == "time.sleep(WAIT_SECONDS)"
 
 
@@ -140,7 +139,7 @@ def test_a_native_read_that_waits_is_blocked(tmp_path):
         # Opening a pipe waits for a writer. Reading it then fails, as it cannot seek.
         reads = Dataset.from_tensors(str(path)).map(tf.io.read_file).ignore_errors()
         dataset = reads.concatenate(Dataset.from_tensors(b""))
-        stage = stages(ADAPTER.profile(dataset, TASK))["map read_file"]
+        stage = stages(ADAPTER.profile(dataset, SECONDS))["map read_file"]
     finally:
         stop.set()
         server.join()
@@ -149,7 +148,7 @@ def test_a_native_read_that_waits_is_blocked(tmp_path):
 
 def test_a_cache_is_costed_as_full_and_its_file_is_left_alone(tmp_path):
     dataset = Dataset.range(8).map(load).cache(str(tmp_path / "cache")).batch(4)
-    found = stages(ADAPTER.profile(dataset, TASK))
+    found = stages(ADAPTER.profile(dataset, SECONDS))
     assert (found["map load"].seconds, found["map load"].calls_per_record) == (0, 0)
     assert found["cache"].blocked_seconds < WAIT_SECONDS
     assert os.listdir(tmp_path) == []
@@ -158,45 +157,45 @@ def test_a_cache_is_costed_as_full_and_its_file_is_left_alone(tmp_path):
 def test_joined_filtered_and_padded_stages_are_counted():
     numbers = Dataset.range(20).concatenate(Dataset.range(20))
     dataset = Dataset.zip(numbers.map(tf.range), numbers).filter(lambda _, n: n % 2 == 0)
-    found = stages(ADAPTER.profile(dataset.padded_batch(5).repeat(), TASK))
+    found = stages(ADAPTER.profile(dataset.padded_batch(5).repeat(), SECONDS))
     assert found["zip"].calls_per_record == pytest.approx(2, rel=0.3)
     assert found["filter"].calls_per_record == pytest.approx(1, rel=0.3)
 
 
 def test_a_live_pipeline_keeps_its_place():
     dataset, twin = (Dataset.range(20).shuffle(20, seed=3).map(tf.square) for _ in range(2))
-    ADAPTER.profile(dataset, TASK)
-    ADAPTER.levers(dataset)
+    ADAPTER.profile(dataset, SECONDS)
+    ADAPTER.tunables(dataset)
     assert list(dataset.as_numpy_iterator()) == list(twin.as_numpy_iterator())
 
 
 def test_a_pipeline_that_cannot_be_opened_is_one_opaque_stage(monkeypatch):
     monkeypatch.delattr(Dataset, "_as_serialized_graph")
     dataset = Dataset.range(50).map(load).batch(2)
-    (stage,) = ADAPTER.profile(dataset, TASK).stages
+    (stage,) = ADAPTER.profile(dataset, SECONDS).stages
     assert "could not be taken apart" in stage.opaque
     assert stage.seconds > 0
-    assert ADAPTER.levers(dataset) == []
+    assert ADAPTER.tunables(dataset) == []
 
 
 def test_a_pipeline_whose_stages_cannot_be_walked_is_counted_by_its_first_dimension(monkeypatch):
     dataset = Dataset.range(50).map(load).batch(2)
     monkeypatch.setattr(type(dataset._input_dataset), "_functions", None)
     assert ADAPTER.describe(dataset).batching is None
-    assert ADAPTER.levers(dataset) == []
-    assert "could not be taken apart" in ADAPTER.profile(dataset, TASK).blind_spots[0]
+    assert ADAPTER.tunables(dataset) == []
+    assert "could not be taken apart" in ADAPTER.profile(dataset, SECONDS).blind_spots[0]
 
 
 def test_events_that_name_no_op_give_an_opaque_stage_and_not_costs_of_zero(monkeypatch):
     monkeypatch.setattr(f"{PROFILING}.labels.Labels._find", lambda *_: None)
-    (stage,) = ADAPTER.profile(Dataset.range(50).map(load), TASK).stages
+    (stage,) = ADAPTER.profile(Dataset.range(50).map(load), SECONDS).stages
     assert "name none of its ops" in stage.opaque
 
 
 def test_where_threads_cannot_be_seen_their_figures_are_null_and_it_says_so(monkeypatch):
     monkeypatch.setattr(f"{PROFILING}.clocks._text", lambda _: b"")
     monkeypatch.setattr(f"{PROFILING}.python_calls._THREAD_USAGE", None)
-    profile = ADAPTER.profile(Dataset.range(50).map(load), TASK)
+    profile = ADAPTER.profile(Dataset.range(50).map(load), SECONDS)
     stage = stages(profile)["map load"]
     assert stage.blocked_seconds > 0.8 * WAIT_SECONDS
     assert stage.core_wait_seconds is stage.gil_share is stage.lines[0].blocked_share is None
@@ -214,7 +213,7 @@ def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):
 
     dataset = Dataset.range(500).map(lambda n: tf.numpy_function(leak, [n], tf.float32))
     try:
-        growth = ADAPTER.profile(dataset, ProfileTask(1.5)).growth_bytes_per_record
+        growth = ADAPTER.profile(dataset, 1.5).growth_bytes_per_record
     finally:
         kept.clear()
     assert growth == pytest.approx(2 << 20, rel=0.7)
@@ -224,10 +223,10 @@ def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):
 def test_a_heap_that_settles_is_not_growth(monkeypatch):
     sizes = iter([0, 3_200_000, 4_490_000, 7_050_000])
     monkeypatch.setattr(f"{PROFILING}.runs.private_bytes", lambda: next(sizes, 7_050_000))
-    assert ADAPTER.profile(Dataset.range(500), ProfileTask(2.0)).growth_bytes_per_record == 0
+    assert ADAPTER.profile(Dataset.range(500), 2.0).growth_bytes_per_record == 0
 
 
 def test_a_pipeline_that_may_write_a_hidden_cache_is_not_run(tmp_path):
     dataset = Dataset.range(1).flat_map(lambda _: Dataset.range(6).cache(str(tmp_path / "cache")))
-    assert "cache with a file" in ADAPTER.profile(dataset, TASK).blind_spots[0]
+    assert "cache with a file" in ADAPTER.profile(dataset, SECONDS).blind_spots[0]
     assert os.listdir(tmp_path) == []

@@ -1,4 +1,4 @@
-"""tf.data's levers, and the settings behind them."""
+"""tf.data's tunables, and the settings behind them."""
 
 import itertools
 import os
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from feedrate.errors import UsageError
-from feedrate.frameworks.tensorflow.adapter import ADAPTER
+from feedrate.agent.errors import UsageError
+from feedrate.agent.loaders.tf_data.dataset import ADAPTER
 
 Dataset = tf.data.Dataset
 FEATURES = {"label": tf.io.FixedLenFeature([], tf.int64), "ids": tf.io.VarLenFeature(tf.int64)}
@@ -19,13 +19,13 @@ def values(dataset):
     return [[tensor.numpy().tolist() for tensor in item] for item in flat]
 
 
-def lever(dataset, kind):
-    return next((each for each in ADAPTER.levers(dataset) if each.kind == kind), None)
+def tunable(dataset, kind):
+    return next((each for each in ADAPTER.tunables(dataset) if each.kind == kind), None)
 
 
-def pulled(*levers, count=2):
+def pulled(*tunables, count=2):
     settings = {}
-    for each in levers:
+    for each in tunables:
         settings |= {**each.also, each.setting: count if each.to is None else each.to}
     return settings
 
@@ -87,7 +87,7 @@ def is_large(row):
 )
 def test_batching_first_keeps_every_batch(make, methods):
     dataset = make()
-    settings = pulled(lever(dataset, "batch-first"))
+    settings = pulled(tunable(dataset, "batch-first"))
     changed = ADAPTER.configure(dataset, settings)
     assert list(settings.values()) in (methods, methods[::-1])
     assert values(changed) == values(dataset)
@@ -100,7 +100,7 @@ def test_a_map_that_would_round_differently_is_marked_and_does_not_hold_its_neig
         return row if row.shape.rank == 1 else tf.math.nextafter(row, row + 1)
 
     dataset = rows().map(double).map(rounded).batch(4)
-    exact, wider = (each for each in ADAPTER.levers(dataset) if each.kind == "batch-first")
+    exact, wider = (each for each in ADAPTER.tunables(dataset) if each.kind == "batch-first")
     assert (exact.stages, exact.rounds) == (("map[0] double",), False)
     assert (wider.stages, wider.rounds) == (("map[0] double", "map[1] rounded"), True)
     assert values(ADAPTER.configure(dataset, pulled(exact))) == values(dataset)
@@ -108,19 +108,19 @@ def test_a_map_that_would_round_differently_is_marked_and_does_not_hold_its_neig
 
 def test_a_change_to_tiny_values_is_not_taken_for_rounding():
     tiny = Dataset.from_tensor_slices(np.arange(40, dtype=np.float32).reshape(10, 4) / 2**30)
-    assert lever(tiny.map(center).batch(4), "batch-first").to == "vectorize"
+    assert tunable(tiny.map(center).batch(4), "batch-first").to == "vectorize"
 
 
 def test_records_of_a_batch_never_share_a_random_value():
     dataset = rows().map(blank).map(jitter).batch(10)
-    assert lever(dataset, "batch-first").stages == ("map[0] blank",)
+    assert tunable(dataset, "batch-first").stages == ("map[0] blank",)
     changed = ADAPTER.configure(dataset, {"map[1].batch_first": "vectorize"})
     assert len(np.unique(next(iter(changed)))) == 10
 
 
 def test_a_function_that_takes_no_batch_is_neither_offered_nor_run():
     dataset = rows().map(tf.io.serialize_tensor).batch(4)
-    assert lever(dataset, "batch-first") is None
+    assert tunable(dataset, "batch-first") is None
     with pytest.raises(UsageError, match="cannot give map serialize_tensor whole batches"):
         ADAPTER.configure(dataset, {"batch_first": "reuse"})
 
@@ -132,7 +132,7 @@ def test_shuffling_first_moves_the_maps_behind_the_buffer():
         return tf.numpy_function(lambda value: seen.append(value) or value[0], [row], tf.float32)
 
     dataset = rows().map(note).repeat(20).shuffle(200, seed=1)
-    changed = ADAPTER.configure(dataset, pulled(lever(dataset, "shuffle-first")))
+    changed = ADAPTER.configure(dataset, pulled(tunable(dataset, "shuffle-first")))
     first = values(changed.take(3))
     assert len(seen) < 100
     assert first == values(dataset.take(3))
@@ -145,7 +145,7 @@ def test_a_cache_goes_before_the_shuffle_and_before_anything_random():
         return tf.numpy_function(lambda value: calls.append(1) or value, [row], tf.float32)
 
     dataset = rows().shuffle(10).repeat(3).map(load).map(jitter).batch(10)
-    found = lever(dataset, "cache")
+    found = tunable(dataset, "cache")
     assert found.stages == ("from_tensor_slices", "map[0] load")
     assert found.code == ".map(load).cache().shuffle(...).repeat(...)"
     changed = ADAPTER.configure(dataset, pulled(found))
@@ -162,17 +162,17 @@ def test_no_cache_is_offered_for_what_is_endless_or_random():
     def noisy(row):
         return tf.numpy_function(lambda value: value + np.random.rand(), [row], tf.float32)
 
-    assert lever(Dataset.counter().map(double), "cache") is None
-    assert lever(rows().map(noisy), "cache") is None
+    assert tunable(Dataset.counter().map(double), "cache") is None
+    assert tunable(rows().map(noisy), "cache") is None
     with pytest.raises(UsageError, match="Use one of: from_tensor_slices"):
         ADAPTER.configure(rows().map(jitter), {"cache_after": "map"})
 
 
-def test_any_two_levers_combine_and_keep_the_records():
+def test_any_two_tunables_combine_and_keep_the_records():
     dataset = examples().map(parse).shuffle(5, seed=1).batch(5).map(lambda batch: batch["label"])
-    levers = list({each.kind: each for each in reversed(ADAPTER.levers(dataset))}.values())
-    assert len(levers) == 7
-    for chosen in [*itertools.combinations(levers, 2), levers]:
+    tunables = list({each.kind: each for each in reversed(ADAPTER.tunables(dataset))}.values())
+    assert len(tunables) == 7
+    for chosen in [*itertools.combinations(tunables, 2), tunables]:
         changed = ADAPTER.configure(dataset, pulled(*chosen))
         assert sorted(np.concatenate(list(changed))) == list(range(10))
         assert ADAPTER.describe(changed).batching.sizes == (5,)
@@ -182,7 +182,7 @@ def test_files_can_be_read_several_at_a_time(tmp_path):
     for name in "ab":
         (tmp_path / name).write_text(f"{name}1\n{name}2\n")
     dataset = tf.data.TextLineDataset([str(tmp_path / name) for name in "ab"])
-    found = lever(dataset, "threads")
+    found = tunable(dataset, "threads")
     assert found.code == "tf.data.TextLineDataset(..., num_parallel_reads={})"
     changed = ADAPTER.configure(dataset, pulled(found))
     assert list(changed.as_numpy_iterator()) == [b"a1", b"b1", b"a2", b"b2"]
@@ -228,8 +228,8 @@ def test_a_copy_has_the_originals_arrays_and_its_variables_of_the_moment():
 
 def test_a_serial_map_can_be_left_to_autotune():
     dataset = rows().map(lambda row: row + 0 * tf.random.uniform([])).batch(2)
-    found = lever(dataset, "tuned-threads")
+    found = tunable(dataset, "tuned-threads")
     assert found.code == ".map(..., num_parallel_calls=tf.data.AUTOTUNE)"
     tuned = ADAPTER.configure(dataset, pulled(found))
     assert values(tuned) == values(dataset)
-    assert lever(tuned, "tuned-threads") is None
+    assert tunable(tuned, "tuned-threads") is None

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import feedrate
-from feedrate.executors import forked
+from feedrate.runners import trial_process
 
 CACHING = """
     import concurrent.futures, itertools, multiprocessing, os, queue, threading, time
@@ -111,7 +111,7 @@ def test_a_trial_that_hangs_at_its_end_is_killed_and_that_is_said(monkeypatch, c
         finally:
             threading.Event().wait()
 
-    monkeypatch.setattr(forked, "EXIT_SECONDS", 0.0)
+    monkeypatch.setattr(trial_process, "EXIT_SECONDS", 0.0)
     with caplog.at_level(logging.WARNING):
         (result,) = feedrate.measure(stubborn, steps=20, budget="2s").results
     assert result.status == "ok"

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from feedrate.workloads.training_code import without_training
+from feedrate.agent.trial.training_code import without_training
 
 SET_UP = """
 import os, wandb

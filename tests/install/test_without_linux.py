@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from feedrate.commands.generate import generate
+from feedrate.api.generate import generate
 
 SOURCE = """
     import os, time
@@ -31,7 +31,7 @@ SCRIPT = """
 """
 # Each trial is a fresh interpreter here. So few keep the tests quick under a generous budget.
 TWO_TRIALS = """
-import functools, feedrate.commands.measure as command
+import functools, feedrate.api.measure as command
 command.Goal = functools.partial(command.Goal, most_trials=2)
 from feedrate.cli.main import main
 main()

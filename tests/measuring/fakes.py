@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from benchmarks.accuracy.schedules import scheduled
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, LiveSource
-from feedrate.trial.pace import Clock
-from feedrate.workloads import pipeline
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.runners.inline import InlineRunner
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
+from feedrate.timing.sweep import Sweep
 
 
 class FakeTime:
@@ -46,9 +47,9 @@ def sweep(
         return replace(workload, layout=layout or workload.layout, restartable=restarts)
 
     cases = [Case(str(each), LiveSource(None), each, **case) for each in settings]
-    executor = InlineExecutor(build, time.clock)
+    runner = InlineRunner(build, time.clock)
     running = Sweep(
-        cases, Goal(budget, length, most_trials=most_trials), executor, observer or Observer()
+        cases, Goal(budget, length, most_trials=most_trials), runner, observer or Observer()
     )
     running.run()
     return running.results()

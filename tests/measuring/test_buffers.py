@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.model.messages import Layout, Length
+from feedrate.agent.loaders.loader import Layout
+from feedrate.agent.messages import Length
 from tests.measuring.fakes import FakeTime, codes, measure
 
 BATCH = 32

@@ -5,11 +5,11 @@ import itertools
 import pytest
 
 from benchmarks.accuracy.schedules import SCHEDULES
-from feedrate.errors import DataError
-from feedrate.executors.executor import OutOfTimeError
-from feedrate.executors.inline import _InlineTrial
-from feedrate.experiments.observer import Observer
-from feedrate.model.messages import Length
+from feedrate.agent.errors import DataError
+from feedrate.agent.messages import Length
+from feedrate.runners.inline import _InlineTrial
+from feedrate.runners.runner import OutOfTimeError
+from feedrate.timing.observer import Observer
 from tests.measuring.fakes import FakeTime, codes, measure, measure_schedule, sweep
 
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair_goal import COVER_SHARE
-from feedrate.experiments.planning import Scout
-from feedrate.experiments.repeat import Goal, Repetition
+from feedrate.timing.observer import Observer
+from feedrate.timing.pair_goal import COVER_SHARE
+from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.trial_length import Pilot
 from tests.measuring.fakes import FakeTime, codes, measure
 from tests.measuring.test_pairing import Bench
 
@@ -71,7 +71,7 @@ def in_bursts(time, records):
     return make
 
 
-def test_the_waits_of_the_scout_that_fills_it_are_no_pauses_of_its_side():
+def test_the_waits_of_the_pilot_that_fills_it_are_no_pauses_of_its_side():
     bench = Bench()
     make = in_bursts(bench.time, 600)
     pairing = bench.pairing(make, make, budget=60.0, cover_share=COVER_SHARE)
@@ -96,9 +96,9 @@ def test_a_proof_counts_no_restart_that_was_timed_before_it_was_full():
 
     bench.makers.update(old=Loader)
     baseline = Repetition(bench.cases[0], Goal(30.0), bench, Observer())
-    baseline.run_trial(Scout(10.0, 10.0))
+    baseline.run_trial(Pilot(10.0, 10.0))
     Loader.is_full = True  # as the check of the records leaves it
-    pairing = bench.pairing(Loader, Loader, scouted=[baseline])
+    pairing = bench.pairing(Loader, Loader, piloted=[baseline])
     pairing.run()
     assert pairing.comparison().speedup.value == pytest.approx(1, rel=0.03)
     assert pairing.met_a_filled_cache

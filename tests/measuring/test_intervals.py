@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from feedrate.model import figures
 from feedrate.model.result import Estimate
-from feedrate.report import figures
-from feedrate.stats.intervals import clearly_highest, rate_estimate, weighted_quantile
+from feedrate.timing.stats.intervals import clearly_highest, rate_estimate, weighted_quantile
 
 
 def test_the_interval_is_students_over_log_rates():

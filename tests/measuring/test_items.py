@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from feedrate.frameworks.adapter import Batching
-from feedrate.workloads.items import meter_for
-from feedrate.workloads.sizing import UnknownSizeError, size_bytes
+from feedrate.agent.items.meter import meter_for
+from feedrate.agent.items.sizes import UnknownSizeError, size_bytes
+from feedrate.agent.loaders.loader import Batching
 
 Pair = collections.namedtuple("Pair", "x y")
 

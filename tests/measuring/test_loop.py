@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.model.case import Case, LiveSource
-from feedrate.model.messages import Go, Length
-from feedrate.stats import timeline as columns
-from feedrate.stats.timeline import Timeline
-from feedrate.trial.loop import TimingLoop
-from feedrate.workloads import pipeline
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.timing_loop import TimingLoop
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.timing import timeline as columns
+from feedrate.timing.timeline import Timeline
 from tests.measuring.fakes import FakeTime
 
 

@@ -9,20 +9,21 @@ from unittest.mock import Mock
 import pytest
 
 from benchmarks.accuracy.schedules import SCHEDULES, scheduled
-from feedrate.commands.compare_live import _Pairings
-from feedrate.executors.executor import OutOfTimeError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair import Pairing
-from feedrate.experiments.pair_goal import PairGoal
-from feedrate.experiments.repeat import Goal, Repetition
-from feedrate.model.case import Case, LiveSource
-from feedrate.stats.timeline import EPOCHS
-from feedrate.trial.pace import Clock
-from feedrate.workloads import pipeline
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.comparison.live import _Pairings
+from feedrate.runners.inline import InlineRunner
+from feedrate.runners.runner import OutOfTimeError
+from feedrate.timing.observer import Observer
+from feedrate.timing.pair import Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.timeline import EPOCHS
 from tests.measuring.fakes import FakeTime
 
-TOO_RARE_FOR_A_SCOUT = ("rare-stalls", "shard-pauses")
+TOO_RARE_FOR_A_PILOT = ("rare-stalls", "shard-pauses")
 
 
 class Bench:
@@ -32,7 +33,7 @@ class Bench:
         self.time, self.busy, self.started = FakeTime(), busy, []
         self.cases = [Case(name, LiveSource(None, (name,)), **case) for name in ("old", "new")]
         self.makers = {}
-        self.inline = InlineExecutor(
+        self.inline = InlineRunner(
             lambda case: pipeline.build(self.makers[case.name], {}, case), self.time.clock
         )
 
@@ -60,9 +61,9 @@ class Bench:
     def scheduled(self, name):
         return lambda: scheduled(SCHEDULES[name], now=self.time.now, sleep=self.time.sleep)
 
-    def pairing(self, old, new, budget=30.0, scouted=(), **goal):
+    def pairing(self, old, new, budget=30.0, piloted=(), **goal):
         self.makers.update(old=old, new=new)
-        pairing = Pairing(*self.cases, PairGoal(budget, **goal), self, Observer(), scouted)
+        pairing = Pairing(*self.cases, PairGoal(budget, **goal), self, Observer(), piloted)
         pairing._order.seed(0)
         return pairing
 
@@ -87,7 +88,7 @@ def test_quiet_sources_are_decided_in_three_short_pairs(gap, said):
 
 
 @pytest.mark.parametrize("busy", [False, True])
-@pytest.mark.parametrize("name", [name for name in SCHEDULES if name not in TOO_RARE_FOR_A_SCOUT])
+@pytest.mark.parametrize("name", [name for name in SCHEDULES if name not in TOO_RARE_FOR_A_PILOT])
 def test_no_warm_up_buffer_burst_or_restart_looks_like_speed(name, busy):
     bench = Bench(busy)
     found = bench.compare(bench.scheduled("constant"), bench.scheduled(name), budget=60)
@@ -124,13 +125,13 @@ def test_a_gate_goes_on_after_the_verdict_until_the_interval_is_clear_of_it():
     assert narrow.pairs > free.pairs
 
 
-def test_earlier_trials_spare_the_scouting_and_stay_out_of_the_proof():
+def test_earlier_trials_spare_the_piloting_and_stay_out_of_the_proof():
     bench = Bench()
     bench.makers.update(old=bench.paced(0.01), new=bench.paced(0.001))
-    scouted = [Repetition(case, Goal(5), bench, Observer()) for case in bench.cases]
-    for each in scouted:
+    piloted = [Repetition(case, Goal(5), bench, Observer()) for case in bench.cases]
+    for each in piloted:
         each.run_trial()
-    pairing = bench.pairing(bench.paced(0.01), bench.paced(0.005), scouted=scouted)
+    pairing = bench.pairing(bench.paced(0.01), bench.paced(0.005), piloted=piloted)
     pairing.run()
     assert len(bench.started) == 2 + 6
     assert pairing.comparison().speedup.value == pytest.approx(2, rel=1e-3)
@@ -305,12 +306,12 @@ def test_a_stall_that_comes_in_every_short_epoch_is_in_every_trial():
 
         return make
 
-    scouted = []
+    piloted = []
     bench.makers.update(old=stalling(0.21), new=stalling(0.13))
     for case in bench.cases:
-        scouted.append(Repetition(case, Goal(20.0), bench, Observer()))
-        scouted[-1].run_trial()
-    pairing = bench.pairing(*bench.makers.values(), scouted=scouted)
+        piloted.append(Repetition(case, Goal(20.0), bench, Observer()))
+        piloted[-1].run_trial()
+    pairing = bench.pairing(*bench.makers.values(), piloted=piloted)
     pairing.run()
     rates = [each.rate.value for each in pairing.results()]
     assert rates == pytest.approx([80 / 1.43, 80 / 1.19], rel=0.02)
@@ -329,10 +330,10 @@ def test_cached_epochs_too_quick_to_keep_their_marks_can_be_paired():
                 yield number
 
     bench.makers.update(new=Cached)
-    scouted = Repetition(bench.cases[1], Goal(8.0), bench, Observer())
-    scouted.run_trial()
+    piloted = Repetition(bench.cases[1], Goal(8.0), bench, Observer())
+    piloted.run_trial()
     # Thinning may leave an epoch none.
-    timeline = scouted.recordings[0].timeline
+    timeline = piloted.recordings[0].timeline
     timeline.marks = timeline.marks[timeline.marks[:, EPOCHS] != 1]
-    found = bench.compare(bench.paced(0.01), Cached, budget=60, scouted=[scouted])
+    found = bench.compare(bench.paced(0.01), Cached, budget=60, piloted=[piloted])
     assert found.speedup.value == pytest.approx(250, rel=0.02)

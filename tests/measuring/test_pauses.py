@@ -6,11 +6,11 @@ import random
 import pytest
 
 from benchmarks.accuracy.schedules import BATCH, Schedule, chain, forever, items, shards
-from feedrate.commands import report
-from feedrate.executors.executor import OutOfTimeError
-from feedrate.executors.inline import _InlineTrial
-from feedrate.experiments.pair_goal import COVER_SHARE
+from feedrate.api import report
 from feedrate.model.run import Run
+from feedrate.runners.inline import _InlineTrial
+from feedrate.runners.runner import OutOfTimeError
+from feedrate.timing.pair_goal import COVER_SHARE
 from tests.diagnosis.test_investigation import investigate
 from tests.measuring.fakes import FakeTime, codes, measure_schedule, sweep
 from tests.measuring.test_pairing import Bench

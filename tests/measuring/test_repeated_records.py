@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from feedrate.commands import compare_records
-from feedrate.experiments.observer import Observer
+from feedrate.comparison import records
+from feedrate.timing.observer import Observer
 from tests.measuring.test_pairing import Bench
 
 
@@ -27,8 +27,8 @@ def compared(old, new):
     pairing = bench.pairing(source(*old), source(*new), max_slowdown=0.05)
     pairing.run()
     results = pairing.results()
-    repeats = compare_records.by_looking(bench.cases, results, bench, Observer(), True)
-    return compare_records.judged(pairing.comparison(), results[1], repeats)
+    repeats = records.by_looking(bench.cases, results, bench, Observer(), True)
+    return records.judged(pairing.comparison(), results[1], repeats)
 
 
 ONCE = (range(50), 0.01)

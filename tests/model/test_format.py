@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import feedrate
-from feedrate.commands import report
+from feedrate.api import report
 
 MANUAL = Path(__file__).parents[2] / "docs" / "run-file.md"
 RATE = {"value": 100.0, "low": 99.0, "high": 101.0}

@@ -1,6 +1,6 @@
 import pytest
 
-from feedrate.commands.machine import describe_machine
+from feedrate.runners.machine import describe_machine
 
 V2 = "0::/pod/job\n"
 V1 = "4:memory:/docker/1\n2:cpu,cpuacct:/docker/1\n"

@@ -4,9 +4,9 @@ import pytest
 
 import feedrate
 from benchmarks.accuracy.schedules import SCHEDULES
-from feedrate.commands import runs
-from feedrate.commands.machine import describe_machine
+from feedrate.api import runs
 from feedrate.model import runfile
+from feedrate.runners.machine import describe_machine
 from tests.measuring.fakes import measure_schedule
 
 

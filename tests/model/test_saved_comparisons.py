@@ -2,19 +2,19 @@
 
 import io
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
 import feedrate
 from benchmarks.accuracy.schedules import SCHEDULES
-from feedrate.commands.machine import describe_machine
 from feedrate.model import rows, runfile
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.report import text
-from feedrate.stats.intervals import rate_estimate
-from feedrate.stats.unpaired import unpaired_speedup
+from feedrate.runners.machine import describe_machine
+from feedrate.timing.stats.intervals import rate_estimate
+from feedrate.timing.stats.unpaired import unpaired_speedup
 from tests.measuring.fakes import measure_schedule
 
 MACHINE = describe_machine(None)

@@ -6,15 +6,15 @@ import re
 import shlex
 import string
 import uuid
+from dataclasses import replace
 from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 import feedrate
-from feedrate.commands import runs
+from feedrate.api import runs
 from feedrate.model import runfile, words
 from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage
 from feedrate.model.redact import (

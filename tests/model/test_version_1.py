@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from feedrate.agent.errors import UsageError
+from feedrate.api import report
 from feedrate.cli.app import app
-from feedrate.commands import report
-from feedrate.errors import UsageError
 from feedrate.model import runfile
 from tests.report.stored import FOLDER, NAMES, stored
 

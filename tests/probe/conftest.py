@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from feedrate.executors.local import LocalExecutor
-from feedrate.model.case import Case, NamedSource
-from feedrate.model.tasks import ProfileTask
+from feedrate.agent.case import Case
+from feedrate.agent.profiler.profile_task import ProfileTask
+from feedrate.agent.trial.sources import NamedSource
+from feedrate.runners.local import LocalRunner
 
 FOLDER = Path(__file__).resolve().parent
 
@@ -13,17 +14,17 @@ FOLDER = Path(__file__).resolve().parent
 @pytest.fixture(scope="session")
 def profile_of():
     """Profiles `file.py:name` in a trial, once."""
-    with LocalExecutor() as executor:
+    with LocalRunner() as runner:
 
         @functools.cache
         def profile(source, seconds=0.8, step_seconds=None, activity=False):
             file, name = source.split(":")
             named = NamedSource(str(FOLDER / file), name, is_file=True)
             task = ProfileTask(seconds, activity)
-            with executor.start(
+            with runner.start(
                 Case(name, named, step_seconds=step_seconds, task=task), 200
             ) as trial:
-                return trial.answer().profile
+                return trial.answer()
 
         yield profile
 

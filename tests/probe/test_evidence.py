@@ -2,11 +2,11 @@
 
 import pytest
 
-from feedrate.probe.census import buffered
-from feedrate.probe.stage import Stage
-from feedrate.probe.tally import Tally
-from feedrate.trial.evidence import to_profile
-from feedrate.trial.footprint import Reading, growth_per_record
+from feedrate.agent.profiler.call_counts import buffered
+from feedrate.agent.profiler.evidence import to_profile
+from feedrate.agent.profiler.footprint import Reading, growth_per_record
+from feedrate.agent.profiler.stage import Stage
+from feedrate.agent.profiler.tally import Tally
 
 READ, DECODE = Stage("read", "read", 10), Stage("decode", "transform", 20)
 

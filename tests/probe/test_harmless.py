@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-import feedrate.probe
-from feedrate.errors import DataError
-from feedrate.model.case import Case, LiveSource
-from feedrate.model.tasks import ProfileTask
-from feedrate.probe.importing import when_imported
-from feedrate.probe.tally import Tally
-from feedrate.trial.evidence import to_profile
-from feedrate.trial.profiling import profile
-from feedrate.workloads.pipeline import build
+import feedrate.agent
+from feedrate.agent.case import Case
+from feedrate.agent.errors import DataError
+from feedrate.agent.import_hooks import when_imported
+from feedrate.agent.loaders.pipeline import build
+from feedrate.agent.profiler.evidence import to_profile
+from feedrate.agent.profiler.profile_task import ProfileTask, profile
+from feedrate.agent.profiler.tally import Tally
+from feedrate.agent.trial.sources import LiveSource
 
 SCRIPTS = Path(__file__).with_name("scripts")
 
@@ -72,7 +72,7 @@ def test_an_action_runs_once_its_module_has_and_cannot_fail_the_import(tmp_path,
 
 def run(script, *arguments):
     """Without site-packages, so that the probe has only the standard library."""
-    command = [sys.executable, "-S", SCRIPTS / script, feedrate.probe.__file__, *arguments]
+    command = [sys.executable, "-S", SCRIPTS / script, feedrate.agent.__file__, *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
@@ -104,7 +104,7 @@ def test_without_a_clock_for_each_thread_waiting_is_still_told_from_work():
 
 
 def test_a_stack_that_cannot_be_read_is_an_opaque_stage(monkeypatch):
-    monkeypatch.setattr("feedrate.probe.tracks.locate", lambda *_: None.moved)
+    monkeypatch.setattr("feedrate.agent.profiler.tracks.locate", lambda *_: None.moved)
     stages = inline(lambda: (time.sleep(0.005) or 1 for _ in range(1000))).stages
     stage = max(stages, key=lambda each: each.seconds)
     assert stage.opaque

@@ -1,8 +1,7 @@
 """The stored runs of every command, as they are and with hostile text in them."""
 
+from dataclasses import replace
 from pathlib import Path
-
-from msgspec.structs import replace
 
 import feedrate
 from feedrate.model.redact import with_texts

@@ -3,16 +3,16 @@ import io
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from statistics import geometric_mean
 
 import pytest
 from markdown_it import MarkdownIt
-from msgspec.structs import replace
 
-from feedrate.commands.report import render
+from feedrate.api.report import render
+from feedrate.model import figures
 from feedrate.model.labels import labels_of
 from feedrate.model.result import Caveat, Result
-from feedrate.report import figures
 from feedrate.report.outline import outline_of
 from tests.report.stored import HOSTILE, NAMES, hostile, stored
 

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from feedrate.commands.report import render
-from feedrate.report import figures
+from feedrate.api.report import render
+from feedrate.model import figures
 from feedrate.report.outline import outline_of
 from tests.report.stored import HOSTILE, NAMES, hostile, stored
 

@@ -1,9 +1,10 @@
 """Runs with gaps in them: a report says what is known, and no more."""
 
-import pytest
-from msgspec.structs import replace
+from dataclasses import replace
 
-from feedrate.commands.report import render
+import pytest
+
+from feedrate.api.report import render
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.report import ladder_words, micro_words, run_words
 from feedrate.report.outline import outline_of

@@ -2,14 +2,14 @@ import textwrap
 
 import pytest
 
-from feedrate.executors.local import LocalExecutor
+from feedrate.runners.local import LocalRunner
 from tests.cli.conftest import shell  # noqa: F401
 
 
 @pytest.fixture(scope="session")
-def executor():
+def runner():
     """Shared, so that each framework is imported once."""
-    with LocalExecutor() as shared:
+    with LocalRunner() as shared:
         yield shared
 
 

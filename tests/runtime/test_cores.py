@@ -13,11 +13,12 @@ import psutil
 import pytest
 
 import feedrate
-from feedrate.commands import core_cases, core_warnings, runtime
-from feedrate.experiments.scaling import scaled
-from feedrate.frameworks import affinity
-from feedrate.frameworks.numpy.products import operands
-from feedrate.model.case import Process, ProductSource
+from feedrate.agent.case import Process
+from feedrate.microbench import runtime
+from feedrate.microbench.cores import affinity, cases, warnings
+from feedrate.microbench.cores.speedups import scaled
+from feedrate.microbench.cores.workload import ProductSource
+from feedrate.microbench.frameworks.numpy_products import operands
 from feedrate.model.result import Estimate, Result
 from feedrate.report import cores_words, text
 from tests.measuring.fakes import codes
@@ -27,16 +28,16 @@ SIZE = 96
 
 
 @pytest.fixture(scope="module")
-def cores(executor):
+def cores(runner):
     """The real command, with one short trial a case and the frameworks imported once."""
 
     class Shared(contextlib.nullcontext):
-        start = executor.start
+        start = runner.start
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedrate.commands.cores.LocalExecutor", lambda _: Shared())
-        patch.setattr("feedrate.commands.cores.TRIAL_SECONDS", 0.03)
-        patch.setattr("feedrate.commands.cores.MOST_TRIALS", 1)
+        patch.setattr("feedrate.api.cores.LocalRunner", lambda _: Shared())
+        patch.setattr("feedrate.api.cores.TRIAL_SECONDS", 0.03)
+        patch.setattr("feedrate.api.cores.MOST_TRIALS", 1)
         yield feedrate.cores
 
 
@@ -60,7 +61,7 @@ def test_only_the_chosen_setting_follows_the_count(run):
     facts = {each.name: each.facts for each in run.results}
     keys = ("devices", "inter_op_threads", "intra_op_threads", "placement")
     assert [
-        [facts[f"tensorflow {way} cores=3"][key] for key in keys] for way in core_cases.FOLLOWERS
+        [facts[f"tensorflow {way} cores=3"][key] for key in keys] for way in cases.FOLLOWERS
     ] == [
         [3, 1, 1, "1 on CPU:0, 1 on CPU:1, 1 on CPU:2"],
         [1, 3, 1, "3 on CPU:0"],
@@ -80,12 +81,12 @@ def test_the_report_fits_80_columns_and_ends_with_the_setting(run):
     assert "threadpoolctl.threadpool_limits(" in lines[-1]
 
 
-def test_each_count_gets_thread_pools_of_its_own_size(executor):
+def test_each_count_gets_thread_pools_of_its_own_size(runner):
     """In one process, the first session would size the pools for all the later ones."""
     template = ProductSource("", 1, SIZE, ("inter", "intra"))
     threads = []
-    for case in core_cases.of_products(template, ["tensorflow"], [1, 5, 2], Process()):
-        with executor.start(case, 120) as trial:
+    for case in cases.of_products(template, ["tensorflow"], [1, 5, 2], Process()):
+        with runner.start(case, 120) as trial:
             trial.prepare()
             threads.append(psutil.Process(trial._process.pid).num_threads())
     assert threads[1] - threads[0] >= 2 * 4
@@ -156,7 +157,7 @@ def test_bad_usage_is_refused_before_any_trial(shell, arguments, words):
 
 @pytest.mark.parametrize(("usable", "counts"), [(0.5, [1]), (2, [1, 2]), (12, [1, 2, 4, 8])])
 def test_the_default_counts_are_the_powers_of_two_up_to_the_usable_cores(usable, counts):
-    assert core_cases.counts([], usable) == counts
+    assert cases.counts([], usable) == counts
 
 
 def test_each_physical_core_is_taken_before_any_is_taken_twice(tmp_path):
@@ -209,7 +210,7 @@ def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(ra
 )
 def test_counts_past_the_usable_cores_give_no_setting(rates, words):
     results = [
-        runtime.warned(each, core_warnings.of_cores(each, usable_cores=2, idle_cores=2))
+        runtime.warned(each, warnings.of_cores(each, usable_cores=2, idle_cores=2))
         for each in scaled(series(rates), usable_cores=2)
     ]
     (line,) = cores_words.conclusion(results)
@@ -218,7 +219,7 @@ def test_counts_past_the_usable_cores_give_no_setting(rates, words):
 
 def test_advice_from_a_busy_machine_is_unproven():
     results = [
-        runtime.warned(each, core_warnings.of_cores(each, usable_cores=2, idle_cores=0.9))
+        runtime.warned(each, warnings.of_cores(each, usable_cores=2, idle_cores=0.9))
         for each in scaled(series({1: 100, 2: 90}), usable_cores=2)
     ]
     assert [codes(each) for each in results] == [[], ["busy-machine"]]
@@ -228,6 +229,6 @@ def test_advice_from_a_busy_machine_is_unproven():
 def test_a_process_that_spins_leaves_less_than_all_cores_idle():
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinning:
         try:
-            assert core_warnings.idle_cores() < CPUS - 0.2
+            assert warnings.idle_cores() < CPUS - 0.2
         finally:
             spinning.kill()

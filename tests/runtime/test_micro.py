@@ -13,19 +13,21 @@ from concurrent.futures import Future
 import pytest
 
 import feedrate
-from feedrate.commands import runtime
-from feedrate.commands.call_results import in_calls
-from feedrate.commands.functions import function_cases
-from feedrate.errors import UsageError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, LiveSource, MicroSource, Process
-from feedrate.model.messages import Go, Length
+from feedrate.agent.case import Case, Process
+from feedrate.agent.errors import UsageError
+from feedrate.agent.messages import Go, Length
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.microbench import runtime
+from feedrate.microbench.call_results import in_calls
+from feedrate.microbench.functions import function_cases
+from feedrate.microbench.micro import workload
+from feedrate.microbench.micro.workload import MicroSource
 from feedrate.model.result import Estimate, Result
 from feedrate.report import micro_words, text
-from feedrate.stats.timeline import Timeline
-from feedrate.workloads import micro
+from feedrate.runners.inline import InlineRunner
+from feedrate.timing.observer import Observer
+from feedrate.timing.sweep import Sweep
+from feedrate.timing.timeline import Timeline
 from tests.measuring.fakes import FakeTime, codes
 
 # A budget only bounds these runs, which end after a few trials.
@@ -47,17 +49,17 @@ BENCHES = """
 
 @pytest.fixture(autouse=True)
 def few_short_trials(monkeypatch):
-    monkeypatch.setattr("feedrate.commands.micro.TRIAL_SECONDS", 0.03)
-    monkeypatch.setattr("feedrate.commands.micro.MOST_TRIALS", 2)
+    monkeypatch.setattr("feedrate.api.micro.TRIAL_SECONDS", 0.03)
+    monkeypatch.setattr("feedrate.api.micro.MOST_TRIALS", 2)
 
 
 def on_fake_clock(make, trial_seconds=0.02, trials=3):
     time = FakeTime()
-    executor = InlineExecutor(
-        lambda _: micro.calibrated(micro.prepare(make(time)), time.now), time.clock
+    runner = InlineRunner(
+        lambda _: workload.calibrated(workload.prepare(make(time)), time.now), time.clock
     )
     case = Case("f", MicroSource(LiveSource(None)))
-    sweep = Sweep([case], runtime.goal(None, trial_seconds, trials), executor, Observer())
+    sweep = Sweep([case], runtime.goal(None, trial_seconds, trials), runner, Observer())
     sweep.run()
     return in_calls(sweep.results()[0])
 
@@ -70,7 +72,7 @@ def test_the_time_per_call_is_exact_and_leaves_out_the_first_call(seconds):
 
     result = on_fake_clock(make)
     assert 1 / result.rate.value == pytest.approx(seconds, rel=1e-3)
-    assert result.facts["loops"] == pytest.approx(max(1, micro.ITEM_SECONDS / seconds), abs=1)
+    assert result.facts["loops"] == pytest.approx(max(1, workload.ITEM_SECONDS / seconds), abs=1)
     assert (result.unit, result.items_per_second) == ("calls", result.rate.value)
     assert codes(result) == []
 
@@ -109,13 +111,13 @@ def test_a_function_that_returns_a_function_is_its_set_up():
 
 
 def test_a_returned_model_is_not_taken_for_the_function_to_time():
-    assert "set_up" not in micro.prepare(lambda: lambda *inputs: 1 / 0).facts
+    assert "set_up" not in workload.prepare(lambda: lambda *inputs: 1 / 0).facts
 
 
 def test_the_loop_grows_if_it_was_calibrated_before_the_function_had_warmed_up():
     time, costs = FakeTime(), iter([0.1, 0.1])
-    prepared = micro.prepare(lambda: time.sleep(next(costs, 1e-5)))
-    items = micro.calibrated(prepared, time.now).start_epoch()
+    prepared = workload.prepare(lambda: time.sleep(next(costs, 1e-5)))
+    items = workload.calibrated(prepared, time.now).start_epoch()
     assert [next(items) for _ in range(10)] == [1, 2, 4, 8, 16, 32, 64, 128, 128, 128]
 
 
@@ -128,7 +130,7 @@ def test_a_future_is_waited_for(wrap):
         threading.Timer(0.02, futures[-1].set_result, [1]).start()
         return wrap(futures[-1])
 
-    micro.prepare(call).loop(3)
+    workload.prepare(call).loop(3)
     assert [future.done() for future in futures] == [True] * 4
 
 
@@ -140,7 +142,7 @@ def test_a_coroutine_is_awaited_even_where_an_event_loop_is_running():
         ended.append(True)
 
     async def as_in_a_notebook():
-        micro.prepare(call).loop(3)
+        workload.prepare(call).loop(3)
 
     asyncio.run(as_in_a_notebook())
     assert len(ended) == 4
@@ -183,10 +185,10 @@ def test_variables_are_refused_for_a_function_that_cannot_be_sent():
         feedrate.micro(lambda: lock.locked(), env={"A": "1"})
 
 
-def test_a_trial_can_be_run_in_slices(executor):
-    (case,) = function_cases("math:pi.hex", {}, Process(), executor)
+def test_a_trial_can_be_run_in_slices(runner):
+    (case,) = function_cases("math:pi.hex", {}, Process(), runner)
     timeline, totals = Timeline(), []
-    with executor.start(case, 120) as trial:
+    with runner.start(case, 120) as trial:
         trial.prepare()
         for _ in range(5):
             for chunk in trial.run(Go(Length(seconds=0.01), 0.01)):

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from feedrate.commands import runtime
-from feedrate.commands.call_profiles import Profiler
-from feedrate.commands.call_results import in_calls
-from feedrate.commands.functions import function_cases
-from feedrate.commands.micro import MODES, suite_cases
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Process
+from feedrate.agent.case import Process
+from feedrate.api.micro import MODES, suite_cases
+from feedrate.microbench import runtime
+from feedrate.microbench.call_results import in_calls
+from feedrate.microbench.functions import function_cases
+from feedrate.microbench.micro.profiles import Profiler
+from feedrate.timing.observer import Observer
+from feedrate.timing.sweep import Sweep
 from tests.measuring.fakes import codes
 from tests.runtime.profiles import event_names
 
@@ -22,26 +22,26 @@ PLANTED = {
 }
 
 
-def once(cases, executor):
-    sweep = Sweep(cases, runtime.goal(None, 0.02, 1), executor, Observer())
+def once(cases, runner):
+    sweep = Sweep(cases, runtime.goal(None, 0.02, 1), runner, Observer())
     sweep.run()
     results = [in_calls(result) for result in sweep.results()]
     assert [result.reason for result in results] == [None] * len(cases)
     return results
 
 
-def of_file(file, framework, executor, modes=()):
-    return function_cases(file, {}, Process(framework=framework), executor, modes)
+def of_file(file, framework, runner, modes=()):
+    return function_cases(file, {}, Process(framework=framework), runner, modes)
 
 
-def test_the_built_in_suite_runs_every_framework_and_mode(executor):
+def test_the_built_in_suite_runs_every_framework_and_mode(runner):
     cases = suite_cases(["tensorflow", "torch", "jax", "numpy"], [], Process())
-    results = once([case for case in cases if case.settings["op"] != "add"], executor)
+    results = once([case for case in cases if case.settings["op"] != "add"], runner)
     assert len(results) == 7
     assert all(result.rate for result in results)
 
 
-def test_each_mode_is_the_one_that_runs(script, executor, tmp_path):
+def test_each_mode_is_the_one_that_runs(script, runner, tmp_path):
     file = script(f"""
         import os, tensorflow as tf
         x = tf.Variable(1.0)
@@ -52,14 +52,14 @@ def test_each_mode_is_the_one_that_runs(script, executor, tmp_path):
             return x + 1
     """)
     seen = []
-    for case in of_file(file, "tensorflow", executor, MODES):
-        (result,) = once([case], executor)
+    for case in of_file(file, "tensorflow", runner, MODES):
+        (result,) = once([case], runner)
         assert "constant-graph" not in codes(result)
         seen.append((tmp_path / "seen").read_text())
     assert seen == ["(True, True)", "(True, False)", "(False, True)"]
 
 
-def test_a_graph_that_can_lose_its_work_is_pointed_out(script, executor):
+def test_a_graph_that_can_lose_its_work_is_pointed_out(script, runner):
     file = script("""
         import tensorflow as tf
         def bench_constants(): return tf.ones((64, 64)) @ tf.ones((64, 64))
@@ -68,7 +68,7 @@ def test_a_graph_that_can_lose_its_work_is_pointed_out(script, executor):
         v = tf.Variable(x)
         def bench_no_output_of_a_variable(): v @ v
     """)
-    for result in once(of_file(file, "tensorflow", executor, ["function"]), executor):
+    for result in once(of_file(file, "tensorflow", runner, ["function"]), runner):
         assert "constant-graph" in codes(result), result.name
 
 
@@ -76,7 +76,7 @@ def test_a_graph_that_can_lose_its_work_is_pointed_out(script, executor):
 # loop has ended.
 OUTSTANDING = """
     import jax, tensorflow as tf, time
-    from feedrate.workloads import micro
+    from feedrate.microbench.micro import workload as micro
     def bench_jax():
         x, kept = jax.numpy.ones((500, 500)), []
         for call in (lambda: kept.append(x @ x), lambda: kept.append(x @ x) or {"y": kept[-1]}):
@@ -96,22 +96,20 @@ OUTSTANDING = """
 """
 
 
-def test_asynchronous_work_is_done_when_a_loop_ends(script, executor):
-    results = once(of_file(script(OUTSTANDING), "tensorflow", executor), executor)
+def test_asynchronous_work_is_done_when_a_loop_ends(script, runner):
+    results = once(of_file(script(OUTSTANDING), "tensorflow", runner), runner)
     assert [result.facts["set_up"] for result in results] == [True, True]
 
 
 @pytest.mark.parametrize("framework", PLANTED)
-def test_xprof_opens_both_profiles_and_one_holds_python_calls(
-    script, executor, tmp_path, framework
-):
+def test_xprof_opens_both_profiles_and_one_holds_python_calls(script, runner, tmp_path, framework):
     set_up, op = PLANTED[framework]
     file = script(f"{set_up}\ndef planted(x): return x @ x\ndef f(): return planted(x)")
-    (case,) = of_file(f"{file}:f", framework, executor)
+    (case,) = of_file(f"{file}:f", framework, runner)
     earlier = tmp_path / "out" / "benches-py-f"
     earlier.mkdir(parents=True)
     profiler = Profiler(str(tmp_path / "out"), [], Process())
-    result = profiler.profiled(case, once([case], executor)[0], executor)
+    result = profiler.profiled(case, once([case], runner)[0], runner)
 
     assert [each.python for each in result.profiles] == [True, False], result.warnings
     assert list(earlier.iterdir()) == []

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 import feedrate
-from feedrate.commands import tracing
-from feedrate.commands.generate import generate
-from feedrate.commands.trace import trace
-from feedrate.errors import UsageError
-from feedrate.executors.executor import TrialFailedError
-from feedrate.experiments.repeat import Goal
+from feedrate.agent.errors import UsageError
+from feedrate.api import tracing
+from feedrate.api.generate import generate
+from feedrate.api.trace import trace
 from feedrate.model.run import UnsavedRunError
+from feedrate.runners.runner import TrialFailedError
+from feedrate.timing.repeat import Goal
 from tests.traces.viewer import names, of_phase, opened
 
 ENGINES = ["native", "tf-data", "tf-queue", "torch"]
@@ -22,7 +22,7 @@ QUICK = {"steps": 5, "step_time": "2ms", "budget": "120s"}
 @pytest.fixture(scope="module", autouse=True)
 def _short():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedrate.commands.measure.Goal", partial(Goal, most_trials=1))
+        patch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
         patch.setattr(tracing, "SECONDS", 0.3)
         yield
 

@@ -11,9 +11,10 @@ from collections import Counter
 import pytest
 
 import feedrate
-from feedrate.commands.trace import trace
-from feedrate.errors import DataError, UsageError
-from feedrate.traces import activities, xplane
+from feedrate.agent import spans
+from feedrate.agent.errors import DataError, UsageError
+from feedrate.api.trace import trace
+from feedrate.traces import xplane
 from tests.traces.viewer import names, of_phase, opened
 
 XPLANE = "trace/jax_conv_mi300.xplane.pb"
@@ -102,7 +103,7 @@ def test_a_converted_xplane_file_has_the_same_summary(shared_data, tmp_path):
 
 
 def test_a_conversion_that_is_cut_says_so(shared_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(activities, "MOST_SPANS", 100)
+    monkeypatch.setattr(spans, "MOST_SPANS", 100)
     summary = trace(shared_data / XPLANE, converted=tmp_path / "t.json").trace
     assert summary.events == 3650
     assert "100 of 3,650 spans are kept" in summary.notes[0]

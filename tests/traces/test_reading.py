@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.commands.trace import trace
-from feedrate.errors import DataError, UsageError
+from feedrate.agent.errors import DataError, UsageError
+from feedrate.api.trace import trace
 from feedrate.traces import events, json_stream, reading, sorting
 
 

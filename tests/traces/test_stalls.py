@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from feedrate.commands.trace import trace
-from feedrate.model.spans import START_UP, STEP, WAIT, Activity, Span
-from feedrate.traces import activities, writing
+from feedrate.agent import spans as activities
+from feedrate.agent.spans import START_UP, STEP, WAIT, Activity, Span
+from feedrate.api.trace import trace
+from feedrate.traces import writing
 from tests.traces.test_reading import complete
 
 LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.commands import outputs
-from feedrate.errors import UsageError
-from feedrate.model.spans import Activity, Counter, Flow, Span
-from feedrate.traces import activities, writing
+from feedrate.agent import spans as activities
+from feedrate.agent.errors import UsageError
+from feedrate.agent.spans import Activity, Counter, Flow, Span
+from feedrate.api import outputs
+from feedrate.traces import writing
 from tests.traces.viewer import names, of_phase, opened
 
 

@@ -1,4 +1,4 @@
-from feedrate.commands import transfer_results
+from feedrate.microbench.transfer import results as transfer_results
 from feedrate.model.result import Estimate, Result
 
 

@@ -3,13 +3,14 @@ import math
 
 import pytest
 
-from feedrate.executors.inline import InlineExecutor
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal
-from feedrate.experiments.sweep import Sweep
-from feedrate.model.case import Case, LiveSource
-from feedrate.model.messages import Length
-from feedrate.workloads import pipeline
+from feedrate.agent.case import Case
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.messages import Length
+from feedrate.agent.trial.sources import LiveSource
+from feedrate.runners.inline import InlineRunner
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal
+from feedrate.timing.sweep import Sweep
 from tests.measuring.fakes import FakeTime
 
 
@@ -20,7 +21,7 @@ def test_past_its_deadline_a_sweep_runs_only_what_an_interval_needs(seconds, tri
     def make():
         return map(time.sleep, itertools.repeat(0.01))
 
-    executor = InlineExecutor(lambda case: pipeline.build(make, {}, case), time.clock)
-    sweep = Sweep([Case("a", LiveSource(None))], Goal(20, Length(items=50)), executor, Observer())
+    runner = InlineRunner(lambda case: pipeline.build(make, {}, case), time.clock)
+    sweep = Sweep([Case("a", LiveSource(None))], Goal(20, Length(items=50)), runner, Observer())
     sweep.run(seconds)
     assert len(sweep.results()[0].trials) == trials

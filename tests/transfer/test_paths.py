@@ -2,20 +2,21 @@
 
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
-from msgspec.structs import replace
 
 import feedrate
-from feedrate.commands import transfer as command
-from feedrate.commands import transfer_profiles, transfer_results
-from feedrate.executors import allocators
-from feedrate.executors.parent import Parent
-from feedrate.experiments.observer import Observer
+from feedrate.api import transfer as command
+from feedrate.microbench.transfer import profiles
+from feedrate.microbench.transfer import results as transfer_results
 from feedrate.model.result import Estimate
 from feedrate.report import text
+from feedrate.runners import allocators
+from feedrate.runners.fork_server_link import Parent
+from feedrate.timing.observer import Observer
 
 pytestmark = pytest.mark.timeout(540)
 
@@ -64,7 +65,7 @@ def run(listeners, imported, tmp_path_factory):
             pytest.skip(f"needs {name}")
     if reason := allocators.why_absent("tcmalloc"):
         pytest.skip(reason)
-    profiled, preload = transfer_profiles.Profiler.profiled, Parent.preload
+    profiled, preload = profiles.Profiler.profiled, Parent.preload
 
     def noting(self, needed):
         imported.append(needed.module)
@@ -77,7 +78,7 @@ def run(listeners, imported, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(command, "MOST_TRIALS", 1)
         patch.setattr(Parent, "preload", noting)
-        patch.setattr(transfer_profiles.Profiler, "profiled", only_one)
+        patch.setattr(profiles.Profiler, "profiled", only_one)
         # tcmalloc aligns a large array, JAX narrows float64, and gRPC obeys a proxy.
         return feedrate.transfer(
             size_mb=8,

@@ -4,9 +4,10 @@ import subprocess
 import sys
 
 JAX = """
-from feedrate.frameworks.jax.transfer import link
-from feedrate.frameworks.pattern import Pattern
-from feedrate.model.transfer import ROUTES, TransferSource
+from feedrate.microbench.frameworks.jax_transfer import link
+from feedrate.microbench.transfer.pattern import Pattern
+from feedrate.microbench.transfer.source import TransferSource
+from feedrate.model.transfer import ROUTES
 route = next(each for each in ROUTES if (each.framework, each.path) == ("jax", "copy"))
 source = TransferSource(route, "from-python", "float32", 16_000_000)
 send = link(source).sender(Pattern(source.dtype, source.elements, 1).array())
@@ -14,7 +15,7 @@ print(all(send().is_ready() for _ in range(5)))
 """
 ORPHAN = """
 import os
-from feedrate.workloads.companion import Companion
+from feedrate.microbench.transfer.companion import Companion
 companion = Companion()
 print(companion.call(os.getpid) != os.getpid(), flush=True)
 os.kill(os.getpid(), 9)

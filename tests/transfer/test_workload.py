@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.commands.transfer_plan import DTYPES
-from feedrate.errors import CaseFailedError
-from feedrate.frameworks.link import Link
-from feedrate.frameworks.pattern import PERIOD, Pattern
-from feedrate.model.transfer import DIRECTIONS, ROUTES, TransferSource
+from feedrate.agent.errors import CaseFailedError
+from feedrate.microbench.transfer.link import Link
+from feedrate.microbench.transfer.pattern import PERIOD, Pattern
+from feedrate.microbench.transfer.plan import DTYPES
+from feedrate.microbench.transfer.source import TransferSource
+from feedrate.microbench.transfer.workload import workload
+from feedrate.model.transfer import DIRECTIONS, ROUTES
 from feedrate.traces import flames
-from feedrate.workloads.transfer import workload
 
 
 @pytest.fixture(autouse=True)

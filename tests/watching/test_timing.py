@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.commands.watch_run import run_of
-from feedrate.experiments.track import RECENT_ROWS, Facts, Track
-from feedrate.probe.watching import counting, ring, stages
-from feedrate.probe.watching.loop import Lane, Loop
-from feedrate.stats.timeline import MOST_MARKS, MOST_WAITS
-from feedrate.trial.resources import Usage
+from feedrate.agent.hook import windows
+from feedrate.agent.items import watched_counts
+from feedrate.agent.timeline import ring
+from feedrate.agent.timeline.watched_loop import Lane, Loop
+from feedrate.api.watch_run import run_of
+from feedrate.jobs.track import RECENT_ROWS, Facts, Track
+from feedrate.runners.resources import Usage
+from feedrate.timing.timeline import MOST_MARKS, MOST_WAITS
 
 
 class Script:
@@ -122,11 +124,11 @@ def test_a_new_iterator_for_each_step_is_named(script):
 
 def test_stages_are_sampled_at_the_start_and_then_ever_more_rarely(script, monkeypatch):
     opened = []
-    monkeypatch.setattr(stages, "perf_counter", lambda: script.now)
-    monkeypatch.setattr(stages, "SHARED", stages._Shared())
-    monkeypatch.setattr(stages.ProbedStages, "_pause_if_left", lambda *_: None)
-    stages.SHARED.switch = lambda _, is_open: opened.extend([script.now - 100] * is_open)
-    sampled = stages.ProbedStages("loader")
+    monkeypatch.setattr(windows, "perf_counter", lambda: script.now)
+    monkeypatch.setattr(windows, "SHARED", windows._Shared())
+    monkeypatch.setattr(windows.ProbedStages, "_pause_if_left", lambda *_: None)
+    windows.SHARED.switch = lambda _, is_open: opened.extend([script.now - 100] * is_open)
+    sampled = windows.ProbedStages("loader")
     for _ in range(4000):
         sampled.asked(is_evaluating=False)
         script.spend(0.25)
@@ -206,5 +208,5 @@ def test_a_ring_gives_its_latest_rows_once_and_in_order(bursts):
     ],
 )
 def test_a_short_last_batch_counts_its_true_size(item, batched, size, rule, records):
-    chosen, count = counting.choose(item(8), batched, size)
+    chosen, count = watched_counts.choose(item(8), batched, size)
     assert (chosen, count(item(5))) == (rule, records)

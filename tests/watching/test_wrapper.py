@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import feedrate
-from feedrate.probe.watching.loop import Loop
+from feedrate.agent.timeline.watched_loop import Loop
 
 
 class Batches:
@@ -76,7 +76,7 @@ def test_a_look_at_the_first_batch_does_not_use_up_the_report(capsys):
 
 
 def test_a_fault_in_the_report_is_named_and_the_loop_goes_on(monkeypatch, capsys):
-    monkeypatch.setattr("feedrate.commands.watch_loop.run_of", lambda *_: 1 / 0)
+    monkeypatch.setattr("feedrate.api.watch_loop.run_of", lambda *_: 1 / 0)
     assert list(feedrate.watch(range(9))) == list(range(9))
     assert "could not report: ZeroDivisionError" in capsys.readouterr().err
 
@@ -92,7 +92,7 @@ def test_a_loader_that_cannot_be_watched_from_the_start_is_still_passed_on(monke
     def full(_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("feedrate.probe.watching.ring.Ring.create", full)
+    monkeypatch.setattr("feedrate.agent.timeline.ring.Ring.create", full)
     assert list(feedrate.watch(range(9), quiet=True)) == list(range(9))
 
 

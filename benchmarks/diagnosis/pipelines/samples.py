@@ -119,7 +119,7 @@ def arrow_tables(folder):
 
 
 def _write_clicks(folder, **options):
-    from feedrate.commands.generate import generate
+    from feedrate.api.generate import generate
 
     generate("sparse-tfrecord", folder, **options)
 

@@ -82,6 +82,6 @@ def _options(
       feedrate watch -- python train.py
       feedrate diagnose train.py:make_loader --step-time 20ms
     """
-    from feedrate.executors.address_space import load_numerics
+    from feedrate.runners.address_space import load_numerics
 
     load_numerics()

@@ -64,8 +64,8 @@ def compare(
       feedrate compare --micro main/bench.py pr/bench.py --max-slowdown 5%
       feedrate compare before.json after.json
     """
+    from feedrate.api.compare import compare
     from feedrate.cli.showing import show
-    from feedrate.commands.compare import compare
 
     show(
         lambda observer: compare(

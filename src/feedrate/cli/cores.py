@@ -48,8 +48,8 @@ def cores(
       feedrate cores 1 2 4 --framework tensorflow --use-devs --use-inter
       feedrate cores --source model.py:predict
     """
+    from feedrate.api.cores import cores
     from feedrate.cli.showing import show
-    from feedrate.commands.cores import cores
 
     show(
         lambda observer: cores(

@@ -19,7 +19,7 @@ def demo(
     Example:
       feedrate demo -o demo.json
     """
+    from feedrate.api.demo import demo
     from feedrate.cli.showing import show
-    from feedrate.commands.demo import demo
 
     show(lambda observer: demo(budget, output, force, observer), as_json, verbose, html, force)

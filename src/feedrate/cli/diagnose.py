@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from feedrate.agent.errors import UsageError
 from feedrate.cli import options
-from feedrate.errors import UsageError
 
 _SOURCE = (
     "A dataset's path, or file.py:name or package.module:name for a pipeline. Or a training "
@@ -49,11 +49,11 @@ def diagnose(
       feedrate diagnose -- python train.py --epochs 3
       feedrate diagnose data/train --step-time resnet50-h100 --accelerators 8
     """
+    from feedrate.api.diagnose import diagnose
     from feedrate.cli.showing import show
-    from feedrate.commands.diagnose import diagnose
 
     if _is_a_command(words):
-        from feedrate.commands.diagnose_script import diagnose_script
+        from feedrate.api.diagnose_script import diagnose_script
 
         unfit = {"--step": step, "--arg": args, "--fields": fields, "--python": python}
         for option in (name for name, value in unfit.items() if value):

@@ -7,7 +7,7 @@ import typer
 
 from feedrate.cli import choices
 from feedrate.cli.options import option
-from feedrate.report import figures
+from feedrate.model import figures
 
 _KIND = typer.Argument(
     metavar="KIND",
@@ -47,7 +47,7 @@ def generate(
       feedrate generate sparse-tfrecord sample --records 100000 --files 8
       feedrate generate webdataset shards --image-format jpeg
     """
-    from feedrate.commands.generate import generate as write
+    from feedrate.api.generate import generate as write
 
     info = write(
         kind,

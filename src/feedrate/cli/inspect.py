@@ -23,8 +23,8 @@ def inspect(
     Example:
       feedrate inspect data/train --verify
     """
+    from feedrate.api.inspect import inspect
     from feedrate.cli.showing import show
-    from feedrate.commands.inspect import inspect
 
     show(
         lambda _: inspect(data, verify=verify, output=output, force=force),

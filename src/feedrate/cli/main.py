@@ -3,8 +3,8 @@
 import os
 import sys
 
+from feedrate.agent.errors import FeedrateError
 from feedrate.cli import exits, signals, streams
-from feedrate.errors import FeedrateError
 
 _NO_MEMORY = "Out of memory. Raise the limit (ulimit -v, or the container's), or ask for less."
 

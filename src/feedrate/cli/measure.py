@@ -59,8 +59,8 @@ def measure(
       feedrate measure train.py:make_loader --step-time 20ms
       feedrate measure /mnt/data/train --cluster auto --nodes 1,2,4,8
     """
+    from feedrate.api.measure import measure
     from feedrate.cli.showing import show
-    from feedrate.commands.measure import measure
 
     show(
         lambda observer: measure(

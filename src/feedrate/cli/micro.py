@@ -39,8 +39,8 @@ def micro(
       feedrate micro ops.py:normalise --set size=100,10000
       feedrate micro benches.py --mode sync,async,function --profile profiles
     """
+    from feedrate.api.micro import micro
     from feedrate.cli.showing import show
-    from feedrate.commands.micro import micro
 
     show(
         lambda observer: micro(

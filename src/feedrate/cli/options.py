@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
+from feedrate.agent.errors import UsageError
 from feedrate.cli import choices
-from feedrate.errors import UsageError
 
 
 def option(*names: str, help: str, metavar: str | None = None, values: Sequence[str] = ()) -> Any:

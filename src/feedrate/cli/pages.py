@@ -4,8 +4,8 @@ import os
 import re
 import sys
 
-from feedrate.commands import report
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
+from feedrate.api import report
 from feedrate.model.output_file import OutputPath
 from feedrate.model.run import Run
 

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case, ConfinedSource, DispatchSource, MicroSource, ProductSource
-from feedrate.model.messages import Ready
+from feedrate.agent.case import Case
+from feedrate.agent.messages import Ready
+from feedrate.microbench.cores.workload import ConfinedSource, ProductSource
+from feedrate.microbench.micro.workload import DispatchSource, MicroSource
+from feedrate.microbench.transfer.source import TransferSource
+from feedrate.model import figures
 from feedrate.model.result import Estimate
-from feedrate.model.transfer import TransferSource
-from feedrate.report import figures
+from feedrate.timing.observer import Observer
 
 MOST_BARS = 16
 # What the rate of each kind of source counts, and how many of those make the unit.

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from feedrate.agent.errors import UsageError
 from feedrate.cli import choices, options
-from feedrate.errors import UsageError
 
 _FORMAT = (
     f"{choices.listed(choices.FORMATS)}. Default: by the suffix of -o "
@@ -32,7 +32,7 @@ def report(
       feedrate report run.json -o run.html
       feedrate report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"
     """
-    from feedrate.commands import report as reports
+    from feedrate.api import report as reports
     from feedrate.model import runfile
     from feedrate.report import text
 

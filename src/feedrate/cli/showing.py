@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import typer
 
+from feedrate.agent.errors import UsageError
 from feedrate.cli import exits, pages
 from feedrate.cli.progress import observing
-from feedrate.errors import UsageError
-from feedrate.experiments.observer import Observer
 from feedrate.model import runfile
 from feedrate.model.run import Interrupted, Run, UnsavedRunError
 from feedrate.report import text
+from feedrate.timing.observer import Observer
 
 
 def show(

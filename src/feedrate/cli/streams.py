@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from feedrate.report import figures
+from feedrate.model import figures
 
 # The reader has all that it wants, or the terminal has hung up.
 _READER_LEFT = (errno.EPIPE, errno.EIO)

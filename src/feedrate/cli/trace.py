@@ -26,8 +26,8 @@ def trace(
       feedrate trace worker0.pt.trace.json.gz
       feedrate trace logs/profile --trace timeline.json
     """
+    from feedrate.api.trace import trace
     from feedrate.cli.showing import show
-    from feedrate.commands.trace import trace
 
     show(
         lambda _: trace(file, converted=converted, output=output, force=force),

@@ -69,8 +69,8 @@ def transfer(
       feedrate transfer --allocator glibc,jemalloc
       feedrate transfer --framework torch --device cuda
     """
+    from feedrate.api.transfer import transfer
     from feedrate.cli.showing import show
-    from feedrate.commands.transfer import transfer
 
     show(
         lambda observer: transfer(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from feedrate.agent.errors import FeedrateError
 from feedrate.cli import exits, options, streams
-from feedrate.errors import FeedrateError
 
 if TYPE_CHECKING:
     from feedrate.model.output_file import OutputPath
@@ -49,8 +49,8 @@ def watch(
       feedrate watch -- python train.py --epochs 3
       feedrate watch --for 2m --stop -- torchrun --nproc-per-node 2 train.py
     """
+    from feedrate.api.watch import Listener, watch_command
     from feedrate.cli import pages
-    from feedrate.commands.watch import Listener, watch_command
 
     reporter = _Reporter(pages.checked(html, force))
     code = watch_command(

@@ -1,9 +1,9 @@
 """A drop-in for `tensorflow.python.eager.benchmarks_test_base`. See docs/micro.md."""
 
-from feedrate.errors import MissingExtraError
+from feedrate.agent.errors import MissingExtraError
 
 try:
-    from feedrate.frameworks.tensorflow.benchmark_base import MicroBenchmarksBase
+    from feedrate.compat.benchmark_base import MicroBenchmarksBase
 except ModuleNotFoundError as error:
     if error.name != "tensorflow":
         raise

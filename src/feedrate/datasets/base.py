@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.faults import Fault
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.storage import DataFile
-from feedrate.errors import DataError
 from feedrate.model.dataset import DatasetInfo, Field
 
 # Measured: smaller chunks pay numpy's cost per call, and larger ones fall out of the cache.

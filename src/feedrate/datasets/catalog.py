@@ -5,10 +5,10 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
-from msgspec.structs import replace
-
+from feedrate.agent.errors import DamageError, DataError, StorageError, UnsupportedError
 from feedrate.datasets.base import Dataset, Found
 from feedrate.datasets.discovery import Listing, find_files
 from feedrate.datasets.faults import OWN_LOADER, Damage, Unsupported
@@ -21,7 +21,6 @@ from feedrate.datasets.sniff import (
     sniff,
 )
 from feedrate.datasets.storage import DataFile, map_files
-from feedrate.errors import DamageError, DataError, StorageError, UnsupportedError
 
 _PICTURES = "image-folder"
 # Each module has `load(Found) -> Dataset`, and is imported only when its format is met.

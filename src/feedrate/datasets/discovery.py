@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
+from feedrate.agent.errors import DataError, StorageError
 from feedrate.datasets import remote
 from feedrate.datasets.limits import MAX_SHARDS
 from feedrate.datasets.sniff import IMAGE_SUFFIXES
 from feedrate.datasets.storage import DataFile
-from feedrate.errors import DataError, StorageError
 
 _SHARD_SPEC = re.compile(r"(?P<stem>[^/]+)@(?P<count>\d{1,18})(?P<suffix>\.[^@/]*)?")
 _WILDCARD = re.compile(r"[*?\[]")

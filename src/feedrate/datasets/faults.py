@@ -6,7 +6,7 @@ into the user's error. A failure of the storage is none of them, so nothing here
 
 from typing import ClassVar, TypeVar
 
-from feedrate.errors import DamageError, DataError, LimitError, UnsupportedError
+from feedrate.agent.errors import DamageError, DataError, LimitError, UnsupportedError
 
 OWN_LOADER = "To measure it with a loader of your own, name that as file.py:name."
 

@@ -1,11 +1,11 @@
 """A picture a file. The first folder of its path is its class, as in torchvision."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block

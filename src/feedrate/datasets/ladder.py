@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from feedrate.datasets.base import Dataset
 from feedrate.datasets.compression import inflate
@@ -37,7 +37,7 @@ def ladder(dataset: Dataset, options: ReadOptions, records: int | None = None) -
     neither given nor declared, starting such a rung for the first time counts it.
     """
     check_fields(dataset, options)
-    options = replace(options, pool="none")
+    options = structs.replace(options, pool="none")
     split = partial(_chunks, dataset, options, False)
     if dataset.format == "image-folder":
         rungs = [Rung("read", "read the files", split)]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
 
 # Several times the cores of the largest single machines; more is a typing slip.
 MAX_WORKERS = 1024

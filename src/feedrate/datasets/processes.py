@@ -13,10 +13,10 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 
+from feedrate.agent.errors import FeedrateError
 from feedrate.datasets.base import Chunk, Dataset
 from feedrate.datasets.blocks import Block
 from feedrate.datasets.options import ReadOptions
-from feedrate.errors import FeedrateError
 
 # Ctrl-C reaches the whole process group, and it is for the parent to answer.
 _PROGRAM = (

@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from feedrate.agent.errors import UsageError
 from feedrate.datasets.base import CHUNKS_SEARCHED, Chunk, Dataset
 from feedrate.datasets.blocks import Block, batched, shuffled
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.options import ReadOptions, checked_options
 from feedrate.datasets.pools import Pipeline
-from feedrate.errors import UsageError
 
 _FIELDS_SHOWN = 60
 

@@ -14,8 +14,8 @@ from http import HTTPStatus
 from itertools import islice
 from typing import Any
 
+from feedrate.agent.errors import FeedrateError, MissingExtraError, StorageError, UnsupportedError
 from feedrate.datasets.options import MAX_WORKERS
-from feedrate.errors import FeedrateError, MissingExtraError, StorageError, UnsupportedError
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _HTTP = ("http://", "https://")

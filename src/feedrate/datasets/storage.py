@@ -8,12 +8,11 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, TypeVar
 
-import msgspec
-
+from feedrate.agent.errors import StorageError
 from feedrate.datasets import remote
-from feedrate.errors import StorageError
 
 T = TypeVar("T")
 
@@ -21,7 +20,8 @@ T = TypeVar("T")
 READ_BYTES = 256 << 10
 
 
-class DataFile(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class DataFile:
     path: str
     """An absolute path, or a URL. It may hold credentials, so messages use `name`."""
     size_bytes: int

@@ -1,8 +1,7 @@
 """Describe a dataset exactly, reading as much of it as that takes."""
 
 from collections.abc import Iterator
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from feedrate.datasets.base import Chunk, Dataset
 from feedrate.datasets.options import ReadOptions

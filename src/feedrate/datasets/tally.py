@@ -1,8 +1,7 @@
 """Work out the fields of a format that declares none, from the records seen."""
 
 from collections import Counter
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from feedrate.datasets.base import Chunk
 from feedrate.datasets.faults import Fault

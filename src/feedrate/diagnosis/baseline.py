@@ -1,25 +1,25 @@
 """Measure the pipeline as it is, until it is clear whether the step waits for it."""
 
 import math
+from dataclasses import replace
 from statistics import fmean, stdev
 
 import numpy as np
-from msgspec.structs import replace
 
+from feedrate.agent.case import Case
 from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.gathering import MOST_PROFILE_SHARE
 from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.step_load import step_cores
-from feedrate.experiments.pair_goal import PairGoal
-from feedrate.experiments.pair_lengths import ShortScout
-from feedrate.experiments.pair_pauses import unmet_wait_seconds
-from feedrate.experiments.planning import COVER_SHARE, Scout
-from feedrate.experiments.recording import Recording
-from feedrate.experiments.repeat import Repetition
-from feedrate.model.case import Case
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, verdict_of
 from feedrate.model.result import Result
-from feedrate.stats.timeline import ITEMS, WAIT
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pair_lengths import ShortPilot
+from feedrate.timing.pair_pauses import unmet_wait_seconds
+from feedrate.timing.recording import Recording
+from feedrate.timing.repeat import Repetition
+from feedrate.timing.timeline import ITEMS, WAIT
+from feedrate.timing.trial_length import COVER_SHARE, Pilot
 
 # Shares of the budget: what sizes the first trial, for most pipelines and for one whose epochs have
 # to be waited out; and the most that it may take.
@@ -89,8 +89,8 @@ class Baseline:
         """It stops early if it can, and may take long to start or to restart."""
         lab = self._lab
         for share in (FIRST_SHARE, LONG_EPOCH_SHARE):
-            scout = Scout(lab.seconds(share), lab.seconds(share))
-            repetition = lab.repeat(case, lab.seconds(MOST_SHARE), scout)
+            pilot = Pilot(lab.seconds(share), lab.seconds(share))
+            repetition = lab.repeat(case, lab.seconds(MOST_SHARE), pilot)
             if not _lacks_epoch(repetition):
                 break
         return repetition
@@ -105,8 +105,8 @@ class Baseline:
         if cover_seconds <= (short.covered_seconds or 0.0):
             return
         lab.observer.phase("measuring for longer, in case it pauses")
-        scout = Scout(lab.seconds(FIRST_SHARE), seconds, cover_seconds)
-        self._long = lab.repeat(lab.case, lab.left_seconds, scout)
+        pilot = Pilot(lab.seconds(FIRST_SHARE), seconds, cover_seconds)
+        self._long = lab.repeat(lab.case, lab.left_seconds, pilot)
         if self._long.failure:
             self.repetition, self._long = self._long, None
         whole = self.result()
@@ -136,7 +136,7 @@ class Baseline:
     def _match_step(self, script: Result) -> None:
         """A step that only slept would promise the loader cores that the model needs."""
         lab = self._lab
-        sleeping = lab.repeat(lab.case, lab.seconds(MOST_SHARE), ShortScout(lab.budget_seconds / 2))
+        sleeping = lab.repeat(lab.case, lab.seconds(MOST_SHARE), ShortPilot(lab.budget_seconds / 2))
         cores = step_cores(script, sleeping.result(), self._brief.machine.usable_cores)
         lab.case = replace(lab.case, step_cores=cores or 0.0)
         if sleeping.failure:

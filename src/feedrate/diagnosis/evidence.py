@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from feedrate.agent.profile import LineCost, Profile, StageCost, Tunable, TunableKind
 from feedrate.diagnosis.yardstick import Yardstick, measured
 from feedrate.model.dataset import DatasetInfo
-from feedrate.model.profile import Lever, LeverKind, LineCost, Profile, StageCost
 from feedrate.model.result import Result
 from feedrate.model.run import Machine
 
@@ -125,5 +125,5 @@ class Evidence:
     def top(self, share: Callable[[StageCost], float]) -> StageCost | None:
         return max(self.profile.stages, key=share, default=None)
 
-    def levers(self, kind: LeverKind) -> list[Lever]:
-        return [lever for lever in self.profile.levers if lever.kind == kind]
+    def tunables(self, kind: TunableKind) -> list[Tunable]:
+        return [tunable for tunable in self.profile.tunables if tunable.kind == kind]

@@ -1,6 +1,6 @@
 """The records of a diagnosis that follow from the evidence alone."""
 
-from msgspec.structs import replace
+from dataclasses import replace
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Change, Suspect

@@ -1,18 +1,18 @@
 """Look inside the pipeline, and put together all that the causes will be judged on."""
 
-import dataclasses
+from dataclasses import replace
 
-from msgspec.structs import replace
-
+from feedrate.agent.case import Task
+from feedrate.agent.errors import UsageError
+from feedrate.agent.profile import Profile, Tunable
+from feedrate.agent.profiler.profile_task import DescribeTask, ProfileTask
+from feedrate.agent.settings import Settings
+from feedrate.datasets.sources import LadderTask
 from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.sameness import Checker
-from feedrate.errors import UsageError
-from feedrate.model.case import Settings
-from feedrate.model.profile import Lever, Profile
 from feedrate.model.result import Result
-from feedrate.model.tasks import DescribeTask, LadderTask, ProfileTask, Task
 
 # Shares of the budget: how long to look, and the most that it may take with starting up.
 PROFILE_SHARE = 0.07
@@ -31,21 +31,21 @@ def evidence(lab: Lab, brief: Brief, result: Result) -> Evidence:
     except UnansweredError as error:
         note = f"The stages are opaque, as looking inside failed: {error}."
         profile = replace(_described(lab), blind_spots=[note])
-    levers = [
-        each for each in profile.levers if brief.is_isolated or each.kind != "library-threads"
+    tunables = [
+        each for each in profile.tunables if brief.is_isolated or each.kind != "library-threads"
     ]
-    levers += [
-        Lever(kind="allocator", setting="allocator", now=None, to=name, code=f"{line} python ...")
+    tunables += [
+        Tunable(kind="allocator", setting="allocator", now=None, to=name, code=f"{line} python ...")
         for name, line in brief.allocators.items()
     ]
     notes = [] if brief.dataset else filter(None, [_disturbance(profile, result)])
-    profile = replace(profile, levers=levers, blind_spots=[*profile.blind_spots, *notes])
+    profile = replace(profile, tunables=tunables, blind_spots=[*profile.blind_spots, *notes])
     return Evidence(profile=profile, result=result, machine=brief.machine, dataset=brief.dataset)
 
 
 def with_copies(found: Evidence, checker: Checker) -> Evidence:
     try:
-        return dataclasses.replace(found, copies=checker.copies(found.profile))
+        return replace(found, copies=checker.copies(found.profile))
     except UnansweredError as error:
         found.profile.blind_spots.append(f"Whether workers repeat records is unknown: {error}.")
         return found
@@ -54,7 +54,7 @@ def with_copies(found: Evidence, checker: Checker) -> Evidence:
 def after_failure(lab: Lab, brief: Brief, result: Result) -> Evidence | None:
     """A pipeline whose workers die may run without them, and show what they would have needed."""
     try:
-        counts = {lever.kind: lever for lever in _described(lab).levers}
+        counts = {tunable.kind: tunable for tunable in _described(lab).tunables}
         if not (workers := counts.get("processes")) or not workers.now:
             return None
         task = ProfileTask(PROFILE_SHARE * lab.budget_seconds / 3)
@@ -86,12 +86,10 @@ def _described(lab: Lab) -> Profile:
         profile = _profile(lab, {}, DescribeTask())
     except (UnansweredError, UsageError):
         return Profile(kind="", seconds=0, items=0, records=0)
-    counts = [int(each.now or 0) for each in profile.levers if each.kind == "processes"]
-    restart = any(each.kind == "persistence" and not each.now for each in profile.levers)
+    counts = [int(each.now or 0) for each in profile.tunables if each.kind == "processes"]
+    restart = any(each.kind == "persistence" and not each.now for each in profile.tunables)
     return replace(profile, workers=max(counts, default=0), workers_restart=restart)
 
 
-def _profile(lab: Lab, settings: Settings, task: Task) -> Profile:
-    profile = lab.ask(settings, task, lab.seconds(MOST_PROFILE_SHARE)).profile
-    assert profile is not None
-    return profile
+def _profile(lab: Lab, settings: Settings, task: Task[Profile]) -> Profile:
+    return lab.ask(settings, task, lab.seconds(MOST_PROFILE_SHARE))

@@ -1,7 +1,9 @@
 """One diagnosis from start to end: the verdict, the stages, the causes, the fix and its proof."""
 
-from msgspec.structs import replace
+from dataclasses import replace
 
+from feedrate.agent.case import Case
+from feedrate.agent.messages import Ready
 from feedrate.diagnosis import findings, gathering, ranking
 from feedrate.diagnosis.baseline import Baseline
 from feedrate.diagnosis.brief import Brief
@@ -10,13 +12,11 @@ from feedrate.diagnosis.lab import Lab
 from feedrate.diagnosis.sameness import Checker
 from feedrate.diagnosis.suspect import Suspect
 from feedrate.diagnosis.treatment import Treatment
-from feedrate.executors.executor import Executor
-from feedrate.experiments.observer import Observer
-from feedrate.model.case import Case
 from feedrate.model.comparison import Comparison
 from feedrate.model.diagnosis import Diagnosis, verdict_of
-from feedrate.model.messages import Ready
 from feedrate.model.result import Result
+from feedrate.runners.runner import Runner
+from feedrate.timing.observer import Observer
 
 # With no limit given, a fix may take this much of the memory that there is.
 MEMORY_SHARE = 0.8
@@ -26,9 +26,9 @@ BASELINE_TRIALS = 4
 class Investigation:
     """Whatever has been found can be read at any time, also after Ctrl-C."""
 
-    def __init__(self, case: Case, brief: Brief, executor: Executor, observer: Observer) -> None:
+    def __init__(self, case: Case, brief: Brief, runner: Runner, observer: Observer) -> None:
         self._brief = brief
-        self._lab = Lab(case, brief.budget_seconds, executor, observer)
+        self._lab = Lab(case, brief.budget_seconds, runner, observer)
         self._baseline = Baseline(self._lab, brief)
         self._evidence: Evidence | None = None
         self._suspects: list[Suspect] = []

@@ -2,20 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeVar
 
-from msgspec.structs import replace
-
-from feedrate.executors.executor import Executor, OutOfTimeError, RunningTrial, TrialFailedError
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.pair import Pairing
-from feedrate.experiments.pair_goal import PairGoal
-from feedrate.experiments.planning import Scout
-from feedrate.experiments.repeat import Goal, Repetition
-from feedrate.model.case import Case, Settings
-from feedrate.model.messages import Answer
+from feedrate.agent.case import Case, Task
+from feedrate.agent.settings import Settings
 from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
-from feedrate.model.tasks import Task
+from feedrate.runners.runner import OutOfTimeError, Runner, RunningTrial, TrialFailedError, ask
+from feedrate.timing.observer import Observer
+from feedrate.timing.pair import Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.trial_length import Pilot
+
+T = TypeVar("T")
 
 
 class UnansweredError(Exception):
@@ -23,16 +24,16 @@ class UnansweredError(Exception):
 
 
 class Lab:
-    """It is an executor itself, so that it knows what every trial has cost."""
+    """It is a runner itself, so that it knows what every trial has cost."""
 
-    def __init__(self, case: Case, budget_seconds: float, executor: Executor, observer: Observer):
+    def __init__(self, case: Case, budget_seconds: float, runner: Runner, observer: Observer):
         self.case = case
         self.budget_seconds = budget_seconds
         self.spent_seconds = 0.0
         self.observer = observer
         # With a real step: the items per second that it takes when they cost nothing.
         self.ceiling: float | None = None
-        self._executor = executor
+        self._runner = runner
 
     @property
     def left_seconds(self) -> float:
@@ -46,7 +47,7 @@ class Lab:
     def start(self, case: Case, allowance_seconds: float) -> Iterator[RunningTrial]:
         trial = None
         try:
-            with self._executor.start(case, allowance_seconds) as trial:
+            with self._runner.start(case, allowance_seconds) as trial:
                 yield trial
         finally:
             self.spent_seconds += trial.spent_seconds if trial else 0.0
@@ -56,21 +57,20 @@ class Lab:
         merged = self.case.settings | settings
         return replace(self.case, name=name or self.case.name, settings=merged)
 
-    def repeat(self, case: Case, budget_seconds: float, scout: Scout | None = None) -> Repetition:
+    def repeat(self, case: Case, budget_seconds: float, pilot: Pilot | None = None) -> Repetition:
         """After its first trial. The caller runs more while it wants them."""
         repetition = Repetition(case, Goal(budget_seconds), self, self.observer)
-        repetition.run_trial(scout)
+        repetition.run_trial(pilot)
         return repetition
 
     def pair(self, first: Repetition, second: Repetition, goal: PairGoal) -> Pairing:
         return Pairing(first.case, second.case, goal, self, self.observer, (first, second))
 
-    def ask(self, settings: Settings, task: Task, allowance_seconds: float) -> Answer:
+    def ask(self, settings: Settings, task: Task[T], allowance_seconds: float) -> T:
         """Tasks look at the pipeline alone, at full speed."""
-        case = replace(self.variant(settings), task=task, step=None, step_seconds=None)
+        case = replace(self.variant(settings), step=None, step_seconds=None)
         try:
-            with self.start(case, allowance_seconds) as trial:
-                return trial.answer()
+            return ask(self, case, task, allowance_seconds)
         except OutOfTimeError:
             raise UnansweredError("it did not fit in the budget") from None
         except TrialFailedError as error:

@@ -1,7 +1,7 @@
 """Tell a framework's fixed cost for each call from the work that the call does."""
 
+from feedrate.agent.profile import StageCost
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.model.profile import StageCost
 
 # In empty Python calls. Passing one element through a framework's op costs up to about this.
 MOST_OVERHEAD_CALLS = 10_000

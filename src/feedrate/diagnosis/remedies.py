@@ -1,14 +1,14 @@
-"""Turn a pipeline's levers into changes worth trying, in doses that the evidence suggests."""
+"""Turn a pipeline's tunables into changes worth trying, in doses that the evidence suggests."""
 
 import math
 import operator
 from collections.abc import Iterable
 from functools import reduce
 
+from feedrate.agent.profile import Tunable, TunableKind
+from feedrate.agent.settings import SettingValue
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Change, Remedy
-from feedrate.model.case import SettingValue
-from feedrate.model.profile import Lever, LeverKind
 
 # Beyond these, a storage service or the memory gives out before the gain does.
 MOST_WAITING_THREADS = 64
@@ -19,21 +19,21 @@ LEAST_STAGE_SHARE = 0.08
 HEADROOM = 1.2
 
 
-def change(evidence: Evidence, lever: Lever, value: SettingValue = None) -> Change:
-    value = lever.to if value is None else value
+def change(evidence: Evidence, tunable: Tunable, value: SettingValue = None) -> Change:
+    value = tunable.to if value is None else value
     return Change(
-        {**lever.also, lever.setting: value},
-        lever.code.replace("{}", str(value)),
-        lever.where or evidence.profile.made_at,
-        frozenset([lever.kind]),
-        lever.rounds,
+        {**tunable.also, tunable.setting: value},
+        tunable.code.replace("{}", str(value)),
+        tunable.where or evidence.profile.made_at,
+        frozenset([tunable.kind]),
+        tunable.rounds,
     )
 
 
-def switches(evidence: Evidence, kind: LeverKind) -> tuple[Remedy, ...]:
-    """A remedy for each lever of this kind that is not yet thrown, the costliest stages' first."""
-    levers = [lever for lever in _bearing(evidence, kind) if lever.now != lever.to]
-    return tuple(Remedy((change(evidence, lever),)) for lever in levers)
+def switches(evidence: Evidence, kind: TunableKind) -> tuple[Remedy, ...]:
+    """A remedy for each tunable of this kind that is not yet set, the costliest stages' first."""
+    tunables = [tunable for tunable in _bearing(evidence, kind) if tunable.now != tunable.to]
+    return tuple(Remedy((change(evidence, tunable),)) for tunable in tunables)
 
 
 def tuned_threads(evidence: Evidence) -> tuple[Remedy, ...]:
@@ -44,17 +44,17 @@ def tuned_threads(evidence: Evidence) -> tuple[Remedy, ...]:
     return (Remedy((reduce(operator.add, changes),)),) if changes and not has_quota else ()
 
 
-def counts(evidence: Evidence, kind: LeverKind, values: Iterable[int]) -> tuple[Remedy, ...]:
-    """Set every lever of this kind that bears on the cost to each of the values in turn."""
-    levers = _bearing(evidence, kind)
+def counts(evidence: Evidence, kind: TunableKind, values: Iterable[int]) -> tuple[Remedy, ...]:
+    """Set every tunable of this kind that bears on the cost to each of the values in turn."""
+    tunables = _bearing(evidence, kind)
     doses = []
     for value in dict.fromkeys(values):
-        changes = [change(evidence, lever, value) for lever in levers if lever.now != value]
+        changes = [change(evidence, tunable, value) for tunable in tunables if tunable.now != value]
         doses += [reduce(operator.add, changes)] if changes else []
     return (Remedy(tuple(doses)),) if doses else ()
 
 
-def more_cores(evidence: Evidence, kind: LeverKind, now: int) -> tuple[Remedy, ...]:
+def more_cores(evidence: Evidence, kind: TunableKind, now: int) -> tuple[Remedy, ...]:
     """Enough to keep up with the step, and then up to the usable cores."""
     cores = math.ceil(evidence.cores)
     first = min(max(_needed(evidence, now), now + 1, 2), cores)
@@ -63,10 +63,10 @@ def more_cores(evidence: Evidence, kind: LeverKind, now: int) -> tuple[Remedy, .
 
 def more_in_flight(evidence: Evidence, now: int) -> tuple[Remedy, ...]:
     """Waiting uses no core, so there can be as many as keep the cores busy between them."""
-    has_threads = bool(evidence.levers("waiting-threads"))
+    has_threads = bool(evidence.tunables("waiting-threads"))
     most = MOST_WAITING_THREADS if has_threads else MOST_WAITING_PROCESSES
-    kind: LeverKind = "waiting-threads" if has_threads else "processes"
-    if not evidence.levers(kind):
+    kind: TunableKind = "waiting-threads" if has_threads else "processes"
+    if not evidence.tunables(kind):
         kind = "threads"
     filling = math.ceil(evidence.cores / max(evidence.total(evidence.cpu_share), 1e-3))
     first = max(min(_needed(evidence, now), filling, most // 4), 2 * now, 2)
@@ -84,7 +84,7 @@ def _needed(evidence: Evidence, now: int) -> int:
 
 
 def _around(
-    evidence: Evidence, kind: LeverKind, now: int, first: int, most: int
+    evidence: Evidence, kind: TunableKind, now: int, first: int, most: int
 ) -> tuple[Remedy, ...]:
     """Halves and doubles of the first count, down to the present one."""
     below = [
@@ -101,15 +101,15 @@ def _doubling(first: int, most: int) -> list[int]:
     return [min(first << step, most) for step in range(math.ceil(math.log2(most / first)) + 1)]
 
 
-def _bearing(evidence: Evidence, kind: LeverKind) -> list[Lever]:
+def _bearing(evidence: Evidence, kind: TunableKind) -> list[Tunable]:
     shares = {stage.name: evidence.share(stage) for stage in evidence.profile.stages}
 
-    def share(lever: Lever) -> float:
-        known = [shares[name] for name in lever.stages if name in shares]
+    def share(tunable: Tunable) -> float:
+        known = [shares[name] for name in tunable.stages if name in shares]
         return sum(known) if known else 1.0
 
-    levers = evidence.levers(kind)
+    tunables = evidence.tunables(kind)
     # These act on the stages around the ones that they name.
     if kind not in ("prefetch", "shuffle-first", "unordered"):
-        levers = [lever for lever in levers if share(lever) >= LEAST_STAGE_SHARE]
-    return sorted(levers, key=share, reverse=True)
+        tunables = [tunable for tunable in tunables if share(tunable) >= LEAST_STAGE_SHARE]
+    return sorted(tunables, key=share, reverse=True)

@@ -2,21 +2,19 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from msgspec.structs import replace
-
+from feedrate.agent.digest import Digest
+from feedrate.agent.errors import UsageError
+from feedrate.agent.profile import Profile
+from feedrate.agent.record_check.digest_task import DigestTask
+from feedrate.agent.settings import Settings
 from feedrate.diagnosis import records
 from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.suspect import Change
-from feedrate.errors import UsageError
-from feedrate.model.case import Settings
 from feedrate.model.diagnosis import SameData
-from feedrate.model.digest import Digest
-from feedrate.model.profile import Profile
-from feedrate.model.tasks import DigestTask
 
 # Shares of the budget, for each epoch: one that would end by the second is read whole.
 PREFIX_SHARE = 0.02
@@ -110,11 +108,13 @@ class Checker:
 
     def copies(self, profile: Profile) -> float | None:
         """How often each record comes, if the workers make it come more than once."""
-        lever = next((each for each in profile.levers if each.copies_source), None)
-        if profile.workers < 2 or lever is None:
+        tunable = next((each for each in profile.tunables if each.copies_source), None)
+        if profile.workers < 2 or tunable is None:
             return None
         digest = self.baseline()
-        alone = self._digest({lever.setting: 0}, 0, digest if records.is_whole(digest) else None, 1)
+        alone = self._digest(
+            {tunable.setting: 0}, 0, digest if records.is_whole(digest) else None, 1
+        )
         columns = range(min(digest.columns, alone.columns))
         if records.is_whole(digest) and records.is_whole(alone):
             copies = len(records.rows(digest, 0)) / max(len(records.rows(alone, 0)), 1)
@@ -123,7 +123,7 @@ class Checker:
         else:
             # Augmentation makes copies differ in some parts, and different records may agree in
             # others, such as their place in a file. So all that is not random has to repeat.
-            again = self._digest({lever.setting: 0}, 1, alone, 1, 1)
+            again = self._digest({tunable.setting: 0}, 1, alone, 1, 1)
             fixed = [each for each in columns if records.overlap(alone, again, each) >= 0.5]
             copies = records.copies(digest, alone, fixed or columns)
         return copies if copies >= LEAST_COPIES else None
@@ -243,8 +243,7 @@ class Checker:
                 limit = 2 * items + 64
                 indices = tuple(epoch.indices for epoch in like.epochs)
                 task = replace(task, fewest_items=limit, most_items=limit, indices=indices)
-        digest = self._lab.ask(self._shared | settings, task, self._lab.seconds(MOST_SHARE)).digest
-        assert digest is not None
+        digest = self._lab.ask(self._shared | settings, task, self._lab.seconds(MOST_SHARE))
         if digest.opaque:
             raise UnansweredError(f"its records hold a {digest.opaque}, which cannot be compared")
         return digest

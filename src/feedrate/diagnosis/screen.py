@@ -6,22 +6,22 @@ What wins here is partly luck, so none of these figures is reported. The proof h
 from dataclasses import dataclass
 from typing import Literal
 
+from feedrate.agent.errors import UsageError
+from feedrate.agent.settings import Settings
 from feedrate.diagnosis.causes import shared_memory
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.lab import Lab, last_line
 from feedrate.diagnosis.sameness import Checker, Different, NotChecked, Same
 from feedrate.diagnosis.suspect import Change
-from feedrate.errors import UsageError
-from feedrate.experiments.pair_lengths import ShortScout, plan_short
-from feedrate.experiments.repeat import Repetition
-from feedrate.model.case import Settings
+from feedrate.model import figures
 from feedrate.model.diagnosis import Attempt
 from feedrate.model.result import Result
-from feedrate.report import figures
+from feedrate.timing.pair_lengths import ShortPilot, plan_short
+from feedrate.timing.repeat import Repetition
 
 # Shares of the budget: what sizes a change's first trial, at a twentieth to a sixth of it, and what
 # is kept back for the check and the proof.
-SCOUT_SHARE = 0.35
+PILOT_SHARE = 0.35
 PROOF_SHARE = 0.4
 # A change costs something, if only an edit, so it has to gain this much to beat a cheaper one.
 LEAST_GAIN = 0.12
@@ -53,7 +53,7 @@ class Screen:
         self._most_memory_bytes = most_memory_bytes
         first = baseline.recordings[0]
         start_seconds = first.ready.setup_seconds + first.timeline.first_item_seconds
-        self._scout_seconds = SCOUT_SHARE * lab.budget_seconds + 5 * start_seconds
+        self._pilot_seconds = PILOT_SHARE * lab.budget_seconds + 5 * start_seconds
         # What the latest change took to try.
         self._trial_seconds = 0.0
         self._has_winner = False
@@ -74,9 +74,9 @@ class Screen:
             reason = f"its batches in flight would need {figures.size(shared_bytes)} of /dev/shm"
             self.note(change, "too-much-memory", reason)
             return None
-        lab, scout = self._lab, ShortScout(self._scout_seconds)
+        lab, pilot = self._lab, ShortPilot(self._pilot_seconds)
         try:
-            repetition = lab.repeat(lab.variant(change.settings), lab.seconds(SCOUT_SHARE), scout)
+            repetition = lab.repeat(lab.variant(change.settings), lab.seconds(PILOT_SHARE), pilot)
         except UsageError as error:  # a rewrite that does not fit this pipeline
             self.note(change, "failed", last_line(str(error)))
             return None
@@ -96,8 +96,10 @@ class Screen:
         record_bytes, held_records = evidence.record_bytes or 0.0, 0.0
         if "cache" in change.kinds:
             held_records += evidence.epoch_records or 0
-        for lever in evidence.levers("processes"):
-            held_records += int(change.settings.get(lever.setting) or 0) * evidence.records_per_item
+        for tunable in evidence.tunables("processes"):
+            held_records += (
+                int(change.settings.get(tunable.setting) or 0) * evidence.records_per_item
+            )
         return held_records * record_bytes
 
     def beats(self, candidate: Candidate, rival: Candidate) -> bool:

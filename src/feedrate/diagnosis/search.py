@@ -129,7 +129,7 @@ class Search:
         made = start.change.settings if start.change else {}
         if made | change.settings in self.screen.seen:
             return True
-        counts = [lever.setting for lever in self._evidence.levers("processes")]
+        counts = [tunable.setting for tunable in self._evidence.tunables("processes")]
         if start.change and any((made | change.settings).get(name) == 0 for name in counts):
             # Doing without workers goes with no change that concerns them.
             return bool(start.change.kinds & _OF_WORKERS and change.kinds & _OF_WORKERS)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from feedrate.model.case import Settings
-from feedrate.model.profile import LeverKind
+from feedrate.agent.profile import TunableKind
+from feedrate.agent.settings import Settings
 
 Nature: TypeAlias = Literal[
     # The records are wrong, or the pipeline cannot run. Reported whatever the verdict.
@@ -27,7 +27,7 @@ class Change:
     settings: Settings
     code: str
     where: str | None
-    kinds: frozenset[LeverKind]
+    kinds: frozenset[TunableKind]
     # Whether it is known to change the last bits of floats.
     rounds: bool = False
 

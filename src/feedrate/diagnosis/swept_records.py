@@ -5,21 +5,22 @@ sweep has to be sound, and any other setting may change the data as it likes.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from msgspec.structs import replace
-
+from feedrate.agent.case import Case
+from feedrate.agent.errors import UsageError
+from feedrate.agent.profile import Profile, Tunable, TunableKind
+from feedrate.agent.profiler.profile_task import DescribeTask
+from feedrate.agent.settings import Settings
+from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.diagnosis.lab import Lab, UnansweredError
 from feedrate.diagnosis.sameness import MOST_SHARE, Checker, Different, Judgement, NotChecked
 from feedrate.diagnosis.suspect import Change
-from feedrate.errors import UsageError
-from feedrate.executors.executor import Executor
-from feedrate.experiments import summary
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.sweep import NOT_CHECKED, Sweep, mark_best
-from feedrate.model.case import Case, LiveSource, NamedSource, Settings
-from feedrate.model.profile import Lever, LeverKind, Profile
 from feedrate.model.result import Caveat, Result
-from feedrate.model.tasks import DescribeTask
+from feedrate.runners.runner import Runner
+from feedrate.timing import reducer
+from feedrate.timing.observer import Observer
+from feedrate.timing.sweep import NOT_CHECKED, Sweep, mark_best
 
 # The check's times are shares of this many budgets, so that a pipeline which needs half of its
 # budget to start can be checked. It uses a small part of them.
@@ -28,7 +29,7 @@ BUDGETS = 2
 LEAST_SECONDS = 20.0
 
 # The settings that can harm the records when they are on, by their names without a stage's.
-_RISKS: dict[str, LeverKind] = {
+_RISKS: dict[str, TunableKind] = {
     "persistent_workers": "persistence",
     "fetch_batches": "batch-first",
     "batch_first": "batch-first",
@@ -53,11 +54,11 @@ class SweptRecords:
         self,
         cases: Sequence[Case],
         budget_seconds: float,
-        executor: Executor,
+        runner: Runner,
         observer: Observer,
         is_isolated: bool = True,
     ) -> None:
-        self._cases, self._executor, self._observer = cases, executor, observer
+        self._cases, self._runner, self._observer = cases, runner, observer
         self._seconds = max(BUDGETS * budget_seconds, LEAST_SECONDS)
         self._is_isolated = is_isolated
         self._epoch_seconds: float | None = None
@@ -95,10 +96,8 @@ class SweptRecords:
         return [_applied(each, self._found.get(place)) for place, each in enumerate(results)]
 
     def _described(self, case: Case) -> Profile:
-        lab = Lab(case, self._seconds, self._executor, self._observer)
-        profile = lab.ask({}, DescribeTask(), lab.seconds(MOST_SHARE)).profile
-        assert profile is not None
-        return profile
+        lab = Lab(case, self._seconds, self._runner, self._observer)
+        return lab.ask({}, DescribeTask(), lab.seconds(MOST_SHARE))
 
     def _judge(self, case: Case, profile: Profile, arguments_count: bool) -> Judgement | None:
         risks = dict(_risks(case.settings, profile.passed))
@@ -128,7 +127,7 @@ class SweptRecords:
         """Cases with one reference share its digest, and each has the whole time."""
         key = repr(sorted(reference.settings.items()))
         if key not in self._checkers:
-            lab = Lab(reference, self._seconds, self._executor, self._observer)
+            lab = Lab(reference, self._seconds, self._runner, self._observer)
             self._checkers[key] = lab, Checker(lab, self._epoch_seconds, self._is_isolated)
         lab, checker = self._checkers[key]
         lab.spent_seconds = 0.0
@@ -155,11 +154,11 @@ def _is_tuned_pipeline(case: Case) -> bool:
     return is_pipeline and bool(case.settings.keys() - {"allocator"})
 
 
-def _workers(profile: Profile) -> Lever | None:
-    return next((each for each in profile.levers if each.kind == "processes" and each.now), None)
+def _workers(profile: Profile) -> Tunable | None:
+    return next((each for each in profile.tunables if each.kind == "processes" and each.now), None)
 
 
-def _risks(settings: Settings, passed: Sequence[str]) -> Iterator[tuple[str, LeverKind]]:
+def _risks(settings: Settings, passed: Sequence[str]) -> Iterator[tuple[str, TunableKind]]:
     for name, value in settings.items():
         own = None if name in passed else name.rpartition(".")[2]
         if own in _RISKS and value:
@@ -174,7 +173,7 @@ def _applied(result: Result, found: Judgement | None) -> Result:
             f"These settings change the data: {found.reason}. That is against the same pipeline "
             "without its workers or other speed-ups. Wrong data gets no rate."
         )
-        failed = summary.unfinished(result.name, result.settings, reason, None, result)
+        failed = reducer.unfinished(result.name, result.settings, reason, None, result)
         return replace(failed, warnings=[each for each in result.warnings if each.code in _KEPT])
     if result.rate and isinstance(found, NotChecked):
         message = (

@@ -10,11 +10,11 @@ from feedrate.diagnosis.sameness import Checker, Same
 from feedrate.diagnosis.screen import Screen
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.suspect import Change, Suspect
-from feedrate.experiments.pair import Pairing
-from feedrate.experiments.pair_goal import PairGoal
-from feedrate.experiments.pair_lengths import BIAS_SHARE
-from feedrate.experiments.repeat import Repetition
 from feedrate.model.diagnosis import Attempt, Finding, Proof, verdict_of
+from feedrate.timing.pair import Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pair_lengths import BIAS_SHARE
+from feedrate.timing.repeat import Repetition
 
 # Once a gain is certain, its proof goes on until the interval is this narrow each way. Nobody needs
 # to know one of more than five times so well.
@@ -68,9 +68,9 @@ class Treatment:
             )
 
     def _is_repeated(self) -> bool:
-        """A lever that names stages knows them to be deterministic. Else it has to be seen."""
+        """A tunable that names stages knows them to be deterministic. Else it has to be seen."""
         try:
-            return bool(self._evidence.levers("cache")[0].stages) or self._checker.repeats()
+            return bool(self._evidence.tunables("cache")[0].stages) or self._checker.repeats()
         except UnansweredError:
             return False
 

@@ -1,13 +1,12 @@
 """The diagnosis of a loader that was only watched."""
 
+from dataclasses import replace
 from typing import Any
-
-from msgspec.structs import replace
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.unproven import diagnose_unproven
-from feedrate.experiments.track import Track
-from feedrate.experiments.track_profile import profile_of
+from feedrate.jobs.track import Track
+from feedrate.jobs.track_profile import profile_of
 from feedrate.model.diagnosis import Diagnosis, Finding, Stage
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Machine

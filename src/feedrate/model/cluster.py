@@ -1,6 +1,6 @@
 """What was measured on a cluster, beyond its results. docs/run-file.md describes every key."""
 
-from msgspec import Struct
+from dataclasses import dataclass
 
 from feedrate.model.result import Estimate
 
@@ -8,7 +8,8 @@ from feedrate.model.result import Estimate
 FED_UTILISATION = 0.9
 
 
-class Node(Struct, frozen=True):
+@dataclass(frozen=True)
+class Node:
     # Ray's id, which is also a trial's `node`.
     id: str
     host: str
@@ -18,13 +19,15 @@ class Node(Struct, frozen=True):
         return f"node {self.id} ({self.host}, {self.address})"
 
 
-class NodeRate(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class NodeRate:
     node: str
     rate: Estimate
     straggler: bool
 
 
-class RankRate(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class RankRate:
     rank: int
     node: str
     rate: Estimate
@@ -34,7 +37,8 @@ class RankRate(Struct, frozen=True, kw_only=True):
     epoch_records: int | None
 
 
-class Spread(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Spread:
     """How the rate of the result with this name was spread over nodes and ranks."""
 
     name: str
@@ -47,7 +51,8 @@ class Spread(Struct, frozen=True, kw_only=True):
     window_seconds: float | None
 
 
-class CurvePoint(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class CurvePoint:
     name: str
     nodes: int
     ranks: int
@@ -56,7 +61,8 @@ class CurvePoint(Struct, frozen=True, kw_only=True):
     efficiency: float
 
 
-class Curve(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Curve:
     """The results that differ only in their numbers of nodes and ranks."""
 
     name: str
@@ -70,7 +76,8 @@ class Curve(Struct, frozen=True, kw_only=True):
     accelerators_estimate: int | None = None
 
 
-class Cluster(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
     address: str
     nodes: list[Node]
     # The most by which a node's times can be off, once they are put on the controller's clock.

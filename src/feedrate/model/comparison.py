@@ -1,17 +1,17 @@
 """Whether a candidate beats a baseline. docs/run-file.md describes every key."""
 
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
-
-from feedrate.model.case import SettingValue
+from feedrate.agent.settings import SettingValue
 from feedrate.model.result import Caveat, Estimate
 
 Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
 Gate: TypeAlias = Literal["passed", "failed", "undecided"]
 
 
-class Comparison(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
     baseline: str
     candidate: str
     # The candidate's rate over the baseline's.
@@ -33,10 +33,11 @@ class Comparison(Struct, frozen=True, kw_only=True):
     memory_change_bytes: int | None = None
     # Why there is no speed-up, or no interval.
     reason: str | None = None
-    warnings: list[Caveat] = []
+    warnings: list[Caveat] = field(default_factory=list)
 
 
-class Difference(Struct, frozen=True):
+@dataclass(frozen=True)
+class Difference:
     """A fact of the machine, or a version, on which the two sides disagree."""
 
     name: str
@@ -44,11 +45,12 @@ class Difference(Struct, frozen=True):
     candidate: SettingValue
 
 
-class Compared(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Compared:
     """What `compare` has to say of its two sides as wholes."""
 
     paired: bool
-    differences: list[Difference] = []
+    differences: list[Difference] = field(default_factory=list)
     # The names of the cases that have no match.
-    only_baseline: list[str] = []
-    only_candidate: list[str] = []
+    only_baseline: list[str] = field(default_factory=list)
+    only_candidate: list[str] = field(default_factory=list)

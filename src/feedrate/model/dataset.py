@@ -1,9 +1,10 @@
 """What is known about a dataset. A figure that is not known is None, never 0."""
 
-import msgspec
+from dataclasses import dataclass, field
 
 
-class Field(msgspec.Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Field:
     """One named value of every record."""
 
     name: str
@@ -18,16 +19,17 @@ class Field(msgspec.Struct, frozen=True, kw_only=True):
     """Of the stored bytes of all the fields, 0 to 1."""
 
 
-class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class DatasetInfo:
     path: str = ""
     """As the user gave it, less any credentials."""
     format: str
     records: int | None = None
-    fields: list[Field] = []
+    fields: list[Field] = field(default_factory=list)
     files: int | None = None
     disk_bytes: int | None = None
     row_groups: int | None = None
-    compression: list[str] = []
+    compression: list[str] = field(default_factory=list)
     """Every kind in use; "none" is a kind."""
     message: str | None = None
     """What a TFRecord holds: Example, SequenceExample or other."""
@@ -37,4 +39,4 @@ class DatasetInfo(msgspec.Struct, frozen=True, kw_only=True):
     """Whether the fields describe every record, and not only the first ones."""
     verified: bool = False
     """Whether every record was read, checked and decoded."""
-    warnings: list[str] = []
+    warnings: list[str] = field(default_factory=list)

@@ -1,10 +1,9 @@
 """What holds a pipeline back. docs/run-file.md describes every key."""
 
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
-
-from feedrate.model.case import Settings
+from feedrate.agent.settings import Settings
 from feedrate.model.result import Estimate
 
 Verdict: TypeAlias = Literal["input-bound", "not-input-bound", "unknown"]
@@ -20,7 +19,8 @@ def verdict_of(stall_share: float | None) -> Verdict:
     return "input-bound" if stall_share > INPUT_BOUND_SHARE else "not-input-bound"
 
 
-class Stage(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Stage:
     name: str
     where: str | None
     # Of all stages' cost. The seconds are per record.
@@ -32,7 +32,8 @@ class Stage(Struct, frozen=True, kw_only=True):
     opaque: str | None = None
 
 
-class Proof(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Proof:
     speedup: Estimate
     data: SameData
     # What the check of the data covered, in words.
@@ -41,7 +42,8 @@ class Proof(Struct, frozen=True, kw_only=True):
     stall_share: float | None = None
 
 
-class Finding(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Finding:
     cause: str
     summary: str = ""
     stage: str | None = None
@@ -55,7 +57,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     most_speedup: float | None = None
 
 
-class Attempt(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
     """A change that was tried and is not recommended."""
 
     settings: Settings
@@ -63,14 +66,15 @@ class Attempt(Struct, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-class Diagnosis(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
     verdict: Verdict
     stall_share: float | None
     step_seconds: float | None = None
     accelerators: int | None = None
     accelerators_fed: float | None = None
-    stages: list[Stage] = []
-    findings: list[Finding] = []
-    tried: list[Attempt] = []
+    stages: list[Stage] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    tried: list[Attempt] = field(default_factory=list)
     # What could not be seen or tried, and why.
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)

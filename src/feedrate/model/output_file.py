@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
 
 OutputPath: TypeAlias = str | os.PathLike[str]
 

@@ -4,12 +4,11 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from msgspec import Struct, structs
-
+from feedrate.agent.settings import Settings, SettingValue
 from feedrate.model.arguments import HIDDEN, MARK, Arguments, Hidden
-from feedrate.model.case import Settings, SettingValue
 from feedrate.model.quotations import SHORTEST_SOUGHT, Sought
 from feedrate.model.run import Run
 
@@ -63,11 +62,11 @@ def _redacted(run: Run, environment: Mapping[str, str]) -> Run:
     changed: Run = _changed(run, "", change, _FIXED | {"command", "settings"}, in_name)
     cases = redact_sweep([each.settings for each in results])
     shown = [
-        structs.replace(result, settings=_changed(settings, "", of_word, _FIXED, sought.in_word))
+        replace(result, settings=_changed(settings, "", of_word, _FIXED, sought.in_word))
         for result, settings in zip(changed.results or (), cases, strict=True)
     ]
     command = list(map(sought.in_word, command))
-    return structs.replace(changed, command=command, results=run.results and shown)
+    return replace(changed, command=command, results=run.results and shown)
 
 
 def redact_text(
@@ -183,16 +182,17 @@ def _changed(
         return type(value)(map(inner, value))
     if isinstance(value, dict):
         return {change_key(key): inner(each) for key, each in value.items()}
-    if not isinstance(value, Struct):
+    if not hasattr(value, "__dataclass_fields__"):
         return value
-    names = [name for name in _open_fields(type(value)) if name not in spared]
-    return structs.replace(value, **{name: inner(getattr(value, name), name) for name in names})
+    kind: type = type(value)
+    names = [name for name in _open_fields(kind) if name not in spared]
+    return replace(value, **{name: inner(getattr(value, name), name) for name in names})
 
 
 @functools.cache
-def _open_fields(kind: type[Struct]) -> list[str]:
+def _open_fields(kind: type) -> list[str]:
     """All but those that hold one of a few fixed words, which a secret could happen to be."""
-    return [field.name for field in structs.fields(kind) if not _is_fixed(field.type)]
+    return [field.name for field in fields(kind) if not _is_fixed(field.type)]
 
 
 def _is_fixed(annotation: Any) -> bool:

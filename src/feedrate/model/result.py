@@ -1,18 +1,18 @@
 """What was measured for one case. docs/run-file.md describes every key."""
 
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
-
-from feedrate.model.case import Settings
-from feedrate.model.messages import RecordsRule
+from feedrate.agent.items.counts import RecordsRule
+from feedrate.agent.settings import Settings
 from feedrate.model.transfer import Transfer
 from feedrate.model.watching import WatchedLoop
 
 CacheState: TypeAlias = Literal["cold", "warm", "mixed"]
 
 
-class Estimate(Struct, frozen=True):
+@dataclass(frozen=True)
+class Estimate:
     """A figure with its 95% interval. One trial alone gives no interval."""
 
     value: float
@@ -20,29 +20,33 @@ class Estimate(Struct, frozen=True):
     high: float | None
 
 
-class Waits(Struct, frozen=True):
+@dataclass(frozen=True)
+class Waits:
     p50: float
     p99: float
     max: float
     # The wait that this percentage of items did not exceed.
-    percentiles: dict[str, float] = {}
+    percentiles: dict[str, float] = field(default_factory=dict)
 
 
-class Caveat(Struct, frozen=True):
+@dataclass(frozen=True)
+class Caveat:
     """A warning: the observation, its likely cause and the remedy."""
 
     code: str
     message: str
 
 
-class Series(Struct, frozen=True):
+@dataclass(frozen=True)
+class Series:
     """A figure over a trial's time, which is zero when the first item is asked for."""
 
     seconds: list[float]
     values: list[float]
 
 
-class Trial(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Trial:
     node: str
     # On a cluster, the trials of one round ran at once.
     round: int | None = None
@@ -64,10 +68,11 @@ class Trial(Struct, frozen=True, kw_only=True):
     busy_cores: float | None
     peak_memory_bytes: int | None
     # "records" delivered so far, "memory_bytes", and the depth of each queue.
-    series: dict[str, Series] = {}
+    series: dict[str, Series] = field(default_factory=dict)
 
 
-class ProfiledRun(Struct, frozen=True):
+@dataclass(frozen=True)
+class ProfiledRun:
     """A short run under a profiler, which no other figure uses."""
 
     path: str
@@ -77,7 +82,8 @@ class ProfiledRun(Struct, frozen=True):
     call_seconds: float
 
 
-class Scaling(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Scaling:
     """A core count, set against the lowest that was measured in the same way."""
 
     base_cores: int
@@ -90,7 +96,8 @@ class Scaling(Struct, frozen=True, kw_only=True):
     recommended: bool
 
 
-class Result(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Result:
     name: str
     settings: Settings
     status: Literal["ok", "failed", "skipped"]
@@ -118,16 +125,16 @@ class Result(Struct, frozen=True, kw_only=True):
     disk_bytes_per_second: float | None = None
     cache: CacheState | None = None
     # What the workload found out about itself while it was set up.
-    facts: Settings = {}
+    facts: Settings = field(default_factory=dict)
     scaling: Scaling | None = None
     profiles: list[ProfiledRun] | None = None
     transfer: Transfer | None = None
     # For a loader that was watched in a script.
     loop: WatchedLoop | None = None
     # The reason for each figure that is null although the case ran.
-    unmeasured: dict[str, str] = {}
-    warnings: list[Caveat] = []
-    trials: list[Trial] = []
+    unmeasured: dict[str, str] = field(default_factory=dict)
+    warnings: list[Caveat] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
 
     @property
     def is_rung(self) -> bool:

@@ -27,7 +27,7 @@ def of_results(
     }
     records = [
         {
-            **msgspec.structs.asdict(result),
+            **vars(result),
             "warnings": " ".join(caveat.code for caveat in result.warnings) or None,
             "trials": len(result.trials),
             **against.get(label, against.get(result.name, {})),

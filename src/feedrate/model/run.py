@@ -1,10 +1,9 @@
 """All that one command produced."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from msgspec import Struct
-
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
 from feedrate.model import rows
 from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Compared, Comparison
@@ -17,7 +16,8 @@ FORMAT = "feedrate-run"
 FORMAT_VERSION = 1
 
 
-class Machine(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Machine:
     host: str
     system: str
     cpu: str | None
@@ -32,7 +32,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
 
 
-class Run(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Run:
     """The outcome of a command, with the same fields as its run file."""
 
     format: Literal["feedrate-run"] = "feedrate-run"

@@ -5,12 +5,13 @@ import json
 import math
 import os
 import re
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from feedrate.errors import DataError
+from feedrate.agent.errors import DataError
 from feedrate.model import output_file
 from feedrate.model.result import Trial
 from feedrate.model.run import FORMAT, FORMAT_VERSION, Machine, Run
@@ -91,8 +92,10 @@ def _without_stubs(raw: dict[str, Any]) -> dict[str, Any]:
     return raw
 
 
-def _is_stub(record: Any, kind: type[msgspec.Struct]) -> bool:
-    required = {field.name for field in msgspec.structs.fields(kind) if field.required}
+def _is_stub(record: Any, kind: type[Machine | Trial]) -> bool:
+    required = {
+        each.name for each in fields(kind) if each.default is each.default_factory is MISSING
+    }
     return isinstance(record, dict) and not required <= record.keys()
 
 

@@ -1,11 +1,12 @@
 """The summary of a trace file. docs/run-file.md describes every key."""
 
-from msgspec import Struct
+from dataclasses import dataclass, field
 
 from feedrate.model.diagnosis import Verdict
 
 
-class Operation(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Operation:
     name: str
     category: str | None
     # Self time: without the operations inside it.
@@ -13,7 +14,8 @@ class Operation(Struct, frozen=True, kw_only=True):
     count: int | None = None
 
 
-class Track(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Track:
     """A thread, or with `thread` None a whole device or process."""
 
     device: str
@@ -22,7 +24,8 @@ class Track(Struct, frozen=True, kw_only=True):
     top: list[Operation]
 
 
-class Consumer(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Consumer:
     """A loop that waits for input: there is one for each rank, or each case of a sweep."""
 
     name: str
@@ -32,7 +35,8 @@ class Consumer(Struct, frozen=True, kw_only=True):
     seconds: float
 
 
-class TraceSummary(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class TraceSummary:
     events: int
     stall_share: float | None
     top: list[Operation]
@@ -40,8 +44,8 @@ class TraceSummary(Struct, frozen=True, kw_only=True):
     # Why there is no stall share, or else what was taken for a step.
     reason: str | None = None
     input_op: str | None = None
-    consumers: list[Consumer] = []
-    devices: list[Track] = []
-    threads: list[Track] = []
+    consumers: list[Consumer] = field(default_factory=list)
+    devices: list[Track] = field(default_factory=list)
+    threads: list[Track] = field(default_factory=list)
     dropped_events: int = 0
-    notes: list[str] = []
+    notes: list[str] = field(default_factory=list)

@@ -1,14 +1,14 @@
 """The ways in which an array can pass between a framework and Python."""
 
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
-
-from msgspec import Struct
 
 Direction: TypeAlias = Literal["to-python", "from-python"]
 DIRECTIONS: tuple[Direction, ...] = ("to-python", "from-python")
 
 
-class Route(Struct, frozen=True):
+@dataclass(frozen=True)
+class Route:
     """A framework's path on a device. `frameworks/NAME/transfer.py` makes the calls."""
 
     framework: str
@@ -88,7 +88,8 @@ ROUTES = (
 )
 
 
-class TransferSource(Struct, frozen=True, tag="transfer"):
+@dataclass(frozen=True)
+class TransferShape:
     route: Route
     direction: Direction
     dtype: str
@@ -97,7 +98,8 @@ class TransferSource(Struct, frozen=True, tag="transfer"):
     allow_open_port: bool = False
 
 
-class Transfer(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Transfer:
     """What a transfer's result has beyond any other. docs/run-file.md describes every key."""
 
     call: str
@@ -106,4 +108,4 @@ class Transfer(Struct, frozen=True, kw_only=True):
     memcpy_share: float | None = None
     fixed_seconds: float | None = None
     allocator_line: str | None = None
-    flame_graphs: dict[str, str] = {}
+    flame_graphs: dict[str, str] = field(default_factory=dict)

@@ -1,9 +1,10 @@
 """A loader as a script used it. docs/run-file.md describes every key."""
 
-from msgspec import Struct
+from dataclasses import dataclass
 
 
-class WatchedLoop(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class WatchedLoop:
     kind: str
     where: str | None
     pid: int

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from feedrate.model import figures
 from feedrate.model.cluster import FED_UTILISATION, Cluster, Curve, Spread
 from feedrate.model.result import Estimate, Result
-from feedrate.report import figures
 from feedrate.report.result_words import bounds, or_dash, rate_of
 
 _ID_CHARACTERS = 8

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from feedrate.model.case import SettingValue
+from feedrate.agent.settings import SettingValue
+from feedrate.model import figures
 from feedrate.model.comparison import Compared, Comparison, Verdict
-from feedrate.report import figures
 
 _DESIGNS = {"slices": "taking turns in slices of 10 ms", "trials": "run one after the other"}
 HEADERS = ("speed-up", "95% interval", "memory")

@@ -3,10 +3,10 @@
 import math
 import textwrap
 
-from feedrate.experiments.scaling import WORTHWHILE_GAIN, cores_of
+from feedrate.microbench.cores.speedups import WORTHWHILE_GAIN, cores_of
+from feedrate.model import figures
 from feedrate.model.result import Result
-from feedrate.report import figures
-from feedrate.stats.intervals import half_width_share
+from feedrate.timing.stats.intervals import half_width_share
 
 _UNITS = {"flops": ("GFLOP/s", 1e9), "calls": ("calls/s", 1.0)}
 # Of a line of 80 columns.

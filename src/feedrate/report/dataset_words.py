@@ -1,7 +1,7 @@
 """A dataset's layout and fields, in words for any report."""
 
+from feedrate.model import figures
 from feedrate.model.dataset import DatasetInfo, Field
-from feedrate.report import figures
 
 VERIFIED = "Every record was read, checked and decoded."
 

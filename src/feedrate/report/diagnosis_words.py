@@ -3,10 +3,10 @@
 import os
 import shlex
 
-from feedrate.model.case import Settings
+from feedrate.agent.settings import Settings
+from feedrate.model import figures
 from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Proof, Stage
 from feedrate.model.result import Result
-from feedrate.report import figures
 
 _DATA = {
     "identical": "identical records",

@@ -2,9 +2,10 @@
 
 from itertools import pairwise
 
+from feedrate.model import figures
 from feedrate.model.result import Estimate, Result
-from feedrate.report import figures, result_words
-from feedrate.stats.intervals import clearly_highest
+from feedrate.report import result_words
+from feedrate.timing.stats.intervals import clearly_highest
 
 HEADERS = ("records/s", "95% interval", "bytes/s", "adds a record")
 

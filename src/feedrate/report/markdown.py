@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
-from feedrate.report import figures
 from feedrate.report.outline import outline_of
 from feedrate.report.outline.facts import leading
 from feedrate.report.outline.findings import Card

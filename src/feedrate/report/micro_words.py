@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from feedrate.model import figures
 from feedrate.model.result import Estimate, Result
-from feedrate.report import figures
-from feedrate.stats.intervals import clearly_highest
+from feedrate.timing.stats.intervals import clearly_highest
 
 _CHANGES = {
     "sync": "tf.config.experimental.set_synchronous_execution(True)",

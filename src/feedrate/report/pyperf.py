@@ -4,10 +4,10 @@ import json
 from collections import defaultdict
 from typing import Any
 
+from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
-from feedrate.report import figures
 from feedrate.report.rated import rated_results
 
 # As it is laid out here. Once pyperf has appended to the file, it is laid out otherwise.

@@ -1,10 +1,10 @@
 """The results that other tools' benchmark files can hold: those with a rate."""
 
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
+from feedrate.model import figures
 from feedrate.model.labels import labels_of
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
-from feedrate.report import figures
 
 
 def rated_results(run: Run, format_name: str) -> list[tuple[str, Result, Estimate]]:

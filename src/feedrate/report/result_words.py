@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from feedrate.model import figures
 from feedrate.model.result import Result, Waits
-from feedrate.report import figures
 
 _RULES = {
     "option": "from --records-per-item",

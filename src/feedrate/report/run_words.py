@@ -1,8 +1,9 @@
 """What every kind of run has to say: its warnings, and its machine."""
 
+from feedrate.model import figures
 from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
-from feedrate.report import comparison_words, figures, watch_words
+from feedrate.report import comparison_words, watch_words
 from feedrate.report.kinds import Kind, kind_of
 
 # The table of cases shows who has these, so the cases are only counted,

@@ -4,10 +4,10 @@ import csv
 import io
 import re
 
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
+from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
-from feedrate.report import figures
 
 # Where the comma is the decimal mark, a spreadsheet splits at semicolons, even within our quotes.
 _BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+@-])')

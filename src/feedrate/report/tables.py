@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from feedrate.report import figures
+from feedrate.model import figures
 
 
 def of_figures(first: str, *others: str) -> Table:

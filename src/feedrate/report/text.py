@@ -7,11 +7,11 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
 from feedrate.report import (
     cores_words,
-    figures,
     kinds,
     micro_words,
     run_words,

@@ -6,10 +6,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.cluster import Cluster
 from feedrate.model.result import Result
 from feedrate.report import cluster_words as words
-from feedrate.report import figures, result_words, tables, text_lines
+from feedrate.report import result_words, tables, text_lines
 
 # The slowest are shown, so that the report fits one screen.
 NODES_SHOWN = 8

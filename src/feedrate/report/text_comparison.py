@@ -5,10 +5,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.comparison import Compared, Comparison, Difference
 from feedrate.model.result import Result
 from feedrate.report import comparison_words as words
-from feedrate.report import figures, result_words, tables
+from feedrate.report import result_words, tables
 
 _STYLES = {"faster": "bold green", "slower": "bold red", "same": "bold", "inconclusive": "bold"}
 

@@ -4,9 +4,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.result import Result
 from feedrate.report import cores_words as words
-from feedrate.report import figures
 
 
 def draw(console: Console, results: list[Result]) -> None:

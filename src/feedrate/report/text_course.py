@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from statistics import fmean
 
+from feedrate.model import figures
 from feedrate.model.result import Result, Series
-from feedrate.report import figures
 
 # A shorter trial has no course worth a line.
 LONG_SECONDS = 3.0

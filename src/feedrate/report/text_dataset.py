@@ -4,9 +4,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.dataset import DatasetInfo
 from feedrate.report import dataset_words as words
-from feedrate.report import figures, text_lines
+from feedrate.report import text_lines
 
 
 def draw_summary(console: Console, dataset: DatasetInfo, style: str) -> None:

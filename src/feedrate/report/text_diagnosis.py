@@ -6,10 +6,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.diagnosis import Diagnosis, Finding, Stage
 from feedrate.model.result import Result
 from feedrate.report import diagnosis_words as words
-from feedrate.report import figures, text_lines
+from feedrate.report import text_lines
 
 # The answer has to fit one screen. The run file holds every stage.
 MOST_STAGES = 7

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from feedrate.report import figures
+from feedrate.model import figures
 
 
 def headline(console: Console, verdict: str, aside: str | None) -> None:

@@ -3,9 +3,10 @@
 from rich.console import Console
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.result import Result
-from feedrate.report import figures, tables
 from feedrate.report import micro_words as words
+from feedrate.report import tables
 
 
 def draw(console: Console, results: list[Result]) -> None:

@@ -3,9 +3,10 @@
 from rich.console import Console
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.result import Result
-from feedrate.report import figures, tables, text_course, text_lines
 from feedrate.report import result_words as words
+from feedrate.report import tables, text_course, text_lines
 
 
 def draw_one(console: Console, result: Result, brief: bool) -> None:

@@ -4,8 +4,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.trace import TraceSummary
-from feedrate.report import figures
 from feedrate.report import trace_words as words
 
 # What fits on one screen. The run file has more.

@@ -6,9 +6,9 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.result import Result
 from feedrate.model.transfer import DIRECTIONS, MEMCPY
-from feedrate.report import figures
 
 _HEADINGS = {"to-python": "to Python", "from-python": "from Python"}
 # Two cells and a label fill 80 columns.

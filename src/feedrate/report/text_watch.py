@@ -1,13 +1,15 @@
 """A watched script: whether its steps wait, each of its loaders, and what to do next."""
 
-from msgspec.structs import replace
+from dataclasses import replace
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from feedrate.model import figures
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import figures, tables, text_course, text_diagnosis, text_lines
+from feedrate.report import tables, text_course, text_diagnosis, text_lines
 from feedrate.report import watch_words as words
 
 # More ranks than this are shown by their slowest.

@@ -6,10 +6,10 @@ from typing import Any
 from google.protobuf import descriptor_pb2
 
 from feedrate.datasets.declaring import add_field, message_class
+from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
-from feedrate.report import figures
 from feedrate.report.rated import rated_results
 
 _Field = descriptor_pb2.FieldDescriptorProto

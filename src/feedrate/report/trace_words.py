@@ -1,7 +1,7 @@
 """What a trace comes to, in sentences for any report."""
 
+from feedrate.model import figures
 from feedrate.model.trace import Consumer, Operation, TraceSummary, Track
-from feedrate.report import figures
 
 
 def waits_in(summary: TraceSummary) -> str | None:

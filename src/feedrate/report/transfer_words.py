@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from feedrate.model import figures
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
 from feedrate.model.transfer import MEMCPY
-from feedrate.report import figures
 
 # With an interval that reaches this far above it, not even a rate's first digit is sure.
 _ROUGH = 1.25

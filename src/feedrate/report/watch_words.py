@@ -2,9 +2,10 @@
 
 import shlex
 
+from feedrate.model import figures
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import figures, result_words
+from feedrate.report import result_words
 from feedrate.report.result_words import or_dash
 
 UNTRIED = "Nothing here has been tried. To try fixes and prove one:"

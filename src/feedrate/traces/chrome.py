@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from feedrate.errors import DataError
+from feedrate.agent.errors import DataError
 from feedrate.model.run import FORMAT
 from feedrate.traces import roles
 from feedrate.traces.events import Events

@@ -2,8 +2,8 @@
 
 import heapq
 
-from feedrate.model.spans import Activity, Span
-from feedrate.traces import activities
+from feedrate.agent import spans as activities
+from feedrate.agent.spans import Activity, Span
 from feedrate.traces.xplane import XEvent
 
 

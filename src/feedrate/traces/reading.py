@@ -13,9 +13,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from feedrate.agent.errors import DataError, UsageError
 from feedrate.datasets.compression import GZIP_MAGIC
 from feedrate.datasets.sniff import LFS_POINTER
-from feedrate.errors import DataError, UsageError
 from feedrate.traces import chrome, xplane
 from feedrate.traces.conversion import Conversion
 from feedrate.traces.events import Events

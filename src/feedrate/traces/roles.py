@@ -3,7 +3,7 @@
 import enum
 import re
 
-from feedrate.model import spans
+from feedrate.agent import spans
 
 # The readers' category for an event with a `step_num`, which is how TensorFlow and JAX mark steps.
 NUMBERED_STEP = "numbered step"

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO, TypeAlias
 
-from feedrate.errors import UsageError
+from feedrate.agent.errors import UsageError
 
 Row: TypeAlias = tuple[int, ...]
 

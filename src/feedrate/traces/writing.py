@@ -6,14 +6,12 @@ import json
 import os
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
+from feedrate.agent.spans import Activity, Span, bounded
 from feedrate.model import output_file
 from feedrate.model.redact import redact_text
-from feedrate.model.spans import Activity, Span
-from feedrate.traces.activities import bounded
 from feedrate.version import VERSION
 
 GENERATOR = "feedrate"

@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from feedrate.errors import DataError
+from feedrate.agent.errors import DataError
 from feedrate.traces import roles
 from feedrate.traces import xplane_messages as messages
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from feedrate.model.spans import Span
+from feedrate.agent.spans import Span
 from feedrate.traces.xplane_messages import PLANE_LINES, SPACE_PLANES, Line, Plane
 
 _LENGTH_DELIMITED = 2

@@ -8,4 +8,4 @@ import sys
 def load():
     spec = importlib.util.spec_from_file_location("elsewhere", sys.argv[1])
     sys.modules["elsewhere"] = importlib.util.module_from_spec(spec)
-    return importlib.import_module("elsewhere.session")
+    return importlib.import_module("elsewhere.profiler.session")

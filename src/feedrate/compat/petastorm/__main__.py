@@ -5,10 +5,10 @@ import logging
 import os
 import sys
 
+from feedrate.agent.errors import FeedrateError
 from feedrate.compat.petastorm import ReadMethod, WorkerPoolType, reader_throughput
-from feedrate.errors import FeedrateError
-from feedrate.executors.executor import TrialFailedError
 from feedrate.model.redact import redact_text
+from feedrate.runners.runner import TrialFailedError
 
 _PROGRAM = "python -m feedrate.compat.petastorm"
 # Petastorm's default.

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from msgspec.structs import replace
+from msgspec import structs
 
+from feedrate.agent.errors import DataError
+from feedrate.datasets.engines.tensorflow.features import Shuffling
 from feedrate.datasets.options import ReadOptions
-from feedrate.errors import DataError
-from feedrate.frameworks.tensorflow.features import Shuffling
 
 PROFILE = "profile"
 _MEMORY = "memory"
@@ -49,9 +49,9 @@ def rows(job: Job) -> Iterator[Any]:
     passes = math.ceil(_PARTS_PER_START / max(len(dataset.parts()), job.options.shard_count))
     if job.queue is None:
         return _endless(Reader(dataset, job.options, passes).__iter__, job)
-    from feedrate.frameworks.tensorflow.queue_feed import ReaderQueue
+    from feedrate.datasets.engines.tensorflow.queue_feed import ReaderQueue
 
-    reader = Reader(dataset, replace(job.options, batch_size=1), passes)
+    reader = Reader(dataset, structs.replace(job.options, batch_size=1), passes)
     return _endless(ReaderQueue(reader, job.queue, batch_size=None).epoch, job)
 
 

@@ -14,22 +14,24 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feedrate.commands import runs, values
+from feedrate.agent.case import Case
+from feedrate.agent.errors import UsageError
+from feedrate.agent.loaders import pipeline
+from feedrate.agent.messages import Length
+from feedrate.agent.trial.sources import NamedSource
+from feedrate.api import runs
 from feedrate.compat.petastorm import source
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.engines.tf_queue import shuffling
 from feedrate.datasets.options import checked_options
-from feedrate.errors import UsageError
-from feedrate.executors.executor import Executor, TrialFailedError
-from feedrate.executors.inline import InlineExecutor
-from feedrate.executors.local import LocalExecutor
-from feedrate.experiments.caveats import NOT_STEADY
-from feedrate.experiments.observer import Observer
-from feedrate.experiments.repeat import Goal, Repetition
-from feedrate.model.case import Case, NamedSource
-from feedrate.model.messages import Length
+from feedrate.model import values
 from feedrate.model.result import Result
-from feedrate.workloads import pipeline
-from feedrate.workloads.engines.tf_queue import shuffling
+from feedrate.runners.inline import InlineRunner
+from feedrate.runners.local import LocalRunner
+from feedrate.runners.runner import Runner, TrialFailedError
+from feedrate.timing.caveats import NOT_STEADY
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal, Repetition
 
 _log = logging.getLogger(__name__)
 
@@ -114,7 +116,7 @@ def reader_throughput(
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="feedrate-")))
         job = source.Job(os.fspath(dataset_url), options, queue, warmup_cycles_count, folder)
-        local = cleanup.enter_context(LocalExecutor(_log.debug)) if spawn_new_process else None
+        local = cleanup.enter_context(LocalRunner(_log.debug)) if spawn_new_process else None
         # What a queue gives up from its own stock says nothing of the reader.
         fewest_rows = max(measure_cycles_count, 2 * queue.capacity if queue else 0)
         result = _long_enough(job, local, fewest_rows)
@@ -155,10 +157,10 @@ def _selection(field_regex: Sequence[str] | None, extra: dict[str, Any]) -> dict
     }
 
 
-def _long_enough(job: source.Job, executor: Executor | None, fewest_rows: int) -> Result:
+def _long_enough(job: source.Job, runner: Runner | None, fewest_rows: int) -> Result:
     seconds = _SHORTEST_SECONDS
     while True:
-        result = _trial(job, executor, seconds)
+        result = _trial(job, runner, seconds)
         (trial,) = result.trials
         timed_seconds = trial.seconds - trial.first_item_seconds
         _log.info("Timed %d rows at %.2f samples/sec.", trial.window_records, trial.rate)
@@ -172,13 +174,13 @@ def _long_enough(job: source.Job, executor: Executor | None, fewest_rows: int) -
         seconds = _MARGIN * max(min(shortfall, 2), fewest_rows / trial.records) * timed_seconds
 
 
-def _trial(job: source.Job, executor: Executor | None, seconds: float) -> Result:
+def _trial(job: source.Job, runner: Runner | None, seconds: float) -> Result:
     arguments = {"job": job}
     named = NamedSource(source.__name__, "rows", is_file=False, arguments=pickle.dumps(arguments))
     case = Case("the reader", named, process=runs.process(None, None), records_per_item=1)
-    executor = executor or InlineExecutor(lambda _: pipeline.build(source.rows, arguments, case))
+    runner = runner or InlineRunner(lambda _: pipeline.build(source.rows, arguments, case))
     goal = Goal(_HANG_SECONDS + seconds, Length(seconds=seconds), most_trials=1)
-    repetition = Repetition(case, goal, executor, _Logged())
+    repetition = Repetition(case, goal, runner, _Logged())
     repetition.run_trial()
     result = repetition.result()
     if result.status != "ok":

@@ -3,11 +3,11 @@
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block

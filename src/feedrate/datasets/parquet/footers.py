@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported
 from feedrate.datasets.limits import MAX_SCHEMA_DEPTH, check_field_count
 from feedrate.datasets.parquet.stored import Layout, Storage
 from feedrate.datasets.storage import DataFile, map_files
-from feedrate.errors import DataError
 
 # pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
 ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Fault)

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import msgspec
-
 from feedrate.datasets.base import Dataset, Found
 from feedrate.datasets.discovery import file_size
 from feedrate.datasets.faults import Fault
@@ -38,5 +36,5 @@ def load(found: Found) -> Dataset:
     except Fault as fault:
         fault.remedy += " Without that file, the rest reads as plain Parquet."
         raise fault.of(f"The Petastorm schema in {metadata.name}") from None
-    files = [msgspec.structs.replace(f, relative=partitions + f.relative) for f in found.files]
+    files = [replace(f, relative=partitions + f.relative) for f in found.files]
     return PetastormDataset(replace(found, root=root, files=tuple(files)), declared)

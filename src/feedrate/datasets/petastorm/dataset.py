@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from feedrate.agent.errors import DataError
 from feedrate.datasets.arrays import decode_npy, decode_npz
 from feedrate.datasets.base import Chunk, Found
 from feedrate.datasets.columns import Column, objects, stacked
@@ -20,7 +21,6 @@ from feedrate.datasets.parquet.dataset import ParquetDataset
 from feedrate.datasets.petastorm.schema import Declared
 from feedrate.datasets.png import decode_alike
 from feedrate.datasets.ragged import Array, Ragged
-from feedrate.errors import DataError
 from feedrate.model.dataset import Field
 
 _DECODERS = {"npy": decode_npy, "npz": decode_npz, "image": decode_image}

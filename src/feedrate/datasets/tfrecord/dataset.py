@@ -1,10 +1,10 @@
 """A dataset of TFRecord files, whose fields are inferred from the records."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 import google_crc32c
-from msgspec.structs import replace
 
 from feedrate.datasets.base import Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block

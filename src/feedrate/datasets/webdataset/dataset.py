@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-
-from msgspec.structs import replace
 
 from feedrate.datasets.base import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Found
 from feedrate.datasets.blocks import Block

@@ -1,10 +1,10 @@
 """Each large allocation is taken from the kernel afresh, a page fault at a time."""
 
+from feedrate.agent.profile import StageCost
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.model.profile import StageCost
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.2
 # A fault costs about as much as copying this many bytes, with the page that it clears.

@@ -1,10 +1,10 @@
 """Time goes to waiting for storage or a server, with too few requests in flight."""
 
+from feedrate.agent.profile import StageCost
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.model.profile import StageCost
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.25
 

@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.4
 # In copies of its output. A light codec such as Snappy or LZ4 costs fewer.

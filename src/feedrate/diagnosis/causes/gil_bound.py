@@ -1,10 +1,10 @@
 """Threads take turns, because their work holds the GIL."""
 
+from feedrate.agent.profile import StageCost
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.model.profile import StageCost
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.3
 # Of a stage's own time. Above this, even two threads would hold the GIL more than always.

@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.6
 # The codec is the likelier fault where it explains nearly as much.

@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 # Parquet's writers aim for row groups of about this size on disk, or less.
 LARGE_BYTES = 128e6

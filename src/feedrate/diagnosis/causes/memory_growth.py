@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 # Less than this while it was watched may be the allocator settling.
 LEAST_BYTES = 24e6

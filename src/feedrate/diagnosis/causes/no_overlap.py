@@ -3,7 +3,7 @@
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Remedy, Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 # Overlap is the cause where it alone would end this much of the wait. Else it is a last touch.
 LEADING_SHARE = 0.7
@@ -41,10 +41,10 @@ def suspect(evidence: Evidence) -> Suspect | None:
 
 def _in_background(evidence: Evidence) -> tuple[Remedy, ...]:
     """A thread, where there is one to be had: it is cheaper than a process."""
-    if evidence.levers("threads") and not evidence.levers("prefetch"):
+    if evidence.tunables("threads") and not evidence.tunables("prefetch"):
         return remedies.counts(evidence, "threads", [1])
     # A DataLoader's prefetching is its workers'.
-    if any(lever.now is None for lever in evidence.levers("prefetch")) and evidence.levers(
+    if any(tunable.now is None for tunable in evidence.tunables("prefetch")) and evidence.tunables(
         "processes"
     ):
         return ()

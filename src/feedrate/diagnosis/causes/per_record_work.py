@@ -1,12 +1,12 @@
 """A fixed cost is paid for each record that could be paid once for a batch."""
 
+from feedrate.agent.profile import StageCost
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.causes.slow_code import avoidable_lines
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.overhead import LEAST_COPIES, is_mostly_overhead
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.model.profile import StageCost
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.4
 # In empty Python calls: batching is worth a try for records up to this cost.

@@ -3,7 +3,7 @@
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Remedy, Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.4
 # Of the machine's memory. The model and the workers need the rest.
@@ -13,13 +13,13 @@ DISCOUNT = 0.6
 
 
 def suspect(evidence: Evidence) -> Suspect | None:
-    lever = next(iter(evidence.levers("cache")), None)
-    if lever is None or not evidence.epoch_records:
+    tunable = next(iter(evidence.tunables("cache")), None)
+    if tunable is None or not evidence.epoch_records:
         return None
     stages = [
         stage
         for stage in evidence.profile.stages
-        if (stage.name in lever.stages if lever.stages else stage.role in ("read", "transform"))
+        if (stage.name in tunable.stages if tunable.stages else stage.role in ("read", "transform"))
     ]
     share = sum(map(evidence.share, stages))
     record_bytes = (stages[-1].output_bytes_per_record if stages else None) or evidence.record_bytes
@@ -41,7 +41,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Keep their output in memory, before anything random.",
         stage=stage.name,
         where=stage.where,
-        remedies=(Remedy((remedies.change(evidence, lever),)),),
+        remedies=(Remedy((remedies.change(evidence, tunable),)),),
         needs_proof=True,
         most_speedup=evidence.most_speedup(share),
     )

@@ -1,10 +1,10 @@
 """Work for the CPU is done on fewer cores than there are."""
 
+from feedrate.agent.profile import StageCost
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.model.profile import StageCost
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.3
 # Threads gain little on a stage that holds the GIL for more of its time.

@@ -1,9 +1,9 @@
 """The batches in flight do not fit in shared memory."""
 
+from feedrate.agent.profile import TunableKind
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Change, Suspect
-from feedrate.model.profile import LeverKind
-from feedrate.report import figures
+from feedrate.model import figures
 
 # Other programs use it too, and the count in flight is not exact.
 MOST_SHARE = 0.8
@@ -39,8 +39,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
 def overflow_bytes(evidence: Evidence, change: Change) -> float | None:
     """What a change would need, if that is too much. A trial with no step never fills a queue."""
 
-    def count(kind: LeverKind) -> int:
-        values = (change.settings.get(each.setting, each.now) for each in evidence.levers(kind))
+    def count(kind: TunableKind) -> int:
+        values = (change.settings.get(each.setting, each.now) for each in evidence.tunables(kind))
         return max((each for each in values if isinstance(each, int)), default=0)
 
     workers, item_bytes = count("processes"), evidence.profile.item_bytes

@@ -3,7 +3,7 @@
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 # In batches. A smaller buffer is filled as fast as a prefetch queue is.
 FEWEST_ITEMS = 8

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from feedrate.agent.profile import LineCost, StageCost
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.overhead import is_mostly_overhead
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.model.profile import LineCost, StageCost
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.3
 # A function that costs a record less than this many empty calls is mere overhead.

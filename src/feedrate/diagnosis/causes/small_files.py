@@ -2,7 +2,7 @@
 
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 FEWEST_FILES = 50
 SMALL_BYTES = 256e3

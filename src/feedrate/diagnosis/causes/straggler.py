@@ -5,7 +5,7 @@ from statistics import median
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 # A piece of work is slow at this many times the usual.
 SLOW_FACTOR = 4.0

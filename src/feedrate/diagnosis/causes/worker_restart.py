@@ -5,7 +5,7 @@ from statistics import median
 from feedrate.diagnosis import remedies
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.suspect import Suspect
-from feedrate.report import figures
+from feedrate.model import figures
 
 LEAST_SHARE = 0.15
 

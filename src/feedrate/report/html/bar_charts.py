@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from feedrate.model import figures
 from feedrate.model.cluster import Cluster, NodeRate, RankRate
 from feedrate.model.comparison import Comparison
 from feedrate.model.dataset import DatasetInfo
@@ -15,7 +16,6 @@ from feedrate.report import (
     cluster_words,
     comparison_words,
     diagnosis_words,
-    figures,
     kinds,
     ladder_words,
     result_words,

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from feedrate.model import figures
 from feedrate.model.cluster import Curve
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
 from feedrate.model.transfer import MEMCPY
-from feedrate.report import cores_words, figures
+from feedrate.report import cores_words
 from feedrate.report.html import plots, units
 from feedrate.report.html.bars import WIDEST_AXIS
 from feedrate.report.html.plots import Line, Plot, View

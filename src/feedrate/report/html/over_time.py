@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypeVar
 
+from feedrate.model import figures
 from feedrate.model.labels import labels_of
 from feedrate.model.result import Result, Series, Trial, Waits
 from feedrate.model.run import Run
-from feedrate.report import figures, kinds
+from feedrate.report import kinds
 from feedrate.report.html import plots, units
 from feedrate.report.html.plots import Line, Plot, View
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
+from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.run import Run
-from feedrate.report import figures
 from feedrate.report.html import bar_charts, curves, over_time
 from feedrate.report.outline import outline_of
 from feedrate.report.outline.facts import leading

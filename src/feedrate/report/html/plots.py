@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from feedrate.model import figures
 from feedrate.model.result import Estimate
-from feedrate.report import figures
 
 COLOURS = 7
 # From here on, at least two powers of ten lie between the least value and the most.

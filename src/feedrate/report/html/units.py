@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from feedrate.model import figures
 from feedrate.model.result import Estimate
-from feedrate.report import figures
 
 
 @dataclass(frozen=True)

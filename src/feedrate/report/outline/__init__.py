@@ -6,8 +6,9 @@ Every text in it is plain, and may be the user's. Escaping is the job of each fo
 import shlex
 from dataclasses import dataclass
 
+from feedrate.model import figures
 from feedrate.model.run import Run
-from feedrate.report import figures, run_words, watch_words
+from feedrate.report import run_words, watch_words
 from feedrate.report.outline import facts, findings, tables, verdicts
 from feedrate.report.outline.findings import Card
 from feedrate.report.outline.table import Table

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from feedrate.model import figures
 from feedrate.model.labels import labels_of
 from feedrate.model.result import Result
-from feedrate.report import cores_words, figures, micro_words, result_words, watch_words
+from feedrate.report import cores_words, micro_words, result_words, watch_words
 from feedrate.report.outline.table import Table, listing
 from feedrate.report.result_words import or_dash, skipped
 

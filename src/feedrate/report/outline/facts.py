@@ -1,8 +1,9 @@
 """Where and when a run was made, and its few leading figures."""
 
+from feedrate.model import figures
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import dataset_words, figures, kinds, result_words, watch_words
+from feedrate.report import dataset_words, kinds, result_words, watch_words
 
 
 def of_machine(run: Run) -> list[tuple[str, str]]:

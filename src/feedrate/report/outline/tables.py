@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from feedrate.model import figures
 from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.diagnosis import Stage
@@ -13,7 +14,6 @@ from feedrate.report import (
     comparison_words,
     dataset_words,
     diagnosis_words,
-    figures,
     kinds,
     ladder_words,
     result_words,

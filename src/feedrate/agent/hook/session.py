@@ -1,0 +1,158 @@
+"""The loaders of this process, and the folder that they report to."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+import time
+import traceback
+from typing import Any
+
+from .. import scratch, surroundings
+from ..timeline.ring import Ring
+from ..timeline.watched_loop import Lane, Loop
+from . import offer
+from .side_table import SideTable
+from .watched import Subject, Watched
+from .windows import SHARED, Stages
+
+FOLDER_VARIABLE = "FEEDRATE_WATCH"
+# Files in that folder, which say that the hook has run and that it has failed.
+HOOKED, FAULT = "hooked", "fault"
+# The reader puts this one there if it wants the stages' spans, for a trace.
+TRACED = "traced"
+FAULT_WORDS = "The hook failed, and left a loader unwatched from then on: "
+# Past this many, a new loader is counted with an earlier one from its line, or not at all.
+MOST_LOADERS = 32
+
+
+class Session:
+    def __init__(self, folder: str | None) -> None:
+        """Without a folder, each loader is read in this process, by whoever asked for it."""
+        self.folder = folder
+        self.holds = folder is not None and offer.is_wanted(folder)
+        self.lane = Lane()
+        self._is_retired = False
+        self.origins: SideTable[tuple[str, ...]] = SideTable()
+        self.by_iterator: SideTable[Watched] = SideTable()
+        self._by_pipeline: SideTable[Watched] = SideTable()
+        self._by_key: dict[tuple[Any, ...], Watched] = {}
+        if folder and not self.holds:
+            SHARED.install(keeps_spans=os.path.exists(os.path.join(folder, TRACED)))
+        if folder and self.holds:
+            scratch.use_scratch(folder)
+        os.register_at_fork(after_in_child=self._forget)
+        atexit.register(self._last_words)
+
+    def note_origin(self, pipeline: Any) -> None:
+        self.origins.put(pipeline, surroundings.users_lines())
+
+    def watched_for(self, pipeline: Any, subject: Subject) -> Watched | None:
+        """One that is made anew for each epoch is one loader. Two that live at once are two."""
+        if self.folder is None:
+            loop = Loop(Ring.create(None), self.lane)
+            return Watched(_new_name(), subject, surroundings.users_lines(), loop, None)
+        if self._is_retired:
+            return None
+        watched = self._by_pipeline.get(pipeline)
+        if watched is None:
+            lines = self.origins.get(pipeline) or surroundings.users_lines()
+            watched = self._free_or_new(subject, lines)
+            if watched is None:
+                return None
+            with contextlib.suppress(TypeError):  # a list takes no weak reference
+                self._by_pipeline.put(pipeline, watched)
+        if self.holds:
+            watched.offer = watched.offer or offer.Offer(self, watched)
+            watched.offer.lend(pipeline)
+        return watched if watched.is_on else None
+
+    def not_observed(self, kind: str, reason: str, pipeline: Any = None) -> None:
+        lines = self.origins.get(pipeline) or surroundings.users_lines()
+        if watched := self._entry((lines, reason), Subject(kind), lines):
+            watched.not_observed(reason)
+
+    def fault(self, watched: Watched | None = None) -> None:
+        """Give up on a loader, and say why. The script goes on."""
+        text = FAULT_WORDS + traceback.format_exc().strip().splitlines()[-1]
+        with contextlib.suppress(Exception):
+            if watched:
+                watched.fault = text
+                watched.stop()
+        with contextlib.suppress(Exception):
+            if self.folder:
+                _write(os.path.join(self.folder, FAULT), text)
+
+    def retire(self) -> None:
+        """From here on, the loaders in this process and its forks are not the script's."""
+        self._is_retired = True
+        self._forget()
+
+    def _free_or_new(self, subject: Subject, lines: tuple[str, ...]) -> Watched | None:
+        for earlier in self._by_key.values():
+            if earlier.offer and earlier.facts["lines"] == lines:
+                earlier.offer.weaken()
+        taken = self._by_pipeline.values()
+        for slot in range(MOST_LOADERS):
+            watched = self._entry((lines, subject.trait, slot), subject, lines)
+            if watched is None:
+                break
+            if watched not in taken:
+                return watched
+        return next((each for key, each in self._by_key.items() if key[0] == lines), None)
+
+    def _entry(
+        self, key: tuple[Any, ...], subject: Subject, lines: tuple[str, ...]
+    ) -> Watched | None:
+        if key not in self._by_key and len(self._by_key) < MOST_LOADERS and not self._is_retired:
+            name = _new_name()
+            stem = os.path.join(self.folder or "", name)
+            loop = Loop(Ring.create(f"{stem}.ring"), self.lane)
+            if self.holds:  # its trials look inside, with a probe of their own
+                subject = dataclasses.replace(subject, stages=Stages)
+            publish = functools.partial(_publish, stem)
+            self._by_key[key] = Watched(name, subject, lines, loop, publish)
+        return self._by_key.get(key)
+
+    def _forget(self) -> None:
+        """A forked child must not write to its parent's rings."""
+        for watched in self._by_key.values():
+            watched.is_on = False
+        self._by_key = {}
+        self._by_pipeline.clear()
+        self.by_iterator.clear()
+        self.lane.loops.clear()
+        self.lane.last = None
+
+    def _last_words(self) -> None:
+        for watched in list(self._by_key.values()):
+            with contextlib.suppress(Exception):
+                if watched.is_on:
+                    watched.stages.pause()
+                    watched.refresh(is_last=True)
+        SHARED.close()
+
+
+def _new_name() -> str:
+    return f"{os.getpid()}-{time.monotonic_ns()}"
+
+
+def _publish(stem: str, facts: dict[str, Any]) -> None:
+    _write(f"{stem}.json", json.dumps(facts))
+
+
+def _write(path: str, text: str) -> None:
+    partial = f"{path}.{os.getpid()}.partial"
+    with open(partial, "w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(text)
+    os.replace(partial, path)
+
+
+@functools.lru_cache(maxsize=1)
+def session() -> Session:
+    is_the_hook = not __name__.startswith("feedrate.")
+    return Session(os.environ[FOLDER_VARIABLE] if is_the_hook else None)

@@ -1,0 +1,166 @@
+"""One loader under watch: its timing, its stages, and the facts that go with them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+from .. import surroundings
+from ..items import watched_counts
+from ..items.rough_sizes import size_bytes
+from ..timeline.ring import ASKED_AT, ENOUGH, LAST_ITEM
+from ..timeline.watched_loop import Loop
+from .offer import Offer
+from .windows import Stages
+
+# The facts are written anew after a tenth of the time so far, within these limits.
+SOONEST_SECONDS = 0.25
+LATEST_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a framework knows of a loader."""
+
+    kind: str
+    # None where the loader does not say whether it batches.
+    batched: bool | None = None
+    batch_size: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    # Tells apart loaders that one line makes in turn.
+    trait: Any = None
+    stages: type[Stages] = Stages
+
+
+class Watched:
+    def __init__(
+        self,
+        name: str,
+        subject: Subject,
+        lines: tuple[str, ...],
+        loop: Loop,
+        publish: Callable[[dict[str, Any]], None] | None,
+    ) -> None:
+        self.name = name
+        self.subject = subject
+        self.loop = loop
+        self.stages = subject.stages(name)
+        self.is_on = True
+        self.fault: str | None = None
+        # Called at each step boundary, with whether an epoch has ended there.
+        self.offer: Offer | None = None
+        self._head = loop.ring.head
+        self._publish = publish
+        self._published: dict[str, Any] = {}
+        self._count: Callable[[Any], int] | None = None
+        self._began = perf_counter()
+        self._due = 0.0
+        self._opened = False
+        # The fields of `experiments.track.Facts`.
+        self.facts: dict[str, Any] = {"kind": subject.kind, "lines": lines, "pid": os.getpid()}
+        self.facts.update(settings=subject.settings, began_at=self._began)
+
+    def begin(self, pipeline: Any) -> float:
+        if self.offer:
+            self.offer(True)
+        self.stages.pause()
+        self.stages.begin(pipeline)
+        began = self._head[ASKED_AT] = perf_counter()
+        return began
+
+    def opened(self, began: float) -> None:
+        self._head[ASKED_AT] = 0.0
+        self.loop.open(began, perf_counter())
+        self._opened = True
+        if not self._due:
+            self.refresh()
+
+    def ask(self) -> float:
+        if self._head[LAST_ITEM]:
+            self._exit_if_asked()
+        if self.offer:
+            self.offer(False)
+        self.stages.asked(self.facts.get("evaluating", False))
+        asked = self._head[ASKED_AT] = perf_counter()
+        return asked
+
+    def count(self, item: Any) -> int:
+        if self._count is None:
+            subject = self.subject
+            rule, self._count = watched_counts.choose(item, subject.batched, subject.batch_size)
+            self.facts["records_rule"], self._due = rule, 0.0
+            with contextlib.suppress(Exception):
+                self.facts["item_bytes"] = size_bytes(item)
+        return self._count(item)
+
+    def deliver(self, asked: float, records: int) -> None:
+        arrived = perf_counter()
+        self._head[ASKED_AT] = 0.0
+        if self._opened:
+            self._opened = False
+            self._note_the_pass()
+        self.loop.deliver(asked, arrived, records)
+        self.stages.delivered(records, arrived)
+        if arrived >= self._due:
+            self.refresh()
+        if self.offer:
+            self.offer.before_step()
+        self.loop.begin_step(perf_counter())
+
+    def end(self, asked: float) -> None:
+        self._head[ASKED_AT] = 0.0
+        self.loop.end(asked, perf_counter())
+        self.stages.pause()
+        if self.offer:
+            self.offer(True)
+        if asked >= self._due or self.loop.epochs == 1:
+            self.refresh()
+
+    def idle(self) -> None:
+        self._head[ASKED_AT] = 0.0
+
+    def not_observed(self, reason: str) -> None:
+        self.facts.update(unobserved=reason, evaluating=surroundings.is_evaluating())
+        self.refresh()
+
+    def refresh(self, is_last: bool = False) -> None:
+        if self._head[ENOUGH]:
+            self.stop()
+            return
+        self.facts.update(
+            rank=surroundings.rank() if self.facts.get("rank") is None else self.facts["rank"],
+            device=surroundings.asynchronous_device(),
+            versions=surroundings.versions(),
+            first_item_seconds=self.loop.first_item_seconds,
+            epoch_records=self.loop.epoch_records,
+            stages=self.stages.collect(is_last),
+        )
+        if self._publish and self.facts != self._published:
+            self._published = dict(self.facts)
+            self._publish(self._published)
+        now = perf_counter()
+        self._due = now + min(max((now - self._began) / 10, SOONEST_SECONDS), LATEST_SECONDS)
+
+    def stop(self) -> None:
+        self.is_on = False
+        self.idle()
+        self.stages.stop()
+
+    def _exit_if_asked(self) -> None:
+        """In any other thread, that would end only the thread, and look like the data's end."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and self.loop.all_items >= self._head[LAST_ITEM]:
+            raise SystemExit(0)
+
+    def _note_the_pass(self) -> None:
+        """A loader that has fed training once is a training loader, whatever else it feeds."""
+        evaluating = surroundings.is_evaluating()
+        if self.loop.items:
+            evaluating = evaluating and self.facts.get("evaluating", True)
+        background = threading.current_thread() is not threading.main_thread()
+        self.facts.update(evaluating=evaluating, background=background)

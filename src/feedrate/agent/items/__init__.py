@@ -1,0 +1,1 @@
+"""Count, size and finish the items that a loader yields."""

@@ -1,0 +1,1 @@
+"""Grain's datasets and its DataLoader."""

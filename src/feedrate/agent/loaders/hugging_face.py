@@ -1,0 +1,52 @@
+"""The stages of a Hugging Face dataset, map-style or streaming."""
+
+from __future__ import annotations
+
+import re
+from types import FrameType
+
+from ..profiler.stage import FETCHING, READING, Rule, Stage, always
+from ..user_code import first_argument
+
+PACKAGE = "/datasets/"
+_READ = Stage("read rows", "read", READING + 1, FETCHING)
+_FORMAT = Stage("format rows", "transform", READING + 2, FETCHING)
+_DECODE = Stage("decode features", "transform", READING + 3, FETCHING)
+_ROLES = {"buffer_shuffled": "shuffle", "examples": "read", "arrow": "read"}
+_NAMES = {"buffer_shuffled": "shuffle", "mapped": "map", "filtered": "filter", "examples": "read"}
+_DEEPEST = 100
+
+
+def _step(frame: FrameType, outer: Stage | None) -> Stage | None:
+    """Each step of a stream is an object that holds the one before."""
+    step = first_argument(frame)
+    kind = type(step).__name__
+    if not kind.endswith("ExamplesIterable"):
+        return None
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", kind[: -len("ExamplesIterable")]).lower()
+    name = name or "examples"
+    depth = 0
+    while depth < _DEEPEST:
+        held = getattr(step, "__dict__", {})
+        step = held.get("ex_iterable") or next(iter(held.get("ex_iterables", ())), None)
+        if step is None:
+            break
+        depth += 1
+    role = _ROLES.get(name, "transform")
+    return Stage(f"stream {_NAMES.get(name, name)}", role, READING + 1 + depth / 100, FETCHING)
+
+
+def _unless_streaming(stage: Stage) -> Rule:
+    return lambda frame, outer: None if outer and outer.name.startswith("stream ") else stage
+
+
+RULES: dict[str, dict[str, Rule]] = {
+    "/datasets/arrow_dataset.py": dict.fromkeys(
+        ("_getitem", "__iter__", "iter"), _unless_streaming(_READ)
+    ),
+    "/datasets/formatting/formatting.py": {"format_table": _unless_streaming(_FORMAT)},
+    "/datasets/features/features.py": dict.fromkeys(
+        ("decode_example", "decode_column", "decode_batch"), always(_DECODE)
+    ),
+    "/datasets/iterable_dataset.py": dict.fromkeys(("__iter__", "_iter", "_iter_arrow"), _step),
+}

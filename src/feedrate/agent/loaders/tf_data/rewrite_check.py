@@ -1,0 +1,189 @@
+"""Try a rewrite on a few elements, to offer only one that gives the same values."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .graph import batch_first, copies, origins, traits
+from .graph.plan import Plan, Stage, flat_spec
+from .graph.reordering import CachePoint
+
+# An augmentation that leaves half of the records alone then shows with near certainty.
+_ELEMENTS = 12
+_SAMPLE_SECONDS = 0.15
+# No function takes these a batch at a time.
+_SINGLE = ("ReadFile", "DecodeJpeg", "DecodePng", "DecodeImage", "DecodeAndCropJpeg", "DecodeWav")
+# By a float's bytes: the error that a sum in another order may have, as a share of its value.
+_ROUNDING = {1: 0.0, 2: 1e-2, 4: 1e-5, 8: 1e-12}
+
+
+@dataclass(frozen=True)
+class Batchable:
+    stage: Stage
+    method: str
+    # Its floats then differ, though only in their last bits.
+    rounds: bool
+
+
+def last_steady_point(plan: Plan, points: list[CachePoint]) -> CachePoint | None:
+    """The last point before any Python that answers differently when it is asked again."""
+    steady = None
+    for point in points:
+        new = [each for each in point.cached if steady is None or each not in steady.cached]
+        if not all(_repeats(plan, each) for each in new if traits.runs_python(plan, each)):
+            break
+        steady = point
+    return steady
+
+
+def batchable_runs(plan: Plan, maps: list[Stage]) -> Iterator[list[Batchable]]:
+    """Neighbouring maps that can take batches.
+
+    A map that would round differently cannot be recommended, and must not take its neighbours
+    with it. So the runs without such maps come first, and then those with them.
+    """
+    found = [None if _is_batched(stage) else _batchable(plan, stage) for stage in maps]
+    yield from _runs([None if each and each.rounds else each for each in found])
+    yield from (run for run in _runs(found) if any(each.rounds for each in run))
+
+
+def _runs(maps: list[Batchable | None]) -> Iterator[list[Batchable]]:
+    run: list[Batchable] = []
+    for each in maps:
+        if run and not (each and _follows(each.stage, run[-1].stage)):
+            yield run
+            run = []
+        if each:
+            run.append(each)
+    if run:
+        yield run
+
+
+def _is_batched(stage: Stage) -> bool:
+    kinds = [traits.kind(each) for each in stage.walk()]
+    batches = sum(kind.endswith(("batch", "by_window")) and kind != "unbatch" for kind in kinds)
+    return batches > kinds.count("unbatch")
+
+
+def _follows(stage: Stage, earlier: Stage) -> bool:
+    source = stage.inputs[0]
+    while source is not earlier and traits.kind(source) in traits.BLIND:
+        source = source.inputs[0]
+    return source is earlier
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A try that fails is expected, and TensorFlow logs pages about each."""
+    logger = tf.get_logger()
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
+
+
+@_quietly()
+def _batchable(plan: Plan, stage: Stage) -> Batchable | None:
+    # Random values would be shared by a batch or drawn anew, and neither can be shown harmless.
+    if traits.is_random(plan, stage) or not traits.inner_ops(plan, stage).isdisjoint(_SINGLE):
+        return None
+    methods: tuple[str, ...] = batch_first.METHODS
+    # Python that is given a batch by mistake may do anything, so it has to take arrays of numbers.
+    if traits.runs_python(plan, stage):
+        methods = ("reuse",) if flat_spec(stage.inputs[0])[0].dtype.is_floating else ()
+    sample = None
+    for method in methods:
+        try:
+            sample = _sample(plan, stage.inputs[0]) if sample is None else sample
+            found = batch_first.mapping_batches(stage, method)(sample.batch(_ELEMENTS))
+            single = _mapped(sample, stage)
+            padded = batch_first.batch_after(plan, stage, set())
+            pads = padded is not None and traits.kind(padded) == "padded_batch"
+            wanted = single.padded_batch(_ELEMENTS) if pads else single.batch(_ELEMENTS)
+            batch_first.check_fits(found.element_spec, wanted.element_spec)
+            new, old = next(iter(found)), next(iter(wanted))
+            if _same(new, old, _equal_but_for_rounding):
+                return Batchable(stage, method, rounds=not _same(new, old, _equal))
+        except Exception:  # the user's function is given what it was not written for
+            continue
+    return None
+
+
+def _repeats(plan: Plan, stage: Stage) -> bool:
+    try:
+        if stage.op in ("MapDataset", "ParallelMapDatasetV2"):
+            dataset = _mapped(_sample(plan, stage.inputs[0]), stage)
+        else:
+            dataset = _alone(plan, stage).take(_ELEMENTS)
+        first = list(_briefly(dataset))
+        return bool(first) and _same(first, list(dataset.take(len(first))), _equal)
+    except Exception:  # the user's function may raise anything
+        return False
+
+
+def _alone(plan: Plan, stage: Stage) -> Any:
+    """The pipeline up to a stage, with no shuffling."""
+    copy = copies.serial(plan)
+    for each in copy.stages:
+        if traits.kind(each) == "shuffle":
+            each.node.input[1] = copy.constant(1)
+    while traits.kind(stage) == "prefetch":
+        stage = stage.inputs[0]
+    return copy.build(copy.find(stage.key))
+
+
+def _sample(plan: Plan, stage: Stage) -> Any:
+    sample = _briefly(_alone(plan, stage).take(_ELEMENTS)).cache()
+    list(sample)
+    return sample
+
+
+def _briefly(dataset: Any) -> Any:
+    """Slow elements end a sample early, but never before its second."""
+    end = time.time() + _SAMPLE_SECONDS
+    early = tf.autograph.experimental.do_not_convert(lambda n, _: (n < 2) | (tf.timestamp() < end))
+    plain = tf.autograph.experimental.do_not_convert(lambda _, element: element)
+    return dataset.enumerate().take_while(early).map(plain)
+
+
+def _mapped(dataset: Any, stage: Stage) -> Any:
+    """With the stage's function as it was traced, which may differ from what it would be now."""
+    (wrapper,) = origins.wrappers(stage.dataset)
+    variant = tf.raw_ops.MapDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        other_arguments=wrapper.function.captured_inputs,
+        f=wrapper.function,
+        **stage.dataset._flat_structure,
+    )
+    return tf.data.experimental.from_variant(variant, stage.spec)
+
+
+def _same(found: Any, wanted: Any, equal: Callable[[Any, Any], bool]) -> bool:
+    pairs = zip(
+        *(tf.nest.flatten(each, expand_composites=True) for each in (found, wanted)), strict=True
+    )
+    return all(
+        new.shape == old.shape and new.dtype == old.dtype and equal(new, old) for new, old in pairs
+    )
+
+
+def _equal(new: Any, old: Any) -> bool:
+    if new.dtype == tf.string:
+        return bool(np.array_equal(new.numpy(), old.numpy()))
+    return np.asarray(new).tobytes() == np.asarray(old).tobytes()  # as fingerprints compare them
+
+
+def _equal_but_for_rounding(new: Any, old: Any) -> bool:
+    if not new.dtype.is_floating:
+        return _equal(new, old)
+    share = _ROUNDING[new.dtype.size]
+    new, old = (np.asarray(each.numpy(), np.float64) for each in (new, old))
+    # A difference of nearly equal numbers keeps the error that they had.
+    scale = min(np.abs(old[np.isfinite(old)]).max(initial=0.0), 1.0)
+    return bool(np.allclose(new, old, rtol=share, atol=share * scale, equal_nan=True))

@@ -1,0 +1,106 @@
+"""How many records and bytes a tf.data pipeline's items hold, and what it caches."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from .graph.plan import CANNOT_OPEN
+from .settings import rewrite_of
+
+
+def value_bytes(value: Any) -> int | None:
+    if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+        return sum(map(_dense_bytes, tf.nest.flatten(value, expand_composites=True)))
+    return _dense_bytes(value) if isinstance(value, tf.Tensor) else None
+
+
+def _dense_bytes(tensor: Any) -> int:
+    if tensor.dtype != tf.string:
+        return int(tensor.shape.num_elements() * tensor.dtype.size)
+    strings = tensor.numpy()
+    return len(strings) if isinstance(strings, bytes) else sum(map(len, strings.flat))
+
+
+def _data_inputs(stage: Any) -> list[Any]:
+    """A stage's inputs, without the selector that `sample_from_datasets` draws from."""
+    return list(getattr(stage, "_data_inputs", None) or stage._inputs())
+
+
+def caches(dataset: Any) -> Iterator[Any]:
+    """Each cache or snapshot. For a cache that a setting added, the stage that it holds."""
+    rewrite = rewrite_of(dataset)
+    if rewrite.cached is not None:
+        yield rewrite.cached
+    if any(word in type(rewrite.original).__name__ for word in ("Cache", "Snapshot")):
+        yield rewrite.original
+    for each in _data_inputs(rewrite.original):
+        yield from caches(each)
+
+
+def may_write_files(dataset: Any) -> bool:
+    stage = rewrite_of(dataset).original
+    name = type(stage).__name__
+    try:
+        return (
+            "Snapshot" in name
+            or ("Cache" in name and bool(stage._filename.numpy()))
+            or any(op.startswith(("cachedataset", "snapshotdataset")) for op in _inner_ops(stage))
+            or any(map(may_write_files, stage._inputs()))
+        )
+    except CANNOT_OPEN:
+        return True  # which leaves it to the serialised graph to tell
+
+
+def cached_records(cache: Any) -> int | None:
+    sizes, cardinality = batch_sizes(cache), int(cache.cardinality())
+    known = [size for size in sizes if size is not None]
+    return cardinality * math.prod(known) if cardinality >= 0 and known == list(sizes) else None
+
+
+def declared_batching(dataset: Any) -> tuple[int | None, ...] | None:
+    """None if the stages cannot be walked."""
+    try:
+        return batch_sizes(dataset)
+    except CANNOT_OPEN:
+        return None
+
+
+def batch_sizes(dataset: Any) -> tuple[int | None, ...]:
+    """The sizes of the batching still in force after a stage, outermost first."""
+    stage = rewrite_of(dataset).original
+    # Of zipped inputs, such as a counter beside the batches, the batched one holds the records.
+    below = max(map(batch_sizes, _data_inputs(stage)), key=len, default=())
+    name = type(stage).__name__.lower()
+    if "unbatch" in name:
+        return below[1:]
+    if "rebatch" in name:
+        return (None, *below[1:])
+    if "batch" in name or _batches_inside(stage):
+        size = getattr(stage, "_batch_size", getattr(stage, "_batch_size_t", None))
+        return (None if size is None else int(size), *below)
+    return below[1:] if _flattens(stage) else below
+
+
+def _inner_ops(stage: Any) -> list[str]:
+    return [
+        op.type.lower()
+        for each in stage._functions()
+        for op in each.function.graph.get_operations()
+    ]
+
+
+def _batches_inside(stage: Any) -> bool:
+    """Whether an interleave or a group-by-window batches within its function."""
+    window = next(iter(stage._inputs()), None)
+    if "Window" in type(window).__name__ and int(getattr(window, "_shift", 0)) < int(
+        getattr(window, "_size", 0)
+    ):
+        return False  # a sliding window over a series is one record
+    ops = [op for op in _inner_ops(stage) if "dataset" in op and "batch" in op]
+    return sum("unbatch" not in op for op in ops) > sum("unbatch" in op for op in ops)
+
+
+def _flattens(stage: Any) -> bool:
+    return any(op in ("tensorslicedataset", "unbatchdataset") for op in _inner_ops(stage))

@@ -1,0 +1,227 @@
+"""A copy of a DataLoader whose records do not depend on which worker makes them.
+
+Each worker has its own random stream, so a loader with augmentation gives other values whenever
+the workers change. That would hide a change which really breaks the records. For the check alone,
+the global generators and the dataset's own are seeded from each index. A sampler may keep any state
+of its own, so the indices that it gives one copy are handed to the other.
+"""
+
+import copy
+import inspect
+import io
+import operator
+import pickle
+import random
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from ...record_check import generators
+from ...record_check.digest_task import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS
+from ..loader import Check
+from .rewrites import CappedStart
+
+# Reading the generators' states costs more than many a record, so each process does it this often.
+NOTED_CALLS = 64
+# Of a dataset's own generators, so many are watched for starting alike in two workers.
+MOST_GENERATORS = 32
+
+
+def for_checking(loader: Any, seed: int) -> Check:
+    checked, dataset = copy.copy(loader), _shallow_copy(loader.dataset)
+    state = vars(checked)
+    state.update(dataset=dataset, _iterator=None)
+    # Sums come out differently in their last bits on another number of threads.
+    state["worker_init_fn"] = CappedStart(loader.worker_init_fn, 1)
+    if isinstance(dataset, IterableDataset):
+        owns = loader.worker_init_fn is None and any(generators.held_by(dataset))
+        return Check(
+            checked, lambda number, _: _tell_epoch(dataset, number), owns_generator=lambda: owns
+        )
+    pins = _Pins([dataset, loader.collate_fn], loader.num_workers, seed)
+    name = "sampler" if loader.batch_sampler is None else "batch_sampler"
+    sampler = state[name] = _PinnedSampler(state[name])
+    kind = _PinnedBatches if getattr(dataset, "__getitems__", None) else _PinnedDataset
+    state.update(dataset=kind(dataset, pins), collate_fn=_Noted(loader.collate_fn, pins))
+
+    def begin_epoch(number: int, indices: bytes | None) -> None:
+        pins.epoch = number
+        _tell_epoch(dataset, number)
+        sampler.draw(number, indices)
+
+    return Check(checked, begin_epoch, sampler.used, lambda: bool(pins.drew[0]), pins.start_alike)
+
+
+def _shallow_copy(dataset: Any) -> Any:
+    """Of all that `_tell_epoch` changes."""
+    inner = list(map(_shallow_copy, parts := _parts(dataset)))
+    is_told = hasattr(dataset, "set_epoch") or hasattr(dataset, "epoch")
+    if not is_told and all(map(operator.is_, inner, parts)):
+        return dataset
+    dataset = copy.copy(dataset)
+    if inner:
+        state = vars(dataset)
+        state.update({"dataset": inner[0]} if "dataset" in state else {"datasets": inner})
+    return dataset
+
+
+def _parts(dataset: Any) -> list[Any]:
+    """What a `Subset`, a `ConcatDataset` or a wrapper like them holds."""
+    state = getattr(dataset, "__dict__", {})
+    if "dataset" in state:
+        return [state["dataset"]]
+    return list(state["datasets"]) if isinstance(state.get("datasets"), list | tuple) else []
+
+
+def _tell_epoch(dataset: Any, number: int) -> None:
+    """As a training loop does. Persistent workers never hear of it, which the check then shows."""
+    if callable(getattr(dataset, "set_epoch", None)):
+        dataset.set_epoch(number)
+    elif type(inspect.getattr_static(dataset, "epoch", None)) is int:
+        dataset.epoch = number
+    else:
+        for part in _parts(dataset):
+            _tell_epoch(part, number)
+
+
+def _seed(key: object) -> int:
+    number = zlib.crc32(repr(key).encode())
+    random.seed(number)
+    np.random.seed(number)
+    torch.default_generator.manual_seed(number)
+    return number
+
+
+def _states() -> tuple[Any, ...]:
+    _, keys, position, *_ = np.random.get_state()
+    return random.getstate(), bytes(keys), position, torch.get_rng_state().numpy().tobytes()  # type: ignore[arg-type]
+
+
+class _Pins:
+    """Seeds the generators for each record, and notes which of them are drawn from."""
+
+    def __init__(self, owners: list[Any], workers: int, seed: int) -> None:
+        self.epoch = 0
+        self.drew = torch.zeros(1, dtype=torch.bool).share_memory_()
+        # For each worker of each epoch, the state in which it found each generator that it used.
+        shape = (DIGESTED_EPOCHS, max(workers, 1), MOST_GENERATORS)
+        self._starts = torch.zeros(shape, dtype=torch.int64).share_memory_()
+        self._owners, self._seed = owners, seed
+        self._own: list[tuple[Any, int]] | None = None
+        self._calls = 0
+
+    def pin(self, index: Any) -> None:
+        if self._own is None:  # only now, as a `worker_init_fn` may reseed or replace them
+            found = {id(each): each for each in generators.held_by(self._owners)}.values()
+            self._own = [(each, 1 + zlib.crc32(generators.state_of(each))) for each in found]
+        number = _seed(index)
+        for generator, _ in self._own:
+            generators.seed(generator, number ^ self._seed)
+
+    def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        self._calls += 1
+        if self._calls > NOTED_CALLS:
+            return function(argument)
+        own, worker = self._own or [], get_worker_info()
+        before, own_before = _states(), [generators.state_of(each) for each, _ in own]
+        value = function(argument)
+        if before != _states():
+            self.drew[0] = True
+        for place, (generator, start) in enumerate(own):
+            if generators.state_of(generator) != own_before[place]:
+                self.drew[0] = True
+                if worker and place < MOST_GENERATORS:
+                    self._starts[self.epoch, worker.id, place] = start
+        return value
+
+    def start_alike(self) -> bool:
+        """Seeding them has hidden that the workers would draw the same values, but for this."""
+        used = (
+            [start for start in each if start] for each in self._starts.flatten(0, 1).T.tolist()
+        )
+        return any(len(set(starts)) < len(starts) for starts in used)
+
+
+class _Noted:
+    def __init__(self, function: Callable[[Any], Any], pins: _Pins) -> None:
+        self._function, self._pins = function, pins
+
+    def __call__(self, argument: Any) -> Any:
+        return self._pins.call(self._function, argument)
+
+
+class _PinnedDataset:
+    """Passes attributes through, for a `worker_init_fn` that opens a file on its dataset."""
+
+    _pinned: tuple[Any, _Pins]
+
+    def __init__(self, dataset: Any, pins: _Pins) -> None:
+        vars(self)["_pinned"] = (dataset, pins)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_pinned":
+            raise AttributeError(name)
+        return getattr(self._pinned[0], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._pinned[0], name, value)
+
+    def __len__(self) -> int:
+        return len(self._pinned[0])
+
+    def __getitem__(self, index: Any) -> Any:
+        dataset, pins = self._pinned
+        pins.pin(index)
+        return pins.call(dataset.__getitem__, index)
+
+
+class _PinnedBatches(_PinnedDataset):
+    def __getitems__(self, indices: Any) -> Any:
+        dataset, pins = self._pinned
+        pins.pin(indices)
+        return pins.call(dataset.__getitems__, indices)
+
+
+class _PinnedSampler:
+    def __init__(self, sampler: Any) -> None:
+        self._sampler = sampler
+        self._drawn: list[Any] = []
+        self._used = 0
+
+    def draw(self, epoch: int, given: bytes | None) -> None:
+        """All at once, since fetching in this process goes on to reseed the generators.
+
+        The sampler runs even if its indices are not wanted, as it may tell the dataset something.
+        """
+        _seed(f"epoch {epoch}")
+        drawn, records = [], 0
+        for indices in self._sampler:
+            drawn.append(list(indices) if isinstance(indices, Iterator) else copy.copy(indices))
+            records += len(indices) if isinstance(indices, list) else 1
+            if records > MOST_DIGESTED_RECORDS:
+                break
+        self._drawn, self._used = drawn if given is None else pickle.loads(given), 0
+
+    def used(self) -> bytes | None:
+        """None for a subclass that finds its records without asking the sampler."""
+        file = io.BytesIO()
+        _IndexPickler(file).dump(self._drawn[: self._used])
+        return file.getvalue() if self._used else None
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        for number, indices in enumerate(self._drawn, 1):
+            self._used = number
+            yield copy.copy(indices)
+
+
+class _IndexPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A slice of a permutation would take all of it along."""
+        return (torch.tensor, (value.tolist(),)) if torch.is_tensor(value) else NotImplemented

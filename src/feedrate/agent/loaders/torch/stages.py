@@ -1,0 +1,168 @@
+"""The stages of PyTorch's DataLoader, and the facts that only it knows."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from types import CodeType, ModuleType
+from typing import Any
+
+from ... import patches
+from ...profiler import call_counts, chains
+from ...profiler.kernel import private_bytes
+from ...profiler.stage import (
+    COLLATING,
+    DELIVER,
+    FETCHING,
+    HANDING_OVER,
+    IGNORED,
+    READING,
+    SAMPLING,
+    Rule,
+    Stage,
+    always,
+    hand_over,
+)
+from ...profiler.state import CONSUMER, OFF, STATE, TIMING
+from ...user_code import instructions, made_at, note_origin
+
+STATEFUL_MODULE = "torchdata.stateful_dataloader.stateful_dataloader"
+SAMPLE = Stage("sample", "sample", SAMPLING)
+FETCH = Stage("fetch", "read", READING, FETCHING)
+COLLATE = Stage("collate", "batch", COLLATING)
+FETCHER_FILE = "/torch/utils/data/_utils/fetch.py"
+
+_OF_LOADERS = {
+    "__iter__": always(IGNORED),
+    "_shutdown_workers": always(IGNORED),
+    "__next__": always(DELIVER),
+    "_next_index": always(SAMPLE),
+}
+RULES: dict[str, dict[str, Rule]] = {
+    "/torch/utils/data/dataloader.py": _OF_LOADERS,
+    "/torchdata/stateful_dataloader/stateful_dataloader.py": _OF_LOADERS,
+    FETCHER_FILE: {"__init__": always(FETCH)},
+    "/torch/utils/data/_utils/pin_memory.py": {
+        "pin_memory": always(Stage("pin memory", "hand-over", HANDING_OVER + 2))
+    },
+    # The default collate function puts a worker's batch straight into shared memory.
+    "/torch/storage.py": {"_new_shared": hand_over},
+}
+
+
+def fetch_rule(code: CodeType) -> Rule:
+    """One function both fetches and collates, so its line tells which."""
+    collating = {line for line, each in instructions(code) if each.argval == "collate_fn"}
+    return lambda frame, outer: COLLATE if frame.f_lineno in collating else FETCH
+
+
+def batches_ready(iterator: Any) -> int | None:
+    """Those that the workers have finished and the consumer has not taken."""
+    try:
+        early = sum(len(task) == 2 for task in iterator._task_info.values())
+        return int(iterator._data_queue.qsize() + early)
+    except (AttributeError, NotImplementedError):  # no workers; macOS
+        return None
+
+
+def _install(data: ModuleType) -> None:
+    _patch_loader(data.DataLoader)
+    with patches.optional():
+        patches.after(data._utils.fetch._BaseDatasetFetcher, "__init__", _note_fetcher)
+        STATE.announcing.update(("torch.utils.data.", "torchdata.stateful_dataloader."))
+    for name in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
+        with patches.optional():
+            patches.wrap(getattr(data._utils.fetch, name), "fetch", _timed)
+    patches.after(data.dataloader._MultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+
+
+def _install_stateful(module: ModuleType) -> None:
+    """torchdata's subclass calls none of these methods of its base."""
+    _patch_loader(module.StatefulDataLoader)
+    patches.after(module._StatefulMultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+
+
+HOOKS = {"torch.utils.data": _install, STATEFUL_MODULE: _install_stateful}
+
+
+def _patch_loader(kind: type) -> None:
+    patches.after(kind, "__init__", note_origin)
+    patches.after(kind, "__iter__", _note_loader)
+
+
+def _note_loader(loader: Any) -> None:
+    if (member := STATE.working()) and STATE.worker_of is None:
+        workers = loader.num_workers
+        facts = {
+            "made_at": made_at(loader),
+            "workers": workers,
+            "workers_restart": workers > 0 and not loader.persistent_workers,
+            "ordered": getattr(loader, "in_order", True),
+            "items_in_flight": workers * loader.prefetch_factor if workers else None,
+        }
+        for name, value in facts.items():
+            STATE.note(member.loader, "fact", name, value)
+
+
+def _note_fetcher(fetcher: Any) -> None:
+    if STATE.working():
+        chains.learn(fetcher.dataset)
+        STATE.ready()
+
+
+def _note_arrival(iterator: Any) -> None:
+    if STATE.mode == TIMING and (member := STATE.working()):
+        STATE.note(member.loader, "add", ("batches",), {"received": 1})
+        if STATE.activity and (ready := batches_ready(iterator)) is not None:
+            point = ("counter", CONSUMER, "", time.perf_counter(), ready)
+            STATE.note(member.loader, "span", "batches ready", point)
+
+
+def _timed(fetch: Any) -> Any:
+    def wrapper(fetcher: Any, *args: Any, **kwargs: Any) -> Any:
+        if STATE.worker_of is not None:
+            _note_memory()
+        began = STATE.task_began = time.perf_counter()
+        counting = None
+        if STATE.mode not in (OFF, TIMING):
+            # A stream's first batch may fill a buffer, so its calls are not typical.
+            is_first = hasattr(fetcher, "dataset_iter") and not hasattr(fetcher, "_feedrate_used")
+            fetcher._feedrate_used = True
+            counting = call_counts.begin_batch(typical=not is_first)
+        made = False
+        try:
+            batch = fetch(fetcher, *args, **kwargs)
+            made = True
+            return batch
+        finally:
+            STATE.task_began = None
+            if counting:
+                counting.end_batch(made)
+            if STATE.mode == TIMING:
+                with contextlib.suppress(Exception):
+                    _note_batch(began, made)
+
+    return wrapper
+
+
+def _note_memory() -> None:
+    """A worker may live too briefly to be watched from outside. This takes milliseconds, so it
+    is done after 2, 4, 8 and so on batches."""
+    made, STATE.batches_begun = STATE.batches_begun, STATE.batches_begun + 1
+    if STATE.mode != OFF and made > 1 and not made & (made - 1) and (size := private_bytes()):
+        STATE.note(STATE.worker_of, "most", ("memory", os.getpid()), {str(made): size})
+
+
+def _note_batch(began: float, made: bool) -> None:
+    if not (member := STATE.working()):
+        return
+    now = time.perf_counter()
+    within = now - max(began, STATE.agent.window_began)
+    figures = {"made": made, "seconds": now - began, "seconds_in_window": within}
+    STATE.note(member.loader, "add", ("batches",), figures)
+    if made:
+        STATE.note(member.loader, "offer", "batch_seconds", now - began)
+        if STATE.activity and STATE.worker_of is not None:
+            span = ("batch", f"worker {os.getpid()}", "batches", began, now - began)
+            STATE.note(member.loader, "span", "make a batch", span)

@@ -1,0 +1,213 @@
+"""All that passes between the controller and the processes that it starts.
+
+    controller                          trial
+    Start(case)           ->
+                          <-            Importing, Imported, NeedsImport     while it sets up
+                          <-            Ready
+    Go(length)            ->
+                          <-            Chunk, Chunk, ...
+    Pause                 ->            only to stop before the length is reached
+                          <-            Chunk(last=True)
+    Go(...) or Stop       ->
+
+A case with a task gets one Answer in place of Ready, and ends. The trial may answer
+Failed at any point.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Union
+
+from .case import Case
+from .items.counts import RecordsRule
+from .loaders.loader import Layout
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Import:
+    """A framework's import, with what the user's code had changed before it."""
+
+    module: str
+    env: dict[str, str | None] = field(default_factory=dict)
+    sys_path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Start:
+    case: Case
+    # Imports that the parent has made or tried. None: never ask the parent for one.
+    preloaded: tuple[Import, ...] | None
+    scratch_folder: str
+    # Whether to ask for another parent when the case imports under other variables.
+    match_env: bool = True
+
+
+@dataclass(frozen=True)
+class Length:
+    """How far to run. The first limit reached ends the run; with none, only Pause does."""
+
+    # Counted from the first item.
+    seconds: float | None = None
+    items: int | None = None
+    epochs: int | None = None
+
+
+@dataclass(frozen=True)
+class Go:
+    length: Length
+    tick_seconds: float
+    # Abandon the current epoch and begin a new timeline. Otherwise the timeline goes on from
+    # where it paused, without the paused time.
+    restart: bool = False
+    # For a slice of a pair: keep the loop's thread on this of the process's cores, counting round.
+    core: int | None = None
+
+
+@dataclass(frozen=True)
+class Pause:
+    pass
+
+
+@dataclass(frozen=True)
+class Stop:
+    pass
+
+
+@dataclass(frozen=True)
+class Importing:
+    module: str
+
+
+@dataclass(frozen=True)
+class Imported:
+    pass
+
+
+@dataclass(frozen=True)
+class NeedsImport:
+    """The trial is to start again, so that its parent can make this import once for all."""
+
+    needed: Import
+
+
+@dataclass(frozen=True)
+class Modules:
+    """Where a trial's code comes from."""
+
+    search_path: tuple[str, ...] = ()
+    # The file of each outermost module that it has loaded, but for the standard library's.
+    files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ready:
+    kind: str
+    layout: Layout
+    restartable: bool
+    setup_seconds: float
+    node: str
+    versions: dict[str, str] = field(default_factory=dict)
+    allocator: str | None = None
+    facts: Settings = field(default_factory=dict)
+    # Its last chunk comes only once what it delivered has been found right.
+    verifies: bool = False
+    modules: Modules = field(default_factory=Modules)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What the timing loop saw during one tick. `stats.timeline` describes the arrays."""
+
+    # The timeline's zero on `time.perf_counter`, which all processes of one machine share.
+    origin_seconds: float
+    marks: bytes
+    epoch_ends: bytes
+    waits: bytes
+    restart_waits_seconds: list[float]
+    # Weighted totals over the items that were sized; their ratio is bytes per record.
+    sized_bytes: float
+    sized_records: float
+    records_rule: RecordsRule | None
+    # Why the sizes cannot be trusted, if an item held something of unknown size.
+    unsized: str | None
+    # The name of a type that may do its work only when it is used, if an item held one.
+    lazy_type: str | None
+    gauges: dict[str, int] = field(default_factory=dict)
+    # The loop thread's time on a core while it took these items, if it never slept meanwhile.
+    core_seconds: float | None = None
+    last: bool = False
+    exhausted: bool = False
+    # In the last chunk, from a workload that counts them itself.
+    faults_per_item: float | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a case's task has returned."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+    # The name of a class in `feedrate.agent.errors` if the whole command should stop, else None.
+    error: str | None = None
+    # The source could not be unpickled, so it can only run inline.
+    unsendable: bool = False
+
+
+@dataclass(frozen=True)
+class Finished:
+    """In place of exiting, which could cut off a write in another thread. It waits to be killed."""
+
+
+Order = Union[Start, Go, Pause, Stop]
+Report = Union[Importing, Imported, NeedsImport, Ready, Chunk, Answer, Failed, Finished]
+
+
+@dataclass(frozen=True)
+class Hello:
+    """A parent's first words."""
+
+    version: str
+    scratch_folder: str
+    pid: int
+    allocator: str | None = None
+
+
+@dataclass(frozen=True)
+class Held(Hello):
+    """The first words of a script that is held, and serves as a parent."""
+
+    can_fork: bool = False
+
+
+@dataclass(frozen=True)
+class Preload:
+    needed: Import
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Start a trial on the socket that follows this message."""
+
+    fork: bool
+
+
+@dataclass(frozen=True)
+class Reap:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Done:
+    """The process id after Launch, the exit code after Reap, 0 after Preload."""
+
+    number: int
+
+
+ParentOrder = Union[Preload, Launch, Reap]
+ParentReport = Union[Hello, Held, Done, Failed]

@@ -1,0 +1,169 @@
+"""Look at a process's threads at random moments, without the usual bias towards GIL releases.
+
+A thread can read another's stack only while it has the GIL, so a plain sampler sees the lines that
+release it and hardly any others. This one shortens the interpreter's switch interval while it
+sleeps, so it gets the GIL within some 50 microseconds of waking, wherever the holder is. Whether it
+had to wait tells whether the GIL was held. Samples only divide up the kernel's exact totals.
+"""
+
+from __future__ import annotations
+
+import random
+import sys
+import time
+from typing import NamedTuple
+
+from .cpu_shares import CpuGuess
+from .kernel import WANTS_GIL, allowed_cores, kernel
+from .stacks import Spot
+from .state import CONSUMER, HAS_CPU_CLOCKS, STATE, place_of
+from .tally import Tallies
+from .tracks import Track, look
+
+_SHORTEST_GAP_SECONDS = 1e-3
+# The most of a process's time for which the sampler holds the GIL.
+_DUTY_SHARE = 0.08
+_SWITCH_SECONDS = 25e-6
+# From the sampler's timer to its having the GIL, if nothing is in the way.
+_WAKING_SECONDS = 120e-6
+# About what a thread uses to wake up and go back to sleep.
+_PROGRESS_SECONDS = 15e-6
+# Threads that queue for the GIL trade it too often under a short interval. They get it for one
+# period in three, and only those samples say where the CPU time goes.
+_CONTENDED_THREADS = 0.5
+_PERIOD_SECONDS = 0.05
+# Running averages are over about this many samples.
+_MEMORY = 20
+
+
+class Moment(NamedTuple):
+    # How long the sampler slept, and how much later than that it had the GIL.
+    pause: float
+    late: float
+    # Whether the switch interval was short, and whether the sampler had to wait for the GIL.
+    sharp: bool
+    held: bool
+
+
+class Sampler:
+    def __init__(self, tallies: Tallies) -> None:
+        self._tallies = tallies
+        self._kernel = kernel()
+        self._guess = None if HAS_CPU_CLOCKS else CpuGuess()
+        self._has_other_cores = len(allowed_cores(0)) > 1
+        self._random = random.Random()
+        self._gap = _SHORTEST_GAP_SECONDS
+        self._cost = self._waiters = 0.0
+        self._last = time.perf_counter()
+        # How much more often each spot was seen asleep than on a core.
+        self._sleepiness: dict[Spot, int] = {}
+        self.usual_interval = sys.getswitchinterval()
+
+    def sample(self) -> None:
+        """Sleep, then take one sample."""
+        contended = self._waiters > _CONTENDED_THREADS
+        sharp = not contended or int(self._last / _PERIOD_SECONDS) % 3 == 0
+        pause = self._gap * min(max(self._random.expovariate(1.0), 0.1), 5.0)
+        sleeps = self._kernel.sleeps() if self._kernel else 0
+        if sharp:
+            sys.setswitchinterval(_SWITCH_SECONDS * (1 + self._waiters))
+        time.sleep(pause)
+        # At once, or the thread that has just lost the GIL would take it back.
+        sys.setswitchinterval(self.usual_interval)
+        now, began = time.perf_counter(), time.thread_time()
+        held = self._kernel is not None and self._kernel.sleeps() - sleeps > 1
+        tracks = look(self._gap, self._guess)
+        waiters = self._weigh(
+            tracks, Moment(pause, max(0.0, now - self._last - pause), sharp, held)
+        )
+        if STATE.activity:
+            for track in tracks:
+                self.mark(track, track.spot if track.is_busy else None, now)
+        cost = time.thread_time() - began
+        for track in tracks:
+            track.paused += cost if track.is_active else 0.0
+        self._waiters += (waiters - self._waiters) / _MEMORY
+        self._cost += (cost - self._cost) / _MEMORY
+        self._gap = max(_SHORTEST_GAP_SECONDS, self._cost / _DUTY_SHARE)
+        self._last = time.perf_counter()
+
+    def mark(self, track: Track, spot: Spot | None, now: float) -> None:
+        """Join a thread's consecutive samples in one stage into a span."""
+        if track.span and (spot is None or spot.stage != track.span[0].stage):
+            stage, began = track.span[0].stage, track.span[1]
+            assert stage is not None
+            span = ("stage", STATE.agent.process_name, track.member.name, began, now - began)
+            self._tallies[track.loader].span(stage.name, span)
+            track.span = None
+        if spot and not track.span:
+            track.span = spot, now
+
+    def _weigh(self, tracks: list[Track], moment: Moment) -> int:
+        """Book a sample of each thread. Returns how many were queueing for the GIL."""
+        active = [each for each in tracks if each.is_active]
+        holder = _holder(active) if moment.held else None
+        waiters = 0
+        for track in tracks:
+            # A sample stands for the mean gap, and for its delay by a call that kept the GIL.
+            overrun = max(0.0, min(moment.late, track.spent - moment.pause) - _WAKING_SECONDS)
+            waited = self._gap + moment.late - overrun
+            spot, figures = track.spot, {"spent": track.spent}
+            if not track.is_active:
+                figures["waiting" if spot.in_queue else "blocked"] = waited
+                self._sleepiness[spot] = self._sleepiness.get(spot, 0) + 1
+            elif track.state == WANTS_GIL and track is not holder and len(active) > 1:
+                figures["gil"] = waited
+                waiters += 1
+            elif moment.sharp:
+                figures["ready"] = self._gap + moment.late
+                if track is holder:
+                    figures["run"] = figures["held"] = self._gap + overrun
+                elif self._ran_freely(track, moment, alone=len(active) == 1):
+                    figures["run"] = self._gap + overrun
+            self._book(track, figures)
+        if STATE.worker_of is not None:
+            stages = [each.spot.stage for each in tracks if each.is_busy]
+            idle = all(stage and stage.role in ("hand-over", "buffer") for stage in stages)
+            weight = self._gap + moment.late
+            figures = {"watched": weight, "idle": weight if idle else 0.0}
+            self._tallies[STATE.worker_of].add(("workers",), figures)
+        return waiters
+
+    def _ran_freely(self, track: Track, moment: Moment, alone: bool) -> bool:
+        """Whether a thread was working without the GIL, and not just woken or about to sleep."""
+        if self._kernel is None:
+            return True
+        if moment.held and alone:
+            return False  # it had the GIL, and has moved on from where it had it
+        if track.on_core:
+            self._sleepiness[track.spot] = self._sleepiness.get(track.spot, 0) - 1
+            return True
+        sleeps_here = self._sleepiness.get(track.spot, 0) > 0
+        # Among several, those that are ready to run are mostly woken to ask for the GIL again.
+        crowded = not alone and (self._has_other_cores or self._waiters > _CONTENDED_THREADS)
+        return not sleeps_here and not crowded and track.spent > _PROGRESS_SECONDS
+
+    def _book(self, track: Track, figures: dict[str, float]) -> None:
+        group, spot = place_of(track.member.group), track.spot
+        site: dict[str, float] = {}
+        is_starting = STATE.worker_of is not None and not STATE.is_ready
+        if not is_starting and (spot.stage is None or spot.stage.name):
+            site = self._tallies[track.loader].row(("site", group, *spot[:3]))
+        # A consumer's totals are shared by all the loaders that it reads.
+        loader = None if track.member.group == CONSUMER else track.loader
+        totals = self._tallies[loader].row(("group", group))
+        for row in (site, totals):
+            for name, figure in figures.items():
+                row[name] = row.get(name, 0.0) + figure
+        if "run" in figures or track.ran_at is None:
+            track.ran_at = site
+        for name, count in track.counts.items():
+            track.ran_at[name] = track.ran_at.get(name, 0.0) + count
+
+
+def _holder(active: list[Track]) -> Track | None:
+    """Of the threads that have run and are now stopped, the likeliest to have had the GIL."""
+    stopped = [each for each in active if each.spent and not each.on_core]
+    return max(
+        stopped, key=lambda each: each.spent * (4 if each.state == WANTS_GIL else 1), default=None
+    )

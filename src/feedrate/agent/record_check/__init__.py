@@ -1,0 +1,1 @@
+"""Fingerprint a loader's records, to tell whether a change keeps them."""

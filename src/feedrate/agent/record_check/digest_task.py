@@ -1,0 +1,155 @@
+"""The digest task: fingerprint two epochs' records, under known seeds."""
+
+from __future__ import annotations
+
+import pickle
+import random
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..case import Build, Case
+from ..digest import Digest, EpochDigest
+from ..items.meter import Meter, meter_for
+from ..loaders.loader import Check
+from ..loaders.table import adapter_for_pipeline, loaded_adapters
+from ..loaders.thread_pools import cap_thread_pools
+from ..workload import Workload
+from . import generators, random_state
+
+# The first item is looked at again as each of this many more is made, in case they share a buffer.
+WATCHED_ITEMS = 6
+
+
+# The second shows what an epoch keeps of the one before.
+DIGESTED_EPOCHS = 2
+# Of each epoch. It keeps a digest of the smallest records to a few seconds and megabytes.
+MOST_DIGESTED_RECORDS = 100_000
+
+
+@dataclass(frozen=True)
+class DigestTask:
+    """Fingerprint the records of two epochs, or of their starts."""
+
+    seed: int
+    # An epoch is broken off this long after its first item, once it has given `fewest_items`.
+    epoch_seconds: float
+    fewest_items: int = 1
+    most_items: int | None = None
+    # Sums differ in their last bits by the number of threads, so both sides get one.
+    one_thread: bool = False
+    # For each epoch, an earlier digest's indices, to take the place of the sampler's own.
+    indices: tuple[bytes | None, ...] = ()
+
+    def perform(self, case: Case, build: Build) -> Digest:
+        return digest(case, self, build)
+
+
+def digest(case: Case, task: DigestTask, build: Build) -> Digest:
+    """A trial may share its process with the user's code, so the generators are put back."""
+    with random_state.randomness_kept(None):
+        # A split or an order of files that Python draws now is to be the same under any seed.
+        # TensorFlow's seed has to differ already, as it goes into each op when that is made.
+        _seed(0, task.seed)
+        workload = build(case)
+        with random_state.randomness_kept(workload.pipeline):
+            _seed(task.seed, task.seed)
+            for generator in generators.held_by(workload.pipeline):
+                generators.seed(generator, task.seed)
+            return _digest(workload, case, task)
+
+
+def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
+    if task.one_thread:
+        cap_thread_pools(1)
+    adapter = adapter_for_pipeline(workload.pipeline)
+    check = adapter.for_checking(workload.pipeline, task.seed) if adapter else None
+    if adapter and check:
+        checked = adapter.describe(check.pipeline)
+        workload = replace(
+            workload,
+            start_epoch=lambda: iter(checked.pipeline),
+            meter_for=lambda first: meter_for(first, case.records_per_item, checked.batching),
+        )
+    reader = _Reader(workload, task)
+    epochs, drew = [], False
+    for number in range(DIGESTED_EPOCHS if workload.restartable else 1):
+        if number and adapter is None:  # the first may have been broken off at any point
+            seed = task.seed + DIGESTED_EPOCHS * number
+            _seed(seed, seed)
+        if check:
+            check.begin_epoch(number, task.indices[number] if task.indices else None)
+        states = _random_states()
+        epoch = reader.epoch(workload.start_epoch())
+        epochs.append(replace(epoch, indices=check.indices() if check else None))
+        drew |= states != _random_states()
+    found = reader.digest(epochs, check)
+    return replace(found, drew_random=True) if drew and not found.pinned else found
+
+
+def _random_states() -> tuple[object, ...]:
+    numpy_random = sys.modules.get("numpy.random")
+    return random.getstate(), numpy_random and pickle.dumps(numpy_random.get_state())
+
+
+def _seed(seed: int, frameworks_seed: int) -> None:
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
+    for adapter in loaded_adapters():
+        adapter.seed(frameworks_seed)
+
+
+class _Reader:
+    def __init__(self, workload: Workload, task: DigestTask) -> None:
+        self._workload = workload
+        self._task = task
+        self._meter: Meter | None = None
+        self._columns: int | None = None
+        self._structure = ""
+        self._reuses_buffers = False
+        self._opaque: str | None = None
+
+    def epoch(self, iterator: Iterator[Any]) -> EpochDigest:
+        # Only now, so that the user's code has had the first say in how numpy is imported.
+        from .fingerprints import OpaqueError, fingerprints, structure
+
+        task, rows, records, deadline = self._task, list[bytes](), 0, None
+        first: tuple[Any, int] | None = None
+        for item in iterator:
+            meter = self._meter = self._meter or self._workload.meter_for(item)
+            item = meter.finish(item) if meter.finish else item
+            count = meter.count if isinstance(meter.count, int) else meter.count(item)
+            if first and fingerprints(*first, self._columns).tobytes() != rows[0]:
+                self._reuses_buffers = True
+            try:
+                found = fingerprints(item, count, self._columns)
+            except OpaqueError as error:
+                self._opaque = str(error)
+                getattr(iterator, "close", tuple)()
+                return EpochDigest(b"".join(rows), len(rows), whole=False)
+            if self._columns is None:
+                self._columns, self._structure = found.shape[1], structure(item, count)
+            rows.append(found.tobytes())
+            first = (first or (item, count)) if len(rows) <= WATCHED_ITEMS else None
+            records += count
+            deadline = deadline or time.perf_counter() + task.epoch_seconds
+            is_late = time.perf_counter() > deadline and len(rows) >= task.fewest_items
+            if is_late or len(rows) == task.most_items or records >= MOST_DIGESTED_RECORDS:
+                getattr(iterator, "close", tuple)()
+                return EpochDigest(b"".join(rows), len(rows), whole=False)
+        return EpochDigest(b"".join(rows), len(rows), whole=True)
+
+    def digest(self, epochs: list[EpochDigest], check: Check | None) -> Digest:
+        return Digest(
+            columns=self._columns or 1,
+            epochs=epochs,
+            structure=self._structure,
+            pinned=epochs[0].indices is not None,
+            drew_random=bool(check and check.drew_random()),
+            owns_generator=bool(check and check.owns_generator()),
+            reuses_buffers=self._reuses_buffers,
+            opaque=self._opaque,
+        )

@@ -1,0 +1,35 @@
+"""Use a live pipeline in this process, and leave it and the random generators as they were."""
+
+import contextlib
+import copy
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import UsageError
+from ..loaders.table import adapter_for_pipeline, loaded_adapters
+from . import generators
+
+
+def copy_of(pipeline: Any) -> Any:
+    if isinstance(pipeline, Iterator):
+        raise UsageError(
+            "An iterator can be read only once, and a diagnosis needs many passes. "
+            "Pass the function that makes it."
+        )
+    adapter = adapter_for_pipeline(pipeline)
+    return adapter.configure(pipeline, {}) if adapter else copy.copy(pipeline)
+
+
+@contextlib.contextmanager
+def randomness_kept(pipeline: Any) -> Iterator[None]:
+    with contextlib.ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        if numpy_random := sys.modules.get("numpy.random"):
+            restoring.callback(numpy_random.set_state, numpy_random.get_state())
+        for adapter in loaded_adapters():
+            restoring.callback(adapter.note_randomness())
+        for generator in generators.held_by(pipeline):
+            restoring.callback(generators.note_state(generator))
+        yield

@@ -1,0 +1,1 @@
+"""Record when each item was asked for and when it came."""

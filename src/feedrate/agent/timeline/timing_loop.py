@@ -1,0 +1,212 @@
+"""The timing loop: one clock reading for each item, and all else between blocks of items."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from ..errors import DataError
+from ..items.meter import Meter
+from ..messages import Chunk, Go
+from ..trial import shutdown
+from ..workload import Workload
+from .emulated_step import Clock, Step
+from .recorder import Block, Recorder, rehearse
+from .size_sampler import SizeSampler
+
+# Readings are reduced this often. It bounds their memory to about 1 MB.
+BLOCK_ITEMS = 32_768
+# A thousand times what a report costs.
+LONG_EPOCH_SECONDS = 0.5
+
+
+class TimingLoop:
+    def __init__(
+        self, workload: Workload, step_seconds: float | None, clock: Clock, step_cores: float = 0.0
+    ) -> None:
+        rehearse()
+        self._workload = workload
+        self._clock = clock
+        self._step = Step(step_seconds, clock, step_cores) if step_seconds else None
+        self._sampler = SizeSampler(clock.now)
+        self._meter: Meter | None = None
+        self._iterator: Iterator[Any] | None = None
+        self._recorder: Recorder | None = None
+        self._exhausted = False
+        self._items = self._epochs = self._epoch_items = 0
+        self._paused_at = self._opened_at = 0.0
+        # When the step that is still to be run began.
+        self._step_began: float | None = None
+        # When the item was asked for that turned out to belong to the next epoch.
+        self._ended_at: float | None = None
+        self._core_seconds: float | None = None
+
+    def run(self, order: Go) -> Iterator[Chunk]:
+        """Yield a chunk at the first item and then each tick, until the length is reached."""
+        now = self._clock.now
+        if order.restart or self._recorder is None:
+            self.close()
+            self._recorder = Recorder(now())
+        else:
+            self._recorder.origin += now() - self._paused_at
+        self._step_began = self._ended_at = None
+        length = order.length
+        last_item = self._items + (length.items or math.inf)
+        last_epoch = self._epochs + (length.epochs or math.inf)
+        # Reporting the first item at once lets the controller tell a slow start from a hang.
+        self._advance(self._recorder, math.inf, self._items + 1, last_epoch)
+        deadline = now() + (math.inf if length.seconds is None else length.seconds)
+        while True:
+            reached = self._items >= last_item or self._epochs >= last_epoch or now() >= deadline
+            self._paused_at = now()
+            yield self._chunk(self._recorder, last=reached or self._exhausted)
+            if reached or self._exhausted:
+                return
+            until = min(now() + order.tick_seconds, deadline)
+            self._advance(self._recorder, until, last_item, last_epoch)
+
+    def close(self) -> None:
+        """End the current epoch's iterator, and with it any workers."""
+        if self._iterator is not None:
+            with shutdown.patiently():
+                try:
+                    getattr(self._iterator, "close", tuple)()
+                finally:
+                    self._iterator = None
+
+    def _advance(
+        self, recorder: Recorder, until: float, last_item: float, last_epoch: float
+    ) -> None:
+        block = Block()
+        arrived, core_seconds = -math.inf, self._clock.core_watch()
+        while arrived < until and self._items < last_item and self._epochs < last_epoch:
+            if self._iterator is None and self._workload.before_epoch:
+                self._record(recorder, block)
+                block = Block()
+                self._off_the_clock(recorder, self._workload.before_epoch)
+            room = min(last_item - self._items, BLOCK_ITEMS - len(block.arrivals))
+            arrived = self._take(block, int(room), until)
+            # The end of a long epoch is reported at once, as the restart may be long too.
+            ended = self._iterator is None and arrived - self._opened_at > LONG_EPOCH_SECONDS
+            if self._exhausted or ended:
+                break
+            if len(block.arrivals) >= BLOCK_ITEMS:
+                self._record(recorder, block)
+                block = Block()
+        self._core_seconds = core_seconds()
+        self._record(recorder, block)
+
+    def _off_the_clock(self, recorder: Recorder, action: Callable[[], None]) -> None:
+        began = self._clock.now()
+        action()
+        seconds = self._clock.now() - began
+        recorder.origin += seconds
+        if self._ended_at is not None:
+            self._ended_at += seconds
+
+    def _record(self, recorder: Recorder, block: Block) -> None:
+        count = self._meter.count if self._meter else 1
+        recorder.add(block, count if isinstance(count, int) else None)
+
+    def _take(self, block: Block, room: int, until: float) -> float:
+        """Time items up to the next that needs a step or sizing. Returns the last reading."""
+        arrivals, before = block.arrivals, len(block.arrivals)
+        wanted = 1 if self._step else min(room, self._sampler.items_until_next)
+        step_began, self._step_began = self._step_began, None
+        if self._step and step_began is not None:
+            self._step.run(step_began)
+        if self._iterator is None:
+            asked, item = self._open_epoch(block)
+            wanted = 1
+        else:
+            assert self._meter is not None
+            asked, item = _time(
+                islice(self._iterator, wanted), block, self._meter, self._clock, until
+            )
+        if self._step and step_began is not None:
+            self._step.settle(step_began, asked)
+        taken = len(arrivals) - before
+        arrived = arrivals[-1] if taken else asked
+        if taken:
+            block.asked_index.append(before)
+            block.asked_at.append(asked)
+            self._count(block, item, taken)
+        if taken < wanted and (not taken or arrived < until):
+            self._end_epoch(block, arrived)
+        return arrived
+
+    def _open_epoch(self, block: Block) -> tuple[float, Any]:
+        """Start an epoch and time its first item, from when the last epoch was found to be over."""
+        asked = self._clock.now() if self._ended_at is None else self._ended_at
+        self._iterator = self._workload.start_epoch()
+        self._opened_at, self._ended_at, self._epoch_items = asked, None, 0
+        for item in islice(self._iterator, 1):
+            self._meter = self._meter or self._workload.meter_for(item)
+            return asked, _time([item], block, self._meter, self._clock, math.inf)[1]
+        if self._meter is None:
+            raise DataError("The source is empty: it yields no items.")
+        return asked, None
+
+    def _count(self, block: Block, last_item: Any, taken: int) -> None:
+        assert self._meter is not None
+        self._items += taken
+        self._epoch_items += taken
+        self._step_began = block.arrivals[-1]
+        self._sampler.items_until_next -= taken
+        if self._sampler.items_until_next == 0:
+            count = self._meter.count
+            records = count if isinstance(count, int) else block.counts[-1]
+            self._sampler.size(last_item, records, self._meter.size_bytes)
+
+    def _end_epoch(self, block: Block, asked: float) -> None:
+        """The time that the iterator took to say so, as in joining workers, goes to the restart."""
+        self._iterator = self._step_began = None
+        self._exhausted = not self._workload.restartable or self._epoch_items == 0
+        if self._epoch_items:
+            self._epochs += 1
+            self._ended_at = asked
+            block.end_index.append(len(block.arrivals))
+            block.end_at.append(asked)
+
+    def _chunk(self, recorder: Recorder, last: bool) -> Chunk:
+        marks, epoch_ends, waits, restart_waits = recorder.take()
+        return Chunk(
+            origin_seconds=recorder.origin,
+            marks=marks,
+            epoch_ends=epoch_ends,
+            waits=waits,
+            restart_waits_seconds=restart_waits,
+            sized_bytes=self._sampler.sized_bytes,
+            sized_records=self._sampler.sized_records,
+            records_rule=self._meter.rule if self._meter else None,
+            unsized=self._sampler.unsized,
+            lazy_type=self._meter.lazy_type if self._meter else None,
+            gauges=self._workload.gauges(),
+            core_seconds=self._core_seconds,
+            last=last,
+            exhausted=self._exhausted,
+        )
+
+
+def _time(
+    items: Iterable[Any], block: Block, meter: Meter, clock: Clock, until: float
+) -> tuple[float, Any]:
+    """The hot loop. Returns when the first item was asked for, and the last item."""
+    arrivals, counts, now, count = block.arrivals, block.counts, clock.now, meter.count
+    item = None
+    if meter.finish:
+        items = map(meter.finish, items)
+    if isinstance(count, int):
+        asked = now()
+        for item in items:  # noqa: B007
+            arrivals.append(arrived := now())
+            if arrived >= until:
+                break
+    else:
+        asked = now()
+        for item in items:
+            arrivals.append(arrived := now())
+            counts.append(count(item))
+            if arrived >= until:
+                break
+    return asked, item

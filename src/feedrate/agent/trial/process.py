@@ -1,0 +1,129 @@
+"""A trial's process: set up one case, run it as ordered, and end."""
+
+import atexit
+import contextlib
+import faulthandler
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from feedrate.runners.scratch_folder import stacks_path
+
+from ..case import Build, Case
+from ..channel import Channel
+from ..loaders.table import loaded_adapters, sparing_caches
+from ..messages import Answer, Finished, Go, Order, Start, Stop
+from ..scratch import use_scratch
+from ..timeline.emulated_step import Clock
+from . import facts, shutdown
+from .failures import failure
+from .preloads import ImportWatch
+from .processes import adopt_orphans, keep_to_core, offer_to_the_oom_killer
+from .sources import build_workload
+
+# Asks a process for its stacks. Nothing else uses it, and it is ignored by default, so a worker
+# that did not inherit the handler is not harmed.
+STACKS_SIGNAL = signal.SIGURG
+
+
+def run(connection: socket.socket, build: Build = build_workload) -> NoReturn:
+    """Never returns: after a fork, the caller's stack is the parent's."""
+    try:
+        connection.set_inheritable(False)
+        channel: Channel[Order] = Channel(connection)
+        attempt(channel, build)
+        if not _finish():
+            # Only from outside can its threads be stopped between two writes.
+            with contextlib.suppress(OSError):
+                channel.send(Finished())
+            threading.Event().wait()
+    finally:
+        os._exit(0)
+
+
+def attempt(channel: Channel[Order], build: Build) -> None:
+    """Serve one trial and close its pipeline, also after an error or with the controller gone."""
+    pid = os.getpid()
+    with contextlib.suppress(Exception), contextlib.ExitStack() as ending:
+        try:
+            _serve(channel, build, ending)
+        except BaseException as error:
+            if os.getpid() != pid:  # a fork of the user's has run on to here
+                _finish()
+                os._exit(0)
+            channel.send(failure(error))
+
+
+@shutdown.patiently()
+def perform(case: Case, build: Build) -> Any:
+    assert case.task is not None
+    return case.task.perform(case, build)
+
+
+def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) -> None:
+    start = channel.receive()
+    assert isinstance(start, Start)
+    _become_a_process_of_its_own(start)
+    ending.enter_context(sparing_caches())
+    clock = Clock()
+    # The watch lasts until the first item, since a generator's imports run only then.
+    with contextlib.ExitStack() as watching:
+        imports = watching.enter_context(ImportWatch(start, channel.send, clock.now))
+        if start.case.task:
+            channel.send(Answer(perform(start.case, build)))
+            return
+        began = clock.now()
+        workload = build(start.case)
+        setup_seconds = clock.now() - began - imports.seconds
+        # Only now, so that the user's code has had the first say in how numpy is imported.
+        from ..timeline.timing_loop import TimingLoop
+
+        loop = TimingLoop(workload, start.case.step_seconds, clock, start.case.step_cores)
+        ending.callback(loop.close)
+        channel.send(facts.ready(workload, setup_seconds))
+        while not isinstance(order := channel.receive(), Stop):
+            if isinstance(order, Go) and order.core is not None:
+                keep_to_core(order.core)
+            # A Pause that crossed with the last chunk is passed over here.
+            for chunk in loop.run(order) if isinstance(order, Go) else ():
+                watching.close()
+                paused = channel.has_message()
+                if workload.verify and (paused or chunk.last):
+                    chunk = replace(chunk, faults_per_item=workload.faults_per_item())
+                    workload.verify()
+                channel.send(replace(chunk, last=True) if paused else chunk)
+                if paused:
+                    break
+
+
+def _become_a_process_of_its_own(start: Start) -> None:
+    adopt_orphans()
+    faulthandler.enable()
+    offer_to_the_oom_killer()
+    use_scratch(start.scratch_folder)
+    with contextlib.suppress(OSError):  # on a full disk, a hang is reported without its stacks
+        stacks = os.open(stacks_path(start.scratch_folder), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        faulthandler.register(STACKS_SIGNAL, stacks, all_threads=True)
+    # A fork inherits the generators' state, and every trial would draw the same numbers.
+    if random := sys.modules.get("numpy.random"):
+        random.seed()
+    for adapter in loaded_adapters():
+        adapter.reseed()
+
+
+def _finish() -> bool:
+    """What an interpreter does at exit. Returns whether the user's threads have come to rest."""
+    with shutdown.patiently():
+        gc.collect()
+        shutdown.end_kept_workers()
+        is_at_rest = shutdown.threads_come_to_rest()
+        atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    return is_at_rest

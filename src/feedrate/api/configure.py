@@ -1,0 +1,71 @@
+"""`feedrate.configure`."""
+
+import types
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from feedrate.agent.case import ALLOCATORS
+from feedrate.agent.errors import UsageError
+from feedrate.agent.loaders import proxies, trainers
+from feedrate.agent.loaders import settings as tuning
+from feedrate.agent.loaders.table import adapter_for_pipeline
+from feedrate.agent.settings import Settings, SettingValue
+from feedrate.agent.trial import facts
+from feedrate.runners import allocators
+
+_NAME = "The pipeline"
+
+
+def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any:
+    """The pipeline with a finding's settings applied. The one that was given stays as it was.
+
+    What is returned works wherever the pipeline did. A setting under which it would not is refused.
+
+    `library_threads` also caps the thread pools of this process. `allocator` cannot be changed in
+    a running process, so it gives a warning with the line to start it under.
+    """
+    if not tuning.is_iterable(pipeline):
+        raise UsageError(
+            f"configure takes a pipeline, not {type(pipeline).__name__}. "
+            "If this function makes one, call it first."
+        )
+    own = dict(settings or {})
+    allocator = own.pop("allocator", None)
+    if allocator is not None and allocator not in ALLOCATORS:
+        raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {allocator!r}.")
+    if allocator is not None and allocator != facts.allocator():
+        remedy = allocators.why_absent(allocator) or (
+            f"Start it as: {allocators.shell_line(allocator)} python ..."
+        )
+        warnings.warn(f"A running process cannot change to {allocator}. {remedy}", stacklevel=2)
+    original = proxies.original_of(pipeline)
+    if not (own and adapter_for_pipeline(original)):
+        return _buffered(pipeline, own)
+    changed = tuning.configured(original, own, _NAME)
+    trainers.keep_when_rebuilt(changed, own)
+    return changed
+
+
+def _buffered(pipeline: Any, settings: Settings) -> Any:
+    """An iterable of no framework's, whose items come through a prefetch or a cache."""
+    if isinstance(pipeline, Iterator) and settings.get("cache"):
+        raise UsageError(
+            "An iterator is read only once, so a cache has nothing to give. "
+            "To keep its items, write list(loader)."
+        )
+    items = tuning.configured(pipeline, settings, _NAME)
+    if items is pipeline or isinstance(pipeline, types.GeneratorType):
+        return items
+    methods = {"__iter__": items.__iter__}
+    if isinstance(pipeline, Iterator):
+        close = partial(_close, items, pipeline)
+        methods = {"__iter__": lambda: pipeline, "__next__": items.__next__, "close": close}
+    again = partial(_buffered, settings=settings)
+    return proxies.proxy(pipeline, methods, remake=again, rebuilt=again)
+
+
+def _close(*iterators: Any) -> None:
+    for iterator in iterators:
+        getattr(iterator, "close", tuple)()

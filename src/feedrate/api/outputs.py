@@ -1,0 +1,70 @@
+"""The files of `-o` and `--trace`: checked before any work, and never a loss to the user.
+
+A command calls `checked`, and saves to the paths that it returns.
+"""
+
+import logging
+import os
+from collections.abc import Iterable
+
+from feedrate.agent.errors import DataError, UsageError
+from feedrate.model import output_file, runfile
+from feedrate.model.output_file import Forced, Kind, OutputPath
+from feedrate.model.run import Run
+from feedrate.traces import writing
+
+_log = logging.getLogger("feedrate")
+
+
+def checked(
+    inputs: Iterable[str], output: OutputPath | None, trace: OutputPath | None, force: bool
+) -> tuple[OutputPath | None, OutputPath | None]:
+    """Where to save the run and the trace."""
+    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
+        raise UsageError(f"-o and --trace both name {output}. Give each a file of its own.")
+    inputs = list(inputs)
+    return (
+        None if output is None else checked_one(inputs, output, runfile.KIND, force),
+        None if trace is None else checked_one(inputs, trace, writing.KIND, force),
+    )
+
+
+def checked_one(inputs: Iterable[str], path: OutputPath, kind: Kind, force: bool) -> OutputPath:
+    """Not even `force` replaces what the command is about to read."""
+    if os.path.isfile(path) and any(
+        os.path.exists(each) and os.path.samefile(each, path) for each in inputs
+    ):
+        raise UsageError(
+            f"Saving the {kind.noun} as {path} would overwrite the source. Name another file."
+        )
+    path = Forced(os.fspath(path)) if force else path
+    output_file.check(path, kind)
+    return path
+
+
+def save(run: Run, path: OutputPath) -> None:
+    if not keeps_earlier(run, path, runfile.KIND):
+        runfile.save(run, path)
+
+
+def keeps_earlier(run: Run, path: OutputPath, kind: Kind) -> bool:
+    """Whether an earlier output stays, as this run has nothing to put in its place. Says so."""
+    if has_figures(run) or not output_file.holds(path, kind):
+        return False
+    if kind is runfile.KIND and _is_without_figures(path):
+        return False
+    _log.warning("feedrate: This run measured nothing, so %s keeps the earlier one.", path)
+    return True
+
+
+def has_figures(run: Run) -> bool:
+    if run.results is None:
+        return bool(run.dataset or run.trace)
+    return any(each.rate or each.items_per_second or each.transfer for each in run.results)
+
+
+def _is_without_figures(path: OutputPath) -> bool:
+    try:
+        return not has_figures(runfile.load(path))
+    except DataError:  # it may come from a newer version
+        return False

@@ -1,0 +1,1 @@
+"""Whether a candidate beats a baseline: two sources, two checkouts or two saved runs."""

@@ -1,0 +1,127 @@
+"""Compare sources by running them in pairs."""
+
+from dataclasses import replace
+
+from feedrate.agent.errors import FeedrateError
+from feedrate.comparison import records
+from feedrate.comparison.checkouts import check_own_code
+from feedrate.comparison.doubts import differences, doubts
+from feedrate.comparison.sides import Sides
+from feedrate.microbench.call_results import in_calls
+from feedrate.model.comparison import Compared, Comparison
+from feedrate.model.result import Result
+from feedrate.model.run import Run
+from feedrate.runners.machine import describe_machine
+from feedrate.runners.runner import Runner
+from feedrate.timing import own_lengths
+from feedrate.timing.isolation import run_anywhere
+from feedrate.timing.observer import Observer
+from feedrate.timing.pair import Pairing
+from feedrate.timing.pair_goal import COVER_SHARE, PairGoal
+
+# Each side's own rate moves with the machine. Pairing takes that out of their ratio.
+_BESIDE_THE_POINT = ("wide-interval", "one-trial")
+
+
+class _Pairings:
+    """One pairing after another, each with an equal share of what is left of the budget.
+
+    What remains after the last goes to those that are still open.
+    """
+
+    def __init__(
+        self, sides: Sides, goal: PairGoal, runner: Runner, observer: Observer, inline: bool
+    ) -> None:
+        self.started: list[Pairing] = []
+        # None until the records have been looked at.
+        self.repeats: records.Repeats | None = None
+        self._inline = inline
+        self._sides = sides
+        self._goal = goal
+        self._runner = runner
+        self._observer = observer
+
+    def run(self) -> None:
+        pairs = self._sides.pairs(self._runner)
+        if pairs:
+            check_own_code(pairs[0], self._runner, self._goal.budget_seconds)
+        for number, (baseline, candidate) in enumerate(pairs):
+            goal = replace(
+                self._goal,
+                budget_seconds=max(self._left_seconds, 0.01) / (len(pairs) - number),
+                false_alarm_rate=self._goal.false_alarm_rate / len(pairs),
+                # A function's calls have no epoch, and no shards to end.
+                cover_share=0.0 if self._sides.of_functions else COVER_SHARE,
+            )
+            self.started.append(Pairing(baseline, candidate, goal, self._runner, self._observer))
+            _run_naming_the_side(self.started[-1])
+        still_open = [each for each in self.started if each.is_open and len(pairs) > 1]
+        for number, pairing in enumerate(still_open):
+            pairing.resume(self._left_seconds / (len(still_open) - number))
+        if self._sides.may_repeat and all(each.rate for each in self.started[0].results()):
+            self.repeats = records.by_looking(
+                pairs[0], self.started[0].results(), self._runner, self._observer, self._inline
+            )
+
+    @property
+    def _left_seconds(self) -> float:
+        return self._goal.budget_seconds - sum(each.spent_seconds for each in self.started)
+
+
+def _run_naming_the_side(pairing: Pairing) -> None:
+    try:
+        pairing.run()
+    except FeedrateError as error:
+        if all(pairing.readies):
+            raise
+        side = "candidate" if pairing.readies[0] else "baseline"
+        raise type(error)(f"In the {side}: {error}") from error
+
+
+def compare_live(
+    sides: Sides, goal: PairGoal, observer: Observer, command: list[str], started: str
+) -> tuple[Run, FeedrateError | None]:
+    """The run, and the error that ended it early."""
+
+    def design(runner: Runner, inline: bool) -> _Pairings:
+        if inline:
+            sides.check_inline()
+        return _Pairings(sides, goal, runner, observer, inline)
+
+    outcome = run_anywhere(sides.cases, design, sides.build_inline, observer)
+    pairings = outcome.experiment.started
+    results = list(map(in_calls, sides.failures))
+    comparisons: list[Comparison] = []
+    for pairing in pairings:
+        both = [_shown(each, sides.of_functions) for each in pairing.results()]
+        comparison = replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both))
+        if sides.may_repeat:
+            repeats = outcome.experiment.repeats or records.by_epochs(*both)
+            comparison, both[1] = records.judged(comparison, both[1], repeats)
+        results += both
+        comparisons.append(comparison)
+    readies = next((each.readies for each in pairings if all(each.readies)), None)
+    found = differences(*map(describe_machine, readies)) if readies else []
+    run = Run(
+        command=command,
+        started=started,
+        interrupted=outcome.ending.interrupted,
+        machine=describe_machine(next(filter(None, (each.ready for each in pairings)), None)),
+        results=outcome.noted(results),
+        dataset=sides.dataset,
+        comparisons=comparisons,
+        compared=Compared(
+            paired=True,
+            # A package that only one side had loaded by then is no difference in versions.
+            differences=[each for each in found if None not in (each.baseline, each.candidate)],
+            only_baseline=sides.unmatched[0],
+            only_candidate=sides.unmatched[1],
+        ),
+    )
+    return run, outcome.ending.error
+
+
+def _shown(result: Result, of_functions: bool) -> Result:
+    warnings = [each for each in result.warnings if each.code not in _BESIDE_THE_POINT]
+    result = replace(result, warnings=warnings)
+    return in_calls(result) if of_functions else own_lengths.within_budget(result)

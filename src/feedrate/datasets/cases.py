@@ -1,0 +1,78 @@
+"""Check a dataset and its settings before any trial is started."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from feedrate.agent.case import Case
+from feedrate.agent.errors import UsageError
+from feedrate.agent.settings import Settings
+from feedrate.datasets.sources import DatasetSource
+from feedrate.model.dataset import DatasetInfo
+from feedrate.runners import allocators
+
+if TYPE_CHECKING:
+    from feedrate.datasets.base import Dataset
+    from feedrate.datasets.engines.engine import Engine
+
+
+def for_trials(
+    dataset: "Dataset", cases: list[Case], cache: str | None = None, limits: bool = False
+) -> tuple[DatasetInfo, list[Case]]:
+    """As `prepare`, with the page cache made ready and the ladder's rungs if asked for."""
+    from feedrate.datasets import storage_cases
+
+    source = cases[0].source
+    assert isinstance(source, DatasetSource)
+    info, cases = prepare(source, cases, dataset)
+    cases, warnings = storage_cases.prepare(dataset, source, cases, cache, limits)
+    return replace(info, warnings=[*info.warnings, *warnings]), cases
+
+
+def prepare(
+    source: DatasetSource, cases: list[Case], opened: "Dataset | None" = None
+) -> tuple[DatasetInfo, list[Case]]:
+    """The dataset's description, and the cases with just the settings that they will use.
+
+    Cases that differed only in a setting that their engine lacks become one.
+    """
+    # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
+    from feedrate.datasets.catalog import open_dataset
+    from feedrate.datasets.engines.engine import read_options
+    from feedrate.datasets.engines.table import engine_for
+    from feedrate.datasets.reader import check_fields
+
+    dataset = opened or open_dataset(source.path)
+    engines = [engine_for(_of_engine(case), dataset.format) for case in cases]
+    _check_names(cases, engines, dataset.format)
+    check_fields(dataset, read_options(source.fields, {}))
+    prepared: list[Case] = []
+    for case, engine in zip(cases, engines, strict=True):
+        engine = engine.completed(dataset, read_options(source.fields, engine.used()))
+        used, process = engine.used(), replace(case.process, framework=engine.framework)
+        if "allocator" in case.settings:
+            used["allocator"] = allocators.known(case.settings["allocator"])
+        name = _name(case, used) or dataset.found.name
+        if not any(other.settings == used and other.process == process for other in prepared):
+            prepared.append(replace(case, name=name, settings=used, process=process))
+    return dataset.info(), prepared
+
+
+def _of_engine(case: Case) -> Settings:
+    return {name: value for name, value in case.settings.items() if name != "allocator"}
+
+
+def _check_names(cases: list[Case], engines: "list[Engine]", format_name: str) -> None:
+    offered = {engine.name: engine.__struct_fields__ for engine in engines}
+    known = {"engine", "allocator"}.union(*offered.values())
+    if unknown := [name for case in cases for name in case.settings if name not in known]:
+        lists = " ".join(f"{name} has: {', '.join(names)}." for name, names in offered.items())
+        raise UsageError(
+            f"There is no setting {unknown[0]!r} for {' or '.join(offered)} on {format_name} "
+            f"data. Besides engine, {lists}"
+        )
+
+
+def _name(case: Case, used: Settings) -> str:
+    """A swept case is named by its settings, and must not claim one that was dropped."""
+    dropped = {f"{name}={value}" for name, value in case.settings.items() if name not in used}
+    return " ".join(word for word in case.name.split(" ") if word not in dropped)

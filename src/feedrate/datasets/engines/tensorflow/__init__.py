@@ -1,0 +1,1 @@
+"""Feed a dataset through TensorFlow. Only a trial imports these."""

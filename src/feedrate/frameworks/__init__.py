@@ -1,1 +1,0 @@
-"""All that is specific to one framework, a sub-package each."""

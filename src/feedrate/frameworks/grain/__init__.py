@@ -1,1 +1,0 @@
-"""All that is specific to Grain."""

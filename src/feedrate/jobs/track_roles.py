@@ -1,0 +1,91 @@
+"""What to call each watched loader, and which of them the verdict is about."""
+
+import os
+from collections import Counter
+
+from feedrate.agent.timeline import ring
+from feedrate.jobs.track import Track
+
+# Lets the count of items decide between loops whose steps take no time.
+LEAST_STEP_SECONDS = 1e-3
+
+
+def main_track(tracks: list[Track]) -> Track | None:
+    """The loader that feeds the most training. Among ranks, the one that waits most."""
+    timed = [track for track in tracks if len(track.marks)]
+    best = max(timed, key=_weight, default=None)
+    for track in tracks:
+        if track.facts.unobserved and _may_outweigh(track, best):
+            return track
+    if best is None:
+        return max(tracks, key=lambda track: track.items, default=None)
+    return max(peers(best, timed), key=_mean_wait_seconds)
+
+
+def peers(track: Track, tracks: list[Track]) -> list[Track]:
+    """The same loader in each process."""
+    by_process: dict[int, list[Track]] = {}
+    for other in tracks:
+        if (other.facts.lines, other.facts.evaluating) == (
+            track.facts.lines,
+            track.facts.evaluating,
+        ):
+            by_process.setdefault(other.facts.pid, []).append(other)
+    return [max(own, key=_weight) for own in by_process.values()]
+
+
+def names(tracks: list[Track]) -> list[str]:
+    """The kind and the line that made it, and as much more as it takes to tell them apart."""
+    several = len({track.facts.pid for track in tracks}) > 1
+    seen: Counter[str] = Counter()
+    found = []
+    for track in tracks:
+        facts = track.facts
+        name = " ".join([facts.kind, *map(_short, facts.lines[:1])])
+        if caller := _caller_that_differs(track, tracks):
+            path, _, number = caller.rpartition(":")
+            is_near = facts.lines[0].startswith(f"{path}:")
+            name += f" via :{number}" if is_near else f" via {_short(caller)}"
+        if several:
+            name += f" process {facts.pid}" if facts.rank is None else f" rank {facts.rank}"
+        if seen[name] and facts.evaluating:
+            name += " evaluating"
+        seen[name] += 1
+        found.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return found
+
+
+def _weight(track: Track) -> tuple[bool, bool, float]:
+    stepped_seconds = track.stepped_seconds + LEAST_STEP_SECONDS * track.items
+    return not track.facts.evaluating, not track.facts.background, stepped_seconds
+
+
+def _may_outweigh(unobserved: Track, best: Track | None) -> bool:
+    """A loader that could not be timed may be the main one, if it can have run for longer."""
+    if best is None:
+        return True
+    if unobserved.facts.evaluating != best.facts.evaluating:
+        return best.facts.evaluating
+    began_at, timed_seconds = unobserved.facts.began_at, best.total(ring.SECONDS)
+    explained_seconds = min(timed_seconds, max(best.total(ring.AT) - began_at, 0.0))
+    possible_seconds = unobserved.read_at - began_at - explained_seconds
+    return best.facts.background or possible_seconds > timed_seconds
+
+
+def _mean_wait_seconds(track: Track) -> float:
+    return track.total(ring.WAITED) / track.total(ring.ITEMS)
+
+
+def _caller_that_differs(track: Track, tracks: list[Track]) -> str | None:
+    """Training and validation loaders often come from one function."""
+    lines = track.facts.lines
+    rivals = [other.facts.lines for other in tracks if other.facts.lines[:1] == lines[:1]]
+    for depth, line in enumerate(lines):
+        if any(other[depth : depth + 1] != (line,) for other in rivals):
+            return line
+    return None
+
+
+def _short(where: str) -> str:
+    relative = os.path.relpath(where) if os.path.isabs(where) else where
+    return os.path.basename(where) if relative.startswith("..") else relative

@@ -1,0 +1,1 @@
+"""The runtime benchmarks: `transfer`, `cores` and `micro`."""

@@ -1,0 +1,1 @@
+"""What the runtime benchmarks need of each framework."""

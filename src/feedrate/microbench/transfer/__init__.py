@@ -1,0 +1,1 @@
+"""Passing arrays between a framework and Python."""

@@ -1,0 +1,139 @@
+"""Which transfers to time. Whatever cannot work is refused here, before anything is started."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from feedrate.agent.case import Case, Process
+from feedrate.agent.errors import UsageError
+from feedrate.microbench.transfer.source import TransferSource
+from feedrate.model import values
+from feedrate.model.transfer import MEMCPY, ROUTES, Direction, Route
+from feedrate.runners import allocators
+from feedrate.runners.machine import memory_limit_bytes
+
+DTYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool")
+# A protobuf message must stay below 2 GiB, or the client aborts. The rest is for its envelope.
+MOST_GRPC_BYTES = 2_147_000_000
+# What a framework's parent process holds after the import.
+PARENT_BYTES = 400_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    routes: list[Route]
+    directions: list[Direction]
+    sizes_mb: list[float]
+    dtype: str
+    # Empty: glibc, and the best alternative for the paths that allocate.
+    allocators: list[str]
+    warmup_calls: int
+    allow_open_port: bool
+    process: Process
+
+    def cases(self) -> list[Case]:
+        """The machine's own copy at each size comes first."""
+        usable = (name for name in self.allocators if not allocators.why_absent(name))
+        first = next(usable, self._allocators(MEMCPY)[0])
+        cases = [self._case(MEMCPY, "from-python", size, first) for size in self.sizes_mb]
+        for route in self.routes:
+            rows = itertools.product(self.sizes_mb, self._allocators(route), self.directions)
+            cases += [self._case(route, way, size, name) for size, name, way in rows]
+        self._check_memory(cases)
+        return cases
+
+    def smallest_cases(self) -> list[Case]:
+        """A curve's fixed cost is measured on one element: caches would bend a fitted line."""
+        if len(self.sizes_mb) < 2:
+            return []
+        size_mb = np.dtype(self.dtype).itemsize / 1e6
+        return [
+            replace(case, name=f"{case.name}, fixed cost")
+            for route in self.routes
+            if not route.meant_to_share
+            for name, way in itertools.product(self._allocators(route), self.directions)
+            for case in [self._case(route, way, size_mb, name)]
+        ]
+
+    def _allocators(self, route: Route) -> Sequence[str | None]:
+        if self.allocators or allocators.why_absent("glibc"):
+            return self.allocators or [None]
+        return ["glibc"] if route.meant_to_share else ["glibc", *allocators.installed()[:1]]
+
+    def _case(self, route: Route, way: Direction, size_mb: float, allocator: str | None) -> Case:
+        itemsize = np.dtype(self.dtype).itemsize
+        if size_mb * 1e6 < itemsize:
+            raise UsageError(f"--size-mb {size_mb:g} is less than one {self.dtype}. Raise it.")
+        if route.server and size_mb * 1e6 > MOST_GRPC_BYTES:
+            raise UsageError(
+                f"A TensorFlow server takes at most {MOST_GRPC_BYTES / 1e6:,.0f} MB in a message, "
+                f"and {size_mb:,g} MB would abort the path {route.path}. Lower --size-mb, or "
+                "choose other paths with --path."
+            )
+        elements = round(size_mb * 1e6 / itemsize)
+        words = [route.framework, route.path, way, f"{size_mb:g} MB", allocator or ""]
+        return Case(
+            name=f"memcpy {size_mb:g} MB" if route == MEMCPY else " ".join(words).strip(),
+            source=TransferSource(
+                route, way, self.dtype, elements, self.warmup_calls, self.allow_open_port
+            ),
+            settings={
+                "framework": route.framework,
+                "path": route.path,
+                "direction": None if route == MEMCPY else way,
+                "size_mb": size_mb,
+                "allocator": allocator,
+                "dtype": self.dtype,
+                "device": route.device,
+            },
+            process=replace(self.process, framework=route.framework),
+        )
+
+    def _check_memory(self, cases: list[Case]) -> None:
+        parents = {(case.process, case.settings["allocator"]) for case in cases}
+        free_bytes = min(
+            psutil.virtual_memory().available, memory_limit_bytes(Path("/")) or math.inf
+        )
+        route = max([MEMCPY, *self.routes], key=lambda each: each.copies)
+        needed_bytes = route.copies * max(self.sizes_mb) * 1e6 + len(parents) * PARENT_BYTES
+        if needed_bytes > free_bytes:
+            raise UsageError(
+                f"With {max(self.sizes_mb):,g} MB, the path {route.path} needs about "
+                f"{needed_bytes / 1e9:,.1f} GB of memory, and {free_bytes / 1e9:,.1f} GB are free. "
+                "Lower --size-mb, or choose fewer cases with --path and --framework."
+            )
+
+
+def routes(device: str, frameworks: Sequence[str], paths: Sequence[str]) -> list[Route]:
+    """Those of these frameworks. No paths means all."""
+    offered = [each for each in ROUTES if each.device == device and each.framework in frameworks]
+    if not offered:
+        raise UsageError(f"{' or '.join(frameworks)} has no path to {device}. Change --framework.")
+    for path in paths:
+        if not any(each.path == path for each in offered):
+            lists = [
+                f"{name} has {', '.join(each.path for each in group)}"
+                for name, group in itertools.groupby(offered, lambda each: each.framework)
+            ]
+            raise UsageError(
+                f"There is no path {path!r} with --device {device}: {'; '.join(lists)}."
+            )
+    return [each for each in offered if not paths or each.path in paths]
+
+
+def sizes_mb(given: float | str | Sequence[float | str]) -> list[float]:
+    sizes = set()
+    for word in values.words(given) or [""]:
+        try:
+            size = float(word)
+        except ValueError:
+            size = math.nan
+        if not 0 < size < 1e12:
+            raise UsageError(f"--size-mb takes numbers above zero, as in 1,16,128, not {word!r}.")
+        sizes.add(int(size) if size.is_integer() else size)
+    return sorted(sizes)

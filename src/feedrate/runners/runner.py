@@ -1,0 +1,76 @@
+"""What every way of running a trial provides."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from feedrate.agent import errors
+from feedrate.agent.case import Case, Task
+from feedrate.agent.messages import Chunk, Failed, Go, Ready
+from feedrate.runners.resources import Usage
+
+T = TypeVar("T")
+
+
+class TrialFailedError(Exception):
+    """The trial raised, crashed or was killed. Its case fails, and the others go on."""
+
+
+class NodeLostError(TrialFailedError):
+    """The trial's node has left the cluster, or no longer answers."""
+
+
+class UnsendableSourceError(Exception):
+    """The source cannot be rebuilt in another process, so it has to run inline."""
+
+
+class OutOfTimeError(Exception):
+    """The allowance ended while the trial was waiting."""
+
+    def __init__(self, silent_seconds: float, stacks: str) -> None:
+        super().__init__(stacks)
+        self.silent_seconds = silent_seconds
+        self.stacks = stacks
+
+
+class RunningTrial(Protocol):
+    @property
+    def spent_seconds(self) -> float:
+        """How much of its allowance the trial has used. Imports are free."""
+
+    @property
+    def usage(self) -> Usage: ...
+
+    def prepare(self) -> Ready:
+        """Build the workload."""
+
+    def answer(self) -> Any:
+        """Carry out the case's task, in place of `prepare` and `run`."""
+
+    def run(self, order: Go) -> Iterator[Chunk]:
+        """Time the workload. It is paused when the chunks end, and may be run again."""
+
+    def pause(self) -> None:
+        """Make `run` end soon. Its remaining chunks must be read before it is run again."""
+
+
+class Runner(Protocol):
+    def start(self, case: Case, allowance_seconds: float) -> AbstractContextManager[RunningTrial]:
+        """A trial, of which nothing is left running once the context ends."""
+
+
+def ask(runner: Runner, case: Case, task: Task[T], allowance_seconds: float) -> T:
+    """Have a trial carry out a task, in place of being timed."""
+    with runner.start(replace(case, task=task), allowance_seconds) as trial:
+        answer: T = trial.answer()
+        return answer
+
+
+def exception_for(failed: Failed) -> Exception:
+    if failed.unsendable:
+        return UnsendableSourceError(failed.reason)
+    if failed.error:
+        kind: type[Exception] = getattr(errors, failed.error, errors.FeedrateError)
+        return kind(failed.reason)
+    return TrialFailedError(failed.reason)

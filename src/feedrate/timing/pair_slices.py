@@ -1,0 +1,198 @@
+"""A pair of processes that take turns in slices too short for the machine's speed to change.
+
+This is sound only for a source that does nothing while it is paused: one thread, which never waits.
+"""
+
+import contextlib
+import dataclasses
+import random
+from dataclasses import dataclass, field
+from statistics import median, median_high
+
+import numpy as np
+
+from feedrate.agent.messages import Go, Length
+from feedrate.runners.runner import Runner, RunningTrial
+from feedrate.timing.pair_lengths import restarts_matter
+from feedrate.timing.pair_side import Side
+from feedrate.timing.recording import Recording
+from feedrate.timing.stats.cycles import cycle_points
+from feedrate.timing.stats.steady import Window
+from feedrate.timing.timeline import ITEMS, LENGTH, RECORDS, SECONDS, WAIT, WAITED, Floats, Timeline
+from feedrate.timing.trial_length import Plan
+from feedrate.timing.trial_record import per_second
+
+# A shared machine's speed holds for about this long, and a slice's bookkeeping is far less.
+SLICE_SECONDS = 0.01
+FEWEST_SLICES = 10
+# Other threads and processes may do this share of the work. CPU time is counted in coarse ticks.
+OTHERS_SHARE = 0.1
+# A thread that runs this much of the time does not wait.
+RUNNING_SHARE = 0.9
+# Nor does one that runs less for want of a core, but sleeps this seldom. Reading a process's memory
+# from outside can put it to sleep 25 times a second.
+SLEEPS_PER_SECOND = 30
+SLEEPS_PER_ITEM = 0.2
+# A first item after a pause that takes this share of the usual time was made during the pause.
+READY_MADE_SHARE = 0.1
+
+
+class UnsoundSlicesError(Exception):
+    """The source turned out to gain from pauses, or ended."""
+
+
+def can_be_sliced(side: Side) -> bool:
+    pilot = side.recordings[0]
+    window, usage = pilot.window, pilot.usage
+    if window is None or pilot.step_seconds or pilot.exhausted or pilot.filling_cache:
+        return False
+    # The system reads files ahead, and a declared buffer needs `Recording`'s own care.
+    if pilot.ready.layout.buffer_records or side.case.files:
+        return False
+    # A restart that is timed apart would be no part of the slices.
+    if window.basis != "epochs" and restarts_matter(pilot):
+        return False
+    everyone = per_second(usage.cpu_seconds, pilot, window)
+    own = per_second(usage.loop_cpu_seconds, pilot, window)
+    sleeps = per_second(usage.loop_sleeps, pilot, window)
+    if not everyone or own is None or sleeps is None or own < (1 - OTHERS_SHARE) * everyone:
+        return False
+    seldom = min(SLEEPS_PER_SECOND, SLEEPS_PER_ITEM * window.items_per_second)
+    # A kernel that does not count sleeps says 0, even for the wait for the first order.
+    return own >= RUNNING_SHARE or (usage.loop_sleeps.values[-1] > 0 and sleeps <= seldom)
+
+
+@dataclass
+class Sliced:
+    """One side's process, and what it has delivered in its slices."""
+
+    side: Side
+    plan: Plan
+    trial: RunningTrial
+    recording: Recording
+    # The time of its own turns.
+    spent_seconds: float
+    resumed_waits_seconds: list[float] = field(default_factory=list)
+    # After each chunk, the time in `next()` so far: all of it, and less the waits for a core.
+    waited_seconds: list[float] = field(default_factory=lambda: [0.0])
+    own_seconds: list[float] = field(default_factory=lambda: [0.0])
+
+    @property
+    def has_enough(self) -> bool:
+        timeline, length = self.recording.timeline, self.plan.length
+        seconds = self.own_seconds[-1] - self.own_seconds[1]
+        return timeline.epochs >= (length.epochs or 0) and seconds >= (length.seconds or 0)
+
+    def take_turn(self, length: Length, core: int) -> None:
+        timeline, began = self.recording.timeline, self.trial.spent_seconds
+        try:
+            for number, chunk in enumerate(self.trial.run(Go(length, tick_seconds=1.0, core=core))):
+                timeline.add(chunk)
+                seconds = float(timeline.marks[-1, WAITED]) - self.waited_seconds[-1]
+                self.waited_seconds.append(self.waited_seconds[-1] + seconds)
+                # Which side another program happens to take the core from says nothing of either.
+                own_seconds = min(seconds, chunk.core_seconds or seconds)
+                self.own_seconds.append(self.own_seconds[-1] + own_seconds)
+                # The first chunk holds one item. An epoch's first has no wait of its own.
+                if number == 0 and (wait_seconds := float(timeline.marks[-1, WAIT])):
+                    self.resumed_waits_seconds.append(wait_seconds)
+        finally:
+            self.spent_seconds += self.trial.spent_seconds - began
+        if self.recording.exhausted:
+            raise UnsoundSlicesError
+
+    def check_pauses_gave_nothing(self) -> None:
+        piloted, timeline = self.side.recordings[0].timeline, self.recording.timeline
+        if len(piloted.waits) and self.resumed_waits_seconds:
+            usual = np.median(piloted.waits[:, LENGTH]) * piloted.items / piloted.records
+            resumed = median(self.resumed_waits_seconds) * timeline.items / timeline.records
+            if resumed < READY_MADE_SHARE * usual:
+                raise UnsoundSlicesError
+
+    def on_its_own_time(self) -> Recording:
+        """Without the pauses, the slices' bookkeeping and the waits for a core."""
+        timeline = self.recording.timeline
+        for points in (timeline.marks, timeline.epoch_ends):
+            seconds = np.interp(points[:, WAITED], self.waited_seconds, self.own_seconds)
+            points[:, SECONDS] = points[:, WAITED] = seconds
+        return self.recording
+
+
+class SlicedPair:
+    def __init__(self, runner: Runner, order: random.Random) -> None:
+        self._runner = runner
+        self._order = order
+        # One virtual core can be far slower than another for seconds, so both sides share one.
+        self._core = order.randrange(1 << 16)
+        self._runners: list[Sliced] = []
+        # The side whose turn it is.
+        self.latest: Side
+
+    @property
+    def spent_seconds(self) -> float:
+        return sum(each.spent_seconds for each in self._runners)
+
+    def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Recording]:
+        with contextlib.ExitStack() as running:
+            for side, plan in plans.items():
+                self.latest = side
+                allowance_seconds = left_seconds - self.spent_seconds
+                trial = running.enter_context(self._runner.start(side.case, allowance_seconds))
+                recording = Recording(trial.prepare(), 0.0)
+                self._runners.append(Sliced(side, plan, trial, recording, trial.spent_seconds))
+                self._runners[-1].take_turn(Length(items=1), self._core)
+            self._alternate()
+            for runner in self._runners:
+                runner.check_pauses_gave_nothing()
+            ending_from = trial.spent_seconds
+        self._runners[-1].spent_seconds += trial.spent_seconds - ending_from
+        return {each.side: each.on_its_own_time() for each in self._runners}
+
+    def _alternate(self) -> None:
+        # A slice is an item and then its length, so the slower side's item sets both sides' turn.
+        items_seconds = {each.side: _item_seconds(each.side) for each in self._runners}
+        turn_seconds = max(SLICE_SECONDS, *items_seconds.values())
+        slices = 0
+        while slices < FEWEST_SLICES or not all(each.has_enough for each in self._runners):
+            for runner in self._order.sample(self._runners, 2):
+                self.latest = runner.side
+                seconds = turn_seconds - 1.5 * items_seconds[runner.side]
+                runner.take_turn(Length(seconds=max(seconds, 0.0)), self._core)
+            slices += 1
+
+
+def _item_seconds(side: Side) -> float:
+    return median(1 / each.window.items_per_second for each in side.recordings if each.window)
+
+
+def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | None:
+    """The same slices of both sides: those after the longer of their usual warm-ups.
+
+    Windows of the trials' own choosing would leave out slices whose partners the other side keeps.
+    """
+    usual = {side: [each.window for each in side.recordings if each.window] for side in recordings}
+    cut_share = max(_warmup_share(each.timeline, usual[side]) for side, each in recordings.items())
+    windows = {}
+    for side, recording in recordings.items():
+        points = _like_points(recording.timeline, usual[side])
+        cut_seconds = min(cut_share, 0.5) * recording.timeline.seconds
+        first = min(int(np.searchsorted(points[:, SECONDS], cut_seconds)), len(points) - 2)
+        start, end = points[first], points[-1]
+        if recording.window is None or end[RECORDS] <= start[RECORDS]:
+            return None
+        windows[side] = dataclasses.replace(recording.window, start=start, end=end, warm=start)
+    return windows
+
+
+def _warmup_share(timeline: Timeline, windows: list[Window]) -> float:
+    items, marks = median_high(each.warm[ITEMS] for each in windows), timeline.marks
+    return float(np.interp(items, marks[:, ITEMS], marks[:, SECONDS])) / timeline.seconds
+
+
+def _like_points(timeline: Timeline, windows: list[Window]) -> Floats:
+    if timeline.epochs >= 2:
+        return timeline.epoch_ends
+    # Sharing a core also makes cycles, but short ones, and not in most trials.
+    cyclic = sum(each.basis == "cycles" and each.cycle_seconds > SLICE_SECONDS for each in windows)
+    cycles = cycle_points(timeline.marks) if cyclic > len(windows) / 2 else None
+    return timeline.marks if cycles is None else cycles

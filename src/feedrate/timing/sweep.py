@@ -1,0 +1,71 @@
+"""Run several cases with their trials interleaved, so that the machine's moods hit all alike."""
+
+import math
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from feedrate.agent.case import Case
+from feedrate.agent.messages import Ready
+from feedrate.model.result import Result
+from feedrate.runners.runner import Runner
+from feedrate.timing.caveats import NOT_STEADY
+from feedrate.timing.observer import Observer
+from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.stats.intervals import clearly_highest
+
+# The warning that a case's settings may have changed its records.
+NOT_CHECKED = "records-not-checked"
+
+
+class Sweep:
+    def __init__(
+        self,
+        cases: list[Case],
+        goal: Goal | Callable[[Case], Goal],
+        runner: Runner,
+        observer: Observer,
+    ):
+        self._repetitions = [
+            Repetition(case, goal(case) if callable(goal) else goal, runner, observer)
+            for case in cases
+        ]
+
+    def run(self, seconds: float = math.inf) -> None:
+        """After `seconds`, a case gets only the two trials that an interval needs."""
+        deadline = time.monotonic() + seconds
+        order = random.Random()
+        waiting = list(self._repetitions)
+        while waiting:
+            for repetition in waiting:
+                if time.monotonic() > deadline and len(repetition.recordings) >= 2:
+                    repetition.done = True
+                else:
+                    repetition.run_trial()
+            waiting = [each for each in waiting if not each.done]
+            order.shuffle(waiting)
+
+    @property
+    def ready(self) -> Ready | None:
+        """What the trials said of their processes. Where their allocators differ, it names none."""
+        said = [each.recordings[0].ready for each in self._repetitions if each.recordings]
+        if not said:
+            return None
+        versions = {name: version for each in said for name, version in each.versions.items()}
+        is_shared = all(each.allocator == said[0].allocator for each in said)
+        allocator = said[0].allocator if is_shared else None
+        return replace(said[0], versions=versions, allocator=allocator)
+
+    def results(self) -> list[Result]:
+        """What has been finished, also when `run` was interrupted."""
+        return mark_best([each.result() for each in self._repetitions])
+
+
+def mark_best(results: list[Result]) -> list[Result]:
+    rated = [(result, result.rate) for result in results if result.rate and not result.is_rung]
+    index = clearly_highest([rate for _, rate in rated])
+    best = None if index is None else rated[index][0]
+    if best and any(caveat.code in (NOT_STEADY, NOT_CHECKED) for caveat in best.warnings):
+        best = None
+    return [replace(result, best=result is best) for result in results]

@@ -1,1 +1,0 @@
-"""What runs in a trial's process, and the counting of what that process uses."""

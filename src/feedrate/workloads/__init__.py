@@ -1,1 +1,0 @@
-"""Build the iterator that a case names."""
