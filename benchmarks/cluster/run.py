@@ -15,8 +15,9 @@ import sources
 from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.loaders.loader import Layout
-from feedrate.agent.messages import Go, Length, Ready
+from feedrate.agent.messages import Ready
 from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.cluster.ranks import Gang

@@ -14,8 +14,8 @@ import sources
 
 from feedrate.agent.case import Case, Process
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.messages import Go, Length
 from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial.sources import NamedSource
 from feedrate.runners.local import LocalRunner

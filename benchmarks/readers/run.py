@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from feedrate.agent.case import Case
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
 from feedrate.api import runs
 from feedrate.api.generate import generate

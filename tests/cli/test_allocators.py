@@ -4,7 +4,7 @@ import pytest
 
 import feedrate
 from feedrate.agent.case import ALLOCATORS, Case, Process
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
 from feedrate.datasets.sources import DatasetSource
 from feedrate.runners import allocators

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from feedrate.agent.case import Case, Process
 from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.cluster.clocks import RemoteClock
 from feedrate.cluster.curves import curve

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.api.generate import generate
 from feedrate.cli.app import app
 from feedrate.runners.local import LocalRunner

@@ -8,11 +8,10 @@ import feedrate
 from feedrate.agent.case import Case
 from feedrate.agent.errors import MissingExtraError, UsageError
 from feedrate.datasets.cases import prepare
-from feedrate.datasets.engines.engine import BATCH_SIZE
+from feedrate.datasets.engines.engine import BATCH_SIZE, read_options
 from feedrate.datasets.engines.native import Native
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.sources import DatasetSource
-from feedrate.datasets.workload import read_options
 from feedrate.model import values
 from tests.datasets import builders as b
 
@@ -66,7 +65,7 @@ def test_frameworks_do_not_share_a_parent(samples):
 def test_any_case_has_read_options(samples):
     cases = prepared(samples / "petastorm", engine=[*ENGINES, "petastorm"], seed=5)
     cases += prepared(samples / "petastorm", engine="torch", workers=0, seed=5)
-    assert {read_options(case.source, case).seed for case in cases} == {5}
+    assert {read_options(case.source.fields, case.settings).seed for case in cases} == {5}
 
 
 @pytest.mark.parametrize(

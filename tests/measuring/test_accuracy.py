@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.accuracy.schedules import BATCH, SCHEDULES, Schedule, chain, forever, items
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from tests.measuring.fakes import codes, measure_schedule
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedrate.agent.loaders.loader import Layout
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from tests.measuring.fakes import FakeTime, codes, measure
 
 BATCH = 32

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.agent.errors import DataError
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.runners.inline import _InlineTrial
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.observer import Observer

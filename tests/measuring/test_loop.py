@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.timing import timeline as columns

@@ -15,7 +15,7 @@ import pytest
 import feedrate
 from feedrate.agent.case import Case, Process
 from feedrate.agent.errors import UsageError
-from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.microbench import runtime
 from feedrate.microbench.call_results import in_calls

@@ -5,7 +5,7 @@ import pytest
 
 from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.runners.inline import InlineRunner
 from feedrate.timing.observer import Observer

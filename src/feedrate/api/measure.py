@@ -9,8 +9,8 @@ from typing import Any
 from feedrate.agent.case import Case
 from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.messages import Length
 from feedrate.agent.settings import Settings
+from feedrate.agent.timeline.marks import Length
 from feedrate.api import outputs, runs, tracing
 from feedrate.api.checkpoints import Checkpointing
 from feedrate.api.cluster import Measured, measure_on

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from feedrate.agent.case import Case
 from feedrate.agent.errors import MissingExtraError, UsageError
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.api import outputs, runs
 from feedrate.microbench import availability, runtime
 from feedrate.microbench.transfer import plan as planning

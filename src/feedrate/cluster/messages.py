@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from feedrate.agent.case import Case
-from feedrate.agent.messages import Answer, Chunk, Failed, Go, Pause, Ready, Stop
+from feedrate.agent.messages import Answer, Failed, Pause, Ready, Stop
+from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.model.cluster import Node
 from feedrate.runners.resources import Usage
 

@@ -13,7 +13,8 @@ import psutil
 
 from feedrate.agent.channel import decode, encode
 from feedrate.agent.errors import FeedrateError
-from feedrate.agent.messages import Answer, Failed, Go, Pause, Stop
+from feedrate.agent.messages import Answer, Failed, Pause, Stop
+from feedrate.agent.timeline.marks import Go
 from feedrate.cluster.code import NodeCode
 from feedrate.cluster.messages import Begin, Body, Ended, Late, RankOrder, RankReport, Reply
 from feedrate.runners.fork_server_link import KEPT_OUTPUT_CHARACTERS

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.cluster import common_window
 from feedrate.runners.runner import OutOfTimeError, RunningTrial
 from feedrate.timing.pair_pauses import Missed

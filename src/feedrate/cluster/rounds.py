@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 
 from feedrate.agent.errors import CaseSkippedError, FeedrateError
-from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.cluster import totals
 from feedrate.cluster.ranks import Gang
 from feedrate.cluster.round import Race, Round

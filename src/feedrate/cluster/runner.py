@@ -12,7 +12,8 @@ import msgspec
 from feedrate.agent.case import Case, Rank
 from feedrate.agent.channel import decode, encode
 from feedrate.agent.errors import UsageError
-from feedrate.agent.messages import Answer, Chunk, Failed, Go, Pause, Ready, Stop
+from feedrate.agent.messages import Answer, Failed, Pause, Ready, Stop
+from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.cluster.clocks import RemoteClock
 from feedrate.cluster.link import Link
 from feedrate.cluster.messages import Begin, Ended, Late, Lost, RankOrder, RankReport, Reply, ToNode

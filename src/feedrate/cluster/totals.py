@@ -6,7 +6,7 @@ from statistics import fmean, median, median_high
 
 import numpy as np
 
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.cluster.ranks import Gang
 from feedrate.cluster.round import Round, SharedRecording
 from feedrate.model.cluster import NodeRate, RankRate, Spread

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from feedrate.agent.errors import UsageError
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.model import values
 from feedrate.model.result import Caveat, Result
 from feedrate.timing.repeat import Goal

@@ -8,8 +8,9 @@ from typing import Any
 
 from feedrate.agent.case import ALLOCATORS, Case
 from feedrate.agent.errors import UsageError
-from feedrate.agent.messages import Chunk, Go, Ready
+from feedrate.agent.messages import Ready
 from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial import facts
 from feedrate.agent.trial.failures import failure

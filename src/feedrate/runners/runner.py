@@ -7,7 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 from feedrate.agent import errors
 from feedrate.agent.case import Case, Task
-from feedrate.agent.messages import Chunk, Failed, Go, Ready
+from feedrate.agent.messages import Failed, Ready
+from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.runners.resources import Usage
 
 T = TypeVar("T")

@@ -11,7 +11,8 @@ import psutil
 
 from feedrate.agent import messages
 from feedrate.agent.channel import Channel
-from feedrate.agent.messages import Answer, Chunk, Failed, Go, Import, Order, Ready, Report, Start
+from feedrate.agent.messages import Answer, Failed, Import, Order, Ready, Report, Start
+from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.agent.trial.processes import end_all, is_alive
 from feedrate.runners.fork_server_link import ANSWER_LIMIT_SECONDS, IMPORT_LIMIT_SECONDS, Parent
 from feedrate.runners.resources import ResourceMeter, Usage

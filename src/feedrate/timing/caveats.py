@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean, median, stdev
 from typing import TypeAlias
 
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.timing.recording import Recording
 from feedrate.timing.stats.intervals import differs_from_zero, half_width_share

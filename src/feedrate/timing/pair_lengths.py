@@ -10,7 +10,7 @@ from statistics import fmean, median_high, stdev
 
 import numpy as np
 
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.timing.recording import Recording
 from feedrate.timing.stats.cycles import SPACING_TOLERANCE
 from feedrate.timing.stats.intervals import t_quantile

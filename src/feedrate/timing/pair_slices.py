@@ -11,7 +11,7 @@ from statistics import median, median_high
 
 import numpy as np
 
-from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.runners.runner import Runner, RunningTrial
 from feedrate.timing.pair_lengths import restarts_matter
 from feedrate.timing.pair_side import Side

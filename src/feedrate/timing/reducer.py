@@ -8,8 +8,8 @@ from statistics import fmean, median
 import numpy as np
 
 from feedrate.agent.case import Case
-from feedrate.agent.messages import Length
 from feedrate.agent.settings import Settings
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.model.result import Caveat, Estimate, Result, Waits
 from feedrate.timing import cache_state, caveats, first_read, long_trial

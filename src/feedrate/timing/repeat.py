@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from feedrate.agent.case import Case
 from feedrate.agent.errors import CaseSkippedError
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, RunningTrial, TrialFailedError
 from feedrate.timing import reducer

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feedrate.agent.messages import Chunk
+from feedrate.agent.timeline.marks import Chunk
 
 Floats: TypeAlias = NDArray[np.float64]
 

@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.timing.recording import Recording
 from feedrate.timing.stats.steady import FEWEST_ITEMS, STALL_LIMIT_SHARE, SWING_LIMIT_SHARE, Window
 from feedrate.timing.stats.sustained import follow_seconds, second_epoch, steady_window

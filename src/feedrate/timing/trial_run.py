@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from feedrate.agent.messages import Go, Length
+from feedrate.agent.timeline.marks import Go, Length
 from feedrate.runners.runner import RunningTrial
 from feedrate.timing.recording import Recording
 from feedrate.timing.stats.sustained import follow_seconds, second_epoch

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..errors import DataError
 from ..items.meter import Meter
-from ..messages import Chunk, Go
 from ..trial import shutdown
 from ..workload import Workload
 from .emulated_step import Clock, Step
+from .marks import Chunk, Go
 from .recorder import Block, Recorder, rehearse
 from .size_sampler import SizeSampler
 

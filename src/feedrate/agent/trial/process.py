@@ -17,9 +17,10 @@ from feedrate.runners.scratch_folder import stacks_path
 from ..case import Build, Case
 from ..channel import Channel
 from ..loaders.table import loaded_adapters, sparing_caches
-from ..messages import Answer, Finished, Go, Order, Start, Stop
+from ..messages import Answer, Finished, Order, Start, Stop
 from ..scratch import use_scratch
 from ..timeline.emulated_step import Clock
+from ..timeline.marks import Go
 from . import facts, shutdown
 from .failures import failure
 from .preloads import ImportWatch

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from feedrate.agent.case import Case
 from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.messages import Length
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
 from feedrate.api import runs
 from feedrate.compat.petastorm import source
