@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from feedrate.agent.errors import UsageError
-from feedrate.model import rows
+from feedrate.model import notebook, rows
 from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.dataset import DatasetInfo
@@ -62,11 +62,8 @@ class Run:
             self.trace.top if self.trace else self.dataset.fields if self.dataset else ()
         )
 
-    def _repr_html_(self) -> str:
-        # A notebook asks the object itself, so this one import runs up the layers.
-        from feedrate.report.html.page import cell
-
-        return cell(self)
+    def _repr_html_(self) -> str | None:
+        return notebook.renderer(self) if notebook.renderer else None
 
 
 class Interrupted(KeyboardInterrupt):
