@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from feedrate.agent.digest import Digest, EpochDigest
+from feedrate.agent.record_check.digest import Digest, EpochDigest
 from feedrate.agent.record_check.fingerprints import fingerprints
 from feedrate.diagnosis import records
 
@@ -44,16 +44,27 @@ def test_a_start_that_turns_up_only_among_repeats_is_no_match():
     assert records.match(start, digest([1, 9, 2, 8, 9, 1, 3, 2, 8, 4], whole=False)) == "unclear"
 
 
+def rows_of(item, count):
+    found = fingerprints(item, count)
+    return [*map(tuple, np.frombuffer(found.rows, np.uint32).reshape(count, found.columns))]
+
+
+def batch_of(pixels, names):
+    """With more fields than there are columns."""
+    many = {f"x{n}": pixels + n for n in range(20)}
+    return {"name": names, "padded": np.array(names), "sum": list(pixels.sum(1)), **many}
+
+
 @given(st.integers(1, 7), st.integers(1, 7))
 def test_fingerprints_do_not_depend_on_the_batch_size(first, second):
     def rows(size):
-        pixels, names = np.arange(42.0).reshape(14, 3), [f"n{n}" for n in range(14)]
+        pixels, names = np.arange(42.0).reshape(3, 14).T, ["n" * n for n in range(14)]
         parts = [slice(start, start + size) for start in range(0, 14, size)]
-        batches = [({"x": pixels[part], "name": names[part]}, len(names[part])) for part in parts]
-        return np.concatenate([fingerprints(*batch) for batch in batches])
+        batches = [(batch_of(pixels[part], names[part]), len(names[part])) for part in parts]
+        return [row for batch in batches for row in rows_of(*batch)]
 
-    assert np.array_equal(rows(first), rows(second))
-    assert len({bytes(row) for row in rows(first)}) == 14
+    assert rows(first) == rows(second)
+    assert len(set(rows(first))) == 14
 
 
 @dataclasses.dataclass
@@ -84,6 +95,9 @@ def in_itself(holder):
         lambda n: Opaque([np.full(3, n), "\udc80"]),
         lambda n: Image.new("L", (4, 4), n),
         lambda n: np.array([b"x" * n, None], object),
+        lambda n: np.array([n, n], "datetime64[D]"),
+        lambda n: np.ma.array([7, 7], mask=[n == 1, False]),
+        lambda n: np.zeros((n, 0)),
         lambda n: {"deep": [{n}, (n / 2,)]},
         lambda n: list(range(n, n + 40)),
         lambda n: lambda: n,
@@ -94,11 +108,10 @@ def in_itself(holder):
 )
 def test_equal_values_of_any_type_match_and_others_do_not(make):
     first, again, other = make(1), make(1), make(2)
-    assert np.array_equal(fingerprints(first, 1), fingerprints(again, 1))
-    assert not np.array_equal(fingerprints(first, 1), fingerprints(other, 1))
+    assert fingerprints(first, 1) == fingerprints(again, 1) != fingerprints(other, 1)
 
 
 def test_two_fields_of_two_records_are_not_taken_for_two_records():
     images, labels = np.eye(2), np.array([5, 6])
-    swapped = fingerprints([images[::-1], labels[::-1]], 2)
-    assert np.array_equal(fingerprints([images, labels], 2), swapped[::-1])
+    swapped = rows_of([images[::-1], labels[::-1]], 2)
+    assert rows_of([images, labels], 2) == swapped[::-1]

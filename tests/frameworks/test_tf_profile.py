@@ -17,7 +17,7 @@ from feedrate.agent.loaders.tf_data.dataset import ADAPTER
 Dataset = tf.data.Dataset
 SECONDS = 0.6
 WAIT_SECONDS = 0.01
-PROFILING = "feedrate.agent.loaders.tf_data.profiler"
+PROFILING = "feedrate.agent.loaders.tf_data"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -187,13 +187,13 @@ def test_a_pipeline_whose_stages_cannot_be_walked_is_counted_by_its_first_dimens
 
 
 def test_events_that_name_no_op_give_an_opaque_stage_and_not_costs_of_zero(monkeypatch):
-    monkeypatch.setattr(f"{PROFILING}.labels.Labels._find", lambda *_: None)
+    monkeypatch.setattr(f"{PROFILING}.op_events.Labels._find", lambda *_: None)
     (stage,) = ADAPTER.profile(Dataset.range(50).map(load), SECONDS).stages
     assert "name none of its ops" in stage.opaque
 
 
 def test_where_threads_cannot_be_seen_their_figures_are_null_and_it_says_so(monkeypatch):
-    monkeypatch.setattr(f"{PROFILING}.clocks._text", lambda _: b"")
+    monkeypatch.setattr(f"{PROFILING}.profile_runs._text", lambda _: b"")
     monkeypatch.setattr(f"{PROFILING}.python_calls._THREAD_USAGE", None)
     profile = ADAPTER.profile(Dataset.range(50).map(load), SECONDS)
     stage = stages(profile)["map load"]
@@ -222,7 +222,7 @@ def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):
 
 def test_a_heap_that_settles_is_not_growth(monkeypatch):
     sizes = iter([0, 3_200_000, 4_490_000, 7_050_000])
-    monkeypatch.setattr(f"{PROFILING}.runs.private_bytes", lambda: next(sizes, 7_050_000))
+    monkeypatch.setattr(f"{PROFILING}.profile_runs.private_bytes", lambda: next(sizes, 7_050_000))
     assert ADAPTER.profile(Dataset.range(500), 2.0).growth_bytes_per_record == 0
 
 

@@ -1,35 +1,7 @@
-"""Fingerprints of the records that a pipeline delivered, to tell whether a change kept them."""
+"""FORWARD"""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class EpochDigest:
-    # A row of `Digest.columns` unsigned 32-bit numbers for each record, in the order of delivery.
-    rows: bytes
-    items: int
-    # False for the start of an epoch that was too long to finish.
-    whole: bool
-    # The indices that its sampler gave, pickled. Only another trial opens them.
-    indices: bytes | None = None
-
-
-@dataclass(frozen=True)
-class Digest:
-    # One for each part of a record, such as its picture and its label.
-    columns: int
-    epochs: list[EpochDigest]
-    # The types of the first item's parts, and their numbers of dimensions.
-    structure: str
-    # Whether each record's randomness was tied to its index, and so to no particular worker.
-    pinned: bool = False
-    drew_random: bool = False
-    # The dataset holds a random generator that nothing reseeds, which every worker would copy.
-    # Where it is pinned: two workers, or two epochs, were seen to draw from the same state.
-    owns_generator: bool = False
-    # An item changed when the next one was made, so items cannot be made ahead or kept.
-    reuses_buffers: bool = False
-    # The type of a part whose contents cannot be read, and so are in no fingerprint.
-    opaque: str | None = None
+# ruff: noqa
+# fmt: off
+from .record_check.digest import EpochDigest as EpochDigest
+from .record_check.digest import Digest as Digest
+__all__ = ['EpochDigest', 'Digest']

@@ -1,4 +1,7 @@
-"""Events for a Chrome trace, timed by `time.perf_counter`, which all local processes share."""
+"""The events of a Chrome trace: join them, and cut them to a size that a viewer can open.
+
+All are timed by `time.perf_counter`, which all local processes share.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,11 @@ from typing import NamedTuple
 WAIT = "wait"
 STEP = "step"
 START_UP = "start-up"
+
+# Together about 60 MB of JSON with names of ordinary length.
+MOST_SPANS = 400_000
+MOST_FLOWS = 50_000
+MOST_SAMPLES = 50_000
 
 
 class Span(NamedTuple):
@@ -48,15 +56,6 @@ class Activity:
     flows: list[Flow] = field(default_factory=list)
     # What was left out, and why.
     notes: list[str] = field(default_factory=list)
-
-
-# MERGED: Join activities, and cut them to a size that a viewer can open.
-
-
-# Together about 60 MB of JSON with names of ordinary length.
-MOST_SPANS = 400_000
-MOST_FLOWS = 50_000
-MOST_SAMPLES = 50_000
 
 
 def joined(activities: Iterable[Activity]) -> Activity:
@@ -121,7 +120,7 @@ def cut_note(kept: int, total: int, kept_seconds: float) -> str:
 def _thinned(counter: Counter, end_seconds: float, stride: int) -> Counter:
     samples = [
         (seconds, value)
-        for seconds, value in zip(counter.seconds, counter.values, strict=True)
+        for seconds, value in zip(counter.seconds, counter.values)
         if -math.inf < seconds < end_seconds and math.isfinite(value)
     ][::stride]
     return replace(counter, seconds=[s for s, _ in samples], values=[v for _, v in samples])

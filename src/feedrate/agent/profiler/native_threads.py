@@ -1,8 +1,11 @@
 """How many of this process's threads were ready to run, where the probe cannot follow them."""
 
+from __future__ import annotations
+
 import os
 import time
 
+from ..loaders.thread_pools import largest_pool
 from .background import Background
 from .kernel import allowed_cores, kernel, thread_ids
 
@@ -31,9 +34,7 @@ class NativeThreads(Background):
         return len(allowed_cores(os.getpid())) or None
 
     def largest_pool(self) -> int | None:
-        from threadpoolctl import threadpool_info
-
-        return max((int(pool["num_threads"]) for pool in threadpool_info()), default=None)
+        return largest_pool()
 
     def _watch(self) -> None:
         while linux := kernel():

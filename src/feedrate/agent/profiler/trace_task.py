@@ -1,17 +1,26 @@
-"""Run a workload that the probe cannot see into at the case's pace, for a trace."""
+"""A trace of a workload that the probe cannot see into: its loop, gauges and timed methods."""
 
+from __future__ import annotations
+
+import functools
+import json
+import mmap
+import os
+import tempfile
+import threading
 import time
-from contextlib import AbstractContextManager, closing
-
-import psutil
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import Any
 
 from ..case import Case
 from ..profile import Profile
 from ..spans import START_UP, Activity, Counter, Span, bounded, joined
 from ..timeline.consumer import Consumer
 from ..workload import Workload
-from .span_log import TRIAL
 
+# The process that consumes, as every part of a trial names it.
+TRIAL = "trial"
 FEWEST_ITEMS = 3
 # A framework's profiler keeps several events for each record, and holds them all in memory.
 MOST_PROFILED_RECORDS = 30_000
@@ -57,7 +66,6 @@ class _Gauges:
         self.counters: dict[str, Counter] = {}
         self._workload = workload
         self._sampled_at = 0.0
-        self._process = psutil.Process()
 
     def enter(self, loader: str) -> None:
         pass
@@ -71,7 +79,72 @@ class _Gauges:
             return
         self._sampled_at = at
         values = {f"queue:{name}": depth for name, depth in self._workload.gauges().items()}
-        for name, value in {"memory_bytes": self._process.memory_info().rss, **values}.items():
+        for name, value in {**_memory(), **values}.items():
             counter = self.counters.setdefault(name, Counter(name, TRIAL, [], []))
             counter.seconds.append(at)
             counter.values.append(value)
+
+
+def _memory() -> dict[str, int]:
+    """This process's resident size, where the system tells it."""
+    try:
+        with open("/proc/self/statm", "rb") as file:
+            return {"memory_bytes": int(file.read().split()[1]) * mmap.PAGESIZE}
+    except OSError:
+        return {}
+
+
+class SpanLog:
+    """Times chosen methods, on any thread, and in forked workers too.
+
+    Spans are appended to a file, which a forked worker shares without being told.
+    """
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._file = cleanup.enter_context(tempfile.TemporaryFile("a+b", buffering=0))  # noqa: SIM115
+        self._pid = os.getpid()
+
+    def patch(self, owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
+        """Replace a method with what `wrap` makes of it, until the cleanup."""
+        if name in vars(owner):
+            self._cleanup.callback(setattr, owner, name, vars(owner)[name])
+        else:
+            self._cleanup.callback(delattr, owner, name)
+        setattr(owner, name, wrap(getattr(owner, name)))
+
+    def timed(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self._span(name):
+                return function(*args, **kwargs)
+
+        return call
+
+    def timed_items(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For a generator: the making of each item, without the time that its consumer takes."""
+
+        @functools.wraps(function)
+        def items(*args: Any, **kwargs: Any) -> Generator[Any, None, None]:
+            with closing(function(*args, **kwargs)) as made:
+                yield from iter(self.timed(name, lambda: next(made, None)), None)
+
+        return items
+
+    def spans(self) -> list[Span]:
+        self._file.seek(0)
+        # A worker that was ended may have left half a line.
+        lines = self._file.read().split(b"\n")[:-1]
+        return [Span(*json.loads(line)) for line in lines]
+
+    @contextmanager
+    def _span(self, name: str) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            seconds, pid = time.perf_counter() - began, os.getpid()
+            process = TRIAL if pid == self._pid else f"worker {pid}"
+            span = Span(name, "stage", process, threading.current_thread().name, began, seconds)
+            if not self._file.closed:
+                self._file.write(json.dumps(span).encode() + b"\n")

@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-import pickle
-import random
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..case import Build, Case
-from ..digest import Digest, EpochDigest
 from ..items.meter import Meter, meter_for
 from ..loaders.loader import Check
 from ..loaders.table import adapter_for_pipeline, loaded_adapters
 from ..loaders.thread_pools import cap_thread_pools
 from ..workload import Workload
 from . import generators, random_state
+from .digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, Digest, EpochDigest, OpaqueError
+from .fingerprints import fingerprints, structure
 
 # The first item is looked at again as each of this many more is made, in case they share a buffer.
 WATCHED_ITEMS = 6
-
-
-# The second shows what an epoch keeps of the one before.
-DIGESTED_EPOCHS = 2
-# Of each epoch. It keeps a digest of the smallest records to a few seconds and megabytes.
-MOST_DIGESTED_RECORDS = 100_000
 
 
 @dataclass(frozen=True)
@@ -81,28 +73,23 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
             _seed(seed, seed)
         if check:
             check.begin_epoch(number, task.indices[number] if task.indices else None)
-        states = _random_states()
+        states = generators.global_states()
         epoch = reader.epoch(workload.start_epoch())
         epochs.append(replace(epoch, indices=check.indices() if check else None))
-        drew |= states != _random_states()
+        drew |= states != generators.global_states()
     found = reader.digest(epochs, check)
     return replace(found, drew_random=True) if drew and not found.pinned else found
 
 
-def _random_states() -> tuple[object, ...]:
-    numpy_random = sys.modules.get("numpy.random")
-    return random.getstate(), numpy_random and pickle.dumps(numpy_random.get_state())
-
-
 def _seed(seed: int, frameworks_seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed)
+    generators.seed_globals(seed)
     for adapter in loaded_adapters():
         adapter.seed(frameworks_seed)
 
 
 class _Reader:
+    """Fingerprints one epoch at a time, and remembers what all of them showed."""
+
     def __init__(self, workload: Workload, task: DigestTask) -> None:
         self._workload = workload
         self._task = task
@@ -113,34 +100,36 @@ class _Reader:
         self._opaque: str | None = None
 
     def epoch(self, iterator: Iterator[Any]) -> EpochDigest:
-        # Only now, so that the user's code has had the first say in how numpy is imported.
-        from .fingerprints import OpaqueError, fingerprints, structure
+        rows: list[bytes] = []
+        try:
+            is_whole = self._read(iterator, rows)
+        except OpaqueError as error:
+            self._opaque, is_whole = str(error), False
+        if not is_whole and hasattr(iterator, "close"):
+            iterator.close()
+        return EpochDigest(b"".join(rows), len(rows), is_whole)
 
-        task, rows, records, deadline = self._task, list[bytes](), 0, None
+    def _read(self, iterator: Iterator[Any], rows: list[bytes]) -> bool:
+        """Add each item's rows. Returns whether the epoch came to its end."""
+        task, records, deadline = self._task, 0, None
         first: tuple[Any, int] | None = None
         for item in iterator:
             meter = self._meter = self._meter or self._workload.meter_for(item)
             item = meter.finish(item) if meter.finish else item
             count = meter.count if isinstance(meter.count, int) else meter.count(item)
-            if first and fingerprints(*first, self._columns).tobytes() != rows[0]:
+            if first and fingerprints(*first, self._columns).rows != rows[0]:
                 self._reuses_buffers = True
-            try:
-                found = fingerprints(item, count, self._columns)
-            except OpaqueError as error:
-                self._opaque = str(error)
-                getattr(iterator, "close", tuple)()
-                return EpochDigest(b"".join(rows), len(rows), whole=False)
+            found = fingerprints(item, count, self._columns)
             if self._columns is None:
-                self._columns, self._structure = found.shape[1], structure(item, count)
-            rows.append(found.tobytes())
+                self._columns, self._structure = found.columns, structure(item, count)
+            rows.append(found.rows)
             first = (first or (item, count)) if len(rows) <= WATCHED_ITEMS else None
             records += count
             deadline = deadline or time.perf_counter() + task.epoch_seconds
             is_late = time.perf_counter() > deadline and len(rows) >= task.fewest_items
             if is_late or len(rows) == task.most_items or records >= MOST_DIGESTED_RECORDS:
-                getattr(iterator, "close", tuple)()
-                return EpochDigest(b"".join(rows), len(rows), whole=False)
-        return EpochDigest(b"".join(rows), len(rows), whole=True)
+                return False
+        return True
 
     def digest(self, epochs: list[EpochDigest], check: Check | None) -> Digest:
         return Digest(

@@ -1,17 +1,20 @@
 """A number for each part of each record in an item, the same however the records are batched."""
 
+from __future__ import annotations
+
 import copyreg
 import dataclasses
+import sys
 import types
 import zlib
+from array import array
 from collections.abc import Iterator, Mapping
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import chain
+from typing import Any, NamedTuple
 
 from ..items.leaves import DEEPEST, is_array, shape_of
 from ..loaders.table import adapter_for_value
+from .digest import OpaqueError, RawArray
 
 # Further parts share the last column. It bounds a digest of records with thousands of fields.
 MOST_COLUMNS = 16
@@ -19,21 +22,23 @@ MOST_COLUMNS = 16
 MOST_NESTED = 100
 # The newest that hands over a buffer as its bytes.
 _PICKLE_PROTOCOL = 4
+_32_BITS = 0xFFFFFFFF
 
 
-class OpaqueError(Exception):
-    """A part's contents cannot be read. The message is its type."""
+class Fingerprints(NamedTuple):
+    columns: int
+    # As `EpochDigest.rows`.
+    rows: bytes
 
 
-def fingerprints(item: Any, records: int, columns: int | None = None) -> NDArray[np.uint32]:
+def fingerprints(item: Any, records: int, columns: int | None = None) -> Fingerprints:
     """A row for each record. `columns` keeps the width of an earlier item's rows."""
-    found = list(_columns(item, records))
+    found = [_column(part, records) for _, part in _parts(item, records, "", 0)]
     width = columns or max(1, min(len(found), MOST_COLUMNS))
-    rows = np.zeros((records, width), np.uint32)
-    for index, column in enumerate(found):
-        place = min(index, width - 1)
-        rows[:, place] = rows[:, place] * np.uint32(31) + np.array(column, np.uint32)
-    return rows
+    table = found[:width] + [[0] * records] * (width - len(found))
+    for further in found[width:]:
+        table[-1] = [(31 * so_far + own) & _32_BITS for so_far, own in zip(table[-1], further)]
+    return Fingerprints(width, array("I", chain.from_iterable(zip(*table))).tobytes())
 
 
 def structure(item: Any, records: int) -> str:
@@ -57,7 +62,7 @@ def _parts(item: Any, records: int, name: str, depth: int) -> Iterator[tuple[str
 def _fields(item: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(item, Mapping):
         return sorted(item.items(), key=lambda pair: str(pair[0]))
-    if isinstance(item, list | tuple):
+    if isinstance(item, (list, tuple)):
         return [("#", value) for value in item]
     if dataclasses.is_dataclass(item) and not is_array(item):
         return [(each.name, getattr(item, each.name)) for each in dataclasses.fields(item)]
@@ -66,53 +71,75 @@ def _fields(item: Any) -> list[tuple[Any, Any]] | None:
 
 def _lists_records(item: Any, records: int) -> bool:
     """Two batched fields in a list look like a batch of two, unless their own lengths are seen."""
-    if not isinstance(item, list | tuple) or len(item) != records or records == 1:
+    if not isinstance(item, (list, tuple)) or len(item) != records or records == 1:
         return False
     return not all(shape_of(part)[:1] == (records,) for part in item)
 
 
-def _columns(item: Any, records: int) -> Iterator[list[int]]:
-    for _, part in _parts(item, records, "", 0):
-        value = _plain(part)
-        length = len(value) if isinstance(value, list | tuple) else next(iter(shape_of(value)), 0)
-        if records > 1 and length == records:
-            yield [_hash(record) for record in value]
-        else:
-            # A batch of one has to match the same record in a larger batch.
-            yield [_hash(value[0] if length == records == 1 else value)] * records
+def _column(part: Any, records: int) -> list[int]:
+    """A batch of one is taken apart too, since its record has to match that in a larger batch."""
+    value = _plain(part)
+    if isinstance(value, RawArray) and records and value.shape[:1] == (records,):
+        kind, size = _kind(value.dtype, value.shape[1:]), len(value.content) // records
+        return [zlib.crc32(value.content[n * size : (n + 1) * size], kind) for n in range(records)]
+    if isinstance(value, (list, tuple)) and len(value) == records:
+        return [_hash(record) for record in value]
+    return [_hash(value)] * records
+
+
+def _kind(dtype: str, shape: tuple[int, ...]) -> int:
+    """Where an array's checksum starts, so that equal bytes of another type or shape differ."""
+    return zlib.crc32(f"{dtype}{shape}".encode())
 
 
 def _plain(value: Any) -> Any:
+    """An array of any library as a `RawArray`, or as lists if it holds text or objects."""
     if adapter := adapter_for_value(value):
         value = adapter.as_plain(value)
-    if not isinstance(value, np.ndarray | np.generic) and (
-        hasattr(value, "__array__") or hasattr(value, "__array_interface__")
-    ):
-        return np.asarray(value)
-    return value
+    if hasattr(value, "__array__"):
+        return _through_numpy(value)
+    interface = getattr(value, "__array_interface__", None)
+    if interface is None:
+        return value
+    if isinstance(interface.get("data"), bytes):  # as Pillow's images give it
+        return RawArray(interface["typestr"], interface["shape"], memoryview(interface["data"]))
+    return _through_numpy(value)
+
+
+def _through_numpy(value: Any) -> Any:
+    numpy = sys.modules.get("numpy")
+    if numpy is None:  # then it is an object like any other
+        return value
+    is_masked = isinstance(value, numpy.ndarray) and hasattr(value, "filled")
+    found = numpy.asarray(value.filled() if is_masked else value)
+    # Text is padded to the longest in its batch.
+    if found.dtype.hasobject or found.dtype.kind in "SU":
+        return found.tolist()
+    return RawArray(str(found.dtype), found.shape, found.ravel().view(numpy.uint8).data)
 
 
 def _hash(value: Any, holders: tuple[int, ...] = ()) -> int:
     """`holders` are the objects that it lies within, by their identity."""
+    if isinstance(value, (type, types.ModuleType)):
+        value = value.__name__
+    identity = id(value)
+    if type(value) not in (str, bytes, int, float):  # the commonest need no conversion
+        value = _plain(value)
     if isinstance(value, str):
         value = value.encode(errors="surrogatepass")
-    if isinstance(value, bytes | bytearray | memoryview):
+    if isinstance(value, (bytes, bytearray, memoryview)):
         return zlib.crc32(bytes(value))
-    if value is None or isinstance(value, int | float | complex):
+    if value is None or isinstance(value, (int, float, complex)):
         return zlib.crc32(repr(value).encode())
-    if isinstance(value, type | types.ModuleType):
-        return _hash(value.__name__)
-    if id(value) in holders:
+    if isinstance(value, RawArray):
+        return zlib.crc32(value.content, _kind(value.dtype, value.shape))
+    if identity in holders:
         return 0
     if len(holders) >= MOST_NESTED:
         raise OpaqueError(f"{type(value).__name__} that is nested too deeply")
-    holders, value = (*holders, id(value)), _plain(value)
-    if isinstance(value, np.ndarray | np.generic):
-        if not value.dtype.hasobject:
-            return zlib.crc32(value.tobytes(), zlib.crc32(f"{value.dtype}{value.shape}".encode()))
-        return _hash(value.tolist(), holders)
-    if isinstance(value, set | frozenset):
-        return sum(_hash(each, holders) for each in value) & 0xFFFFFFFF
+    holders = (*holders, identity)
+    if isinstance(value, (set, frozenset)):
+        return sum(_hash(each, holders) for each in value) & _32_BITS
     fields = _fields(value)
     fields = list(enumerate(_contents(value))) if fields is None else fields
     return zlib.crc32(repr([(key, _hash(each, holders)) for key, each in fields]).encode())

@@ -1,4 +1,6 @@
-"""The random generators that a pipeline holds, which seeding the global ones does not reach."""
+"""Find, seed and read random generators: the global ones, and those that a pipeline holds."""
+
+from __future__ import annotations
 
 import pickle
 import random
@@ -15,7 +17,21 @@ MOST_PARTS = 16
 _METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 
 
+def seed_globals(number: int) -> None:
+    """Python's, and numpy's if the pipeline has loaded numpy. A framework's is its loader's job."""
+    random.seed(number)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(number)
+
+
+def global_states() -> tuple[object, ...]:
+    """These change whenever one of the two is drawn from."""
+    numpy_random = sys.modules.get("numpy.random")
+    return random.getstate(), numpy_random and pickle.dumps(numpy_random.get_state())
+
+
 def held_by(value: Any) -> Iterator[Any]:
+    """The generators that seeding the global ones does not reach."""
     kinds = _kinds()
     found = parts_where(value, lambda part: isinstance(part, kinds))
     return (each for each in found if not isinstance(each, random.SystemRandom))
@@ -25,7 +41,7 @@ def parts_where(value: Any, is_wanted: Callable[[Any], bool], depth: int = DEPTH
     """In its attributes, and in the globals that its code names."""
     if is_wanted(value):
         yield value
-    elif depth and not isinstance(value, type | types.ModuleType):
+    elif depth and not isinstance(value, (type, types.ModuleType)):
         for part in _parts(value):
             yield from parts_where(part, is_wanted, depth - 1)
 
@@ -45,7 +61,7 @@ def state_of(generator: Any) -> bytes:
     if bits := getattr(generator, "bit_generator", None):
         return pickle.dumps(bits.state)
     state = generator.get_state()
-    return pickle.dumps(state) if isinstance(state, tuple) else bytes(state.numpy().tobytes())
+    return pickle.dumps(state) if isinstance(state, tuple) else bytes(state.tolist())
 
 
 def seed(generator: Any, number: int) -> None:
@@ -62,7 +78,7 @@ def _kinds() -> tuple[type, ...]:
 
 
 def _parts(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return list(value[:MOST_PARTS])
     if isinstance(value, types.FunctionType):
         return _named(value.__code__, value.__globals__)

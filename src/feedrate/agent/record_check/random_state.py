@@ -1,5 +1,7 @@
 """Use a live pipeline in this process, and leave it and the random generators as they were."""
 
+from __future__ import annotations
+
 import contextlib
 import copy
 import random

@@ -1,5 +1,7 @@
 """Keep a pipeline from writing to the user's cache and snapshot files."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import shutil
@@ -14,9 +16,8 @@ from ... import scratch
 from ...errors import UsageError
 from ...patches import replaced
 from ...settings import Settings
-from . import settings, sizes
-from .graph import copies
-from .graph.plan import CANNOT_OPEN
+from . import copies, sizes, stage_settings
+from .op_graph import CANNOT_OPEN
 
 _SPARED = "_feedrate_spared"
 
@@ -26,7 +27,7 @@ def sparing_files(dataset: Any) -> Any:
 
     def new_folder(path: str) -> str:
         folder = scratch.folder_near(path)
-        weakref.finalize(settings.rewrite_of(dataset).original, shutil.rmtree, folder, True)
+        weakref.finalize(stage_settings.rewrite_of(dataset).original, shutil.rmtree, folder, True)
         return folder
 
     return _moved(dataset, new_folder)
@@ -82,17 +83,19 @@ def _moved(dataset: Any, folder_for: Callable[[str], str]) -> Any:
     if not sizes.may_write_files(dataset):
         return dataset
     try:
-        plan = settings.original_plan(dataset)
+        plan = stage_settings.original_plan(dataset)
         copies.refuse_hidden_writers(plan)
     except CANNOT_OPEN as error:
         raise UsageError(
             f"Running this pipeline could overwrite its cache files, as {error}. "
             "Take the cache's file name out, so that it is kept in memory."
         ) from None
-    given = settings.rewrite_of(dataset).settings
+    given = stage_settings.rewrite_of(dataset).settings
     moved: Settings = {}
-    for name, knob in settings.knobs(plan).items():
-        path = str(given.get(name, knob.value) or "") if knob.setting in settings.FILES else ""
+    for name, knob in stage_settings.knobs(plan).items():
+        path = (
+            str(given.get(name, knob.value) or "") if knob.setting in stage_settings.FILES else ""
+        )
         if path and scratch.ANNEX_PREFIX not in path and not copies.is_complete(path):
             moved[name] = os.path.join(folder_for(path), "cache")
-    return settings.apply(dataset, moved) if moved else dataset
+    return stage_settings.apply(dataset, moved) if moved else dataset

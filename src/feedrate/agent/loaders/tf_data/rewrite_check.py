@@ -1,4 +1,10 @@
-"""Try a rewrite on a few elements, to offer only one that gives the same values."""
+"""Whether a rewrite keeps a pipeline's records.
+
+It is tried on a few elements before it is offered. For the record check, which comes before its
+proof, the pipeline's shuffles are put in a known order.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,10 +14,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
-from .graph import batch_first, copies, origins, traits
-from .graph.plan import Plan, Stage, flat_spec
-from .graph.reordering import CachePoint
+from ..loader import Check
+from . import copies, graph_rewrites, origins, stage_settings, traits
+from .graph_rewrites import CachePoint
+from .op_graph import CANNOT_OPEN, Plan, Stage, flat_spec
 
 # An augmentation that leaves half of the records alone then shows with near certainty.
 _ELEMENTS = 12
@@ -20,6 +28,8 @@ _SAMPLE_SECONDS = 0.15
 _SINGLE = ("ReadFile", "DecodeJpeg", "DecodePng", "DecodeImage", "DecodeAndCropJpeg", "DecodeWav")
 # By a float's bytes: the error that a sum in another order may have, as a share of its value.
 _ROUNDING = {1: 0.0, 2: 1e-2, 4: 1e-5, 8: 1e-12}
+# The positions of a shuffle's two seeds among its inputs. Two zeros mean that it has none.
+_SEEDS = (2, 3)
 
 
 @dataclass(frozen=True)
@@ -93,7 +103,7 @@ def _batchable(plan: Plan, stage: Stage) -> Batchable | None:
     # Random values would be shared by a batch or drawn anew, and neither can be shown harmless.
     if traits.is_random(plan, stage) or not traits.inner_ops(plan, stage).isdisjoint(_SINGLE):
         return None
-    methods: tuple[str, ...] = batch_first.METHODS
+    methods: tuple[str, ...] = graph_rewrites.BATCH_METHODS
     # Python that is given a batch by mistake may do anything, so it has to take arrays of numbers.
     if traits.runs_python(plan, stage):
         methods = ("reuse",) if flat_spec(stage.inputs[0])[0].dtype.is_floating else ()
@@ -101,12 +111,12 @@ def _batchable(plan: Plan, stage: Stage) -> Batchable | None:
     for method in methods:
         try:
             sample = _sample(plan, stage.inputs[0]) if sample is None else sample
-            found = batch_first.mapping_batches(stage, method)(sample.batch(_ELEMENTS))
+            found = graph_rewrites.mapping_batches(stage, method)(sample.batch(_ELEMENTS))
             single = _mapped(sample, stage)
-            padded = batch_first.batch_after(plan, stage, set())
+            padded = graph_rewrites.batch_after(plan, stage, set())
             pads = padded is not None and traits.kind(padded) == "padded_batch"
             wanted = single.padded_batch(_ELEMENTS) if pads else single.batch(_ELEMENTS)
-            batch_first.check_fits(found.element_spec, wanted.element_spec)
+            graph_rewrites.check_fits(found.element_spec, wanted.element_spec)
             new, old = next(iter(found)), next(iter(wanted))
             if _same(new, old, _equal_but_for_rounding):
                 return Batchable(stage, method, rounds=not _same(new, old, _equal))
@@ -165,11 +175,10 @@ def _mapped(dataset: Any, stage: Stage) -> Any:
 
 
 def _same(found: Any, wanted: Any, equal: Callable[[Any, Any], bool]) -> bool:
-    pairs = zip(
-        *(tf.nest.flatten(each, expand_composites=True) for each in (found, wanted)), strict=True
-    )
-    return all(
-        new.shape == old.shape and new.dtype == old.dtype and equal(new, old) for new, old in pairs
+    news, olds = (tf.nest.flatten(each, expand_composites=True) for each in (found, wanted))
+    return len(news) == len(olds) and all(
+        new.shape == old.shape and new.dtype == old.dtype and equal(new, old)
+        for new, old in zip(news, olds)
     )
 
 
@@ -187,3 +196,42 @@ def _equal_but_for_rounding(new: Any, old: Any) -> bool:
     # A difference of nearly equal numbers keeps the error that they had.
     scale = min(np.abs(old[np.isfinite(old)]).max(initial=0.0), 1.0)
     return bool(np.allclose(new, old, rtol=share, atol=share * scale, equal_nan=True))
+
+
+def for_checking(dataset: Any, seed: int) -> Check | None:
+    """Parallel calls draw from one stream in no fixed order, so a seed does not fix the values."""
+    try:
+        plan = stage_settings.original_plan(dataset)
+        draws = any(
+            traits.is_random(plan, stage) and traits.kind(stage) != "shuffle"
+            for stage in plan.stages
+        )
+        if _shuffles(plan):
+            dataset = _in_known_order(dataset)
+    except CANNOT_OPEN:
+        return None
+    return Check(dataset, lambda *_: None, drew_random=lambda: draws)
+
+
+def _shuffles(plan: Plan) -> list[Stage]:
+    found = (each for each in plan.stages if each.op == "ShuffleDatasetV3")
+    return [each for each in found if traits.is_random(plan, each)]
+
+
+def _in_known_order(dataset: Any) -> Any:
+    """The same under any seed, so that another seed shows which parts of a record are random.
+
+    A live dataset was made before any seed was set, and its shuffles may have moved on.
+    """
+    rewrite = stage_settings.rewrite_of(dataset)
+    plan = stage_settings.original_plan(dataset)
+    for stage in _shuffles(plan):
+        for position in _SEEDS:
+            stage.node.input[position] = plan.constant(position)
+    plan = stage_settings.changed(plan, rewrite.settings)
+    return stage_settings.built(plan, rewrite.original, rewrite.settings)
+
+
+def note_randomness() -> Callable[[], object]:
+    seed = context.global_seed()
+    return lambda: context.set_global_seed(seed)

@@ -6,22 +6,23 @@ the global generators and the dataset's own are seeded from each index. A sample
 of its own, so the indices that it gives one copy are handed to the other.
 """
 
+from __future__ import annotations
+
 import copy
+import ctypes
 import inspect
 import io
 import operator
 import pickle
-import random
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from ...record_check import generators
-from ...record_check.digest_task import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS
+from ...record_check.digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, OpaqueError, RawArray
 from ..loader import Check
 from .rewrites import CappedStart
 
@@ -29,6 +30,34 @@ from .rewrites import CappedStart
 NOTED_CALLS = 64
 # Of a dataset's own generators, so many are watched for starting alike in two workers.
 MOST_GENERATORS = 32
+
+
+def as_plain(value: Any) -> Any:
+    """A tensor's bytes. `Tensor.numpy` needs numpy, which also lacks some of PyTorch's types."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value.is_nested:
+        return list(value.unbind())
+    dense = value.detach().cpu().to_dense().resolve_conj().resolve_neg().contiguous()
+    return RawArray(str(dense.dtype), tuple(dense.shape), _bytes_of(dense))
+
+
+def _bytes_of(tensor: Any) -> memoryview:
+    if not tensor.numel():
+        return memoryview(b"")
+    if not _has_memory(tensor):
+        raise OpaqueError(type(tensor).__name__)
+    memory: Any = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+    memory.owner = tensor  # which must outlive the view
+    return memoryview(memory)
+
+
+def _has_memory(tensor: Any) -> bool:
+    """A subclass that only wraps other tensors has none of its own."""
+    try:
+        return bool(tensor.untyped_storage().data_ptr())
+    except RuntimeError:
+        return False
 
 
 def for_checking(loader: Any, seed: int) -> Check:
@@ -74,7 +103,7 @@ def _parts(dataset: Any) -> list[Any]:
     state = getattr(dataset, "__dict__", {})
     if "dataset" in state:
         return [state["dataset"]]
-    return list(state["datasets"]) if isinstance(state.get("datasets"), list | tuple) else []
+    return list(state["datasets"]) if isinstance(state.get("datasets"), (list, tuple)) else []
 
 
 def _tell_epoch(dataset: Any, number: int) -> None:
@@ -90,15 +119,13 @@ def _tell_epoch(dataset: Any, number: int) -> None:
 
 def _seed(key: object) -> int:
     number = zlib.crc32(repr(key).encode())
-    random.seed(number)
-    np.random.seed(number)
+    generators.seed_globals(number)
     torch.default_generator.manual_seed(number)
     return number
 
 
 def _states() -> tuple[Any, ...]:
-    _, keys, position, *_ = np.random.get_state()
-    return random.getstate(), bytes(keys), position, torch.get_rng_state().numpy().tobytes()  # type: ignore[arg-type]
+    return *generators.global_states(), generators.state_of(torch.default_generator)
 
 
 class _Pins:

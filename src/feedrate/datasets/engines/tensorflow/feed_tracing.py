@@ -1,16 +1,15 @@
-"""TensorFlow's own events for a trace: those of sessions, and of tf.data."""
+"""TensorFlow's own events for a trace: those of sessions and their queues."""
 
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from feedrate.agent.loaders.tf_data.profiler import events
-from feedrate.agent.profiler.span_log import SpanLog
-from feedrate.agent.spans import Activity, Span
+from feedrate.agent.loaders.tf_data.op_events import profiler_events as profiler_events  # FORWARD
+from feedrate.agent.profiler.trace_task import SpanLog
+from feedrate.agent.spans import Activity
 from feedrate.datasets.engines.tensorflow.sessions import QueueGraph
 from feedrate.datasets.engines.tensorflow.step_stats import TracedSteps
 
@@ -34,15 +33,3 @@ def trace_queues(log: SpanLog) -> Callable[[], Activity]:
 
 def _queue(enqueue: Any) -> str:
     return re.sub(r"_\d+$", "", enqueue.inputs[0].op.name.partition("/")[0])
-
-
-@contextmanager
-def profiler_events() -> Iterator[list[Activity]]:
-    """A list of activities, which are filled as the context ends."""
-    activity = Activity()
-    with events.recording() as seen:
-        yield [activity]
-    for name, kind, is_iterator, thread, start_seconds, seconds in seen:
-        category = "tf.data" if is_iterator else "tf_op"
-        span = Span(kind, category, "TensorFlow", thread, start_seconds, seconds, detail=name)
-        activity.spans.append(span)

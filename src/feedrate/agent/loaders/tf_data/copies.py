@@ -1,5 +1,7 @@
 """Copies of a pipeline that can be run for a moment, and that write no file."""
 
+from __future__ import annotations
+
 import glob
 import math
 import os
@@ -7,8 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import parallel, traits
-from .plan import Plan, Stage, spec_of
+from . import graph_rewrites, traits
+from .op_graph import Plan, Stage, spec_of
 
 # A shuffle's cost per element does not depend on its buffer, which may take minutes to fill. One
 # over a list in memory fills at once, and makes the few records that are seen a fair sample.
@@ -36,7 +38,7 @@ def serial(plan: Plan) -> Plan:
     """A quick copy in which only one stage works at a time, and none is fused with another."""
     copy = quick(plan)
     for stage in copy.stages:
-        parallel.make_serial(stage.node)
+        graph_rewrites.make_serial(stage.node)
         if traits.kind(stage) == "prefetch":
             copy.remove(stage)
     nothing = tf.data.Options()

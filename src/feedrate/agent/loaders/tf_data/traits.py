@@ -1,5 +1,7 @@
 """What kind of thing each op is, and what it is called."""
 
+from __future__ import annotations
+
 import functools
 import os
 import re
@@ -9,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ....profile import Role
+from ...profile import Role
 from . import origins
-from .plan import Plan, Stage
+from .op_graph import Plan, Stage
 
 PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 FILE_READERS = ("TFRecordDataset", "TextLineDataset", "FixedLengthRecordDataset", "CSVDataset")

@@ -1,5 +1,7 @@
 """Time the Python functions of a serial copy, and find their costly lines."""
 
+from __future__ import annotations
+
 import random
 import resource
 import sys
@@ -11,10 +13,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....profiler import collector
-from ..graph import origins, traits
-from ..graph.plan import Plan, Stage
-from . import clocks
+from ...profiler import collector
+from . import origins, profile_runs, traits
+from .op_graph import Plan, Stage
 
 _SAMPLE_SECONDS = 0.001
 # With the usual 5 ms, a sampler sees only the lines that give up the GIL of their own accord.
@@ -43,7 +44,7 @@ class Sampled:
     # False if the system did not say, in some sample, whether the thread was blocked.
     is_divided: bool = True
 
-    def add(self, other: "Sampled") -> None:
+    def add(self, other: Sampled) -> None:
         self.is_divided &= other.is_divided
         self.seconds += other.seconds
         self.blocked_seconds += other.blocked_seconds
@@ -128,7 +129,7 @@ class PythonCalls:
             self._running = (stage, threading.get_ident(), threading.get_native_id())
             timing, entered = self._timing, time.perf_counter()
             # The whole process's CPU time, since a library may hand its work to other threads.
-            waited = clocks.own_core_wait() if timing else 0.0
+            waited = profile_runs.own_core_wait() if timing else 0.0
             cpu, start = time.process_time(), time.perf_counter()
             try:
                 return function(*args)
@@ -137,7 +138,7 @@ class PythonCalls:
                 if timing:
                     seconds = time.perf_counter() - start
                     spent.cpu_seconds += time.process_time() - cpu
-                    waited = clocks.own_core_wait() - waited
+                    waited = profile_runs.own_core_wait() - waited
                     spent.seconds += seconds
                     spent.core_wait_seconds += waited
                     calls.each_seconds.append(max(0.0, seconds - waited))
@@ -159,8 +160,8 @@ class PythonCalls:
             stage, ident, thread_id = running
             with collector.paused():
                 line = origins.frame_line(sys._current_frames().get(ident))
-            before, used[ident] = used.get(ident), clocks.cpu_seconds(thread_id)
-            is_blocked = not held and clocks.is_blocked(thread_id)
+            before, used[ident] = used.get(ident), profile_runs.cpu_seconds(thread_id)
+            is_blocked = not held and profile_runs.is_blocked(thread_id)
             if is_blocked is None:
                 sample = Sampled(seconds, is_divided=False)
             elif is_blocked:
