@@ -1,5 +1,7 @@
 """Wait for the work that an item only promises. Timing the promise gives a fantasy rate."""
 
+from __future__ import annotations
+
 import mmap
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
@@ -19,7 +21,7 @@ def finisher_for(first: Any) -> Callable[[Any], Any] | None:
 def lazy_type(item: Any) -> str | None:
     """The type of a part that does its work only when used, in a way that cannot be forced."""
     for leaf in leaves(item):
-        deferred = isinstance(leaf, Iterator | Awaitable) or hasattr(type(leaf), "__dask_graph__")
+        deferred = isinstance(leaf, (Iterator, Awaitable)) or hasattr(type(leaf), "__dask_graph__")
         if deferred or (callable(leaf) and not isinstance(leaf, type)):
             return type(leaf).__name__
     return None

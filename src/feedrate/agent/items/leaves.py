@@ -1,11 +1,13 @@
 """Walk the nested dicts, tuples and records that pipelines yield."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter, itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
-Path: TypeAlias = tuple[Callable[[Any], Any], ...]
+Path = tuple[Callable[[Any], Any], ...]
 
 # Deeper than any real batch; it ends the walk through an item that contains itself.
 DEEPEST = 12
@@ -19,7 +21,7 @@ def steps_into(value: Any) -> list[Callable[[Any], Any]] | None:
     """How to reach each part of a container, or None for a leaf."""
     if isinstance(value, Mapping):
         return [itemgetter(key) for key in value]
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [itemgetter(index) for index in range(len(value))]
     if dataclasses.is_dataclass(value) and not is_array(value) and not hasattr(value, "nbytes"):
         return [attrgetter(each.name) for each in dataclasses.fields(value)]
@@ -36,7 +38,7 @@ def walk(item: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def leaves(item: Any, depth: int = 0) -> Iterator[Any]:
     """The parts of an item that hold no others. Cheaper than `walk`, for use while timing."""
-    if isinstance(item, list | tuple):
+    if isinstance(item, (list, tuple)):
         parts: Any = item
     elif isinstance(item, Mapping):
         parts = item.values()

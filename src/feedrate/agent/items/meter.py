@@ -1,5 +1,7 @@
 """How to treat a workload's items, decided once from the first of them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass

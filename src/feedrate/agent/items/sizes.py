@@ -1,5 +1,7 @@
 """How many bytes an item delivers."""
 
+from __future__ import annotations
+
 import datetime
 import decimal
 from typing import Any
@@ -24,7 +26,7 @@ def size_bytes(item: Any) -> int:
 def _leaf_bytes(leaf: Any) -> int:
     if leaf is None:
         return 0
-    if isinstance(leaf, bytes | bytearray):
+    if isinstance(leaf, (bytes, bytearray)):
         return len(leaf)
     if isinstance(leaf, str):
         return len(leaf) if leaf.isascii() else len(leaf.encode(errors="replace"))

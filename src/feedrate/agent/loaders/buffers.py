@@ -1,5 +1,7 @@
 """Prefetching and caching for an iterable that has no framework to do it."""
 
+from __future__ import annotations
+
 import contextlib
 import queue
 import sys

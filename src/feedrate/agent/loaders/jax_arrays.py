@@ -1,5 +1,7 @@
 """JAX has no pipelines of its own, but its arrays arrive before they are computed."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from .loader import Adapter

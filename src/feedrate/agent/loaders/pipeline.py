@@ -1,5 +1,7 @@
 """The user's own pipeline as a workload."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import replace
@@ -81,7 +83,7 @@ class _Epochs:
 
 
 def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: str) -> Description:
-    if isinstance(pipeline, str | bytes) or not tuning.is_iterable(pipeline):
+    if isinstance(pipeline, (str, bytes)) or not tuning.is_iterable(pipeline):
         raise UsageError(
             f"{name} gives {type(pipeline).__name__}, which is not a pipeline. "
             "Name an iterable, or a function that returns one."

@@ -5,14 +5,16 @@ So each proxy's class has just the special methods of its original's. wrapt's ha
 cannot be called to make another loader.
 """
 
+from __future__ import annotations
+
 import copy
 import functools
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-Method: TypeAlias = Callable[..., Any]
+Method = Callable[..., Any]
 
 # Python looks these up on the class, where no `__getattribute__` can pass them on.
 _SPECIAL = [

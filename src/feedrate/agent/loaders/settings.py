@@ -1,5 +1,7 @@
 """The settings of any pipeline: its framework's, and those that need no framework."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any
 

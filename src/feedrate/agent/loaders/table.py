@@ -1,5 +1,7 @@
 """The frameworks that feedrate knows."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import importlib

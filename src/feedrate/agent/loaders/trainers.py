@@ -1,5 +1,7 @@
 """What trainers expect of a loader, beyond its items. None of them is imported."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """From what the probe collected to a `Profile`. It is pure, so any process may call it."""
 
+from __future__ import annotations
+
 import statistics
 from collections import defaultdict
 from typing import Any

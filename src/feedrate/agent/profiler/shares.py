@@ -1,15 +1,17 @@
 """Divide the kernel's totals among the stages and lines at which the probe found each thread."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..profile import Place
 from .stage import DELIVER, WRAPPING, Stage
 from .state import CONSUMER
 from .tally import Tally
 
-Row: TypeAlias = defaultdict[str, float]
+Row = defaultdict[str, float]
 
 # Threads' CPU clocks are also read at each sample. They blur stages that last under a sample's
 # gap, so they count for this little: enough to place a thread that was never seen running.

@@ -1,5 +1,7 @@
 """Name and order the stages that the probe found, and describe each one's cost."""
 
+from __future__ import annotations
+
 from collections import Counter
 from typing import Any, cast
 

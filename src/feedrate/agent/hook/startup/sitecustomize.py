@@ -31,15 +31,8 @@ PATCHES = {
 
 def load(name: str) -> "Any":
     """A module of the package above, which this interpreter need not have installed."""
-    import importlib.util
+    import importlib
 
-    if PACKAGE not in sys.modules:
-        path = os.path.join(os.path.dirname(os.path.dirname(HERE)), "__init__.py")
-        spec = importlib.util.spec_from_file_location(PACKAGE, path)
-        assert spec is not None
-        assert spec.loader is not None
-        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[PACKAGE])
     return importlib.import_module(PACKAGE + "." + name)
 
 
@@ -94,5 +87,7 @@ def give_way() -> None:
 
 if os.path.isdir(FOLDER):
     leave("hooked", "")
+    sys.modules[PACKAGE] = type(sys)(PACKAGE)
+    sys.modules[PACKAGE].__path__ = [os.path.dirname(os.path.dirname(HERE))]
     sys.meta_path.insert(0, Finder())
 give_way()

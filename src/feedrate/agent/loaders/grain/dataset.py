@@ -1,9 +1,10 @@
 """Grain's MapDataset, IterDataset and DataLoader."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import sys
-from itertools import pairwise
 from typing import Any
 
 import grain
@@ -152,7 +153,7 @@ def _line_from(stage: Any) -> list[Any]:
 
 
 def _joined(stages: list[Any]) -> Any:
-    for stage, parent in pairwise(stages):
+    for stage, parent in zip(stages, stages[1:]):
         stage._parents = (parent,)
     return stages[0]
 

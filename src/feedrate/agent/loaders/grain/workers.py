@@ -1,5 +1,7 @@
 """Read back the arguments of an `mp_prefetch`, so that it can be made again with others."""
 
+from __future__ import annotations
+
 import copy
 import functools
 from dataclasses import dataclass

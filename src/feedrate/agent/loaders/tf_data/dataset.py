@@ -1,5 +1,7 @@
 """tf.data and TensorFlow's tensors."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -74,7 +76,7 @@ class TensorFlowAdapter(Adapter):
         return record_check.note_randomness()
 
     def as_plain(self, value: Any) -> Any:
-        if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+        if isinstance(value, (tf.SparseTensor, tf.RaggedTensor)):
             return _rows(value)
         return value.numpy() if isinstance(value, tf.Tensor) else value
 

@@ -1,5 +1,7 @@
 """How many records and bytes a tf.data pipeline's items hold, and what it caches."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +13,7 @@ from .settings import rewrite_of
 
 
 def value_bytes(value: Any) -> int | None:
-    if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+    if isinstance(value, (tf.SparseTensor, tf.RaggedTensor)):
         return sum(map(_dense_bytes, tf.nest.flatten(value, expand_composites=True)))
     return _dense_bytes(value) if isinstance(value, tf.Tensor) else None
 

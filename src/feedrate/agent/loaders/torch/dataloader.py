@@ -1,5 +1,7 @@
 """PyTorch's DataLoader and tensors."""
 
+from __future__ import annotations
+
 import copy
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,8 +14,8 @@ from ...profile import Tunable
 from ...record_check import generators
 from ...settings import Settings
 from ..loader import Adapter, Batching, Check, Description, Layout
-from . import record_check, tuning
 from . import settings as loader_settings
+from . import tuning
 
 _KIND = "DataLoader"
 
@@ -48,6 +50,8 @@ class TorchAdapter(Adapter):
         return tuning.tunables(pipeline)
 
     def for_checking(self, pipeline: Any, seed: int) -> Check:
+        from . import record_check
+
         return record_check.for_checking(pipeline, seed)
 
     def as_plain(self, value: Any) -> Any:

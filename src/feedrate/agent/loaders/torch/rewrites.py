@@ -1,5 +1,7 @@
 """Changes to a DataLoader that its constructor has no argument for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Read a DataLoader's settings, and copy it with others."""
 
+from __future__ import annotations
+
 import copy
 import multiprocessing
 from typing import Any

@@ -1,5 +1,7 @@
 """What can be changed about a DataLoader, and the edit that each change stands for."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from ...profile import Tunable, TunableKind
