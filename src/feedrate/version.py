@@ -1,3 +1,6 @@
-"""The version, apart, so that every layer can read it."""
+"""FORWARD"""
 
-VERSION = "0.1.0"
+# ruff: noqa
+# fmt: off
+from feedrate.agent.version import VERSION as VERSION
+__all__ = ['VERSION']

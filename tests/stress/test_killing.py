@@ -24,7 +24,7 @@ def test_a_killed_process_fails_its_case_and_the_finished_trials_are_kept(shell,
     assert shell.leftovers() == []
 
 
-def test_the_controller_cleans_up_in_place_of_a_killed_keeper(shell):
+def test_the_controller_cleans_up_in_place_of_a_killed_supervisor(shell):
     with shell.in_third_trial() as (process, trial):
         trial.parent().parent().kill()
         process.send_signal(signal.SIGINT)

@@ -48,14 +48,14 @@ class LocalFiles:
 
 @dataclass(frozen=True)
 class Process:
-    """What a case needs of its process. Cases that agree here can share a parent."""
+    """What a case needs of its process. Cases that agree here can share a fork server."""
 
     python: str | None = None
     env: tuple[tuple[str, str], ...] = ()
     # False starts each trial in a fresh interpreter, for systems where forking is unsafe.
     fork: bool = True
-    # An engine's framework. It gets a parent of its own, so that no other case is billed for its
-    # memory.
+    # An engine's framework. It gets a fork server of its own, so that no other case is billed for
+    # its memory.
     framework: str | None = None
     # What `env` is meant to load. The runner sets both from the setting `allocator`.
     allocator: str | None = None

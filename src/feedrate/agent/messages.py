@@ -17,7 +17,7 @@ Failed at any point.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Union
+from typing import Any, Literal, Union
 
 from .case import Case
 from .loaders.loader import Layout
@@ -37,10 +37,10 @@ class Import:
 @dataclass(frozen=True)
 class Start:
     case: Case
-    # Imports that the parent has made or tried. None: never ask the parent for one.
+    # Imports that the fork server has made or tried. None: never ask the fork server for one.
     preloaded: tuple[Import, ...] | None
     scratch_folder: str
-    # Whether to ask for another parent when the case imports under other variables.
+    # Whether to ask for another fork server when the case imports under other variables.
     match_env: bool = True
 
 
@@ -66,7 +66,7 @@ class Imported:
 
 @dataclass(frozen=True)
 class NeedsImport:
-    """The trial is to start again, so that its parent can make this import once for all."""
+    """The trial is to start again, so that its fork server can make this import once for all."""
 
     needed: Import
 
@@ -109,6 +109,8 @@ class Failed:
     error: str | None = None
     # The source could not be unpickled, so it can only run inline.
     unsendable: bool = False
+    # Where the reason is a traceback: the error itself.
+    summary: str | None = None
 
 
 @dataclass(frozen=True)
@@ -122,19 +124,12 @@ Report = Union[Importing, Imported, NeedsImport, Ready, Chunk, Answer, Failed, F
 
 @dataclass(frozen=True)
 class Hello:
-    """A parent's first words."""
+    """A fork server's first words."""
 
     version: str
-    scratch_folder: str
     pid: int
-    allocator: str | None = None
-
-
-@dataclass(frozen=True)
-class Held(Hello):
-    """The first words of a script that is held, and serves as a parent."""
-
-    can_fork: bool = False
+    allocator: str | None
+    can_fork: bool
 
 
 @dataclass(frozen=True)
@@ -146,7 +141,8 @@ class Preload:
 class Launch:
     """Start a trial on the socket that follows this message."""
 
-    fork: bool
+    # An interpreter is for a system where forking is unsafe, and a thread for a script where it is.
+    within: Literal["fork", "interpreter", "thread"]
 
 
 @dataclass(frozen=True)
@@ -161,5 +157,5 @@ class Done:
     number: int
 
 
-ParentOrder = Union[Preload, Launch, Reap]
-ParentReport = Union[Hello, Held, Done, Failed]
+ServerOrder = Union[Preload, Launch, Reap]
+ServerReport = Union[Hello, Done]

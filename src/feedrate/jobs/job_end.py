@@ -9,11 +9,11 @@ from collections.abc import Callable
 import psutil
 
 from feedrate.agent.timeline import ring
-from feedrate.agent.trial.processes import is_alive
 from feedrate.jobs import track_roles
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.script import GRACE_SECONDS, Script
 from feedrate.jobs.track import Track
+from feedrate.runners.processes import all_end
 from feedrate.runners.signal_relay import Relay
 
 # The ranks must all hear of their last step before any of them has passed it.
@@ -53,13 +53,13 @@ def _exits(follower: Follower, pause: Callable[[], None]) -> bool:
     for track in ranks:
         track.exit_after(last_item + (len(ranks) > 1))
     patience_seconds = GRACE_SECONDS + 3 * max(map(_longest_turn_seconds, ranks))
-    if _all_end(processes, patience_seconds, pause):
+    if all_end(processes, patience_seconds, pause):
         return True
     # It is in a long validation or another stage of training, or its ranks are not in step.
     follower.read()
     for track in follower.tracks:
         track.exit_after(0)
-    return _all_end(processes, GRACE_SECONDS, pause)
+    return all_end(processes, GRACE_SECONDS, pause)
 
 
 def _can_exit(track: Track) -> bool:
@@ -76,12 +76,3 @@ def _longest_turn_seconds(track: Track) -> float:
     """From one item to the next, with any validation or checkpoint that came between them."""
     arrivals = track.recent[:, ring.AT]
     return float((arrivals[1:] - arrivals[:-1]).max(initial=0.0))
-
-
-def _all_end(processes: list[psutil.Process], seconds: float, pause: Callable[[], None]) -> bool:
-    deadline = time.monotonic() + seconds
-    while any(map(is_alive, processes)):
-        if time.monotonic() > deadline:
-            return False
-        pause()
-    return True

@@ -12,11 +12,10 @@ import psutil
 from feedrate.agent import hook
 from feedrate.agent.errors import UsageError
 from feedrate.agent.hook.session import FOLDER_VARIABLE
-from feedrate.agent.trial.processes import end_all, is_alive
 from feedrate.agent.trial.writes import between_writes
-from feedrate.runners import janitor
-from feedrate.runners.resources import ProcessTree
+from feedrate.runners.processes import ProcessTree, all_end, end_all, is_alive
 from feedrate.runners.signal_relay import Relay, witnessed
+from feedrate.runners.supervisor import end_with_folder, scratch_folder
 
 # For a handler that saves a checkpoint. Kubernetes and torchrun allow as long.
 GRACE_SECONDS = 30.0
@@ -56,7 +55,7 @@ class Script:
     def note_processes(self) -> None:
         """For a script that is to be ended, even once a parent in it or this process has gone."""
         members = set(self._tree.refresh())
-        janitor.note(self._folder, members - self._noted)
+        end_with_folder(self._folder, members - self._noted)
         self._noted = members
 
     def hold_shells(self, pids: Iterable[int]) -> None:
@@ -87,13 +86,11 @@ class Script:
         self.note_processes()
         # A shell does not pass the request on, and a loader's workers should not get it.
         asked = {*self._beyond_shells(), *self._held_shells}
-        with between_writes(lambda: filter(is_alive, self._tree.refresh())) as cut_files:
+        with between_writes(self._living_pids) as cut_files:
             for process in asked:
                 with contextlib.suppress(psutil.Error):
                     process.terminate()
-        deadline = time.monotonic() + GRACE_SECONDS
-        while any(map(is_alive, asked)) and time.monotonic() < deadline:
-            pause()
+        all_end(asked, GRACE_SECONDS, pause)
         return cut_files | self.kill()
 
     def kill(self) -> set[str]:
@@ -101,6 +98,9 @@ class Script:
         cut_files = end_all(self._tree.refresh)
         self._process.wait()
         return cut_files
+
+    def _living_pids(self) -> list[int]:
+        return [process.pid for process in self._tree.refresh() if is_alive(process)]
 
     def _beyond_shells(self) -> list[psutil.Process]:
         found = [psutil.Process(self._process.pid)] if self.exit_code() is None else []
@@ -120,5 +120,5 @@ def _is_a_shell(process: psutil.Process) -> bool:
 @contextlib.contextmanager
 def hook_folder() -> Iterator[tuple[Path, Relay]]:
     """Where the hook reports. It is removed even if this process is killed."""
-    with janitor.scratch_folder() as folder, witnessed() as relay:
+    with scratch_folder() as folder, witnessed() as relay:
         yield folder, relay

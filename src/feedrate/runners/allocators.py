@@ -135,9 +135,6 @@ def _has_huge_pages() -> bool:
     return False
 
 
-# MERGED: `--allocator`, which is the setting `allocator` with its values checked beforehand.
-
-
 def known(name: object) -> str:
     return one_of("allocator", name, ALLOCATORS)
 

@@ -13,8 +13,7 @@ from feedrate.agent.timeline.emulated_step import Clock
 from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial import facts
-from feedrate.agent.trial.failures import failure
-from feedrate.agent.trial.process import perform
+from feedrate.agent.trial.lifecycle import failure, perform
 from feedrate.agent.workload import Workload
 from feedrate.runners.resources import ResourceMeter, Usage
 from feedrate.runners.runner import OutOfTimeError, exception_for

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from feedrate.agent.messages import Ready
+from feedrate.agent.version import VERSION
 from feedrate.model.run import Machine
-from feedrate.version import VERSION
 
 
 def describe_machine(ready: Ready | None, root: Path = Path("/")) -> Machine:

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from feedrate.agent.procfs import kilobyte_fields, stat_fields
+from feedrate.runners.processes import ProcessTree
+
 # Each kind of reading may use this share of one core, and is taken at most this often.
 DUTY_SHARE = 0.01
 SHORTEST_GAP_SECONDS = 0.04
@@ -40,31 +43,6 @@ class Usage:
     # The thread that runs the timing loop: its CPU time, and how often it has gone to sleep.
     loop_cpu_seconds: Readings = field(default_factory=Readings)
     loop_sleeps: Readings = field(default_factory=Readings)
-
-
-class ProcessTree:
-    """A process and its descendants. Each other process is looked at once, to stay cheap."""
-
-    def __init__(self, pid: int) -> None:
-        self._members = {pid: psutil.Process(pid)}
-        self._strangers: set[int] = set()
-
-    def refresh(self) -> list[psutil.Process]:
-        """The members, each after its parent."""
-        pids = set(psutil.pids())
-        self._strangers &= pids
-        self._members = {pid: each for pid, each in self._members.items() if pid in pids}
-        parents = {}
-        for pid in pids - self._strangers - self._members.keys():
-            with contextlib.suppress(psutil.Error):
-                process = psutil.Process(pid)
-                parents[process] = process.ppid()
-        while born := [each for each, parent in parents.items() if parent in self._members]:
-            for process in born:
-                self._members[process.pid] = process
-                del parents[process]
-        self._strangers |= {process.pid for process in parents}
-        return list(self._members.values())
 
 
 class ResourceMeter:
@@ -132,8 +110,7 @@ class ResourceMeter:
     def _read_main_thread(self, now: float) -> None:
         with contextlib.suppress(psutil.Error, OSError, IndexError):  # only Linux has the file
             main = self._members[0]
-            with open(f"/proc/{main.pid}/task/{main.pid}/stat", "rb") as file:
-                ticks = sum(map(int, file.read().rpartition(b")")[2].split()[11:13]))
+            ticks = sum(map(int, stat_fields(f"/proc/{main.pid}/task/{main.pid}/stat")[11:13]))
             self.usage.loop_cpu_seconds.add(now, ticks / os.sysconf("SC_CLK_TCK"))
             self.usage.loop_sleeps.add(now, main.num_ctx_switches().voluntary)
 
@@ -179,8 +156,7 @@ def _next_due(cost_began: float) -> float:
 def _page_faults(pid: int) -> int:
     """Minor and major, with those of the children that it has reaped: see proc_pid_stat(5)."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return sum(map(int, file.read().rpartition(b")")[2].split()[7:11]))
+        return sum(map(int, stat_fields(f"/proc/{pid}/stat")[7:11]))
     except OSError:
         return 0
 
@@ -188,9 +164,3 @@ def _page_faults(pid: int) -> int:
 def _proportional_bytes(process: psutil.Process) -> int:
     """PSS, which counts a shared page once over the tree. Only Linux has it."""
     return int(getattr(process.memory_full_info(), "pss", 0))
-
-
-def kilobyte_fields(path: str) -> dict[str, int]:
-    with open(path, errors="replace") as file:
-        rows = [line.split() for line in file if line.endswith(" kB\n")]
-    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}

@@ -17,6 +17,11 @@ T = TypeVar("T")
 class TrialFailedError(Exception):
     """The trial raised, crashed or was killed. Its case fails, and the others go on."""
 
+    def __init__(self, reason: str, summary: str | None = None) -> None:
+        super().__init__(reason)
+        # One line: of a traceback the error itself, and of any other reason the first.
+        self.summary = summary or reason.strip().partition("\n")[0]
+
 
 class NodeLostError(TrialFailedError):
     """The trial's node has left the cluster, or no longer answers."""
@@ -74,4 +79,4 @@ def exception_for(failed: Failed) -> Exception:
     if failed.error:
         kind: type[Exception] = getattr(errors, failed.error, errors.FeedrateError)
         return kind(failed.reason)
-    return TrialFailedError(failed.reason)
+    return TrialFailedError(failed.reason, failed.summary)

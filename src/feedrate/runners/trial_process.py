@@ -2,23 +2,25 @@
 
 import contextlib
 import logging
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import psutil
 
 from feedrate.agent import messages
 from feedrate.agent.channel import Channel
-from feedrate.agent.messages import Answer, Failed, Import, Order, Ready, Report, Start
+from feedrate.agent.messages import Answer, Failed, Import, Launch, Order, Ready, Report, Start
+from feedrate.agent.scratch import stacks_path
 from feedrate.agent.timeline.marks import Chunk, Go
-from feedrate.agent.trial.processes import end_all, is_alive
-from feedrate.runners.fork_server_link import ANSWER_LIMIT_SECONDS, IMPORT_LIMIT_SECONDS, Parent
+from feedrate.agent.trial.lifecycle import STACKS_SIGNAL
+from feedrate.runners.fork_server_link import ANSWER_LIMIT_SECONDS, IMPORT_LIMIT_SECONDS, ForkServer
+from feedrate.runners.processes import end_all, is_alive
 from feedrate.runners.resources import ResourceMeter, Usage
 from feedrate.runners.runner import OutOfTimeError, TrialFailedError, exception_for
-from feedrate.runners.scratch_folder import stacks_path
-from feedrate.runners.stacks import collect_stacks, without_own_frames
 
 # For workers to finish their batches, and for the user's `finally` blocks and exit handlers. A
 # trial that takes longer to end, and longer than it was given to run, hangs.
@@ -27,13 +29,23 @@ EXIT_SECONDS = 30.0
 SHORTEST_EXIT_SECONDS = 1.0
 
 _log = logging.getLogger("feedrate")
+# Each gets a moment to itself, so that their lines do not mix.
+MOST_PROCESSES = 8
+ANSWER_SECONDS = 0.05
+
+_OWN_FRAMES = (f'  File "{Path(__file__).parents[1]}{os.sep}', '  File "<string>"')
 
 
 class ForkedTrial:
+    # Where it runs if its case says not to fork.
+    _unforked: Literal["interpreter", "thread"] = "interpreter"
+
     def __init__(
-        self, parent_for: Callable[[Import | None], tuple[Parent, Start]], allowance_seconds: float
+        self,
+        server_for: Callable[[Import | None], tuple[ForkServer, Start]],
+        allowance_seconds: float,
     ) -> None:
-        self._parent_for = parent_for
+        self._server_for = server_for
         self._allowance_seconds = allowance_seconds
         self._process: psutil.Process | None = None
         self._began = self._heard_at = time.perf_counter()
@@ -105,11 +117,11 @@ class ForkedTrial:
         self._send(messages.Stop())
         began, usual_seconds = time.perf_counter(), max(EXIT_SECONDS, self._allowance_seconds)
         if grace_seconds is None:
-            grace_seconds = SHORTEST_EXIT_SECONDS if self._parent.exits_hang else usual_seconds
+            grace_seconds = SHORTEST_EXIT_SECONDS if self._server.exits_hang else usual_seconds
         hangs = not self._ends_by(process, began + grace_seconds)
         cut_files = end_all(self._meter.tree.refresh)
         if hangs:
-            self._parent.exits_hang |= grace_seconds >= usual_seconds
+            self._server.exits_hang |= grace_seconds >= usual_seconds
             _log.warning(
                 "feedrate: A trial had not ended %.0f s after it was asked to, and was killed.",
                 time.perf_counter() - began,
@@ -119,7 +131,7 @@ class ForkedTrial:
         # A slow end is no part of the measurement, and would leave no time for the next trial.
         self.excuse(max(time.perf_counter() - began - SHORTEST_EXIT_SECONDS, 0.0))
         self._channel.connection.close()
-        return self._parent.reap(process.pid)
+        return self._server.reap(process.pid)
 
     def abandon(self) -> None:
         """After Ctrl-C, which may have come in the middle of a message. It ends by itself."""
@@ -132,7 +144,7 @@ class ForkedTrial:
                 return False
             self._meter.tree.refresh()
             with contextlib.suppress(EOFError):
-                if self._parent.wait_for(self._channel, 0.01):
+                if self._server.wait_for(self._channel, 0.01):
                     time.sleep(0.001)  # a closed socket is always ready
                     if isinstance(self._channel.receive(), messages.Finished):
                         break
@@ -140,16 +152,18 @@ class ForkedTrial:
 
     def _launch(self, needed: Import | None) -> None:
         self._importing_since = time.perf_counter()
-        self._parent, start = self._parent_for(needed)
+        self._server, start = self._server_for(needed)
         self._stacks_path = stacks_path(start.scratch_folder)
-        pid, connection = self._parent.launch(start.case.process.fork)
+        pid, connection = self._server.launch(
+            Launch("fork" if start.case.process.fork else self._unforked)
+        )
         # A worker can hold the socket open after the trial has died in the middle of a message.
         connection.settimeout(ANSWER_LIMIT_SECONDS)
         self._channel: Channel[Report] = Channel(connection)
         self._process = psutil.Process(pid)
         self._began = self._heard_at = time.perf_counter()
         self._importing_since = None
-        shares_with = self._parent.hello.pid if start.case.process.fork else None
+        shares_with = self._server.pid if start.case.process.fork else None
         self._meter = ResourceMeter(pid, shares_with)
         self._send(start)
 
@@ -177,7 +191,7 @@ class ForkedTrial:
             left_seconds = self._seconds_left()
             alive = is_alive(self._process)
             timeout_seconds = min(left_seconds, self._meter.due_in_seconds) if alive else 0
-            if self._parent.wait_for(self._channel, timeout_seconds):
+            if self._server.wait_for(self._channel, timeout_seconds):
                 break
             if not alive:
                 raise self._death()
@@ -214,10 +228,31 @@ class ForkedTrial:
             cause = f"crashed with {_signal_name(-code)}."
         else:
             cause = f"exited with code {code} before it was done."
-        words = without_own_frames(self._parent.last_words())
+        words = without_own_frames(self._server.last_words())
         return TrialFailedError(f"The trial's process {cause}{words}")
 
 
 def _signal_name(number: int) -> str:
     known = {each.value: each.name for each in signal.Signals}
     return known.get(number, f"signal {number}")
+
+
+def collect_stacks(processes: list[psutil.Process], path: str) -> str:
+    """The trial comes first. Its forked workers inherit the handler; spawned ones stay silent."""
+    file = Path(path)
+    found: dict[str, int] = {}
+    for process in processes[:MOST_PROCESSES]:
+        with contextlib.suppress(psutil.Error, OSError):
+            file.write_bytes(b"")
+            process.send_signal(STACKS_SIGNAL)
+            time.sleep(ANSWER_SECONDS)
+            if text := without_own_frames(file.read_text(errors="replace")).strip():
+                found.setdefault(text, process.pid)
+    return "\n\n".join(
+        f"{'The trial' if pid == processes[0].pid else 'A worker'}, process {pid}:\n{text}"
+        for text, pid in found.items()
+    )
+
+
+def without_own_frames(text: str) -> str:
+    return "\n".join(line for line in text.split("\n") if not line.startswith(_OWN_FRAMES))

@@ -1,23 +1,24 @@
 """For `diagnose`: stop the script at a step boundary, and lend its loader to trials.
 
 A loader whose step time is known offers itself over a socket, and blocks. It is told to go on, or
-to serve. The serving is feedrate's, so only here must the script's interpreter have feedrate.
+to serve.
 """
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 import socket
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from .. import surroundings
+from ..loaders.table import loaded_adapters
 from .solo_steps import Solo
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ ENOUGH = ((10, 2.0), (50, 0.5))
 ENOUGH_AT_AN_END = 4
 # A loader that was told to go on offers itself again this much later.
 AGAIN_SECONDS = 0.5
+# The controller or its supervisor has found the script's processes long before.
+TO_BE_ENDED_SECONDS = 10.0
 
 
 def is_wanted(folder: str) -> bool:
@@ -43,11 +46,8 @@ def note_origins(_module: Any) -> None:
     from .session import session
 
     if session().holds:
-        with contextlib.suppress(ImportError):  # which the offer reports
-            for adapter in importlib.import_module(
-                "feedrate.agent.loaders.table"
-            ).loaded_adapters():
-                adapter.note_origins()
+        for adapter in loaded_adapters():
+            adapter.note_origins()
 
 
 class Offer:
@@ -135,5 +135,8 @@ class Offer:
         context = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
         is_running = getattr(context, "_initialized", False) or surroundings.asynchronous_device()
         can_fork = sys.platform == "linux" and not is_running
-        held = importlib.import_module("feedrate.agent.trial.held")
-        held.serve(connection, self._pipeline(), self._session.folder, can_fork, self._place)
+        from ..trial.fork_server import serve_in_script
+
+        serve_in_script(connection, self._pipeline(), can_fork, self._place)
+        # Whoever ends the script finds its trials and workers as its children.
+        time.sleep(TO_BE_ENDED_SECONDS)

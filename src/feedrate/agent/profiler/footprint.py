@@ -1,17 +1,17 @@
 """Watch the memory and threads of a trial's processes from a thread, while it is profiled."""
 
+from __future__ import annotations
+
 import contextlib
 import os
+import shutil
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
-import psutil
-
-from feedrate.runners.resources import ProcessTree, kilobyte_fields
-
+from ..procfs import kilobyte_fields, with_descendants
 from ..spans import Counter
 from .background import Background
 from .growth import lasting_slope
@@ -38,7 +38,6 @@ class Footprint(Background):
         self._longest_gap = seconds / (3 * _FEWEST_READINGS)
         self.readings: list[Reading] = []
         self._records = records
-        self._tree = ProcessTree(os.getpid())
         self._shared_before = _shared_memory_used()
 
     @property
@@ -49,7 +48,8 @@ class Footprint(Background):
     @property
     def blind_spots(self) -> list[str]:
         with contextlib.suppress(OSError):
-            if "Pss_Anon" in kilobyte_fields("/proc/self/smaps_rollup"):
+            shows_workers = os.path.exists("/proc/thread-self/children")
+            if shows_workers and "Pss_Anon" in kilobyte_fields("/proc/self/smaps_rollup"):
                 return []
         return ["This system does not show a process's private memory, so growth was not checked."]
 
@@ -64,13 +64,13 @@ class Footprint(Background):
         gap = 0.0
         while not self._stop.wait(gap):
             began = time.thread_time()
-            with contextlib.suppress(psutil.Error, OSError, KeyError):
+            with contextlib.suppress(OSError, KeyError):
                 self._read()
             affordable = (time.thread_time() - began) / _DUTY_SHARE
             gap = max(_SHORTEST_GAP_SECONDS, min(affordable, self._longest_gap))
 
     def _read(self) -> None:
-        pids = frozenset(process.pid for process in self._tree.refresh())
+        pids = frozenset(with_descendants(os.getpid()))
         records = self._records()
         sizes = [kilobyte_fields(f"/proc/{pid}/smaps_rollup") for pid in pids]
         # A batch in a queue is mapped by no one, and others may use the folder too: take the more.
@@ -99,6 +99,6 @@ def growth_per_record(readings: list[Reading]) -> float | None:
 
 def _shared_memory_used() -> int:
     try:
-        return psutil.disk_usage("/dev/shm").used
+        return shutil.disk_usage("/dev/shm").used
     except OSError:
         return 0

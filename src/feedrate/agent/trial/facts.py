@@ -1,5 +1,7 @@
 """What a trial's own process knows about itself, which `--python` and `--env` can change."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import platform
@@ -7,10 +9,9 @@ import socket
 import sys
 from types import ModuleType
 
-from feedrate.version import VERSION
-
 from ..loaders.table import PRELOADABLE
 from ..messages import Modules, Ready
+from ..version import VERSION
 from ..workload import Workload
 
 _ALLOCATORS = ("tcmalloc", "jemalloc", "mimalloc")
@@ -35,21 +36,17 @@ def ready(workload: Workload, setup_seconds: float) -> Ready:
 
 def _modules() -> Modules:
     files: dict[str, str] = {}
+    standard = getattr(sys, "stdlib_module_names", ())  # from Python 3.10 on
     for name, module in sorted(sys.modules.copy().items(), key=lambda pair: len(pair[0])):
         top, parent = name.partition(".")[0], name.rpartition(".")[0]
-        is_inner = top in files or parent in files or top in sys.stdlib_module_names
+        is_inner = top in files or parent in files or top in standard
         if is_inner or not issubclass(type(module), ModuleType):
             continue
         # Any other way of asking would load a lazy module.
         file = object.__getattribute__(module, "__dict__").get("__file__")
         if isinstance(file, str):
-            files[name] = _sendable(file)
-    return Modules(tuple(_sendable(str(each)) for each in sys.path), files)
-
-
-def _sendable(path: str) -> str:
-    """A message holds only valid UTF-8."""
-    return os.path.abspath(path).encode(errors="replace").decode()
+            files[name] = os.path.abspath(file)
+    return Modules(tuple(os.path.abspath(str(each)) for each in sys.path), files)
 
 
 def allocator() -> str | None:

@@ -1,9 +1,11 @@
 """Watch the imports of a trial, up to its first item.
 
 The controller cannot know which framework a source uses without running it. So the first trial
-stops at that import and asks its parent to make it, under the variables that the user's code had
-set by then. Other installed packages are only timed, since a budget does not count imports.
+stops at that import and asks its fork server to make it, under the variables that the user's code
+had set by then. Other installed packages are only timed, since a budget does not count imports.
 """
+
+from __future__ import annotations
 
 import builtins
 import importlib.util
@@ -13,8 +15,6 @@ import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
-
-import psutil
 
 from ..loaders.table import PRELOADABLE
 from ..messages import Finished, Import, Imported, Importing, NeedsImport, Report, Start
@@ -34,7 +34,7 @@ class ImportWatch:
         self._owner: tuple[int, int] | None = None
         self._timing = False
 
-    def __enter__(self) -> "ImportWatch":
+    def __enter__(self) -> ImportWatch:
         self._owner = (os.getpid(), threading.get_ident())
         builtins.__import__ = self._watched
         return self
@@ -58,7 +58,7 @@ class ImportWatch:
         package = name.partition(".")[0]
         if package in PRELOADABLE and package not in self._checked:
             self._checked.add(package)
-            self._ask_parent(package)
+            self._ask_server(package)
         if self._timing or name in sys.modules or not _is_installed(package):
             return self._import(*arguments)
         self._timing, began = True, self._now()
@@ -70,8 +70,8 @@ class ImportWatch:
             self.seconds += self._now() - began
             self._send(Imported())
 
-    def _ask_parent(self, package: str) -> None:
-        """Start the trial again, unless the parent's import of `package` is the one needed."""
+    def _ask_server(self, package: str) -> None:
+        """Start the trial again, unless the fork server's import of `package` is the one needed."""
         if self._start.preloaded is None:
             return
         changed = {
@@ -81,10 +81,10 @@ class ImportWatch:
         }
         made = next((each for each in self._start.preloaded if each.module == package), None)
         if made is None:
-            # What the parent has inherited, another framework imported.
+            # What the fork server has inherited, another framework imported.
             needed = package not in self._inherited and _is_installed(package)
             # Starting again only saves time, and would cut off a write that this import is in.
-            needed = needed and not files_being_written(psutil.Process())
+            needed = needed and not files_being_written(os.getpid())
         else:
             needed = self._start.match_env and made.env != changed
         if needed:

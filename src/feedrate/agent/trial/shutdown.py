@@ -4,6 +4,8 @@ Training seldom does that, and a command does it for every trial. A dataset that
 on disk would be left with half-written ones.
 """
 
+from __future__ import annotations
+
 import contextlib
 import gc
 import sys
@@ -15,8 +17,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import active_children, popen_fork
 from types import FrameType
 from typing import Any
-
-import psutil
 
 from ..import_hooks import when_imported
 from ..patches import replaced
@@ -98,10 +98,7 @@ def _is_users(innermost: FrameType) -> bool:
 
 def _between_writes(end: Callable[[Any], None]) -> Callable[[Any], None]:
     def ending(popen: Any) -> None:
-        found = []
-        with contextlib.suppress(psutil.Error):
-            found = [psutil.Process(popen.pid)] if popen.returncode is None else []
-        with writes.between_writes(lambda: found):
+        with writes.between_writes(lambda: [popen.pid] if popen.returncode is None else []):
             end(popen)
 
     return ending

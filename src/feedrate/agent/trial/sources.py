@@ -80,11 +80,11 @@ class LiveSource:
     def load(self) -> tuple[Any, dict[str, Any]]:
         assert self.payload is not None
         sys.path[:] = self.sys_path
-        _send_main_by_value()
         try:
             found, arguments = pickle.loads(self.payload)
         except Exception as error:
             raise UnsendableError(f"{type(error).__name__}: {error}") from error
+        _send_main_by_value()
         return found, arguments
 
     def load_step(self) -> Any:
@@ -156,11 +156,11 @@ def _send_main_by_value() -> None:
     """Let spawned workers receive classes from a notebook, which they cannot import."""
     from multiprocessing.reduction import ForkingPickler
 
-    import cloudpickle
-
     def reducer_override(_pickler: Any, value: Any) -> Any:
-        if isinstance(value, type | types.FunctionType) and value.__module__ == "__main__":
-            return pickle.loads, (cloudpickle.dumps(value),)
+        if isinstance(value, (type, types.FunctionType)) and value.__module__ == "__main__":
+            # It came here in the source's payload, and was rebuilt by cloudpickle.
+            return pickle.loads, (sys.modules["cloudpickle"].dumps(value),)
         return NotImplemented
 
-    ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign]
+    if "cloudpickle" in sys.modules:
+        ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign]

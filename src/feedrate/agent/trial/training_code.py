@@ -4,6 +4,8 @@ A script with no `if __name__ == "__main__"` trains whenever it is loaded, and s
 checkpoints. A file in which nothing trains is not changed at all.
 """
 
+from __future__ import annotations
+
 import ast
 import builtins
 import dis
@@ -282,7 +284,7 @@ def _changed_by(node: ast.AST) -> str | None:
     elif not isinstance(getattr(node, "ctx", None), ast.Store):
         return None
     root = node
-    while isinstance(root, ast.Attribute | ast.Subscript):
+    while isinstance(root, (ast.Attribute, ast.Subscript)):
         root = root.value
     return root.id if isinstance(root, ast.Name) and root is not node else None
 

@@ -1,5 +1,7 @@
 """A workload whose every item has also been through the user's training step."""
 
+from __future__ import annotations
+
 import dataclasses
 import inspect
 import itertools
@@ -43,7 +45,7 @@ def _caller(function: Callable[..., Any], item: Any) -> Callable[[Any], Any]:
         return function
     if _accepts(signature, [item]):
         return function
-    if isinstance(item, list | tuple) and _accepts(signature, list(item)):
+    if isinstance(item, (list, tuple)) and _accepts(signature, list(item)):
         return lambda item: function(*item)
     raise UsageError(f"The step takes {signature}. It must take one batch, or a batch's parts.")
 

@@ -3,6 +3,8 @@
 That is as a source, as a module that the source imports, and in a spawned worker.
 """
 
+from __future__ import annotations
+
 import ast
 import contextlib
 import importlib.machinery
@@ -42,7 +44,7 @@ class Loading:
         # The file and line of the first training that was left out.
         self.training: tuple[str, int] | None = None
 
-    def __enter__(self) -> "Loading":
+    def __enter__(self) -> Loading:
         # It stays, since the source's function may import too.
         sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), self)
         self._stack.callback(when_imported("torch.optim.optimizer", self._count_steps))
@@ -51,7 +53,7 @@ class Loading:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._stack.close()
-        lacks = isinstance(error, NameError | ImportError | AttributeError | FileNotFoundError)
+        lacks = isinstance(error, (NameError, ImportError, AttributeError, FileNotFoundError))
         if self.training and lacks:
             raise self.refusal(f"{type(error).__name__}: {error}") from None
 

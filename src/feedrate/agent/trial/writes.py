@@ -3,14 +3,16 @@
 Only Linux tells what a file is open for. Elsewhere every moment seems to be one.
 """
 
+from __future__ import annotations
+
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-import psutil
-
-from feedrate.runners.scratch_folder import is_in_scratch
+from .. import procfs
+from ..scratch import is_in_scratch
 
 # A file that is open and has not changed for this long is being held, as a database's is, or its
 # writer hangs. One that has grown by less than a megabyte in this time is a log.
@@ -23,38 +25,36 @@ _POLL_SECONDS = 0.002
 _STOPPING_SECONDS = 1.0
 
 
-def files_being_written(process: psutil.Process) -> set[str]:
+def files_being_written(pid: int) -> set[str]:
     """Not a log that is appended to, which is whole at any length, nor feedrate's own files."""
     found = set()
-    with contextlib.suppress(psutil.Error, OSError):
-        for file in process.open_files():
-            flags = getattr(file, "flags", os.O_RDONLY)
-            if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
-                with contextlib.suppress(OSError):
-                    if time.time() - os.path.getmtime(file.path) < QUIET_SECONDS:
-                        found.add(file.path)
+    for path, flags in procfs.open_files(pid):
+        if flags & (os.O_WRONLY | os.O_RDWR) and not flags & os.O_APPEND:
+            with contextlib.suppress(OSError):
+                if time.time() - os.path.getmtime(path) < QUIET_SECONDS:
+                    found.add(path)
     return {path for path in found if not (path.startswith("/dev/shm/") or is_in_scratch(path))}
 
 
 @contextlib.contextmanager
-def between_writes(find: Callable[[], Iterable[psutil.Process]]) -> Iterator[set[str]]:
+def between_writes(find_pids: Callable[[], Iterable[int]]) -> Iterator[set[str]]:
     """Inside, the processes stand still, so a signal reaches them before they open another file.
 
     Gives the files that are still being written once the wait has run out.
     """
     # Those that this process has too, such as a redirected output, were only inherited.
-    inherited = {file.path for file in psutil.Process().open_files()}
+    inherited = {path for path, _ in procfs.open_files(os.getpid())}
     patience = _Patience()
     # The files that each writer was first seen with.
-    writers: dict[psutil.Process, set[str]] = {}
-    stopped: set[psutil.Process] = set()
+    writers: dict[int, set[str]] = {}
+    stopped: set[int] = set()
 
-    def unfinished(process: psutil.Process) -> set[str]:
+    def unfinished(process: int) -> set[str]:
         return files_being_written(process) - inherited
 
     try:
         while True:
-            running = set(find()) - stopped
+            running = set(find_pids()) - stopped
             busy = {process: files for process in running if (files := unfinished(process))}
             in_hand = set[str]().union(*busy.values())
             if not running or patience.has_run_out(in_hand):
@@ -69,13 +69,13 @@ def between_writes(find: Callable[[], Iterable[psutil.Process]]) -> Iterator[set
                     _stop(process)
                     if unfinished(process):
                         stopped.remove(process)
-                        _resume(process)
+                        _send(process, signal.SIGCONT)
             if busy:
                 time.sleep(_POLL_SECONDS)
         yield in_hand
     finally:
         for process in stopped:
-            _resume(process)
+            _send(process, signal.SIGCONT)
 
 
 class _Patience:
@@ -95,15 +95,13 @@ class _Patience:
         return now > min(self._grew_at + QUIET_SECONDS, self._began + LONGEST_WAIT_SECONDS)
 
 
-def _stop(process: psutil.Process) -> None:
+def _stop(pid: int) -> None:
     deadline = time.monotonic() + _STOPPING_SECONDS
-    with contextlib.suppress(psutil.Error):
-        process.suspend()
-        halted = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
-        while process.status() not in halted and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS / 10)
+    _send(pid, signal.SIGSTOP)
+    while procfs.is_running(pid) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS / 10)
 
 
-def _resume(process: psutil.Process) -> None:
-    with contextlib.suppress(psutil.Error):
-        process.resume()
+def _send(pid: int, number: signal.Signals) -> None:
+    with contextlib.suppress(OSError):
+        os.kill(pid, number)

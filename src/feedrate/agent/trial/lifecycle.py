@@ -1,5 +1,7 @@
 """A trial's process: set up one case, run it as ordered, and end."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import faulthandler
@@ -9,31 +11,31 @@ import signal
 import socket
 import sys
 import threading
+import traceback
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from feedrate.runners.scratch_folder import stacks_path
-
 from ..case import Build, Case
 from ..channel import Channel
-from ..loaders.table import loaded_adapters, sparing_caches
-from ..messages import Answer, Finished, Order, Start, Stop
-from ..scratch import use_scratch
+from ..errors import CaseFailedError, FeedrateError, MissingExtraError
+from ..loaders.table import FRAMEWORKS, loaded_adapters, sparing_caches
+from ..messages import Answer, Failed, Finished, Order, Start, Stop
+from ..procfs import adopt_orphans, keep_to_core, offer_to_the_oom_killer
+from ..scratch import stacks_path, use_scratch
 from ..timeline.emulated_step import Clock
 from ..timeline.marks import Go
 from . import facts, shutdown
-from .failures import failure
 from .preloads import ImportWatch
-from .processes import adopt_orphans, keep_to_core, offer_to_the_oom_killer
-from .sources import build_workload
+from .sources import UnsendableError, build_workload
 
 # Asks a process for its stacks. Nothing else uses it, and it is ignored by default, so a worker
 # that did not inherit the handler is not harmed.
 STACKS_SIGNAL = signal.SIGURG
+_OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
 def run(connection: socket.socket, build: Build = build_workload) -> NoReturn:
-    """Never returns: after a fork, the caller's stack is the parent's."""
+    """Never returns: after a fork, the caller's stack is the fork server's."""
     try:
         connection.set_inheritable(False)
         channel: Channel[Order] = Channel(connection)
@@ -124,7 +126,42 @@ def _finish() -> bool:
         shutdown.end_kept_workers()
         is_at_rest = shutdown.threads_come_to_rest()
         atexit._run_exitfuncs()
+    flush_output()
+    return is_at_rest
+
+
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
-    return is_at_rest
+
+
+def failure(error: BaseException) -> Failed:
+    if isinstance(error, ModuleNotFoundError) and error.name in FRAMEWORKS:
+        error = MissingExtraError.needs(error.name, error.name)
+    if isinstance(error, FeedrateError):
+        return Failed(_printable(str(error)), error=type(error).__name__)
+    if isinstance(error, CaseFailedError):
+        return Failed(_printable(str(error)))
+    if isinstance(error, UnsendableError):
+        return Failed(_printable(str(error)), unsendable=True)
+    text = _printable(_users_traceback(error))
+    return Failed(text, summary=text.splitlines()[-1])
+
+
+def _printable(text: str) -> str:
+    """Undecodable file names leave surrogates in a text, which cannot be printed."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _users_traceback(error: BaseException) -> str:
+    """The traceback without feedrate's own frames, unless the fault lies in nothing else."""
+    summary = traceback.TracebackException.from_exception(error)
+    others = [
+        frame
+        for frame in summary.stack
+        if not frame.filename.startswith((_OWN_FOLDER, "<frozen importlib"))
+    ]
+    if others or isinstance(error, SyntaxError):
+        summary.stack = traceback.StackSummary.from_list(others)
+    return "".join(summary.format()).rstrip()

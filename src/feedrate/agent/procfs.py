@@ -1,0 +1,80 @@
+"""What Linux tells of processes, and lets one ask for itself. Elsewhere there is nothing to tell.
+
+The controller has psutil for most of this, and a training environment need not.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
+# Stopped, stopped by a debugger, a zombie, and dead: see proc_pid_stat(5).
+_HALTED = (b"T", b"t", b"Z", b"X")
+
+
+def stat_fields(path: str) -> list[bytes]:
+    """Those after the program's name, which may hold anything. The first is the state."""
+    return Path(path).read_bytes().rpartition(b")")[2].split()
+
+
+def kilobyte_fields(path: str) -> dict[str, int]:
+    """In bytes."""
+    with open(path, errors="replace") as file:
+        rows = [line.split() for line in file if line.endswith(" kB\n")]
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
+
+
+def is_running(pid: int) -> bool:
+    with contextlib.suppress(OSError, IndexError):
+        return stat_fields(f"/proc/{pid}/stat")[0] not in _HALTED
+    return False
+
+
+def with_descendants(pid: int) -> list[int]:
+    found = [pid]
+    for each in found:
+        for thread in _listed(f"/proc/{each}/task"):
+            with contextlib.suppress(OSError):
+                found += map(int, Path(thread, "children").read_bytes().split())
+    return found
+
+
+def open_files(pid: int) -> Iterator[tuple[str, int]]:
+    """The path of each regular file, and the flags that it was opened with."""
+    for link in _listed(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError, IndexError):
+            path = os.readlink(link)
+            if os.path.isabs(path) and os.path.isfile(path):
+                # It begins "pos: 0 flags: 0100002", in octal.
+                words = Path(link.replace("/fd/", "/fdinfo/")).read_bytes().split()
+                yield path, int(words[3], 8)
+
+
+def _listed(folder: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return [f"{folder}/{name}" for name in os.listdir(folder)]
+    return []
+
+
+def adopt_orphans() -> None:
+    """Make this process the parent of any descendant whose own parent ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def offer_to_the_oom_killer() -> None:
+    """When memory runs out, Linux is to kill this process, and not the one with the results."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
+def keep_to_core(number: int) -> None:
+    """Only the calling thread, and only on Linux."""
+    with contextlib.suppress(AttributeError, OSError):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cores[number % len(cores)]])
