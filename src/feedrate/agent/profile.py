@@ -13,7 +13,16 @@ from .settings import Settings, SettingValue
 from .spans import Activity
 
 Role = Literal[
-    "sample", "read", "transform", "shuffle", "batch", "cache", "buffer", "hand-over", "other"
+    "sample",
+    "read",
+    "decompress",
+    "transform",
+    "shuffle",
+    "batch",
+    "cache",
+    "buffer",
+    "hand-over",
+    "other",
 ]
 Place = Literal["consumer", "threads", "processes"]
 TunableKind = Literal[
@@ -101,6 +110,8 @@ class Tunable:
     # On a sample, it changed the last bits of floats, as a batched kernel may.
     rounds: bool = False
     where: str | None = None
+    # The call that takes `setting` as a keyword, so that two such edits can be shown as one call.
+    call: str | None = None
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ def tunables(pipeline: Any) -> list[Tunable]:
         found = adapter.tunables(pipeline)
     else:
         found = [] if trainers.why_not_buffered(pipeline) else list(_PLAIN_TUNABLES)
+    if not thread_pools.can_cap():
+        return found
     code = thread_pools.code(1)
     if any(tunable.kind == "processes" and tunable.now for tunable in found):
         code += "  # as each worker starts"
@@ -54,6 +56,7 @@ def configured(pipeline: Any, settings: Settings, name: str, others: Iterable[st
             raise UsageError(f"{name} has no setting {key!r}. It has: {', '.join(known)}.")
     if thread_pools.SETTING in settings:
         threads = whole_number(thread_pools.SETTING, settings[thread_pools.SETTING], 1)
+        thread_pools.require_cap()
         thread_pools.cap_thread_pools(threads)
     settings = {key: value for key, value in settings.items() if key in own}
     if adapter:

@@ -8,8 +8,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from feedrate.datasets.engines.tensorflow.feed_tracing import profiler_events
-
 from ...errors import UsageError
 from ...profile import Profile, Tunable
 from ...settings import Settings
@@ -20,6 +18,7 @@ from . import settings as dataset_settings
 from .cache_files import sparing_files
 from .graph import origins
 from .graph.plan import CANNOT_OPEN
+from .op_events import profiler_events
 from .profiler.profile import KIND, profile
 from .tuning import tunables
 

@@ -55,14 +55,9 @@ class TorchAdapter(Adapter):
         return record_check.for_checking(pipeline, seed)
 
     def as_plain(self, value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
-            return value
-        if value.is_nested:
-            return list(value.unbind())
-        dense = value.detach().cpu().to_dense()
-        # numpy has no floats narrower than half precision, and no bfloat16.
-        is_narrow = dense.is_floating_point() and dense.element_size() < 4
-        return (dense.float() if is_narrow else dense).numpy(force=True)
+        from . import record_check
+
+        return record_check.as_plain(value)
 
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)

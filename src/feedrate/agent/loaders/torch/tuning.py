@@ -23,6 +23,7 @@ def tunables(loader: Any) -> list[Tunable]:
             setting=name,
             now=getattr(loader, name),
             to=to,
+            call="DataLoader",
             copies_source=kind == "processes" and not rewrites.is_indexed(loader),
             code=f"DataLoader(..., {name}={'{}' if to is None else to})",
         )
