@@ -1,24 +1,24 @@
 """Take items from a workload as a training loop would, and tell an onlooker when it is asking."""
 
+from __future__ import annotations
+
 import contextlib
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Protocol
 
-from ..errors import DataError
 from ..items.leaves import is_array, leaves
-from ..items.meter import Meter
 from ..items.sizes import UnknownSizeError
 from ..spans import STEP, WAIT, Span
 from ..workload import Workload
 from .emulated_step import Clock, Step
+from .feed import Feed
 
 LOADER = "pipeline"
 _SIZED_ITEMS = 3
 _MOST_SPANS = 10_000
-_END = object()
 
 
 class Onlooker(Protocol):
@@ -42,15 +42,12 @@ class Consumer:
         """`row` is the process and thread that its spans are drawn on."""
         self.items = self.records = 0
         self.spans: list[Span] = []
-        self._workload = workload
+        self._feed = Feed(workload)
         self._onlooker = onlooker
         self._row = row
         # The time before the latest item that is off the clock, as in emptying a cache.
         self._unclocked_seconds = 0.0
         self._step = Step(step_seconds, Clock()) if step_seconds else None
-        self._iterator: Iterator[Any] | None = None
-        self._meter: Meter | None = None
-        self._epochs = 0
         self._bytes: list[int] = []
         self._arrays: list[int] = []
 
@@ -68,11 +65,8 @@ class Consumer:
 
     def begin(self) -> None:
         """Take the first item."""
-        first, self._unclocked_seconds = self._next(), 0.0
-        if first is _END:
-            raise DataError("The source is empty: it yields no items.")
-        self._meter = self._workload.meter_for(first)
-        self._size(self._meter.finish(first) if self._meter.finish else first)
+        (first,), self._unclocked_seconds = self._next(), 0.0
+        self._size(first)
 
     def run(
         self,
@@ -82,13 +76,12 @@ class Consumer:
         most_records: float = math.inf,
         until_full: bool = False,
     ) -> None:
-        assert self._meter is not None
-        now, count = time.perf_counter, self._meter.count
+        now = time.perf_counter
         asked = now()
         deadline, last_item = asked + seconds, self.items + fewest_items
-        while (asked < deadline or self.items < last_item) and (item := self._next()) is not _END:
-            arrived = now()
-            records = count if isinstance(count, int) else count(item)
+        while (asked < deadline or self.items < last_item) and (taken := self._next()):
+            arrived, item = now(), taken[0]
+            records = self._feed.records(item)
             self._onlooker.delivered(LOADER, 1, records)
             self.records += records
             self.items += 1
@@ -108,37 +101,28 @@ class Consumer:
 
     def close(self) -> None:
         """End the current epoch's iterator, and with it any workers."""
-        iterator, self._iterator = self._iterator, None
-        if close := getattr(iterator, "close", None):
-            close()
+        self._feed.close()
 
-    def _next(self) -> Any:
-        """The next item, of this epoch or a new one."""
+    def _next(self) -> list[Any]:
+        """The next item, of this epoch or a new one, unless there is no more."""
+        feed = self._feed
         self._onlooker.enter(LOADER)
         try:
-            item = _END if self._iterator is None else next(self._iterator, _END)
-            if item is _END and (self._workload.restartable or not self._epochs):
-                self._iterator = None
-                self._onlooker.leave()
-                if self._workload.before_epoch:
-                    began = time.perf_counter()
-                    self._workload.before_epoch()
-                    self._unclocked_seconds = time.perf_counter() - began
-                self._onlooker.enter(LOADER)
-                self._epochs += 1
-                self._iterator = self._workload.start_epoch()
-                item = next(self._iterator, _END)
-            if item is not _END and self._meter and self._meter.finish:
-                return self._meter.finish(item)
-            return item
+            taken = [] if feed.rest is None else list(islice(feed.rest, 1))
+            if taken or not feed.can_open:
+                return taken
+            feed.drop()
+            self._onlooker.leave()
+            self._unclocked_seconds = feed.prepare(time.perf_counter)
+            self._onlooker.enter(LOADER)
+            return feed.open()
         finally:
             self._onlooker.leave()
 
     def _size(self, item: Any) -> None:
-        assert self._meter is not None
         self._arrays.append(sum(map(is_array, leaves(item))))
         with contextlib.suppress(UnknownSizeError):
-            self._bytes.append(self._meter.size_bytes(item))
+            self._bytes.append(self._feed.meter.size_bytes(item))
 
     def _mark(self, name: str, began: float, ended: float) -> None:
         self.spans.append(Span(name, name, *self._row, began, ended - began))

@@ -1,17 +1,45 @@
 """The clock, and an emulated accelerator that runs on it."""
 
+from __future__ import annotations
+
+import math
 import resource
 import sys
+import threading
 import time
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from .computing import compute
 
 # Linux wakes a sleeper 50 to 100 microseconds late, so this much can always be made up.
 OVERSHOOT_SECONDS = 200e-6
 # A longer delay is the machine stopping, which later steps should not hurry to undo.
 MOST_OWED_SECONDS = 0.05
+# zlib lets go of the GIL for more than 5 kB. This much takes 10 to 100 microseconds, and stays in
+# the core's own cache.
+_BLOCK = bytes(128 << 10)
+
+
+def compute(seconds: float, cores: float) -> None:
+    """Use `seconds * cores` of CPU time as a model does: on several threads, and without the GIL.
+
+    That takes longer where other work wants the cores.
+    """
+    count = math.ceil(cores)
+    each_seconds = seconds * cores / count
+    others = [threading.Thread(target=_spin, args=(each_seconds,)) for _ in range(count - 1)]
+    began = time.thread_time()
+    for thread in others:
+        thread.start()
+    _spin(each_seconds - (time.thread_time() - began))
+    for thread in others:
+        thread.join()
+
+
+def _spin(cpu_seconds: float) -> None:
+    until = time.thread_time() + cpu_seconds
+    while time.thread_time() < until:
+        zlib.adler32(_BLOCK)
 
 
 @dataclass(frozen=True)

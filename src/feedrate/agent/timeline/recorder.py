@@ -1,24 +1,30 @@
-"""Turn the timing loop's raw clock readings into chunks of marks."""
+"""Turn the timing loop's raw clock readings into marks, epoch ends and a sample of waits.
 
-from typing import TypeAlias
+This runs inside the time that is measured, so a fast source's readings get no Python work each:
+most of them are only passed over by a search or a slice.
+"""
 
-import msgspec
-import numpy as np
-from numpy.typing import NDArray
+from __future__ import annotations
 
-from feedrate.timing import timeline as columns
-from feedrate.timing.timeline import POINT_COLUMNS, SAMPLE_COLUMNS, Floats, thin_points, thin_waits
+import math
+import random
+import struct
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import sub
 
-Indices: TypeAlias = NDArray[np.intp]
-
-# A block with more items than this keeps only some of their marks and waits.
+# A block with more items than this keeps only some of their marks and waits. The nth block of a
+# chunk keeps an nth as many, so that a chunk's size hardly depends on the source's speed.
 KEPT_PER_BLOCK = 512
+# Likewise the cells of time, each of which keeps its first mark and its last.
 CELLS_PER_BLOCK = 64
-CELLS_PER_CHUNK = 256
-WAITS_PER_CHUNK = 1024
 RESTARTS_PER_CHUNK = 16
-# So that memory does not depend on how many blocks a tick holds.
-BLOCKS_HELD = 12
+# So many of the fastest items take less time than an interrupt, which most blocks hold.
+STRIDE_ITEMS = 32
+# Searching these takes under 0.1% of a tick. It is only where no wait stands out that there could
+# be more to search.
+MOST_STRIDES = 64
 
 
 class Block:
@@ -39,140 +45,162 @@ class Block:
 class Recorder:
     def __init__(self, origin: float) -> None:
         self.origin = origin
-        self._total = np.zeros(POINT_COLUMNS)
-        self._opening = True
-        self._random = np.random.default_rng(0)
-        self._marks: list[Floats] = []
-        self._ends: list[Floats] = []
-        self._waits: list[Floats] = []
-        self._restarts: list[float] = []
+        # The totals before the next block.
+        self._items = self._records = self._epochs = 0
+        self._waited = 0.0
+        # Whether the next item is the first of an epoch.
+        self._is_opening = True
+        self._random = random.Random(0)
+        self._begin_chunk()
 
     def add(self, block: Block, records_each: int | None) -> None:
-        count = len(block.arrivals)
-        end_index = np.array(block.end_index, dtype=np.intp)
-        if count == 0:
-            self._add_ends(block, np.tile(self._total, (len(end_index), 1)))
-            return
-        arrivals = _as_array(block.arrivals)
-        asked_index = np.array(block.asked_index, dtype=np.intp)
-        asked_at = np.array(block.asked_at)
-        waits = np.empty(count)
-        np.subtract(arrivals[1:], arrivals[:-1], out=waits[1:])
-        waits[asked_index] = arrivals[asked_index] - asked_at
-        # The time not spent waiting, up to each item that was asked for late.
-        before = np.where(asked_index > 0, arrivals[asked_index - 1], asked_at[0])
-        busy = np.cumsum(asked_at - before)
-        records = None if records_each is not None else np.cumsum(block.counts)
-
-        def points(index: Indices) -> Floats:
-            rows = np.tile(self._total, (len(index), 1))
-            rows[:, columns.SECONDS] = arrivals[index] - self.origin
-            rows[:, columns.ITEMS] += index + 1
-            rows[:, columns.RECORDS] += (
-                (index + 1) * (records_each or 0) if records is None else records[index]
-            )
-            latest_ask = np.searchsorted(asked_index, index, side="right") - 1
-            rows[:, columns.WAITED] += arrivals[index] - asked_at[0] - busy[latest_ask]
-            rows[:, columns.EPOCHS] += np.searchsorted(end_index, index, side="right")
-            rows[:, columns.WAIT] = np.maximum(waits[index], 0)
-            return rows
-
-        self._set_openings_apart(waits, end_index)
-        marks = points(self._kept(arrivals, waits))
-        self._marks.append(marks)
-        self._sample_waits(arrivals, waits)
-        if len(end_index):
-            ends = points(np.maximum(end_index - 1, 0))
-            ends[end_index == 0] = self._total
-            self._add_ends(block, ends)
-        epochs = self._total[columns.EPOCHS]
-        self._total = marks[-1].copy()
-        self._total[columns.EPOCHS] = epochs
-        self._opening = bool(len(end_index)) and end_index[-1] == count
-        if len(self._marks) > BLOCKS_HELD:
-            self._compact()
+        self._blocks += bool(block.arrivals)
+        readings = _Readings(block, records_each, self._is_opening)
+        if count := len(block.arrivals):
+            most = math.ceil(KEPT_PER_BLOCK / self._blocks)
+            if count <= most:
+                self._keep_all(readings)
+            else:
+                self._keep_some(readings, math.ceil(CELLS_PER_BLOCK / self._blocks), most)
+            self._restarts += [wait for i, wait in readings.opening_waits if i or self._items]
+            del self._restarts[:-RESTARTS_PER_CHUNK]
+        self._add_ends(readings)
+        records, waited = readings.totals_before(count)
+        self._items += count
+        self._records += records
+        self._waited += waited
+        self._epochs += len(block.end_index)
+        self._is_opening = count in readings.openings
 
     def take(self) -> tuple[bytes, bytes, bytes, list[float]]:
         """The marks, epoch ends, waits and restart waits since the last call."""
-        self._compact()
-        taken = (
-            self._marks[0].tobytes(),
-            self._ends[0].tobytes(),
-            self._waits[0].tobytes(),
-            self._restarts[-RESTARTS_PER_CHUNK:],
-        )
-        self._marks, self._ends, self._waits, self._restarts = [], [], [], []
+        taken = _packed(self._marks), _packed(self._ends), _packed(self._waits), self._restarts
+        self._begin_chunk()
         return taken
 
-    def _compact(self) -> None:
-        waits = _joined(self._waits, SAMPLE_COLUMNS)
-        self._waits = [thin_waits(waits, WAITS_PER_CHUNK, self._random)]
-        self._marks, self._ends = [_thinned(self._marks)], [_thinned(self._ends)]
+    def _begin_chunk(self) -> None:
+        self._marks: list[float] = []
+        self._ends: list[float] = []
+        self._waits: list[float] = []
+        self._restarts: list[float] = []
+        self._blocks = 0
 
-    def _set_openings_apart(self, waits: Floats, end_index: Indices) -> None:
-        """An epoch's first wait is the first item's or a restart's. It is marked as negative."""
-        openings = end_index[end_index < len(waits)]
-        if self._opening and self._total[columns.EPOCHS]:
-            self._restarts.append(float(waits[0]))
-        self._restarts += waits[openings[-RESTARTS_PER_CHUNK:]].tolist()
-        waits[openings] = -1
-        if self._opening:
-            waits[0] = -1
+    def _keep_all(self, readings: _Readings) -> None:
+        arrivals, origin = readings.block.arrivals, self.origin
+        seconds = [arrived - origin for arrived in arrivals]
+        waits = list(map(sub, arrivals, readings.asked))
+        self._add_marks(readings, range(len(arrivals)), seconds, waits)
+        for opening, _ in reversed(readings.opening_waits):
+            del seconds[opening], waits[opening]
+        self._waits += _rows(seconds, waits, [1.0] * len(waits))
 
-    def _kept(self, arrivals: Floats, waits: Floats) -> Indices:
-        count = len(arrivals)
-        if count <= KEPT_PER_BLOCK:
-            return np.arange(count)
-        edges = np.linspace(arrivals[0], arrivals[-1], CELLS_PER_BLOCK + 1)[:-1]
-        firsts = np.searchsorted(arrivals, edges)
-        return np.unique(
-            np.concatenate([firsts, firsts[1:] - 1, [waits.argmax(), count - 1]])
-        ).clip(0)
+    def _keep_some(self, readings: _Readings, cells: int, samples: int) -> None:
+        arrivals, asked, origin = readings.block.arrivals, readings.asked, self.origin
 
-    def _sample_waits(self, arrivals: Floats, waits: Floats) -> None:
-        count = len(waits)
-        size = min(count, KEPT_PER_BLOCK)
-        index = np.arange(count) if size == count else self._random.integers(count, size=size)
-        index = index[waits[index] >= 0]
-        sample = np.empty((len(index), SAMPLE_COLUMNS))
-        sample[:, columns.AT] = arrivals[index] - self.origin
-        sample[:, columns.LENGTH] = waits[index]
-        sample[:, columns.WEIGHT] = count / size
-        self._waits.append(sample)
+        def times_and_waits(index: list[int]) -> tuple[list[float], list[float]]:
+            return [arrivals[i] - origin for i in index], [arrivals[i] - asked[i] for i in index]
 
-    def _add_ends(self, block: Block, ends: Floats) -> None:
-        if len(ends):
-            ends[:, columns.SECONDS] = np.array(block.end_at) - self.origin
-            ends[:, columns.EPOCHS] = self._total[columns.EPOCHS] + 1 + np.arange(len(ends))
-            ends[:, columns.WAIT] = 0
-            self._ends.append(ends)
-            self._total[columns.EPOCHS] += len(ends)
-            self._opening = True
+        kept = readings.landmarks(cells)
+        self._add_marks(readings, kept, *times_and_waits(kept))
+        drawn = self._random.choices(range(len(arrivals)), k=samples)
+        sample = [i for i in drawn if i not in readings.openings]
+        self._waits += _rows(*times_and_waits(sample), [len(arrivals) / samples] * len(sample))
 
+    def _add_marks(
+        self, readings: _Readings, index: Sequence[int], seconds: list[float], waits: list[float]
+    ) -> None:
+        items, epochs, ends = self._items + 1, self._epochs, readings.block.end_index
+        self._marks += _rows(
+            seconds,
+            [items + i for i in index],
+            readings.records_at(index, self._records),
+            readings.waited_at(index, self._waited),
+            [epochs + bisect_right(ends, i) for i in index] if ends else [epochs] * len(index),
+            waits,
+        )
 
-def rehearse() -> None:
-    """Reduce a made-up block, so that numpy's lazy imports do not land in a trial's time."""
-    readings = [float(number) for number in range(2 * KEPT_PER_BLOCK)]
-    block = Block()
-    block.arrivals, block.asked_index, block.asked_at = readings, [0], [0.0]
-    recorder = Recorder(0.0)
-    recorder.add(block, 1)
-    recorder.take()
+    def _add_ends(self, readings: _Readings) -> None:
+        """Of very many, evenly spaced ones up to the last."""
+        block = readings.block
+        stride = math.ceil(len(block.end_index) * self._blocks / KEPT_PER_BLOCK) or 1
+        for number in range(len(block.end_index))[::-stride][::-1]:
+            items, seconds = block.end_index[number], block.end_at[number] - self.origin
+            records, waited = readings.totals_before(items)
+            totals = self._items + items, self._records + records, self._waited + waited
+            self._ends += [seconds, *totals, self._epochs + number + 1, 0.0]
 
 
-def _as_array(readings: list[float]) -> Floats:
-    """As np.array, at a seventh of its cost, which is paid for every item.
+class _Readings:
+    """What one block's readings come to, at any of its items."""
 
-    MessagePack ends a list of floats with nine bytes for each: a tag, then the big-endian value.
-    """
-    packed, count = msgspec.msgpack.encode(readings), len(readings)
-    return np.ndarray(count, ">f8", packed, len(packed) - 9 * count + 1, (9,)).astype(float)
+    def __init__(self, block: Block, records_each: int | None, is_opening: bool) -> None:
+        self.block = block
+        arrivals = block.arrivals
+        # The first items of epochs. It holds the block's length if the next block begins one.
+        self.openings = {*block.end_index, *[0] * is_opening}
+        # When each item was asked for. An epoch's first wait is a start or a restart and is told
+        # apart, so here it takes no time.
+        self.asked = [0.0, *arrivals]
+        self.opening_waits: list[tuple[int, float]] = []
+        for first, at in zip(block.asked_index, block.asked_at):
+            self.asked[first] = at
+        # The time not spent waiting, up to each item that was asked for late.
+        before = (arrivals[first - 1] if first else 0.0 for first in block.asked_index)
+        self._not_waited = list(accumulate(map(sub, block.asked_at, before)))
+        for first in sorted(self.openings - {len(arrivals)}):
+            self.opening_waits.append((first, arrivals[first] - self.asked[first]))
+            self.asked[first] = arrivals[first]
+        self._records_each = records_each
+        self._running_records = list(accumulate(block.counts))
+
+    def records_at(self, index: Sequence[int], before: int) -> list[int]:
+        if (each := self._records_each) is not None:
+            return [before + (i + 1) * each for i in index]
+        return [before + self._running_records[i] for i in index]
+
+    def waited_at(self, index: Sequence[int], before: float) -> list[float]:
+        arrivals, firsts, not_waited = self.block.arrivals, self.block.asked_index, self._not_waited
+        return [before + (arrivals[i] - not_waited[bisect_right(firsts, i) - 1]) for i in index]
+
+    def totals_before(self, items: int) -> tuple[int, float]:
+        """The records and the waited seconds of the block's first so many items."""
+        last = [items - 1]
+        return (self.records_at(last, 0)[0], self.waited_at(last, 0.0)[0]) if items else (0, 0.0)
+
+    def landmarks(self, cells: int) -> list[int]:
+        """The first and the last item in each of so many equal times, and the longest wait's."""
+        arrivals = self.block.arrivals
+        began, width = arrivals[0], (arrivals[-1] - arrivals[0]) / cells
+        firsts = {bisect_left(arrivals, began + width * cell) for cell in range(cells)}
+        lasts = {first - 1 for first in firsts if first}
+        return sorted({*firsts, *lasts, len(arrivals) - 1, self._longest_wait()})
+
+    def _longest_wait(self) -> int:
+        """Its item. A stride that took less time than the longest so far cannot hold a longer."""
+        arrivals, asked = self.block.arrivals, self.asked
+        ends = [*arrivals[STRIDE_ITEMS - 1 : -1 : STRIDE_ITEMS], arrivals[-1]]
+        totals = list(map(sub, ends, asked[::STRIDE_ITEMS]))
+        longest, item = 0.0, 0
+        for stride in sorted(range(len(totals)), key=totals.__getitem__)[::-1][:MOST_STRIDES]:
+            if totals[stride] <= longest:
+                break
+            inside = slice(stride * STRIDE_ITEMS, (stride + 1) * STRIDE_ITEMS)
+            waits = list(map(sub, arrivals[inside], asked[inside]))
+            if (wait := max(waits)) > longest:
+                longest, item = wait, inside.start + waits.index(wait)
+        return item
 
 
-def _joined(parts: list[Floats], width: int) -> Floats:
-    return np.concatenate(parts) if parts else np.empty((0, width))
+def _rows(*columns: Sequence[float]) -> list[float]:
+    flat = [0.0] * (len(columns) * len(columns[0]))
+    for place, column in enumerate(columns):
+        flat[place :: len(columns)] = column
+    return flat
 
 
-def _thinned(parts: list[Floats]) -> Floats:
-    points = _joined(parts, POINT_COLUMNS)
-    return thin_points(points, CELLS_PER_CHUNK) if len(points) > 3 * CELLS_PER_CHUNK else points
+def _packed(numbers: list[float]) -> bytes:
+    return struct.pack(f"{len(numbers)}d", *numbers)
+
+
+def rehearse() -> None:  # TEMPORARY: delete its calls in trial/fork_server.py and trial/held.py
+    pass

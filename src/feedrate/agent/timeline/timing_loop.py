@@ -1,36 +1,38 @@
 """The timing loop: one clock reading for each item, and all else between blocks of items."""
 
+from __future__ import annotations
+
 import math
+import random
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from ..errors import DataError
-from ..items.meter import Meter
+from ..items.sizes import UnknownSizeError
 from ..trial import shutdown
 from ..workload import Workload
 from .emulated_step import Clock, Step
+from .feed import Feed
 from .marks import Chunk, Go
-from .recorder import Block, Recorder, rehearse
-from .size_sampler import SizeSampler
+from .recorder import Block, Recorder
 
 # Readings are reduced this often. It bounds their memory to about 1 MB.
 BLOCK_ITEMS = 32_768
 # A thousand times what a report costs.
 LONG_EPOCH_SECONDS = 0.5
+# The share of the time that sizing may take.
+SIZING_SHARE = 0.003
+LONGEST_SIZING_STRIDE = 16_384
 
 
 class TimingLoop:
     def __init__(
         self, workload: Workload, step_seconds: float | None, clock: Clock, step_cores: float = 0.0
     ) -> None:
-        rehearse()
-        self._workload = workload
+        self._feed = Feed(workload)
         self._clock = clock
         self._step = Step(step_seconds, clock, step_cores) if step_seconds else None
         self._sampler = SizeSampler(clock.now)
-        self._meter: Meter | None = None
-        self._iterator: Iterator[Any] | None = None
         self._recorder: Recorder | None = None
         self._exhausted = False
         self._items = self._epochs = self._epoch_items = 0
@@ -67,27 +69,24 @@ class TimingLoop:
 
     def close(self) -> None:
         """End the current epoch's iterator, and with it any workers."""
-        if self._iterator is not None:
+        if self._feed.is_open:
             with shutdown.patiently():
-                try:
-                    getattr(self._iterator, "close", tuple)()
-                finally:
-                    self._iterator = None
+                self._feed.close()
 
     def _advance(
         self, recorder: Recorder, until: float, last_item: float, last_epoch: float
     ) -> None:
-        block = Block()
+        block, feed = Block(), self._feed
         arrived, core_seconds = -math.inf, self._clock.core_watch()
         while arrived < until and self._items < last_item and self._epochs < last_epoch:
-            if self._iterator is None and self._workload.before_epoch:
+            if not feed.is_open and feed.workload.before_epoch:
                 self._record(recorder, block)
                 block = Block()
-                self._off_the_clock(recorder, self._workload.before_epoch)
+                self._leave_out(recorder, feed.prepare(self._clock.now))
             room = min(last_item - self._items, BLOCK_ITEMS - len(block.arrivals))
             arrived = self._take(block, int(room), until)
             # The end of a long epoch is reported at once, as the restart may be long too.
-            ended = self._iterator is None and arrived - self._opened_at > LONG_EPOCH_SECONDS
+            ended = not feed.is_open and arrived - self._opened_at > LONG_EPOCH_SECONDS
             if self._exhausted or ended:
                 break
             if len(block.arrivals) >= BLOCK_ITEMS:
@@ -96,16 +95,13 @@ class TimingLoop:
         self._core_seconds = core_seconds()
         self._record(recorder, block)
 
-    def _off_the_clock(self, recorder: Recorder, action: Callable[[], None]) -> None:
-        began = self._clock.now()
-        action()
-        seconds = self._clock.now() - began
+    def _leave_out(self, recorder: Recorder, seconds: float) -> None:
         recorder.origin += seconds
         if self._ended_at is not None:
             self._ended_at += seconds
 
     def _record(self, recorder: Recorder, block: Block) -> None:
-        count = self._meter.count if self._meter else 1
+        count = self._feed.meter.count if self._items else 1
         recorder.add(block, count if isinstance(count, int) else None)
 
     def _take(self, block: Block, room: int, until: float) -> float:
@@ -115,14 +111,11 @@ class TimingLoop:
         step_began, self._step_began = self._step_began, None
         if self._step and step_began is not None:
             self._step.run(step_began)
-        if self._iterator is None:
+        if self._feed.rest is None:
             asked, item = self._open_epoch(block)
             wanted = 1
         else:
-            assert self._meter is not None
-            asked, item = _time(
-                islice(self._iterator, wanted), block, self._meter, self._clock, until
-            )
+            asked, item = self._time(islice(self._feed.rest, wanted), block, until)
         if self._step and step_began is not None:
             self._step.settle(step_began, asked)
         taken = len(arrivals) - before
@@ -138,30 +131,43 @@ class TimingLoop:
     def _open_epoch(self, block: Block) -> tuple[float, Any]:
         """Start an epoch and time its first item, from when the last epoch was found to be over."""
         asked = self._clock.now() if self._ended_at is None else self._ended_at
-        self._iterator = self._workload.start_epoch()
         self._opened_at, self._ended_at, self._epoch_items = asked, None, 0
-        for item in islice(self._iterator, 1):
-            self._meter = self._meter or self._workload.meter_for(item)
-            return asked, _time([item], block, self._meter, self._clock, math.inf)[1]
-        if self._meter is None:
-            raise DataError("The source is empty: it yields no items.")
-        return asked, None
+        return asked, self._time(self._feed.open(), block, math.inf)[1]
+
+    def _time(self, items: Iterable[Any], block: Block, until: float) -> tuple[float, Any]:
+        """The hot loop. Returns when the first item was asked for, and the last item."""
+        arrivals, counts, now = block.arrivals, block.counts, self._clock.now
+        count, item = self._feed.meter.count, None
+        if isinstance(count, int):
+            asked = now()
+            for item in items:  # noqa: B007
+                arrivals.append(arrived := now())
+                if arrived >= until:
+                    break
+        else:
+            asked = now()
+            for item in items:
+                arrivals.append(arrived := now())
+                counts.append(count(item))
+                if arrived >= until:
+                    break
+        return asked, item
 
     def _count(self, block: Block, last_item: Any, taken: int) -> None:
-        assert self._meter is not None
         self._items += taken
         self._epoch_items += taken
         self._step_began = block.arrivals[-1]
         self._sampler.items_until_next -= taken
         if self._sampler.items_until_next == 0:
-            count = self._meter.count
-            records = count if isinstance(count, int) else block.counts[-1]
-            self._sampler.size(last_item, records, self._meter.size_bytes)
+            meter = self._feed.meter
+            records = meter.count if isinstance(meter.count, int) else block.counts[-1]
+            self._sampler.size(last_item, records, meter.size_bytes)
 
     def _end_epoch(self, block: Block, asked: float) -> None:
         """The time that the iterator took to say so, as in joining workers, goes to the restart."""
-        self._iterator = self._step_began = None
-        self._exhausted = not self._workload.restartable or self._epoch_items == 0
+        self._feed.drop()
+        self._step_began = None
+        self._exhausted = not self._feed.can_open or self._epoch_items == 0
         if self._epoch_items:
             self._epochs += 1
             self._ended_at = asked
@@ -178,35 +184,44 @@ class TimingLoop:
             restart_waits_seconds=restart_waits,
             sized_bytes=self._sampler.sized_bytes,
             sized_records=self._sampler.sized_records,
-            records_rule=self._meter.rule if self._meter else None,
+            records_rule=self._feed.meter.rule,
             unsized=self._sampler.unsized,
-            lazy_type=self._meter.lazy_type if self._meter else None,
-            gauges=self._workload.gauges(),
+            lazy_type=self._feed.meter.lazy_type,
+            gauges=self._feed.workload.gauges(),
             core_seconds=self._core_seconds,
             last=last,
             exhausted=self._exhausted,
         )
 
 
-def _time(
-    items: Iterable[Any], block: Block, meter: Meter, clock: Clock, until: float
-) -> tuple[float, Any]:
-    """The hot loop. Returns when the first item was asked for, and the last item."""
-    arrivals, counts, now, count = block.arrivals, block.counts, clock.now, meter.count
-    item = None
-    if meter.finish:
-        items = map(meter.finish, items)
-    if isinstance(count, int):
-        asked = now()
-        for item in items:  # noqa: B007
-            arrivals.append(arrived := now())
-            if arrived >= until:
-                break
-    else:
-        asked = now()
-        for item in items:
-            arrivals.append(arrived := now())
-            counts.append(count(item))
-            if arrived >= until:
-                break
-    return asked, item
+class SizeSampler:
+    """Sizes some of the items: sizing all of a fast source's would slow what is being timed.
+
+    It picks them by count. Picking by time would favour slow items, which are the big ones.
+    """
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.items_until_next = 1
+        self.sized_bytes = 0.0
+        self.sized_records = 0.0
+        self.unsized: str | None = None
+        self._now = now
+        self._stride = 1
+        self._last_at = now()
+        self._random = random.Random(0)
+
+    def size(self, item: Any, records: int, size_bytes: Callable[[Any], int]) -> None:
+        began = self._now()
+        try:
+            self.sized_bytes += self._stride * size_bytes(item)
+            self.sized_records += self._stride * records
+        except UnknownSizeError as error:
+            self.unsized = str(error)
+        ended = self._now()
+        gap_seconds = max((began - self._last_at) / self._stride, 1e-9)
+        # The stride at most doubles, so that one slow sizing cannot end the sampling.
+        affordable = min((ended - began) / SIZING_SHARE / gap_seconds, 2 * self._stride + 2)
+        # A random stride cannot lock on to a cycle.
+        stride = round(affordable * self._random.uniform(0.5, 1.5))
+        self.items_until_next = self._stride = min(max(stride, 1), LONGEST_SIZING_STRIDE)
+        self._last_at = ended
