@@ -20,11 +20,11 @@ from feedrate.agent.timeline.emulated_step import Clock
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.cluster.ranks import Gang
+from feedrate.cluster.rank_groups import RankGroup
 from feedrate.cluster.rounds import Rounds
 from feedrate.runners.resources import Usage
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal
 
 SOURCES = str(Path(__file__).with_name("sources.py").resolve())
 LOAD_BUDGET_SECONDS = 60.0
@@ -117,10 +117,10 @@ def show_load(sizes=(10, 100, 1000)):
     """The reducing process alone. Ray's own cost at these sizes needs the nodes."""
     for ranks in sizes:
         began = time.process_time()
-        gang = Gang(Case("", LiveSource(None)), ranks, ranks)
-        rounds = Rounds(gang, Goal(LOAD_BUDGET_SECONDS), Replayed(), Observer())
+        group = RankGroup(Case("", LiveSource(None)), ranks, ranks)
+        rounds = Rounds(group, Goal(LOAD_BUDGET_SECONDS), Replayed(), Observer())
         while not rounds.done:
-            rounds.run_round(set())
+            rounds.run_trial()
         result, _ = rounds.outcome()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         print(

@@ -79,7 +79,7 @@ class Client:
         for process in self.cluster.processes():
             with contextlib.suppress(psutil.Error):
                 words = " ".join(process.cmdline())
-                found += [words] if "feedrate.runners" in words or "FeedrateAgent" in words else []
+                found += [words] if "feedrate.runners" in words or "FeedrateActor" in words else []
         return found
 
     def privately(self, *command):

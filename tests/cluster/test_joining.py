@@ -23,7 +23,7 @@ def join(monkeypatch):
     # Importing Ray changes both, and later tests' trials would inherit them.
     with mock.patch.dict(os.environ), mock.patch.object(sys, "path", sys.path[:]):
         ray = pytest.importorskip("ray")
-    from feedrate.cluster import placement
+    from feedrate.cluster import driver
 
     def failing_with(failures):
         def init(*_, **__):
@@ -31,7 +31,7 @@ def join(monkeypatch):
                 raise ConnectionAbortedError(failure)
 
         monkeypatch.setattr(ray, "init", init)
-        placement.join("ray://127.0.0.1:10001", {})
+        driver.join("ray://127.0.0.1:10001", {})
 
     return failing_with
 

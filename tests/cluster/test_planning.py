@@ -14,8 +14,8 @@ from feedrate.agent.case import Case
 from feedrate.agent.errors import DataError, MissingExtraError, UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource, build_workload
 from feedrate.api import cluster
-from feedrate.cluster import address, code, plan
-from feedrate.cluster.ranks import Gang
+from feedrate.cluster import address, rank_groups, sent_code
+from feedrate.cluster.rank_groups import RankGroup
 from feedrate.datasets import cases as datasets
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.sources import DatasetSource
@@ -82,10 +82,10 @@ def test_auto_is_the_only_cluster_that_has_a_node_here(monkeypatch, heads, found
 
 
 def test_accelerators_are_spread_evenly_over_the_nodes():
-    cases = Gang(Case("", LiveSource(None)), nodes=3, ranks=8).cases()
+    cases = RankGroup(Case("", LiveSource(None)), nodes=3, ranks=8).cases()
     assert [case.rank.node for case in cases] == [0, 0, 0, 1, 1, 1, 2, 2]
     assert [dict(case.process.env)["LOCAL_RANK"] for case in cases] == list("01201201")
-    assert plan.Request("", [4], [], [2, 8]).sizes(4) == [(2, 2), (4, 8)]
+    assert rank_groups.Request("", [4], [], [2, 8]).sizes(4) == [(2, 2), (4, 8)]
 
 
 def test_a_preset_is_scaled_to_the_batch():
@@ -102,22 +102,22 @@ def records(tmp_path_factory):
     return folder
 
 
-def gang_of(path, ranks, **settings):
+def group_of(path, ranks, **settings):
     source = DatasetSource(str(path))
     _, cases = datasets.prepare(source, [Case("data", source, settings)])
-    (gang,), warnings = plan.gangs(cases, [(ranks, ranks)], open_dataset(path))
-    return gang, [each.code for each in warnings.values()]
+    (group,), warnings = rank_groups.rank_groups(cases, [(ranks, ranks)], open_dataset(path))
+    return group, [each.code for each in warnings.values()]
 
 
 def delivered(path, ranks, engine):
-    gang, _ = gang_of(path, ranks, engine=engine)
+    group, _ = group_of(path, ranks, engine=engine)
     return [
         [
             int(each)
             for batch in build_workload(case).start_epoch()
             for each in np.ravel(batch["id"])
         ]
-        for case in gang.cases()
+        for case in group.cases()
     ]
 
 
@@ -126,7 +126,7 @@ def test_every_record_goes_to_exactly_one_rank(records, ranks):
     shards = delivered(records, ranks, "native")
     assert all(shards)
     assert sorted(each for shard in shards for each in shard) == list(range(60))
-    assert gang_of(records, ranks)[1] == ["shared-parts"] * (ranks > 3)
+    assert group_of(records, ranks)[1] == ["shared-parts"] * (ranks > 3)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs tensorflow")
@@ -144,7 +144,7 @@ def test_tensorflows_own_readers_take_whole_files(records, pytestconfig):
         assert sorted(first) == [*range(20), *range(40, 60)]
         assert sorted(second) == [*range(20, 40)]
     with pytest.raises(UsageError, match="3 file"):
-        gang_of(records, 4, engine="tf-data")
+        group_of(records, 4, engine="tf-data")
 
 
 def test_an_empty_file_is_no_ranks_whole_share(tmp_path):
@@ -156,10 +156,10 @@ def test_an_empty_file_is_no_ranks_whole_share(tmp_path):
 def test_a_node_with_only_part_of_the_dataset_is_refused(records, tmp_path):
     for file in records.iterdir():
         (tmp_path / file.name).symlink_to(file)
-    gang, _ = gang_of(tmp_path, 2)
+    group, _ = group_of(tmp_path, 2)
     (tmp_path / "part-2.tfrecord").unlink()
     with pytest.raises(DataError, match="has 2 file"):
-        build_workload(gang.cases()[0])
+        build_workload(group.cases()[0])
 
 
 def test_a_module_is_sent_from_wherever_it_is_found_unless_it_is_installed(tmp_path, monkeypatch):
@@ -169,7 +169,7 @@ def test_a_module_is_sent_from_wherever_it_is_found_unless_it_is_installed(tmp_p
     monkeypatch.syspath_prepend(tmp_path / "library")
     monkeypatch.chdir(tmp_path / "work")
     found = [
-        plan.code_folder(None, NamedSource(module, "make", is_file=False))
+        sent_code.code_folder(None, NamedSource(module, "make", is_file=False))
         for module in ("own.loader", "beside", "numpy.random", "json", "absent")
     ]
     assert found == [str(tmp_path / "library"), str(tmp_path / "work"), None, None, None]
@@ -181,6 +181,6 @@ def test_only_the_users_python_files_are_sent(tmp_path):
     for name in sent + kept:
         (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "project" / name).touch()
-    code.stage(str(tmp_path / "project"), str(tmp_path))
-    copy = tmp_path / code.SENT_FOLDER
+    sent_code.stage(str(tmp_path / "project"), str(tmp_path))
+    copy = tmp_path / sent_code.SENT_FOLDER
     assert {str(each.relative_to(copy)) for each in copy.rglob("*.*")} == set(sent)

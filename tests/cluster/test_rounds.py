@@ -15,18 +15,18 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.cluster.clocks import RemoteClock
-from feedrate.cluster.curves import curve
-from feedrate.cluster.ranks import Gang
+from feedrate.cluster.cluster_runner import RemoteClock
+from feedrate.cluster.rank_groups import RankGroup
 from feedrate.cluster.rounds import Rounds, run_interleaved
+from feedrate.cluster.totals import curve
 from feedrate.model.cluster import Cluster
 from feedrate.model.run import Run
 from feedrate.report import text
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import NodeLostError, OutOfTimeError
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal
 from tests.measuring.fakes import FakeTime, codes
 
 
@@ -55,11 +55,13 @@ class FakeCluster:
 
 def outcomes(make, sizes, length=None, runner=None, **options):
     runner = runner or FakeCluster(make)
-    gangs = [
-        Gang(Case(f"case {number}", LiveSource(None), **options), size, size)
+    groups = [
+        RankGroup(Case(f"case {number}", LiveSource(None), **options), size, size)
         for number, size in enumerate(sizes)
     ]
-    cases = [Rounds(gang, Goal(20.0, length, most_trials=5), runner, Observer()) for gang in gangs]
+    cases = [
+        Rounds(group, Goal(20.0, length, most_trials=5), runner, Observer()) for group in groups
+    ]
     run_interleaved(cases)
     return [each.outcome() for each in cases]
 
@@ -167,7 +169,7 @@ def test_what_a_later_engine_lacks_is_found_before_anything_is_measured():
 
     cases = [
         Rounds(
-            Gang(Case(name, LiveSource(None), process=Process(framework=name)), 2, 2),
+            RankGroup(Case(name, LiveSource(None), process=Process(framework=name)), 2, 2),
             Goal(20.0),
             FakeCluster(make),
             Observer(),

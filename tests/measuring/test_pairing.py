@@ -16,10 +16,10 @@ from feedrate.agent.trial.sources import LiveSource
 from feedrate.comparison.live import _Pairings
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.runner import OutOfTimeError
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair import Pairing
-from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.repetition import Repetition
 from feedrate.timing.timeline import EPOCHS
 from tests.measuring.fakes import FakeTime
 
@@ -125,13 +125,13 @@ def test_a_gate_goes_on_after_the_verdict_until_the_interval_is_clear_of_it():
     assert narrow.pairs > free.pairs
 
 
-def test_earlier_trials_spare_the_piloting_and_stay_out_of_the_proof():
+def test_earlier_trials_spare_the_pilot_trials_and_stay_out_of_the_proof():
     bench = Bench()
     bench.makers.update(old=bench.paced(0.01), new=bench.paced(0.001))
-    piloted = [Repetition(case, Goal(5), bench, Observer()) for case in bench.cases]
-    for each in piloted:
+    earlier = [Repetition(case, Goal(5), bench, Observer()) for case in bench.cases]
+    for each in earlier:
         each.run_trial()
-    pairing = bench.pairing(bench.paced(0.01), bench.paced(0.005), piloted=piloted)
+    pairing = bench.pairing(bench.paced(0.01), bench.paced(0.005), piloted=earlier)
     pairing.run()
     assert len(bench.started) == 2 + 6
     assert pairing.comparison().speedup.value == pytest.approx(2, rel=1e-3)
@@ -306,12 +306,12 @@ def test_a_stall_that_comes_in_every_short_epoch_is_in_every_trial():
 
         return make
 
-    piloted = []
+    earlier = []
     bench.makers.update(old=stalling(0.21), new=stalling(0.13))
     for case in bench.cases:
-        piloted.append(Repetition(case, Goal(20.0), bench, Observer()))
-        piloted[-1].run_trial()
-    pairing = bench.pairing(*bench.makers.values(), piloted=piloted)
+        earlier.append(Repetition(case, Goal(20.0), bench, Observer()))
+        earlier[-1].run_trial()
+    pairing = bench.pairing(*bench.makers.values(), piloted=earlier)
     pairing.run()
     rates = [each.rate.value for each in pairing.results()]
     assert rates == pytest.approx([80 / 1.43, 80 / 1.19], rel=0.02)
@@ -330,10 +330,10 @@ def test_cached_epochs_too_quick_to_keep_their_marks_can_be_paired():
                 yield number
 
     bench.makers.update(new=Cached)
-    piloted = Repetition(bench.cases[1], Goal(8.0), bench, Observer())
-    piloted.run_trial()
+    earlier = Repetition(bench.cases[1], Goal(8.0), bench, Observer())
+    earlier.run_trial()
     # Thinning may leave an epoch none.
-    timeline = piloted.recordings[0].timeline
+    timeline = earlier.recordings[0].timeline
     timeline.marks = timeline.marks[timeline.marks[:, EPOCHS] != 1]
-    found = bench.compare(bench.paced(0.01), Cached, budget=60, piloted=[piloted])
+    found = bench.compare(bench.paced(0.01), Cached, budget=60, piloted=[earlier])
     assert found.speedup.value == pytest.approx(250, rel=0.02)

@@ -1,16 +1,15 @@
-"""Repeat the rounds of cases that run on many ranks, as `repeat` and `sweep` do for one."""
+"""The series of trials of a case on many ranks. Each trial is a round, in which all run at once."""
 
 import contextlib
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from feedrate.agent.errors import CaseSkippedError, FeedrateError
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.cluster import totals
-from feedrate.cluster.ranks import Gang
-from feedrate.cluster.round import Race, Round
+from feedrate.cluster.common_window import Round, RunningRound
+from feedrate.cluster.rank_groups import RankGroup
 from feedrate.model.cluster import Spread
-from feedrate.model.result import Caveat, Result
+from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.runners.runner import (
     NodeLostError,
     OutOfTimeError,
@@ -18,14 +17,13 @@ from feedrate.runners.runner import (
     RunningTrial,
     TrialFailedError,
 )
-from feedrate.timing import reducer
+from feedrate.timing.goal import Goal
+from feedrate.timing.missed_pauses import missed_by
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair_pauses import missed_by
+from feedrate.timing.pilot import Pilot
 from feedrate.timing.recording import Recording
-from feedrate.timing.repeat import ENOUGH_SHARE, HANG_SHARE, UNENDED_PAUSE_SHARE, Goal
-from feedrate.timing.stats.intervals import half_width_share
-from feedrate.timing.trial_length import COVER_SHARE, Pilot, plan_next
-from feedrate.timing.trial_run import tick_seconds
+from feedrate.timing.series import TrialSeries, interleave, stacks_of
+from feedrate.timing.trial_plan import Plan, plan_next
 
 # Ticks grow with the ranks, so that the controller gets no more chunks than this.
 MOST_CHUNKS_PER_SECOND = 500
@@ -39,177 +37,196 @@ ORDER_SECONDS = 0.2
 RANKS_NAMED = 8
 
 
-class Rounds:
-    def __init__(self, gang: Gang, goal: Goal, runner: Runner, observer: Observer) -> None:
-        self.gang = gang
+class Rounds(TrialSeries):
+    def __init__(self, group: RankGroup, goal: Goal, runner: Runner, observer: Observer) -> None:
+        super().__init__(group.case, goal, runner, observer)
+        self.group = group
+        self.gang = group  # TEMPORARY: in api/cluster.py, `rounds.gang` becomes `rounds.group`
         self.rounds: list[Round] = []
-        self.done = False
-        self._goal, self._runner, self._observer = goal, runner, observer
-        self._tick_seconds = max(
-            tick_seconds(goal.budget_seconds), gang.ranks / MOST_CHUNKS_PER_SECOND
-        )
-        self._spent_seconds = 0.0
-        # How long the ranks run together, once the first round has shown what is needed.
-        self._seconds: float | None = None
-        # Each rank's recording of the first round.
-        self._firsts: list[Recording] = []
-        self._failure: str | None = None
-        self._skipped: str | None = None
-        self._caveats: list[Caveat] = []
+        # The losses of nodes that have failed a case. Cases that are interleaved share this.
+        self.losses: set[str] = set()
+        self._tick_seconds = max(self._tick_seconds, group.ranks / MOST_CHUNKS_PER_SECOND)
+        # Each rank's recording of the first round, and the plan that they gave for the others.
+        self._pilots: list[Recording] = []
+        self._plan: Plan | None = None
+
+    @property
+    def trial_count(self) -> int:
+        return len(self.rounds)
 
     def check(self) -> None:
         """Only build the pipelines, to raise what a node lacks. Other failures await a round."""
         failures = TrialFailedError, OutOfTimeError, CaseSkippedError
-        with contextlib.suppress(*failures), contextlib.ExitStack() as running:
-            _prepared(self._start(running), 0.0)
-
-    def run_round(self, losses: set[str]) -> None:
-        """`losses` are those that have failed a case. Other cases keep the rounds they had."""
-        estimate = totals.estimate(self.rounds) if self.rounds else None
-        self._observer.trial_started(self.gang.case, len(self.rounds) + 1, estimate)
-        self.done = True
-        try:
-            self.done = not self._run()
-        except NodeLostError as error:
-            if str(error) in losses and self.rounds:
-                message = f"The figures are of the trials until then. {error}"
-                self._caveats.append(Caveat("node-lost", f"This case ended early. {message}"))
-            else:
-                self._failure = str(error)
-            losses.add(str(error))
-        except TrialFailedError as error:
-            self._failure = str(error)
-        except CaseSkippedError as error:
-            self._skipped = str(error)
-        if self.done:
-            self._observer.budget_used(self.gang.case, 1.0)
+        with contextlib.suppress(*failures), contextlib.ExitStack() as stack:
+            self._start(stack)
 
     def outcome(self) -> tuple[Result, Spread | None]:
-        result = spread = None
+        so_far = spread = None
         if self.rounds:
-            result, spread = totals.summarise(
-                self.gang, self.rounds, self._goal.length, self._caveats
+            so_far, spread = totals.summarise(
+                self.group, self.rounds, self._goal.length, self._caveats
             )
-        if result and not self._failure:
-            return result, spread
-        name, settings = self.gang.case.name, self.gang.settings
-        return reducer.unfinished(name, settings, self._failure, self._skipped, result), None
+        return self._unless_failed(so_far, self.group.settings), None if self.failure else spread
+
+    def _estimate(self) -> Estimate:
+        return totals.estimate(self.rounds)
+
+    def _later_plan(self) -> Plan:
+        assert self._plan is not None
+        return self._plan
 
     @property
     def _limit_seconds(self) -> float:
-        """When to ask the ranks to pause, so that they have done so by the end of the budget."""
-        left_seconds = self._goal.budget_seconds - self._spent_seconds
+        """Ranks take longer to pause than a trial on this machine does."""
+        left_seconds = self._budget.left_seconds
         return left_seconds - min(2 * self._tick_seconds + ORDER_SECONDS, left_seconds / 4)
 
-    def _start(self, running: contextlib.ExitStack) -> list[RunningTrial]:
-        left_seconds = self._goal.budget_seconds - self._spent_seconds
-        starts = (self._runner.start(case, left_seconds) for case in self.gang.cases())
-        return [running.enter_context(start) for start in starts]
+    def _start(self, stack: contextlib.ExitStack) -> RunningRound:
+        left_seconds = self._budget.left_seconds
+        starts = (self._runner.start(case, left_seconds) for case in self.group.cases())
+        trials = [stack.enter_context(start) for start in starts]
+        return RunningRound(trials, _prepared(trials, self.case.step_seconds or 0.0))
 
-    def _run(self) -> bool:
-        """Whether another round is wanted."""
-        goal, step_seconds = self._goal, self.gang.case.step_seconds or 0.0
-        with contextlib.ExitStack() as running:
-            trials = self._start(running)
-            try:
-                race = Race(trials, _prepared(trials, step_seconds))
-            except OutOfTimeError as late:
-                self._judge(late)
-                return False
-            race.run(Go(goal.length or Length(), self._tick_seconds), self._referee(race))
-            spent_seconds = max(trial.spent_seconds for trial in trials)
-        self._spent_seconds += spent_seconds
-        measured = race.measured()
-        self._firsts = self._firsts or race.recordings
-        if measured and self._is_whole(race):
-            for recording, first in zip(measured.recordings, self._firsts, strict=True):
-                recording.missed = missed_by([recording], first)
-            self.rounds.append(measured)
-        if race.late or not measured:
-            self._judge(race.late, race.recordings[0].runs_on)
-            return False
-        self._seconds = self._seconds or self._planned_seconds(race)
-        count, width = len(self.rounds), half_width_share(totals.estimate(self.rounds))
-        if count >= goal.most_trials or (
-            count >= goal.fewest_trials and width < goal.half_width_share
-        ):
-            return False
-        needed_seconds = (1 if goal.length else ENOUGH_SHARE) * self._seconds
-        return spent_seconds - race.shared_seconds + needed_seconds <= self._limit_seconds
+    def _run(self, plan: Plan | Pilot) -> None:
+        try:
+            with contextlib.ExitStack() as stack:
+                running = self._start(stack)
+                self._time(running, plan)
+                spent_seconds = max(trial.spent_seconds for trial in running.trials)
+        except OutOfTimeError as late:  # before every rank was ready
+            self._end_early(late, ran_on=False)
+        except NodeLostError as loss:
+            self._end_with(loss)
+        else:
+            self._budget.spent_seconds += spent_seconds
+            self._keep(running, plan, spent_seconds)
 
-    def _referee(self, race: Race) -> Callable[[int, float], bool]:
-        budget_seconds, limit_seconds = self._goal.budget_seconds, self._limit_seconds
-        pilots = {rank: Pilot(budget_seconds, limit_seconds) for rank in range(self.gang.ranks)}
-        cover_seconds = COVER_SHARE * budget_seconds
+    def _time(self, running: RunningRound, plan: Plan | Pilot) -> None:
+        goal, limit_seconds = self._goal, self._limit_seconds
+        until = (
+            _PilotRound(running, plan, goal.budget_seconds, limit_seconds)
+            if isinstance(plan, Pilot)
+            else plan
+        )
 
         def has_enough(rank: int, shared_seconds: float) -> bool:
-            spent_seconds, recording = race.trials[rank].spent_seconds, race.recordings[rank]
+            spent_seconds = running.trials[rank].spent_seconds
             if rank == 0:
-                share = (self._spent_seconds + spent_seconds) / budget_seconds
-                self._observer.budget_used(self.gang.case, min(share, 1.0))
+                self._show_progress(spent_seconds)
             if spent_seconds >= limit_seconds and shared_seconds > 0:
-                for each in race.recordings:
+                for each in running.recordings:
                     each.cut_short = True
                 return True
-            if self._goal.length or self._seconds:
-                return not self._goal.length and shared_seconds >= (self._seconds or 0.0)
-            if not recording.runs_on:
-                if rank in pilots and pilots[rank].has_enough(recording, spent_seconds):
-                    del pilots[rank]
-                settled = self.gang.ranks - len(pilots) >= SETTLED_SHARE * self.gang.ranks
-                if not settled or shared_seconds < SHORTEST_ROUND_SHARE * budget_seconds:
-                    return False
-                if _has_ended_an_epoch(race):
-                    return True
-                for each in race.recordings:
-                    each.runs_on, each.piloted_seconds = True, each.timeline.seconds
-            # Where the ranks are slow to start, there must still be time for a second round.
-            start_seconds = spent_seconds - recording.timeline.timed_seconds
-            next_seconds = start_seconds + SHORTEST_ROUND_SHARE * budget_seconds
-            is_late = spent_seconds >= max(cover_seconds, limit_seconds - next_seconds)
-            return shared_seconds >= cover_seconds or is_late or _has_ended_an_epoch(race)
+            if isinstance(until, _PilotRound):
+                return until.has_enough(rank, spent_seconds, shared_seconds)
+            return not goal.length and shared_seconds >= until.seconds
 
-        return has_enough
+        running.run(Go(goal.length or Length(), self._tick_seconds), has_enough)
 
-    def _planned_seconds(self, race: Race) -> float:
-        if self._goal.length:
-            return max(each.timeline.timed_seconds for each in race.recordings)
-        budget_seconds = self._goal.budget_seconds
-        stride = max(len(race.recordings) // PLANNING_RANKS, 1)
-        sample = [each.piloted for each in race.recordings[::stride]]
-        # A tenth more, since a plan may end on the very end of an epoch.
-        needed_seconds = 1.1 * max(plan_next([each], budget_seconds).seconds for each in sample)
-        if race.recordings[0].runs_on:  # it has left little time
-            needed_seconds = min(needed_seconds, self._limit_seconds)
-        return max(min(needed_seconds, race.shared_seconds), SHORTEST_ROUND_SHARE * budget_seconds)
+    def _keep(self, running: RunningRound, plan: Plan | Pilot, spent_seconds: float) -> None:
+        measured, first = running.measured(), running.recordings[0]
+        self._pilots = self._pilots or running.recordings
+        if measured and self._is_whole(running, plan):
+            for recording, pilot in zip(measured.recordings, self._pilots, strict=True):
+                recording.missed = missed_by([recording], pilot)
+            self.rounds.append(measured)
+        if running.late or not measured:
+            self._end_early(running.late, first.runs_on)
+            return
+        self._overhead_seconds = spent_seconds - running.shared_seconds
+        self._plan = self._plan or self._plan_after(running)
 
-    def _is_whole(self, race: Race) -> bool:
+    def _is_whole(self, running: RunningRound, plan: Plan | Pilot) -> bool:
         """Part of a later round counts only if it was measured as the others were."""
-        if not self._seconds or not race.recordings[0].cut_short:
+        if not self.rounds or not running.recordings[0].cut_short:
             return True
-        return not self._goal.length and race.shared_seconds >= ENOUGH_SHARE * self._seconds
+        assert isinstance(plan, Plan)
+        return self._counts_though_cut_short(plan, running.shared_seconds)
 
-    def _judge(self, late: OutOfTimeError | None, ran_on: bool = False) -> None:
+    def _plan_after(self, first: RunningRound) -> Plan:
+        """Its seconds are those for which the ranks run together."""
+        if length := self._goal.length:
+            return Plan(length, max(each.timeline.timed_seconds for each in first.recordings))
         budget_seconds = self._goal.budget_seconds
-        silent_seconds, stacks = (late.silent_seconds, f"\n\n{late.stacks}") if late else (0.0, "")
-        silence = f"A rank gave no item for the last {silent_seconds:.1f} s"
-        if silent_seconds >= (UNENDED_PAUSE_SHARE if ran_on else HANG_SHARE) * budget_seconds:
-            self._failure = (
-                f"{silence} of the {budget_seconds:g} s budget, so its pipeline seems to hang. "
-                f"If it is only slow, a longer --budget may help.{stacks}"
-            )
-        elif not self.rounds:
-            self._failure = (
+        stride = max(len(first.recordings) // PLANNING_RANKS, 1)
+        sample = [each.piloted for each in first.recordings[::stride]]
+        # A tenth more, since a plan may end on the very end of an epoch.
+        seconds = 1.1 * max(plan_next([each], budget_seconds).seconds for each in sample)
+        if first.recordings[0].runs_on:  # it has left little time
+            seconds = min(seconds, self._limit_seconds)
+        seconds = max(min(seconds, first.shared_seconds), SHORTEST_ROUND_SHARE * budget_seconds)
+        return Plan(Length(seconds=seconds), seconds)
+
+    def _end_early(self, late: OutOfTimeError | None, ran_on: bool) -> None:
+        """Some rank gave no rate, or was waiting when the budget ended. The stacks name it."""
+        self.done, budget_seconds = True, self._goal.budget_seconds
+        if late and self._fail_if_hung(late, is_unended_pause=ran_on):
+            return
+        if not self.rounds:
+            self.failure = (
                 f"Some rank delivered too little within the {budget_seconds:g} s budget to give "
-                f"a rate. Make the trials or the --budget longer.{stacks}"
+                f"a rate. Make the trials or the --budget longer.{stacks_of(late)}"
             )
-        elif silent_seconds >= SHORTEST_ROUND_SHARE * budget_seconds:
-            message = f"{silence}, which is not in the rate. It may hang at times.{stacks}"
+        elif late and late.silent_seconds >= SHORTEST_ROUND_SHARE * budget_seconds:
+            message = (
+                f"A rank gave no item for the last {late.silent_seconds:.1f} s, which is not in "
+                f"the rate. It may hang at times.{stacks_of(late)}"
+            )
             self._caveats.append(Caveat("possible-hang", message))
 
+    def _end_with(self, loss: NodeLostError) -> None:
+        """A loss fails the first case that meets it. The others keep the rounds that they had."""
+        self.done = True
+        if str(loss) in self.losses and self.rounds:
+            message = f"This case ended early. The figures are of the trials until then. {loss}"
+            self._caveats.append(Caveat("node-lost", message))
+        else:
+            self.failure = str(loss)
+        self.losses.add(str(loss))
 
-def _has_ended_an_epoch(race: Race) -> bool:
-    return all(each.timeline.epochs for each in race.recordings)
+
+class _PilotRound:
+    """Says when the first round has seen enough.
+
+    That is once nearly every rank could size its later trials and, unless all have ended an epoch,
+    they have run on together for as long as `whole` is to cover.
+    """
+
+    def __init__(
+        self, running: RunningRound, whole: Pilot, budget_seconds: float, limit_seconds: float
+    ) -> None:
+        self._recordings = running.recordings
+        self._whole = whole
+        self._shortest_seconds = SHORTEST_ROUND_SHARE * budget_seconds
+        ranks = range(len(self._recordings))
+        self._unsettled = {rank: Pilot(budget_seconds, limit_seconds) for rank in ranks}
+
+    def has_enough(self, rank: int, spent_seconds: float, shared_seconds: float) -> bool:
+        recording = self._recordings[rank]
+        if not recording.runs_on:
+            if not self._are_settled(rank, spent_seconds):
+                return False
+            if shared_seconds < self._shortest_seconds:
+                return False
+            if self._all_ended_an_epoch:
+                return True
+            for each in self._recordings:
+                each.runs_on, each.piloted_seconds = True, each.timeline.seconds
+        return (
+            shared_seconds >= self._whole.cover_seconds
+            or self._whole.must_leave_room(recording, spent_seconds, SHORTEST_ROUND_SHARE)
+            or self._all_ended_an_epoch
+        )
+
+    def _are_settled(self, rank: int, spent_seconds: float) -> bool:
+        pilot, ranks = self._unsettled.get(rank), len(self._recordings)
+        if pilot and pilot.has_enough(self._recordings[rank], spent_seconds):
+            del self._unsettled[rank]
+        return ranks - len(self._unsettled) >= SETTLED_SHARE * ranks
+
+    @property
+    def _all_ended_an_epoch(self) -> bool:
+        return all(each.timeline.epochs for each in self._recordings)
 
 
 def _prepared(trials: Sequence[RunningTrial], step_seconds: float) -> list[Recording]:
@@ -237,16 +254,12 @@ def _prepared(trials: Sequence[RunningTrial], step_seconds: float) -> list[Recor
 
 def run_interleaved(cases: Sequence[Rounds]) -> None:
     """The widest case goes first, so that every node is checked before anything is measured."""
-    order = random.Random()
-    losses: set[str] = set()
-    waiting = sorted(cases, key=lambda each: -each.gang.nodes)
+    ordered = sorted(cases, key=lambda each: -each.group.nodes)
+    for each in ordered:
+        each.losses = ordered[0].losses
     # Another engine needs other packages.
-    widest = {each.gang.case.process: each for each in reversed(waiting)}
-    for rounds in widest.values():
-        if rounds is not waiting[0]:
-            rounds.check()
-    while waiting:
-        for rounds in waiting:
-            rounds.run_round(losses)
-        waiting = [each for each in waiting if not each.done]
-        order.shuffle(waiting)
+    widest = {each.case.process: each for each in reversed(ordered)}
+    for each in widest.values():
+        if each is not ordered[0]:
+            each.check()
+    interleave(ordered)

@@ -1,5 +1,7 @@
-"""Reduce a gang's rounds to its total, and to how that is spread over nodes and ranks."""
+"""What the rounds add up to: a group's total, its spread over nodes and ranks, and the curve of
+totals over sizes, with where it levels off and the accelerators that it feeds."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, median, median_high
@@ -7,9 +9,9 @@ from statistics import fmean, median, median_high
 import numpy as np
 
 from feedrate.agent.timeline.marks import Length
-from feedrate.cluster.ranks import Gang
-from feedrate.cluster.round import Round, SharedRecording
-from feedrate.model.cluster import NodeRate, RankRate, Spread
+from feedrate.cluster.common_window import Round, SharedRecording
+from feedrate.cluster.rank_groups import RankGroup
+from feedrate.model.cluster import FED_UTILISATION, Curve, CurvePoint, NodeRate, RankRate, Spread
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.timing import caveats, reducer
 from feedrate.timing.stats.intervals import rate_estimate, scaled
@@ -20,6 +22,10 @@ from feedrate.timing.timeline import Floats
 STRAGGLER_SHARE = 0.9
 # Beyond this many ranks, their trials' series would be most of the run file.
 MOST_RANKS_WITH_SERIES = 64
+# A point is the knee if no larger size gains this much on it...
+WORTHWHILE_GAIN = 1.1
+# ...although one is at least this much larger, so that a gain would have shown.
+TELLING_GROWTH = 1.3
 _ABOUT_THE_INTERVAL = ("one-trial", "wide-interval")
 
 
@@ -60,34 +66,34 @@ def estimate(rounds: Sequence[Round]) -> Estimate:
 
 
 def summarise(
-    gang: Gang, rounds: Sequence[Round], length: Length | None, earlier: list[Caveat]
+    group: RankGroup, rounds: Sequence[Round], length: Length | None, earlier: list[Caveat]
 ) -> tuple[Result, Spread]:
     table = _Table(rounds)
     rate = table.total(slice(None))
     recordings = [each for round_ in rounds for each in round_.recordings]
     # This is a typical rank, whose rates are then replaced by those of all the ranks together.
-    pooled = reducer.summarise(gang.case, [*recordings], length, earlier)
+    pooled = reducer.summarise(group.case, [*recordings], length, earlier)
     assert pooled.rate is not None
     trials = [
         replace(
             trial,
-            round=index // gang.ranks,
-            rank=index % gang.ranks,
-            series=trial.series if gang.ranks <= MOST_RANKS_WITH_SERIES else {},
+            round=index // group.ranks,
+            rank=index % group.ranks,
+            series=trial.series if group.ranks <= MOST_RANKS_WITH_SERIES else {},
         )
         for index, trial in enumerate(pooled.trials)
     ]
-    spread = _spread(gang, rounds, table)
+    spread = _spread(group, rounds, table)
     shards = [each.epoch_records for each in spread.ranks if each.epoch_records is not None]
     result = replace(
         pooled,
-        settings=gang.settings,
+        settings=group.settings,
         rate=rate,
         items_per_second=rate.value * float(table.items.sum() / table.rates.sum()),
         bytes_per_second=_times(pooled.bytes_per_second, rate.value / pooled.rate.value),
-        epoch_records=sum(shards) if len(shards) == gang.ranks else None,
-        busy_cores=_times(pooled.busy_cores, gang.ranks),
-        disk_bytes_per_second=_times(pooled.disk_bytes_per_second, gang.ranks),
+        epoch_records=sum(shards) if len(shards) == group.ranks else None,
+        busy_cores=_times(pooled.busy_cores, group.ranks),
+        disk_bytes_per_second=_times(pooled.disk_bytes_per_second, group.ranks),
         warnings=[
             *(each for each in pooled.warnings if each.code not in _ABOUT_THE_INTERVAL),
             *_caveats(rounds, table, rate, length, {each.code for each in pooled.warnings}),
@@ -99,7 +105,7 @@ def summarise(
     return result, spread
 
 
-def _spread(gang: Gang, rounds: Sequence[Round], table: _Table) -> Spread:
+def _spread(group: RankGroup, rounds: Sequence[Round], table: _Table) -> Spread:
     by_node: dict[str, list[int]] = {}
     for rank, recording in enumerate(rounds[0].recordings):
         by_node.setdefault(recording.ready.node, []).append(rank)
@@ -108,7 +114,7 @@ def _spread(gang: Gang, rounds: Sequence[Round], table: _Table) -> Spread:
         NodeRate(node=node, rate=table.total(ranks), straggler=lags)
         for (node, ranks), lags in zip(by_node.items(), _stragglers(means), strict=True)
     ]
-    has_step = gang.case.step_seconds is not None
+    has_step = group.case.step_seconds is not None
     used = np.array([[1 - each.stall_share for each in row] for row in table.found])
     ranks = [
         RankRate(
@@ -123,7 +129,7 @@ def _spread(gang: Gang, rounds: Sequence[Round], table: _Table) -> Spread:
     ]
     windows = [each.window_seconds for each in rounds if each.window_seconds]
     return Spread(
-        name=gang.case.name,
+        name=group.case.name,
         nodes=nodes,
         ranks=ranks,
         synchronous_rate=table.synchronous(),
@@ -175,3 +181,62 @@ def _sustained(recording: SharedRecording) -> Sustained:
 
 def _times(value: float | None, factor: float) -> float | None:
     return None if value is None else value * factor
+
+
+def curve(name: str, measured: Sequence[tuple[Result, Spread]]) -> Curve:
+    ordered = sorted(measured, key=lambda pair: (len(pair[1].ranks), len(pair[1].nodes)))
+    rates = [result.rate for result, _ in ordered if result.rate]
+    base_rate = rates[0].value / len(ordered[0][1].ranks)
+    points = [
+        CurvePoint(
+            name=spread.name,
+            nodes=len(spread.nodes),
+            ranks=len(spread.ranks),
+            rate=rate,
+            efficiency=rate.value / len(spread.ranks) / base_rate,
+        )
+        for (_, spread), rate in zip(ordered, rates, strict=True)
+    ]
+    knee = _knee(points)
+    fed, estimate = _accelerators(ordered)
+    return Curve(
+        name=name,
+        points=points,
+        knee=None if knee is None else points[knee],
+        plateau_rate=None if knee is None else _plateau_rate(points[knee:]),
+        accelerators_fed=fed,
+        accelerators_estimate=estimate,
+    )
+
+
+def _knee(points: list[CurvePoint]) -> int | None:
+    for index, point in enumerate(points):
+        later = points[index + 1 :]
+        if any(each.ranks >= TELLING_GROWTH * point.ranks for each in later) and all(
+            each.rate.value < WORTHWHILE_GAIN * point.rate.value for each in later
+        ):
+            return index
+    return None
+
+
+def _plateau_rate(points: list[CurvePoint]) -> float:
+    """Storage that thrashes falls off its plateau again, and those points are left out."""
+    rates = [each.rate.value for each in points]
+    return fmean(rate for rate in rates if WORTHWHILE_GAIN * rate >= max(rates))
+
+
+def _accelerators(measured: list[tuple[Result, Spread]]) -> tuple[int | None, int | None]:
+    fed, starved = 0, {}
+    for result, spread in measured:
+        if spread.synchronous_utilisation is None or result.utilisation is None:
+            return None, None
+        if spread.synchronous_utilisation >= FED_UTILISATION:
+            fed = len(spread.ranks)
+        else:
+            starved[len(spread.ranks)] = result.utilisation * len(spread.ranks)
+    starved = {ranks: busy for ranks, busy in starved.items() if ranks > fed}
+    if not starved:
+        return fed, None
+    # The accelerators' worth of data that came is what a shared limit would give to fewer of them.
+    fewest = min(starved)
+    return fed, max(fed, min(math.floor(starved[fewest] / FED_UTILISATION), fewest - 1))

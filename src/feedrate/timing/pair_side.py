@@ -1,4 +1,4 @@
-"""One side of a paired experiment: its piloting, the length of its trials, and its result."""
+"""One side of a paired experiment: its pilot trial, the length of its trials, and its result."""
 
 import copy
 import math
@@ -9,108 +9,123 @@ from feedrate.agent.case import Case
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import Runner
 from feedrate.timing import first_read, reducer
-from feedrate.timing.caveats import FIRST_EPOCH_ONLY, RESTART_NOT_COUNTED
+from feedrate.timing.caveats import FIRST_EPOCH_ONLY, NOT_STEADY, RESTART_NOT_COUNTED
+from feedrate.timing.goal import Budget, Goal
+from feedrate.timing.missed_pauses import Missed, missed_by, with_missed
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair_lengths import REPLAYED_TRIALS, plan_short
-from feedrate.timing.pair_pauses import Missed, missed_by
 from feedrate.timing.recording import Recording
-from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.repetition import Repetition
+from feedrate.timing.stats.intervals import rate_estimate
+from feedrate.timing.stats.steady import RESIDUE_SHARE, Window
+from feedrate.timing.stats.sustained import Sustained
 from feedrate.timing.timeline import SECONDS, WAIT, WAITED
-from feedrate.timing.trial_length import Plan
-from feedrate.timing.trial_record import per_second
+from feedrate.timing.trial_plan import REPLAYED_SHORT_TRIALS, Plan, plan_short
+from feedrate.timing.trial_record import per_second, trial_record
 
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
 SHORTEST_TRIAL_SECONDS = 0.25
 SHORTEST_SLICED_SECONDS = 0.1
-# Warnings for which the pilot is the witness.
+# Warnings for which the pilot trial is the witness.
 _OF_EPOCHS = (RESTART_NOT_COUNTED, FIRST_EPOCH_ONLY)
+# These speak of the pilot trial's own rate, which the slices replace.
+_OF_ITS_OWN_RATE = {"one-trial", "wide-interval", "rare-stalls", "few-items", NOT_STEADY}
 
 
-class Side:
+class Side(Repetition):
+    """A series whose pairing decides when it runs, and when it stops."""
+
     def __init__(
-        self,
-        case: Case,
-        budget_seconds: float,
-        bias_share: float,
-        runner: Runner,
-        observer: Observer,
-        piloted: list[Repetition],
+        self, case: Case, bias_share: float, runner: Runner, observer: Observer, budget: Budget
     ) -> None:
-        self.case = case
-        self._bias_share = bias_share
-        # The pairing decides when to stop, so this goal is never met.
-        endless = Goal(budget_seconds, half_width_share=0.0, most_trials=10**6)
-        self.repetition = Repetition(case, endless, runner, observer)
-        for each in piloted:
-            if replace(each.case, name=case.name) == case:
-                self.repetition.recordings += each.recordings
-        # The whole trials that are in the proof.
+        super().__init__(case, Goal(budget.allowed_seconds), runner, observer, budget)
+        # The trials that are in the speed-up: whole ones, or else sliced ones with their windows.
         self.paired: list[Recording] = []
-        self.sliced: list[Recording] = []
-        self._plans: dict[bool, Plan] = {}
+        self.sliced: list[tuple[Recording, Window]] = []
         # Why it has no trials, if that is the other side's doing.
         self.excuse: str | None = None
-        self.has_forgotten = False
+        self.dropped_its_pilot = False
+        self._bias_share = bias_share
+        self._plans: dict[bool, Plan] = {}
+
+    def take_over(self, earlier: Repetition) -> None:
+        """If it is of this case, the name apart, its trials stand in for a pilot trial."""
+        if replace(earlier.case, name=self.case.name) == self.case:
+            self.recordings += earlier.recordings
+
+    def _wants_more(self, rate: Estimate) -> bool:
+        return True
 
     @property
-    def recordings(self) -> list[Recording]:
-        """All that was seen of the case, the pilot first. They size the next trial."""
-        return [*self.repetition.recordings, *self.sliced]
+    def pilot(self) -> Recording:
+        return self.recordings[0]
+
+    @property
+    def seen(self) -> list[Recording]:
+        """Every trial of the case, whole or sliced."""
+        return [*self.recordings, *self._sliced_recordings]
+
+    @property
+    def _sliced_recordings(self) -> list[Recording]:
+        return [recording for recording, _ in self.sliced]
 
     @property
     def failed(self) -> bool:
-        return bool(self.repetition.failure) and not self.excuse
+        return bool(self.failure) and not self.excuse
 
     @property
     def is_outdated(self) -> bool:
-        """Whether its pilot filled a cache that it now reads from. A long one costs too much to
-        run again, and so does any for a second time."""
-        if self.has_forgotten or not self.paired or self.recordings[0].is_long:
+        """Whether its pilot trial filled a cache that it now reads from. A long one costs too much
+        to run again, and so does any for a second time."""
+        if self.dropped_its_pilot or not self.paired or self.pilot.is_long:
             return False
-        return first_read.gain(self.recordings[0], self.paired) is not None
+        return first_read.gain(self.pilot, self.paired) is not None
 
-    def forget(self) -> None:
-        self.repetition.recordings, self.sliced, self._plans = [], [], {}
-        self.has_forgotten = True
+    def drop_pilot(self) -> None:
+        self.recordings, self._plans = [], {}
+        self.dropped_its_pilot = True
 
     def plan(self, slicing: bool) -> Plan:
         """Revised while the first trials come in, which tell the source's ways from noise."""
-        trials = len(self.paired) + len(self.sliced)
-        if slicing in self._plans and trials >= REPLAYED_TRIALS:
+        if slicing in self._plans and len(self.paired) + len(self.sliced) >= REPLAYED_SHORT_TRIALS:
             return self._plans[slicing]
-        whole = [each.piloted for each in self.repetition.recordings]
+        whole, sliced = [each.piloted for each in self.recordings], self._sliced_recordings
         if slicing:
-            plan = plan_short([*map(_on_core_time, whole), *self.sliced], SHORTEST_SLICED_SECONDS)
+            plan = plan_short([*map(_on_core_time, whole), *sliced], SHORTEST_SLICED_SECONDS)
         else:
-            plan = plan_short([*whole, *self.sliced], SHORTEST_TRIAL_SECONDS, self._bias_share)
+            plan = plan_short([*whole, *sliced], SHORTEST_TRIAL_SECONDS, self._bias_share)
         self._plans[slicing] = plan
         return plan
 
     @property
-    def missed(self) -> Missed:
-        """What the pilot met, and the first of the trials that are in the proof did not."""
-        return missed_by((self.sliced or self.paired)[:REPLAYED_TRIALS], self.recordings[0])
-
     def start_seconds(self) -> float:
         """What a trial takes before its timed part."""
         return median_high(
-            each.ready.setup_seconds + each.timeline.first_item_seconds for each in self.recordings
+            each.ready.setup_seconds + each.timeline.first_item_seconds for each in self.seen
         )
 
-    def result(self) -> Result:
-        """That of the paired trials, and before there are any, that of the piloting."""
-        whole = self.repetition.result()
+    @property
+    def missed(self) -> Missed:
+        """What the pilot trial met, and the first of the trials in the speed-up did not."""
+        short = self._sliced_recordings or self.paired
+        return missed_by(short[:REPLAYED_SHORT_TRIALS], self.pilot)
+
+    def result_in_pairs(self) -> Result:
+        """That of the trials in the speed-up, and before there are any, that of the pilot trial."""
+        whole = self.result()
         if self.excuse:
             return replace(whole, status="skipped", reason=self.excuse)
-        if whole.status != "ok" or not self.paired:
+        if whole.rate is None or not (self.sliced or self.paired):
             return whole
-        result = reducer.summarise(self.case, self.paired, None, self.repetition.caveats)
-        # Short trials meet no restart, and less of the peak.
-        restart_seconds = result.epoch_restart_seconds or whole.epoch_restart_seconds
+        short = self._of_slices(whole, whole.rate) if self.sliced else self._of_trials(whole)
+        return with_missed(short, self.missed)
+
+    def _of_trials(self, whole: Result) -> Result:
+        """Short trials meet no restart, and less of the peak, so those come from `whole`."""
+        result = reducer.summarise(self.case, self.paired, None, self._caveats)
         result = replace(
             result,
             rate=result.rate and _widened(result.rate, self._bias_share),
-            epoch_restart_seconds=restart_seconds,
+            epoch_restart_seconds=result.epoch_restart_seconds or whole.epoch_restart_seconds,
             epoch_records=result.epoch_records or whole.epoch_records,
             covered_seconds=whole.covered_seconds,
             peak_memory_bytes=whole.peak_memory_bytes,
@@ -121,6 +136,19 @@ class Side:
         )
         lacking = {key: why for key, why in result.unmeasured.items() if not getattr(result, key)}
         return replace(result, unmeasured=lacking)
+
+    def _of_slices(self, whole: Result, whole_rate: Estimate) -> Result:
+        """Only the rate is the slices'. The rest is of the trials that ran unbroken and alone."""
+        rate = rate_estimate([window.rate for _, window in self.sliced], 2 * RESIDUE_SHARE)
+        scale = rate.value / whole_rate.value
+        return replace(
+            whole,
+            rate=rate,
+            items_per_second=whole.items_per_second and whole.items_per_second * scale,
+            bytes_per_second=whole.bytes_per_second and whole.bytes_per_second * scale,
+            warnings=[each for each in whole.warnings if each.code not in _OF_ITS_OWN_RATE],
+            trials=[trial_record(each, Sustained(window, None)) for each, window in self.sliced],
+        )
 
 
 def _widened(rate: Estimate, share: float) -> Estimate:

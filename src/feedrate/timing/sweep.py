@@ -1,8 +1,6 @@
-"""Run several cases with their trials interleaved, so that the machine's moods hit all alike."""
+"""Several cases measured together, with their trials interleaved, and the best of them."""
 
 import math
-import random
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,8 +9,10 @@ from feedrate.agent.messages import Ready
 from feedrate.model.result import Result
 from feedrate.runners.runner import Runner
 from feedrate.timing.caveats import NOT_STEADY
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.repetition import Repetition
+from feedrate.timing.series import interleave
 from feedrate.timing.stats.intervals import clearly_highest
 
 # The warning that a case's settings may have changed its records.
@@ -34,17 +34,7 @@ class Sweep:
 
     def run(self, seconds: float = math.inf) -> None:
         """After `seconds`, a case gets only the two trials that an interval needs."""
-        deadline = time.monotonic() + seconds
-        order = random.Random()
-        waiting = list(self._repetitions)
-        while waiting:
-            for repetition in waiting:
-                if time.monotonic() > deadline and len(repetition.recordings) >= 2:
-                    repetition.done = True
-                else:
-                    repetition.run_trial()
-            waiting = [each for each in waiting if not each.done]
-            order.shuffle(waiting)
+        interleave(self._repetitions, seconds)
 
     @property
     def ready(self) -> Ready | None:

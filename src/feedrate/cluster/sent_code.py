@@ -4,18 +4,52 @@ import filecmp
 import os
 import shutil
 import sys
+import sysconfig
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from feedrate.agent.case import Case
+from feedrate.agent.case import Case, Source
 from feedrate.agent.errors import UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 
-# Below the top of Ray's working folder, where a user's file could hide a module of the agent's.
+# Below the top of Ray's working folder, where a user's file could hide a module of the actor's.
 SENT_FOLDER = "feedrate-source"
 # Half of what Ray accepts.
 MOST_BYTES = 50_000_000
+
+
+def code_folder(given: Any, source: Source) -> str | None:
+    """The folder from which the source imports the user's own modules."""
+    if isinstance(source, NamedSource):
+        if source.is_file:
+            return os.path.dirname(source.location)
+        return _folder_of_module(source.location.partition(".")[0])
+    if not isinstance(source, LiveSource):
+        return None
+    name = getattr(getattr(given, "func", given), "__module__", None) or "__main__"
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if file is None:  # a notebook, or a built-in type
+        return os.getcwd() if any(Path().glob("*.py")) else None
+    path = Path(file).absolute()
+    if _is_installed(path):
+        return None
+    depth = name.count(".") + (path.name == "__init__.py")
+    return str(path.parents[min(depth, len(path.parents) - 1)])
+
+
+def _folder_of_module(top: str) -> str | None:
+    for folder in map(os.path.abspath, ["", *sys.path]):
+        if Path(folder, f"{top}.py").is_file() or any(Path(folder, top).rglob("*.py")):
+            return None if _is_installed(Path(folder)) else folder
+    return None
+
+
+def _is_installed(path: Path) -> bool:
+    """Such code is not sent: each node has its own, built for its own interpreter."""
+    is_standard = path.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_standard or bool({"site-packages", "dist-packages"} & {*path.parts})
 
 
 def stage(folder: str, working_dir: str) -> None:

@@ -13,13 +13,12 @@ import numpy as np
 
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.runners.runner import Runner, RunningTrial
-from feedrate.timing.pair_lengths import restarts_matter
 from feedrate.timing.pair_side import Side
 from feedrate.timing.recording import Recording
 from feedrate.timing.stats.cycles import cycle_points
 from feedrate.timing.stats.steady import Window
 from feedrate.timing.timeline import ITEMS, LENGTH, RECORDS, SECONDS, WAIT, WAITED, Floats, Timeline
-from feedrate.timing.trial_length import Plan
+from feedrate.timing.trial_plan import Plan, restarts_matter
 from feedrate.timing.trial_record import per_second
 
 # A shared machine's speed holds for about this long, and a slice's bookkeeping is far less.
@@ -42,7 +41,7 @@ class UnsoundSlicesError(Exception):
 
 
 def can_be_sliced(side: Side) -> bool:
-    pilot = side.recordings[0]
+    pilot = side.pilot
     window, usage = pilot.window, pilot.usage
     if window is None or pilot.step_seconds or pilot.exhausted or pilot.filling_cache:
         return False
@@ -63,7 +62,7 @@ def can_be_sliced(side: Side) -> bool:
 
 
 @dataclass
-class Sliced:
+class _SlicedTrial:
     """One side's process, and what it has delivered in its slices."""
 
     side: Side
@@ -102,9 +101,9 @@ class Sliced:
             raise UnsoundSlicesError
 
     def check_pauses_gave_nothing(self) -> None:
-        piloted, timeline = self.side.recordings[0].timeline, self.recording.timeline
-        if len(piloted.waits) and self.resumed_waits_seconds:
-            usual = np.median(piloted.waits[:, LENGTH]) * piloted.items / piloted.records
+        unbroken, timeline = self.side.pilot.timeline, self.recording.timeline
+        if len(unbroken.waits) and self.resumed_waits_seconds:
+            usual = np.median(unbroken.waits[:, LENGTH]) * unbroken.items / unbroken.records
             resumed = median(self.resumed_waits_seconds) * timeline.items / timeline.records
             if resumed < READY_MADE_SHARE * usual:
                 raise UnsoundSlicesError
@@ -124,13 +123,13 @@ class SlicedPair:
         self._order = order
         # One virtual core can be far slower than another for seconds, so both sides share one.
         self._core = order.randrange(1 << 16)
-        self._runners: list[Sliced] = []
+        self._trials: list[_SlicedTrial] = []
         # The side whose turn it is.
         self.latest: Side
 
     @property
     def spent_seconds(self) -> float:
-        return sum(each.spent_seconds for each in self._runners)
+        return sum(each.spent_seconds for each in self._trials)
 
     def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Recording]:
         with contextlib.ExitStack() as running:
@@ -139,30 +138,31 @@ class SlicedPair:
                 allowance_seconds = left_seconds - self.spent_seconds
                 trial = running.enter_context(self._runner.start(side.case, allowance_seconds))
                 recording = Recording(trial.prepare(), 0.0)
-                self._runners.append(Sliced(side, plan, trial, recording, trial.spent_seconds))
-                self._runners[-1].take_turn(Length(items=1), self._core)
+                sliced = _SlicedTrial(side, plan, trial, recording, trial.spent_seconds)
+                self._trials.append(sliced)
+                sliced.take_turn(Length(items=1), self._core)
             self._alternate()
-            for runner in self._runners:
-                runner.check_pauses_gave_nothing()
+            for sliced in self._trials:
+                sliced.check_pauses_gave_nothing()
             ending_from = trial.spent_seconds
-        self._runners[-1].spent_seconds += trial.spent_seconds - ending_from
-        return {each.side: each.on_its_own_time() for each in self._runners}
+        self._trials[-1].spent_seconds += trial.spent_seconds - ending_from
+        return {each.side: each.on_its_own_time() for each in self._trials}
 
     def _alternate(self) -> None:
         # A slice is an item and then its length, so the slower side's item sets both sides' turn.
-        items_seconds = {each.side: _item_seconds(each.side) for each in self._runners}
+        items_seconds = {each.side: _item_seconds(each.side) for each in self._trials}
         turn_seconds = max(SLICE_SECONDS, *items_seconds.values())
         slices = 0
-        while slices < FEWEST_SLICES or not all(each.has_enough for each in self._runners):
-            for runner in self._order.sample(self._runners, 2):
-                self.latest = runner.side
-                seconds = turn_seconds - 1.5 * items_seconds[runner.side]
-                runner.take_turn(Length(seconds=max(seconds, 0.0)), self._core)
+        while slices < FEWEST_SLICES or not all(each.has_enough for each in self._trials):
+            for sliced in self._order.sample(self._trials, 2):
+                self.latest = sliced.side
+                seconds = turn_seconds - 1.5 * items_seconds[sliced.side]
+                sliced.take_turn(Length(seconds=max(seconds, 0.0)), self._core)
             slices += 1
 
 
 def _item_seconds(side: Side) -> float:
-    return median(1 / each.window.items_per_second for each in side.recordings if each.window)
+    return median(1 / each.window.items_per_second for each in side.seen if each.window)
 
 
 def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | None:
@@ -170,7 +170,7 @@ def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | No
 
     Windows of the trials' own choosing would leave out slices whose partners the other side keeps.
     """
-    usual = {side: [each.window for each in side.recordings if each.window] for side in recordings}
+    usual = {side: [each.window for each in side.seen if each.window] for side in recordings}
     cut_share = max(_warmup_share(each.timeline, usual[side]) for side, each in recordings.items())
     windows = {}
     for side, recording in recordings.items():

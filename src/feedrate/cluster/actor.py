@@ -1,4 +1,4 @@
-"""What runs on a node: each rank's trials, by a local runner, as they would on one machine."""
+"""The Ray actor on a node. A local runner runs each rank's trials, as it would on one machine."""
 
 import contextlib
 import os
@@ -15,18 +15,18 @@ from feedrate.agent.channel import decode, encode
 from feedrate.agent.errors import FeedrateError
 from feedrate.agent.messages import Answer, Failed, Pause, Stop
 from feedrate.agent.timeline.marks import Go
-from feedrate.cluster.code import NodeCode
-from feedrate.cluster.messages import Begin, Body, Ended, Late, RankOrder, RankReport, Reply
+from feedrate.cluster.protocol import Begin, Body, Ended, Late, RankOrder, RankReport, Reply
+from feedrate.cluster.sent_code import NodeCode
 from feedrate.runners.fork_server_link import KEPT_OUTPUT_CHARACTERS
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import OutOfTimeError, TrialFailedError, UnsendableSourceError
 from feedrate.runners.trial_process import ForkedTrial
 
-# A rank that is in the middle of an import takes longer. Its keeper ends it when the agent goes.
+# A rank that is in the middle of an import takes longer. Its supervisor ends it later.
 CLOSE_LIMIT_SECONDS = 3.0
 
 
-class Agent:
+class NodeActor:
     def __init__(self, code_folder: str | None, working_folder: str) -> None:
         _undo_rays_thread_limit()
         self._code = NodeCode(code_folder, working_folder)

@@ -1,0 +1,309 @@
+"""Compare two cases in pairs of fresh processes, until the answer is known. See docs/method.md."""
+
+import math
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from feedrate.agent.case import Case
+from feedrate.agent.messages import Ready
+from feedrate.model.comparison import Comparison
+from feedrate.model.result import Estimate, Result
+from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError
+from feedrate.timing import missed_pauses, slices
+from feedrate.timing.goal import Budget
+from feedrate.timing.observer import Observer
+from feedrate.timing.pair_side import Side
+from feedrate.timing.pilot import ShortPilot
+from feedrate.timing.repetition import Repetition
+from feedrate.timing.stats import verdicts
+from feedrate.timing.stats.intervals import half_width_share
+from feedrate.timing.stats.paired import FALSE_ALARM_RATE, fewest_pairs, paired_speedup
+from feedrate.timing.trial_plan import BIAS_SHARE, REPLAYED_SHORT_TRIALS, Plan
+
+# Each pair is kept in memory and in the run file.
+MOST_PAIRS = 500
+# With `compare`'s default budget, each side is covered for the 12 s that `measure` covers.
+SIDE_COVER_SHARE = 0.2
+# Of the budget, what a pilot trial that waits for a second pause leaves for pairs: 9 s by default.
+PAIRS_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class PairGoal:
+    """What a paired experiment is to find out, and whether its pairs so far do."""
+
+    # For both sides together, pilot trials included and imports apart.
+    budget_seconds: float
+    margin: float = verdicts.DEFAULT_MARGIN
+    # Go on until the interval is clear of this much more time for the same work.
+    max_slowdown: float | None = None
+    # Go on after the verdict, while budget remains, until the interval is this narrow each way.
+    half_width_share: float = math.inf
+    most_pairs: int = MOST_PAIRS
+    # Divided among comparisons whose intervals are to hold all at once.
+    false_alarm_rate: float = FALSE_ALARM_RATE
+    # How wrong a trial may be for being short. The interval is widened by as much.
+    bias_share: float = BIAS_SHARE
+    # Of the budget: how long each side's pilot trial runs unbroken, unless an epoch ends.
+    cover_share: float = 0.0
+
+    def speedup(self, log_ratios: Sequence[float], pairs: int | None = None) -> Estimate | None:
+        if not log_ratios:
+            return None
+        return paired_speedup(log_ratios, self.bias_share, pairs, self.false_alarm_rate)
+
+    def is_answered_by(self, speedup: Estimate | None) -> bool:
+        return (
+            verdicts.verdict(speedup, self.margin) != "inconclusive"
+            and verdicts.gate(speedup, self.max_slowdown) != "undecided"
+        )
+
+    def more_pairs(self, log_ratios: Sequence[float]) -> int | None:
+        """If further pairs are like these. With no spread to go by, the least that could do."""
+        done = len(log_ratios)
+        if self.is_answered_by(self.speedup(log_ratios)):
+            return None
+        pairs = max(done + 1, fewest_pairs(self.false_alarm_rate))
+        while done > 1 and not self.is_answered_by(self.speedup(log_ratios, pairs)):
+            if pairs > self.most_pairs:
+                return None
+            pairs = math.ceil(1.1 * pairs)
+        return pairs - done
+
+
+class Pairing:
+    """Two series of trials that take turns, out of one budget."""
+
+    def __init__(
+        self,
+        baseline: Case,
+        candidate: Case,
+        goal: PairGoal,
+        runner: Runner,
+        observer: Observer,
+        earlier: Iterable[Repetition] = (),
+    ) -> None:
+        """The cases need different names.
+
+        Any `earlier` trials of these cases size the pairs in place of pilot trials, and like those
+        are no part of the speed-up.
+        """
+        self._goal = goal
+        self._runner = runner
+        self._observer = observer
+        self._budget = Budget(goal.budget_seconds)
+        self._sides = [
+            Side(case, goal.bias_share, runner, observer, self._budget)
+            for case in (baseline, candidate)
+        ]
+        for repetition in earlier:
+            for side in self._sides:
+                side.take_over(repetition)
+        self._order = random.Random()
+        self._turns = list(self._sides)
+        self._slicing = False
+        self._log_ratios: list[float] = []
+        # What each attempt at a pair cost, and how much of the latest its plans did not foresee.
+        self._pairs_seconds: list[float] = []
+        self._unplanned_seconds = 0.0
+
+    def run(self) -> None:
+        for side in self._sides:
+            if not side.recordings:
+                self._run_pilot(side)
+        if all(self.readies):
+            self._slicing = all(map(slices.can_be_sliced, self._sides))
+            self._run_pairs()
+
+    def resume(self, seconds: float) -> None:
+        """Go on with an open question for up to this much longer."""
+        self._budget.allowed_seconds = self.spent_seconds + seconds
+        self._run_pairs()
+
+    @property
+    def spent_seconds(self) -> float:
+        return self._budget.spent_seconds
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it ended only for want of time."""
+        if not all(self.readies) or self._failed:
+            return False
+        return not (self._settles(self._speedup()) or self._needs_longer_pilots)
+
+    @property
+    def met_a_filled_cache(self) -> bool:
+        return any(side.dropped_its_pilot for side in self._sides)
+
+    @property
+    def ready(self) -> Ready | None:
+        """What some trial said of its process, the baseline's if it ran."""
+        return next(filter(None, self.readies), None)
+
+    @property
+    def readies(self) -> list[Ready | None]:
+        return [side.pilot.ready if side.recordings else None for side in self._sides]
+
+    def results(self) -> list[Result]:
+        """The baseline's and the candidate's, also when `run` was interrupted."""
+        return [side.result_in_pairs() for side in self._sides]
+
+    def comparison(self) -> Comparison:
+        goal, speedup = self._goal, None if self._failed else self._speedup()
+        baseline, candidate = self.results()
+        return Comparison(
+            baseline=baseline.name,
+            candidate=candidate.name,
+            speedup=speedup,
+            verdict=verdicts.verdict(speedup, goal.margin),
+            baseline_rate=baseline.rate,
+            candidate_rate=candidate.rate,
+            design="slices" if all(side.sliced for side in self._sides) else "trials",
+            pairs=len(self._log_ratios),
+            margin=goal.margin,
+            max_slowdown=goal.max_slowdown,
+            gate=verdicts.gate(speedup, goal.max_slowdown),
+            more_seconds=None if self._failed else self._more_seconds(),
+            memory_change_bytes=memory_change_bytes(baseline, candidate),
+            reason=None if speedup and speedup.low else self._why_no_interval(),
+        )
+
+    def _run_pilot(self, side: Side) -> None:
+        if self._failed:
+            side.excuse = "It was not run, as the other side had failed."
+            return
+        budget_seconds, cover_share = self._goal.budget_seconds, self._goal.cover_share
+        left_seconds = self._budget.left_seconds
+        later_pilots = sum(not each.recordings for each in self._sides) - 1
+        most_seconds = left_seconds - (PAIRS_SHARE + later_pilots * cover_share) * budget_seconds
+        side.run_trial(ShortPilot(budget_seconds, cover_share * budget_seconds, most_seconds))
+        if side.lacked_time and left_seconds < budget_seconds / 2:
+            side.excuse = "The other side left it too little time. Give a longer --budget."
+
+    def _run_pairs(self) -> None:
+        while len(self._pairs_seconds) < self._goal.most_pairs and self.is_open:
+            # Each two pairs have both orders, so that an edge in going first cancels out.
+            if len(self._pairs_seconds) % 2:
+                self._turns.reverse()
+            else:
+                self._order.shuffle(self._turns)
+            plans = self._plans(self._slicing)
+            planned_seconds, before = _planned_seconds(plans, self._slicing), self.spent_seconds
+            if planned_seconds + self._unplanned_seconds > self._budget.left_seconds:
+                return
+            if self._slicing:
+                self._run_in_slices(plans)
+            else:
+                self._run_whole(plans)
+            self._pairs_seconds.append(self.spent_seconds - before)
+            self._unplanned_seconds = max(self._pairs_seconds[-1] - planned_seconds, 0.0)
+            for side in [each for each in self._sides if each.is_outdated]:
+                # The pairs so far go too, since each had its pilot trial's restart folded in.
+                self._drop_pairs()
+                side.drop_pilot()
+                self._run_pilot(side)
+
+    def _plans(self, slicing: bool) -> dict[Side, Plan]:
+        """In the order in which they are to run."""
+        return {side: side.plan(slicing) for side in self._turns}
+
+    def _run_whole(self, plans: dict[Side, Plan]) -> None:
+        rates = {}
+        for side, plan in plans.items():
+            count = side.trial_count
+            side.run_trial(plan)
+            if side.trial_count == count or not (found := side.recordings[-1].sustained()):
+                return
+            rates[side] = found.rate
+        for side in self._sides:
+            side.paired.append(side.recordings[-1])
+        self._add_pair(rates)
+
+    def _run_in_slices(self, plans: dict[Side, Plan]) -> None:
+        budget, pair = self._budget, slices.SlicedPair(self._runner, self._order)
+        for side in self._sides:
+            self._observer.trial_started(side.case, len(side.seen) + 1, None)
+            self._observer.budget_used(side.case, budget.spent_seconds / budget.allowed_seconds)
+        try:
+            recordings = pair.run(plans, budget.left_seconds)
+        except OutOfTimeError as late:
+            budget.spent_seconds = budget.allowed_seconds
+            pair.latest.judge_silence(late, None)
+            return
+        except (TrialFailedError, slices.UnsoundSlicesError):
+            # A source may mind a second copy of itself. If it is at fault, it fails alone too.
+            budget.spent_seconds += pair.spent_seconds
+            self._drop_pairs()
+            self._slicing = False
+            return
+        budget.spent_seconds += pair.spent_seconds
+        if windows := slices.common_windows(recordings):
+            for side in self._sides:
+                side.sliced.append((recordings[side], windows[side]))
+                self._observer.interval(side.case, windows[side].seconds, windows[side].rate, {})
+            self._add_pair({side: window.rate for side, window in windows.items()})
+
+    def _add_pair(self, rates: dict[Side, float]) -> None:
+        baseline, candidate = self._sides
+        self._log_ratios.append(math.log(rates[candidate] / rates[baseline]))
+
+    def _drop_pairs(self) -> None:
+        self._log_ratios = []
+        for side in self._sides:
+            side.paired, side.sliced = [], []
+
+    @property
+    def _failed(self) -> list[Side]:
+        return [side for side in self._sides if side.failed]
+
+    def _speedup(self) -> Estimate | None:
+        """The pairs' ratio, with what only the pilot trials were long enough to meet."""
+        speedup = self._goal.speedup(self._log_ratios)
+        if speedup is None:
+            return None
+        missed = [side.missed for side in self._sides]
+        return missed_pauses.corrected(speedup, missed, [side.pilot for side in self._sides])
+
+    def _settles(self, speedup: Estimate | None) -> bool:
+        is_narrow = speedup and half_width_share(speedup) <= self._goal.half_width_share
+        return bool(is_narrow and self._goal.is_answered_by(speedup))
+
+    @property
+    def _needs_longer_pilots(self) -> bool:
+        """Whether all that keeps the question open is a pause, which more pairs would not meet."""
+        return (
+            len(self._log_ratios) >= REPLAYED_SHORT_TRIALS
+            and self._settles(self._goal.speedup(self._log_ratios))
+            and not self._settles(self._speedup())
+        )
+
+    def _more_seconds(self) -> float | None:
+        if self._needs_longer_pilots:
+            return self._goal.budget_seconds
+        if not all(self.readies) or not (pairs := self._goal.more_pairs(self._log_ratios)):
+            return None
+        recent = self._pairs_seconds[-5:] or [_planned_seconds(self._plans(False), False)]
+        return pairs * fmean(recent)
+
+    def _why_no_interval(self) -> str:
+        if self._failed:
+            return f"{self._failed[0].case.name} failed."
+        for side in self._sides:
+            if not side.recordings:
+                return f"{side.case.name} has no rate. {side.result_in_pairs().reason}"
+        fewest = fewest_pairs(self._goal.false_alarm_rate)
+        return f"An interval needs {fewest} pairs of trials, and {len(self._log_ratios)} had ended."
+
+
+def _planned_seconds(plans: dict[Side, Plan], slicing: bool) -> float:
+    seconds = [plan.seconds for plan in plans.values()]
+    timed_seconds = 2 * max(seconds) if slicing else sum(seconds)
+    return timed_seconds + sum(side.start_seconds for side in plans)
+
+
+def memory_change_bytes(baseline: Result, candidate: Result) -> int | None:
+    if baseline.peak_memory_bytes is None or candidate.peak_memory_bytes is None:
+        return None
+    return candidate.peak_memory_bytes - baseline.peak_memory_bytes
