@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from feedrate.traces import xplane_messages as messages
+from feedrate.traces import xplane as messages
 
 MOST_MB = 500
 STEP_US, WAIT_US, OPS = 10_000, 2_500, 500

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from feedrate.datasets.columns import cells
-from feedrate.datasets.ragged import Ragged
+from feedrate.datasets.columns import Ragged, cells
 
 
 def varint(number):

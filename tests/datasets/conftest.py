@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from feedrate.datasets.tfrecord import framing
+from feedrate.datasets.formats.tfrecord import framing
 
 
 @pytest.fixture(scope="session")

@@ -185,8 +185,8 @@ def test_encrypted_parquet_is_unsupported(tmp_path, plaintext_footer):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_past_a_limit_is_not_called_corrupt(tmp_path, monkeypatch, limit, data):
-    monkeypatch.setattr(f"feedrate.datasets.limits.{limit}", 1)
-    monkeypatch.setattr("feedrate.datasets.limits.MAX_EXPANSION_RATIO", 100)
+    monkeypatch.setattr(f"feedrate.datasets.faults.{limit}", 1)
+    monkeypatch.setattr("feedrate.datasets.faults.MAX_EXPANSION_RATIO", 100)
     with pytest.raises(LimitError, match="past a limit of feedrate's") as caught:
         list(read(b.write(tmp_path / "a", data)))
     assert "Restore" not in str(caught.value)

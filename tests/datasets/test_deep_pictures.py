@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from feedrate.datasets import images
+from feedrate.datasets.decoders import images
+from feedrate.datasets.decoders.images import decode_image, describe_image
 from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported
-from feedrate.datasets.images import decode_image, describe_image
 from tests.datasets.builders import picture, pixels
 
 

@@ -9,9 +9,9 @@ from feedrate.agent.errors import DataError, UsageError
 from feedrate.api.generate import KINDS, generate
 from feedrate.cli.generate import generate as command
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.format import survey
 from feedrate.datasets.reader import read
-from feedrate.datasets.samples.plan import Plan
-from feedrate.datasets.survey import survey
+from feedrate.datasets.synthetic import Plan
 from tests.datasets.builders import ids, write
 
 

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from feedrate.agent.errors import DataError
-from feedrate.datasets import images
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.decoders import images
+from feedrate.datasets.decoders.images import decode_image, describe_image
+from feedrate.datasets.decoders.png import decode_alike, decode_simple, png_header
 from feedrate.datasets.faults import Damage, OverLimit, Unsupported
-from feedrate.datasets.images import decode_image, describe_image
-from feedrate.datasets.png import decode_alike, decode_simple, png_header
+from feedrate.datasets.format import survey
 from feedrate.datasets.reader import read
-from feedrate.datasets.survey import survey
 from tests.datasets.builders import ids, picture, pixels, rows, write
 
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.parquet import int96
-from feedrate.datasets.parquet.footers import HAS_PAGE_CHECKSUMS
+from feedrate.datasets.format import survey
+from feedrate.datasets.formats.parquet import int96
+from feedrate.datasets.formats.parquet.footers import HAS_PAGE_CHECKSUMS
 from feedrate.datasets.reader import read
-from feedrate.datasets.survey import survey
 from tests.datasets.builders import ids, picture, pixels, rows, unbatched, write, write_parquet
 
 COLUMNS = {
@@ -203,7 +203,7 @@ def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path):
 
 
 def test_shares_of_a_large_dataset_are_unknown_until_it_is_surveyed(tmp_path, monkeypatch):
-    monkeypatch.setattr("feedrate.datasets.parquet.footers._COLUMNS_AT_OPEN", 1)
+    monkeypatch.setattr("feedrate.datasets.formats.parquet.footers._COLUMNS_AT_OPEN", 1)
     write_parquet(tmp_path / "a", {"x": [1]}, compression="none")
     write_parquet(tmp_path / "b", {"x": [1] * 9999, "y": range(9999)}, compression="zstd")
     dataset = open_dataset(tmp_path)

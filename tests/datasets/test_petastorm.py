@@ -16,11 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedrate.agent.errors import DataError, UnsupportedError
-from feedrate.datasets.arrays import decode_npy, decode_npz
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.faults import Fault, OverLimit
-from feedrate.datasets.limits import MAX_SCHEMA_BYTES
-from feedrate.datasets.petastorm.schema import SCHEMA_KEY, Declared, read_schema
+from feedrate.datasets.decoders.arrays import decode_npy, decode_npz
+from feedrate.datasets.faults import MAX_SCHEMA_BYTES, Fault, OverLimit
+from feedrate.datasets.formats.parquet.unischema import SCHEMA_KEY, Declared, read_schema
 from feedrate.datasets.reader import read
 from tests.datasets.builders import npy, picture, pixels, plain, write_parquet
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.format import survey
 from feedrate.datasets.reader import read
-from feedrate.datasets.survey import survey
 from tests.datasets.builders import plain, rows, unbatched
 
 

@@ -15,8 +15,8 @@ import pytest
 
 from feedrate.agent.errors import DataError, UsageError
 from feedrate.api.generate import KINDS, generate
+from feedrate.datasets.columns import Ragged, payload_bytes
 from feedrate.datasets.options import ReadOptions
-from feedrate.datasets.ragged import Ragged, payload_bytes
 from feedrate.datasets.reader import read
 from tests.datasets.builders import (
     example,

@@ -15,7 +15,7 @@ from feedrate.agent.errors import StorageError
 from feedrate.api.generate import KINDS, generate
 from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.ladder import ladder
+from feedrate.datasets.levels import levels_of
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
 from tests.datasets import builders as b
@@ -160,7 +160,7 @@ def test_a_large_file_without_ranges_is_fetched_once_in_bounded_memory(server, t
     finally:
         tracemalloc.stop()
     assert server.downloads == 1
-    assert sum(records for records, _ in ladder(reader.dataset, ReadOptions(), 320)[0]) == 320
+    assert sum(records for records, _ in levels_of(reader.dataset, ReadOptions(), 320)[0]) == 320
 
 
 @pytest.mark.parametrize(("scheme", "workers"), [("s3", 24), ("http", 110)])

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedrate.agent.errors import DataError
-from feedrate.datasets import limits
+from feedrate.datasets import faults
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.ragged import Ragged
+from feedrate.datasets.columns import Ragged
+from feedrate.datasets.format import survey
+from feedrate.datasets.formats.tfrecord import examples as plain_parser
+from feedrate.datasets.formats.tfrecord import fast_parser
 from feedrate.datasets.reader import read
-from feedrate.datasets.survey import survey
-from feedrate.datasets.tfrecord import fast
-from feedrate.datasets.tfrecord import plain as plain_parser
 from tests.datasets.builders import (
     entries,
     example,
@@ -108,7 +108,7 @@ def test_the_records_before_a_corrupt_end_of_stream_are_counted(tmp_path, tail):
 
 
 def test_a_stream_that_expands_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "EXPANSION_FREE_BYTES", 1 << 20)
+    monkeypatch.setattr(faults, "EXPANSION_FREE_BYTES", 1 << 20)
     path = write(tmp_path / "a", zlib.compress(header(1 << 29) + bytes(20 << 20), 9))
     with pytest.raises(DataError, match="over the limit of 1000 to 1"):
         open_dataset(path)
@@ -267,7 +267,7 @@ def parsed(features):
 @settings(max_examples=100)
 @given(ordinary_examples())
 def test_the_fast_parser_takes_ordinary_examples_and_agrees_with_the_plain_one(records):
-    assert parsed(fast.parse(records, bool)) == parsed(plain_parser.parse(records, bool))
+    assert parsed(fast_parser.parse(records, bool)) == parsed(plain_parser.parse(records, bool))
 
 
 @settings(max_examples=400)
@@ -278,7 +278,7 @@ def test_the_fast_parser_agrees_or_declines_on_damaged_examples(changes):
     for position, byte in changes:
         record[position % len(record)] = byte
     records = [good, bytes(record), bytes(record)]
-    features = fast.parse(records, bool)
+    features = fast_parser.parse(records, bool)
     assert features is None or parsed(features) == parsed(plain_parser.parse(records, bool))
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.format import survey
 from feedrate.datasets.reader import read
-from feedrate.datasets.survey import survey
 from tests.datasets.builders import ids, npy, picture, pixels, rows, tar, unbatched, write
 
 

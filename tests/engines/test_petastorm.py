@@ -11,7 +11,7 @@ import pytest
 
 import feedrate
 from feedrate.agent.errors import DataError, MissingExtraError, UsageError
-from feedrate.datasets.petastorm.schema import SCHEMA_KEY
+from feedrate.datasets.formats.parquet.unischema import SCHEMA_KEY
 from tests.datasets import builders as b
 
 pytestmark = pytest.mark.timeout(90)

@@ -100,7 +100,7 @@ def test_a_feature_that_tensorflow_cannot_parse_is_named(tmp_path):
 def test_a_feature_that_only_a_later_file_has_is_not_dropped_in_silence(
     tmp_path, monkeypatch, engine
 ):
-    monkeypatch.setattr("feedrate.datasets.engines.features.CHUNKS_SEARCHED", 2)
+    monkeypatch.setattr("feedrate.datasets.engines.tensorflow.feature_spec.CHUNKS_SEARCHED", 2)
     for number in range(70):
         late = {"late": [1]} if number == 69 else {}
         b.write(tmp_path / f"{number:02}.tfrecord", b.tfrecord([b.example(id=[number], **late)]))

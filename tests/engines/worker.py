@@ -14,10 +14,9 @@ import numpy as np
 from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError
 from feedrate.datasets.cases import prepare
-from feedrate.datasets.columns import cells
-from feedrate.datasets.ragged import Ragged
+from feedrate.datasets.columns import Ragged, cells
+from feedrate.datasets.engines.trial import build
 from feedrate.datasets.sources import DatasetSource
-from feedrate.datasets.workload import build
 
 LONGEST_SHOWN = 64
 

@@ -24,8 +24,11 @@ def test_a_saved_run_loads_whole(run, tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_run_saved_again_by_an_editor_loads(run, tmp_path, encoding):
-    (tmp_path / "run.json").write_text(runfile.encode(run), encoding=encoding, newline="\r\n")
-    assert feedrate.load(tmp_path / "run.json") == run
+    (path := tmp_path / "run").write_text(runfile.encode(run), encoding=encoding, newline="\r\n")
+    assert feedrate.load(path) == run
+    assert runfile.may_be_one(path)
+    runfile.save(run, path)
+    assert path.read_text() == runfile.encode(run)
 
 
 def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(run, tmp_path, monkeypatch):
@@ -42,8 +45,8 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(run, tmp_path, m
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text[:200], "was cut short after 200 bytes"),
-        (lambda text: text[:5], "cut short"),
+        (lambda text: text[:200], "damaged or cut short: .* line"),
+        (lambda text: text[:5], 'lacks "format"'),
         (lambda text: "", "is empty"),
         (lambda text: "name,rate", "not a run file"),
         (lambda text: text + text, "damaged"),
@@ -60,8 +63,9 @@ def test_a_bad_run_file_gets_a_message_that_names_the_cause(run, tmp_path, chang
         feedrate.load(tmp_path / "run.json")
 
 
-def test_a_tfrecord_file_that_begins_like_json_is_not_taken_for_a_run(tmp_path):
-    (tmp_path / "shard").write_bytes(int.from_bytes(b'{"', "little").to_bytes(8, "little"))
+@pytest.mark.parametrize("data", [b'{"\0\0\0\0\0\0', b'{"text": "a"}\n'], ids=["tfrecord", "jsonl"])
+def test_data_that_begins_like_json_is_not_taken_for_a_run(tmp_path, data):
+    (tmp_path / "shard").write_bytes(data)
     assert not runfile.may_be_one(tmp_path / "shard")
 
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from feedrate.agent.errors import DataError, UsageError
 from feedrate.api.trace import trace
-from feedrate.traces import events, json_stream, reading, sorting
+from feedrate.traces import chrome, events, trace_files
+from feedrate.traces import events as sorting
 
 
 def complete(name, ts, dur, tid=1, pid=1, **more):
@@ -22,8 +23,8 @@ def self_times(summary):
 @pytest.fixture(params=[7, 150, 1 << 20])
 def summarised(request, tmp_path, monkeypatch):
     """Reads in pieces of several sizes, so that a piece may end anywhere."""
-    monkeypatch.setattr(reading, "PIECE_BYTES", request.param)
-    monkeypatch.setattr(reading, "_HEAD_BYTES", 8)
+    monkeypatch.setattr(trace_files, "PIECE_BYTES", request.param)
+    monkeypatch.setattr(trace_files, "_HEAD_BYTES", 8)
 
     def summarise(content):
         (tmp_path / "t").write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -57,7 +58,6 @@ FORMS = {
     "gzip": gzip.compress(OBJECT.encode()),
     "two gzip members": gzip.compress(BARE[:50].encode()) + gzip.compress(BARE[50:].encode()),
     "byte-order mark": json.dumps(NESTED, ensure_ascii=False).encode("utf-8-sig"),
-    "utf-16": OBJECT.encode("utf-16"),
     "newline first": "\n" + OBJECT,
     "pairs": json.dumps(PAIRS),
     "pairs backwards": json.dumps(PAIRS[::-1]),
@@ -89,7 +89,7 @@ def around(damaged, last=False):
     # pytest puts the id in a variable, and an odd variable's value is hidden wherever it recurs.
     ids=["backslashes", "last-backslash", "bare-words", "invalid-bytes"],
 )
-def test_what_pytorch_has_written_wrongly_is_mended(summarised, fields, name, last):
+def test_what_pytorch_has_written_wrongly_is_repaired(summarised, fields, name, last):
     damaged = b'{"ph": "X", %s, "pid": 1, "tid": 1, "ts": 500, "dur": 2}' % fields
     summary = summarised(around(damaged, last))
     assert self_times(summary) == {"good": 8, name: 2}
@@ -136,8 +136,8 @@ def test_a_cut_gzip_stream_keeps_what_came_before(summarised):
 
 
 def test_text_without_any_boundary_is_not_held_in_memory(monkeypatch):
-    monkeypatch.setattr(json_stream, "LONGEST_EVENT", 1000)
-    stream = json_stream.EventStream(iter(['[{"name": "', *["x" * 100] * 100]))
+    monkeypatch.setattr(chrome, "LONGEST_EVENT", 1000)
+    stream = chrome.EventStream(iter(['[{"name": "', *["x" * 100] * 100]))
     assert stream.find_array()
     assert max(len(stream._text) for _ in stream.batches()) <= 1000
 
@@ -154,6 +154,8 @@ def test_a_trace_of_only_metadata_has_no_verdict(summarised, content):
     [
         (b"", "is empty"),
         (b"step,loss\n1,0.5\n", "neither a Chrome trace"),
+        ("[]".encode("utf-16"), "is UTF-16 text"),
+        ("[]".encode("utf-16-le"), "JSON in UTF-8"),
         (b'{"loss": [1, 2]}', 'no "traceEvents"'),
         (b"[1, 2, 3]", "no event in it"),
         (b'[{"id": 1}]', "no event in it"),

@@ -5,7 +5,7 @@ import pytest
 from feedrate.agent import spans as activities
 from feedrate.agent.spans import START_UP, STEP, WAIT, Activity, Span
 from feedrate.api.trace import trace
-from feedrate.traces import writing
+from feedrate.traces import perfetto
 from tests.traces.test_reading import complete
 
 LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
@@ -110,7 +110,7 @@ def test_each_case_of_a_sweep_has_its_own_share_and_the_worst_leads(tmp_path):
             spans.append(Span("step", STEP, "trial", "main", start + wait, 10 - wait))
         return Activity(spans, notes=["Half of it is missing."])
 
-    writing.write(tmp_path / "t.json", activities.of_cases({"fast": case(0.1), "slow": case(6)}))
+    perfetto.write(tmp_path / "t.json", activities.of_cases({"fast": case(0.1), "slow": case(6)}))
     summary = trace(tmp_path / "t.json").trace
     shares = {each.name: each.stall_share for each in summary.consumers}
     assert shares == pytest.approx({"slow: trial, main": 0.6, "fast: trial, main": 0.01})

@@ -9,7 +9,7 @@ from feedrate.agent import spans as activities
 from feedrate.agent.errors import UsageError
 from feedrate.agent.spans import Activity, Counter, Flow, Span
 from feedrate.api import outputs
-from feedrate.traces import writing
+from feedrate.traces import perfetto
 from tests.traces.viewer import names, of_phase, opened
 
 
@@ -21,7 +21,7 @@ def span(start, seconds, name="work", process="trainer", thread="main"):
 def test_spans_counters_and_arrows_are_written_in_microseconds_from_the_first(tmp_path, name):
     spans = [span(0, 0.001, "read", "worker 0"), span(0.002, 0.003, "step")]
     memory = Counter("memory", "trainer", [5000.001, 5000.002], [7.0, math.nan])
-    assert writing.write(tmp_path / name, Activity(spans, [memory], [Flow("batch", 0, 1)])) == []
+    assert perfetto.write(tmp_path / name, Activity(spans, [memory], [Flow("batch", 0, 1)])) == []
     events = opened(tmp_path / name)
     assert names(events, "process") == ["worker 0", "trainer"]
     timed = [(each["name"], each["ts"], each["dur"]) for each in of_phase(events, "X")]
@@ -34,7 +34,7 @@ def test_spans_counters_and_arrows_are_written_in_microseconds_from_the_first(tm
 def test_any_spans_are_all_written_and_nest(tmp_path_factory, timed):
     path = tmp_path_factory.getbasetemp() / "nested.json"
     spans = [span(start, seconds, str(index)) for index, (start, seconds) in enumerate(timed)]
-    writing.write(path, Activity(spans, flows=[Flow("x", n - 1, n) for n in range(1, len(spans))]))
+    perfetto.write(path, Activity(spans, flows=[Flow("x", n - 1, n) for n in range(1, len(spans))]))
     written = {int(each["name"]): each["dur"] for each in of_phase(opened(path), "X")}
     expected = {index: seconds * 1e6 for index, (_, seconds) in enumerate(timed)}
     assert written == pytest.approx(expected, abs=2.2)
@@ -42,7 +42,7 @@ def test_any_spans_are_all_written_and_nest(tmp_path_factory, timed):
 
 def test_only_a_span_that_half_overlaps_gets_another_row(tmp_path):
     spans = [span(0, 1), span(0.5, 0.5000001), span(0.9999999, 1), span(1.5, 1)]
-    writing.write(tmp_path / "t.json", Activity(spans))
+    perfetto.write(tmp_path / "t.json", Activity(spans))
     events = opened(tmp_path / "t.json")
     assert names(events, "thread") == ["main", "main (2)"]
     assert [each["tid"] for each in of_phase(events, "X")] == [2, 2, 2, 3]
@@ -53,7 +53,7 @@ def test_a_long_activity_keeps_its_beginning_and_says_so(tmp_path, monkeypatch):
     spans = [span(start, 1) for start in reversed(range(30))]
     depth = Counter("depth", "trainer", [5000.5, 5020.0], [1, 2])
     flows = [Flow("kept", 29, 28), Flow("cut", 29, 0)]
-    notes = writing.write(tmp_path / "t.json", Activity(spans, [depth], flows))
+    notes = perfetto.write(tmp_path / "t.json", Activity(spans, [depth], flows))
     assert notes == ["Cut after 10 s to bound its size: 10 of 30 spans are kept."]
     assert json.loads((tmp_path / "t.json").read_text())["otherData"]["notes"] == notes
     events = opened(tmp_path / "t.json")
@@ -73,7 +73,7 @@ def test_each_case_of_a_sweep_keeps_its_part_and_its_arrows(monkeypatch):
 
 def test_odd_names_and_times_leave_the_file_valid(tmp_path):
     spans = [span(0, 1, 'a"\\\n\udcff' + "x" * 10_000), span(math.nan, 1), span(0, -1)]
-    notes = writing.write(tmp_path / "t.json", Activity(spans))
+    notes = perfetto.write(tmp_path / "t.json", Activity(spans))
     assert notes == ["2 spans without a valid time were left out."]
     (only,) = of_phase(opened(tmp_path / "t.json"), "X")
     assert only["name"].startswith('a"\\\n?x')

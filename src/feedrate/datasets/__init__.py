@@ -1,1 +1,1 @@
-"""Find, read and generate data, a file per format."""
+"""Find, describe, read and generate datasets, and time them through an engine."""

@@ -1,31 +1,52 @@
-"""Check a dataset and its settings before any trial is started."""
+"""Check a dataset and its settings before any trial is started, and make the cases to time.
+
+The readers are imported late: they take a while, and a pipeline's run needs none of them.
+"""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from feedrate.agent.case import Case
+from feedrate.agent.case import ALLOCATORS, Case
 from feedrate.agent.errors import UsageError
 from feedrate.agent.settings import Settings
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.sources import DatasetSource, LevelSource
 from feedrate.model.dataset import DatasetInfo
-from feedrate.runners import allocators
+from feedrate.model.values import one_of
 
 if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
     from feedrate.datasets.engines.engine import Engine
+    from feedrate.datasets.format import Dataset
 
 
 def for_trials(
     dataset: "Dataset", cases: list[Case], cache: str | None = None, limits: bool = False
 ) -> tuple[DatasetInfo, list[Case]]:
-    """As `prepare`, with the page cache made ready and the ladder's rungs if asked for."""
-    from feedrate.datasets import storage_cases
+    """As `prepare`, with the page cache made ready. `limits` puts a case for each level first."""
+    from feedrate.datasets import levels, page_cache
+    from feedrate.datasets.engines.engine import read_options
 
     source = cases[0].source
     assert isinstance(source, DatasetSource)
     info, cases = prepare(source, cases, dataset)
-    cases, warnings = storage_cases.prepare(dataset, source, cases, cache, limits)
-    return replace(info, warnings=[*info.warnings, *warnings]), cases
+    files = page_cache.prepare(dataset, cache)
+    cases = [replace(case, files=files) for case in cases]
+    if not limits:
+        return info, cases
+    records, warnings = levels.count(dataset)
+    decode = any(read_options(source.fields, case.settings).decode for case in cases)
+    options = read_options(source.fields, {"decode": decode})
+    of_levels = [
+        Case(
+            name=level.description,
+            source=LevelSource(source.path, source.fields, decode, level.name, records),
+            # The run file's key for a level.
+            settings={"rung": level.name},
+            process=replace(cases[0].process, framework=None),
+            files=files,
+        )
+        for level in levels.levels_of(dataset, options, records)
+    ]
+    return replace(info, warnings=[*info.warnings, *warnings]), [*of_levels, *cases]
 
 
 def prepare(
@@ -35,7 +56,6 @@ def prepare(
 
     Cases that differed only in a setting that their engine lacks become one.
     """
-    # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
     from feedrate.datasets.catalog import open_dataset
     from feedrate.datasets.engines.engine import read_options
     from feedrate.datasets.engines.table import engine_for
@@ -50,7 +70,7 @@ def prepare(
         engine = engine.completed(dataset, read_options(source.fields, engine.used()))
         used, process = engine.used(), replace(case.process, framework=engine.framework)
         if "allocator" in case.settings:
-            used["allocator"] = allocators.known(case.settings["allocator"])
+            used["allocator"] = one_of("allocator", case.settings["allocator"], ALLOCATORS)
         name = _name(case, used) or dataset.found.name
         if not any(other.settings == used and other.process == process for other in prepared):
             prepared.append(replace(case, name=name, settings=used, process=process))

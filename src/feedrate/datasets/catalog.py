@@ -1,50 +1,49 @@
-"""Open a dataset: find its files, decide which of them are the data, and load their format."""
+"""Open a dataset: find its files, decide which of them are the data, and hand them to their format.
 
-import importlib
+Pictures are the one format known here by name, since any folder may hold a few as its figures.
+"""
+
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, permutations
 
 from feedrate.agent.errors import DamageError, DataError, StorageError, UnsupportedError
-from feedrate.datasets.base import Dataset, Found
 from feedrate.datasets.discovery import Listing, find_files
 from feedrate.datasets.faults import OWN_LOADER, Damage, Unsupported
-from feedrate.datasets.sniff import (
-    IMAGE_SUFFIXES,
-    OTHER_FORMATS,
-    OTHER_PICTURES,
-    PACKINGS,
+from feedrate.datasets.format import Dataset, Format, Found
+from feedrate.datasets.formats.image_folder import FORMAT as PICTURES
+from feedrate.datasets.formats.table import FORMATS, sniff
+from feedrate.datasets.signatures import (
+    EMPTY,
+    GIT_LFS,
+    UNKNOWN,
     WEB_PAGE,
-    sniff,
+    Family,
+    Unread,
+    is_named_as_image,
 )
 from feedrate.datasets.storage import DataFile, map_files
 
-_PICTURES = "image-folder"
-# Each module has `load(Found) -> Dataset`, and is imported only when its format is met.
-_FORMATS = {
-    "tfrecord": "feedrate.datasets.tfrecord.dataset",
-    "parquet": "feedrate.datasets.parquet.loading",
-    "webdataset": "feedrate.datasets.webdataset.dataset",
-    _PICTURES: "feedrate.datasets.image_folder",
-}
-_KNOWN = "feedrate reads TFRecord, Parquet, Petastorm, WebDataset tars and folders of images."
-# Stores that are a folder, each known by a name in it. The log of a table says which of its Parquet
-# files are still part of it.
+_TITLES = [each.title for each in FORMATS]
+_KNOWN = f"feedrate reads {', '.join(_TITLES[:-1])} and {_TITLES[-1]}."
+# The formats that pack many records into a file.
+_PACKED = [each for each in FORMATS if each is not PICTURES]
+# Stores that are a folder, each known by a name in it.
 _STORE_MARK = re.compile(
     r"(?P<folder>(.*?/)??)((?P<zarr>\.zarray|\.zgroup|zarr\.json)|(?P<Lance>_versions)(/.*)?"
     r"|(?P<Delta>_delta_log)(/.*)?|(?P<Hudi>\.hoodie)(/.*)?|metadata/(?P<Iceberg>.*\.metadata\.json))"
 )
 _STORES = {
-    "zarr": "a zarr store",
-    "Lance": "a Lance dataset",
-    "Delta": "a Delta Lake table",
-    "Hudi": "a Hudi table",
-    "Iceberg": "an Iceberg table",
+    "zarr": Unread("a zarr store", Family.FOLDER),
+    "Lance": Unread("a Lance dataset", Family.FOLDER),
+    "Delta": Unread("a Delta Lake table", Family.TABLE),
+    "Hudi": Unread("a Hudi table", Family.TABLE),
+    "Iceberg": Unread("an Iceberg table", Family.TABLE),
 }
-_TEXT = "text"
+_TEXT = Unread("text", Family.UNNAMED)
 _TEXT_NAME = re.compile(
     r"(readme|licen[cs]e|notice)(\.\w+)?|.*(_\$folder\$"
     r"|\.(md|rst|txt|json|jsonl|ya?ml|toml|[ct]sv|xml|html|pbtxt|log|py|ipynb|sh"
@@ -59,7 +58,8 @@ _SIDE_WORD = re.compile(
     re.IGNORECASE,
 )
 _SHARD = re.compile(r"(?P<stem>.*)-\d+-of-(?P<count>\d{1,9})")
-_FORMAT_SUFFIX = re.compile(r"\.(tfrec\w*|parquet|pq|tar|tgz)(?![a-z])", re.IGNORECASE)
+_SUFFIXES = "|".join(suffix for each in FORMATS for suffix in each.suffixes)
+_FORMAT_SUFFIX = re.compile(rf"\.({_SUFFIXES})(?![a-z])", re.IGNORECASE)
 _CLAIMS_A_FORMAT = re.compile(rf"{_FORMAT_SUFFIX.pattern}[-_\d]*(of-\d+)?(\.gz)?$", re.IGNORECASE)
 # Judged from public dataset folders: up to this many files for each shard are strays, such as a
 # README's figures, if they hold under one part in this many of the bytes.
@@ -67,45 +67,45 @@ _FEW = 10
 # Below this, size says nothing: a plot can outweigh a small table.
 _SMALL_BYTES = 1 << 20
 
-Kinds = dict[str, list[DataFile]]
+Kind = Format | Unread
+Kinds = dict[Kind, list[DataFile]]
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Open a file, a folder, a glob, a shard spec or a URL, without reading whole files."""
     listing = find_files(os.fspath(path))
     kinds = _by_kind(listing)
-    if pointers := kinds.get("lfs"):
+    if pointers := kinds.get(GIT_LFS):
         raise DataError(
             f"{pointers[0].name} is a Git LFS pointer, not the data. Fetch that with: git lfs pull"
         )
-    format_name = _one_format(listing, kinds)
-    files = kinds.pop(format_name)
-    if format_name == "tfrecord":
+    chosen = _one_format(listing, kinds)
+    files = kinds.pop(chosen)
+    if chosen.may_be_empty:
         shapes = set(map(_name_shape, files))
-        empty = kinds.pop("empty", [])
+        empty = kinds.pop(EMPTY, [])
         files += [file for file in empty if _is_shard(listing, file, shapes)]
-        kinds["empty"] = [file for file in empty if not _is_shard(listing, file, shapes)]
-    strays = _strays(listing, kinds, format_name, files)
-    sides = [] if listing.exact else _side_tables(listing, format_name, files)
+        kinds[EMPTY] = [file for file in empty if not _is_shard(listing, file, shapes)]
+    strays = _strays(listing, kinds, chosen, files)
+    sides = [] if listing.exact else _side_tables(listing, chosen, files)
     files = sorted(set(files) - set(sides), key=lambda file: file.relative)
     warnings = list(_missing_shards(listing, files))
-    for others, why in ((strays, f"not {format_name}"), (sides, "side files with other fields")):
+    for others, why in ((strays, f"not {chosen.name}"), (sides, "side files with other fields")):
         if others:
             warnings.append(
                 f"Passed over {len(others)} of the files as {why}, such as {others[0].name}."
             )
-    return _load(listing, format_name, files, warnings)
+    return _load(listing, chosen, files, warnings)
 
 
 def _load(
-    listing: Listing, format_name: str, files: Sequence[DataFile], warnings: Sequence[str] = ()
+    listing: Listing, chosen: Format, files: Sequence[DataFile], warnings: Sequence[str] = ()
 ) -> Dataset:
     passed_over = len(listing.hidden) + len(listing.files) - len(files)
     found = Found(
         listing.name, listing.root, tuple(files), passed_over, tuple(warnings), listing.exact
     )
-    dataset: Dataset = importlib.import_module(_FORMATS[format_name]).load(found)
-    return dataset
+    return chosen.open(found)
 
 
 def _by_kind(listing: Listing) -> Kinds:
@@ -115,23 +115,23 @@ def _by_kind(listing: Listing) -> Kinds:
     for file in listing.files:
         if stores and (store := _store_of(file, stores)):
             kinds[store].append(file)
-        elif file.relative.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
+        elif is_named_as_image(file.relative):
             named_images.append(file)
         else:
             unsure.append(file)
     # Opening each of a million images would take minutes; decoding goes by content anyway.
-    if any(sniff(file)[0] == _PICTURES for file in named_images[:_FEW]):
-        kinds[_PICTURES] = named_images
+    if any(sniff(file)[0] is PICTURES for file in named_images[:_FEW]):
+        kinds[PICTURES] = named_images
     else:
         unsure += named_images
     for file, (kind, compression) in zip(unsure, map_files(sniff, unsure), strict=True):
-        if kind not in _FORMATS and not listing.exact and _TEXT_NAME.fullmatch(_base(file)):
+        if isinstance(kind, Unread) and not listing.exact and _TEXT_NAME.fullmatch(_base(file)):
             kind = _TEXT
         kinds[kind].append(replace(file, compression=compression))
     return dict(kinds)
 
 
-def _stores(listing: Listing) -> dict[str, str]:
+def _stores(listing: Listing) -> dict[str, Unread]:
     """What each is, by its folder. A glob chooses files, so it may reach into a table."""
     names = chain(
         listing.hidden, (f.relative for f in listing.files if f.relative.endswith("json"))
@@ -145,84 +145,83 @@ def _stores(listing: Listing) -> dict[str, str]:
     }
 
 
-def _store_of(file: DataFile, stores: dict[str, str]) -> str | None:
+def _store_of(file: DataFile, stores: dict[str, Unread]) -> Unread | None:
     ends = (slash.end() for slash in re.finditer("^|/", file.relative))
     return next(filter(None, (stores.get(file.relative[:end]) for end in ends)), None)
 
 
-def _one_format(listing: Listing, kinds: Kinds) -> str:
+def _one_format(listing: Listing, kinds: Kinds) -> Format:
     """The kind of file that is the data. Side files are that only where nothing displaces them."""
     main, sides = _candidates(kinds)
     if sides:
         side_files = list(chain(*sides.values()))
-        others = {k: f for k, f in main.items() if k != "unknown" or _rivals(k, f, "", side_files)}
+        others = {
+            k: f for k, f in main.items() if k is not UNKNOWN or _rivals(k, f, None, side_files)
+        }
         if not any(_displaces(kind, files, side_files) for kind, files in others.items()):
-            if _PICTURES in others and len(side_files) == 1:
-                raise _mixed(listing, sides | {_PICTURES: others[_PICTURES]})
+            if PICTURES in others and len(side_files) == 1:
+                raise _mixed(listing, sides | {PICTURES: others[PICTURES]})
             main = sides
-    formats = [name for name in _FORMATS if name in main]
+    formats = [each for each in FORMATS if each in main]
     if not formats:
         raise _nothing_to_read(listing, main or kinds)
     chosen = formats[0]
     for kind, files in main.items():
-        if kind != chosen and _rivals(kind, files, chosen, main[chosen]):
+        if kind is not chosen and _rivals(kind, files, chosen, main[chosen]):
             raise _mixed(listing, {chosen: main[chosen], kind: files})
     return chosen
 
 
 def _candidates(kinds: Kinds) -> tuple[Kinds, Kinds]:
     """The files that may be data, and the formats of which there are only side files."""
-    main = {kind: files for kind, files in kinds.items() if kind != "empty"}
-    packed = [kind for kind in _FORMATS if kind in kinds and kind != _PICTURES]
-    for kind in main.keys() - {_PICTURES, *_STORES.values()}:
+    main = {kind: files for kind, files in kinds.items() if kind is not EMPTY}
+    packed = [each for each in _PACKED if each in kinds]
+    for kind in main.keys() - {PICTURES, *_STORES.values()}:
         main[kind] = [file for file in main[kind] if not _is_side(file)]
     if len(texts := main.get(_TEXT, [])) <= _FEW:
         main[_TEXT] = [file for file in texts if _TEXT_TABLE_NAME.fullmatch(file.relative)]
-    if "parquet" in main:
-        # img2dataset writes a table of captions beside each tar, under the same name.
-        tars = {os.path.splitext(file.relative)[0] for file in kinds.get("webdataset", [])}
-        main["parquet"] = [
-            f for f in main["parquet"] if os.path.splitext(f.relative)[0] not in tars
-        ]
-    if _PICTURES in main and any(main[kind] for kind in packed):
-        main[_PICTURES] = [file for file in main[_PICTURES] if "/_" not in f"/{file.relative}"]
-    sides = {kind: kinds[kind] for kind in packed if not main[kind]}
+    for side, data in permutations(packed, 2):
+        if side.side_file_of == data.name:
+            names = {os.path.splitext(file.relative)[0] for file in kinds[data]}
+            main[side] = [f for f in main[side] if os.path.splitext(f.relative)[0] not in names]
+    if PICTURES in main and any(main[kind] for kind in packed):
+        main[PICTURES] = [file for file in main[PICTURES] if "/_" not in f"/{file.relative}"]
+    sides: Kinds = {kind: kinds[kind] for kind in packed if not main[kind]}
     return {kind: files for kind, files in main.items() if files}, sides
 
 
-def _displaces(kind: str, files: list[DataFile], sides: list[DataFile]) -> bool:
+def _displaces(kind: Kind, files: list[DataFile], sides: list[DataFile]) -> bool:
     """Whether these are plainly what the side files are about. A name alone can mislead."""
     if _are_few(files, sides):
         return False
-    is_packed = kind in _FORMATS and kind != _PICTURES
-    return is_packed or len(files) >= len(sides) or _bytes(files) > _bytes(sides)
+    return kind in _PACKED or len(files) >= len(sides) or _bytes(files) > _bytes(sides)
 
 
-def _rivals(kind: str, files: list[DataFile], chosen: str, data: list[DataFile]) -> bool:
+def _rivals(kind: Kind, files: list[DataFile], chosen: Format | None, data: list[DataFile]) -> bool:
     """Whether these files could be the dataset just as well as `data`, of the format `chosen`."""
-    if kind in _FORMATS and kind != _PICTURES:
+    if kind in _PACKED:
         return True
-    if kind == _TEXT and chosen != _PICTURES:
+    if kind is _TEXT and chosen is not PICTURES:
         # A table's export, or its labels.
         return False
     unpaired = files
-    if chosen == _PICTURES:
+    if chosen is PICTURES:
         # An annotation of one picture bears its name.
         stems = set(map(_stem, data))
         unpaired = [file for file in files if _stem(file) not in stems]
-    if kind == "unknown":
+    if kind is UNKNOWN:
         # Those named like the shards are damaged ones.
         shapes = set(map(_name_shape, data))
         files = unpaired = [file for file in unpaired if _name_shape(file) not in shapes]
-    if _bytes(unpaired if kind == _TEXT else files) > max(2 * _bytes(data), _SMALL_BYTES):
+    if _bytes(unpaired if kind is _TEXT else files) > max(2 * _bytes(data), _SMALL_BYTES):
         return True
-    if kind == "unknown" and len(unpaired) <= _FEW:
+    if kind is UNKNOWN and len(unpaired) <= _FEW:
         return False
-    if chosen == _PICTURES and len(data) <= _FEW:
+    if chosen is PICTURES and len(data) <= _FEW:
         # So few may be the figures of whatever else is there.
         return len(unpaired) >= len(data)
     # Lists of splits and of classes may outnumber the pictures of a sample.
-    return kind != _TEXT and len(unpaired) > len(data) and not _are_few(unpaired, data)
+    return kind is not _TEXT and len(unpaired) > len(data) and not _are_few(unpaired, data)
 
 
 def _are_few(files: list[DataFile], beside: list[DataFile]) -> bool:
@@ -236,7 +235,7 @@ def _bytes(files: list[DataFile]) -> int:
 
 def _mixed(listing: Listing, two: Kinds) -> DataError:
     examples = " and ".join(f"{_noun(kind)} ({files[0].name})" for kind, files in two.items())
-    names = [_glob_for(files) for kind, files in two.items() if kind in _FORMATS]
+    names = [_glob_for(files) for kind, files in two.items() if isinstance(kind, Format)]
     unread = "" if len(names) == 2 else f" feedrate does not read the second. {OWN_LOADER}"
     return DataError(
         f"{listing.name} mixes {examples}, and either could be the dataset. "
@@ -244,10 +243,10 @@ def _mixed(listing: Listing, two: Kinds) -> DataError:
     )
 
 
-def _noun(kind: str) -> str:
-    if kind in PACKINGS and kind.startswith("compressed"):
-        return f"files {kind}"
-    return {"unknown": "files of an unknown format", _PICTURES: "pictures"}.get(kind, kind)
+def _noun(kind: Kind) -> str:
+    if isinstance(kind, Unread):
+        return kind.plural or kind.name
+    return "pictures" if kind is PICTURES else kind.name
 
 
 def _glob_for(files: list[DataFile]) -> str:
@@ -264,75 +263,75 @@ def _glob_for(files: list[DataFile]) -> str:
 
 
 def _nothing_to_read(listing: Listing, kinds: Kinds) -> DataError:
-    for file in kinds.get("unknown", []):
+    for file in kinds.get(UNKNOWN, []):
         if _CLAIMS_A_FORMAT.search(_base(file)):
             return Damage("it has no valid header: a bad checksum, or cut off").at(file.name, 0, 0)
-    if set(kinds) - {_TEXT} == {"empty"}:
+    if set(kinds) - {_TEXT} == {EMPTY}:
         return DataError(f"{listing.name} holds no records: its files are empty. Write it again.")
     kind = max(kinds, key=lambda kind: _bytes(kinds[kind]))
-    if kind in _STORES.values():
-        is_table = kind.endswith("table")
-        reason = f"it {'is' if '' in _stores(listing) else 'holds'} {kind}"
-        if not is_table:
+    if isinstance(kind, Unread) and kind.family in (Family.FOLDER, Family.TABLE):
+        reason = f"it {'is' if '' in _stores(listing) else 'holds'} {kind.name}"
+        if kind.family is Family.FOLDER:
             return Unsupported(reason, f"{_KNOWN} {OWN_LOADER}").of(listing.name)
         return Unsupported(
             f"{reason}, and only its log says which rows are still part of it",
             f"{OWN_LOADER} To read all its files regardless, name them: "
             f"'{listing.name.rstrip('/')}/**/*.parquet'",
         ).of(listing.name)
-    if kind in OTHER_FORMATS:
+    if isinstance(kind, Unread) and kind.family is not Family.UNNAMED:
         return _other_format(kinds[kind][0], kind)
     return UnsupportedError(
         f"{listing.name} holds no data in a known format. {_KNOWN} {OWN_LOADER}"
     )
 
 
-def _other_format(file: DataFile, kind: str) -> DataError:
-    if kind == WEB_PAGE:
+def _other_format(file: DataFile, kind: Unread) -> DataError:
+    if kind is WEB_PAGE:
         return DataError(
             f"{file.name} is a web page, not the data. Check its address and access. "
             "A folder's URL ends with a slash."
         )
     # Unpacking helps only where a format that is read may lie within.
-    if kind in PACKINGS and (_FORMAT_SUFFIX.search(_base(file)) or kind.endswith("archive")):
-        return Unsupported(f"it is {kind}", f"Unpack it first. {OWN_LOADER}").of(file.name)
-    return Unsupported(f"it is {kind}", f"{_KNOWN} {OWN_LOADER}").of(file.name)
+    is_packed_format = kind.family is Family.COMPRESSION and _FORMAT_SUFFIX.search(_base(file))
+    if is_packed_format or kind.family is Family.ARCHIVE:
+        return Unsupported(f"it is {kind.name}", f"Unpack it first. {OWN_LOADER}").of(file.name)
+    return Unsupported(f"it is {kind.name}", f"{_KNOWN} {OWN_LOADER}").of(file.name)
 
 
-def _strays(
-    listing: Listing, kinds: Kinds, format_name: str, data: list[DataFile]
-) -> list[DataFile]:
+def _strays(listing: Listing, kinds: Kinds, chosen: Format, data: list[DataFile]) -> list[DataFile]:
     """The files of other kinds that are worth a word. One that belongs to the data is an error."""
-    kinds = {kind: files for kind, files in kinds.items() if kind != _TEXT and files}
+    kinds = {kind: files for kind, files in kinds.items() if kind is not _TEXT and files}
     shapes = set(map(_name_shape, data)) if kinds else set()
-    # A depth map bears the name of its picture, and is no record that would be left out.
-    stems = set(map(_stem, data)) if kinds.keys() & OTHER_PICTURES else set()
     for kind, files in kinds.items():
-        for file in files:
-            if kind in OTHER_FORMATS:
-                is_picture = format_name == _PICTURES and kind in OTHER_PICTURES
-                is_picture &= _stem(file) not in stems
-                is_packed = kind in PACKINGS and _name_shape(file).rpartition(".")[0] in shapes
-                if listing.exact or is_picture or is_packed or _name_shape(file) in shapes:
+        if kind in (UNKNOWN, EMPTY):
+            for file in files:
+                if _is_shard(listing, file, shapes) or _ends_with(file, chosen.trailer):
+                    reason = "it is empty" if kind is EMPTY else "it has no valid header"
+                    damage = Damage(f"{reason}, unlike the {chosen.name} files by it")
+                    raise damage.at(file.name, 0, 0)
+        elif isinstance(kind, Unread) and kind not in _STORES.values():
+            are_pictures = chosen is PICTURES and kind.family is Family.PICTURE
+            are_packed = kind.family in (Family.COMPRESSION, Family.ARCHIVE)
+            # A depth map bears the name of its picture, and is no record that would be left out.
+            stems = set(map(_stem, data)) if are_pictures else set()
+            for file in files:
+                is_record = are_pictures and _stem(file) not in stems
+                is_packed = are_packed and _name_shape(file).rpartition(".")[0] in shapes
+                if listing.exact or is_record or is_packed or _name_shape(file) in shapes:
                     raise _other_format(file, kind)
-            elif kind in ("unknown", "empty") and (
-                _is_shard(listing, file, shapes) or _ends_as_parquet(file, format_name)
-            ):
-                reason = "it is empty" if kind == "empty" else "it has no valid header"
-                raise Damage(f"{reason}, unlike the {format_name} files by it").at(file.name, 0, 0)
     return list(chain(*kinds.values()))
 
 
-def _side_tables(listing: Listing, format_name: str, files: list[DataFile]) -> list[DataFile]:
+def _side_tables(listing: Listing, chosen: Format, files: list[DataFile]) -> list[DataFile]:
     """Those named as side files, in the data's own format, whose fields are not the data's."""
-    named: Kinds = defaultdict(list)
-    for file in files if format_name != _PICTURES else ():
+    named: dict[str, list[DataFile]] = defaultdict(list)
+    for file in files if chosen is not PICTURES else ():
         named[_name_shape(file) if _is_side(file) else ""].append(file)
     if not (data := named.pop("", None)) or not named:
         return []
 
     def fields(some: list[DataFile]) -> set[str]:
-        return {field.name for field in _load(listing, format_name, some).fields}
+        return {field.name for field in _load(listing, chosen, some).fields}
 
     wanted, sides = fields(data), []
     for group in named.values():
@@ -381,7 +380,7 @@ def _is_shard(listing: Listing, file: DataFile, shapes: set[str]) -> bool:
     )
 
 
-def _ends_as_parquet(file: DataFile, format_name: str) -> bool:
-    if format_name != "parquet" or file.size_bytes < 4:
+def _ends_with(file: DataFile, trailer: bytes) -> bool:
+    if not 0 < len(trailer) <= file.size_bytes:
         return False
-    return b"".join(file.ranges([(file.size_bytes - 4, 4)])) == b"PAR1"
+    return b"".join(file.ranges([(file.size_bytes - len(trailer), len(trailer))])) == trailer

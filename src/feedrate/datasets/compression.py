@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from feedrate.datasets.faults import Damage
-from feedrate.datasets.limits import check_expansion, check_record_size
+from feedrate.datasets.faults import Damage, check_expansion, check_record_size
 from feedrate.datasets.storage import READ_BYTES, DataFile
+from feedrate.model.magic import GZIP_MAGIC
 
-GZIP_MAGIC = b"\x1f\x8b"
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
 _OUTPUT_BYTES = 2 * READ_BYTES
 

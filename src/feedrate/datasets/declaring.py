@@ -1,29 +1,8 @@
-"""Declare protobuf messages at run time.
+"""FORWARD"""
 
-Each lives in a pool of its own, so a framework that has the same can be imported before or after.
-"""
-
-from typing import Any
-
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-_Field = descriptor_pb2.FieldDescriptorProto
-
-
-def add_field(message: Any, name: str, number: int, kind: Any, repeated: bool = False) -> Any:
-    label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
-    if isinstance(kind, str):
-        return message.field.add(
-            name=name, number=number, label=label, type=_Field.TYPE_MESSAGE, type_name=kind
-        )
-    return message.field.add(name=name, number=number, label=label, type=kind)
-
-
-def message_class(file: descriptor_pb2.FileDescriptorProto, name: str) -> Any:
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    descriptor = pool.FindMessageTypeByName(name)
-    if hasattr(message_factory, "GetMessageClass"):
-        return message_factory.GetMessageClass(descriptor)
-    older: Any = message_factory
-    return older.MessageFactory(pool).GetPrototype(descriptor)
+# ruff: noqa
+# fmt: off
+from feedrate.model.protos import _Field as _Field
+from feedrate.model.protos import add_field as add_field
+from feedrate.model.protos import message_class as message_class
+__all__ = ['_Field', 'add_field', 'message_class']

@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from feedrate.agent.errors import DataError, StorageError
 from feedrate.datasets import remote
-from feedrate.datasets.limits import MAX_SHARDS
-from feedrate.datasets.sniff import IMAGE_SUFFIXES
+from feedrate.datasets.faults import MAX_SHARDS
+from feedrate.datasets.signatures import is_named_as_image
 from feedrate.datasets.storage import DataFile
 
 _SHARD_SPEC = re.compile(r"(?P<stem>[^/]+)@(?P<count>\d{1,18})(?P<suffix>\.[^@/]*)?")
@@ -102,7 +102,7 @@ def _list(name: str, path: str) -> Listing:
 
 def _is_hidden(relative: str) -> bool:
     # Cameras name pictures _DSC0001.jpg, and a class can be _background_.
-    is_picture = relative.rpartition(".")[2].lower() in IMAGE_SUFFIXES
+    is_picture = is_named_as_image(relative)
     # Spark reads a partition folder even if its column's name starts with an underscore.
     return any(
         _is_never_data(part) or (part.startswith("_") and "=" not in part and not is_picture)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,6 +11,8 @@ from feedrate.agent.errors import UsageError
 
 # Several times the cores of the largest single machines; more is a typing slip.
 MAX_WORKERS = 1024
+# Common in TensorFlow 1 programs.
+_MIN_AFTER_DEQUEUE = 1000
 
 Pool = Literal["none", "thread", "process"]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
@@ -63,3 +66,25 @@ def checked_options(values: Mapping[str, object]) -> ReadOptions:
     except msgspec.ValidationError as error:
         names = ", ".join(ReadOptions.__struct_fields__)
         raise UsageError(f"Bad read option: {error}. The options are: {names}.") from None
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    """The sizes of a random shuffle queue, in records."""
+
+    capacity: int
+    min_after_dequeue: int
+
+
+def shuffling(capacity: int | None, min_after_dequeue: int | None, room: int) -> Shuffling:
+    """Work out whichever is not given. `room` is the usual gap between the two."""
+    if min_after_dequeue is None:
+        # Four fifths is the share that Petastorm's benchmark keeps.
+        min_after_dequeue = _MIN_AFTER_DEQUEUE if capacity is None else capacity * 4 // 5
+    capacity = capacity or min_after_dequeue + room
+    if capacity <= min_after_dequeue:
+        raise UsageError(
+            f"capacity must be above min_after_dequeue ({min_after_dequeue}), and is {capacity}. "
+            "Nothing could ever leave that queue."
+        )
+    return Shuffling(capacity, min_after_dequeue)

@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 
 from feedrate.agent.errors import UsageError
-from feedrate.datasets.base import CHUNKS_SEARCHED, Chunk, Dataset
-from feedrate.datasets.blocks import Block, batched, shuffled
 from feedrate.datasets.catalog import open_dataset
+from feedrate.datasets.columns import Block, batched, shuffled
+from feedrate.datasets.format import CHUNKS_SEARCHED, Chunk, Dataset
 from feedrate.datasets.options import ReadOptions, checked_options
-from feedrate.datasets.pools import Pipeline
+from feedrate.datasets.pools import Decoders, Pipeline
 
 _FIELDS_SHOWN = 60
 
@@ -94,8 +94,6 @@ class Reader:
             return self._start(
                 Pipeline(shares, self._chunks, decode, self.options.workers), cleanup
             )
-        from feedrate.datasets.processes import Decoders
-
         decoders = Decoders(self.dataset, self.options)
         cleanup.callback(decoders.close)
         pipeline = Pipeline(shares, self._chunks, decoders.decode, self.options.workers)
@@ -117,10 +115,7 @@ class Reader:
 
 def check_fields(dataset: Dataset, options: ReadOptions) -> None:
     """Refuse a pattern that matches no field: reading nothing would look very fast."""
-    if dataset.format == "tfrecord" and not options.decode and not options.selects("record"):
-        raise UsageError(
-            "Fields of a TFRecord cannot be selected without decoding it. Leave one out."
-        )
+    dataset.check_options(options)
     names = [*(field.name for field in dataset.fields), *dataset.fields_on_request]
     if options.unmatched(names) and not dataset.declares_fields:
         further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), CHUNKS_SEARCHED))

@@ -1,17 +1,126 @@
-"""A trace's timed events, gathered in any order and handed back by thread and time."""
+"""A trace's timed events, gathered in any order and number, and handed back by thread and time.
 
+Each has a role, which says what it means for the input verdict.
+"""
+
+import enum
+import heapq
+import marshal
+import re
+import tempfile
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import IO, NamedTuple, TypeAlias
 
-from feedrate.traces.roles import MARKERS, Role, role_of
-from feedrate.traces.sorting import Row, Sorter
+from feedrate.agent import spans
+from feedrate.agent.errors import UsageError
+
+# The readers' category for an event with a `step_num`, which is how TensorFlow and JAX mark steps.
+NUMBERED_STEP = "numbered step"
+# Ops that block until a queue or a tf.data iterator delivers.
+_INPUT_OP = re.compile(
+    r"(?:.*:)?(?:Queue(?:Dequeue|DequeueMany|DequeueUpTo)(?:V2)?"
+    r"|IteratorGetNext(?:Sync|AsOptional)?(?:Op::DoCompute)?)"
+)
+# PyTorch repeats each annotation on the GPU's streams, around the kernels that it launched.
+_WRAPPER_CATEGORIES = ("Trace", "gpu_user_annotation")
+
+# A session's graph starts with this node on each device.
+SESSION_START = "_SOURCE"
+
+Row: TypeAlias = tuple[int, ...]
+
+# A row takes about 150 bytes in memory and 40 on the disk.
+RUN_ROWS = 300_000
+_BLOCK_ROWS = 1000
 
 # Some tracers put a serial number in every name. Counted as characters, with each name's upkeep.
 NAMES_BYTES = 100_000_000
 _UPKEEP_BYTES = 700
 _OTHER_NAMES = "(other names)"
+
+
+class Role(enum.IntEnum):
+    WORK = enum.auto()
+    WRAPPER = enum.auto()
+    OWN_STEP = enum.auto()
+    OWN_WAIT = enum.auto()
+    PROFILER_STEP = enum.auto()
+    LOADER_WAIT = enum.auto()
+    NUMBERED_STEP = enum.auto()
+    SESSION_START = enum.auto()
+    OP_WAIT = enum.auto()
+
+
+# These only mark out time, so they are not ranked as operations.
+MARKERS = frozenset([Role.WRAPPER, Role.OWN_STEP, Role.PROFILER_STEP, Role.NUMBERED_STEP])
+
+
+def role_of(name: str, category: str, is_own: bool) -> Role:
+    """By the names that each profiler uses."""
+    if is_own and category in (spans.WAIT, spans.STEP):
+        return Role.OWN_WAIT if category == spans.WAIT else Role.OWN_STEP
+    if category in _WRAPPER_CATEGORIES or name.startswith("PyTorch Profiler ("):
+        return Role.WRAPPER
+    if name.startswith("ProfilerStep#"):
+        return Role.PROFILER_STEP
+    if category == NUMBERED_STEP:
+        return Role.NUMBERED_STEP
+    if name.startswith("enumerate(DataLoader)#"):
+        return Role.LOADER_WAIT
+    if name == SESSION_START:
+        return Role.SESSION_START
+    return Role.OP_WAIT if _INPUT_OP.fullmatch(name) else Role.WORK
+
+
+class Sorter:
+    """Sorts more rows than fit in memory, by merging runs kept in a nameless temporary file."""
+
+    def __init__(self) -> None:
+        self._rows: list[Row] = []
+        self._file: IO[bytes] | None = None
+        self._runs: list[list[tuple[int, int]]] = []
+
+    def add(self, row: Row) -> None:
+        self._rows.append(row)
+        if len(self._rows) >= RUN_ROWS:
+            self._spill()
+
+    def drain(self) -> Iterator[Row]:
+        rows, self._rows = self._rows, []
+        try:
+            rows.sort()
+            yield from heapq.merge(rows, *map(self._read, self._runs))
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _spill(self) -> None:
+        self._rows.sort()
+        blocks = []
+        try:
+            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            for first in range(0, len(self._rows), _BLOCK_ROWS):
+                block = marshal.dumps(self._rows[first : first + _BLOCK_ROWS], 2)
+                blocks.append((self._file.tell(), self._file.write(block)))
+            self._file.flush()
+        except OSError as error:
+            raise UsageError(
+                f"Cannot sort the trace's events in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with room."
+            ) from error
+        self._runs.append(blocks)
+        self._rows = []
+
+    def _read(self, blocks: list[tuple[int, int]]) -> Iterator[Row]:
+        assert self._file is not None
+        for offset, size in blocks:
+            self._file.seek(offset)
+            yield from marshal.loads(self._file.read(size))
 
 
 class Kind(NamedTuple):

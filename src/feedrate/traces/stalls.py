@@ -8,9 +8,7 @@ from operator import itemgetter
 from typing import Literal
 
 from feedrate.model.trace import Consumer
-from feedrate.traces.events import Events
-from feedrate.traces.roles import Role
-from feedrate.traces.sorting import Row, Sorter
+from feedrate.traces.events import Events, Role, Row, Sorter
 
 _NO_INPUT = (
     "The trace shows no DataLoader, tf.data iterator or queue being read, so input may have come "

@@ -9,9 +9,7 @@ from operator import itemgetter
 
 from feedrate.model.diagnosis import verdict_of
 from feedrate.model.trace import Operation, TraceSummary, Track
-from feedrate.traces.events import Events, Kind
-from feedrate.traces.roles import MARKERS, Role
-from feedrate.traces.sorting import Row
+from feedrate.traces.events import MARKERS, Events, Kind, Role, Row
 from feedrate.traces.stalls import Stalls
 
 _TOP_OPERATIONS = 20

@@ -1,1 +1,1 @@
-"""The ways to read a dataset, a file each. None imports its framework until it is started."""
+"""The ways to read a dataset. None imports its framework until it is started."""

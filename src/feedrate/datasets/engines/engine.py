@@ -2,15 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 
 from feedrate.agent.errors import UsageError
+from feedrate.agent.profiler.span_log import SpanLog
 from feedrate.agent.settings import Settings
-from feedrate.datasets.base import Dataset
+from feedrate.agent.spans import Activity
+from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import ReadOptions, checked_options
-from feedrate.datasets.remote import is_url
 
 # Training reads batches, and this is Keras's default size.
 BATCH_SIZE = 32
@@ -33,6 +35,8 @@ class Engine(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """Its fields are its settings. One that `ReadOptions` also has means the same here."""
 
     name: ClassVar[str]
+    own_format: ClassVar[str | None] = None
+    """The one format that this class is for, where its framework reads that in a way of its own."""
 
     @abstractmethod
     def start(self, dataset: Dataset, options: ReadOptions) -> Feed: ...
@@ -44,6 +48,14 @@ class Engine(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def idle(self) -> set[str]:
         """The settings that the values of the others leave without effect."""
         return {"workers"} if getattr(self, "pool", None) == "none" else set()
+
+    def traced(self, log: SpanLog) -> AbstractContextManager[list[Activity]]:
+        """Record its framework's work: in the log, or in the list as the context ends."""
+        return nullcontext([])
+
+    def untraced(self) -> list[str]:
+        """Notes on what a trace cannot show. A worker that is a new interpreter gets no hooks."""
+        return []
 
     @property
     def framework(self) -> str | None:
@@ -68,7 +80,7 @@ def read_options(fields: tuple[str, ...], settings: Settings) -> ReadOptions:
 
 def check_local(engine: str, dataset: Dataset) -> None:
     """A framework's own storage client would look for credentials at addresses nobody named."""
-    if is_url(dataset.files[0].path):
+    if dataset.files[0].is_remote:
         raise UsageError(
             f"The engine {engine} reads {dataset.format} files only from a local disk. "
             f"Copy {dataset.found.name} there, or use the engine native or torch."

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from feedrate.datasets.base import Dataset
 from feedrate.datasets.engines.engine import BATCH_SIZE, Engine, Feed
+from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import Natural, Pool, Positive, ReadOptions, Workers
 from feedrate.datasets.reader import Reader
 

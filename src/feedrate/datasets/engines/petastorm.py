@@ -1,16 +1,28 @@
 """The real Petastorm, which needs an environment of its own."""
 
-from typing import ClassVar, Literal
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, ClassVar, Literal, cast
 
 from msgspec.structs import replace
 
 from feedrate.agent.errors import MissingExtraError, UsageError
-from feedrate.datasets.base import Dataset
+from feedrate.agent.profiler.span_log import SpanLog
+from feedrate.agent.spans import Activity
 from feedrate.datasets.engines.engine import Engine, Feed, check_local
-from feedrate.datasets.engines.tensorflow.features import Shuffling
-from feedrate.datasets.engines.tf_queue import shuffling
-from feedrate.datasets.options import Natural, Pool, Positive, ReadOptions, Workers
-from feedrate.datasets.parquet.dataset import ParquetDataset
+from feedrate.datasets.engines.tensorflow.tf_engines import traced_queues
+from feedrate.datasets.format import Dataset
+from feedrate.datasets.options import (
+    Natural,
+    Pool,
+    Positive,
+    ReadOptions,
+    Shuffling,
+    Workers,
+    shuffling,
+)
+
+if TYPE_CHECKING:
+    from feedrate.datasets.formats.parquet.parquet_dataset import ParquetDataset
 
 # As between the defaults of Petastorm's benchmark, 500 and 400.
 _QUEUE_ROOM = 100
@@ -40,7 +52,7 @@ class Petastorm(Engine, frozen=True, kw_only=True):
         return self.reader == "make_batch_reader"
 
     def completed(self, dataset: Dataset, options: ReadOptions) -> "Petastorm":
-        if not isinstance(dataset, ParquetDataset):
+        if dataset.format not in ("parquet", "petastorm"):
             raise UsageError(
                 f"The engine petastorm reads only Petastorm and Parquet datasets, and "
                 f"{dataset.found.name} is {dataset.format}. Use another engine."
@@ -49,7 +61,7 @@ class Petastorm(Engine, frozen=True, kw_only=True):
         has_schema = dataset.format == "petastorm"
         usual = "make_reader" if has_schema and self.decode else "make_batch_reader"
         engine = replace(self, reader=self.reader or usual)
-        engine._check(dataset, options)
+        engine._check(cast("ParquetDataset", dataset), options)
         if queue := engine._shuffling():
             return replace(
                 engine, capacity=queue.capacity, min_after_dequeue=queue.min_after_dequeue
@@ -61,18 +73,25 @@ class Petastorm(Engine, frozen=True, kw_only=True):
 
     def start(self, dataset: Dataset, options: ReadOptions) -> Feed:
         try:
-            from feedrate.datasets.engines.petastorm_feed import PetastormFeed
+            from feedrate.datasets.engines.petastorm_feed import PetastormFeed, TensorFeed
         except ImportError as error:
             raise MissingExtraError(
                 f"Petastorm cannot be imported ({error}). It needs older libraries: in a checkout "
                 "of feedrate, run `make petastorm-env` and add --python .venv-petastorm/bin/python"
             ) from None
         feed = PetastormFeed(dataset, options, self.yields_batches)
-        if self.read_method == "python":
-            return feed
-        from feedrate.datasets.engines.petastorm_tensors import TensorFeed
+        return feed if self.read_method == "python" else TensorFeed(feed, self._shuffling())
 
-        return TensorFeed(feed, self._shuffling())
+    def traced(self, log: SpanLog) -> AbstractContextManager[list[Activity]]:
+        from feedrate.datasets.engines.petastorm_feed import trace_workers
+
+        trace_workers(log)
+        return traced_queues(log) if self.read_method == "tf" else nullcontext([])
+
+    def untraced(self) -> list[str]:
+        if self.pool == "process":
+            return ["Petastorm's worker processes are not shown. Its thread pool would be."]
+        return []
 
     def _shuffling(self) -> Shuffling | None:
         """`tf_tensors` has a queue only if it is asked for one, and only for single rows."""
@@ -81,7 +100,7 @@ class Petastorm(Engine, frozen=True, kw_only=True):
             return None
         return shuffling(self.capacity, self.min_after_dequeue, _QUEUE_ROOM)
 
-    def _check(self, dataset: ParquetDataset, options: ReadOptions) -> None:
+    def _check(self, dataset: "ParquetDataset", options: ReadOptions) -> None:
         if not self.yields_batches and dataset.format != "petastorm":
             raise UsageError(
                 f"make_reader needs a Petastorm schema, and {dataset.found.name} is plain Parquet. "

@@ -6,23 +6,33 @@ import re
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from decimal import Decimal
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
+import numpy as np
 import petastorm
-from petastorm import fs_utils
+from petastorm import codecs, fs_utils
+from petastorm.arrow_reader_worker import ArrowReaderWorker
+from petastorm.etl import dataset_metadata
+from petastorm.py_dict_reader_worker import PyDictReaderWorker
+from petastorm.unischema import Unischema, UnischemaField
 from petastorm.workers_pool import EmptyResultError
 
 from feedrate.agent.errors import DataError, FeedrateError, StorageError, UsageError
-from feedrate.datasets.base import Dataset
-from feedrate.datasets.engines.petastorm_schema import inert_schema
-from feedrate.datasets.options import ReadOptions
-from feedrate.datasets.parquet.partitions import partition_values
-from feedrate.datasets.survey import survey
+from feedrate.agent.profiler.span_log import SpanLog
+from feedrate.datasets.format import Dataset, survey
+from feedrate.datasets.formats.parquet.parquet_dataset import partition_values
+from feedrate.datasets.formats.parquet.petastorm_dataset import PetastormDataset
+from feedrate.datasets.formats.parquet.unischema import Declared
+from feedrate.datasets.options import ReadOptions, Shuffling
 
 _POOLS = {"none": "dummy", "thread": "thread", "process": "process"}
 
 Items = Generator[Any, None, None]
+
+_TYPES = {"string": np.str_, "bytes": np.bytes_, "decimal": Decimal}
 
 
 class PetastormFeed:
@@ -82,7 +92,7 @@ class PetastormFeed:
         names = [field.name for field in dataset.fields if options.selects(field.name)]
         is_sharded = options.shard_count > 1
         make = petastorm.make_batch_reader if self._batched else petastorm.make_reader
-        with inert_schema(dataset), _unquoting(), warnings.catch_warnings():
+        with _inert_schema(dataset), _unquoting(), warnings.catch_warnings():
             # It advises on the choice of reader, and of columns that it omits. Both are checked.
             warnings.simplefilter("ignore")
             self._reader = make(
@@ -127,6 +137,43 @@ class PetastormFeed:
         )
 
 
+class TensorFeed:
+    """The rows through Petastorm's `tf_tensors`, one session call an item."""
+
+    def __init__(self, feed: PetastormFeed, shuffling: Shuffling | None) -> None:
+        self._feed = feed
+        self._sizes = (shuffling.capacity, shuffling.min_after_dequeue) if shuffling else (0, 0)
+        self._reader: Any = None
+        self._graph: Any = None
+
+    def epoch(self) -> Iterator[Any]:
+        return self._feed.epoch_through(self._fetched)
+
+    def records(self, batch: Any) -> int:
+        return self._feed.records(batch)
+
+    def depths(self) -> dict[str, int]:
+        return {**self._feed.depths(), **(self._graph.depths() if self._graph else {})}
+
+    def _fetched(self, reader: Any) -> Items:
+        # Imported here, so that reading from Python needs no TensorFlow.
+        from petastorm.tf_utils import tf_tensors
+
+        from feedrate.datasets.engines.tensorflow.queue_feed import QueueGraph
+
+        if self._graph is None or reader is not self._reader:
+            self._reader = reader
+            self._graph = QueueGraph(lambda: tf_tensors(reader, *self._sizes))
+        items: Items = self._graph.epoch()
+        return items
+
+
+def trace_workers(log: SpanLog) -> None:
+    # Not their `process`, which also waits for room in the results queue.
+    for worker in (PyDictReaderWorker, ArrowReaderWorker):
+        log.patch(worker, "_load_rows", partial(log.timed, "read and decode a row group"))
+
+
 def _confirm_ends(pool: Any) -> None:
     """Petastorm's pools can end an epoch early, and so deliver none of it.
 
@@ -164,3 +211,43 @@ def _unquoting() -> Iterator[None]:
         yield
     finally:
         fs_utils.get_dataset_path = original
+
+
+@contextmanager
+def _inert_schema(dataset: Dataset) -> Iterator[None]:
+    """A reader opened inside this gets a schema rebuilt from feedrate's, and unpickles nothing.
+
+    Petastorm's own unpickler allows every built-in, `eval` among them. Its workers are sent the
+    schema, and never load one. Its one other pickle, the index of row groups, is read only for a
+    row group selector, and `np.load` refuses arrays of objects.
+    """
+
+    def get_schema(_: Any) -> Any:
+        if not isinstance(dataset, PetastormDataset):
+            raise dataset_metadata.PetastormMetadataError("The dataset is plain Parquet.")
+        return Unischema("schema", [_field(field) for field in dataset.declared.values()])
+
+    # Every load of a schema goes through this one function.
+    original = dataset_metadata.get_schema
+    dataset_metadata.get_schema = get_schema
+    try:
+        yield
+    finally:
+        dataset_metadata.get_schema = original
+
+
+def _field(declared: Declared) -> Any:
+    dtype = _TYPES.get(declared.type) or np.dtype(declared.type).type
+    if declared.codec == "scalar":
+        # The Spark type matters only for writing.
+        codec = codecs.ScalarCodec(None)
+    elif declared.codec == "npy":
+        codec = codecs.NdarrayCodec()
+    elif declared.codec == "npz":
+        codec = codecs.CompressedNdarrayCodec()
+    elif declared.codec == "image":
+        codec = codecs.CompressedImageCodec(declared.image_kind)
+    else:
+        # An unknown codec is someone's code, so its cells stay as stored.
+        return UnischemaField(declared.name, bytes, (), None, declared.nullable)
+    return UnischemaField(declared.name, dtype, declared.shape, codec, declared.nullable)

@@ -1,46 +1,46 @@
 """The engines, by name and format."""
 
 import msgspec
+from msgspec.structs import FieldInfo, fields
 
 from feedrate.agent.errors import UsageError
 from feedrate.agent.settings import Settings
 from feedrate.datasets.engines.engine import Engine
 from feedrate.datasets.engines.native import Native
 from feedrate.datasets.engines.petastorm import Petastorm
-from feedrate.datasets.engines.tf_data import FedTFData, TFData
-from feedrate.datasets.engines.tf_queue import FedTFQueue, TFQueue
+from feedrate.datasets.engines.tensorflow.tf_engines import FedTFData, FedTFQueue, TFData, TFQueue
 from feedrate.datasets.engines.torch import Torch
 
-_ENGINES: dict[str, type[Engine]] = {
-    engine.name: engine for engine in (Native, FedTFData, FedTFQueue, Torch, Petastorm)
-}
-# TensorFlow reads this format itself, and so has other settings for it.
-_FOR_TFRECORD: dict[str, type[Engine]] = {engine.name: engine for engine in (TFData, TFQueue)}
-
-
-def engine_type(settings: Settings, format_name: str) -> type[Engine]:
-    name = settings.get("engine", Native.name)
-    if not isinstance(name, str) or name not in _ENGINES:
-        raise UsageError(f"There is no engine {name!r}. The engines are: {', '.join(_ENGINES)}.")
-    return (_FOR_TFRECORD.get(name) if format_name == "tfrecord" else None) or _ENGINES[name]
+# The first that has the name, and is not for another format, is taken.
+_ENGINES: tuple[type[Engine], ...] = (
+    Native,
+    TFData,
+    FedTFData,
+    TFQueue,
+    FedTFQueue,
+    Torch,
+    Petastorm,
+)
 
 
 def engine_for(settings: Settings, format_name: str) -> Engine:
     """Passes over the settings that only other engines have."""
-    kind = engine_type(settings, format_name)
-    own = {name: value for name, value in settings.items() if name in kind.__struct_fields__}
+    name = settings.get("engine", Native.name)
+    for kind in _ENGINES:
+        if kind.name == name and kind.own_format in (None, format_name):
+            given = (field for field in fields(kind) if field.name in settings)
+            return kind(**{f.name: _checked(kind.name, f, settings[f.name]) for f in given})
+    names = ", ".join(dict.fromkeys(kind.name for kind in _ENGINES))
+    raise UsageError(f"There is no engine {name!r}. The engines are: {names}.")
+
+
+def _checked(engine: str, field: FieldInfo, value: object) -> object:
     try:
-        return msgspec.convert(own, kind)
-    except msgspec.ValidationError as error:
-        raise UsageError(_explained(kind, own, error)) from None
-
-
-def _explained(kind: type[Engine], own: Settings, error: Exception) -> str:
-    for field in msgspec.inspect.type_info(kind).fields:  # type: ignore[attr-defined]
-        if f"`$.{field.name}`" in str(error):
-            rule = " or ".join(map(_rule, getattr(field.type, "types", [field.type])))
-            return f"For {kind.name}, {field.name} must be {rule}, not {own[field.name]!r}."
-    return f"Bad setting for {kind.name}: {error}."
+        return msgspec.convert(value, field.type)
+    except msgspec.ValidationError:
+        allowed = msgspec.inspect.type_info(field.type)
+        rule = " or ".join(map(_rule, getattr(allowed, "types", [allowed])))
+        raise UsageError(f"For {engine}, {field.name} must be {rule}, not {value!r}.") from None
 
 
 def _rule(kind: msgspec.inspect.Type) -> str:

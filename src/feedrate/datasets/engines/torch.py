@@ -1,11 +1,12 @@
 """A PyTorch DataLoader whose workers each read their own share."""
 
+import sys
 from typing import Annotated, ClassVar
 
 import msgspec
 
-from feedrate.datasets.base import Dataset
 from feedrate.datasets.engines.engine import BATCH_SIZE, Engine, Feed
+from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import MAX_WORKERS, Natural, Positive, ReadOptions
 
 
@@ -29,6 +30,11 @@ class Torch(Engine, frozen=True, kw_only=True):
 
     def idle(self) -> set[str]:
         return set() if self.workers else {"prefetch_factor", "persistent_workers"}
+
+    def untraced(self) -> list[str]:
+        if self.workers and sys.platform != "linux":
+            return ["The DataLoader's workers are not shown, as this system does not fork them."]
+        return []
 
     def start(self, dataset: Dataset, options: ReadOptions) -> Feed:
         from feedrate.datasets.engines.torch_feed import LoaderFeed

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from feedrate.agent.errors import FeedrateError
 from feedrate.agent.loaders.torch.stages import batches_ready
-from feedrate.datasets.base import Dataset
+from feedrate.datasets.columns import Ragged
+from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import ReadOptions
-from feedrate.datasets.ragged import Ragged
 from feedrate.datasets.reader import Reader
 
 

@@ -1,1 +1,1 @@
-"""Seeded sample datasets, a file for each format."""
+"""TEMPORARY: delete this folder once api/generate.py uses formats.table.samples()."""

@@ -1,1 +1,1 @@
-"""Feed a dataset through TensorFlow. Only a trial imports these."""
+"""Feed a dataset through TensorFlow. `tf_engines.py` has the settings, and starts the rest."""

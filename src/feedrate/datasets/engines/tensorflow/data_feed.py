@@ -8,10 +8,10 @@ from typing import Any
 import tensorflow as tf
 from msgspec.structs import replace
 
-from feedrate.datasets.base import Dataset
-from feedrate.datasets.engines.tensorflow import parsing
-from feedrate.datasets.engines.tensorflow.columns import Columns
-from feedrate.datasets.engines.tensorflow.features import Features
+from feedrate.datasets.engines.tensorflow import example_parser
+from feedrate.datasets.engines.tensorflow.feature_spec import Features
+from feedrate.datasets.engines.tensorflow.tensors import Columns
+from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import Reader
 
@@ -36,7 +36,9 @@ class RecordFeed:
             pipeline = pipeline.shuffle(options.shuffle_buffer, options.seed)
         if options.batch_size and not parse_first:
             pipeline = pipeline.batch(options.batch_size)
-        parse = tf.autograph.experimental.do_not_convert(partial(parsing.parse, features=features))
+        parse = tf.autograph.experimental.do_not_convert(
+            partial(example_parser.parse, features=features)
+        )
         pipeline = pipeline.map(parse, num_parallel_calls=parsers if parsers > 1 else None)
         if options.batch_size and parse_first:
             pipeline = pipeline.batch(options.batch_size)
@@ -46,10 +48,10 @@ class RecordFeed:
         try:
             yield from self._pipeline
         except tf.errors.OpError as error:
-            raise parsing.explained(error, self._dataset) from None
+            raise example_parser.explained(error, self._dataset) from None
 
     def records(self, batch: dict[str, Any]) -> int:
-        return parsing.batch_records(batch)
+        return example_parser.batch_records(batch)
 
     def depths(self) -> dict[str, int]:
         """tf.data shows none of its buffers."""
@@ -78,7 +80,7 @@ class GeneratorFeed:
             raise self._columns.failure or error from None
 
     def records(self, batch: dict[str, Any]) -> int:
-        return parsing.batch_records(batch)
+        return example_parser.batch_records(batch)
 
     def depths(self) -> dict[str, int]:
         return self._columns.reader.queue_depths()
@@ -94,7 +96,7 @@ class GeneratorFeed:
 def _serialized(dataset: Dataset, options: ReadOptions, parallel_reads: int | str) -> Any:
     shard = dataset.parts()[options.shard_index :: options.shard_count]
     paths = [file.path for file in shard]
-    kinds = [parsing.COMPRESSION_TYPES[file.compression] for file in shard]
+    kinds = [example_parser.COMPRESSION_TYPES[file.compression] for file in shard]
     files = tf.data.Dataset.from_tensor_slices((paths, kinds))
     if options.shuffle_files:
         files = files.shuffle(len(paths), options.seed)

@@ -1,21 +1,73 @@
 """A dataset through the queues of TensorFlow 1."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any
 
 import tensorflow as tf
 
-from feedrate.datasets.base import Dataset
-from feedrate.datasets.engines.tensorflow import parsing
-from feedrate.datasets.engines.tensorflow.columns import Columns
-from feedrate.datasets.engines.tensorflow.features import Features, Shuffling
-from feedrate.datasets.engines.tensorflow.sessions import QueueGraph
-from feedrate.datasets.options import ReadOptions
-from feedrate.datasets.ragged import Array
+from feedrate.datasets.columns import Array
+from feedrate.datasets.engines.tensorflow import example_parser
+from feedrate.datasets.engines.tensorflow.feature_spec import Features
+from feedrate.datasets.engines.tensorflow.tensors import Columns
+from feedrate.datasets.format import Dataset
+from feedrate.datasets.options import ReadOptions, Shuffling
 from feedrate.datasets.reader import Reader
 
 v1 = tf.compat.v1
+
+
+class QueueGraph:
+    """Runs a graph's queue runners, and fetches its output with one session call an item.
+
+    The graph is its own, so eager execution can stay on in the rest of the process.
+    """
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._graph = v1.Graph()
+        with self._graph.as_default():
+            self._output = build()
+            self._runners = v1.get_collection(v1.GraphKeys.QUEUE_RUNNERS)
+            self._initialise = v1.local_variables_initializer()
+            self._sizes: dict[str, list[Any]] = {}
+            for runner in self._runners:
+                self._sizes.setdefault(_queue_name(runner.queue), []).append(runner.queue.size())
+        self._graph.finalize()
+        self._session: Any = None
+
+    def epoch(self) -> Generator[Any, None, None]:
+        """A closed queue cannot be opened again, so each epoch has a new session."""
+        coordinator = v1.train.Coordinator()
+        # Not the session's own `with`, which would leave the caller in graph mode at each yield.
+        with closing(v1.Session(graph=self._graph)) as session:
+            session.run(self._initialise)
+            for runner in self._runners:
+                runner.create_threads(session, coordinator, daemon=True, start=True)
+            self._session = session
+            try:
+                while True:
+                    yield self.fetch(session, self._output)
+            except tf.errors.OutOfRangeError:
+                pass
+            finally:
+                self._session = None
+                coordinator.request_stop()
+                # A runner's failure looks like the end of the data, until this raises it.
+                coordinator.join()
+
+    def fetch(self, session: Any, output: Any) -> Any:
+        return session.run(output)
+
+    def depths(self) -> dict[str, int]:
+        if self._session is None or not self._sizes:
+            return {}
+        return {name: int(sum(sizes)) for name, sizes in self._session.run(self._sizes).items()}
+
+
+def _queue_name(queue: Any) -> str:
+    if isinstance(queue, tf.queue.RandomShuffleQueue):
+        return "shuffle"
+    return "padding" if isinstance(queue, tf.queue.PaddingFIFOQueue) else "filenames"
 
 
 class RecordQueue:
@@ -42,7 +94,9 @@ class RecordQueue:
                 enqueue_many=read_up_to > 1,
                 allow_smaller_final_batch=True,
             )
-            return parsing.parse(serialized if options.batch_size else serialized[0], features)
+            return example_parser.parse(
+                serialized if options.batch_size else serialized[0], features
+            )
 
         self._dataset = dataset
         self._graph = QueueGraph(build)
@@ -51,10 +105,10 @@ class RecordQueue:
         try:
             yield from self._graph.epoch()
         except tf.errors.OpError as error:
-            raise parsing.explained(error, self._dataset) from None
+            raise example_parser.explained(error, self._dataset) from None
 
     def records(self, batch: dict[str, Any]) -> int:
-        return parsing.batch_records(batch)
+        return example_parser.batch_records(batch)
 
     def depths(self) -> dict[str, int]:
         return self._graph.depths()
@@ -63,7 +117,7 @@ class RecordQueue:
 def _reads(dataset: Dataset, options: ReadOptions, read_up_to: int) -> list[Any]:
     reads = []
     shard = dataset.parts()[options.shard_index :: options.shard_count]
-    for compression, kind in parsing.COMPRESSION_TYPES.items():
+    for compression, kind in example_parser.COMPRESSION_TYPES.items():
         if paths := [file.path for file in shard if file.compression == compression]:
             names = v1.train.string_input_producer(
                 paths, num_epochs=1, shuffle=options.shuffle_files, seed=options.seed
@@ -93,7 +147,7 @@ class ReaderQueue:
                 raise self._columns.failure or error from None
 
     def records(self, batch: dict[str, Any]) -> int:
-        return parsing.batch_records(batch)
+        return example_parser.batch_records(batch)
 
     def depths(self) -> dict[str, int]:
         return {**self._columns.reader.queue_depths(), **self._graph.depths()}

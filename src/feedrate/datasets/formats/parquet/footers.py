@@ -1,0 +1,320 @@
+"""What the footers of Parquet files say: one schema, the row groups, and where each column lies."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from feedrate.agent.errors import DataError
+from feedrate.datasets.faults import (
+    MAX_SCHEMA_DEPTH,
+    PARQUET_FREE_BYTES,
+    Damage,
+    Fault,
+    OverLimit,
+    Unsupported,
+    check_expansion,
+    check_field_count,
+)
+from feedrate.datasets.storage import DataFile, Positioned, map_files
+
+# pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
+ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Fault)
+HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
+# Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
+_COLUMNS_AT_OPEN = 2000
+# The last 8 bytes are the footer's length and the magic word.
+_TAIL_BYTES = 8
+# Where only columns are encrypted, the footer stays plain and ends with a nonce and a tag.
+_SIGNATURE_BYTES = 28
+
+
+@dataclass(frozen=True)
+class StoredColumn:
+    index: int
+    name: str
+    """Of the field that it is part of."""
+    offset: int
+    stored_bytes: int
+    unpacked_bytes: int
+    codec: str
+    hides_size: bool
+    """Its values are of any length, and stored once each in a dictionary."""
+
+
+class Storage:
+    """Totals over some row groups."""
+
+    def __init__(self) -> None:
+        self.stored_bytes: Counter[str] = Counter()
+        self.codecs: set[str] = set()
+
+    def add(self, columns: list[StoredColumn]) -> None:
+        for column in columns:
+            self.stored_bytes[column.name] += column.stored_bytes
+            self.codecs.add(column.codec)
+
+
+class _NoData(Positioned):
+    """As long as the real file, but refuses to be read."""
+
+    asked = False
+
+    def read(self, size: int = -1) -> bytes:
+        self.asked = True
+        raise OSError("no data")
+
+
+class Layout:
+    """pyarrow aborts the process when asked about a corrupt or encrypted column's metadata, but
+    raises when asked to read that column. So each is first "read", as far as its first byte.
+    """
+
+    def __init__(self, metadata: Any, size_bytes: int) -> None:
+        self.metadata = metadata
+        self._source = _NoData(size_bytes)
+        parquet = pq.ParquetFile(self._source, metadata=metadata, buffer_size=1, pre_buffer=False)
+        self._reader = parquet.reader
+        self._names = [path[0] for path in self._reader.column_paths]
+
+    def columns(self, group: int, wanted: Callable[[str], bool]) -> list[StoredColumn]:
+        """Not for two threads at once."""
+        indices = [index for index, name in enumerate(self._names) if wanted(name)]
+        self._source.asked = False
+        try:
+            self._reader.read_row_group(group, indices, False)
+        except (OSError, pa.ArrowException):
+            if not self._source.asked:
+                raise
+        row_group = self.metadata.row_group(group)
+        return [self._column(index, row_group.column(index)) for index in indices]
+
+    def _column(self, index: int, facts: Any) -> StoredColumn:
+        stored_bytes, unpacked_bytes = facts.total_compressed_size, facts.total_uncompressed_size
+        check_expansion(stored_bytes, unpacked_bytes, PARQUET_FREE_BYTES)
+        offset = min(
+            filter(None, (facts.dictionary_page_offset, facts.data_page_offset)), default=0
+        )
+        codec = facts.compression.lower().replace("uncompressed", "none")
+        hides_size = facts.physical_type == "BYTE_ARRAY" and facts.has_dictionary_page
+        name = self._names[index]
+        return StoredColumn(index, name, offset, stored_bytes, unpacked_bytes, codec, hides_size)
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    index: int
+    first_row: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """Row groups that are read in one go: one, or all those of a file that comes only whole."""
+
+    file: DataFile
+    groups: tuple[RowGroup, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.groups)
+
+
+@contextmanager
+def opened(file: DataFile) -> Iterator[Any]:
+    """The file as pyarrow reads it fastest."""
+    with file.open() as stream:
+        if file.is_remote:
+            yield stream
+            return
+        with pa.OSFile(file.path) as source:
+            if source.size() < file.size_bytes:
+                raise file.shrunk()
+            yield source
+
+
+def parquet_file(file: DataFile, source: Any, metadata: Any = None) -> Any:
+    """Pages are fetched as they are needed, so a huge row group takes no more memory."""
+    try:
+        return pq.ParquetFile(
+            source,
+            metadata=metadata,
+            buffer_size=file.read_bytes,
+            pre_buffer=False,
+            **({"page_checksum_verification": True} if HAS_PAGE_CHECKSUMS else {}),
+        )
+    except ARROW_ERRORS as error:
+        raise bad_footer(file, error) from None
+
+
+def fault_of(file: DataFile, error: Exception, subject: str) -> Fault:
+    """Which kind pyarrow's error is. That of the storage is raised."""
+    if isinstance(error, Fault):
+        return error
+    # Its parsers raise OSError too, but only the system's come with a number.
+    if isinstance(error, OSError) and error.errno:
+        raise file.failed(error) from None
+    if isinstance(error, pa.ArrowNotImplementedError):
+        return Unsupported(f"{subject} uses a feature that pyarrow lacks ({error})")
+    if isinstance(error, MemoryError | pa.ArrowCapacityError):
+        return OverLimit(f"{subject} is too large to hold ({error})")
+    return Damage(f"{subject} is cut off or corrupt ({str(error).strip().rstrip('.')})")
+
+
+def bad_footer(file: DataFile, error: Exception) -> DataError:
+    fault = fault_of(file, error, "its footer")
+    if not isinstance(fault, Damage):
+        return fault.of(file.name)
+    if _is_encrypted(file):
+        return Unsupported("it is encrypted Parquet").of(file.name)
+    return fault.at(file.name, max(file.size_bytes - _TAIL_BYTES, 0), 0)
+
+
+def _is_encrypted(file: DataFile) -> bool:
+    """pyarrow says so only in the text of an error."""
+    with file.open() as stream:
+        stream.seek(max(file.size_bytes - _TAIL_BYTES, 0))
+        tail = stream.read(_TAIL_BYTES)
+        if tail.endswith(b"PARE"):
+            return True
+        try:
+            parsed_bytes = pq.read_metadata(stream).serialized_size
+        except ARROW_ERRORS:
+            return False
+    return bool(int.from_bytes(tail[:4], "little") - parsed_bytes == _SIGNATURE_BYTES)
+
+
+def _read(file: DataFile) -> tuple[Any, list[int], Any]:
+    with opened(file) as source:
+        parquet = parquet_file(file, source)
+        try:
+            schema, metadata = parquet.schema_arrow, parquet.metadata
+            check_field_count(len(schema.names))
+            # Some writers leave the file's own total at 0, and no reader goes by it.
+            rows = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+            if min(rows, default=0) < 0:
+                raise Damage(f"its footer declares a row group of {min(rows)} rows")
+            if 0 in rows and sum(rows) < metadata.num_rows:
+                raise Damage(f"it declares {metadata.num_rows} rows, and its groups {sum(rows)}")
+        except ARROW_ERRORS as error:
+            raise bad_footer(file, error) from None
+    return schema, rows, metadata
+
+
+def _add_storage(storage: Storage, file: DataFile, metadata: Any, groups: range) -> None:
+    try:
+        layout = Layout(metadata, file.size_bytes)
+        for group in groups:
+            storage.add(layout.columns(group, lambda name: True))
+    except ARROW_ERRORS as error:
+        raise bad_footer(file, error) from None
+
+
+def whole_storage(files: Sequence[DataFile]) -> Storage:
+    storage = Storage()
+    for file, (_, rows, metadata) in zip(files, map_files(_read, files), strict=True):
+        _add_storage(storage, file, metadata, range(len(rows)))
+    return storage
+
+
+class Footers:
+    def __init__(self, files: Sequence[DataFile]) -> None:
+        self.types: dict[str, Any] = {}
+        self.required: set[str] = set()
+        """The columns that every file has, and declares free of nulls."""
+        self.row_groups: list[RowGroup] = []
+        self.parts: list[Part] = []
+        self.storage = Storage()
+        """Of the first row groups, or of all if `storage_is_whole`."""
+        self.storage_is_whole = True
+        columns_left = _COLUMNS_AT_OPEN
+        origins: dict[str, DataFile] = {}
+        previous = None
+        for file, (schema, rows, metadata) in zip(files, map_files(_read, files), strict=True):
+            if previous is None or not schema.equals(previous):
+                required = {field.name for field in schema if not field.nullable}
+                self.required = required if previous is None else self.required & required
+                self._unify(file, schema, origins)
+                previous = schema
+            self._add_groups(file, rows)
+            groups = min(len(rows), math.ceil(max(columns_left, 0) / max(metadata.num_columns, 1)))
+            if groups:
+                _add_storage(self.storage, file, metadata, range(groups))
+            columns_left -= groups * metadata.num_columns
+            self.storage_is_whole &= groups == len(rows)
+
+    def _add_groups(self, file: DataFile, rows: list[int]) -> None:
+        groups = list(map(RowGroup, range(len(rows)), accumulate(rows, initial=0), rows))
+        self.row_groups += groups
+        filled = tuple(group for group in groups if group.rows)
+        if file.is_seekable:
+            self.parts += [Part(file, (group,)) for group in filled]
+        elif filled:
+            self.parts.append(Part(file, filled))
+
+    def _unify(self, file: DataFile, schema: Any, origins: dict[str, DataFile]) -> None:
+        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+            twice = Unsupported(f"it has two columns named {repeated[0]!r}", "Rename one.")
+            raise twice.of(file.name)
+        if origins and schema.names and origins.keys().isdisjoint(schema.names):
+            raise DataError(
+                f"{file.name} shares no column with {next(iter(origins.values())).name}, so they "
+                "are two tables. Name the files of one, by a folder or a glob."
+            )
+        for field in schema:
+            known = self.types.get(field.name)
+            try:
+                essence = _essence(field.type)
+            except Fault as fault:
+                raise fault.of(file.name) from None
+            if known is None or pa.types.is_null(known):
+                self.types[field.name], origins[field.name] = field.type, file
+            elif not pa.types.is_null(field.type) and essence != _essence(known):
+                if (filled := _filled(known, field.type)) is None:
+                    raise DataError(
+                        f"The column {field.name!r} is {known} in {origins[field.name].name} but "
+                        f"{field.type} in {file.name}. Rewrite one of them, or read them apart."
+                    )
+                self.types[field.name] = filled
+
+
+def has_null_type(kind: Any) -> bool:
+    """A writer that saw only empty lists or missing members gives them the type null."""
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return bool(pa.types.is_null(kind)) or any(map(has_null_type, children))
+
+
+def _filled(one: Any, other: Any) -> Any:
+    """The type of both, if they differ only where one of them has the type null."""
+    if not (has_null_type(one) or has_null_type(other)):
+        return None
+    try:
+        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})]).types[0]
+    except pa.ArrowException:
+        return None
+
+
+def _essence(kind: Any, depth: int = 0) -> object:
+    """A type without what does not change its values: nullability, offset width, item names."""
+    if depth > MAX_SCHEMA_DEPTH:
+        raise OverLimit(f"a type nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
+    if pa.types.is_dictionary(kind):
+        return _essence(kind.value_type, depth + 1)
+    if pa.types.is_map(kind):
+        return "map", _essence(kind.key_type, depth + 1), _essence(kind.item_type, depth + 1)
+    if pa.types.is_struct(kind):
+        return {field.name: _essence(field.type, depth + 1) for field in kind}
+    if is_list(kind):
+        return "list", getattr(kind, "list_size", None), _essence(kind.value_type, depth + 1)
+    return str(kind).removeprefix("large_").removesuffix("_view")
+
+
+def is_list(kind: Any) -> bool:
+    types = pa.types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))

@@ -1,0 +1,293 @@
+"""A dataset of Parquet files, with the two things that no file declares.
+
+Those are the columns that exist only in folder names, as in `year=2024/part-0.parquet`, and the
+columns that hold pictures, which are decoded.
+"""
+
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from feedrate.datasets.columns import Block, Column, stacked
+from feedrate.datasets.decoders.images import decode_image, describe_image
+from feedrate.datasets.faults import Damage, Unsupported
+from feedrate.datasets.format import (
+    CHUNK_BYTES,
+    CHUNK_IMAGES,
+    Chunk,
+    ColumnarDataset,
+    Found,
+    Tally,
+)
+from feedrate.datasets.formats.parquet import int96
+from feedrate.datasets.formats.parquet.arrow import describe, to_column
+from feedrate.datasets.formats.parquet.footers import (
+    ARROW_ERRORS,
+    Footers,
+    Layout,
+    Part,
+    RowGroup,
+    Storage,
+    StoredColumn,
+    bad_footer,
+    fault_of,
+    opened,
+    parquet_file,
+    whole_storage,
+)
+from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.signatures import image_kind
+from feedrate.datasets.storage import DataFile
+from feedrate.model.dataset import DatasetInfo, Field
+
+# Dictionary and run-length encoding hide the true size of rows, so their count is bounded too.
+_CHUNK_ROWS = 8192
+# Or twice the threads that read at once, so that those of past epochs leave little behind.
+_LAYOUTS_KEPT = 16
+# A dictionary hides the size of its values, so a row group with one starts with this few rows.
+_PROBE_ROWS = 16
+# Decoded rows may take this much more than their encoding before chunks are made shorter.
+_MOST_CHUNK_BYTES = 16 * CHUNK_BYTES
+# How far to look for a column's first value, without slowing the opening of a dataset.
+_CHUNKS_SEARCHED = 16
+
+# Hive's name for the folder of the rows whose value is null.
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Only a number that would be written back the same way: 007 is a code. 18 digits fit in 64 bits.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+# Formats whose first bytes will not start other data by chance.
+_IMAGE_KINDS = ("png", "jpeg", "webp")
+
+
+class ParquetDataset(ColumnarDataset):
+    format = "parquet"
+    declares_fields = True
+
+    def __init__(self, found: Found) -> None:
+        super().__init__(found)
+        self.footers = Footers(found.files)
+        self.records = sum(group.rows for group in self.footers.row_groups)
+        if not self.records:
+            raise self.empty()
+        self.types = dict(self.footers.types)
+        for name, type_name in _partition_types(found.files).items():
+            self.types.setdefault(name, pa.type_for_alias(type_name))
+        self.packed: set[str] = set()
+        """The columns whose cells are encoded pictures or arrays."""
+        self._undeclared: set[str] = set()
+        """Those of them whose type and shape only the cells show."""
+        self._layouts: dict[int, tuple[DataFile, Layout, Any]] = {}
+        """Of the file that each thread read last. A `threading.local` would be emptied after each
+        of TensorFlow's callbacks, at a point where freeing a layout aborts the process."""
+        self.fields = self._declare()
+        if self.footers.storage_is_whole:
+            self.fields = _with_shares(self.fields, self.footers.storage)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_layouts": {}}
+
+    def info(self) -> DatasetInfo:
+        groups, codecs = len(self.footers.row_groups), sorted(self.footers.storage.codecs)
+        return replace(super().info(), row_groups=groups, compression=codecs)
+
+    def complete(self, info: DatasetInfo) -> DatasetInfo:
+        if self.footers.storage_is_whole:
+            return info
+        storage = whole_storage(self.files)
+        fields = _with_shares(info.fields, storage)
+        return replace(info, fields=fields, compression=sorted(storage.codecs))
+
+    def parts(self) -> Sequence[Part]:
+        return self.footers.parts
+
+    def chunks(self, part: Part, options: ReadOptions) -> Iterator[Chunk]:
+        with opened(part.file) as source:
+            for group in part.groups:
+                yield from self._chunks(part.file, source, group, options)
+
+    def _chunks(
+        self, file: DataFile, source: Any, group: RowGroup, options: ReadOptions
+    ) -> Iterator[Chunk]:
+        metadata, columns = self._stored(file, source, group, options)
+        offset = min((column.offset for column in columns), default=0)
+        size_bytes = sum(column.unpacked_bytes for column in columns)
+        most_rows = CHUNK_IMAGES if any(c.name in self.packed for c in columns) else _CHUNK_ROWS
+        rows = max(1, min(CHUNK_BYTES * group.rows // max(size_bytes, 1), most_rows))
+        # By number, because pyarrow takes a dot in a name for a path into a struct.
+        indices, done = [column.index for column in columns], 0
+        hidden = any(column.hides_size for column in columns)
+        first_rows = min(rows, _PROBE_ROWS) if hidden else rows
+        reader = parquet_file(file, source, metadata).reader
+        try:
+            for batch in reader.iter_batches(first_rows, [group.index], indices, False):
+                if hidden:
+                    fitting = _MOST_CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)
+                    reader.set_batch_size(max(1, min(rows, fitting)))
+                numbers = range(group.first_row + done, group.first_row + done + len(batch))
+                share_bytes = size_bytes * len(batch) // group.rows
+                yield Chunk(file, numbers, [offset] * len(batch), batch, share_bytes)
+                done += len(batch)
+            if done != group.rows:
+                raise Damage(
+                    f"row group {group.index} has {done} rows, and the footer says {group.rows}"
+                )
+        except ARROW_ERRORS as error:
+            fault = fault_of(file, error, f"row group {group.index}")
+            if isinstance(fault, Damage) and any(column.codec == "lzo" for column in columns):
+                fault = Unsupported("it is compressed with LZO, which pyarrow lacks")
+            raise fault.at(file.name, offset, group.first_row + done) from None
+
+    def stored_pieces(self, part: Part, options: ReadOptions) -> tuple[int, int, Iterator[bytes]]:
+        if not part.file.is_seekable:
+            return part.rows, part.file.size_bytes, part.file.pieces()
+        with opened(part.file) as source:
+            _, columns = self._stored(part.file, source, part.groups[0], options)
+        ranges = [(column.offset, column.stored_bytes) for column in columns]
+        return part.rows, sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
+
+    def _stored(
+        self, file: DataFile, source: Any, group: RowGroup, options: ReadOptions
+    ) -> tuple[Any, list[StoredColumn]]:
+        """The footer to read by, and the selected columns."""
+        last = self._layouts.get(thread := threading.get_ident())
+        try:
+            # Parsing a footer again for each of its row groups would take quadratic time.
+            if last is None or last[0] != file:
+                metadata = parquet_file(file, source).metadata
+                last = (file, Layout(metadata, file.size_bytes), int96.as_bytes(metadata))
+                if len(self._layouts) >= max(_LAYOUTS_KEPT, 2 * options.workers):
+                    self._layouts.clear()
+                self._layouts[thread] = last
+            return last[2], last[1].columns(group.index, options.selects)
+        except ARROW_ERRORS as error:
+            raise bad_footer(file, error) from None
+
+    def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
+        stored = dict(zip(chunk.items.schema.names, chunk.items.columns, strict=True))
+        folders = partition_values(chunk.file)
+        columns = {}
+        for field in self.fields:
+            if not options.selects(name := field.name):
+                continue
+            try:
+                array = stored.get(name)
+                if array is None or pa.types.is_null(array.type):
+                    array = self._constant(name, folders.get(name), len(chunk))
+                elif describe(array.type)[0] == "null":
+                    array = array.cast(self.types[name])
+                columns[name] = self._column(chunk, name, array, options)
+            except ARROW_ERRORS as error:
+                fault = fault_of(chunk.file, error, "a value")
+                raise chunk.error(0, fault.within(f"in the column {name!r}")) from None
+        return Block(len(chunk), columns)
+
+    def scan(self, chunks: Iterable[Chunk]) -> DatasetInfo:
+        gaps: set[str] = set()
+        pictures = Tally()
+        for chunk in chunks:
+            batch, folders = chunk.items, partition_values(chunk.file)
+            stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+            gaps |= {name for name, array in stored.items() if array.null_count}
+            gaps |= {n for n in self.types if n not in stored and folders.get(n) is None}
+            for name in self._undeclared & set(stored):
+                _count_pictures(pictures, chunk, name, stored[name].to_pylist())
+        seen = {field.name: field for field in pictures.fields()}
+        fields = [
+            replace(seen.get(field.name, field), optional=field.name in gaps, share=field.share)
+            for field in self.fields
+        ]
+        return replace(self.info(), fields=fields)
+
+    def _constant(self, name: str, text: str | None, rows: int) -> Any:
+        if text is None:
+            return pa.nulls(rows, self.types[name])
+        return pa.repeat(text, rows).cast(self.types[name])
+
+    def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
+        if options.decode and name in self.packed:
+            return stacked(chunk.decoded(name, array.to_pylist(), _decode_cell), options)
+        return to_column(array, self.types[name])
+
+    def _declare(self) -> list[Field]:
+        pictures = self._first_pictures()
+        self.packed = self._undeclared = set(pictures)
+        fields = []
+        for name, kind in self.types.items():
+            type_name, shape = describe(kind)
+            field = pictures.get(name) or Field(name=name, type=type_name, shape=shape)
+            optional = False if name in self.footers.required else None
+            fields.append(replace(field, optional=optional))
+        return fields
+
+    def _first_pictures(self) -> dict[str, Field]:
+        """The columns that have pictures among their first values that are not null."""
+        unseen = {name for name, kind in self.types.items() if _may_hold_pictures(kind)}
+        only_those, pictures = ReadOptions(fields=tuple(map(re.escape, unseen))), Tally()
+        for chunk in islice(self.all_chunks(only_those), _CHUNKS_SEARCHED if unseen else 0):
+            for name, array in zip(chunk.items.schema.names, chunk.items.columns, strict=True):
+                if name in unseen and array.null_count < len(array):
+                    unseen.remove(name)
+                    first = array.is_valid().index(True).as_py()
+                    cells = array[first : first + CHUNK_IMAGES].to_pylist()
+                    _count_pictures(pictures, chunk, name, [None] * first + cells)
+            if not unseen:
+                break
+        return {field.name: field for field in pictures.fields()}
+
+
+def _with_shares(fields: list[Field], storage: Storage) -> list[Field]:
+    total_bytes = sum(storage.stored_bytes[field.name] for field in fields)
+    if not total_bytes:
+        return fields
+    return [replace(f, share=storage.stored_bytes[f.name] / total_bytes) for f in fields]
+
+
+def partition_values(file: DataFile) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in file.relative.split("/")[:-1])
+    return {
+        unquote(name): None if value == _NULL else unquote(value)
+        for name, equals, value in pairs
+        if name and equals
+    }
+
+
+def _partition_types(files: Sequence[DataFile]) -> dict[str, str]:
+    types: dict[str, str] = {}
+    for file in files:
+        for name, value in partition_values(file).items():
+            if value is not None and not _INTEGER.fullmatch(value):
+                types[name] = "string"
+            types.setdefault(name, "int64")
+    return types
+
+
+def _may_hold_pictures(kind: Any) -> bool:
+    """Binary, or the struct of `bytes` and `path` in which Hugging Face stores a picture."""
+    if pa.types.is_struct(kind) and {field.name for field in kind} == {"bytes", "path"}:
+        kind = kind.field("bytes").type
+    return kind in (pa.binary(), pa.large_binary())
+
+
+def _count_pictures(tally: Tally, chunk: Chunk, name: str, cells: list[Any]) -> None:
+    pictures = [_picture_bytes(cell) for cell in cells]
+    for form in filter(None, chunk.decoded(name, pictures, partial(describe_image, name))):
+        tally.add(form, 1, 0)
+
+
+def _decode_cell(cell: Any) -> Any:
+    """Anything else in the column is no error, and is delivered as it is."""
+    picture = _picture_bytes(cell)
+    return cell if picture is None else decode_image(picture)
+
+
+def _picture_bytes(cell: Any) -> bytes | None:
+    data: bytes | None = cell["bytes"] if isinstance(cell, dict) else cell
+    return data if data and image_kind(data) in _IMAGE_KINDS else None

@@ -1,0 +1,49 @@
+"""The formats that feedrate reads, and which of them a file is."""
+
+import importlib
+
+from feedrate.datasets.compression import compression_of, inflated_head
+from feedrate.datasets.format import Format
+from feedrate.datasets.signatures import EMPTY, GIT_LFS, UNKNOWN, Unread, other_format
+from feedrate.datasets.storage import DataFile
+from feedrate.datasets.synthetic import Sample
+from feedrate.model.magic import LFS_POINTER
+
+# The modules beside this one, each with a FORMAT, in the order that they are asked. A record's
+# length or a member's name can look like any magic number, so those with a checksum come first.
+_MODULES = (
+    "tfrecord",
+    "webdataset",
+    "parquet",
+    "image_folder",
+)
+FORMATS: list[Format] = [importlib.import_module(f"..{m}", __name__).FORMAT for m in _MODULES]
+
+# One disk page: room for a gzip header with a file name, and for the inflated bytes behind it.
+_HEAD_BYTES = 4096
+# A tar's header, which is the longest that a format needs.
+_INFLATED_BYTES = 512
+
+
+def sniff(file: DataFile) -> tuple[Format | Unread, str]:
+    """What the file holds, by its first bytes, and its compression."""
+    head = file.head(_HEAD_BYTES)
+    if head.startswith(LFS_POINTER):
+        return GIT_LFS, "none"
+    for each in FORMATS:
+        if each.recognises(head, file.relative):
+            return each, "none"
+    compression = compression_of(head)
+    if compression != "none":
+        inner = inflated_head(head, compression, _INFLATED_BYTES)
+        if inner is not None:
+            for each in FORMATS:
+                if each.may_be_compressed and each.recognises(inner, file.relative):
+                    return each, compression
+            head = inner
+    return (other_format(head) or UNKNOWN) if head else EMPTY, compression
+
+
+def samples() -> dict[str, Sample]:
+    """What `feedrate generate` can write, by kind."""
+    return {kind: sample for each in FORMATS for kind, sample in each.samples().items()}

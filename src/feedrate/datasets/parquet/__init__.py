@@ -1,1 +1,0 @@
-"""Parquet files, with Hive partition folders."""

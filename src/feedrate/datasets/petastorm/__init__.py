@@ -1,1 +1,0 @@
-"""Petastorm datasets, without Petastorm, Spark or unpickling."""

@@ -1,1 +1,0 @@
-"""WebDataset tar files, read as streams and never extracted."""
