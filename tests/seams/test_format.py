@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-import feedrate
+from feedrate.api.generate import generate
 
 COUNTS = '''
     """Counts: a magic word, and then a record in each byte."""
@@ -91,7 +91,7 @@ def test_a_new_format_is_inspected_measured_and_read(extended):
     [("sparse-tfrecord", ["google.protobuf"]), ("table-parquet", ["pyarrow"])],
 )
 def test_a_format_imports_no_library_of_another(tmp_path, kind, libraries):
-    feedrate.generate(kind, tmp_path, records=4)
+    generate(kind, tmp_path, records=4)
     script = (
         "import json, sys, feedrate; feedrate.inspect(sys.argv[1], verify=True)\n"
         "large = ['google.protobuf', 'pyarrow', 'PIL', 'tifffile', 'cv2', 'fsspec']\n"
