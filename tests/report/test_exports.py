@@ -11,12 +11,12 @@ from markdown_it import MarkdownIt
 
 from feedrate.api.report import render
 from feedrate.model import figures
-from feedrate.model.labels import labels_of
 from feedrate.model.result import Caveat, Result
-from feedrate.report.outline import outline_of
+from feedrate.model.rows import labels_of
 from tests.report.stored import HOSTILE, NAMES, hostile, stored
 
 RATED = [name for name in NAMES if stored(name).results]
+FIGURE = re.compile(r"\d[\d,.]*(?:%|x\b| [mun]?s\b| [kMG]B\b(?!/))")
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
@@ -33,11 +33,14 @@ def with_first_result(run, **changes):
     return replace(run, results=[replace(run.results[0], **changes), *run.results[1:]])
 
 
-def test_the_outline_says_what_the_terminal_says(run):
-    outline, terminal = outline_of(run), words(render(run, "text").decode())
-    headline = outline.verdict.headline.partition(" from ")[0]
-    for sentence in [headline, *(each.text for each in outline.verdict.more), *outline.warnings]:
-        assert words(sentence) in terminal
+def test_the_terminal_and_markdown_lead_with_one_verdict_and_give_the_same_figures(run):
+    terminal, markdown = (render(run, name).decode() for name in ("text", "markdown"))
+    headline = next(each.content for each in markdown_tokens(run) if each.type == "text")
+    assert words(terminal).startswith(headline.partition(" from ")[0])
+    # A transfer's digest gives an interval by its longer side.
+    shown = set(FIGURE.findall(re.sub(r"±\d+%", "", terminal)))
+    assert shown
+    assert shown <= set(FIGURE.findall(markdown))
 
 
 def test_markdown_begins_with_the_verdict_and_the_proven_fix():

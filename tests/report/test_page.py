@@ -6,7 +6,7 @@ import pytest
 
 from feedrate.api.report import render
 from feedrate.model import figures
-from feedrate.report.outline import outline_of
+from feedrate.report.kinds import document_of
 from tests.report.stored import HOSTILE, NAMES, hostile, stored
 
 OFFLINE = [
@@ -20,7 +20,7 @@ OFFLINE = [
 ]
 CHARTS = {
     "measure": {"Rates", "Rate over time", "Waits", "Memory over time"},
-    "limits": {"Rates", "The ladder"},
+    "limits": {"Rates", "Limits"},
     "cluster": {"Nodes", "Ranks", "Scaling over the cluster"},
     "demo": {"Stage costs", "Rates"},
     "diagnose": {"Stage costs"},
@@ -67,7 +67,7 @@ def show(browser, tmp_path):
 def test_every_kind_of_run_draws_on_a_phone_and_users_text_stays_text(show, name):
     run = hostile(stored(name))
     page = show(render(run, "html"))
-    assert page.text_content("h1") == figures.plain(outline_of(run).verdict.headline)
+    assert page.text_content("h1") == figures.plain(document_of(run).heading)
     assert CHARTS[name] <= set(page.locator("figure h2").all_text_contents())
     plots = page.locator(".plot").count()
     assert page.locator(".xtitle").count() == page.locator(".ytitle").count() == plots

@@ -9,6 +9,7 @@ from feedrate.api import outputs
 from feedrate.model import output_file
 from feedrate.model.output_file import OutputPath
 from feedrate.model.run import Run
+from feedrate.report import kinds
 from feedrate.report.formats import FORMATS
 
 
@@ -26,7 +27,8 @@ def checked(output: str, format_name: str, force: bool, inputs: Iterable[str] = 
 
 
 def render(run: Run, format_name: str) -> bytes:
-    return bytes(FORMATS[format_name].module.render(run))
+    chosen = FORMATS[format_name]
+    return bytes(chosen.module.render(run if chosen.is_export else kinds.document_of(run)))
 
 
 def save(run: Run, format_name: str, output: OutputPath) -> None:

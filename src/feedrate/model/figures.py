@@ -3,13 +3,14 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 # Control characters but the newline and the tab, those that reorder text, and the stand-ins for
 # the undecodable bytes of a file name.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
+TIME_UNITS = (("s", 1.0), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 _SIZE_UNITS = (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0))
+SPARKS = "▁▂▃▄▅▆▇█"
 
 
 def plain(text: str) -> str:
@@ -41,6 +42,10 @@ def count(value: float, digits: int = 3) -> str:
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def interval(low: float | None, high: float | None) -> str:
     """Rounded outwards, so that the printed interval holds the true one."""
     if low is None or high is None:
@@ -49,7 +54,7 @@ def interval(low: float | None, high: float | None) -> str:
 
 
 def duration(seconds: float) -> str:
-    return _scaled(seconds, _TIME_UNITS)
+    return _scaled(seconds, TIME_UNITS)
 
 
 def size(byte_count: float) -> str:
@@ -61,6 +66,17 @@ def share(value: float) -> str:
     if 0 < value < 0.001 or 0.999 < value < 1:
         return "<0.1%" if value < 0.5 else ">99.9%"
     return f"{value:.1%}" if value < 0.1 or value > 0.9 else f"{value:.0%}"
+
+
+def or_dash(value: float | None, show: Callable[[float], str]) -> str:
+    """A figure that was not measured is never shown as zero."""
+    return "-" if value is None else show(value)
+
+
+def sparkline(values: Sequence[float]) -> str:
+    """A bar for each value, on a scale from zero to the highest."""
+    top = max(values) or 1.0
+    return "".join(SPARKS[round(max(value, 0) / top * (len(SPARKS) - 1))] for value in values)
 
 
 def _rounded(value: float, direction: Callable[[float], int]) -> float:

@@ -1,18 +1,35 @@
-"""Records as flat rows, for a data frame or a spreadsheet."""
+"""Results as rows: a label of its own for each, and flat cells for a data frame or a CSV file."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import msgspec
-
 from feedrate.model.comparison import Comparison
-from feedrate.model.labels import labels_of
 from feedrate.model.result import Result
 
 # Every table of results has these, first. It has the others where some row has a value.
 _LEADING = ("name", "status", "unit", "rate", "rate_low", "rate_high")
 # Their keys differ from row to row, or they would be most of the table.
 _LEFT_OUT = ("unmeasured", "percentiles", "profiles")
+
+
+def labels_of(results: Sequence[Result]) -> list[str]:
+    """The name, and for namesakes the settings in which they differ, or else a number."""
+    labels = []
+    for result in results:
+        namesakes = [each for each in results if each.name == result.name]
+        differing = [
+            f"{name}={value}"
+            for name, value in result.settings.items()
+            if any(each.settings.get(name) != value for each in namesakes)
+        ]
+        labels.append(" ".join([result.name, *differing]))
+    seen = Counter[str]()
+    for index, label in enumerate(labels):
+        seen[label] += 1
+        if seen[label] > 1:
+            labels[index] = f"{label} ({seen[label]})"
+    return labels
 
 
 def of_results(
@@ -32,13 +49,15 @@ def of_results(
             "trials": len(result.trials),
             **against.get(label, against.get(result.name, {})),
         }
-        for label, result in zip(labels_of(list(results)), results, strict=True)
+        for label, result in zip(labels_of(results), results, strict=True)
     ]
     return flat(records, _LEADING)
 
 
 def flat(records: Sequence[Any], leading: Sequence[str] = ()) -> list[dict[str, Any]]:
     """All the rows have the same keys. A nested key is joined to its parent's with `_`."""
+    import msgspec  # here, as `feedrate --help` imports this module
+
     rows = [dict(_cells("", record)) for record in msgspec.to_builtins(records)]
     columns = dict.fromkeys([*leading, *(name for row in rows for name in row)])
     return [{name: row.get(name) for name in columns} for row in rows]

@@ -28,7 +28,7 @@ class Format(NamedTuple):
 FORMATS = {
     "text": Format("text"),
     "markdown": Format("markdown", (".md", ".markdown")),
-    "html": Format("html.page", (".html", ".htm")),
+    "html": Format("page", (".html", ".htm")),
     "csv": Format("spreadsheet", (".csv",), is_export=True),
     "pyperf": Format("pyperf", (".json",), is_export=True),
     "tf-benchmark": Format("tf_benchmark", (".pb",), is_export=True, is_binary=True),
@@ -36,6 +36,6 @@ FORMATS = {
 
 
 def notebook_cell(run: "Run") -> str:
-    from feedrate.report.html import page
+    from feedrate.report import kinds, page
 
-    return page.cell(run)
+    return page.cell(kinds.document_of(run))

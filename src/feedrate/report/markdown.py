@@ -1,15 +1,11 @@
-"""A run as GitHub's Markdown, for a pull request or a job's summary."""
+"""A Document as GitHub's Markdown, for a pull request or a job's summary."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from feedrate.model import figures
 from feedrate.model.output_file import Kind
-from feedrate.model.run import Run
-from feedrate.report.outline import outline_of
-from feedrate.report.outline.facts import leading
-from feedrate.report.outline.findings import Card
-from feedrate.report.outline.table import Table, listing
+from feedrate.report.document import Card, Code, Column, Document, Entry, Listing, Statement, Table
 
 # What can begin markup, a link or an emoji. An underscore inside a word cannot.
 _MARKUP = re.compile(
@@ -34,52 +30,70 @@ KIND = Kind(
 )
 
 
-def render(run: Run) -> bytes:
-    return ("\n\n".join(_blocks(run)) + "\n").encode()
+def render(document: Document) -> bytes:
+    return ("\n\n".join(_blocks(document)) + "\n").encode()
 
 
-def _blocks(run: Run) -> Iterator[str]:
-    outline = outline_of(run)
-    yield f"### {_text(outline.verdict.headline)}"
-    yield from (
-        _fenced(each.text) if each.is_code else _text(each.text) for each in outline.verdict.more
-    )
-    if run.diagnosis and (found := leading(run)):
-        yield ", ".join(f"**{_text(value)}** {_text(label)}" for label, value in found)
-    for number, card in enumerate(outline.findings, 1):
+def _blocks(document: Document) -> Iterator[str]:
+    yield f"### {_text(document.heading)}"
+    yield from _statements([*document.conclusions, *document.remarks, *document.next_step])
+    if document.key_figures:
+        yield ", ".join(f"**{_text(e.value)}** {_text(e.label)}" for e in document.key_figures)
+    for number, card in enumerate(document.findings, 1):
         yield from _finding(number, card)
-    if outline.tried:
-        yield "\n".join(f"- {_text(line)}" for line in outline.tried)
-    for warning in outline.warnings:
+    if document.tried:
+        yield "\n".join(f"- {_text(line)}" for line in document.tried)
+    for warning in document.warnings:
         first, _, rest = warning.partition("\n")
         yield f"> **Warning:** {_text(first)}"
         if rest:
             yield _fenced(rest)
-    for name, reason in outline.failures:
+    for name, reason in document.failures:
         yield from (f"**{_text(name)} failed:**", _fenced(reason))
-    for table in outline.tables:
-        yield from (f"#### {table.title}", _table(table), *map(_text, table.notes))
-    yield _DETAILS
-    yield from (_table(listing("", outline.machine)), _fenced(outline.command), "</details>")
+    for table in document.tables:
+        yield f"#### {_text(table.title)}"
+        yield from [_listing(table.rows)] if isinstance(table, Listing) else _table(table)
+    yield from (_DETAILS, _listing(document.machine), _fenced(document.command), "</details>")
+
+
+def _statements(statements: Iterable[Statement]) -> Iterator[str]:
+    for each in statements:
+        if isinstance(each, Entry):
+            yield from _entry(each)
+        else:
+            yield _fenced(each.text) if isinstance(each, Code) else _text(each)
 
 
 def _finding(number: int, card: Card) -> Iterator[str]:
     yield f"#### {number}. {_text(card.summary)} ({_text(card.cause)})"
-    yield _text(card.evidence)
-    for entry in card.entries:
-        if not entry.is_code:
-            yield f"**{entry.label}:** {_text(entry.text)}"
-        elif "\n" in entry.text or "`" in entry.text:
-            yield from (f"**{entry.label}:**", _fenced(entry.text))
-        else:
-            yield f"**{entry.label}:** `{figures.line(entry.text)}`"
+    yield from _statements([card.evidence, *card.entries])
 
 
-def _table(table: Table) -> str:
-    headers = table.headers or ("", "")
-    rule = ["---" if index in table.text_columns else "---:" for index in range(len(headers))]
-    rows = [map(_text, headers), rule, *(map(_text, row) for row in table.filled_rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _entry(entry: Entry) -> list[str]:
+    label, content = f"**{_text(entry.label)}:**", entry.content
+    after = f" ({_text(entry.place)})" * bool(entry.place) + f" {_text(entry.note)}".rstrip()
+    if not isinstance(content, Code):
+        return [f"{label} {_text(content)}{after}"]
+    if "\n" in content.text or "`" in content.text:
+        return [label + after, _fenced(content.text)]
+    return [f"{label} `{figures.line(content.text)}`{after}"]
+
+
+def _table(table: Table) -> Iterator[str]:
+    if table.rows:
+        yield _grid(table.columns, table.grid)
+    yield from map(_text, [*table.notes, *table.details])
+
+
+def _listing(rows: Sequence[tuple[str, str]]) -> str:
+    return _grid([Column("", "text")] * 2, rows)
+
+
+def _grid(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> str:
+    headers = [_text(column.header) for column in columns]
+    rule = ["---:" if column.holds == "figure" else "---" for column in columns]
+    lines = [headers, rule, *(map(_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _text(text: str) -> str:

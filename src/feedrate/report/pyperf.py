@@ -8,7 +8,7 @@ from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
-from feedrate.report.rated import rated_results
+from feedrate.report.rated_results import rated_results
 
 # As it is laid out here. Once pyperf has appended to the file, it is laid out otherwise.
 KIND = Kind("pyperf suite", lambda head, _: b'\n  "feedrate_started": ' in head)

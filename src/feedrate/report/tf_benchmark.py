@@ -10,7 +10,7 @@ from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
-from feedrate.report.rated import rated_results
+from feedrate.report.rated_results import rated_results
 
 _Field = descriptor_pb2.FieldDescriptorProto
 

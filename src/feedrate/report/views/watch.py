@@ -1,0 +1,132 @@
+"""A watched script: whether its steps wait, each of its loaders, and what to do next."""
+
+import shlex
+from dataclasses import replace
+
+from feedrate.model import figures
+from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.result import Result
+from feedrate.model.run import Run
+from feedrate.report.document import Code, Document, Listing, Row, Statement, Table, columns
+from feedrate.report.views import cases, course, diagnosis
+
+# A screen shows more ranks than this by their slowest.
+_MOST_LOADERS = 10
+
+
+def document(run: Run) -> Document:
+    assert run.diagnosis is not None
+    results, main = run.results or [], _main_loader(run)
+    timed = [result for result in results if result.rate]
+    tables: list[Table | Listing] = [_loaders(timed)] if len(timed) > 1 else []
+    if main and main.rate:
+        tables.append(Listing("The main loader", _figures(main, timed)))
+    # Of the other loaders, only one that may be stuck matters. The run file has every warning.
+    stuck = [each for each in results[1:] if cases.has_warning(each, "still-waiting")]
+    found = diagnosis.body(run, _headline(run.diagnosis, main), main)
+    return replace(
+        found,
+        next_step=_next_step(run.diagnosis, run.command),
+        warnings=[*_unobserved(results), *found.warnings, *cases.warnings([*results[:1], *stuck])],
+        tables=[*tables, *found.tables],
+    )
+
+
+def summary(run: Run) -> str:
+    """One line, for a run that is still going on."""
+    main = _main_loader(run)
+    if main is None or main.rate is None or main.stall_share is None:
+        return "feedrate: no steady loader has been seen so far."
+    assert main.loop is not None
+    memory = f", {figures.size(main.peak_memory_bytes)}" if main.peak_memory_bytes else ""
+    return (
+        f"feedrate: step {main.loop.items:,}, {figures.count(main.rate.value)} records/s, "
+        f"waiting {cases.waiting(main)}{memory}"
+    )
+
+
+def _main_loader(run: Run) -> Result | None:
+    return next((each for each in run.results or () if each.loop and each.loop.main), None)
+
+
+def _headline(found: Diagnosis, main: Result | None) -> str:
+    if main is None or main.rate is None or main.stall_share is None:
+        return "Not observed: no wait for input could be timed."
+    assert main.loop is not None
+    name = "Not input-bound"
+    if found.verdict == "input-bound":
+        name = "May be input-bound" if main.loop.upper_bound else "Input-bound"
+    length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
+    return f"{name}: a{length} step waits {cases.waiting(main)} of the time."
+
+
+def _next_step(found: Diagnosis, command: list[str]) -> list[Statement]:
+    """The command that would try fixes, if there is something to fix."""
+    if command[1:2] != ["watch"] or not (found.verdict == "input-bound" or found.findings):
+        return []
+    if "--" in command:
+        line = shlex.join(["feedrate", "diagnose", *command[command.index("--") :]])
+    else:
+        step_time = f"{found.step_seconds:.3g}" if found.step_seconds else "..."
+        line = f"feedrate.diagnose(loader, step_time={step_time})"
+    return ["Nothing here has been tried. To try fixes and prove one:", Code([line])]
+
+
+def _unobserved(results: list[Result]) -> list[str]:
+    """A mere look at a loader, as in `next(iter(loader))`, is not worth a line beside a verdict."""
+    return [
+        f"{each.name} was {each.reason}"
+        for each in results
+        if each.rate is None
+        and each.loop
+        and (each.loop.main or each.warnings or "too few" not in (each.reason or ""))  # TEMPORARY
+    ]
+
+
+def _loaders(timed: list[Result]) -> Table:
+    first, *others = timed
+    others.sort(key=lambda each: -(each.stall_share or 0.0))
+    rows = []
+    for index, result in enumerate([first, *others]):
+        assert result.rate is not None
+        assert result.loop is not None
+        cells = [
+            result.name,
+            f"{result.loop.items:,}",
+            figures.count(result.rate.value),
+            figures.or_dash(result.step_seconds, figures.duration),
+            cases.waiting(result),
+        ]
+        rows.append(Row(cells, "main" * result.loop.main, is_detail=index >= _MOST_LOADERS))
+    return Table(
+        "Loaders",
+        columns("loader", "items", "records/s", "step", "waiting"),
+        sorted(rows, key=lambda row: row.cells[0]),
+        left_out=f"And {len(timed) - _MOST_LOADERS:,} that wait less.",
+    )
+
+
+def _figures(main: Result, timed: list[Result]) -> list[tuple[str, str]]:
+    loop = main.loop
+    assert loop is not None
+    items = f"{loop.items:,} in {figures.counted(loop.epochs, 'epoch')}"
+    rows = [("loader", main.name), ("items", items)]
+    ranks = {each.loop.rank for each in timed if each.loop and each.loop.rank is not None}
+    if len(ranks) > 1:
+        rows.append(("slowest rank", f"rank {loop.rank} of {len(ranks)} waits longest for input"))
+    if main.first_item_seconds is not None:
+        start = f"{figures.duration(main.first_item_seconds)} to the first item"
+        if main.warmup_seconds:
+            start += f", then {figures.duration(main.warmup_seconds)} of warm-up"
+        rows.append(("start-up", start))
+    if main.epoch_restart_seconds is not None and loop.restart_share is not None:
+        length = figures.duration(main.epoch_restart_seconds)
+        share = figures.share(loop.restart_share)
+        rows.append(("epoch restart", f"{length} each, which loses a further {share} of the time"))
+    if main.wait_seconds:
+        rows.append(("wait", cases.waits(main.wait_seconds)))
+    if main.trials and (memory := main.trials[0].series.get("memory_bytes")):
+        first, last = figures.size(memory.values[0]), figures.size(memory.values[-1])
+        peak = figures.size(main.peak_memory_bytes or max(memory.values))
+        rows.append(("memory", f"{first} at first, {last} at last, {peak} at most"))
+    return [*rows, *course.sparklines(main)]
