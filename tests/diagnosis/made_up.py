@@ -1,8 +1,7 @@
 """Evidence with known figures, on a machine of four cores."""
 
 from feedrate.agent.profile import LineCost, Profile, StageCost, Tunable
-from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.yardstick import Yardstick
+from feedrate.diagnosis.evidence import Evidence, UnitCosts
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Machine
 
@@ -59,5 +58,5 @@ def evidence(found, record_bytes=50_000, result=None, machine=MACHINE, **more):
         bytes_per_second=rate * record_bytes,
         **figures,
     )
-    yardstick = Yardstick(call_seconds=50e-9, copy_byte_seconds=0.2e-9)
-    return Evidence(profile=found, result=measured, machine=machine, yardstick=yardstick, **more)
+    costs = UnitCosts(call_seconds=50e-9, copy_byte_seconds=0.2e-9)
+    return Evidence(profile=found, result=measured, machine=machine, unit_costs=costs, **more)

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from feedrate.diagnosis import gathering, ranking
-from feedrate.diagnosis.causes.table import CAUSES
-from feedrate.diagnosis.unproven import diagnose_unproven
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import ranked
+from feedrate.diagnosis.causes.table import CAUSES, candidates_in
+from feedrate.diagnosis.findings import diagnose_unproven
+from feedrate.diagnosis.pipeline_profile import disturbance
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.watching import WatchedLoop
 from tests.diagnosis.made_up import MACHINE, evidence, profile, stage, tunable
@@ -34,7 +36,9 @@ EXAMPLES = {
         profile(stage(**DECODE, **IN_WORKERS), workers=4, runnable_threads=4.0, allowed_cores=1)
     ),
     "decompression": evidence(
-        profile(stage(cpu=1e-5), stage("decompress", cpu=1e-3, output_bytes_per_record=1e5)),
+        profile(
+            stage(cpu=1e-5), stage("inflate", "decompress", cpu=1e-3, output_bytes_per_record=1e5)
+        ),
         dataset=dataset(compression=["gzip"]),
     ),
     "duplicate-records": evidence(profile(stage(blocked=5e-3), workers=2), copies=2.0),
@@ -88,7 +92,7 @@ EXAMPLES = {
 
 
 def causes(found):
-    return [each.cause for each in ranking.ranked(ranking.suspects(found, is_tuning=True))]
+    return [each.cause for each in ranked(candidates_in(found, is_tuning=True))]
 
 
 @pytest.mark.parametrize("cause", EXAMPLES)
@@ -172,14 +176,14 @@ def test_a_frameworks_own_choice_of_threads_is_tried_first_unless_there_is_a_quo
     tunables = [tunable("threads", "calls", 1), tunable("tuned-threads", "calls", None, to=-1)]
     machine = replace(MACHINE, usable_cores=quota)
     found = evidence(profile(stage(**DECODE), tunables=tunables), machine=machine)
-    (suspect,) = ranking.suspects(found, is_tuning=True)
-    assert suspect.remedies[0].doses[0].settings == {"calls": first}
+    (candidate,) = candidates_in(found, is_tuning=True)
+    assert candidate.changes[0].settings == {"calls": first}
 
 
 def test_stage_times_that_exceed_the_pipelines_own_cpu_are_called_out():
     found = evidence(profile(stage(cpu=1e-3)))
-    assert gathering._disturbance(found.profile, found.result) is None
-    assert "2.0x the CPU" in gathering._disturbance(profile(stage(cpu=2e-3)), found.result)
+    assert disturbance(found.profile, found.result) is None
+    assert "2.0x the CPU" in disturbance(profile(stage(cpu=2e-3)), found.result)
 
 
 def test_a_watched_loops_restarts_leave_the_slow_line_its_share_of_the_lost_time():
@@ -187,6 +191,14 @@ def test_a_watched_loops_restarts_leave_the_slow_line_its_share_of_the_lost_time
     slow = stage(cpu=3e-3, gil=1.0, runs_in="processes")
     figures = {"epoch_records": 400, "stall_share": 0.5, "epoch_restart_seconds": 1.4, "loop": loop}
     watched = evidence(profile(slow, workers=1, workers_restart=True), result=figures)
-    found = ranking.ranked(ranking.suspects(watched, is_tuning=True))
+    found = ranked(candidates_in(watched, is_tuning=True))
     assert [each.cause for each in found][:2] == ["worker-restart", "slow-code"]
     assert found[0].share == pytest.approx(1.4 / (1.4 + 0.5 * 400 * 3e-3))
+
+
+def test_the_arguments_of_one_call_are_one_edit_with_each_at_its_last_value():
+    workers, kept = tunable("processes", call="f"), tunable("persistence", to=True, call="f")
+    found = evidence(profile(stage(**DECODE)))
+    change = fixes.change(found, workers, 1) + fixes.change(found, tunable("threads"), 3)
+    change += fixes.change(found, kept) + fixes.change(found, workers, 2)
+    assert change.code == "f(..., processes=2, persistence=True)\nf(..., threads=3)"

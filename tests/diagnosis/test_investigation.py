@@ -11,8 +11,8 @@ from feedrate.agent.loaders import pipeline
 from feedrate.agent.record_check.digest_task import DigestTask
 from feedrate.agent.trial import training_step
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.investigation import Investigation
+from feedrate.diagnosis.trials import Question
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.runner import TrialFailedError
 from feedrate.timing.observer import Observer
@@ -37,7 +37,8 @@ class Profiled:
 
     def answer(self):
         if self.found is None:
-            raise TrialFailedError("Traceback:\nAttributeError: no _inputs")
+            error = "AttributeError: no _inputs"
+            raise TrialFailedError(f"Traceback:\n{error}", summary=error)
         return self.found
 
 
@@ -52,7 +53,7 @@ def loader(time, useful=8, spoil=lambda threads, batch: batch):
     return make
 
 
-def investigate(time, make, found=WAITING, observer=None, step=None, brief=None, **case):
+def investigate(time, make, found=WAITING, observer=None, step=None, question=None, **case):
     def build(case):
         workload = pipeline.build(make, {}, case)
         return training_step.with_step(workload, step, case.step.replay) if case.step else workload
@@ -60,7 +61,7 @@ def investigate(time, make, found=WAITING, observer=None, step=None, brief=None,
     case = Case("x", LiveSource(None), step=step and TrainingStep(LiveSource(None)), **case)
     investigation = Investigation(
         case,
-        Brief(budget_seconds=55.0, machine=MACHINE, **(brief or {})),
+        Question(budget_seconds=55.0, machine=MACHINE, **(question or {})),
         Profiled(InlineRunner(build, time.clock), found),
         observer or Observer(),
     )
@@ -88,12 +89,12 @@ def test_the_cheaper_of_two_equal_fixes_is_proven_within_the_budget(time):
     assert time.seconds - began <= 55
 
 
-def test_a_first_dose_that_is_more_than_helps_is_brought_down(time):
+def test_a_first_value_that_is_more_than_helps_is_brought_down(time):
     (finding,) = investigate(time, loader(time, useful=4)).diagnosis().findings
     assert finding.settings == {"threads": 4}
 
 
-def test_a_dose_that_fails_gives_way_to_a_smaller_one(time):
+def test_a_value_that_fails_gives_way_to_a_smaller_one(time):
     make = loader(time, 64, lambda threads, batch: batch if threads <= 4 else 1 / 0)
     diagnosis = investigate(time, make).diagnosis()
     assert diagnosis.findings[0].settings == {"threads": 4}
@@ -158,7 +159,7 @@ def test_a_fed_step_gets_no_tuning(time):
     assert [each.name for each in diagnosis.stages] == ["fetch"]
 
 
-def test_a_remedy_that_does_not_help_is_listed_and_the_finding_stays_unproven(time):
+def test_a_fix_that_does_not_help_is_listed_and_the_finding_stays_unproven(time):
     diagnosis = investigate(time, loader(time, useful=1)).diagnosis()
     (finding,) = diagnosis.findings
     assert (finding.proof, finding.settings) == (None, None)
@@ -183,7 +184,7 @@ def test_a_faster_change_that_harms_the_records_is_never_recommended(time, spoil
     assert reason in tried.reason
 
 
-def test_a_dose_that_harms_the_records_gives_way_to_the_one_below(time):
+def test_a_value_that_harms_the_records_gives_way_to_the_one_below(time):
     make = loader(time, 64, lambda threads, batch: batch + (threads > 32))
     (finding,) = investigate(time, make).diagnosis().findings
     assert finding.settings == {"threads": 32}
@@ -210,7 +211,9 @@ def test_a_faster_change_whose_records_cannot_be_compared_is_unproven_with_the_r
 
 def test_a_fix_that_needs_more_memory_than_allowed_is_not_tried(time):
     found = profile(stage(blocked=2e-3), tunables=[tunable("processes", "threads", 0)])
-    diagnosis = investigate(time, loader(time), found, brief={"most_memory_bytes": 100}).diagnosis()
+    diagnosis = investigate(
+        time, loader(time), found, question={"most_memory_bytes": 100}
+    ).diagnosis()
     assert {each.outcome for each in diagnosis.tried} == {"too-much-memory"}
 
 
@@ -253,8 +256,8 @@ def test_a_real_steps_stall_is_the_distance_from_its_ceiling(time):
 
 
 def test_a_preset_is_scaled_to_the_batch_and_shared_among_the_accelerators(time):
-    brief = {"record_step_seconds": 0.008, "accelerators": 8}
-    diagnosis = investigate(time, loader(time), brief=brief).diagnosis()
+    question = {"record_step_seconds": 0.008, "accelerators": 8}
+    diagnosis = investigate(time, loader(time), question=question).diagnosis()
     assert diagnosis.step_seconds == pytest.approx(0.08)
     assert diagnosis.accelerators_fed == pytest.approx(4, rel=0.01)
     assert diagnosis.stall_share == pytest.approx(2 / 3, abs=0.01)

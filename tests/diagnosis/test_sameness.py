@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader, IterableDataset, RandomSampler, get_wor
 from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.trial.sources import LiveSource, NamedSource
-from feedrate.diagnosis.lab import Lab
-from feedrate.diagnosis.sameness import Checker, Different, NotChecked, Same
-from feedrate.diagnosis.suspect import Change
+from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.record_check import Different, NotChecked, RecordCheck, Same
+from feedrate.diagnosis.trials import Trials
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.local import LocalRunner
 from feedrate.timing.observer import Observer
@@ -124,11 +124,11 @@ PREFETCH = {"prefetch": 2}, "prefetch"
 CACHE = {"cache": True}, "cache"
 
 
-class Patient(Checker):
+class Patient(RecordCheck):
     """Reads a short epoch whole however busy the machine, and little of an endless one."""
 
-    def __init__(self, lab, name):
-        super().__init__(lab, None)
+    def __init__(self, trials, name):
+        super().__init__(trials, None)
         endless = ("EndlessNoise", "Stretches", "Frames", "OneFilm", "noise")
         self._epoch_seconds = 0.1 if name in endless else 60.0
 
@@ -141,13 +141,13 @@ def checker(tmp_path_factory):
 
         def make(attribute="loader", **settings):
             case = Case(attribute, NamedSource(str(path), attribute, True), settings)
-            return Patient(Lab(case, 600.0, runner, Observer()), settings.get("name", attribute))
+            return Patient(Trials(case, 600.0, runner, Observer()), settings.get("name", attribute))
 
         yield make
 
 
 def judge(checker, settings, kind):
-    return checker.judge(Change(settings, "", None, frozenset([kind])))
+    return checker.judge(Change(settings, kinds=frozenset([kind])))
 
 
 def refusal(found):
@@ -191,8 +191,8 @@ def test_an_unsafe_change_is_refused_with_its_reason(checker, name, start, chang
 
 
 def test_a_change_that_is_known_to_round_is_refused_as_that(checker):
-    rounding = Change(BATCHES[0], "", None, frozenset(["batch-first"]), rounds=True)
-    change = Change({"num_workers": 0}, "", None, frozenset()) + rounding
+    rounding = Change(BATCHES[0], kinds=frozenset(["batch-first"]), rounds=True)
+    change = Change({"num_workers": 0}, kinds=frozenset()) + rounding
     assert "rounds floats" in refusal(checker(name="Centred").judge(change))
 
 
@@ -225,15 +225,17 @@ def test_in_a_long_epoch_only_records_that_repeat_in_all_but_their_randomness_co
 
 
 def test_only_a_dataset_without_randomness_repeats_its_work(checker):
-    assert checker(name="Numbers").repeats()
-    assert not checker(name="Augmented").repeats()
-    assert not checker(name="OwnGenerator").repeats()
+    assert checker(name="Numbers").epochs_are_alike()
+    assert not checker(name="Augmented").epochs_are_alike()
+    assert not checker(name="OwnGenerator").epochs_are_alike()
 
 
 def in_process(source, epoch_seconds=0.0):
     """As in a script that holds a GPU: each trial goes on from the state that the last one left."""
     runner = InlineRunner(lambda case: pipeline.build(source, {}, case))
-    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, runner, Observer()), None, False)
+    checker = RecordCheck(
+        Trials(Case("x", LiveSource(None)), 600.0, runner, Observer()), None, False
+    )
     checker._epoch_seconds = epoch_seconds
     return checker
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from feedrate.comparison import records
+from feedrate.comparison import confounders
 from feedrate.timing.observer import Observer
 from tests.measuring.test_pairing import Bench
 
@@ -27,8 +27,8 @@ def compared(old, new):
     pairing = bench.pairing(source(*old), source(*new), max_slowdown=0.05)
     pairing.run()
     results = pairing.results()
-    repeats = records.by_looking(bench.cases, results, bench, Observer(), True)
-    return records.judged(pairing.comparison(), results[1], repeats)
+    repeats = confounders.repeats_by_fingerprints(bench.cases, results, bench, Observer(), True)
+    return confounders.allowing_for_repeats(pairing.comparison(), results[1], repeats)
 
 
 ONCE = (range(50), 0.01)

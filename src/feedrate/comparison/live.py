@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from feedrate.agent.errors import FeedrateError
-from feedrate.comparison import records
+from feedrate.comparison import confounders
 from feedrate.comparison.checkouts import check_own_code
-from feedrate.comparison.doubts import differences, doubts
 from feedrate.comparison.sides import Sides
 from feedrate.microbench.call_results import in_calls
 from feedrate.model.comparison import Compared, Comparison
@@ -34,7 +33,7 @@ class _Pairings:
     ) -> None:
         self.started: list[Pairing] = []
         # None until the records have been looked at.
-        self.repeats: records.Repeats | None = None
+        self.repeats: confounders.Repeats | None = None
         self._inline = inline
         self._sides = sides
         self._goal = goal
@@ -59,7 +58,7 @@ class _Pairings:
         for number, pairing in enumerate(still_open):
             pairing.resume(self._left_seconds / (len(still_open) - number))
         if self._sides.may_repeat and all(each.rate for each in self.started[0].results()):
-            self.repeats = records.by_looking(
+            self.repeats = confounders.repeats_by_fingerprints(
                 pairs[0], self.started[0].results(), self._runner, self._observer, self._inline
             )
 
@@ -94,14 +93,15 @@ def compare_live(
     comparisons: list[Comparison] = []
     for pairing in pairings:
         both = [_shown(each, sides.of_functions) for each in pairing.results()]
-        comparison = replace(pairing.comparison(), unit=both[0].unit, warnings=doubts(*both))
+        doubts = confounders.doubts(*both)
+        comparison = replace(pairing.comparison(), unit=both[0].unit, warnings=doubts)
         if sides.may_repeat:
-            repeats = outcome.experiment.repeats or records.by_epochs(*both)
-            comparison, both[1] = records.judged(comparison, both[1], repeats)
+            repeats = outcome.experiment.repeats or confounders.repeats_by_epochs(*both)
+            comparison, both[1] = confounders.allowing_for_repeats(comparison, both[1], repeats)
         results += both
         comparisons.append(comparison)
     readies = next((each.readies for each in pairings if all(each.readies)), None)
-    found = differences(*map(describe_machine, readies)) if readies else []
+    found = confounders.differences(*map(describe_machine, readies)) if readies else []
     run = Run(
         command=command,
         started=started,

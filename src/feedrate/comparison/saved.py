@@ -8,8 +8,8 @@ from typing import Any
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import runs
-from feedrate.comparison import records
-from feedrate.comparison.doubts import differences, doubts, has_rate
+from feedrate.comparison import confounders
+from feedrate.comparison.confounders import has_rate
 from feedrate.comparison.sides import name_of
 from feedrate.model import runfile
 from feedrate.model.comparison import Compared, Comparison
@@ -48,12 +48,7 @@ def is_run(given: Any) -> bool:
     return isinstance(given, Run)
 
 
-def compare_saved(
-    given: list[Any],
-    goal: PairGoal,
-    command: list[str],
-    started: str,
-) -> Run:
+def compare_saved(given: list[Any], goal: PairGoal, command: list[str], started: str) -> Run:
     """The results and the machine are the candidate's."""
     old, new = _loaded(given)
     before, after = list(old.results or ()), list(new.results or ())
@@ -66,22 +61,24 @@ def compare_saved(
         )
     rated = sum(all(map(has_rate, pair)) for pair in pairs)
     false_alarm_rate = goal.false_alarm_rate / max(rated, 1)
+    comparisons = []
+    for a, b in pairs:
+        found = _comparison(a, b, goal, false_alarm_rate)
+        # Only the user's own pipeline can repeat records, and a saved one cannot be looked at.
+        if not (old.dataset and new.dataset):
+            found, _ = confounders.allowing_for_repeats(
+                found, b, confounders.repeats_by_epochs(a, b)
+            )
+        comparisons.append(replace(found, baseline=labels[id(a)], candidate=labels[id(b)]))
     return Run(
         command=command,
         started=started,
         machine=new.machine,
         results=list(map(_without_old_errors, new.results or ())),
-        comparisons=[
-            replace(
-                _judged(a, b, _comparison(a, b, goal, false_alarm_rate), old, new),
-                baseline=labels[id(a)],
-                candidate=labels[id(b)],
-            )
-            for a, b in pairs
-        ],
+        comparisons=comparisons,
         compared=Compared(
             paired=False,
-            differences=differences(old.machine, new.machine),
+            differences=confounders.differences(old.machine, new.machine),
             only_baseline=[labels[id(result)] for result in before],
             only_candidate=[labels[id(result)] for result in after],
         ),
@@ -184,15 +181,8 @@ def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: floa
         gate=verdicts.gate(speedup, goal.max_slowdown),
         memory_change_bytes=memory_change_bytes(old, new),
         reason=reason,
-        warnings=[_UNPAIRED, *_other_settings(old, new), *doubts(old, new)],
+        warnings=[_UNPAIRED, *_other_settings(old, new), *confounders.doubts(old, new)],
     )
-
-
-def _judged(old: Result, new: Result, comparison: Comparison, *both: Run) -> Comparison:
-    """Only the user's own pipeline can repeat records, and a saved one cannot be looked at."""
-    if all(run.dataset for run in both):
-        return comparison
-    return records.judged(comparison, new, records.by_epochs(old, new))[0]
 
 
 def _listed(results: list[Result]) -> str:

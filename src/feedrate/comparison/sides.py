@@ -162,9 +162,7 @@ class Sides:
             name = name_of(wanted.source)
             self.failures.append(Result(name=name, settings={}, status="failed", reason=str(error)))
             return {}
-        return {
-            case.name.rpartition(":")[2]: replace(case, settings=wanted.settings) for case in cases
-        }
+        return {_function_name(case): replace(case, settings=wanted.settings) for case in cases}
 
     def _named(self, baseline: Case, candidate: Case) -> list[Case]:
         """Each with the settings, variables and interpreter that set it apart."""
@@ -177,6 +175,12 @@ class Sides:
         if names[0] == names[1]:
             names = [f"{names[0]} (baseline)", f"{names[1]} (candidate)"]
         return [replace(case, name=name) for case, name in zip(cases, names, strict=True)]
+
+
+def _function_name(case: Case) -> str:
+    assert isinstance(case.source, MicroSource)
+    function = case.source.function
+    return function.attribute if isinstance(function, NamedSource) else case.name
 
 
 def _traits(case: Case) -> list[str]:

@@ -1,4 +1,8 @@
-"""Measure the pipeline as it is, until it is clear whether the step waits for it."""
+"""Measure the pipeline as it is, until it is clear whether the step waits for it.
+
+The step is a sleep, the user's own function, or an emulation of a script's that keeps as many cores
+busy as that does.
+"""
 
 import math
 from dataclasses import replace
@@ -7,10 +11,8 @@ from statistics import fmean, stdev
 import numpy as np
 
 from feedrate.agent.case import Case
-from feedrate.diagnosis.brief import Brief
-from feedrate.diagnosis.gathering import MOST_PROFILE_SHARE
-from feedrate.diagnosis.lab import Lab
-from feedrate.diagnosis.step_load import step_cores
+from feedrate.diagnosis.pipeline_profile import MOST_PROFILE_SHARE
+from feedrate.diagnosis.trials import Question, Trials
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, verdict_of
 from feedrate.model.result import Result
 from feedrate.timing.pair_goal import PairGoal
@@ -35,37 +37,54 @@ PROFILE_SECONDS = 12.0
 CLEAR_STALL_SHARE = 0.25
 # A restart of less than this part of a trial could not change the verdict.
 LEAST_RESTART_SHARE = 0.1
+# With fewer, Student's t makes the rate's interval too wide to be of use.
+INTERVAL_TRIALS = 4
+# Less is within the error of the two readings, and takes next to nothing from the loader.
+LEAST_STEP_CORES = 0.25
+# With fewer cores idle than this, more work makes a process slower and not busier.
+SPARE_CORES = 0.25
+# A promised gain should show in training within this factor, and cannot if its baseline does not.
+ALIKE_FACTOR = 1.2
 
 
 class Baseline:
-    def __init__(self, lab: Lab, brief: Brief) -> None:
+    def __init__(self, trials: Trials, question: Question) -> None:
         self.repetition: Repetition | None = None
         # The full-speed rate and the step's ceiling, where they were needed.
         self.others: list[Result] = []
-        self.step_seconds = lab.case.step_seconds
+        self.step_seconds = trials.case.step_seconds
         self.accelerators_fed: float | None = None
         self.notes: list[str] = []
         # Whether the step's loss lies beyond the reach of a profile and of short trials.
         self.waits_only_later = False
-        self._lab, self._brief = lab, brief
+        self._trials, self._question = trials, question
         # With a real step: how much of its ceiling it reaches, by the paired trials.
         self._used_share: float | None = None
         # Kept apart, since the search sets its short trials against the baseline's short ones.
         self._long: Repetition | None = None
 
     def run(self) -> None:
-        lab, brief = self._lab, self._brief
-        if brief.script and not brief.accelerators:
-            self._match_step(brief.script)
-        if lab.case.step and not self._find_ceiling():
+        trials, question = self._trials, self._question
+        if question.script and not question.accelerators:
+            self._match_step(question.script)
+        if trials.case.step and not self._find_ceiling():
             return
-        if (brief.accelerators or brief.record_step_seconds) and not self._emulate_step():
+        if (question.accelerators or question.record_step_seconds) and not self._emulate_step():
             return
         if not self.repetition:
-            self.repetition = self._first_trial(lab.case)
+            self.repetition = self._first_trial(trials.case)
         while not self.repetition.done and not self._is_clear():
             self.repetition.run_trial()
         self._wait_for_a_pause()
+
+    def add_trials(self) -> None:
+        """For the rate's interval, where no proof has run the baseline again."""
+        repetition = self.repetition
+        assert repetition is not None
+        while not repetition.done and (count := len(repetition.recordings)) < INTERVAL_TRIALS:
+            if self._trials.left_seconds <= repetition.spent_seconds / count:
+                return
+            repetition.run_trial()
 
     def result(self) -> Result | None:
         """Later trials have no ceiling beside them, and so have no say in the verdict."""
@@ -77,7 +96,7 @@ class Baseline:
             # Beside whole epochs, the short trials have nothing to add.
             result = self._long.result(short if long.is_long else [])
             used_share = used_share and min(used_share, 1.0) * (1 - _paused_share(long, short))
-        return self._lab.with_stall(result, used_share)
+        return self._trials.with_stall(result, used_share)
 
     @property
     def epoch_records(self) -> int | None:
@@ -87,26 +106,27 @@ class Baseline:
 
     def _first_trial(self, case: Case) -> Repetition:
         """It stops early if it can, and may take long to start or to restart."""
-        lab = self._lab
+        trials = self._trials
         for share in (FIRST_SHARE, LONG_EPOCH_SHARE):
-            pilot = Pilot(lab.seconds(share), lab.seconds(share))
-            repetition = lab.repeat(case, lab.seconds(MOST_SHARE), pilot)
+            pilot = Pilot(trials.seconds(share), trials.seconds(share))
+            repetition = trials.repeat(case, trials.seconds(MOST_SHARE), pilot)
             if not _lacks_epoch(repetition):
                 break
         return repetition
 
     def _wait_for_a_pause(self) -> None:
         """Short trials can show that the step waits, but not that it never does."""
-        lab, short = self._lab, self.result()
+        trials, short = self._trials, self.result()
         if not short or short.epoch_records or verdict_of(short.stall_share) != "not-input-bound":
             return
-        seconds = lab.left_seconds - min(PROFILE_SECONDS, MOST_PROFILE_SHARE * lab.budget_seconds)
-        cover_seconds = min(COVER_SHARE * lab.budget_seconds, seconds)
+        profile_seconds = min(PROFILE_SECONDS, MOST_PROFILE_SHARE * trials.budget_seconds)
+        seconds = trials.left_seconds - profile_seconds
+        cover_seconds = min(COVER_SHARE * trials.budget_seconds, seconds)
         if cover_seconds <= (short.covered_seconds or 0.0):
             return
-        lab.observer.phase("measuring for longer, in case it pauses")
-        pilot = Pilot(lab.seconds(FIRST_SHARE), seconds, cover_seconds)
-        self._long = lab.repeat(lab.case, lab.left_seconds, pilot)
+        trials.observer.phase("measuring for longer, in case it pauses")
+        pilot = Pilot(trials.seconds(FIRST_SHARE), seconds, cover_seconds)
+        self._long = trials.repeat(trials.case, trials.left_seconds, pilot)
         if self._long.failure:
             self.repetition, self._long = self._long, None
         whole = self.result()
@@ -125,9 +145,9 @@ class Baseline:
 
     def _is_clear(self) -> bool:
         assert self.repetition is not None
-        trials = self.repetition.result().trials
-        stalls = [trial.stall_share for trial in trials if trial.stall_share is not None]
-        is_late = self.repetition.spent_seconds > CLOSE_SHARE * self._lab.budget_seconds
+        ended = self.repetition.result().trials
+        stalls = [trial.stall_share for trial in ended if trial.stall_share is not None]
+        is_late = self.repetition.spent_seconds > CLOSE_SHARE * self._trials.budget_seconds
         if is_late or not stalls or min(stalls) > CLEAR_STALL_SHARE:
             return True
         error = 3 * stdev(stalls) / math.sqrt(len(stalls)) if len(stalls) > 2 else math.inf
@@ -135,10 +155,11 @@ class Baseline:
 
     def _match_step(self, script: Result) -> None:
         """A step that only slept would promise the loader cores that the model needs."""
-        lab = self._lab
-        sleeping = lab.repeat(lab.case, lab.seconds(MOST_SHARE), ShortPilot(lab.budget_seconds / 2))
-        cores = step_cores(script, sleeping.result(), self._brief.machine.usable_cores)
-        lab.case = replace(lab.case, step_cores=cores or 0.0)
+        trials = self._trials
+        pilot = ShortPilot(trials.budget_seconds / 2)
+        sleeping = trials.repeat(trials.case, trials.seconds(MOST_SHARE), pilot)
+        cores = step_cores(script, sleeping.result(), self._question.machine.usable_cores)
+        trials.case = replace(trials.case, step_cores=cores or 0.0)
         if sleeping.failure:
             self.repetition = sleeping
         elif cores is None:
@@ -151,14 +172,15 @@ class Baseline:
 
     def _find_ceiling(self) -> bool:
         """Time in `next()` is no measure of the loss, as the device may be busy meanwhile."""
-        lab = self._lab
-        assert lab.case.step is not None
-        loaded = self.repetition = self._first_trial(lab.case)
+        trials = self._trials
+        assert trials.case.step is not None
+        loaded = self.repetition = self._first_trial(trials.case)
         if loaded.failure:
             return False
-        step = replace(lab.case.step, replay=True)
-        free = self._first_trial(replace(lab.case, name="the step alone", step=step))
-        pairing = lab.pair(loaded, free, PairGoal(lab.seconds(CEILING_SHARE), INPUT_BOUND_SHARE))
+        step = replace(trials.case.step, replay=True)
+        free = self._first_trial(replace(trials.case, name="the step alone", step=step))
+        goal = PairGoal(trials.seconds(CEILING_SHARE), INPUT_BOUND_SHARE)
+        pairing = trials.pair(loaded, free, goal)
         if not free.failure:
             pairing.run()
         speedup, own = pairing.comparison().speedup, loaded.result()
@@ -169,8 +191,9 @@ class Baseline:
                 "The step failed on a replayed batch, so how long it waits is not known."
             )
             return False
-        lab.ceiling = own.items_per_second * speedup.value if speedup else ceiling.items_per_second
-        self.step_seconds, self._used_share = 1 / lab.ceiling, own.items_per_second / lab.ceiling
+        most = own.items_per_second * speedup.value if speedup else ceiling.items_per_second
+        trials.ceiling, self.step_seconds = most, 1 / most
+        self._used_share = own.items_per_second / most
         limit = 1 / (1 - INPUT_BOUND_SHARE)
         if not (speedup and speedup.low and speedup.high) or speedup.low < limit < speedup.high:
             self.notes.append("The verdict is not clear of the noise. A longer --budget may help.")
@@ -178,20 +201,20 @@ class Baseline:
 
     def _emulate_step(self) -> bool:
         """Several accelerators take their items as one would that is so many times faster."""
-        lab, brief = self._lab, self._brief
-        alone = replace(lab.case, step=None, step_seconds=None)
+        trials, question = self._trials, self._question
+        alone = replace(trials.case, step=None, step_seconds=None)
         self.repetition = self._first_trial(replace(alone, name="at full speed"))
         fastest = self.repetition.result()
         if not (fastest.rate and fastest.items_per_second):
             return False
-        if brief.record_step_seconds:
+        if question.record_step_seconds:
             records = fastest.rate.value / fastest.items_per_second
-            self.step_seconds = brief.record_step_seconds * records
+            self.step_seconds = question.record_step_seconds * records
         assert self.step_seconds is not None
         self.others.append(fastest)
         self.accelerators_fed = fastest.items_per_second * self.step_seconds
-        lab.case = replace(alone, step_seconds=self.step_seconds / (brief.accelerators or 1))
-        lab.ceiling = self.repetition = None
+        trials.case = replace(alone, step_seconds=self.step_seconds / (question.accelerators or 1))
+        trials.ceiling = self.repetition = None
         return True
 
 
@@ -210,3 +233,33 @@ def _lacks_epoch(repetition: Repetition) -> bool:
         return False
     result = repetition.result()
     return (result.epoch_restart_seconds or 0.0) > LEAST_RESTART_SHARE * result.trials[0].seconds
+
+
+def step_cores(script: Result, sleeping: Result, usable_cores: float) -> float | None:
+    """What the script used beyond a copy of its loader whose step only sleeps. None if unknown."""
+    if not (script.items_per_second and script.step_seconds and sleeping.items_per_second):
+        return None
+    if script.busy_cores is None or sleeping.busy_cores is None:
+        return None
+    loader_cores = sleeping.busy_cores
+    # Busy cores do not swing with the machine's speed as rates do, so rates are a last resort.
+    if script.busy_cores > usable_cores - SPARE_CORES:
+        loader_cores *= min(script.items_per_second / sleeping.items_per_second, 1.0)
+    cores = (script.busy_cores - loader_cores) / (script.items_per_second * script.step_seconds)
+    return min(cores, usable_cores) if cores >= LEAST_STEP_CORES else 0.0
+
+
+def emulation_doubt(script: Result, emulated: Result) -> str | None:
+    """A step can share more with its loader than cores: thread pools, locks, memory."""
+    if not (script.items_per_second and emulated.items_per_second):
+        return None
+    factor = emulated.items_per_second / script.items_per_second
+    if emulated.rate and emulated.epoch_records:  # a watched rate has no restarts in it
+        epoch_seconds = emulated.epoch_records / emulated.rate.value
+        factor /= max(1 - (emulated.epoch_restart_seconds or 0.0) / epoch_seconds, 0.01)
+    if 1 / ALIKE_FACTOR <= factor <= ALIKE_FACTOR:
+        return None
+    return (
+        f"The trials of the unchanged loader ran at {factor:.2f}x the script's own rate, "
+        f"so a fix may gain {'more' if factor > 1 else 'less'} in training than it did here."
+    )

@@ -3,15 +3,52 @@
 import math
 import os
 import shutil
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from feedrate.agent.profile import LineCost, Profile, StageCost, Tunable, TunableKind
-from feedrate.diagnosis.yardstick import Yardstick, measured
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.result import Result
 from feedrate.model.run import Machine
+
+# In empty Python calls. Passing one element through a framework's op costs up to about this.
+MOST_OVERHEAD_CALLS = 10_000
+# A stage that costs fewer copies of its output is busy with the bytes, and not with being called.
+LEAST_OVERHEAD_COPIES = 500
+# Other programs use /dev/shm too, and the count of items in flight is not exact.
+MOST_SHM_SHARE = 0.8
+# Larger than a core's own caches.
+_COPIED_BYTES = 16 << 20
+# About a millisecond of them, which is far above the clock's resolution.
+_CALLS = 20_000
+
+
+@dataclass(frozen=True)
+class UnitCosts:
+    """What the cheapest things cost on this machine, so that no threshold is a time in seconds."""
+
+    call_seconds: float
+    copy_byte_seconds: float
+
+
+@cache
+def _measure_unit_costs() -> UnitCosts:
+    source, target = bytearray(b"x") * _COPIED_BYTES, bytearray(_COPIED_BYTES)
+
+    def copy() -> None:
+        target[:] = source
+
+    return UnitCosts(
+        call_seconds=min(timeit.repeat(lambda: None, number=_CALLS, repeat=5)) / _CALLS,
+        copy_byte_seconds=min(timeit.repeat(copy, number=1, repeat=5)) / _COPIED_BYTES,
+    )
+
+
+def field_stage_name(cost: StageCost) -> str:
+    """What one of a dataset's fields is called among the stages."""
+    return f"field {cost.name}"
 
 
 def _shm_bytes() -> int | None:
@@ -34,11 +71,15 @@ class Evidence:
     # How often each record comes in an epoch, where the workers are to blame for more than once.
     copies: float | None = None
     shm_bytes: int | None = field(default_factory=_shm_bytes)
-    yardstick: Yardstick = field(default_factory=measured)
+    unit_costs: UnitCosts = field(default_factory=_measure_unit_costs)
 
     @property
     def cores(self) -> float:
         return min(self.machine.usable_cores, self.profile.allowed_cores or math.inf)
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.machine.memory_limit_bytes or self.machine.memory_bytes
 
     @property
     def lost_share(self) -> float:
@@ -118,6 +159,19 @@ class Evidence:
         if blocked is None:
             return line.share * self.cpu_share(stage)
         return min(line.share * (1 - blocked) * self.share(stage), self.cpu_share(stage))
+
+    def is_mostly_overhead(self, stage: StageCost) -> bool:
+        """Whether a stage spends little on each record, and yet much for the record's size."""
+        costs = self.unit_costs
+        size_bytes = max(stage.output_bytes_per_record or 0.0, self.record_bytes or 0.0)
+        least_seconds = LEAST_OVERHEAD_COPIES * size_bytes * costs.copy_byte_seconds
+        return least_seconds <= stage.cpu_seconds <= MOST_OVERHEAD_CALLS * costs.call_seconds
+
+    def shm_overflow_bytes(self, items: int) -> float | None:
+        """What so many items in flight need, if that is too much for /dev/shm."""
+        needed_bytes = items * (self.profile.item_bytes or 0.0)
+        is_too_much = self.shm_bytes and needed_bytes >= MOST_SHM_SHARE * self.shm_bytes
+        return needed_bytes if is_too_much else None
 
     def total(self, share: Callable[[StageCost], float]) -> float:
         return sum(map(share, self.profile.stages))

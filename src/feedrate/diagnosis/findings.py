@@ -1,20 +1,25 @@
-"""The records of a diagnosis that follow from the evidence alone."""
+"""What is reported: the stages, and the candidates as the experiments leave them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Change, Suspect
-from feedrate.model.diagnosis import Finding, Proof, Stage
+from feedrate.diagnosis.candidates import Candidate, ranked
+from feedrate.diagnosis.causes.table import candidates_in
+from feedrate.diagnosis.evidence import Evidence, field_stage_name
+from feedrate.diagnosis.search import Outcome
+from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage, verdict_of
 
 # The stages' shares are not known so well that a larger gain could be named.
 MOST_SPEEDUP = 100.0
+# What only an experiment could settle is mentioned without one if it would explain this much.
+LEAST_GUESSED_SHARE = 0.4
 
 
 def stages(evidence: Evidence) -> list[Stage]:
     profile = evidence.profile
     named = [(stage.name, stage) for stage in profile.stages]
     # A field's cost is part of the rungs' costs, and is given as a share of the same whole.
-    named += [(f"field {stage.name}", stage) for stage in profile.fields]
+    named += [(field_stage_name(stage), stage) for stage in profile.fields]
     return [
         Stage(
             name=name,
@@ -30,28 +35,103 @@ def stages(evidence: Evidence) -> list[Stage]:
     ]
 
 
-def unproven(suspect: Suspect, evidence: Evidence, change: Change | None = None) -> Finding:
-    """`change` is one that may help, and has not been shown to."""
-    is_speed = suspect.nature not in ("fault", "hazard")
-    most = suspect.most_speedup or evidence.most_speedup(suspect.share)
+def after_experiments(
+    candidates: Sequence[Candidate],
+    evidence: Evidence,
+    outcomes: Mapping[str, Outcome],
+    tried: Sequence[Attempt],
+) -> list[Finding]:
+    """The findings, without the candidates that were refuted. `outcomes` are by cause."""
+    outcomes = {each.cause: outcomes.get(each.cause, Outcome()) for each in candidates}
+    standing = [
+        _as_shown(each, outcomes[each.cause], evidence)
+        for each in candidates
+        if _stands(each, outcomes[each.cause], tried)
+    ]
+    helped = {cause for cause, outcome in outcomes.items() if outcome.change}
+    found: list[Finding] = []
+    for candidate in ranked(standing, kept=helped):
+        finding = _with_outcome(unproven(candidate, evidence), outcomes[candidate.cause])
+        # Below a fix that ends the waiting, untried ways to the same end are only noise.
+        if finding.proof or candidate.nature == "hazard" or not any(map(_ends_waiting, found)):
+            found.append(finding)
+    return found
+
+
+def _stands(candidate: Candidate, outcome: Outcome, tried: Sequence[Attempt]) -> bool:
+    if outcome.change or not candidate.needs_proof:
+        return True
+    if outcome.is_refuted or candidate.nature != "relief":
+        return False
+    # Idle cores are a fact, also where the only way to use them would harm the records. A cache
+    # that would harm them shows that the work is not the same each time.
+    refused = [each.settings.items() for each in tried if each.outcome != "no-gain"]
+    was_refused = any(own.settings.items() <= each for own in candidate.changes for each in refused)
+    return outcome.is_unfinished or (was_refused and not candidate.needs_cache)
+
+
+def _as_shown(candidate: Candidate, outcome: Outcome, evidence: Evidence) -> Candidate:
+    """A cause that only a trial can show is as large as the trial shows it to be."""
+    is_measured = outcome.change and candidate.needs_proof and candidate.nature != "relief"
+    if not is_measured or candidate.is_last_touch:
+        return candidate
+    shown_share = (1 - 1 / outcome.gain) / evidence.lost_share
+    return replace(candidate, share=max(candidate.share, min(shown_share, 1.0)))
+
+
+def unproven(candidate: Candidate, evidence: Evidence) -> Finding:
+    most = candidate.most_speedup or evidence.most_speedup(candidate.share)
     most = min(most, 1 / max(1 - evidence.lost_share, 1e-9))
     return Finding(
-        cause=suspect.cause,
-        summary=suspect.summary,
-        stage=suspect.stage,
-        where=suspect.where,
-        evidence=suspect.evidence,
-        fix=change.code if change else suspect.advice,
-        fix_where=change.where if change else suspect.where,
-        settings=change.settings if change else None,
-        most_speedup=most if is_speed and most <= MOST_SPEEDUP else None,
+        cause=candidate.cause,
+        summary=candidate.summary,
+        stage=candidate.stage,
+        where=candidate.where,
+        evidence=candidate.evidence,
+        fix=candidate.advice,
+        fix_where=candidate.where,
+        most_speedup=most if candidate.is_about_speed and most <= MOST_SPEEDUP else None,
     )
 
 
-def proven(
-    suspect: Suspect, evidence: Evidence, own: Change, whole: Change, proof: Proof
-) -> Finding:
-    """`own` is this finding's part of the `whole` change that was proven."""
-    is_overtaken = not own.settings.items() <= whole.settings.items()
-    finding = unproven(suspect, evidence, whole if is_overtaken else own)
-    return replace(finding, settings=whole.settings, proof=proof, most_speedup=None)
+def _with_outcome(finding: Finding, outcome: Outcome) -> Finding:
+    """Only a change whose records were checked is ever handed over, proven or not."""
+    if not (own := outcome.change):
+        return finding
+    if not outcome.proven:
+        return replace(finding, fix=own.code, fix_where=own.where, settings=own.settings)
+    whole, proof = outcome.proven
+    # A later candidate's fix may have taken the same setting further.
+    shown = own if own.settings.items() <= whole.settings.items() else whole
+    return replace(
+        finding,
+        fix=shown.code,
+        fix_where=shown.where,
+        settings=whole.settings,
+        proof=proof,
+        most_speedup=None,
+    )
+
+
+def _ends_waiting(finding: Finding) -> bool:
+    return bool(finding.proof and verdict_of(finding.proof.stall_share) == "not-input-bound")
+
+
+def diagnose_unproven(evidence: Evidence) -> Diagnosis:
+    """From evidence alone, where nothing can be tried, as for a loader that was only watched."""
+    result = evidence.result
+    verdict = verdict_of(result.stall_share)
+    likely = [
+        each
+        for each in candidates_in(evidence, is_tuning=verdict != "not-input-bound")
+        # Only comparing two epochs shows that a cache would be right.
+        if not each.needs_cache and (not each.needs_proof or each.share >= LEAST_GUESSED_SHARE)
+    ]
+    return Diagnosis(
+        verdict=verdict,
+        stall_share=result.stall_share,
+        step_seconds=result.step_seconds,
+        stages=stages(evidence),
+        findings=[unproven(each, evidence) for each in ranked(likely)],
+        notes=list(evidence.profile.blind_spots),
+    )

@@ -4,77 +4,92 @@ from dataclasses import replace
 
 from feedrate.agent.case import Case
 from feedrate.agent.messages import Ready
-from feedrate.diagnosis import findings, gathering, ranking
+from feedrate.agent.profile import Profile
+from feedrate.diagnosis import findings
 from feedrate.diagnosis.baseline import Baseline
-from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis.candidates import Candidate, ranked
+from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.lab import Lab
-from feedrate.diagnosis.sameness import Checker
-from feedrate.diagnosis.suspect import Suspect
-from feedrate.diagnosis.treatment import Treatment
+from feedrate.diagnosis.pipeline_profile import profile_without_workers, take_profile
+from feedrate.diagnosis.proof import Experiments
+from feedrate.diagnosis.record_check import RecordCheck
+from feedrate.diagnosis.trials import Question, Trials, UnansweredError
 from feedrate.model.comparison import Comparison
-from feedrate.model.diagnosis import Diagnosis, verdict_of
+from feedrate.model.diagnosis import Diagnosis, Finding, verdict_of
 from feedrate.model.result import Result
 from feedrate.runners.runner import Runner
 from feedrate.timing.observer import Observer
+from feedrate.timing.pair import Pairing
 
-# With no limit given, a fix may take this much of the memory that there is.
+# With no limit given, a fix may take this much of the memory that there is. The model needs some.
 MEMORY_SHARE = 0.8
-BASELINE_TRIALS = 4
 
 
 class Investigation:
     """Whatever has been found can be read at any time, also after Ctrl-C."""
 
-    def __init__(self, case: Case, brief: Brief, runner: Runner, observer: Observer) -> None:
-        self._brief = brief
-        self._lab = Lab(case, brief.budget_seconds, runner, observer)
-        self._baseline = Baseline(self._lab, brief)
+    def __init__(self, case: Case, question: Question, runner: Runner, observer: Observer) -> None:
+        self.question = question
+        self._brief = question  # TEMPORARY: TracedInvestigation should read self.question
+        self._trials = Trials(case, question.budget_seconds, runner, observer)
+        self._baseline = Baseline(self._trials, question)
         self._evidence: Evidence | None = None
-        self._suspects: list[Suspect] = []
-        self._treatment: Treatment | None = None
+        self._candidates: list[Candidate] = []
+        self._experiments: Experiments | None = None
 
     def run(self) -> None:
-        lab, brief = self._lab, self._brief
-        lab.observer.phase("measuring the pipeline as it is")
-        self._baseline.run()
-        repetition, result = self._baseline.repetition, self._baseline.result()
+        trials, baseline = self._trials, self._baseline
+        trials.observer.phase("measuring the pipeline as it is")
+        baseline.run()
+        repetition, result = baseline.repetition, baseline.result()
         assert repetition is not None
         assert result is not None
-        lab.observer.phase("looking inside")
+
+        trials.observer.phase("looking inside")
         if result.rate is None:
-            self._evidence = None if brief.dataset else gathering.after_failure(lab, brief, result)
-            found = ranking.suspects(self._evidence, is_tuning=False) if self._evidence else []
-            self._suspects = [each for each in found if each.nature == "fault"]
+            self._explain_failure(result)
             return
-        known = replace(result, epoch_records=self._baseline.epoch_records)
-        evidence = self._evidence = gathering.evidence(lab, brief, known)
-        checker = Checker(lab, evidence.epoch_seconds, brief.is_isolated)
-        is_tuning = verdict_of(result.stall_share) != "not-input-bound"
-        evidence = self._evidence = gathering.with_copies(evidence, checker)
-        # The speed of wrong data is of no interest.
-        is_tuning = is_tuning and not evidence.copies
-        # No profile lasts until such a pause, so its causes would be the wrong ones.
-        is_tuning = is_tuning and not self._baseline.waits_only_later
-        found = ranking.suspects(evidence, is_tuning)
-        # A small cause may be what is left to mend once a large one is gone.
-        self._suspects = ranking.ranked(found, kept={each.cause for each in found})
-        if brief.most_memory_bytes and result.peak_memory_bytes is None:
-            self._baseline.notes.append("Memory was not measured, so --max-memory was not checked.")
-        machine = brief.machine
-        most_bytes = MEMORY_SHARE * (machine.memory_limit_bytes or machine.memory_bytes)
-        self._treatment = Treatment(
-            lab, evidence, checker, repetition, brief.most_memory_bytes or most_bytes
+        result = replace(result, epoch_records=baseline.epoch_records)
+        evidence = self._gather(take_profile(trials, self.question, result), result)
+        check = RecordCheck(trials, evidence.epoch_seconds, self.question.is_isolated)
+        evidence = self._evidence = _with_copies(evidence, check)
+        found = candidates_in(evidence, self._is_tuning(evidence))
+        # A small cause may be what is left to fix once a large one is gone.
+        self._candidates = ranked(found, kept={each.cause for each in found})
+
+        if self.question.most_memory_bytes and result.peak_memory_bytes is None:
+            baseline.notes.append("Memory was not measured, so --max-memory was not checked.")
+        most_bytes = self.question.most_memory_bytes or MEMORY_SHARE * evidence.memory_bytes
+        self._experiments = Experiments(trials, evidence, check, repetition, most_bytes)
+        trials.observer.phase("trying fixes")
+        self._experiments.run(self._candidates)
+        if not self._pairings:
+            baseline.add_trials()
+
+    def _gather(self, profile: Profile, result: Result) -> Evidence:
+        question = self.question
+        self._evidence = Evidence(
+            profile=profile, result=result, machine=question.machine, dataset=question.dataset
         )
-        lab.observer.phase("trying fixes")
-        self._treatment.run(self._suspects)
-        while not self._treatment.pairings and self._can_add_trial():
-            repetition.run_trial()
+        return self._evidence
+
+    def _explain_failure(self, result: Result) -> None:
+        if not self.question.dataset and (profile := profile_without_workers(self._trials)):
+            found = candidates_in(self._gather(profile, result), is_tuning=False)
+            self._candidates = [each for each in found if each.nature == "fault"]
+
+    def _is_tuning(self, evidence: Evidence) -> bool:
+        if evidence.copies:  # the speed of wrong data is of no interest
+            return False
+        # No profile lasts until such a pause, so its causes would be the wrong ones.
+        if self._baseline.waits_only_later:
+            return False
+        return verdict_of(evidence.result.stall_share) != "not-input-bound"
 
     @property
     def case(self) -> Case:
         """With the step that its trials emulated."""
-        return self._lab.case
+        return self._trials.case
 
     @property
     def ready(self) -> Ready | None:
@@ -83,51 +98,57 @@ class Investigation:
 
     def results(self) -> list[Result]:
         """The baseline first, then each fix that went to a proof, then what served the verdict."""
-        pairings = self._treatment.pairings if self._treatment else []
-        fixed = [self._lab.with_stall(pairing.results()[1]) for pairing in pairings]
+        fixed = [self._trials.with_stall(pairing.results()[1]) for pairing in self._pairings]
         baseline = self._baseline_result()
         return [*([baseline] if baseline else []), *fixed, *self._baseline.others]
 
     def comparisons(self) -> list[Comparison]:
-        return [each.comparison() for each in self._treatment.pairings] if self._treatment else []
+        return [pairing.comparison() for pairing in self._pairings]
 
     def diagnosis(self) -> Diagnosis:
-        baseline, evidence, treatment = self._baseline_result(), self._evidence, self._treatment
+        baseline, evidence, experiments = self._baseline_result(), self._evidence, self._experiments
         stall_share = baseline.stall_share if baseline else None
-        found = treatment.findings(self._suspects) if treatment else []
-        if evidence and not treatment:
-            found = [findings.unproven(each, evidence) for each in self._suspects]
         return Diagnosis(
             verdict=verdict_of(stall_share),
             stall_share=stall_share,
             step_seconds=self._baseline.step_seconds,
-            accelerators=self._brief.accelerators,
+            accelerators=self.question.accelerators,
             accelerators_fed=self._baseline.accelerators_fed,
             stages=findings.stages(evidence) if evidence else [],
-            findings=found,
-            tried=treatment.tried if treatment else [],
+            findings=self._findings(evidence) if evidence else [],
+            tried=experiments.tried if experiments else [],
             notes=[
                 *self._baseline.notes,
                 *(evidence.profile.blind_spots if evidence else ()),
-                *(treatment.notes if treatment else ()),
+                *(experiments.notes if experiments else ()),
             ],
+        )
+
+    @property
+    def _pairings(self) -> list[Pairing]:
+        return self._experiments.pairings if self._experiments else []
+
+    def _findings(self, evidence: Evidence) -> list[Finding]:
+        if not (experiments := self._experiments):
+            return [findings.unproven(each, evidence) for each in self._candidates]
+        return findings.after_experiments(
+            self._candidates, evidence, experiments.outcomes, experiments.tried
         )
 
     def _baseline_result(self) -> Result | None:
         """The proof's trials are more, and ran beside the fix's. They must not undo the verdict."""
         first = self._baseline.result()
-        if not (first and self._treatment and self._treatment.pairings) or self._lab.ceiling:
+        if not (first and self._pairings) or self._trials.ceiling:
             return first
-        paired = self._treatment.pairings[0].results()[0]
+        paired = self._pairings[0].results()[0]
         agrees = verdict_of(paired.stall_share) == verdict_of(first.stall_share)
-        return (
-            paired if paired.rate and agrees and len(paired.trials) > len(first.trials) else first
-        )
+        is_better = paired.rate and agrees and len(paired.trials) > len(first.trials)
+        return paired if is_better else first
 
-    def _can_add_trial(self) -> bool:
-        """For the baseline's interval, where no proof has run it again."""
-        repetition = self._baseline.repetition
-        assert repetition is not None
-        trials = len(repetition.recordings)
-        fits = self._lab.left_seconds > repetition.spent_seconds / trials
-        return fits and trials < BASELINE_TRIALS and not repetition.done
+
+def _with_copies(evidence: Evidence, check: RecordCheck) -> Evidence:
+    try:
+        return replace(evidence, copies=check.copies(evidence.profile))
+    except UnansweredError as error:
+        profile, note = evidence.profile, f"Whether workers repeat records is unknown: {error}."
+        return replace(evidence, profile=replace(profile, blind_spots=[*profile.blind_spots, note]))

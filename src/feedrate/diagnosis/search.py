@@ -1,133 +1,181 @@
-"""Go through the suspects' remedies, and keep adding the doses that help and are safe."""
+"""Try the candidates' fixes in short trials, and keep adding the changes that help and are safe.
+
+What wins here is partly luck, so none of these figures is reported. The proof has fresh trials.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from feedrate.diagnosis import remedies
+from feedrate.agent.errors import UsageError
+from feedrate.agent.profile import TunableKind
+from feedrate.agent.settings import Settings
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.screen import Candidate, Screen
-from feedrate.diagnosis.suspect import Change, Remedy, Suspect
-from feedrate.model.diagnosis import INPUT_BOUND_SHARE
+from feedrate.diagnosis.fixes import Change, Fix
+from feedrate.diagnosis.record_check import Different, NotChecked, RecordCheck, Same
+from feedrate.diagnosis.trials import Trials
+from feedrate.model import figures
+from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Attempt, Proof, Rejection
 from feedrate.model.result import Result
+from feedrate.timing.pair_lengths import ShortPilot, plan_short
+from feedrate.timing.repeat import Repetition
 
+# Shares of the budget: what sizes a change's first trial, at a twentieth to a sixth of it, and what
+# is kept back for the check and the proof.
+PILOT_SHARE = 0.35
+PROOF_SHARE = 0.4
+# A change costs something, if only an edit, so it has to gain this much to beat a cheaper one.
+LEAST_GAIN = 0.12
+# One trial on a busy machine can be off by this much, so a smaller gain gets a second look.
+CLEAR_GAIN = 0.35
+# Short enough that the default budget has room for a second look at every change.
+SECOND_LOOK_SECONDS = 0.7
+# Far enough below the verdict's line that a short trial's noise does not cross it.
+FED_STALL_SHARE = 0.6 * INPUT_BOUND_SHARE
 # New workers that lose this much of an epoch to starting are also tried as persistent ones.
 RESTART_SHARE = 0.1
-# If so many doses of a remedy harm the records, the rest will too.
+# If so many values of a setting harm the records, the rest will too.
 MOST_CHECKS = 2
+# Items ahead for each worker, where a loader without workers states none: PyTorch's default.
+USUAL_PREFETCH = 2
+
 _OF_WORKERS = {"processes", "persistence", "prefetch", "unordered"}
-
-
-Step: TypeAlias = tuple[Candidate, Change]
-"""A candidate, and the part of its change that the present remedy made."""
 
 
 @dataclass
 class Outcome:
-    """What came of one suspect's remedies."""
+    """What came of one candidate's fixes."""
 
+    # Its own part of the best change. The records were checked under that, and are the same.
     change: Change | None = None
     gain: float = 1.0
-    # Whether a remedy ran and did not help, and whether one was left for lack of time.
-    refuted: bool = False
-    untried: list[Change] = field(default_factory=list)
+    # Whether a fix ran and did not help, and whether one was left for lack of time.
+    is_refuted: bool = False
+    is_unfinished: bool = False
+    # The whole of the best change and its proof, once there is one.
+    proven: tuple[Change, Proof] | None = None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The pipeline under a change, with its trials so far. The baseline's change is None."""
+
+    change: Change | None
+    repetition: Repetition
+
+    @property
+    def rate(self) -> float:
+        """Nearly nothing for one whose later trial has failed."""
+        rate = self.repetition.result().rate
+        return rate.value if rate else 1e-12
+
+
+class _Move(NamedTuple):
+    variant: Variant
+    # The part of its change that the present fix made.
+    own: Change
 
 
 class Search:
-    def __init__(self, screen: Screen, evidence: Evidence) -> None:
-        self.best = screen.baseline
-        self.screen = screen
-        self._evidence = evidence
+    def __init__(
+        self,
+        trials: Trials,
+        evidence: Evidence,
+        check: RecordCheck,
+        baseline: Repetition,
+        most_memory_bytes: float,
+    ) -> None:
+        self.best = self._baseline = Variant(None, baseline)
+        self.tried: list[Attempt] = []
+        self._trials, self._evidence, self._check = trials, evidence, check
+        self._most_memory_bytes = most_memory_bytes
+        first = baseline.recordings[0]
+        start_seconds = first.ready.setup_seconds + first.timeline.first_item_seconds
+        self._pilot_seconds = PILOT_SHARE * trials.budget_seconds + 5 * start_seconds
+        self._seen: list[Settings] = []
+        # What the latest change took to try.
+        self._trial_seconds = 0.0
+        self._has_winner = False
         self._has_tried_persistence = False
         self._keeps_workers: Change | None = None
 
     @property
     def is_fed(self) -> bool:
-        return is_fed(self.screen.result(self.best))
+        return _is_fed(self._result(self.best))
 
     @property
     def gain(self) -> float:
-        return self.screen.rate(self.best) / self.screen.rate(self.screen.baseline)
+        return self.best.rate / self._baseline.rate
 
-    def pursue(self, suspect: Suspect) -> Outcome:
-        outcome, before = Outcome(), self.screen.rate(self.best)
-        for remedy in suspect.remedies:
-            self._climb(remedy, outcome)
-        outcome.gain = self.screen.rate(self.best) / before
+    def pursue(self, candidate: Candidate) -> Outcome:
+        """Try its fixes on top of the best change so far."""
+        outcome, before = Outcome(), self.best.rate
+        for fix in candidate.fixes:
+            self._tune(fix, outcome)
+        outcome.gain = self.best.rate / before
         return outcome
 
-    def _climb(self, remedy: Remedy, outcome: Outcome) -> None:
-        """Keep the smallest dose that no larger one beats, if its records are right."""
+    # Which values to try
+
+    def _tune(self, fix: Fix, outcome: Outcome) -> None:
+        """Keep the smallest value that no larger one beats, if its records are right."""
         start = self.best
-        steps = self._rise(start, remedy.doses[remedy.first :], outcome)
-        # A first dose that gave far less than it might have was more than is of use.
-        gain = self.screen.rate(steps[0][0]) / self.screen.rate(start) if steps else 0.0
-        if len(steps) < 2 and gain < remedy.full_gain / 2 and not outcome.refuted:
-            steps += self._fall(start, remedy.doses[: remedy.first], steps[0][0] if steps else None)
+        moves = self._rise(start, fix.changes[fix.first :], outcome)
+        top = moves[0].variant if moves else None
+        # A first value that gave far less than it might have was more than is of use.
+        gain = top.rate / start.rate if top else 0.0
+        if len(moves) < 2 and gain < fix.full_gain / 2 and not outcome.is_refuted:
+            moves += self._fall(start, fix.changes[: fix.first], top)
         self.best = start
-        for candidate, own in reversed(steps[-MOST_CHECKS:]):
-            if self.screen.is_safe(candidate):
-                self.best = candidate
+        for variant, own in reversed(moves[-MOST_CHECKS:]):
+            if self._is_safe(variant):
+                self.best = variant
                 outcome.change = outcome.change + own if outcome.change else own
                 return
 
-    def _rise(self, start: Candidate, doses: Sequence[Change], outcome: Outcome) -> list[Step]:
-        steps: list[Step] = []
-        for dose in doses:
-            if self.is_fed or self._is_covered(dose, start):
+    def _rise(self, start: Variant, changes: Sequence[Change], outcome: Outcome) -> list[_Move]:
+        moves: list[_Move] = []
+        for change in changes:
+            if self.is_fed or self._is_covered(change, start):
                 continue
-            if not self.screen.has_time:
-                outcome.untried.append(dose)
+            if not self._has_time:
+                outcome.is_unfinished = True
                 break
-            if not (step := self._step(start, dose)):
+            if not (move := self._move(start, change)):
                 break
-            if not self.screen.beats(step[0], self.best):
-                outcome.refuted = not steps
-                self.screen.note(step[0].change, "no-gain")
+            if not self._beats(move.variant, self.best):
+                outcome.is_refuted = not moves
+                self._reject(move.variant.change, "no-gain")
                 break
-            # A change that breaks the records mostly does so in its smallest dose.
-            if not (steps or self.screen.is_safe(step[0], if_at_risk=True)):
+            # A change that breaks the records mostly does so at its smallest value.
+            if not (moves or self._is_safe(move.variant, if_at_risk=True)):
                 break
-            self.best = step[0]
-            steps.append(step)
-        return steps
+            self.best = move.variant
+            moves.append(move)
+        return moves
 
-    def _fall(self, start: Candidate, doses: Sequence[Change], top: Candidate | None) -> list[Step]:
-        """`top` is the larger dose that helped, if it could be run at all."""
-        steps: list[Step] = []
-        is_unsafe = self.screen.tried and self.screen.tried[-1].outcome in (
-            "changed-data",
-            "unconfirmed",
-        )
-        for dose in reversed(doses):
-            if not self.screen.has_time or self._is_covered(dose, start) or (is_unsafe and not top):
+    def _fall(self, start: Variant, changes: Sequence[Change], top: Variant | None) -> list[_Move]:
+        """`top` is the larger value that helped, if it could be run at all."""
+        if not top and self.tried and self.tried[-1].outcome in ("changed-data", "unconfirmed"):
+            return []
+        moves: list[_Move] = []
+        for change in reversed(changes):
+            if not self._has_time or self._is_covered(change, start):
                 break
-            if step := self._step(start, dose):
-                if (top and self.screen.beats(top, step[0])) or not self.screen.beats(
-                    step[0], start
-                ):
-                    break
-                top = top or step[0]
-                steps.append(step)
-        return steps
+            if not (move := self._move(start, change)):
+                continue
+            if (top and self._beats(top, move.variant)) or not self._beats(move.variant, start):
+                break
+            top = top or move.variant
+            moves.append(move)
+        return moves
 
-    def _step(self, start: Candidate, dose: Change) -> Step | None:
-        """New workers whose restarts cost much are tried as persistent ones too."""
-        if self._keeps_workers and "processes" in dose.kinds:
-            dose += self._keeps_workers
-        candidate = self.screen.run(start, dose)
-        if candidate and (extra := self._persistence(dose, candidate)):
-            self._has_tried_persistence = True
-            kept = self.screen.run(start, dose + extra)
-            if kept and self.screen.beats(kept, candidate) and self.screen.is_safe(kept):
-                self._keeps_workers = extra
-                return kept, dose + extra
-        return (candidate, dose) if candidate else None
-
-    def _is_covered(self, change: Change, start: Candidate) -> bool:
-        """Whether another suspect's remedy has gone as far, or the other way."""
+    def _is_covered(self, change: Change, start: Variant) -> bool:
+        """Whether another candidate's fix has gone as far, or the other way."""
         made = start.change.settings if start.change else {}
-        if made | change.settings in self.screen.seen:
+        if made | change.settings in self._seen:
             return True
         counts = [tunable.setting for tunable in self._evidence.tunables("processes")]
         if start.change and any((made | change.settings).get(name) == 0 for name in counts):
@@ -139,21 +187,125 @@ class Search:
             for name, value in change.settings.items()
         )
 
-    def _persistence(self, change: Change, candidate: Candidate) -> Change | None:
-        result = self.screen.result(candidate)
-        found = remedies.switches(self._evidence, "persistence")
+    def _move(self, start: Variant, change: Change) -> _Move | None:
+        """New workers whose restarts cost much are tried as persistent ones too."""
+        if self._keeps_workers and "processes" in change.kinds:
+            change += self._keeps_workers
+        variant = self._run(start, change)
+        if variant and (extra := self._persistence(change, variant)):
+            self._has_tried_persistence = True
+            kept = self._run(start, change + extra)
+            if kept and self._beats(kept, variant) and self._is_safe(kept):
+                self._keeps_workers = extra
+                return _Move(kept, change + extra)
+        return _Move(variant, change) if variant else None
+
+    def _persistence(self, change: Change, variant: Variant) -> Change | None:
+        result = self._result(variant)
+        found = fixes.switches(self._evidence, "persistence")
         records = result.epoch_records or self._evidence.epoch_records
         if not (found and "processes" in change.kinds and result.rate and records):
             return None
-        share = (result.epoch_restart_seconds or 0.0) * result.rate.value / records
         has_workers = any(change.settings.values())
-        is_open = has_workers and self.screen.has_time and not self._has_tried_persistence
+        if self._has_tried_persistence or not (has_workers and self._has_time) or _is_fed(result):
+            return None
+        share = (result.epoch_restart_seconds or 0.0) * result.rate.value / records
         least_share = min(RESTART_SHARE, (result.stall_share or 1.0) / 3)
-        return (
-            found[0].doses[0] if is_open and share >= least_share and not is_fed(result) else None
-        )
+        return found[0].changes[0] if share >= least_share else None
+
+    # Trying one, and judging it
+
+    @property
+    def _has_time(self) -> bool:
+        """For one more trial. Until there is something to prove, less is kept back."""
+        trials, kept_share = self._trials, PROOF_SHARE if self._has_winner else PROOF_SHARE / 2
+        return trials.left_seconds - self._trial_seconds > kept_share * trials.budget_seconds
+
+    def _run(self, start: Variant, own: Change) -> Variant | None:
+        change = start.change + own if start.change else own
+        self._seen.append(change.settings)
+        if reason := _why_too_large(change, self._evidence, self._most_memory_bytes):
+            self._reject(change, "too-much-memory", reason)
+            return None
+        trials, pilot = self._trials, ShortPilot(self._pilot_seconds)
+        case = trials.variant(change.settings)
+        try:
+            repetition = trials.repeat(case, trials.seconds(PILOT_SHARE), pilot)
+        except UsageError as error:  # a rewrite that does not fit this pipeline
+            self._reject(change, "failed", trials.in_short(str(error)))
+            return None
+        result, self._trial_seconds = repetition.result(), repetition.spent_seconds
+        peak_bytes = result.peak_memory_bytes or 0
+        if result.rate is None:
+            self._reject(change, "failed", trials.in_short(result.reason))
+        elif peak_bytes > self._most_memory_bytes:
+            self._reject(change, "too-much-memory", f"it needed {figures.size(peak_bytes)}")
+        else:
+            return Variant(change, repetition)
+        return None
+
+    def _beats(self, variant: Variant, rival: Variant) -> bool:
+        # A step that hardly waits can gain only a little, and its rate is the steadier for it.
+        least = min(LEAST_GAIN, 0.3 * (self._result(rival).stall_share or 1.0))
+        gain = variant.rate / rival.rate - 1
+        # The baseline's trial is the oldest, and wrongly losing to it can cost the only fix.
+        is_first_fix = rival is self._baseline and not self._has_winner
+        if (-CLEAR_GAIN / 2 if is_first_fix else least / 3) < gain < CLEAR_GAIN and self._has_time:
+            _look_again(rival, variant)
+            gain = variant.rate / rival.rate - 1
+            if is_first_fix and least / 3 < gain <= least and self._has_time:
+                _look_again(variant, rival)
+        wins = variant.rate > (1 + least) * rival.rate
+        self._has_winner |= wins
+        return wins
+
+    def _is_safe(self, variant: Variant, if_at_risk: bool = False) -> bool:
+        assert variant.change is not None
+        if if_at_risk and not self._check.is_at_risk(variant.change):
+            return True
+        found = self._check.judge(variant.change)
+        if isinstance(found, Different):
+            self._reject(variant.change, "changed-data", found.reason)
+        elif isinstance(found, NotChecked):
+            reason = f"its records were not checked: {found.reason}"
+            self._reject(variant.change, "unconfirmed", reason)
+        return isinstance(found, Same)
+
+    def _result(self, variant: Variant) -> Result:
+        return self._trials.with_stall(variant.repetition.result())
+
+    def _reject(self, change: Change | None, why: Rejection, reason: str | None = None) -> None:
+        assert change is not None
+        self.tried.append(Attempt(settings=change.settings, outcome=why, reason=reason))
 
 
-def is_fed(result: Result) -> bool:
+def _is_fed(result: Result) -> bool:
     """Whether the step has clearly stopped waiting, which leaves nothing to gain."""
-    return result.stall_share is not None and result.stall_share < 0.6 * INPUT_BOUND_SHARE
+    return result.stall_share is not None and result.stall_share < FED_STALL_SHARE
+
+
+def _look_again(*variants: Variant) -> None:
+    for repetition in (each.repetition for each in variants):
+        if not repetition.failure:
+            repetition.run_trial(plan_short(repetition.recordings, SECOND_LOOK_SECONDS))
+
+
+def _why_too_large(change: Change, evidence: Evidence, most_memory_bytes: float) -> str | None:
+    """What plainly needs too much memory is not even started."""
+    held_records = float(evidence.epoch_records or 0) if "cache" in change.kinds else 0.0
+    for tunable in evidence.tunables("processes"):
+        held_records += int(change.settings.get(tunable.setting) or 0) * evidence.records_per_item
+    least_bytes = held_records * (evidence.record_bytes or 0.0)
+    if least_bytes > most_memory_bytes:
+        return f"it would need {figures.size(least_bytes)}"
+
+    def count(kind: TunableKind) -> int:
+        values = (change.settings.get(each.setting, each.now) for each in evidence.tunables(kind))
+        return max((each for each in values if isinstance(each, int)), default=0)
+
+    # Its trial would not show this: with no step, a queue never fills.
+    items = count("processes") * (count("prefetch") or USUAL_PREFETCH) + 1
+    is_deeper = items > (evidence.profile.items_in_flight or 0) + 1
+    if is_deeper and (shared_bytes := evidence.shm_overflow_bytes(items)):
+        return f"its batches in flight would need {figures.size(shared_bytes)} of /dev/shm"
+    return None

@@ -10,15 +10,19 @@ from dataclasses import replace
 from feedrate.agent.case import Case
 from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import Profile, Tunable, TunableKind
-from feedrate.agent.profiler.profile_task import DescribeTask
 from feedrate.agent.settings import Settings
 from feedrate.agent.trial.sources import LiveSource, NamedSource
-from feedrate.diagnosis.lab import Lab, UnansweredError
-from feedrate.diagnosis.sameness import MOST_SHARE, Checker, Different, Judgement, NotChecked
-from feedrate.diagnosis.suspect import Change
+from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.record_check import (
+    Different,
+    Judgement,
+    NotChecked,
+    RecordCheck,
+    without_rate,
+)
+from feedrate.diagnosis.trials import Trials, UnansweredError
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.runner import Runner
-from feedrate.timing import reducer
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import NOT_CHECKED, Sweep, mark_best
 
@@ -62,7 +66,7 @@ class SweptRecords:
         self._seconds = max(BUDGETS * budget_seconds, LEAST_SECONDS)
         self._is_isolated = is_isolated
         self._epoch_seconds: float | None = None
-        self._checkers: dict[str, tuple[Lab, Checker]] = {}
+        self._checks: dict[str, RecordCheck] = {}
         # By a case's place. One that has nothing to check is not here.
         self._found: dict[int, Judgement] = {
             place: _UNFINISHED for place, case in enumerate(cases) if _is_tuned_pipeline(case)
@@ -80,7 +84,7 @@ class SweptRecords:
         profiles = {}
         for place in places:
             try:
-                profiles[place] = self._described(self._cases[place])
+                profiles[place] = self._new_check(self._cases[place]).describe()
             except UnansweredError as error:
                 self._found[place] = NotChecked(str(error))
         counts = {workers.now if (workers := _workers(each)) else 0 for each in profiles.values()}
@@ -94,10 +98,6 @@ class SweptRecords:
 
     def applied(self, results: Sequence[Result]) -> list[Result]:
         return [_applied(each, self._found.get(place)) for place, each in enumerate(results)]
-
-    def _described(self, case: Case) -> Profile:
-        lab = Lab(case, self._seconds, self._runner, self._observer)
-        return lab.ask({}, DescribeTask(), lab.seconds(MOST_SHARE))
 
     def _judge(self, case: Case, profile: Profile, arguments_count: bool) -> Judgement | None:
         risks = dict(_risks(case.settings, profile.passed))
@@ -113,25 +113,27 @@ class SweptRecords:
             return None
         now = {workers.setting: workers.now} if workers else {}
         settings = {name: (now | case.settings)[name] for name in risks}
-        change = Change(settings, "", None, frozenset(risks.values()))
+        change = Change(settings, kinds=frozenset(risks.values()))
         for reference in references:
             try:
-                checker = self._checker(replace(case, settings=reference))
-                checker.baseline()
-                return checker.judge(change)
+                check = self._shared_check(replace(case, settings=reference))
+                check.baseline()
+                return check.judge(change)
             except (UnansweredError, UsageError) as error:
                 reason = str(error).rstrip(".")
         return NotChecked(reason)
 
-    def _checker(self, reference: Case) -> Checker:
+    def _shared_check(self, reference: Case) -> RecordCheck:
         """Cases with one reference share its digest, and each has the whole time."""
         key = repr(sorted(reference.settings.items()))
-        if key not in self._checkers:
-            lab = Lab(reference, self._seconds, self._runner, self._observer)
-            self._checkers[key] = lab, Checker(lab, self._epoch_seconds, self._is_isolated)
-        lab, checker = self._checkers[key]
-        lab.spent_seconds = 0.0
-        return checker
+        if key not in self._checks:
+            self._checks[key] = self._new_check(reference)
+        self._checks[key].trials.spent_seconds = 0.0
+        return self._checks[key]
+
+    def _new_check(self, case: Case) -> RecordCheck:
+        trials = Trials(case, self._seconds, self._runner, self._observer)
+        return RecordCheck(trials, self._epoch_seconds, self._is_isolated)
 
 
 class CheckedSweep:
@@ -171,9 +173,9 @@ def _applied(result: Result, found: Judgement | None) -> Result:
     if result.rate and isinstance(found, Different):
         reason = (
             f"These settings change the data: {found.reason}. That is against the same pipeline "
-            "without its workers or other speed-ups. Wrong data gets no rate."
+            "without its workers or other speed-ups."
         )
-        failed = reducer.unfinished(result.name, result.settings, reason, None, result)
+        failed = without_rate(result, reason)
         return replace(failed, warnings=[each for each in result.warnings if each.code in _KEPT])
     if result.rate and isinstance(found, NotChecked):
         message = (

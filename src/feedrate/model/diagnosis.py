@@ -8,6 +8,9 @@ from feedrate.model.result import Estimate
 
 Verdict: TypeAlias = Literal["input-bound", "not-input-bound", "unknown"]
 SameData: TypeAlias = Literal["identical", "reordered", "other-randomness"]
+Rejection: TypeAlias = Literal[
+    "no-gain", "changed-data", "too-much-memory", "failed", "unconfirmed"
+]
 
 # From this share of step time on, a faster input would show in the training time.
 INPUT_BOUND_SHARE = 0.05
@@ -62,7 +65,7 @@ class Attempt:
     """A change that was tried and is not recommended."""
 
     settings: Settings
-    outcome: Literal["no-gain", "changed-data", "too-much-memory", "failed", "unconfirmed"]
+    outcome: Rejection
     reason: str | None = None
 
 

@@ -1,9 +1,9 @@
 """Each large allocation is taken from the kernel afresh, a page fault at a time."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.2
@@ -13,14 +13,14 @@ FAULT_COPIED_BYTES = 4096
 LEAST_FAULTS_PER_SECOND = 1000
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     def faulting(stage: StageCost) -> float:
         is_shared = stage.role in ("hand-over", "batch") and evidence.profile.workers
         if is_shared or not stage.page_faults_per_record or not stage.cpu_seconds:
             return 0.0
         seconds = stage.system_seconds
         if seconds is None:
-            fault_seconds = FAULT_COPIED_BYTES * evidence.yardstick.copy_byte_seconds
+            fault_seconds = FAULT_COPIED_BYTES * evidence.unit_costs.copy_byte_seconds
             seconds = stage.page_faults_per_record * fault_seconds
         elif stage.page_faults_per_record / stage.cpu_seconds < LEAST_FAULTS_PER_SECOND:
             return 0.0
@@ -29,7 +29,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     stage, share = evidence.top(faulting), evidence.total(faulting)
     if stage is None or share < LEAST_SHARE:
         return None
-    return Suspect(
+    return Candidate(
         cause="allocator",
         nature="waste",
         share=share,
@@ -41,6 +41,6 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Reuse the buffers, or preload an allocator that keeps its pages, such as tcmalloc.",
         stage=stage.name,
         where=stage.where,
-        remedies=remedies.switches(evidence, "allocator"),
+        fixes=fixes.switches(evidence, "allocator"),
         needs_proof=True,
     )

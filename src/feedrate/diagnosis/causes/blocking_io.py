@@ -1,15 +1,15 @@
 """Time goes to waiting for storage or a server, with too few requests in flight."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.25
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     def waiting(stage: StageCost) -> float:
         return 0.0 if stage.role in ("hand-over", "buffer") else evidence.blocked_share(stage)
 
@@ -18,7 +18,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     line = max(stage.lines, key=lambda each: each.share * (each.blocked_share or 0), default=None)
     at_once = "one" if stage.parallelism == 1 else f"only {stage.parallelism}"
-    return Suspect(
+    return Candidate(
         cause="blocking-io",
         nature="work",
         share=share,
@@ -30,5 +30,5 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Keep many more reads in flight than there are cores, or fetch more in each.",
         stage=stage.name,
         where=line.where if line else stage.where,
-        remedies=remedies.more_in_flight(evidence, stage.parallelism),
+        fixes=fixes.more_in_flight(evidence, stage.parallelism),
     )

@@ -1,13 +1,13 @@
 """A quota or an affinity mask leaves fewer cores than the machine shows."""
 
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 
 # The limit binds where this many more threads want to run than it allows.
 LEAST_THREADS_PER_CORE = 1.25
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     machine, profile, cores = evidence.machine, evidence.profile, evidence.cores
     wanted = min(profile.runnable_threads or 0.0, machine.visible_cores)
     if cores >= machine.visible_cores or wanted < LEAST_THREADS_PER_CORE * cores:
@@ -18,7 +18,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         limit, advice = "A CPU quota", "Raise the quota, or size the pools and workers to it."
     else:
         limit, advice = "An affinity mask", "Widen it, or size the pools and workers to it."
-    return Suspect(
+    return Candidate(
         cause="cpu-limit",
         nature="waste",
         # The work is spread already, so all of its time waits on the limit.

@@ -1,7 +1,7 @@
 """Undoing the files' compression is most of the work."""
 
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.4
@@ -9,16 +9,18 @@ LEAST_SHARE = 0.4
 LEAST_COPIES = 8
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     dataset = evidence.dataset
-    stage = next((each for each in evidence.profile.stages if each.name == "decompress"), None)
+    # TEMPORARY: by role alone, once datasets/profile.py gives it
+    stages = evidence.profile.stages
+    stage = next((each for each in stages if "decompress" in (each.role, each.name)), None)
     codecs = [each for each in dataset.compression if each != "none"] if dataset else []
     if not (stage and codecs and stage.output_bytes_per_record and stage.cpu_seconds):
         return None
     share, byte_seconds = evidence.share(stage), stage.cpu_seconds / stage.output_bytes_per_record
-    if share < LEAST_SHARE or byte_seconds < LEAST_COPIES * evidence.yardstick.copy_byte_seconds:
+    if share < LEAST_SHARE or byte_seconds < LEAST_COPIES * evidence.unit_costs.copy_byte_seconds:
         return None
-    return Suspect(
+    return Candidate(
         cause="decompression",
         nature="work",
         share=share,

@@ -1,14 +1,14 @@
 """Every worker yields the whole stream. It looks fast, and is wrong."""
 
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     if not evidence.copies:
         return None
     stage = evidence.top(lambda each: (each.role == "read") + evidence.share(each))
-    return Suspect(
+    return Candidate(
         cause="duplicate-records",
         nature="fault",
         share=1.0,

@@ -1,18 +1,19 @@
 """Threads take turns, because their work holds the GIL."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.3
 # Of a stage's own time. Above this, even two threads would hold the GIL more than always.
 LEAST_HELD_SHARE = 0.55
+# Of the same. Threads that release the GIL for their work queue for it far less.
 LEAST_WAIT_SHARE = 0.3
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     def contended(stage: StageCost) -> float:
         if stage.runs_in != "threads" or stage.parallelism < 2 or not stage.cpu_seconds:
             return 0.0
@@ -25,7 +26,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if stage is None or share < LEAST_SHARE or evidence.cores < 2:
         return None
     busy = evidence.result.busy_cores
-    return Suspect(
+    return Candidate(
         cause="gil-bound",
         nature="waste",
         share=share,
@@ -37,5 +38,5 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Use processes, or code that releases the GIL.",
         stage=stage.name,
         where=stage.where,
-        remedies=remedies.more_cores(evidence, "processes", evidence.profile.workers),
+        fixes=fixes.more_cores(evidence, "processes", evidence.profile.workers),
     )

@@ -1,7 +1,7 @@
 """A row group is so large that one reader decodes it while all else waits."""
 
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 # Parquet's writers aim for row groups of about this size on disk, or less.
@@ -9,7 +9,7 @@ LARGE_BYTES = 128e6
 LEAST_SHARE = 0.3
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     dataset, result = evidence.dataset, evidence.result
     if not (dataset and dataset.row_groups and dataset.disk_bytes and dataset.records):
         return None
@@ -23,7 +23,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     holds_up = evidence.epoch_share(seconds) >= LEAST_SHARE or size_bytes >= LARGE_BYTES
     if size_bytes < LARGE_BYTES / 8 or (share < LEAST_SHARE and group_bytes < 2 * LARGE_BYTES):
         return None
-    return Suspect(
+    return Candidate(
         cause="large-row-groups",
         nature="pause" if holds_up else "relief",
         share=max(share, LEAST_SHARE),

@@ -1,18 +1,19 @@
 """Memory grows for as long as the pipeline runs."""
 
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 # Less than this while it was watched may be the allocator settling.
 LEAST_BYTES = 24e6
 LEAST_SHARE_OF_MEMORY = 0.1
+# Beyond those in flight: items that are being made, or are freed and not yet given back.
 SETTLING_ITEMS = 4
 # It ends a run sooner or later, so only a long pause comes before it.
 SHARE = 0.7
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     profile = evidence.profile
     grown_bytes = (profile.growth_bytes_per_record or 0.0) * profile.records
     held_bytes = (SETTLING_ITEMS + (profile.items_in_flight or 0)) * (profile.item_bytes or 0)
@@ -20,7 +21,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if grown_bytes < max(LEAST_BYTES, least_bytes, held_bytes):
         return None
     stage = evidence.top(lambda each: each.page_faults_per_record or 0.0)
-    return Suspect(
+    return Candidate(
         cause="memory-growth",
         nature="hazard",
         share=SHARE,

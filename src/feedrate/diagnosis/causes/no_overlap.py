@@ -1,16 +1,16 @@
 """Loading and the step take turns."""
 
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import LEAST_SHARE, Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Remedy, Suspect
+from feedrate.diagnosis.fixes import Fix
 from feedrate.model import figures
 
 # Overlap is the cause where it alone would end this much of the wait. Else it is a last touch.
 LEADING_SHARE = 0.7
-LAST_TOUCH_SHARE = 0.05
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     step_seconds, lost_share = evidence.result.step_seconds, evidence.lost_share
     if not step_seconds or lost_share >= 1 or evidence.dataset or evidence.profile.workers:
         return None
@@ -21,11 +21,11 @@ def suspect(evidence: Evidence) -> Suspect | None:
     share = min(step_seconds / wait_seconds, 1.0)
     leads = share >= LEADING_SHARE
     stage = max(in_turn, key=evidence.share)
-    found = remedies.counts(evidence, "processes", [1])
-    return Suspect(
+    found = fixes.counts(evidence, "processes", [1])
+    return Candidate(
         cause="no-overlap",
         nature="pause",
-        share=share if leads else LAST_TOUCH_SHARE,
+        share=share if leads else LEAST_SHARE,
         summary="Nothing is loaded while the step runs.",
         evidence=(
             f"Each item is made when it is asked for: the {figures.duration(step_seconds)} step "
@@ -34,18 +34,18 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Load the next items in the background.",
         stage=stage.name,
         where=stage.where,
-        remedies=_in_background(evidence) or found,
+        fixes=_in_background(evidence) or found,
         needs_proof=not leads,
+        is_last_touch=not leads,
     )
 
 
-def _in_background(evidence: Evidence) -> tuple[Remedy, ...]:
+def _in_background(evidence: Evidence) -> tuple[Fix, ...]:
     """A thread, where there is one to be had: it is cheaper than a process."""
     if evidence.tunables("threads") and not evidence.tunables("prefetch"):
-        return remedies.counts(evidence, "threads", [1])
+        return fixes.counts(evidence, "threads", [1])
     # A DataLoader's prefetching is its workers'.
-    if any(tunable.now is None for tunable in evidence.tunables("prefetch")) and evidence.tunables(
-        "processes"
-    ):
+    is_unset = any(tunable.now is None for tunable in evidence.tunables("prefetch"))
+    if is_unset and evidence.tunables("processes"):
         return ()
-    return remedies.counts(evidence, "prefetch", [2])
+    return fixes.counts(evidence, "prefetch", [2])

@@ -2,9 +2,9 @@
 
 import math
 
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 
 # A few more than the cores cost nothing.
 LEAST_THREADS_PER_CORE = 1.4
@@ -12,20 +12,20 @@ LEAST_THREADS_PER_CORE = 1.4
 GUESSED_SHARE = 0.5
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     profile, cores = evidence.profile, evidence.cores
     threads = profile.runnable_threads
     if not threads or threads < LEAST_THREADS_PER_CORE * cores:
         return None
     has_pools = (profile.library_threads or 1) > 1
-    found = remedies.switches(evidence, "library-threads") if has_pools else ()
+    found = fixes.switches(evidence, "library-threads") if has_pools else ()
     if profile.workers > math.ceil(cores):
-        found += remedies.counts(evidence, "processes", [math.ceil(cores)])
+        found += fixes.counts(evidence, "processes", [math.ceil(cores)])
     if not (has_pools or profile.workers > math.ceil(cores)):
         return None
     stage = evidence.top(evidence.cpu_share)
     pools = f", with library pools of {profile.library_threads}" if has_pools else ""
-    return Suspect(
+    return Candidate(
         cause="oversubscription",
         nature="waste",
         share=GUESSED_SHARE if has_pools else GUESSED_SHARE / 3,
@@ -34,6 +34,6 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Cap the libraries' thread pools at 1 in each worker, and the workers at the cores.",
         stage=stage.name if stage else None,
         where=stage.where if stage else None,
-        remedies=found,
+        fixes=found,
         needs_proof=True,
     )

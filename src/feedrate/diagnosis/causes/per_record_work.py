@@ -1,20 +1,20 @@
 """A fixed cost is paid for each record that could be paid once for a batch."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.causes.slow_code import avoidable_lines
-from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.overhead import LEAST_COPIES, is_mostly_overhead
-from feedrate.diagnosis.suspect import Suspect
+from feedrate.diagnosis.evidence import LEAST_OVERHEAD_COPIES, Evidence
 from feedrate.model import figures
 
 LEAST_SHARE = 0.4
 # In empty Python calls: batching is worth a try for records up to this cost.
 MOST_TRIED_CALLS = 15_000
+# Until a trial has shown more. It is too little to be named without one.
 GUESSED_SHARE = 0.3
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     if evidence.dataset:
         return None
     avoidable = list(avoidable_lines(evidence))
@@ -26,13 +26,13 @@ def suspect(evidence: Evidence) -> Suspect | None:
     def sure(stage: StageCost) -> float:
         return fixed(stage) if _is_cheap(evidence, stage) else 0.0
 
-    found = remedies.switches(evidence, "batch-first")
+    found = fixes.switches(evidence, "batch-first")
     is_sure = evidence.total(sure) >= LEAST_SHARE
     measure = sure if is_sure else fixed
     stage, share = evidence.top(measure), evidence.total(measure)
     if stage is None or share < LEAST_SHARE or not (is_sure or (found and _is_small(evidence))):
         return None
-    return Suspect(
+    return Candidate(
         cause="per-record-work",
         nature="work",
         share=share if is_sure else GUESSED_SHARE,
@@ -44,7 +44,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Read, parse or index a whole batch in one call.",
         stage=stage.name,
         where=stage.where or stage.made_at,
-        remedies=found,
+        fixes=found,
         needs_proof=not is_sure,
     )
 
@@ -58,13 +58,13 @@ def _is_per_record(stage: StageCost) -> bool:
 def _is_cheap(evidence: Evidence, stage: StageCost) -> bool:
     """A stage that costs too little to be judged by its bytes is all overhead as well."""
     size_bytes = evidence.record_bytes or 0.0
-    copy_seconds = size_bytes * evidence.yardstick.copy_byte_seconds
-    is_tiny = copy_seconds < 10 * evidence.yardstick.call_seconds
-    return is_mostly_overhead(evidence, stage) or (
-        is_tiny and stage.cpu_seconds < LEAST_COPIES * copy_seconds
+    copy_seconds = size_bytes * evidence.unit_costs.copy_byte_seconds
+    is_tiny = copy_seconds < 10 * evidence.unit_costs.call_seconds
+    return evidence.is_mostly_overhead(stage) or (
+        is_tiny and stage.cpu_seconds < LEAST_OVERHEAD_COPIES * copy_seconds
     )
 
 
 def _is_small(evidence: Evidence) -> bool:
     seconds = sum(stage.cpu_seconds for stage in evidence.profile.stages if evidence.share(stage))
-    return seconds <= MOST_TRIED_CALLS * evidence.yardstick.call_seconds
+    return seconds <= MOST_TRIED_CALLS * evidence.unit_costs.call_seconds

@@ -1,8 +1,9 @@
 """Each epoch does the same work again, on data that would fit in memory."""
 
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Remedy, Suspect
+from feedrate.diagnosis.fixes import Fix
 from feedrate.model import figures
 
 LEAST_SHARE = 0.4
@@ -12,7 +13,7 @@ MOST_MEMORY_SHARE = 0.25
 DISCOUNT = 0.6
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     tunable = next(iter(evidence.tunables("cache")), None)
     if tunable is None or not evidence.epoch_records:
         return None
@@ -25,11 +26,11 @@ def suspect(evidence: Evidence) -> Suspect | None:
     record_bytes = (stages[-1].output_bytes_per_record if stages else None) or evidence.record_bytes
     if share < LEAST_SHARE or not record_bytes:
         return None
-    size_bytes, machine = record_bytes * evidence.epoch_records, evidence.machine
-    if size_bytes > MOST_MEMORY_SHARE * (machine.memory_limit_bytes or machine.memory_bytes):
+    size_bytes = record_bytes * evidence.epoch_records
+    if size_bytes > MOST_MEMORY_SHARE * evidence.memory_bytes:
         return None
     stage = max(stages, key=evidence.share)
-    return Suspect(
+    return Candidate(
         cause="repeated-work",
         nature="relief",
         share=DISCOUNT * share,
@@ -41,7 +42,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Keep their output in memory, before anything random.",
         stage=stage.name,
         where=stage.where,
-        remedies=(Remedy((remedies.change(evidence, tunable),)),),
+        fixes=(Fix((fixes.change(evidence, tunable),)),),
         needs_proof=True,
         most_speedup=evidence.most_speedup(share),
     )

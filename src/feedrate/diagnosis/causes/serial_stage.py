@@ -1,9 +1,9 @@
 """Work for the CPU is done on fewer cores than there are."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.3
@@ -11,7 +11,7 @@ LEAST_SHARE = 0.3
 MOST_GIL_SHARE = 0.6
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     def serial(stage: StageCost) -> float:
         is_spread = stage.parallelism >= evidence.cores or stage.role == "hand-over"
         return 0.0 if is_spread else evidence.cpu_share(stage)
@@ -20,14 +20,14 @@ def suspect(evidence: Evidence) -> Suspect | None:
     if stage is None or share < LEAST_SHARE:
         return None
     holds_gil = (stage.gil_share or 0.0) > MOST_GIL_SHARE
-    threads = () if holds_gil else remedies.more_cores(evidence, "threads", stage.parallelism)
-    threads = threads and (*remedies.tuned_threads(evidence), *threads)
-    found = threads or remedies.more_cores(evidence, "processes", stage.parallelism)
+    threads = () if holds_gil else fixes.more_cores(evidence, "threads", stage.parallelism)
+    threads = threads and (*fixes.tuned_threads(evidence), *threads)
+    found = threads or fixes.more_cores(evidence, "processes", stage.parallelism)
     # A library's own threads may be using the other cores already.
     is_idle = (evidence.result.busy_cores or 0.0) < evidence.cores - 0.5
     if not (found or is_idle):
         return None
-    return Suspect(
+    return Candidate(
         cause="serial-stage",
         nature="relief",
         share=share,
@@ -39,6 +39,6 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice=f"Spread it over {'processes' if holds_gil else 'threads or processes'}.",
         stage=stage.name,
         where=stage.where,
-        remedies=found,
+        fixes=found,
         needs_proof=bool(found),
     )

@@ -1,8 +1,8 @@
 """A large buffer of costly records has to fill before an epoch's first item."""
 
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 # In batches. A smaller buffer is filled as fast as a prefetch queue is.
@@ -12,7 +12,7 @@ LEAST_SHARE = 0.25
 NOTICED_SECONDS = 2.0
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     profile, result = evidence.profile, evidence.result
     stage = next((each for each in reversed(profile.stages) if each.role == "shuffle"), None)
     records = profile.records_before_first_item or 0
@@ -28,7 +28,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     record_bytes = stage.output_bytes_per_record or evidence.record_bytes
     held = f" ({figures.size(records * record_bytes)})" if record_bytes else ""
-    return Suspect(
+    return Candidate(
         cause="shuffle-fill",
         nature="pause",
         share=max(share, LEAST_SHARE / 2),
@@ -40,5 +40,5 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Shuffle before decoding: file names, indices or stored records.",
         stage=stage.name,
         where=stage.made_at or stage.where,
-        remedies=remedies.switches(evidence, "shuffle-first"),
+        fixes=fixes.switches(evidence, "shuffle-first"),
     )

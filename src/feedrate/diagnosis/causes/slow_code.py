@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from feedrate.agent.profile import LineCost, StageCost
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.overhead import is_mostly_overhead
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.3
@@ -16,14 +15,17 @@ LEAST_CALLS = 300
 LEAST_GIL_SHARE = 0.6
 # In copies of the record's bytes. Decoding a photograph and shrinking it costs a few hundred.
 WASTEFUL_COPIES = 4000
+# A transform of what is already decoded has less excuse.
 COSTLY_TRANSFORM_COPIES = 100
+# Native work is questioned only where one line of it is most of the cost.
 COSTLY_SHARE = 0.6
 # A call that hardly needs the interpreter may go through far more than it returns, as a hash does.
+# It is judged as if it went through at least a small picture's bytes.
 CODEC_GIL_SHARE = 0.1
 LEAST_CODEC_BYTES = 32e3
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     # A loop spreads its cost over several lines, so they count together.
     functions: dict[tuple[str, str], list[tuple[float, StageCost, LineCost]]] = defaultdict(list)
     for stage, line in avoidable_lines(evidence):
@@ -37,7 +39,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
     seconds = sum(row[2].share for row in lines) * stage.cpu_seconds
     in_python = (line.gil_share or 0.0) >= LEAST_GIL_SHARE
     what = "One line" if line_share > 0.8 * share else "The code"
-    return Suspect(
+    return Candidate(
         cause="slow-code",
         nature="work",
         share=share,
@@ -58,7 +60,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
 
 def avoidable_lines(evidence: Evidence) -> Iterator[tuple[StageCost, LineCost]]:
     """Those that are slow for what they make. Efficient work, such as decoding, is not."""
-    least_seconds = LEAST_CALLS * evidence.yardstick.call_seconds
+    least_seconds = LEAST_CALLS * evidence.unit_costs.call_seconds
     for stage in evidence.profile.stages:
         by_function: dict[str, float] = defaultdict(float)
         for line in stage.lines:
@@ -72,11 +74,11 @@ def _is_avoidable(evidence: Evidence, stage: StageCost, line: LineCost) -> bool:
     if (line.gil_share or 0.0) >= LEAST_GIL_SHARE:
         return True
     size_bytes = max(stage.output_bytes_per_record or 0.0, evidence.record_bytes or 0.0)
-    if not size_bytes or is_mostly_overhead(evidence, stage):
+    if not size_bytes or evidence.is_mostly_overhead(stage):
         return False
     if (line.gil_share or 0.0) < CODEC_GIL_SHARE:
         size_bytes = max(size_bytes, LEAST_CODEC_BYTES)
-    copies = line.share * stage.cpu_seconds / (size_bytes * evidence.yardstick.copy_byte_seconds)
+    copies = line.share * stage.cpu_seconds / (size_bytes * evidence.unit_costs.copy_byte_seconds)
     is_costly = evidence.line_cpu_share(stage, line) >= COSTLY_SHARE
     if is_costly and _follows_decoding(evidence, stage):
         return copies >= COSTLY_TRANSFORM_COPIES

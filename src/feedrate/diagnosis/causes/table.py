@@ -1,53 +1,45 @@
 """The causes that feedrate can name. docs/causes.md describes each."""
 
-from collections.abc import Callable
+from importlib import import_module
+from typing import Protocol
 
-from feedrate.diagnosis.causes import (
-    allocator,
-    blocking_io,
-    cpu_limit,
-    decompression,
-    duplicate_records,
-    gil_bound,
-    heavy_field,
-    large_row_groups,
-    memory_growth,
-    no_overlap,
-    oversubscription,
-    per_record_work,
-    repeated_work,
-    serial_stage,
-    shared_memory,
-    shuffle_fill,
-    slow_code,
-    small_files,
-    straggler,
-    worker_restart,
-    worker_transfer,
-)
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 
-CAUSES: tuple[Callable[[Evidence], Suspect | None], ...] = (
-    allocator.suspect,
-    blocking_io.suspect,
-    cpu_limit.suspect,
-    decompression.suspect,
-    duplicate_records.suspect,
-    gil_bound.suspect,
-    heavy_field.suspect,
-    large_row_groups.suspect,
-    memory_growth.suspect,
-    no_overlap.suspect,
-    oversubscription.suspect,
-    per_record_work.suspect,
-    repeated_work.suspect,
-    serial_stage.suspect,
-    shared_memory.suspect,
-    shuffle_fill.suspect,
-    slow_code.suspect,
-    small_files.suspect,
-    straggler.suspect,
-    worker_restart.suspect,
-    worker_transfer.suspect,
+# The files beside this one. Candidates that rank equally are reported in this order.
+_FILES = (
+    "allocator",
+    "blocking_io",
+    "cpu_limit",
+    "decompression",
+    "duplicate_records",
+    "gil_bound",
+    "heavy_field",
+    "large_row_groups",
+    "memory_growth",
+    "no_overlap",
+    "oversubscription",
+    "per_record_work",
+    "repeated_work",
+    "serial_stage",
+    "shared_memory",
+    "shuffle_fill",
+    "slow_code",
+    "small_files",
+    "straggler",
+    "worker_restart",
+    "worker_transfer",
 )
+
+
+class Cause(Protocol):
+    def candidate(self, evidence: Evidence) -> Candidate | None: ...
+
+
+CAUSES: list[Cause] = [import_module(f".{name}", __package__) for name in _FILES]
+
+
+def candidates_in(evidence: Evidence, is_tuning: bool) -> list[Candidate]:
+    """`is_tuning` is False where input is not the limit, and speed is then no concern."""
+    found = [candidate for cause in CAUSES if (candidate := cause.candidate(evidence))]
+    return [each for each in found if is_tuning or not each.is_about_speed]

@@ -2,15 +2,15 @@
 
 from statistics import median
 
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.15
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     profile, restart_seconds = evidence.profile, evidence.result.epoch_restart_seconds
     if not (profile.workers and profile.workers_restart and restart_seconds):
         return None
@@ -19,8 +19,8 @@ def suspect(evidence: Evidence) -> Suspect | None:
     share = evidence.epoch_share(seconds)
     if share < LEAST_SHARE:
         return None
-    found = remedies.switches(evidence, "persistence")
-    return Suspect(
+    found = fixes.switches(evidence, "persistence")
+    return Candidate(
         cause="worker-restart",
         nature="pause",
         share=share,
@@ -31,6 +31,6 @@ def suspect(evidence: Evidence) -> Suspect | None:
         ),
         advice="Keep the workers from one epoch to the next, or repeat inside the pipeline.",
         where=profile.made_at,
-        remedies=found,
+        fixes=found,
         needs_proof=bool(found),
     )

@@ -1,15 +1,15 @@
 """Moving the batches out of the workers costs more than is gained by having them."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import remedies
+from feedrate.diagnosis import fixes
+from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.suspect import Suspect
 from feedrate.model import figures
 
 LEAST_SHARE = 0.3
 
 
-def suspect(evidence: Evidence) -> Suspect | None:
+def candidate(evidence: Evidence) -> Candidate | None:
     def moving(stage: StageCost) -> float:
         if stage.role == "batch" and stage.runs_in == "processes":
             # A worker collates into shared memory, whose pages the kernel has to supply.
@@ -22,7 +22,7 @@ def suspect(evidence: Evidence) -> Suspect | None:
         return None
     load = [f"{profile.item_arrays:,.0f} arrays"] if profile.item_arrays else []
     load += [figures.size(profile.item_bytes)] if profile.item_bytes else []
-    return Suspect(
+    return Candidate(
         cause="worker-transfer",
         nature="work",
         share=share,
@@ -34,5 +34,5 @@ def suspect(evidence: Evidence) -> Suspect | None:
         advice="Send less: smaller types, converted after the hand-over, packed into few arrays.",
         stage=stage.name,
         where=profile.made_at,
-        remedies=remedies.counts(evidence, "processes", [0]),
+        fixes=fixes.counts(evidence, "processes", [0]),
     )

@@ -5,7 +5,7 @@ import pytest
 
 from feedrate.agent.timeline.computing import compute
 from feedrate.agent.timeline.emulated_step import Clock, Step
-from feedrate.diagnosis.step_load import doubt, step_cores
+from feedrate.diagnosis.baseline import emulation_doubt, step_cores
 from feedrate.model.result import Estimate, Result
 from tests.measuring.fakes import FakeTime
 
@@ -57,11 +57,14 @@ def test_computing_uses_the_cpu_time_of_every_core_asked_for():
 
 
 def test_trials_that_are_unlike_the_script_put_the_gain_in_doubt():
-    assert doubt(result(1.0), result(1.0, 11.0)) is None
-    assert "1.50x the script's own rate, so a fix may gain more" in doubt(
+    assert emulation_doubt(result(1.0), result(1.0, 11.0)) is None
+    assert "1.50x the script's own rate, so a fix may gain more" in emulation_doubt(
         result(1.0), result(1.0, 15.0)
     )
     slower = result(1.0, 5.0)
-    assert "may gain less" in doubt(result(1.0), slower)
+    assert "may gain less" in emulation_doubt(result(1.0), slower)
     restarting = {"rate": Estimate(5.0, None, None), "epoch_records": 10}
-    assert doubt(result(1.0), replace(slower, epoch_restart_seconds=1.0, **restarting)) is None
+    assert (
+        emulation_doubt(result(1.0), replace(slower, epoch_restart_seconds=1.0, **restarting))
+        is None
+    )

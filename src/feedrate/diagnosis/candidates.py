@@ -1,0 +1,96 @@
+"""A cause that the evidence points at, and the order in which those are tried and reported."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from feedrate.diagnosis.fixes import Change, Fix
+
+Nature: TypeAlias = Literal[
+    # The records are wrong, or the pipeline cannot run. Reported whatever the verdict.
+    "fault",
+    # It costs memory rather than time. Reported whatever the verdict.
+    "hazard",
+    # Time in which the work is held up. Its share is taken out before any other is judged.
+    "pause",
+    # What makes the work slower than it need be. Its share is taken out of the work's.
+    "waste",
+    # The work itself.
+    "work",
+    # Efficient work could be spread or skipped. It would only hide work that is avoidable.
+    "relief",
+]
+
+# Less of the lost time than this is not worth a reader's attention.
+LEAST_SHARE = 0.05
+# Of two causes that explain the same time, the one that names the work comes first.
+RELIEF_DISCOUNT = 0.7
+# A pause can be ended altogether, while some of any work has to stay.
+WORK_DISCOUNT = 0.7
+# Just short of all, so that what comes behind keeps its place and its own order.
+NEARLY_ALL = 0.99
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """All that the rest of feedrate knows of a cause. Nothing is decided by its name."""
+
+    cause: str
+    nature: Nature
+    # How much of the time lost to input it explains, 0 to 1.
+    share: float
+    summary: str
+    evidence: str
+    # What to do, where no fix has been proven.
+    advice: str
+    stage: str | None = None
+    where: str | None = None
+    # What to try, in this order.
+    fixes: tuple[Fix, ...] = ()
+    # The evidence only suggests it, so it is dropped if its fixes do not help.
+    needs_proof: bool = False
+    # Its fix adds to the others', and it stays behind them however much that gains.
+    is_last_touch: bool = False
+    # The most that fixing it could gain, where that does not follow from `share`.
+    most_speedup: float | None = None
+
+    @property
+    def is_about_speed(self) -> bool:
+        """If so, it is no concern where input is not the limit."""
+        return self.nature not in ("fault", "hazard")
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for fix in self.fixes for change in fix.changes]
+
+    @property
+    def needs_cache(self) -> bool:
+        """If so, it holds only where every epoch is known to give the same records."""
+        return any("cache" in change.kinds for change in self.changes)
+
+
+def ranked(candidates: Iterable[Candidate], kept: Container[str] = ()) -> list[Candidate]:
+    """Wrong data first, then by how much of the lost time each explains.
+
+    Those that the others leave little to explain are dropped, unless their causes are `kept`.
+    """
+    found = list(candidates)
+
+    def rest(nature: Nature) -> float:
+        return 1 - min(sum(each.share for each in found if each.nature == nature), NEARLY_ALL)
+
+    def weight(candidate: Candidate) -> float:
+        share = candidate.share
+        if candidate.nature == "relief":
+            # It follows any work that is a large part of what it would hide.
+            work = [each.share for each in found if each.nature == "work"]
+            behind = [NEARLY_ALL * each for each in work if each >= share / 2]
+            share = min([RELIEF_DISCOUNT * share, *behind])
+        if candidate.nature in ("work", "relief"):
+            share *= rest("waste")
+        if candidate.nature in ("waste", "work", "relief"):
+            share *= WORK_DISCOUNT * rest("pause")
+        return share
+
+    worthy = [each for each in found if each.cause in kept or weight(each) >= LEAST_SHARE]
+    return sorted(worthy, key=lambda each: (each.nature != "fault", -weight(each)))

@@ -1,0 +1,329 @@
+"""Whether a change keeps the records, and whether the pipeline repeats them to begin with.
+
+Trials fingerprint the records, outside any timing. `diagnose` checks each fix here, `measure` the
+cases of a sweep, and `compare` its two sides.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from feedrate.agent.digest import Digest
+from feedrate.agent.errors import UsageError
+from feedrate.agent.profile import Profile
+from feedrate.agent.profiler.profile_task import DescribeTask
+from feedrate.agent.record_check.digest_task import DigestTask
+from feedrate.agent.settings import Settings
+from feedrate.diagnosis import digests
+from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.trials import Trials, UnansweredError
+from feedrate.model.diagnosis import SameData
+from feedrate.model.result import Result
+from feedrate.timing import reducer
+
+# Shares of the budget, for each epoch: one that would end by the second is read whole.
+PREFIX_SHARE = 0.02
+WHOLE_SHARE = 0.04
+# The most that one trial may take, with starting up.
+MOST_SHARE = 0.3
+# However slow they are. With fewer, workers that repeat each other might not show.
+FEWEST_ITEMS = 4
+# A change of order may put the start's records this many times further in.
+SEARCHED_FACTOR = 8
+# Halfway between each record once and twice.
+LEAST_COPIES = 1.5
+
+_PROBLEMS = {
+    "lost": "records are lost",
+    "repeated": "records come more than once",
+    "altered": "the records' values change",
+}
+_KEPT = ("identical", "reordered")
+_THREADS = {"threads", "waiting-threads", "tuned-threads"}
+
+
+@dataclass(frozen=True)
+class Same:
+    """Records were compared, and are kept. Nothing else lets a change be proven."""
+
+    data: SameData
+    checked: str
+
+
+@dataclass(frozen=True)
+class Different:
+    """The change loses, repeats or alters records."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    """What could be compared, if anything, says neither."""
+
+    reason: str
+
+
+Judgement: TypeAlias = Same | Different | NotChecked
+
+_HARMS = [Different(reason) for reason in _PROBLEMS.values()]
+_NO_OVERLAP = NotChecked("an epoch is too long to compare in another order")
+_ALL_RANDOM = NotChecked("its records are random in a way that no seed fixes")
+_RANDOM_START = NotChecked("an epoch is too long to read whole, and what it starts with is random")
+_ALIKE = NotChecked("its records are too much alike to tell by an epoch's start")
+_COPIED_GENERATOR = Different("each worker would repeat the dataset's own random generator")
+
+
+def without_rate(result: Result, reason: str) -> Result:
+    """The result of a case whose records were found to be wrong."""
+    reason = f"{reason} Wrong data gets no rate."
+    return reducer.unfinished(result.name, result.settings, reason, None, result)
+
+
+class RecordCheck:
+    """Of the case that its trials are of, which is the baseline.
+
+    `judge` and `is_at_risk` always answer. The others raise UnansweredError where a trial fails.
+    """
+
+    def __init__(
+        self, trials: Trials, epoch_seconds: float | None, is_isolated: bool = True
+    ) -> None:
+        self.trials, self._is_isolated = trials, is_isolated
+        self._epoch_seconds = PREFIX_SHARE * trials.budget_seconds
+        if epoch_seconds and epoch_seconds <= WHOLE_SHARE * trials.budget_seconds:
+            self._epoch_seconds += 1.5 * epoch_seconds  # taking fingerprints slows it down
+        self._baseline: Digest | UnansweredError | None = None
+        self._again: dict[int, Digest] = {}
+        self._judged: dict[str, Judgement] = {}
+        # Settings that both sides are read with.
+        self._shared: Settings = {}
+
+    def baseline(self) -> Digest:
+        """It is read once, also if that fails."""
+        if self._baseline is None:
+            try:
+                self._baseline = self._digest({}, 0, None, 1)
+            except UnansweredError as error:
+                self._baseline = error
+        if isinstance(self._baseline, UnansweredError):
+            raise self._baseline
+        return self._baseline
+
+    def describe(self) -> Profile:
+        """The pipeline's settings, without running it."""
+        return self.trials.ask({}, DescribeTask(), MOST_SHARE)
+
+    def is_at_risk(self, change: Change) -> bool:
+        """Whether a change is of the kind that often seems fast because it breaks the records."""
+        try:
+            return "processes" in change.kinds and not self.baseline().pinned
+        except UnansweredError:
+            return False
+
+    def epochs_are_alike(self) -> bool:
+        """Whether every epoch is known to hold the same records."""
+        digest = self.baseline()
+        if digest.drew_random or digest.reuses_buffers:
+            return False
+        is_same = digests.recurring_share(digest) == 1.0 and digests.is_whole(digest)
+        return (is_same and digest.pinned) or not digests.is_shuffled(digest)
+
+    def repeated_share(self) -> float:
+        """Of a whole epoch's records: those that have come before in it."""
+        digest = self.baseline()
+        if not digest.epochs[0].whole:
+            raise UnansweredError("an epoch is too long")
+        return digests.repeated_share(digests.rows(digest, 0))
+
+    def copies(self, profile: Profile) -> float | None:
+        """How often each record comes, if the workers make it come more than once."""
+        tunable = next((each for each in profile.tunables if each.copies_source), None)
+        if profile.workers < 2 or tunable is None:
+            return None
+        digest = self.baseline()
+        alone = self._digest(
+            {tunable.setting: 0}, 0, digest if digests.is_whole(digest) else None, 1
+        )
+        columns = range(min(digest.columns, alone.columns))
+        if digests.is_whole(digest) and digests.is_whole(alone):
+            copies = len(digests.rows(digest, 0)) / max(len(digests.rows(alone, 0)), 1)
+        elif max(digests.copies(digest, alone, [each]) for each in columns) < LEAST_COPIES:
+            return None
+        else:
+            # Augmentation makes copies differ in some parts, and different records may agree in
+            # others, such as their place in a file. So all that is not random has to repeat.
+            again = self._digest({tunable.setting: 0}, 1, alone, 1, 1)
+            fixed = [each for each in columns if digests.overlap(alone, again, each) >= 0.5]
+            copies = digests.copies(digest, alone, fixed or columns)
+        return copies if copies >= LEAST_COPIES else None
+
+    def judge(self, change: Change) -> Judgement:
+        key = repr(sorted(change.settings.items()))
+        if key not in self._judged:
+            try:
+                self._judged[key] = self._allowing_for_batches(self._judge(change), change)
+            except UnansweredError as error:
+                self._judged[key] = NotChecked(str(error))
+        return self._judged[key]
+
+    def _allowing_for_batches(self, found: Judgement, change: Change) -> Judgement:
+        """Each worker batches its own part of a stream: it pads to other lengths, and `drop_last`
+        drops other records. In batches of one, neither happens."""
+        first = self.baseline()
+        is_whole = digests.is_whole(first)
+        may_be_batching = found in _HARMS if is_whole else found == _NO_OVERLAP
+        if may_be_batching and "processes" in change.kinds and not first.pinned:
+            with contextlib.suppress(UnansweredError, UsageError):  # it may have no such setting
+                singly = self._singly._judge(change)
+                is_as_far = digests.is_whole(self._singly.baseline()) or not is_whole
+                if isinstance(singly, Same) and is_as_far:
+                    data = "reordered" if singly.data == "identical" else singly.data
+                    return Same(data, f"{singly.checked}, in batches of one")
+        return found
+
+    @cached_property
+    def _singly(self) -> "RecordCheck":
+        other = RecordCheck(self.trials, None, self._is_isolated)
+        other._epoch_seconds, other._shared = self._epoch_seconds, {"batch_size": 1}
+        return other
+
+    def _judge(self, change: Change) -> Judgement:
+        first = self.baseline()
+        if first.reuses_buffers and change.kinds & {"prefetch", "cache"}:
+            return Different("the pipeline writes each item over the one before")
+        if first.pinned and first.drew_random and change.kinds & {"cache", "batch-first"}:
+            return Different("records would share their random values")
+        if not first.epochs[0].rows:
+            return NotChecked("the pipeline gave no records")
+        second = self._digest(change.settings, 0, first, SEARCHED_FACTOR)
+        found = digests.match(first, second)
+        if found == "unclear" and "processes" in change.kinds and not first.pinned:
+            # Workers that each take a stretch of the stream bring the first one's start in turn.
+            turns = 1 + max(int(value) for value in change.settings.values() if type(value) is int)
+            second = self._digest(change.settings, 0, first, turns, turns)
+            found = digests.match(first, second)
+        if found in ("lost", "repeated"):
+            return Different(_PROBLEMS[found])
+        if self._copies_generator(first, second, change, found):
+            return _COPIED_GENERATOR
+        if found != "identical" and found != "reordered":
+            return self._judge_random(first, second, change)
+        if digests.is_shuffled(first) and not digests.is_shuffled(second):
+            return Different("each epoch would repeat the first one's order")
+        if _may_be_chance(first, digests.rows(first, 0), found, change):
+            return _ALIKE
+        return Same(_in_training(found, first, change), _extent(first))
+
+    def _copies_generator(
+        self, first: Digest, second: Digest, change: Change, found: digests.Match
+    ) -> bool:
+        if "processes" not in change.kinds:
+            return False
+        if not first.pinned:
+            return first.owns_generator and found not in _KEPT
+        # It is harmless where the dataset seeds the generator itself for each record.
+        return second.owns_generator and digests.match(first, self._under(1)) not in _KEPT
+
+    def _judge_random(self, first: Digest, second: Digest, change: Change) -> Judgement:
+        """The values differ. That is harmless only in parts that are random anyway, and stay so."""
+        chance_share = digests.recurring_share(first) + digests.CHANCE_SHARE
+        if digests.recurring_share(second) > chance_share:
+            return Different("each epoch would repeat the same random values")
+        if change.rounds and first.structure == second.structure:
+            return Different("batching rounds floats differently, in their last bits")
+        if first.structure != second.structure or "batch-first" in change.kinds:
+            return Different(_PROBLEMS["altered"])
+        again = self._under(0 if first.pinned else 1)
+        fixed, is_threaded = _agreeing(first, again), not first.pinned and change.kinds & _THREADS
+        if is_threaded and first.drew_random and digests.match(first, again) == "identical":
+            # The pipeline sets its own seed. Its draws then show only as parallel calls race.
+            fixed = _agreeing(second, self._digest(change.settings, 0, second, 1), ["identical"])
+        elif not (first.pinned or digests.is_whole(first)):
+            fixed = sorted({*fixed, *_shuffled_only(first, again)})
+        if not fixed:
+            return _ALL_RANDOM if first.pinned or digests.is_whole(first) else _RANDOM_START
+        found, rows = digests.match(first, second, fixed), digests.rows(first, 0, fixed)
+        if found in _PROBLEMS:
+            return Different(_PROBLEMS[found])
+        if digests.distinct(rows) < 2:
+            return _ALL_RANDOM
+        if found == "unclear":
+            return Different(_PROBLEMS["altered"]) if _is_in_step(first, second) else _NO_OVERLAP
+        if _may_be_chance(first, rows, found, change):
+            return _ALIKE
+        parts = f"{first.columns - len(fixed)} of {first.columns} parts"
+        return Same("other-randomness", f"{_extent(first)}, less their random values ({parts})")
+
+    def _under(self, seed: int) -> Digest:
+        """The baseline again, to show which of its parts are random."""
+        if seed not in self._again:
+            self._again[seed] = self._digest({}, seed, self.baseline(), 1)
+        return self._again[seed]
+
+    def _digest(
+        self, settings: Settings, seed: int, like: Digest | None, most: int, least: int = 1
+    ) -> Digest:
+        """`most` and `least` are its length, in lengths of the digest that it is to be like."""
+        task = DigestTask(seed, self._epoch_seconds, FEWEST_ITEMS, one_thread=self._is_isolated)
+        if like:
+            items = max(epoch.items for epoch in like.epochs)
+            task = replace(task, fewest_items=least * items, most_items=most * items)
+            if like.pinned or digests.is_whole(like):
+                # It ends by itself. The limit is for an epoch that has become longer.
+                limit = 2 * items + 64
+                indices = tuple(epoch.indices for epoch in like.epochs)
+                task = replace(task, fewest_items=limit, most_items=limit, indices=indices)
+        digest = self.trials.ask(self._shared | settings, task, MOST_SHARE)
+        if digest.opaque:
+            raise UnansweredError(f"its records hold a {digest.opaque}, which cannot be compared")
+        return digest
+
+
+def _agreeing(first: Digest, other: Digest, matches: Sequence[str] = _KEPT) -> list[int]:
+    return [each for each in range(first.columns) if digests.match(first, other, [each]) in matches]
+
+
+def _shuffled_only(first: Digest, again: Digest) -> list[int]:
+    """The parts that tell records apart and mostly come again, as through a shuffle buffer."""
+    return [
+        each
+        for each in range(min(first.columns, again.columns))
+        if digests.repeated_share(digests.rows(first, 0, [each])) < 0.5
+        and digests.overlap(first, again, each) >= 0.5
+    ]
+
+
+def _is_in_step(first: Digest, second: Digest) -> bool:
+    """Whether a part that tells records apart shows that both have them in one order."""
+    same = _agreeing(first, second, ["identical"])
+    return bool(same) and digests.repeated_share(digests.rows(first, 0, same)) < 0.5
+
+
+def _may_be_chance(first: Digest, rows: digests.Rows, found: digests.Match, change: Change) -> bool:
+    """Whether these rows could have matched although records are lost or repeated."""
+    if first.pinned or digests.is_whole(first):  # then they were counted
+        return False
+    # Workers that all give the same stream would match in a label that comes round regularly.
+    if "processes" in change.kinds:
+        return digests.repeated_share(rows) >= 0.5
+    return found == "reordered" and digests.repeated_share(rows) >= 0.99
+
+
+def _in_training(found: SameData, baseline: Digest, change: Change) -> SameData:
+    """The check pins the random streams and the sampler, and may miss a rare race."""
+    if baseline.pinned and baseline.drew_random and change.kinds & {"processes", "persistence"}:
+        return "other-randomness"
+    is_sampled = baseline.pinned and digests.is_shuffled(baseline)
+    is_redrawn = is_sampled and "persistence" in change.kinds
+    return "reordered" if is_redrawn or "unordered" in change.kinds else found
+
+
+def _extent(digest: Digest) -> str:
+    counts = [len(digests.rows(digest, n)) for n, each in enumerate(digest.epochs) if each.rows]
+    count, epochs = min(counts), "two epochs" if len(counts) == 2 else "one epoch"
+    if digests.is_whole(digest):
+        return f"{epochs} of {count:,} records"
+    return f"the first {count:,} records of {epochs}"
