@@ -133,7 +133,7 @@ def test_a_dataset_survives_pickling_and_its_info_survives_json(shards):
 def test_only_the_libraries_that_a_format_needs_are_imported(shards):
     script = (
         "import sys, feedrate.datasets.options, feedrate.datasets.cases\n"
-        "import feedrate.model.dataset, feedrate.cli.generate\n"
+        "import feedrate.model.dataset, feedrate.cli.app\n"
         "assert 'numpy' not in sys.modules\n"
         "from feedrate.datasets.reader import read\n"
         "list(read(sys.argv[1]))\n"

@@ -2,12 +2,11 @@ import os
 
 import numpy as np
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from feedrate.agent.errors import DataError, UsageError
 from feedrate.api.generate import KINDS, generate
-from feedrate.cli.generate import generate as command
+from feedrate.cli.app import app
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.format import survey
 from feedrate.datasets.reader import read
@@ -95,10 +94,8 @@ def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, kind, options, m
 
 
 def test_the_command_says_what_it_wrote_and_its_help_lists_every_kind(tmp_path):
-    app = typer.Typer()
-    app.command()(command)
     folder = str(tmp_path / "[bold]")
-    result = CliRunner().invoke(app, ["table-parquet", folder, "--records", "1200"])
+    result = CliRunner().invoke(app, ["generate", "table-parquet", folder, "--records", "1200"])
     assert f"Wrote {folder}: records 1,200, files 4" in result.output
-    help_text = CliRunner().invoke(app, ["--help"], env={"COLUMNS": "200"}).output
+    help_text = CliRunner().invoke(app, ["generate", "--help"], env={"COLUMNS": "200"}).output
     assert [kind for kind in KINDS if kind not in help_text] == []

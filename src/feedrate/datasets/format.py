@@ -15,7 +15,6 @@ from feedrate.datasets.columns import Block
 from feedrate.datasets.faults import Fault, check_field_count
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.storage import DataFile
-from feedrate.datasets.synthetic import Sample
 from feedrate.model.dataset import DatasetInfo, Field
 
 # Measured: smaller chunks pay numpy's cost per call, and larger ones fall out of the cache.
@@ -46,7 +45,7 @@ class Format:
     """A format's module has one, as `FORMAT`, and `formats/table.py` lists the module.
 
     Every such module is imported to tell what a file is, so one that needs a large library imports
-    it only in `open` and `samples`.
+    it only in `open`.
     """
 
     name: str
@@ -65,8 +64,6 @@ class Format:
     """Whether a file without any bytes is a sound shard."""
     side_file_of: str | None = None
     """The name of a format whose files it only describes, where it is named like one of them."""
-    samples: Callable[[], dict[str, Sample]] = dict
-    """What `feedrate generate` can write in it, by kind."""
 
 
 @dataclass(frozen=True)

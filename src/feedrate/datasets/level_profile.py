@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from feedrate.agent.case import Case
-from feedrate.agent.profile import Profile, StageCost, Tunable, TunableKind
+from feedrate.agent.profile import Profile, Role, StageCost, Tunable, TunableKind
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.engines.engine import read_options
 from feedrate.datasets.format import ColumnarDataset, Dataset
@@ -23,6 +23,7 @@ MOST_FIELDS = 6
 ROUNDS = 3
 # The first piece may pay for a large page that later ones come from, so a pass outlasts it.
 FIRST_PIECE_FACTOR = 5
+_ROLES: dict[str, Role] = {"read": "read", "decompress": "decompress"}
 _POOLS: dict[TunableKind, str] = {"threads": "thread", "processes": "process"}
 _NO_CORE_WAITS = "This system does not show waits for a core, so they count as blocked."
 
@@ -51,16 +52,15 @@ def profile(
         for name in _largest_fields(dataset, options)
     }
     costs = _quickest([*levels, *alone.values()], seconds)
-    workers = 1 if options.pool == "none" else options.workers
     stages = [
-        _stage(level.name, cost, below, workers, options)
+        _stage(level.name, _ROLES.get(level.name, "transform"), cost, below, options)
         for level, cost, below in zip(levels, costs, [_Cost(), *costs], strict=False)
     ]
     # Columns are read apart. In other formats every field's pass includes splitting the records.
     is_columnar = isinstance(dataset, ColumnarDataset)
     shared = _Cost() if is_columnar or len(levels) < 2 else costs[len(levels) - 2]
     of_fields = [
-        _stage(name, cost, shared, workers, options)
+        _stage(name, "transform", cost, shared, options)
         for name, cost in zip(alone, costs[len(levels) :], strict=True)
     ]
     return Profile(
@@ -124,13 +124,13 @@ def _core_wait_seconds() -> float:
         return 0.0
 
 
-def _stage(name: str, cost: _Cost, below: _Cost, workers: int, options: ReadOptions) -> StageCost:
+def _stage(name: str, role: Role, cost: _Cost, below: _Cost, options: ReadOptions) -> StageCost:
     place: Any = {"none": "consumer", "thread": "threads", "process": "processes"}[options.pool]
     return StageCost(
         name=name,
-        role="read" if name == "read" else "transform",
+        role=role,
         runs_in=place,
-        parallelism=workers,
+        parallelism=1 if options.pool == "none" else options.workers,
         cpu_seconds=max(cost.cpu_seconds - below.cpu_seconds, 0.0),
         blocked_seconds=max(cost.blocked_seconds - below.blocked_seconds, 0.0),
         output_bytes_per_record=cost.size_bytes,

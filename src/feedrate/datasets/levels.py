@@ -135,8 +135,8 @@ def count(dataset: Dataset) -> tuple[int, list[str]]:
     if dataset.records is not None or total_bytes <= COUNTED_BYTES:
         return count_records(dataset), []
     warning = (
-        "The lowest levels' records/s rest on the size of the records in the dataset's first "
-        f"{COUNTED_BYTES >> 20} MiB. Their bytes per second are measured."
+        "The records/s of reading and decompressing rest on the size of the records in the "
+        f"dataset's first {COUNTED_BYTES >> 20} MiB. Their bytes per second are measured."
     )
     return round(total_bytes * _expansion(dataset, total_bytes) / _record_bytes(dataset)), [warning]
 

@@ -3,9 +3,8 @@
 import io
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -18,8 +17,6 @@ _GRID = 8
 _NOISE_LEVELS = 8
 # Petastorm's default.
 JPEG_QUALITY = 80
-# The fields of a plan that shape a picture.
-PICTURE_OPTIONS = ("image_size", "image_format")
 # Codes from the PNG specification.
 _SUB_FILTER, _RGB = 1, 2
 
@@ -57,17 +54,6 @@ class Plan:
         output = io.BytesIO()
         Image.fromarray(smooth + noise).save(output, "JPEG", quality=JPEG_QUALITY)
         return output.getvalue()
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A kind of dataset that `feedrate generate` can write."""
-
-    write: Callable[[Path, Plan], None]
-    records: int
-    """The default: about a second of work."""
-    options: tuple[str, ...]
-    """The fields of a plan that it heeds, besides `records` and `seed`."""
 
 
 def _png(pixels: Array) -> bytes:

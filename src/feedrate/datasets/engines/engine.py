@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import msgspec
 
 from feedrate.agent.errors import UsageError
-from feedrate.agent.profiler.span_log import SpanLog
+from feedrate.agent.profiler.trace_task import SpanLog
 from feedrate.agent.settings import Settings
 from feedrate.agent.spans import Activity
 from feedrate.datasets.format import Dataset

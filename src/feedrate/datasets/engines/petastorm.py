@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal, cast
 from msgspec.structs import replace
 
 from feedrate.agent.errors import MissingExtraError, UsageError
-from feedrate.agent.profiler.span_log import SpanLog
+from feedrate.agent.profiler.trace_task import SpanLog
 from feedrate.agent.spans import Activity
 from feedrate.datasets.engines.engine import Engine, Feed, check_local
-from feedrate.datasets.engines.tensorflow.tf_engines import traced_queues
 from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import (
     Natural,
@@ -86,7 +85,11 @@ class Petastorm(Engine, frozen=True, kw_only=True):
         from feedrate.datasets.engines.petastorm_feed import trace_workers
 
         trace_workers(log)
-        return traced_queues(log) if self.read_method == "tf" else nullcontext([])
+        if self.read_method == "python":
+            return nullcontext([])
+        from feedrate.datasets.engines.tensorflow.queue_feed import traced_queues
+
+        return traced_queues(log)
 
     def untraced(self) -> list[str]:
         if self.pool == "process":

@@ -21,7 +21,7 @@ from petastorm.unischema import Unischema, UnischemaField
 from petastorm.workers_pool import EmptyResultError
 
 from feedrate.agent.errors import DataError, FeedrateError, StorageError, UsageError
-from feedrate.agent.profiler.span_log import SpanLog
+from feedrate.agent.profiler.trace_task import SpanLog
 from feedrate.datasets.format import Dataset, survey
 from feedrate.datasets.formats.parquet.parquet_dataset import partition_values
 from feedrate.datasets.formats.parquet.petastorm_dataset import PetastormDataset

@@ -9,8 +9,7 @@ from feedrate.agent.case import Case, Rank
 from feedrate.agent.errors import DataError
 from feedrate.agent.items.meter import Meter
 from feedrate.agent.loaders.loader import Layout
-from feedrate.agent.profiler.span_log import SpanLog
-from feedrate.agent.profiler.trace_task import MOST_PROFILED_RECORDS, trace
+from feedrate.agent.profiler.trace_task import MOST_PROFILED_RECORDS, SpanLog, trace
 from feedrate.agent.settings import Settings
 from feedrate.agent.spans import Activity
 from feedrate.agent.workload import Workload

@@ -15,7 +15,7 @@ from feedrate.datasets.format import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, 
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.signatures import image_kind
 from feedrate.datasets.storage import DataFile
-from feedrate.datasets.synthetic import CLASSES, PICTURE_OPTIONS, Plan, Sample
+from feedrate.datasets.synthetic import CLASSES, Plan
 from feedrate.model.dataset import DatasetInfo, Field
 
 _Picture = tuple[DataFile, bytes]
@@ -105,7 +105,7 @@ def _each(function: Callable[[bytes], Any], pictures: list[_Picture]) -> list[An
     return values
 
 
-def _write_sample(folder: Path, plan: Plan) -> None:
+def write_sample(folder: Path, plan: Plan) -> None:
     random = np.random.default_rng(plan.seed)
     for number in range(plan.records):
         path = folder / f"class-{number % CLASSES}" / f"{number:09d}.{plan.image_suffix}"
@@ -118,5 +118,4 @@ FORMAT = Format(
     title="folders of images",
     recognises=lambda head, _: image_kind(head) is not None,
     open=ImageFolder,
-    samples=lambda: {"image-folder": Sample(_write_sample, 400, PICTURE_OPTIONS)},
 )

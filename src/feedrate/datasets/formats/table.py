@@ -6,7 +6,6 @@ from feedrate.datasets.compression import compression_of, inflated_head
 from feedrate.datasets.format import Format
 from feedrate.datasets.signatures import EMPTY, GIT_LFS, UNKNOWN, Unread, other_format
 from feedrate.datasets.storage import DataFile
-from feedrate.datasets.synthetic import Sample
 from feedrate.model.magic import LFS_POINTER
 
 # The modules beside this one, each with a FORMAT, in the order that they are asked. A record's
@@ -17,7 +16,9 @@ _MODULES = (
     "parquet",
     "image_folder",
 )
-FORMATS: list[Format] = [importlib.import_module(f"..{m}", __name__).FORMAT for m in _MODULES]
+FORMATS: list[Format] = [
+    importlib.import_module(f"{__package__}.{name}").FORMAT for name in _MODULES
+]
 
 # One disk page: room for a gzip header with a file name, and for the inflated bytes behind it.
 _HEAD_BYTES = 4096
@@ -42,8 +43,3 @@ def sniff(file: DataFile) -> tuple[Format | Unread, str]:
                     return each, compression
             head = inner
     return (other_format(head) or UNKNOWN) if head else EMPTY, compression
-
-
-def samples() -> dict[str, Sample]:
-    """What `feedrate generate` can write, by kind."""
-    return {kind: sample for each in FORMATS for kind, sample in each.samples().items()}

@@ -31,7 +31,7 @@ from feedrate.datasets.format import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, 
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.signatures import IMAGE_SUFFIXES, is_named_as_image
 from feedrate.datasets.storage import DataFile
-from feedrate.datasets.synthetic import CLASSES, PICTURE_OPTIONS, Plan, Sample
+from feedrate.datasets.synthetic import CLASSES, Plan
 from feedrate.model.dataset import DatasetInfo, Field
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -350,7 +350,7 @@ def _is_tar(head: bytes, path: str) -> bool:
     return head[257:262] == b"ustar" or stored.lstrip(b"0") == b"%o" % total
 
 
-def _write_sample(folder: Path, plan: Plan) -> None:
+def write_sample(folder: Path, plan: Plan) -> None:
     for name, numbers, random in plan.shards():
         with tarfile.open(folder / f"shard-{name}.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
             for number in numbers:
@@ -368,5 +368,4 @@ FORMAT = Format(
     open=WebDataset,
     suffixes=("tar", "tgz"),
     may_be_compressed=True,
-    samples=lambda: {"webdataset": Sample(_write_sample, 400, ("files", *PICTURE_OPTIONS))},
 )

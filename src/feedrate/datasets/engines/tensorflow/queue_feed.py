@@ -1,14 +1,19 @@
-"""A dataset through the queues of TensorFlow 1."""
+"""A dataset through the queues of TensorFlow 1, and a trace of them."""
 
+import re
+import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 import tensorflow as tf
 
+from feedrate.agent.profiler.trace_task import SpanLog
+from feedrate.agent.spans import Activity
 from feedrate.datasets.columns import Array
 from feedrate.datasets.engines.tensorflow import example_parser
 from feedrate.datasets.engines.tensorflow.feature_spec import Features
+from feedrate.datasets.engines.tensorflow.step_stats import TracedSteps
 from feedrate.datasets.engines.tensorflow.tensors import Columns
 from feedrate.datasets.format import Dataset
 from feedrate.datasets.options import ReadOptions, Shuffling
@@ -181,3 +186,24 @@ class ReaderQueue:
             v1.train.add_queue_runner(v1.train.QueueRunner(padding, [padding.enqueue(values)]))
             values = tf.nest.flatten(padding.dequeue_up_to(batch_size))
         return {slot.name: value for slot, value in zip(slots, values, strict=True)}
+
+
+@contextmanager
+def traced_queues(log: SpanLog) -> Iterator[list[Activity]]:
+    """Every step with FULL_TRACE. That leaves out the queue runners, so their calls are timed."""
+    steps = TracedSteps()
+
+    def timed_callables(make: Any) -> Any:
+        def make_callable(session: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+            # Each epoch starts new threads, which would each get a row.
+            threading.current_thread().name = op.name
+            queue = re.sub(r"_\d+$", "", op.inputs[0].op.name.partition("/")[0])
+            return log.timed(f"fill {queue}", make(session, op, *args, **kwargs))
+
+        return make_callable
+
+    log.patch(QueueGraph, "fetch", lambda _: lambda _, session, output: steps.run(session, output))
+    log.patch(v1.Session, "make_callable", timed_callables)
+    parts: list[Activity] = []
+    yield parts
+    parts.append(steps.activity())

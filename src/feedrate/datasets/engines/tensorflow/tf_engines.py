@@ -4,13 +4,12 @@ Each comes in two forms. TensorFlow reads TFRecords itself, and is fed any other
 native reader.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import ClassVar, Literal, TypeVar
 
 from msgspec.structs import replace
 
-from feedrate.agent.profiler.span_log import SpanLog
+from feedrate.agent.profiler.trace_task import SpanLog
 from feedrate.agent.spans import Activity
 from feedrate.datasets.engines.engine import BATCH_SIZE, Engine, Feed, check_local
 from feedrate.datasets.engines.native import Native
@@ -114,6 +113,8 @@ class _Queued(Engine, frozen=True, kw_only=True):
         return replace(self, capacity=queue.capacity, min_after_dequeue=queue.min_after_dequeue)
 
     def traced(self, log: SpanLog) -> AbstractContextManager[list[Activity]]:
+        from feedrate.datasets.engines.tensorflow.queue_feed import traced_queues
+
         return traced_queues(log)
 
     def _shuffling(self) -> Shuffling:
@@ -155,16 +156,6 @@ class FedTFQueue(_Queued, frozen=True, kw_only=True):
 
 
 def _traced_pipeline() -> AbstractContextManager[list[Activity]]:
-    from feedrate.datasets.engines.tensorflow.feed_tracing import profiler_events
+    from feedrate.agent.loaders.tf_data.op_events import profiler_events
 
     return profiler_events()
-
-
-@contextmanager
-def traced_queues(log: SpanLog) -> Iterator[list[Activity]]:
-    from feedrate.datasets.engines.tensorflow.feed_tracing import trace_queues
-
-    parts: list[Activity] = []
-    session_steps = trace_queues(log)
-    yield parts
-    parts.append(session_steps())

@@ -1,7 +1,6 @@
 """Parquet files, and the Petastorm datasets made of them. pyarrow is imported once one is met."""
 
 from feedrate.datasets.format import Dataset, Format, Found
-from feedrate.datasets.synthetic import PICTURE_OPTIONS, Sample
 
 
 def _open(found: Found) -> Dataset:
@@ -9,16 +8,6 @@ def _open(found: Found) -> Dataset:
     from feedrate.datasets.formats.parquet.petastorm_dataset import as_petastorm
 
     return as_petastorm(found) or ParquetDataset(found)
-
-
-def _samples() -> dict[str, Sample]:
-    from feedrate.datasets.formats.parquet.samples import write_images, write_petastorm, write_table
-
-    return {
-        "images-parquet": Sample(write_images, 400, ("files", *PICTURE_OPTIONS)),
-        "table-parquet": Sample(write_table, 400_000, ("files",)),
-        "petastorm": Sample(write_petastorm, 400, ("files", "rows", *PICTURE_OPTIONS)),
-    }
 
 
 FORMAT = Format(
@@ -31,5 +20,4 @@ FORMAT = Format(
     trailer=b"PAR1",
     # img2dataset writes a table of captions beside each tar, under the same name.
     side_file_of="webdataset",
-    samples=_samples,
 )

@@ -2,19 +2,12 @@
 
 from feedrate.datasets.format import Dataset, Format, Found
 from feedrate.datasets.formats.tfrecord.framing import starts_with_record
-from feedrate.datasets.synthetic import Sample
 
 
 def _open(found: Found) -> Dataset:
     from feedrate.datasets.formats.tfrecord.tfrecord_dataset import TFRecordDataset
 
     return TFRecordDataset(found)
-
-
-def _samples() -> dict[str, Sample]:
-    from feedrate.datasets.formats.tfrecord.tfrecord_dataset import write_sparse
-
-    return {"sparse-tfrecord": Sample(write_sparse, 40_000, ("files", "ids_per_record"))}
 
 
 FORMAT = Format(
@@ -25,5 +18,4 @@ FORMAT = Format(
     suffixes=(r"tfrec\w*",),
     may_be_compressed=True,
     may_be_empty=True,
-    samples=_samples,
 )
