@@ -6,7 +6,9 @@ The names in `__all__` are the public interface. Below it, all but `compat` is p
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from feedrate.version import VERSION
+from feedrate.agent.version import VERSION
+from feedrate.model import notebook
+from feedrate.report import formats
 
 if TYPE_CHECKING:
     from feedrate.agent.errors import FeedrateError
@@ -56,6 +58,8 @@ _HOMES = {
     "transfer": "feedrate.api.transfer",
     "watch": "feedrate.api.watch_loop",
 }
+
+notebook.renderer = formats.notebook_cell
 
 
 def __getattr__(name: str) -> Any:

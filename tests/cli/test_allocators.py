@@ -9,8 +9,8 @@ from feedrate.agent.trial.sources import NamedSource
 from feedrate.datasets.sources import DatasetSource
 from feedrate.runners import allocators
 from feedrate.runners.local import LocalRunner
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal
 from feedrate.timing.sweep import Sweep
 
 THREE_ITEMS = Length(items=3)

@@ -8,27 +8,23 @@ import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import Annotated, get_type_hints
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
 import feedrate
-from feedrate.agent.case import ALLOCATORS
-from feedrate.api import generate, micro, report
-from feedrate.cli import choices
+from feedrate.api import options
+from feedrate.api.invocation import Invocation
 from feedrate.cli.app import app
+from feedrate.cli.parser import add_command
 from feedrate.microbench import availability
-from feedrate.microbench.transfer import plan
 from feedrate.model.result import Caveat, Result
-from feedrate.model.transfer import DIRECTIONS, ROUTES
-from feedrate.timing import own_lengths, presets
+from feedrate.timing import repetition
 
 COMMANDS = typer.main.get_command(app).commands
 FUNCTIONS = ("measure", "diagnose", "compare", "inspect", "transfer", "cores", "micro")
-# These say how a run is shown, which in Python is up to the caller.
-SHOWING = {"--json", "--html", "--verbose"}
-KEYWORDS = {"--set": "settings", "--arg": "args", "--candidate-set": "candidate_settings"}
 # Where a command takes one value for another's list, or saves something else.
 NARROWED = {
     ("--set", "diagnose"),
@@ -60,21 +56,35 @@ def test_an_option_is_declared_alike_in_every_command():
     assert {flag: found for flag, found in forms.items() if len(found) > 1} == {}
 
 
+def test_one_declaration_gives_the_flag_its_help_its_check_and_the_saved_command():
+    tries = options.Option("Try this often.", "N", options.COUNT, least=1)
+
+    def toy(*, most_tries: Annotated[int, tries] = 3, args: options.Args = None):
+        return most_tries, Invocation(toy, locals()).command
+
+    seen, toys = [], typer.Typer(rich_markup_mode=None)
+    add_command(toys, toy, lambda call: seen.append(call()), "A toy.")
+    assert "Try this often. Default: 3." in CliRunner().invoke(toys, ["--help"]).output
+    assert "at least 1" in str(CliRunner().invoke(toys, ["--most-tries", "0"]).exception)
+    for words in ([], ["--most-tries", "5", "--arg", "name=x"]):
+        CliRunner().invoke(toys, words)
+    saved = ["feedrate", "toy", "--most-tries", "5", "--arg", "name='x'"]
+    assert seen == [(3, ["feedrate", "toy"]), (5, saved)]
+
+
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_takes_its_commands_options(name):
-    flags = options_of(name).keys() - SHOWING
-    parameters = inspect.signature(getattr(feedrate, name)).parameters.values()
-    keywords = {each.name for each in parameters if each.kind == each.KEYWORD_ONLY}
-    expected = {KEYWORDS.get(flag, flag[2:].replace("-", "_")) for flag in flags}
-    assert keywords - {"_observer"} == expected
+def test_every_parameter_of_a_function_is_on_the_command_line(name):
+    parameters = inspect.signature(getattr(feedrate, name)).parameters.keys() - {"_observer"}
+    assert parameters <= {each.name for each in COMMANDS[name].params}
 
 
 def test_a_keyword_has_one_type_and_default_in_every_function():
     forms = defaultdict(set)
     for name in FUNCTIONS:
-        for each in inspect.signature(getattr(feedrate, name)).parameters.values():
+        function = getattr(feedrate, name)
+        for each in inspect.signature(function).parameters.values():
             if each.kind == each.KEYWORD_ONLY and (f"--{each.name}", name) not in NARROWED:
-                forms[each.name].add((str(each.annotation), each.default))
+                forms[each.name].add((get_type_hints(function)[each.name], each.default))
     assert {name: found for name, found in forms.items() if len(found) > 1} == {}
 
 
@@ -82,12 +92,6 @@ def test_the_public_names_are_these_and_each_is_described():
     others = {"FeedrateError", "Run", "configure", "load", "read", "watch"}
     assert set(feedrate.__all__) == {*FUNCTIONS, *others}
     assert all(getattr(feedrate, name).__doc__ for name in feedrate.__all__)
-
-
-@pytest.mark.parametrize("name", ["demo", "measure", "diagnose", "compare"])
-def test_help_gives_the_default_budget_that_is_used(name):
-    module = __import__(f"feedrate.api.{name}", fromlist=["DEFAULT_BUDGET"])
-    assert options_of(name)["--budget"].help.endswith(f"Default: {module.DEFAULT_BUDGET}.")
 
 
 @pytest.mark.parametrize("words", [[], *([name] for name in COMMANDS)], ids=str)
@@ -125,26 +129,8 @@ def test_a_warning_advises_no_option_that_its_command_lacks():
     observed = "A trial's first 8 items were cut; with them, the rate is 1.5 records/s."
     warning = Caveat("large-warm-up", f"{observed} If they recur, --epochs 2 counts them.")
     result = Result(name="", settings={}, status="ok", warnings=[warning])
-    (reworded,) = own_lengths.within_budget(result).warnings
-    assert reworded.message == f"{observed} A longer --budget may mend that."
-
-
-@pytest.mark.parametrize(
-    ("offered", "taken"),
-    [
-        (choices.ALLOCATORS, ALLOCATORS),
-        (choices.DIRECTIONS, DIRECTIONS),
-        (choices.DTYPES, plan.DTYPES),
-        (choices.FORMATS, report.FORMATS),
-        (choices.FRAMEWORKS, availability.NAMES),
-        (choices.KINDS, generate.KINDS),
-        (choices.MODES, micro.MODES),
-        (choices.PATHS, [route.path for route in ROUTES]),
-        (choices.PRESETS, presets.NAMES),
-    ],
-)
-def test_the_values_that_are_offered_are_those_that_are_taken(offered, taken):
-    assert set(offered) == set(taken)
+    (reworded,) = repetition.with_budget_as_remedy(result).warnings
+    assert reworded.message == f"{observed} A longer --budget may help."
 
 
 def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_path):

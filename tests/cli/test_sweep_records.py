@@ -16,8 +16,8 @@ from feedrate.diagnosis import swept_records
 from feedrate.diagnosis.swept_records import SweptRecords
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.inline import InlineRunner
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal
 from feedrate.timing.sweep import mark_best
 
 

@@ -8,7 +8,9 @@ import psutil
 import pytest
 
 import feedrate
-from feedrate.api import transfer as command
+from feedrate.agent.case import Process
+from feedrate.microbench import availability, transfer_benchmark
+from feedrate.microbench.transfer import plan as planning
 from feedrate.microbench.transfer.profiles import PROFILER
 from feedrate.report import text
 from feedrate.runners import allocators
@@ -20,9 +22,10 @@ WITHOUT_NAMESPACES = (
 )
 ONE_TRIAL = """
 import json, sys
-from feedrate.api import transfer
-transfer.MOST_TRIALS = 1
-run = transfer.transfer(
+import feedrate
+from feedrate.microbench import transfer_benchmark
+transfer_benchmark.MOST_TRIALS = 1
+run = feedrate.transfer(
     path="grpc", direction="from-python", size_mb=1, allocator="glibc", iters=1,
     allow_open_port=sys.argv[1] == "allowed",
 )
@@ -45,7 +48,7 @@ with socket.create_server(("127.0.0.1", 0)) as server:
 
 @pytest.fixture
 def one_trial(monkeypatch):
-    monkeypatch.setattr(command, "MOST_TRIALS", 1)
+    monkeypatch.setattr(transfer_benchmark, "MOST_TRIALS", 1)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,7 @@ def one_trial(monkeypatch):
     ],
 )
 def test_what_cannot_work_is_refused_before_any_trial(arguments, message, monkeypatch):
-    monkeypatch.delattr(command, "LocalRunner")
+    monkeypatch.delattr(transfer_benchmark, "LocalRunner")
     with pytest.raises(feedrate.FeedrateError, match=message):
         feedrate.transfer(**arguments)
 
@@ -81,10 +84,9 @@ def test_what_cannot_work_is_refused_before_any_trial(arguments, message, monkey
 def test_a_gigabyte_is_planned_where_there_is_memory_for_it(monkeypatch):
     memory = psutil.virtual_memory()._replace(available=15e9)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    monkeypatch.setattr(command.planning, "memory_limit_bytes", lambda _: None)
-    routes = command.planning.routes("cpu", command.FRAMEWORKS, [])
-    process = command.runs.process(None, None)
-    plan = command.planning.Plan(routes, ["to-python"], [1024], "int8", [], 0, False, process)
+    monkeypatch.setattr(planning, "memory_limit_bytes", lambda _: None)
+    routes = planning.routes("cpu", transfer_benchmark.FRAMEWORKS, [])
+    plan = planning.Plan(routes, ["to-python"], [1024], "int8", [], 0, False, Process())
     grpc = [case for case in plan.cases() if case.settings["path"] == "grpc"]
     assert [case.settings["allocator"] for case in grpc] == ["glibc", *allocators.installed()[:1]]
     assert {case.source.elements for case in grpc} == {1_024_000_000}
@@ -119,7 +121,7 @@ def test_several_sizes_give_a_curve_with_its_fixed_cost(one_trial):
 
 
 def test_missing_frameworks_are_listed_as_skipped(one_trial, monkeypatch):
-    monkeypatch.setattr(command.frameworks, "installed", lambda *_: [])
+    monkeypatch.setattr(availability, "installed", lambda *_: [])
     memcpy, *others = feedrate.transfer(size_mb=1).results
     assert (memcpy.name, memcpy.status) == ("memcpy", "ok")
     assert [(each.name, each.status) for each in others] == [

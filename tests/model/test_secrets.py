@@ -1,5 +1,6 @@
 """All the secrets here are made up."""
 
+import inspect
 import json
 import random
 import re
@@ -14,17 +15,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import feedrate
-from feedrate.api import runs
-from feedrate.model import runfile, words
+from feedrate.api.invocation import Invocation
+from feedrate.model import runfile
 from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage
-from feedrate.model.redact import (
+from feedrate.model.result import Caveat, Estimate, Result
+from feedrate.model.secrets import spelling
+from feedrate.model.secrets.redaction import (
     redact_run,
     redact_settings,
     redact_source,
     redact_sweep,
     redact_text,
 )
-from feedrate.model.result import Caveat, Estimate, Result
 from tests.report.stored import NAMES, stored
 
 WATCH = ["feedrate", "watch", "--"]
@@ -197,7 +199,9 @@ def test_a_secret_that_only_an_error_knows_is_hidden(template, secret):
     assert_hidden(secret, failing(WATCH, template.replace("@@", secret, 1)))
 
 
-@pytest.mark.parametrize("option", ["env", "candidate_env", "arg", "set", "candidate_set"])
+@pytest.mark.parametrize(
+    "option", ["env", "candidate_env", "args", "settings", "candidate_settings"]
+)
 @pytest.mark.parametrize(
     ("name", "value", "secret"),
     [
@@ -209,10 +213,10 @@ def test_a_secret_that_only_an_error_knows_is_hidden(template, secret):
     ],
 )
 def test_so_is_one_in_an_option_of_feedrate(option, name, value, secret):
-    options = {option: {name: repr(value) if option == "arg" else value}}
-    saved = assert_hidden(
-        secret, failing(runs.command_line(["compare", "a.py:f"], options), secret)
-    )
+    arguments = inspect.signature(feedrate.compare).bind("a.py:f", **{option: {name: value}})
+    arguments.apply_defaults()
+    command = Invocation(feedrate.compare, arguments.arguments).command
+    saved = assert_hidden(secret, failing(command, secret))
     assert saved.command[-1].startswith(f"{name}=")
 
 
@@ -410,8 +414,8 @@ def test_random_keys_are_not_taken_for_words(alphabet):
     chance = random.Random(0)
     for length, most in [(16, 10), (20, 5), (32, 0)]:
         keys = ["".join(chance.choices(alphabet, k=length)) for _ in range(1000)]
-        assert sum(map(words.is_plain, keys)) <= most
-    assert not words.is_plain(str(uuid.UUID(int=chance.getrandbits(128))))
+        assert sum(map(spelling.is_plain, keys)) <= most
+    assert not spelling.is_plain(str(uuid.UUID(int=chance.getrandbits(128))))
 
 
 _PARTS = st.sampled_from(

@@ -1,47 +1,60 @@
 """`feedrate compare`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from feedrate.agent.errors import UsageError
-from feedrate.api import outputs, runs
-from feedrate.comparison import saved
-from feedrate.comparison import sides as compare_sides
-from feedrate.comparison.live import compare_live
-from feedrate.comparison.sides import Wanted
+from feedrate.api import options
+from feedrate.api.options import SETTINGS, SOURCE, VARIABLES, Option, switch
 from feedrate.model import values
 from feedrate.model.run import Run
-from feedrate.timing import pacing
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.stats.verdicts import DEFAULT_MARGIN
 
 DEFAULT_BUDGET = "60s"
 
+_BASELINE = "A source, as for measure or micro, or a run file."
+_CANDIDATE = "Another. It may be left out if an option changes the candidate."
+_SETTING = "A setting for the candidate only. Repeatable."
+_GATE = "Exit 3 if shown to take this much more time, as in 5%."
+
+_CHANGES = ("--candidate-set", "--candidate-env", "--candidate-python")
+_OF_PIPELINES = ("--fields", "--step-time", "--step", "--records-per-item", "--cache")
+# These ask for nothing that saved runs cannot give.
+_OF_SAVED_RUNS = ("--max-slowdown", "--margin", "--budget", "--micro", "--output", "--force")
+
 
 def compare(
-    baseline: Any,
-    candidate: Any = None,
+    baseline: Annotated[Any, Option(_BASELINE, "BASELINE", SOURCE)],
+    candidate: Annotated[Any, Option(_CANDIDATE, "[CANDIDATE]", SOURCE)] = None,
     *,
-    candidate_settings: values.SweptSettings | None = None,
-    candidate_env: Mapping[str, str] | None = None,
-    candidate_python: str | os.PathLike[str] | None = None,
-    micro: bool = False,
-    max_slowdown: float | str | None = None,
-    margin: float | str | None = None,
-    settings: values.SweptSettings | None = None,
-    args: Mapping[str, Any] | None = None,
-    fields: str | Sequence[str] | None = None,
-    budget: values.Duration | None = None,
-    step_time: values.Duration | None = None,
-    step: Any = None,
-    records_per_item: int | None = None,
-    cache: str | None = None,
-    python: str | os.PathLike[str] | None = None,
-    env: Mapping[str, str] | None = None,
-    output: str | os.PathLike[str] | None = None,
-    force: bool = False,
+    candidate_settings: Annotated[
+        values.SweptSettings | None, Option(_SETTING, "NAME=VALUE", SETTINGS, ("--candidate-set",))
+    ] = None,
+    candidate_env: Annotated[
+        Mapping[str, str] | None,
+        Option("A variable for the candidate only. Repeatable.", "NAME=VALUE", VARIABLES),
+    ] = None,
+    candidate_python: Annotated[
+        options.Path | None, Option("The candidate's interpreter.", "PATH")
+    ] = None,
+    micro: Annotated[bool, switch("Compare functions, or each bench_* of two files.")] = False,
+    max_slowdown: Annotated[float | str | None, Option(_GATE, "SHARE")] = None,
+    margin: Annotated[
+        float | str | None, Option("Call it the same within this. Default: 3%.", "SHARE")
+    ] = None,
+    budget: Annotated[values.Duration | None, options.budget(DEFAULT_BUDGET, in_all=True)] = None,
+    settings: options.Settings = None,
+    args: options.Args = None,
+    fields: options.Fields = None,
+    step_time: options.StepTime = None,
+    step: options.Step = None,
+    records_per_item: options.RecordsPerItem = None,
+    cache: options.Cache = None,
+    python: options.Python = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    force: options.Force = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Find whether `candidate` is faster than `baseline`. The answer is in `run.comparisons`.
@@ -52,74 +65,48 @@ def compare(
 
     A gate that fails raises nothing: its comparison's `gate` is `"failed"`.
     """
-    started, args = runs.now(), dict(args or {})
+    from feedrate.api.invocation import Invocation, hand_over
+    from feedrate.comparison import saved
+    from feedrate.comparison.live import compare_live
+    from feedrate.comparison.sides import Sides, Wanted, single
+    from feedrate.timing import pacing
+    from feedrate.timing.pairing import PairGoal
+    from feedrate.timing.stats.verdicts import DEFAULT_MARGIN
+
     fields = values.patterns(fields)
+    call = Invocation(compare, locals())
     goal = PairGoal(
         values.budget_seconds(budget, DEFAULT_BUDGET),
         DEFAULT_MARGIN if margin is None else values.share("--margin", margin),
         None if max_slowdown is None else values.share("--max-slowdown", max_slowdown),
     )
-    common = compare_sides.single("--set", settings)
-    changed = compare_sides.single("--candidate-set", candidate_settings)
-    real = pacing.real_step(step, step_time)
-    judging = {"max_slowdown": max_slowdown, "margin": margin}
-    changes = {
-        "candidate_set": changed,
-        "candidate_env": candidate_env,
-        "candidate_python": candidate_python,
-    }
-    measuring = changes | {
-        "micro": micro,
-        "set": common,
-        "arg": {name: repr(value) for name, value in args.items()},
-        "fields": fields,
-        "budget": budget,
-        "step_time": step_time,
-        "step": real.name,
-        "records_per_item": records_per_item,
-        "cache": cache,
-        "python": python,
-        "env": env,
-    }
-    given = [each for each in (baseline, candidate) if each is not None]
-    names = list(map(compare_sides.name_of, given))
-    command = runs.command_line(["compare", *names], measuring | judging)
-
-    if any(map(saved.is_run, given)):
-        # These two ask for nothing that saved runs cannot give.
-        harmless = dict.fromkeys(("budget", "micro"))
-        _refuse(measuring | harmless, "is for sources, and saved runs are not measured again")
-        files = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
-        output, _ = outputs.checked(files, output, None, force)
-        run = saved.compare_saved(given, goal, command, started)
-        return runs.hand_over(run, output)
-    if candidate is None and not any(changes.values()):
+    both = [each for each in (baseline, candidate) if each is not None]
+    if any(map(saved.is_run, both)):
+        call.refuse(
+            (flag for flag in call.given if flag not in _OF_SAVED_RUNS),
+            "is for sources, and saved runs are not measured again. Leave it out.",
+        )
+        call.check_outputs(os.fspath(each) for each in both if isinstance(each, str | os.PathLike))
+        return hand_over(saved.compare_saved(both, goal, call.command, call.started), call.output)
+    if candidate is None and call.given.keys().isdisjoint(_CHANGES):
         raise UsageError(
             "There is nothing to compare it with. Name a CANDIDATE, or change one side with "
-            "--candidate-set, --candidate-env or --candidate-python."
+            f"{options.listed(_CHANGES)}."
         )
+    common, changed = single("--set", settings), single("--candidate-set", candidate_settings)
+    real = pacing.real_step(step, step_time)
     if micro:
-        of_pipelines = ("fields", "step_time", "step", "records_per_item", "cache")
-        _refuse({name: measuring[name] for name in of_pipelines}, "does not go with --micro")
-    other_process = runs.process(
-        candidate_python or python, {**(env or {}), **(candidate_env or {})}
-    )
-    sides = compare_sides.Sides(
-        Wanted(baseline, common, runs.process(python, env)),
-        Wanted(given[-1], common | changed, other_process),
-        args,
+        call.refuse(_OF_PIPELINES, "does not go with --micro. Leave it out.")
+    process = values.process(candidate_python or python, {**(env or {}), **(candidate_env or {})})
+    sides = Sides(
+        Wanted(baseline, common, call.process),
+        Wanted(both[-1], common | changed, process),
+        call.args,
         micro,
     )
     if not micro:
-        per_item = values.at_least("--records-per-item", records_per_item, 1)
-        sides.as_pipelines(fields, step_time, goal.budget_seconds, per_item, cache)
+        sides.as_pipelines(fields, step_time, goal.budget_seconds, records_per_item, cache)
         sides.feed(step, real.step)
-    output, _ = outputs.checked([*sides.files, *real.files], output, None, force)
-    run, error = compare_live(sides, goal, _observer or Observer(), command, started)
-    return runs.hand_over(run, output, error)
-
-
-def _refuse(options: Mapping[str, Any], why: str) -> None:
-    for name, value in options.items():
-        if value:
-            raise UsageError(f"--{name.replace('_', '-')} {why}. Leave it out.")
+    call.check_outputs([*sides.files, *real.files])
+    run, error = compare_live(sides, goal, call.observer, call.command, call.started)
+    return hand_over(run, call.output, error)

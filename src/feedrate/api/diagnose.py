@@ -1,59 +1,51 @@
-"""`feedrate diagnose`."""
+"""`feedrate diagnose`, and `feedrate demo`, which is a diagnosis of a sample."""
 
-import contextlib
 import os
-from collections.abc import Mapping, Sequence
+import shutil
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
-from feedrate.agent.case import Case
 from feedrate.agent.errors import UsageError
-from feedrate.agent.loaders import pipeline
-from feedrate.agent.record_check import random_state
-from feedrate.agent.settings import Settings
-from feedrate.agent.trial import training_step
-from feedrate.agent.trial.sources import LiveSource
-from feedrate.agent.workload import Workload
-from feedrate.api import outputs, runs, tracing
-from feedrate.datasets import cases
-from feedrate.diagnosis.brief import Brief
-from feedrate.diagnosis.investigation import Investigation
+from feedrate.api import options
+from feedrate.api.options import COUNT, SOURCE, Option
 from feedrate.model import values
-from feedrate.model.result import Result
-from feedrate.model.run import Run
-from feedrate.runners import allocators
-from feedrate.runners.machine import describe_machine
-from feedrate.runners.runner import Runner
-from feedrate.runners.sources import resolve
-from feedrate.timing import own_lengths, pacing, presets
-from feedrate.timing.isolation import run_anywhere
+from feedrate.model.run import Interrupted, Run
 from feedrate.timing.observer import Observer
 
-if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
-
 DEFAULT_BUDGET = "55s"
-# That must fit in the budget: the baseline has a small part of it, and needs several.
-FEWEST_STEPS = 10
+DEMO_BUDGET = "20s"
+DEMO_STEP_TIME = "25ms"
+
+SOURCE_OR_COMMAND = Option(
+    "A dataset's path, or file.py:name or package.module:name for a pipeline. Or a training "
+    "command, which is held at a step while its loader is diagnosed, and then ended.",
+    "SOURCE | -- COMMAND...",
+    SOURCE,
+)
+_OF_A_SOURCE = ("--step", "--arg", "--fields", "--python")
 
 
 def diagnose(
-    source: Any,
+    source: Annotated[Any, SOURCE_OR_COMMAND],
     *,
-    step_time: values.Duration | None = None,
-    step: Any = None,
-    accelerators: int | None = None,
-    settings: values.SweptSettings | None = None,
-    args: Mapping[str, Any] | None = None,
-    fields: str | Sequence[str] | None = None,
-    budget: values.Duration | None = None,
-    max_memory: int | str | None = None,
-    records_per_item: int | None = None,
-    python: str | os.PathLike[str] | None = None,
-    env: Mapping[str, str] | None = None,
-    trace: str | os.PathLike[str] | None = None,
-    output: str | os.PathLike[str] | None = None,
-    force: bool = False,
+    step_time: options.StepTime = None,
+    step: options.Step = None,
+    accelerators: Annotated[int | None, Option(options.ACCELERATORS, "N", COUNT, least=1)] = None,
+    settings: options.Settings = None,
+    args: options.Args = None,
+    fields: options.Fields = None,
+    budget: Annotated[values.Duration | None, options.budget(DEFAULT_BUDGET, in_all=True)] = None,
+    max_memory: Annotated[
+        int | str | None, Option("Recommend no fix that needs more, as in 8GB.", "SIZE")
+    ] = None,
+    records_per_item: options.RecordsPerItem = None,
+    trace: options.Trace = None,
+    python: options.Python = None,
+    env: options.Env = None,
+    output: options.Output = None,
+    force: options.Force = False,
     _observer: Observer | None = None,
 ) -> Run:
     """Say whether input is the limit, which stage and line, why, and which change helps.
@@ -62,145 +54,74 @@ def diagnose(
     name, or is the function `step`, which is given each batch. docs/diagnose.md describes every
     argument. The answer is the run's `diagnosis`.
     """
-    started, observer, args = runs.now(), _observer or Observer(), dict(args or {})
+    from feedrate.api.invocation import Invocation, hand_over
+    from feedrate.api.watch_run import run_of
+    from feedrate.diagnosis.script_diagnosis import diagnose_script
+    from feedrate.diagnosis.source_diagnosis import diagnose_source, make_brief, start_case
+    from feedrate.runners.sources import resolve
+    from feedrate.timing import pacing
+
     fields = values.patterns(fields)
-    resolved = resolve(source, args, fields)
-    brief = make_brief(budget, max_memory, accelerators, step_time)
+    call = Invocation(diagnose, locals())
+    budget_seconds = values.budget_seconds(budget, DEFAULT_BUDGET)
+    most_bytes = None if max_memory is None else values.size("--max-memory", max_memory)
+    brief = make_brief(budget_seconds, most_bytes, accelerators, step_time)
+    case = start_case(settings or {}, records_per_item, step_time, budget_seconds)
+
+    if isinstance(source, values.TrainingCommand):
+        call.refuse(_OF_A_SOURCE, "is for a SOURCE. A command brings its own: leave it out.")
+        call.check_outputs(source.words)
+        watched_run = partial(run_of, call.command, call.started)
+        run, error = diagnose_script(
+            source.words,
+            dict(call.process.env),
+            case,
+            brief,
+            watched_run,
+            call.trace,
+            call.observer,
+        )
+        return hand_over(run, call.output, error)
+
+    resolved = resolve(source, call.args, fields)
     if accelerators and step is None and step_time is None:
         raise UsageError("--accelerators needs the step of one: add --step-time or --step.")
     real = pacing.real_step(step, step_time)
-    case = Case(
-        name=resolved.name,
-        source=resolved.source,
-        settings=one_each(settings or {}),
-        process=runs.process(python, env),
-        records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
-        step=real.step,
+    case = replace(
+        case, name=resolved.name, source=resolved.source, process=call.process, step=real.step
     )
-    output, trace = outputs.checked([*resolved.files, *real.files], output, trace, force)
-    if resolved.dataset:
-        case, brief = _for_dataset(resolved.dataset, case, brief)
-
-    with contextlib.ExitStack() as borrowed:
-
-        def design(runner: Runner, inline: bool) -> TracedInvestigation:
-            if inline:
-                borrowed.enter_context(random_state.randomness_kept(source))
-            own = replace(brief, allocators={}, is_isolated=False) if inline else brief
-            return TracedInvestigation(case, own, runner, observer, trace)
-
-        outcome = run_anywhere([case], design, _inline_builder(source, args, step), observer)
-    options = {
-        "step_time": step_time,
-        "step": real.name,
-        "accelerators": accelerators,
-        "set": one_each(settings or {}),
-        "arg": {name: repr(value) for name, value in args.items()},
-        "fields": fields,
-        "budget": budget,
-        "max_memory": max_memory,
-        "records_per_item": records_per_item,
-        "trace": trace,
-        "python": python,
-        "env": env,
-    }
-    found = outcome.experiment
-    run = Run(
-        command=runs.command_line(["diagnose", resolved.given], options),
-        started=started,
-        interrupted=outcome.ending.interrupted,
-        machine=describe_machine(found.ready),
-        results=outcome.noted(tracing.with_notes(found.results(), found.trace_notes)),
-        dataset=brief.dataset,
-        diagnosis=found.diagnosis(),
-        comparisons=found.comparisons() or None,
+    call.check_outputs([*resolved.files, *real.files])
+    measured = diagnose_source(
+        source, call.args, step, resolved.dataset, case, brief, call.trace, call.observer
     )
-    return runs.hand_over(run, output, outcome.ending.error)
+    return call.finish(measured)
 
 
-def make_brief(
-    budget: values.Duration | None,
-    max_memory: int | str | None,
-    accelerators: int | None,
-    step_time: values.Duration | None = None,
-) -> Brief:
-    return Brief(
-        budget_seconds=values.budget_seconds(budget, DEFAULT_BUDGET),
-        machine=describe_machine(None),
-        most_memory_bytes=None if max_memory is None else values.size("--max-memory", max_memory),
-        accelerators=values.at_least("--accelerators", accelerators, 1),
-        record_step_seconds=presets.record_seconds(step_time),
-        allocators={name: allocators.shell_line(name) for name in allocators.installed()[:1]},
-    )
+def demo(
+    *,
+    budget: Annotated[values.Duration | None, options.budget(DEMO_BUDGET, in_all=True)] = None,
+    output: options.Output = None,
+    force: options.Force = False,
+    _observer: Observer | None = None,
+) -> Run:
+    """Diagnose a slow sample pipeline."""
+    from feedrate.api.invocation import Invocation, hand_over
+    from feedrate.model.secrets.redaction import with_texts
+    from feedrate.runners.supervisor import scratch_folder
 
-
-class TracedInvestigation(Investigation):
-    """Ends by tracing the baseline, if a file was named for that."""
-
-    def __init__(
-        self,
-        case: Case,
-        brief: Brief,
-        runner: Runner,
-        observer: Observer,
-        path: str | os.PathLike[str] | None,
-    ) -> None:
-        super().__init__(case, brief, runner, observer)
-        self.trace_notes = [] if path is None else [f"{path} was not written."]
-        self._path, self._runner = path, runner
-
-    def run(self) -> None:
-        super().run()
-        if self._path is not None and self.ready:
-            step_seconds = self.case.step_seconds or self.diagnosis().step_seconds
-            case = replace(self.case, step=None, step_seconds=step_seconds)
-            budget_seconds = self._brief.budget_seconds
-            self.trace_notes = tracing.record(self._path, [case], self._runner, budget_seconds)
-
-    def results(self) -> list[Result]:
-        pairs = {each.pairs for each in self.comparisons()}
-        return [
-            own_lengths.within_budget(_of_a_proof(each) if len(each.trials) in pairs else each)
-            for each in super().results()
-        ]
-
-
-def _of_a_proof(result: Result) -> Result:
-    """Its trials are short by design. A longer one has sized them, and agrees on the verdict."""
-    return replace(result, warnings=[each for each in result.warnings if each.code != "few-items"])
-
-
-def one_each(settings: values.SweptSettings) -> Settings:
-    first, *others = values.combinations(settings)
-    if others:
-        raise UsageError("diagnose starts from one value of each setting. To sweep, use measure.")
-    return first
-
-
-def _for_dataset(dataset: "Dataset", case: Case, brief: Brief) -> tuple[Case, Brief]:
-    # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
-    from feedrate.datasets import storage_cases
-
-    if case.step and isinstance(case.step.source, LiveSource) and not case.step.source.payload:
-        raise UsageError("A dataset's step has to be sent to another process, and this one cannot.")
-    info, (case,) = cases.for_trials(dataset, [case])
-    records, warnings = storage_cases.count(dataset)
-    info = replace(dataset.complete(info), warnings=[*info.warnings, *warnings])
-    return case, replace(brief, dataset=info, dataset_records=records)
-
-
-def _inline_builder(source: Any, args: dict[str, Any], step: Any) -> Any:
-    def build(case: Case) -> Workload:
-        if isinstance(source, str) or isinstance(step, str):
-            raise UsageError(
-                "The source or the step cannot be sent to another process, so both have to run in "
-                "this one. Pass both as objects, and neither by its name."
+    call = Invocation(demo, locals())
+    call.check_outputs()
+    with scratch_folder() as folder:
+        # A copy, since a diagnosis points only at the user's own code, and feedrate's is not that.
+        sample = shutil.copy(Path(__file__).with_name("demo_sample.py"), folder / "sample.py")
+        try:
+            run = diagnose(
+                f"{sample}:batches",
+                step_time=DEMO_STEP_TIME,
+                budget=DEMO_BUDGET if budget is None else budget,
+                _observer=_observer,
             )
-        is_function = pipeline.is_factory(source)
-        workload = pipeline.build(
-            source if is_function else random_state.copy_of(source), args, case
-        )
-        return training_step.with_step(workload, step, case.step.replay) if case.step else workload
-
-    return build
+        except Interrupted as interruption:
+            run = interruption.run
+    run = with_texts(run, lambda text: text.replace(f"{folder}{os.sep}", ""))
+    return hand_over(replace(run, command=call.command), call.output)

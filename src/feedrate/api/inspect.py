@@ -1,29 +1,28 @@
 """`feedrate inspect`."""
 
-import os
+from typing import Annotated
 
-from feedrate.api import outputs, runs
-from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.survey import survey
+from feedrate.api import options
+from feedrate.api.options import SOURCE, Option, switch
 from feedrate.model.run import Run
-from feedrate.runners.machine import describe_machine
+
+_DATA = "A file, a folder, a glob, a shard spec or a URL."
 
 
 def inspect(
-    data: str | os.PathLike[str],
+    data: Annotated[options.Path, Option(_DATA, "DATA", SOURCE)],
     *,
-    verify: bool = False,
-    output: str | os.PathLike[str] | None = None,
-    force: bool = False,
+    verify: Annotated[bool, switch("Read and check every record.")] = False,
+    output: options.Output = None,
+    force: options.Force = False,
 ) -> Run:
     """Describe a dataset in the run's `dataset`. `verify` reads and checks every record."""
-    started = runs.now()
+    from feedrate.api.invocation import Invocation
+    from feedrate.datasets.catalog import open_dataset
+    from feedrate.datasets.survey import survey
+    from feedrate.timing.experiment import Measured
+
+    call = Invocation(inspect, locals())
     dataset = open_dataset(data)
-    output, _ = outputs.checked((file.path for file in dataset.files), output, None, force)
-    run = Run(
-        command=runs.command_line(["inspect", os.fspath(data)], {"verify": verify}),
-        started=started,
-        machine=describe_machine(None),
-        dataset=survey(dataset, verify),
-    )
-    return runs.hand_over(run, output)
+    call.check_outputs(file.path for file in dataset.files)
+    return call.finish(Measured(dataset=survey(dataset, verify)))

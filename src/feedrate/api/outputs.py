@@ -3,14 +3,16 @@
 A command calls `checked`, and saves to the paths that it returns.
 """
 
+import contextlib
 import logging
 import os
 from collections.abc import Iterable
 
-from feedrate.agent.errors import DataError, UsageError
+from feedrate.agent.errors import DataError, FeedrateError, UsageError
 from feedrate.model import output_file, runfile
 from feedrate.model.output_file import Forced, Kind, OutputPath
 from feedrate.model.run import Run
+from feedrate.model.secrets.redaction import redact_run
 from feedrate.traces import writing
 
 _log = logging.getLogger("feedrate")
@@ -45,6 +47,13 @@ def checked_one(inputs: Iterable[str], path: OutputPath, kind: Kind, force: bool
 def save(run: Run, path: OutputPath) -> None:
     if not keeps_earlier(run, path, runfile.KIND):
         runfile.save(run, path)
+
+
+def checkpoint(run: Run, path: OutputPath | None) -> None:
+    """A pipe takes only the final run, and only the final save reports a failure."""
+    if path and has_figures(run) and (os.path.isfile(path) or not os.path.exists(path)):
+        with contextlib.suppress(FeedrateError):
+            runfile.save(redact_run(run, os.environ), path)
 
 
 def keeps_earlier(run: Run, path: OutputPath, kind: Kind) -> bool:

@@ -1,40 +1,39 @@
 """`feedrate trace`."""
 
-import os
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from feedrate.api import outputs, runs
+from feedrate.api import options
+from feedrate.api.options import SOURCE, Option
 from feedrate.model.run import Run
-from feedrate.runners.machine import describe_machine
-from feedrate.traces import reading, writing
-from feedrate.traces.conversion import Conversion
-from feedrate.traces.events import Events
-from feedrate.traces.summary import summarise
+
+_FILE = "A Chrome trace, gzipped or not, an XPlane file, or a profile's folder."
 
 
 def trace(
-    file: str | os.PathLike[str],
+    file: Annotated[options.Path, Option(_FILE, "FILE", SOURCE)],
     *,
-    converted: str | os.PathLike[str] | None = None,
-    output: str | os.PathLike[str] | None = None,
-    force: bool = False,
+    converted: options.Trace = None,
+    output: options.Output = None,
+    force: options.Force = False,
 ) -> Run:
     """Summarise a trace in the run's `trace`. An XPlane profile can also be saved, `converted`."""
-    started = runs.now()
+    from feedrate.api.invocation import Invocation
+    from feedrate.timing.experiment import Measured
+    from feedrate.traces import reading, writing
+    from feedrate.traces.conversion import Conversion
+    from feedrate.traces.events import Events
+    from feedrate.traces.summary import summarise
+
+    call = Invocation(trace, locals())
     paths, notes = reading.find(Path(file))
-    output, converted = outputs.checked(map(str, paths), output, converted, force)
-    conversion = None if converted is None else Conversion()
+    call.check_outputs(map(str, paths))
+    conversion = None if call.trace is None else Conversion()
     with closing(Events()) as events:
         reading.read(paths, events, conversion)
         summary = summarise(events)
-    if conversion and converted is not None:
-        notes += [f"{converted}: {cut}" for cut in writing.write(converted, conversion.activity())]
-    run = Run(
-        command=runs.command_line(["trace", os.fspath(file)], {"trace": converted}),
-        started=started,
-        machine=describe_machine(None),
-        trace=replace(summary, notes=summary.notes + notes),
-    )
-    return runs.hand_over(run, output)
+    if conversion and call.trace is not None:
+        notes += [f"{converted}: {cut}" for cut in writing.write(call.trace, conversion.activity())]
+    return call.finish(Measured(trace=replace(summary, notes=summary.notes + notes)))

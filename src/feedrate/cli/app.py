@@ -1,43 +1,22 @@
-"""The commands, and the options that come before one."""
+"""The commands: for each, its library function, what shows its outcome, and its help."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperArgument, TyperCommand
 
-from feedrate.cli.compare import compare
-from feedrate.cli.cores import cores
-from feedrate.cli.demo import demo
-from feedrate.cli.diagnose import diagnose
-from feedrate.cli.generate import generate
-from feedrate.cli.inspect import inspect
-from feedrate.cli.measure import measure
-from feedrate.cli.micro import micro
-from feedrate.cli.report import report
-from feedrate.cli.trace import trace
-from feedrate.cli.transfer import transfer
-from feedrate.cli.watch import CONTEXT, watch
-from feedrate.version import VERSION
-
-
-class _Command(TyperCommand):
-    """Shows each argument as it is written here. Typer adds braces and Python's types."""
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = [each for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
-        records = list(filter(None, (each.get_help_record(ctx) for each in options)))
-        for title, rows in (("Arguments", self._arguments()), ("Options", records)):
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
-
-    def _arguments(self) -> list[tuple[str, str]]:
-        found = (each for each in self.params if isinstance(each, TyperArgument))
-        return [(each.metavar or "", each.help or "") for each in found]
-
+from feedrate.agent.version import VERSION
+from feedrate.api.compare import compare
+from feedrate.api.cores import cores
+from feedrate.api.diagnose import demo, diagnose
+from feedrate.api.generate import generate
+from feedrate.api.inspect import inspect
+from feedrate.api.measure import measure
+from feedrate.api.micro import micro
+from feedrate.api.trace import trace
+from feedrate.api.transfer import transfer
+from feedrate.api.watch import watch
+from feedrate.cli import handlers
+from feedrate.cli.parser import add_command
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,21 +24,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    demo,
-    watch,
-    measure,
-    diagnose,
-    compare,
-    inspect,
-    transfer,
-    cores,
-    micro,
-    trace,
-    report,
-    generate,
-):
-    app.command(cls=_Command, context_settings=CONTEXT if command is watch else None)(command)
 
 
 def _show_version(context: typer.Context, asked: bool) -> None:
@@ -85,3 +49,162 @@ def _options(
     from feedrate.runners.address_space import load_numerics
 
     load_numerics()
+
+
+add_command(
+    app,
+    demo,
+    handlers.show_trials,
+    """Diagnose a slow built-in sample, and prove a fix.
+
+    \b
+    Example:
+      feedrate demo -o demo.json
+    """,
+)
+add_command(
+    app,
+    watch,
+    handlers.show_job,
+    """Say whether an unedited training script waits for input.
+
+    The report goes to standard error. The script's output and exit code stay its own.
+
+    \b
+    Examples:
+      feedrate watch -- python train.py --epochs 3
+      feedrate watch --for 2m --stop -- torchrun --nproc-per-node 2 train.py
+    """,
+    # Everything from the command's first word on is the command's, even without `--`.
+    allow_interspersed_args=False,
+)
+add_command(
+    app,
+    measure,
+    handlers.show_trials,
+    """Measure the sustained rate of a dataset or a pipeline.
+
+    \b
+    Examples:
+      feedrate measure data/train --set workers=1,2,4
+      feedrate measure train.py:make_loader --step-time 20ms
+      feedrate measure /mnt/data/train --cluster auto --nodes 1,2,4,8
+    """,
+)
+add_command(
+    app,
+    diagnose,
+    handlers.show_diagnosis,
+    """Find what holds a pipeline back, and prove a fix.
+
+    \b
+    Examples:
+      feedrate diagnose train.py:make_loader --step-time 20ms
+      feedrate diagnose train.py:make_loader --step train.py:train_step
+      feedrate diagnose -- python train.py --epochs 3
+      feedrate diagnose data/train --step-time resnet50-h100 --accelerators 8
+    """,
+)
+add_command(
+    app,
+    compare,
+    handlers.show_trials,
+    """Find whether a change helped, or gate CI on it.
+
+    An option holds for both sides, unless it begins with --candidate.
+
+    \b
+    Examples:
+      feedrate compare old.py:make_loader new.py:make_loader
+      feedrate compare train.py:make_loader --candidate-set num_workers=4
+      feedrate compare --micro main/bench.py pr/bench.py --max-slowdown 5%
+      feedrate compare before.json after.json
+    """,
+)
+add_command(
+    app,
+    inspect,
+    handlers.show,
+    """Show a dataset's format, fields, record count and layout.
+
+    \b
+    Example:
+      feedrate inspect data/train --verify
+    """,
+)
+add_command(
+    app,
+    transfer,
+    handlers.show_trials,
+    """Measure copies from a framework to Python, and back.
+
+    \b
+    Examples:
+      feedrate transfer
+      feedrate transfer --path session --size-mb 1,16,128
+      feedrate transfer --allocator glibc,jemalloc
+      feedrate transfer --framework torch --device cuda
+    """,
+)
+add_command(
+    app,
+    cores,
+    handlers.show_trials,
+    """Measure how matrix products or a function scale over cores.
+
+    \b
+    Examples:
+      feedrate cores 1 2 4 --framework tensorflow --use-devs --use-inter
+      feedrate cores --source model.py:predict
+    """,
+)
+add_command(
+    app,
+    micro,
+    handlers.show_trials,
+    """Measure the time per call of a function.
+
+    \b
+    Examples:
+      feedrate micro ops.py:normalise --set size=100,10000
+      feedrate micro benches.py --mode sync,async,function --profile profiles
+    """,
+)
+add_command(
+    app,
+    trace,
+    handlers.show,
+    """Summarise a trace: its wait for input, and its top operations.
+
+    With --trace, an XPlane profile is also converted.
+
+    \b
+    Examples:
+      feedrate trace worker0.pt.trace.json.gz
+      feedrate trace logs/profile --trace timeline.json
+    """,
+)
+add_command(
+    app,
+    handlers.report,
+    lambda call: call(),
+    """Draw a saved run, or export it for another tool.
+
+    \b
+    Examples:
+      feedrate report run.json -o run.html
+      feedrate report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"
+    """,
+)
+add_command(
+    app,
+    generate,
+    handlers.show_sample,
+    """Write a sample dataset.
+
+    \b
+    Examples:
+      feedrate generate sparse-tfrecord sample --records 100000 --files 8
+      feedrate generate webdataset shards --image-format jpeg
+    """,
+)

@@ -4,38 +4,38 @@ import os
 import sys
 
 from feedrate.agent.errors import FeedrateError
-from feedrate.cli import exits, signals, streams
+from feedrate.cli import shell
 
 _NO_MEMORY = "Out of memory. Raise the limit (ulimit -v, or the container's), or ask for less."
 
 
 def main() -> None:
-    output = streams.install()
+    output = shell.install_streams()
     code = _run()
-    signals.ignore()
+    shell.ignore_signals()
     sys.stdout.flush()
     if output.failure:
-        streams.complain(f"Cannot write to standard output: {output.failure.strerror}.")
-        code = exits.BAD_USAGE
+        shell.complain(f"Cannot write to standard output: {output.failure.strerror}.")
+        code = shell.BAD_USAGE
     sys.exit(code)
 
 
 def _run() -> int:
     try:
-        signals.stop_in_order()
+        shell.stop_in_order()
         # Imported here, so that Ctrl-C gives no traceback while typer loads.
         from feedrate.cli.app import app
 
         code = int(app(prog_name="feedrate", standalone_mode=False) or 0)
     except KeyboardInterrupt:
-        code = exits.INTERRUPTED
+        code = shell.INTERRUPTED
     except Exception as error:
         if not isinstance(error.__cause__, KeyboardInterrupt):  # which click wraps
             _explain(error)
-            return exits.BAD_USAGE
-        code = exits.INTERRUPTED
-    if code == exits.INTERRUPTED and signals.came():
-        streams.complain("Interrupted.")
+            return shell.BAD_USAGE
+        code = shell.INTERRUPTED
+    if code == shell.INTERRUPTED and shell.was_signalled():
+        shell.complain("Interrupted.")
     return code
 
 
@@ -43,7 +43,7 @@ def _explain(error: Exception) -> None:
     if isinstance(error, FeedrateError):
         _complain(str(error))
     elif isinstance(error, MemoryError):
-        streams.complain(_NO_MEMORY)
+        shell.complain(_NO_MEMORY)
     elif isinstance(error, OSError):
         place = f": {error.filename}" if error.filename else ""
         _complain(f"{error.strerror or error}{place}")
@@ -60,6 +60,6 @@ def _explain(error: Exception) -> None:
 
 def _complain(text: str) -> None:
     """An error may quote a credential, and CI keeps its logs."""
-    from feedrate.model.redact import redact_text
+    from feedrate.model.secrets.redaction import redact_text
 
-    streams.complain(redact_text(text, ["feedrate", *sys.argv[1:]], os.environ))
+    shell.complain(redact_text(text, ["feedrate", *sys.argv[1:]], os.environ))

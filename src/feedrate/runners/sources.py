@@ -14,7 +14,8 @@ from feedrate.agent.case import Source
 from feedrate.agent.errors import DataError, UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.datasets.sources import DatasetSource
-from feedrate.model.redact import redact_source
+from feedrate.model.secrets.redaction import redact_source
+from feedrate.model.values import name_of
 
 if TYPE_CHECKING:
     from feedrate.datasets.base import Dataset
@@ -25,10 +26,9 @@ _NAMED = re.compile(rf"(?P<location>.+\.py|{_DOTTED}):(?P<attribute>{_DOTTED})",
 
 @dataclass(frozen=True)
 class Resolved:
+    # Without credentials.
     name: str
     source: Source
-    # As the user wrote it, for the command. `name` has no credentials.
-    given: str
 
     @cached_property
     def dataset(self) -> "Dataset | None":
@@ -49,12 +49,11 @@ class Resolved:
 
 
 def resolve(given: Any, arguments: Mapping[str, Any], fields: Sequence[str]) -> Resolved:
+    name = name_of(given)
     if isinstance(given, str | os.PathLike):
-        text = os.fspath(given)
-        resolved = Resolved(redact_source(text), _from_text(text, arguments, tuple(fields)), text)
+        resolved = Resolved(redact_source(name), _from_text(name, arguments, tuple(fields)))
     else:
-        name = getattr(given, "__name__", None) or type(given).__name__
-        resolved = Resolved(str(name), _live(given, arguments), str(name))
+        resolved = Resolved(name, _live(given, arguments))
     is_dataset = isinstance(resolved.source, DatasetSource)
     if fields and not is_dataset:
         raise UsageError(f"--fields selects fields of a dataset, and {resolved.name} is code.")

@@ -10,14 +10,12 @@ from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.datasets.sources import DatasetSource
 from feedrate.model import values
 from feedrate.runners.sources import resolve
-from feedrate.timing import presets
 
 
 @dataclass(frozen=True)
 class RealStep:
     """All empty without `--step`."""
 
-    name: str | None = None
     step: TrainingStep | None = None
     files: Sequence[str] = ()
 
@@ -32,19 +30,19 @@ def real_step(given: Any, step_time: values.Duration | None) -> RealStep:
         raise UsageError(
             f"--step takes file.py:function or package.module:function, not {given!r}."
         )
-    return RealStep(found.name, TrainingStep(found.source), found.files)
+    return RealStep(TrainingStep(found.source), found.files)
 
 
 def plain_step_seconds(
     step_time: values.Duration | None, budget_seconds: float, fewest_steps: int = 2
 ) -> float | None:
     """None for a preset, whose step depends on each case's batch."""
-    if step_time is None or presets.record_seconds(step_time):
+    if step_time is None or values.preset_record_seconds(step_time):
         return None
     if isinstance(step_time, str) and step_time[:1].isalpha():
         raise UsageError(
-            f"--step-time takes a duration such as 20ms, or one of {', '.join(presets.NAMES)}; "
-            f"not {step_time!r}."
+            "--step-time takes a duration such as 20ms, or one of "
+            f"{', '.join(values.STEP_PRESETS)}; not {step_time!r}."
         )
     step_seconds = values.seconds("--step-time", step_time)
     # So long a step would look like a hang, and most likely lacks its unit.
@@ -57,7 +55,7 @@ def plain_step_seconds(
 
 
 def with_preset(case: Case, step_time: values.Duration | None, budget_seconds: float) -> Case:
-    record_seconds = presets.record_seconds(step_time)
+    record_seconds = values.preset_record_seconds(step_time)
     if record_seconds is None or list(case.settings) == ["rung"]:
         return case
     records = case.records_per_item

@@ -7,7 +7,7 @@ import sys
 
 from feedrate.agent.errors import FeedrateError
 from feedrate.compat.petastorm import ReadMethod, WorkerPoolType, reader_throughput
-from feedrate.model.redact import redact_text
+from feedrate.model.secrets.redaction import redact_text
 from feedrate.runners.runner import TrialFailedError
 
 _PROGRAM = "python -m feedrate.compat.petastorm"

@@ -19,7 +19,6 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
-from feedrate.api import runs
 from feedrate.compat.petastorm import source
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.engines.tf_queue import shuffling
@@ -30,8 +29,9 @@ from feedrate.runners.inline import InlineRunner
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import Runner, TrialFailedError
 from feedrate.timing.caveats import NOT_STEADY
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal, Repetition
+from feedrate.timing.repetition import Repetition
 
 _log = logging.getLogger(__name__)
 
@@ -177,14 +177,14 @@ def _long_enough(job: source.Job, runner: Runner | None, fewest_rows: int) -> Re
 def _trial(job: source.Job, runner: Runner | None, seconds: float) -> Result:
     arguments = {"job": job}
     named = NamedSource(source.__name__, "rows", is_file=False, arguments=pickle.dumps(arguments))
-    case = Case("the reader", named, process=runs.process(None, None), records_per_item=1)
+    case = Case("the reader", named, process=values.process(None, None), records_per_item=1)
     runner = runner or InlineRunner(lambda _: pipeline.build(source.rows, arguments, case))
     goal = Goal(_HANG_SECONDS + seconds, Length(seconds=seconds), most_trials=1)
     repetition = Repetition(case, goal, runner, _Logged())
     repetition.run_trial()
     result = repetition.result()
     if result.status != "ok":
-        raise TrialFailedError(result.reason)
+        raise TrialFailedError(result.reason or "The trial gave no rate.")
     return result
 
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
-from feedrate.model import words
-from feedrate.model.arguments import EXTENSION, HIDDEN, MARK, SCHEME, Arguments, Hidden
+from feedrate.model.secrets import spelling
+from feedrate.model.secrets.arguments import EXTENSION, HIDDEN, MARK, SCHEME, ArgumentFilter, Hidden
 
 # A PIN has four digits. Anything shorter is in every traceback by chance.
 SHORTEST_SOUGHT = 4
@@ -17,7 +17,9 @@ SHORTEST_SOUGHT = 4
 SHORTEST_DISTINCTIVE = 6
 
 # What could also be a word, a setting's name or a figure in one of feedrate's own sentences.
-_COMMON = re.compile(rf"[A-Za-z]{{1,{words.LONGEST_WORD}}}|[a-z]+(?:_[a-z]+){{1,4}}|[\d.]{{1,9}}")
+_COMMON = re.compile(
+    rf"[A-Za-z]{{1,{spelling.LONGEST_WORD}}}|[a-z]+(?:_[a-z]+){{1,4}}|[\d.]{{1,9}}"
+)
 # From a coarse division to a fine one, since an error may repeat any part.
 _DIVIDERS = [re.compile(each) for each in (r"[\s,;]+", r"[\s,;&'\"(){}\[\]]+", r"[^\w.~%+-]+")]
 # feedrate's own sentence is one line. What others wrote follows it, or begins as an error does.
@@ -60,8 +62,8 @@ _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _TECHNICAL = re.compile(r"\+?0x[\da-fA-F]+\W*|_Z[\w+]+|[\da-f]{56}\W*")
 
 
-class Sought:
-    """The values that were hidden where they were given, in each form in which they may recur."""
+class QuotationFilter:
+    """Seeks the values that were hidden where they were given, in each form that they may take."""
 
     def __init__(self, hidden: Iterable[Hidden]) -> None:
         found = {each for value in set(hidden) for each in _sought(value)}
@@ -117,7 +119,7 @@ def _sought(hidden: Hidden) -> Iterator[tuple[str, bool]]:
         # Of `abc@host`, and of a shell's `abc;ls`, the start.
         first = re.split(r"[@;|&]", whole)[0]
         for part in {whole, first, last, *parts}:
-            is_plain = all(map(words.is_plain, part.split()))
+            is_plain = all(map(spelling.is_plain, part.split()))
             is_common = _COMMON.fullmatch(part) is not None
             if is_credential and (part in (whole, first, last) or not is_common):
                 is_distinctive = not is_common
@@ -152,10 +154,10 @@ def _forms(text: str) -> set[str]:
 def _hide_urls(text: str) -> str:
     def url(match: re.Match[str]) -> str:
         whole = match[0].rstrip(".,:;)]\\")
-        return Arguments().url(whole) + match[0][len(whole) :]
+        return ArgumentFilter().url(whole) + match[0][len(whole) :]
 
     def target(match: re.Match[str]) -> str:
-        return match[1] + Arguments().url(f"http://{match[2]}").removeprefix("http://")
+        return match[1] + ArgumentFilter().url(f"http://{match[2]}").removeprefix("http://")
 
     text = _TARGET.sub(target, _URL.sub(url, text) if "://" in text else text)
     return _QUERY.sub(HIDDEN, text)
@@ -164,7 +166,7 @@ def _hide_urls(text: str) -> str:
 def _hide_named(text: str) -> str:
     text = _HEADER.sub(rf"\1{HIDDEN}", text)
     text = _BEARER.sub(lambda match: match[0].removesuffix(match[1]) + HIDDEN, text)
-    text = _JOINED_PASSWORD.sub(lambda match: Arguments().command([match[0]])[0], text)
+    text = _JOINED_PASSWORD.sub(lambda match: ArgumentFilter().command([match[0]])[0], text)
     spans = [*filter(None, map(_flagged, _FLAG.finditer(text)))]
     spans += filter(None, map(_named, _NAMED.finditer(text)))
     kept, done = [], 0
@@ -183,17 +185,17 @@ def _flagged(match: re.Match[str]) -> tuple[int, int] | None:
         start = match.start("value") + match["value"].index(":") + 1
         return start, match.start("value") + len(match["value"].rstrip("\\'\""))
     # In a sentence, feedrate's own options are followed by words. None of them sounds secret.
-    is_secret = name in ("-p", "-P") or words.sounds_secret(name)
+    is_secret = name in ("-p", "-P") or spelling.sounds_secret(name)
     return _unless_harmless(name, match, "value") if is_secret else None
 
 
 def _named(match: re.Match[str]) -> tuple[int, int] | None:
     """Where the value of a name that sounds secret is."""
     name, group = match["name"], "string" if match["string"] else "value"
-    if not words.sounds_secret(name) or name.endswith((".py", "Error")):
+    if not spelling.sounds_secret(name) or name.endswith((".py", "Error")):
         return None
     # In an error, a key alone is a dict's, a feature's or a sort's.
-    if name.lower() == "key" and group == "value" and words.is_plain(match["value"]):
+    if name.lower() == "key" and group == "value" and spelling.is_plain(match["value"]):
         return None
     # Prose has a word after a colon, and code has a variable or a call after an equals sign.
     if group == "value" and " " in match["joint"] and match["joint"][0] not in "\\'\"":
@@ -206,7 +208,7 @@ def _named(match: re.Match[str]) -> tuple[int, int] | None:
 
 def _unless_harmless(name: str, match: re.Match[str], group: str) -> tuple[int, int] | None:
     value = match[group].strip("\\'\"")
-    if MARK.fullmatch(value.rstrip(".:]")) or Arguments().value(name, value) == value:
+    if MARK.fullmatch(value.rstrip(".:]")) or ArgumentFilter().value(name, value) == value:
         return None
     start = match.start(group) + match[group].index(value)
     return start, start + len(value)
@@ -219,12 +221,12 @@ def _hide_random(match: re.Match[str]) -> str:
     is_path = core.startswith(("/", "~/", "./"))
     runs = _RUN_IN_A_PATH.findall(core) if is_path else _RUN.findall(core) + _KEY.findall(core)
     is_random = (
-        any(map(words.is_random, runs)) or _UUID.search(core) or words.MARKED_KEY.search(core)
+        any(map(spelling.is_random, runs)) or _UUID.search(core) or spelling.MARKED_KEY.search(core)
     )
     if not is_random or _TECHNICAL.fullmatch(word) or _is_about_a_file(core):
         return word
     name, equals, value = core.partition("=")
-    is_named = name.isidentifier() and words.is_plain(name) and value.strip("=")
+    is_named = name.isidentifier() and spelling.is_plain(name) and value.strip("=")
     start = name + equals if is_named else ""
     return start + HIDDEN + word[len(core) :]
 

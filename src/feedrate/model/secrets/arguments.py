@@ -1,4 +1,4 @@
-"""What may be saved of the user's commands, values and URLs. docs/secrets.md gives the rule."""
+"""What may be saved of the user's commands, values and URLs."""
 
 import ast
 import contextlib
@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-from feedrate.model.words import is_plain, reads_as_words, sounds_secret
+from feedrate.model.secrets.spelling import is_plain, reads_as_words, sounds_secret
 
 HIDDEN = "***"
 # What stands for a hidden value, with the tag that tells it from others.
@@ -77,7 +77,7 @@ class Hidden(NamedTuple):
     kind: Kind
 
 
-class Arguments:
+class ArgumentFilter:
     """Each method gives what may be saved, and adds what it took out to `hidden`.
 
     A value among the `credentials` is hidden under any name.

@@ -1,35 +1,30 @@
-"""`feedrate diagnose -- COMMAND`."""
+"""Diagnose the loader of a training command, in trials that are forked from its held process."""
 
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from feedrate.agent.case import Case
-from feedrate.agent.errors import UsageError
-from feedrate.agent.hook.session import FAULT_WORDS
-from feedrate.agent.trial.sources import LiveSource
-from feedrate.api import outputs, runs, tracing
-from feedrate.api.diagnose import FEWEST_STEPS, TracedInvestigation, make_brief, one_each
-from feedrate.api.watch import check_command, notes_on
-from feedrate.api.watch_run import run_of
+from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.diagnosis import step_load
+from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis.source_diagnosis import TracedInvestigation
 from feedrate.jobs import offers
 from feedrate.jobs.follower import Follower
+from feedrate.jobs.held_script import HeldRunner
 from feedrate.jobs.script import Script, hook_folder
 from feedrate.jobs.track import Track
-from feedrate.model import figures, values
+from feedrate.jobs.watched_job import notes_on
+from feedrate.model import figures
+from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
-from feedrate.runners.fork_server_link import ParentLostError
-from feedrate.runners.held_script import HeldRunner
+from feedrate.runners.fork_server_link import ServerLostError
 from feedrate.runners.machine import describe_machine
-from feedrate.timing import pacing
-from feedrate.timing.ending import Ending
+from feedrate.timing.experiment import Ending
 from feedrate.timing.observer import Observer
-from feedrate.version import VERSION
 
 # How long a script may take to reach its first steady steps. A download may come first.
 PATIENCE_SECONDS = 1800.0
@@ -45,43 +40,18 @@ _IN_THE_SCRIPT = Caveat(
 
 def diagnose_script(
     command: Sequence[str],
-    *,
-    step_time: values.Duration | None = None,
-    accelerators: int | None = None,
-    settings: values.SweptSettings | None = None,
-    budget: values.Duration | None = None,
-    max_memory: int | str | None = None,
-    records_per_item: int | None = None,
-    env: Mapping[str, str] | None = None,
-    trace: str | os.PathLike[str] | None = None,
-    output: str | os.PathLike[str] | None = None,
-    force: bool = False,
+    variables: Mapping[str, str],
+    case: Case,
+    brief: Brief,
+    watched_run: Callable[..., Run],
+    trace: OutputPath | None,
     observer: Observer,
-) -> Run:
-    """Run the script until its step time is known, hold it, diagnose its loader, and end it."""
-    check_command("diagnose", command)
-    brief = replace(make_brief(budget, max_memory, accelerators, step_time), allocators={})
-    case = Case(
-        name="",
-        source=LiveSource(None),
-        settings=one_each(settings or {}),
-        records_per_item=values.at_least("--records-per-item", records_per_item, 1),
-        step_seconds=pacing.plain_step_seconds(step_time, brief.budget_seconds, FEWEST_STEPS),
-    )
-    output, trace = outputs.checked(command, output, trace, force)
-    options = {
-        "step_time": step_time,
-        "accelerators": accelerators,
-        "set": case.settings,
-        "budget": budget,
-        "max_memory": max_memory,
-        "records_per_item": records_per_item,
-        "trace": trace,
-        "env": env,
-    }
-    words = [*runs.command_line(["diagnose"], options), "--", *command]
-    started, variables = runs.now(), dict(runs.process(None, env).env)
+) -> tuple[Run, FeedrateError | None]:
+    """Run the script until its step time is known, hold it, diagnose its loader, and end it.
 
+    Returns the run, and the error that ended it early.
+    """
+    has_own_step = case.step_seconds is None and brief.record_step_seconds is None
     with contextlib.ExitStack() as stack:
         folder, _ = stack.enter_context(hook_folder())
         listener = stack.enter_context(offers.listening(folder))
@@ -93,11 +63,9 @@ def diagnose_script(
         for each in follower.tracks:
             each.cut(each.facts.undisturbed_items or each.items)
         notes = notes_on(follower, script.exit_code())
-        run = run_of(words, started, follower.tracks, follower.meters.usage, notes)
+        run = watched_run(follower.tracks, follower.meters.usage, notes)
         if held is None:
-            return runs.hand_over(
-                _untried(run, script.exit_code(), ending.interrupted), output, ending.error
-            )
+            return _untried(run, script.exit_code(), ending.interrupted), ending.error
         track, connection = held
         stack.enter_context(connection)
         script.note_processes()
@@ -105,25 +73,22 @@ def diagnose_script(
         step_seconds = case.step_seconds or _own_step_seconds(watched, track)
         case = replace(case, name=watched.name, step_seconds=step_seconds)
         try:
-            runner = HeldRunner(connection, next(iter(track.facts.lines), None))
-        except ParentLostError:
-            cause = (follower.fault or "it has ended").removeprefix(FAULT_WORDS)
-            raise UsageError(
-                f"The script's interpreter cannot run trials: {cause}. It needs feedrate "
-                f"{VERSION} installed. `feedrate watch` works without."
-            ) from None
-        emulated = replace(watched, step_seconds=step_seconds) if step_time is None else None
-        brief = replace(brief, is_isolated=runner.can_fork, script=emulated)
+            runner = HeldRunner(connection, next(iter(track.facts.lines), None), folder)
+        except ServerLostError:
+            fault = follower.fault or "It has ended."
+            raise UsageError(f"The script cannot run trials. {fault}") from None
+        emulated = replace(watched, step_seconds=step_seconds) if has_own_step else None
+        brief = replace(brief, allocators={}, is_isolated=runner.can_fork, script=emulated)
         found = TracedInvestigation(case, brief, runner, observer, trace)
         with ending.noted():
             found.run()
 
-    results = tracing.with_notes(found.results(), found.trace_notes)
+    results = found.results()
     if not runner.can_fork:
         results = [replace(each, warnings=[_IN_THE_SCRIPT, *each.warnings]) for each in results]
     diagnosis = found.diagnosis()
     notes = _notes_on(watched, run)
-    if results and not (step_time or accelerators or case.settings):
+    if results and has_own_step and not (brief.accelerators or case.settings):
         notes += filter(None, [step_load.doubt(watched, results[0])])
     run = replace(
         run,
@@ -133,7 +98,7 @@ def diagnose_script(
         diagnosis=replace(diagnosis, notes=[*notes, *diagnosis.notes]),
         comparisons=found.comparisons() or None,
     )
-    return runs.hand_over(run, output, ending.error)
+    return run, ending.error
 
 
 def _while_running(script: Script) -> Callable[[], bool]:

@@ -1,0 +1,130 @@
+"""Run a training command under `watch`, and follow it to its end or to a limit."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from feedrate.agent.hook.session import TRACED
+from feedrate.agent.timeline.ring import AT
+from feedrate.jobs import track_roles
+from feedrate.jobs.follower import Follower
+from feedrate.jobs.job_end import stop_job
+from feedrate.jobs.script import Script, hook_folder
+from feedrate.runners.signal_relay import Relay, catching
+
+POLL_SECONDS = 0.2
+# `--for` counts from the first item, so that imports and downloads do not use it up. Where no item
+# comes, it counts from this long after the start.
+PATIENCE_SECONDS = 60.0
+
+_NOT_HOOKED = (
+    "Not observed: `python -I`, `-E` and `-S` keep the hook out, as does a launcher or container "
+    "that replaces PYTHONPATH, and no process below the command has loaded it."
+)
+_NO_LOADER = (
+    "Not observed: no DataLoader, tf.data or Grain iterator was found. For any other loader, loop "
+    "over feedrate.watch(loader). A child started with `python -I` or its own PYTHONPATH is "
+    "not seen."
+)
+
+
+@dataclass(frozen=True)
+class Limit:
+    steps: int | None
+    seconds: float | None
+
+
+class WatchedJob:
+    def __init__(self, script: Script, follower: Follower, relay: Relay) -> None:
+        self.follower = follower
+        # Whether the job was still running when its limit came.
+        self.reached_limit = False
+        self._script = script
+        self._relay = relay
+        self._was_stopped = False
+
+    def follow(self, limit: Limit, every_seconds: float) -> Iterator[None]:
+        """Yields whenever a summary is due, and ends when it is time to report."""
+        due = time.perf_counter() + every_seconds
+        while not self._is_over(limit):
+            if time.perf_counter() >= due:
+                self.follower.read()
+                yield
+                due = time.perf_counter() + every_seconds
+        self.reached_limit = self._script.exit_code() is None
+
+    @property
+    def interrupted(self) -> bool:
+        return self._relay.interrupted and not self.reached_limit
+
+    def notes(self) -> list[str]:
+        return notes_on(self.follower, self._script.exit_code())
+
+    def release(self, stop: bool) -> None:
+        """Time no more of it. With `stop`, a job that has reached its limit is ended."""
+        if stop and self.reached_limit:
+            self._was_stopped = True
+            stop_job(self._script, self.follower, self._relay)
+        for track in self.follower.tracks:
+            track.release()
+
+    def wait(self) -> int:
+        """Its exit code, negative for a signal; 0 if it was stopped at its limit."""
+        while (code := self._script.exit_code()) is None:
+            self._pause()
+        return 0 if self._was_stopped else code
+
+    def _pause(self) -> None:
+        time.sleep(POLL_SECONDS)
+        self._relay.pass_on(self._script.send_signal)
+
+    def _is_over(self, limit: Limit) -> bool:
+        """Waits a moment first."""
+        self._pause()
+        ended = self._script.exit_code() is not None
+        if ended or limit.steps:
+            self.follower.read()
+        else:
+            self.follower.read_if_due()
+        tracks = self.follower.tracks
+        if limit.steps and any(track.items >= limit.steps for track in tracks):
+            main = track_roles.main_track(tracks)
+            # A validation that comes first does not count.
+            if main and main.items >= limit.steps and (ended or not main.facts.evaluating):
+                for peer in track_roles.peers(main, tracks):
+                    peer.cut(limit.steps)
+                return True
+        if limit.seconds:
+            firsts = [track.marks[0, AT] for track in tracks if len(track.marks)]
+            began = min(firsts, default=self._script.began + PATIENCE_SECONDS)
+            if time.perf_counter() >= began + limit.seconds:
+                self.follower.read()
+                return True
+        return ended
+
+
+@contextlib.contextmanager
+def watching(command: Sequence[str], is_traced: bool) -> Iterator[WatchedJob]:
+    with hook_folder() as (folder, relay), catching(relay):
+        if is_traced:
+            (folder / TRACED).touch()
+        job = WatchedJob(Script(command, folder, {}, None), Follower(folder), relay)
+        try:
+            yield job
+        finally:
+            job.wait()  # whatever has gone wrong here, the script is seen to its end
+
+
+def notes_on(follower: Follower, exit_code: int | None) -> list[str]:
+    notes = []
+    if not follower.tracks:
+        notes.append(_NO_LOADER if follower.is_hooked else _NOT_HOOKED)
+    if fault := follower.fault:
+        notes.append(fault)
+    if exit_code and exit_code < 0:
+        notes.append(f"The command was ended by a signal: {signal.strsignal(-exit_code)}.")
+    elif exit_code:
+        notes.append(f"The command exited with code {exit_code}.")
+    return notes
