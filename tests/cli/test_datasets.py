@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from feedrate.api.generate import generate
-from feedrate.datasets import storage_cases
+from feedrate.datasets import levels
 from feedrate.datasets.catalog import open_dataset
 
 
@@ -99,7 +99,7 @@ def test_the_ladder_counts_the_same_records_on_every_rung(shell, sparse):
 
 
 def test_a_big_datasets_count_is_estimated_from_its_start_and_says_so(sparse, monkeypatch):
-    monkeypatch.setattr(storage_cases, "COUNTED_BYTES", 400_000)
-    records, warnings = storage_cases.count(open_dataset(sparse))
+    monkeypatch.setattr(levels, "COUNTED_BYTES", 400_000)
+    records, warnings = levels.count(open_dataset(sparse))
     assert records == pytest.approx(4000, rel=0.05)
     assert len(warnings) == 1

@@ -13,7 +13,7 @@ from feedrate.agent.errors import DataError, UsageError
 from feedrate.agent.spans import Activity
 from feedrate.api import outputs, report
 from feedrate.model import runfile
-from feedrate.traces import writing
+from feedrate.traces import perfetto
 from tests.report.stored import FOLDER, stored
 
 SOURCE = """
@@ -45,7 +45,7 @@ def ours(folder):
         "trace": lambda path, force=False: outputs.checked([], None, path, force),
     }
     runfile.save(stored("measure"), folder / "run")
-    writing.write(folder / "trace", Activity([]))
+    perfetto.write(folder / "trace", Activity([]))
     for name in report.FORMATS:
         report.save(stored("measure"), name, folder / name)
         checks[name] = lambda path, force=False, name=name: report.checked(path, name, force)
@@ -77,7 +77,7 @@ def test_every_report_of_every_kind_of_run_can_be_made_again(tmp_path, name):
 def test_an_empty_file_and_a_gzipped_trace_are_replaced(tmp_path):
     (path := tmp_path / "t.json.gz").touch()
     for _ in range(2):
-        writing.write(path, Activity([]))
+        perfetto.write(path, Activity([]))
     assert json.loads(gzip.decompress(path.read_bytes()))["traceEvents"] == []
 
 

@@ -64,7 +64,7 @@ def outcomes(source, *settings, is_run=True):
 
 @pytest.fixture(autouse=True)
 def short_starts(monkeypatch):
-    monkeypatch.setattr("feedrate.diagnosis.sameness.PREFIX_SHARE", 0.0)
+    monkeypatch.setattr("feedrate.diagnosis.record_check.PREFIX_SHARE", 0.0)
 
 
 @pytest.mark.parametrize("length", [12, 10**9])

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from feedrate.api import options
 from feedrate.api.options import COUNT, Option
-from feedrate.datasets.samples import kinds
-from feedrate.datasets.samples.kinds import KINDS as KINDS  # FORWARD
+from feedrate.datasets import sample_kinds as kinds
+from feedrate.datasets.sample_kinds import KINDS as KINDS  # FORWARD
 from feedrate.model.dataset import DatasetInfo
 
 _KIND = Option(f"{options.listed(list(kinds.KINDS))}.", "KIND", offered=list(kinds.KINDS))

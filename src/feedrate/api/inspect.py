@@ -19,7 +19,7 @@ def inspect(
     """Describe a dataset in the run's `dataset`. `verify` reads and checks every record."""
     from feedrate.api.invocation import Invocation
     from feedrate.datasets.catalog import open_dataset
-    from feedrate.datasets.survey import survey
+    from feedrate.datasets.format import survey
     from feedrate.timing.experiment import Measured
 
     call = Invocation(inspect, locals())

@@ -13,7 +13,7 @@ from feedrate.model import output_file, runfile
 from feedrate.model.output_file import Forced, Kind, OutputPath
 from feedrate.model.run import Run
 from feedrate.model.secrets.redaction import redact_run
-from feedrate.traces import writing
+from feedrate.traces import perfetto
 
 _log = logging.getLogger("feedrate")
 
@@ -27,7 +27,7 @@ def checked(
     inputs = list(inputs)
     return (
         None if output is None else checked_one(inputs, output, runfile.KIND, force),
-        None if trace is None else checked_one(inputs, trace, writing.KIND, force),
+        None if trace is None else checked_one(inputs, trace, perfetto.KIND, force),
     )
 
 

@@ -22,18 +22,20 @@ def trace(
     """Summarise a trace in the run's `trace`. An XPlane profile can also be saved, `converted`."""
     from feedrate.api.invocation import Invocation
     from feedrate.timing.experiment import Measured
-    from feedrate.traces import reading, writing
+    from feedrate.traces import perfetto, trace_files
     from feedrate.traces.conversion import Conversion
     from feedrate.traces.events import Events
     from feedrate.traces.summary import summarise
 
     call = Invocation(trace, locals())
-    paths, notes = reading.find(Path(file))
+    paths, notes = trace_files.find(Path(file))
     call.check_outputs(map(str, paths))
     conversion = None if call.trace is None else Conversion()
     with closing(Events()) as events:
-        reading.read(paths, events, conversion)
+        trace_files.read(paths, events, conversion)
         summary = summarise(events)
     if conversion and call.trace is not None:
-        notes += [f"{converted}: {cut}" for cut in writing.write(call.trace, conversion.activity())]
+        notes += [
+            f"{converted}: {cut}" for cut in perfetto.write(call.trace, conversion.activity())
+        ]
     return call.finish(Measured(trace=replace(summary, notes=summary.notes + notes)))

@@ -50,7 +50,7 @@ def watch(
     from feedrate.jobs.track_activity import activity_of
     from feedrate.jobs.watched_job import Limit, watching
     from feedrate.model.secrets.redaction import redact_run
-    from feedrate.traces import writing
+    from feedrate.traces import perfetto
 
     call = Invocation(watch, locals())
     limit = Limit(steps, None if duration is None else values.seconds("--for", duration))
@@ -69,8 +69,8 @@ def watch(
             outputs.save(run, call.output)
 
     def save_trace() -> None:
-        if call.trace and not outputs.keeps_earlier(run, call.trace, writing.KIND):
-            writing.write(call.trace, activity_of(job.follower))
+        if call.trace and not outputs.keeps_earlier(run, call.trace, perfetto.KIND):
+            perfetto.write(call.trace, activity_of(job.follower))
 
     with watching(command.words, is_traced=call.trace is not None) as job:
         for _ in job.follow(limit, every_seconds):

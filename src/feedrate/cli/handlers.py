@@ -118,9 +118,9 @@ class _JobReporter:
         self._page = page
 
     def summary(self, run: Run) -> None:
-        from feedrate.report import text_watch
+        from feedrate.report.views import watch
 
-        print(text_watch.summary(run), file=sys.stderr)
+        print(watch.summary(run), file=sys.stderr)
 
     def report(self, run: Run, failures: list[str]) -> None:
         from feedrate.report import text

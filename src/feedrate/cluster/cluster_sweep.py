@@ -22,7 +22,7 @@ from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import mark_best
 
 if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
+    from feedrate.datasets.format import Dataset
 
 
 class RecordCheck(Protocol):

@@ -23,7 +23,7 @@ from feedrate.timing.sweep import Sweep, mark_best
 from feedrate.timing.tracer import Tracer
 
 if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
+    from feedrate.datasets.format import Dataset
 
 
 def swept_cases(template: Case, swept: values.SweptSettings) -> list[Case]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError, UsageError
-from feedrate.diagnosis import step_load
-from feedrate.diagnosis.brief import Brief
+from feedrate.diagnosis import baseline
 from feedrate.diagnosis.source_diagnosis import TracedInvestigation
+from feedrate.diagnosis.trials import Question
 from feedrate.jobs import offers
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.held_script import HeldRunner
@@ -42,7 +42,7 @@ def diagnose_script(
     command: Sequence[str],
     variables: Mapping[str, str],
     case: Case,
-    brief: Brief,
+    brief: Question,
     watched_run: Callable[..., Run],
     trace: OutputPath | None,
     observer: Observer,
@@ -89,7 +89,7 @@ def diagnose_script(
     diagnosis = found.diagnosis()
     notes = _notes_on(watched, run)
     if results and has_own_step and not (brief.accelerators or case.settings):
-        notes += filter(None, [step_load.doubt(watched, results[0])])
+        notes += filter(None, [baseline.emulation_doubt(watched, results[0])])
     run = replace(
         run,
         interrupted=ending.interrupted,

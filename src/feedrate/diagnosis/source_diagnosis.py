@@ -12,8 +12,8 @@ from feedrate.agent.trial import training_step
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.agent.workload import Workload
 from feedrate.datasets import cases
-from feedrate.diagnosis.brief import Brief
 from feedrate.diagnosis.investigation import Investigation
+from feedrate.diagnosis.trials import Question
 from feedrate.model import values
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Result
@@ -26,7 +26,7 @@ from feedrate.timing.observer import Observer
 from feedrate.timing.tracer import Tracer
 
 if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
+    from feedrate.datasets.format import Dataset
 
 # That must fit in the budget: the baseline has a small part of it, and needs several.
 FEWEST_STEPS = 10
@@ -37,8 +37,8 @@ def make_brief(
     most_memory_bytes: int | None,
     accelerators: int | None,
     step_time: values.Duration | None,
-) -> Brief:
-    return Brief(
+) -> Question:
+    return Question(
         budget_seconds=budget_seconds,
         machine=describe_machine(None),
         most_memory_bytes=most_memory_bytes,
@@ -71,7 +71,12 @@ class TracedInvestigation(Investigation):
     """Ends by tracing the baseline, if a file was named for that."""
 
     def __init__(
-        self, case: Case, brief: Brief, runner: Runner, observer: Observer, trace: OutputPath | None
+        self,
+        case: Case,
+        brief: Question,
+        runner: Runner,
+        observer: Observer,
+        trace: OutputPath | None,
     ) -> None:
         super().__init__(case, brief, runner, observer)
         self._tracer, self._traced_in = Tracer(trace, brief.budget_seconds), runner
@@ -105,7 +110,7 @@ def diagnose_source(
     step: Any,
     dataset: "Dataset | None",
     case: Case,
-    brief: Brief,
+    brief: Question,
     trace: OutputPath | None,
     observer: Observer,
 ) -> Measured:
@@ -143,13 +148,13 @@ def diagnose_source(
     )
 
 
-def _for_dataset(dataset: "Dataset", case: Case, brief: Brief) -> tuple[Case, Brief]:
+def _for_dataset(dataset: "Dataset", case: Case, brief: Question) -> tuple[Case, Question]:
     # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
-    from feedrate.datasets import storage_cases
+    from feedrate.datasets import levels
 
     if case.step and isinstance(case.step.source, LiveSource) and not case.step.source.payload:
         raise UsageError("A dataset's step has to be sent to another process, and this one cannot.")
     info, (case,) = cases.for_trials(dataset, [case])
-    records, warnings = storage_cases.count(dataset)
+    records, warnings = levels.count(dataset)
     info = replace(dataset.complete(info), warnings=[*info.warnings, *warnings])
     return case, replace(brief, dataset=info, dataset_records=records)

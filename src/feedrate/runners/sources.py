@@ -18,7 +18,7 @@ from feedrate.model.secrets.redaction import redact_source
 from feedrate.model.values import name_of
 
 if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
+    from feedrate.datasets.format import Dataset
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _NAMED = re.compile(rf"(?P<location>.+\.py|{_DOTTED}):(?P<attribute>{_DOTTED})", re.DOTALL)

@@ -11,7 +11,7 @@ from feedrate.datasets.sources import DatasetSource, DatasetTraceTask
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask
-from feedrate.traces import writing
+from feedrate.traces import perfetto
 
 # The warning that the file could not be made. It becomes an error once the run has been saved.
 NO_TRACE = "no-trace"
@@ -56,7 +56,7 @@ class Tracer:
             return
         whole = spans.of_cases(traced) if len(cases) > 1 else spans.joined(traced.values())
         try:
-            cuts = writing.write(self._path, whole)
+            cuts = perfetto.write(self._path, whole)
             self._notes = [*failures, *(f"{self._path}: {cut}" for cut in cuts)]
         except UsageError as error:
             self._notes, self._has_failed = [str(error), *failures], True

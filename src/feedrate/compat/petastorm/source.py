@@ -18,8 +18,7 @@ import psutil
 from msgspec import structs
 
 from feedrate.agent.errors import DataError
-from feedrate.datasets.engines.tensorflow.features import Shuffling
-from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.options import ReadOptions, Shuffling
 
 PROFILE = "profile"
 _MEMORY = "memory"

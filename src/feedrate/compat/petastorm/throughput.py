@@ -21,8 +21,7 @@ from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
 from feedrate.compat.petastorm import source
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.engines.tf_queue import shuffling
-from feedrate.datasets.options import checked_options
+from feedrate.datasets.options import checked_options, shuffling
 from feedrate.model import values
 from feedrate.model.result import Result
 from feedrate.runners.inline import InlineRunner

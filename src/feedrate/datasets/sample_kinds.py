@@ -16,12 +16,12 @@ from feedrate.agent.errors import DataError, UsageError
 from feedrate.model.dataset import DatasetInfo
 
 if TYPE_CHECKING:
-    from feedrate.datasets.samples.plan import Plan
+    from feedrate.datasets.synthetic import Plan
 
 
 @dataclass(frozen=True)
 class _Kind:
-    # `module:function` in this package.
+    # `module:function`, below `formats`.
     writer: str
     # The default: about a second of work.
     records: int
@@ -31,12 +31,14 @@ class _Kind:
 
 _PICTURES = ("image_size", "image_format")
 KINDS = {
-    "sparse-tfrecord": _Kind("tfrecord:write_sparse", 40_000, ("files", "ids_per_record")),
-    "images-parquet": _Kind("parquet:write_images", 400, ("files", *_PICTURES)),
-    "table-parquet": _Kind("parquet:write_table", 400_000, ("files",)),
-    "petastorm": _Kind("petastorm:write", 400, ("files", "rows", *_PICTURES)),
-    "webdataset": _Kind("pictures:write_tars", 400, ("files", *_PICTURES)),
-    "image-folder": _Kind("pictures:write_folders", 400, _PICTURES),
+    "sparse-tfrecord": _Kind(
+        "tfrecord.tfrecord_dataset:write_sparse", 40_000, ("files", "ids_per_record")
+    ),
+    "images-parquet": _Kind("parquet.samples:write_images", 400, ("files", *_PICTURES)),
+    "table-parquet": _Kind("parquet.samples:write_table", 400_000, ("files",)),
+    "petastorm": _Kind("parquet.samples:write_petastorm", 400, ("files", "rows", *_PICTURES)),
+    "webdataset": _Kind("webdataset:write_sample", 400, ("files", *_PICTURES)),
+    "image-folder": _Kind("image_folder:write_sample", 400, _PICTURES),
 }
 # The first of each is the default.
 IMAGE_FORMATS = ("png", "jpeg")
@@ -68,8 +70,8 @@ def write_sample(kind: str, folder: str | os.PathLike[str], **options: Any) -> D
 
 
 def _plan(kind: str, given: Mapping[str, Any]) -> "Plan":
-    from feedrate.datasets.limits import MAX_SHARDS
-    from feedrate.datasets.samples.plan import Plan
+    from feedrate.datasets.faults import MAX_SHARDS
+    from feedrate.datasets.synthetic import Plan
 
     is_of_scalars = given.get("rows") == "scalars"
     for name in given:
@@ -107,7 +109,7 @@ def _write(target: Path, kind: _Kind, plan: "Plan") -> None:
     existed = os.path.lexists(target)
     if existed and (not target.is_dir() or any(target.iterdir())):
         raise UsageError(f"{target} exists and is not an empty folder. Give a new one.")
-    write = pkgutil.resolve_name(f"{__package__}.{kind.writer}")
+    write = pkgutil.resolve_name(f"{__package__}.formats.{kind.writer}")
     target.parent.mkdir(parents=True, exist_ok=True)
     # Readers pass over a name with a leading dot, so even a kill leaves nothing that looks whole.
     # An existing folder is kept: it may be a mount point, or someone's working directory.
