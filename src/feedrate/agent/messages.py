@@ -111,6 +111,7 @@ class Failed:
     unsendable: bool = False
     # Where the reason is a traceback: the error itself.
     summary: str | None = None
+    lacks_module: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,10 @@ class TrialFailedError(Exception):
         self.summary = summary or reason.strip().partition("\n")[0]
 
 
+class MissingModuleError(TrialFailedError):
+    """The user's code imports a module that the trial's interpreter lacks."""
+
+
 class NodeLostError(TrialFailedError):
     """The trial's node has left the cluster, or no longer answers."""
 
@@ -79,4 +83,5 @@ def exception_for(failed: Failed) -> Exception:
     if failed.error:
         kind: type[Exception] = getattr(errors, failed.error, errors.FeedrateError)
         return kind(failed.reason)
-    return TrialFailedError(failed.reason, failed.summary)
+    failure = MissingModuleError if failed.lacks_module else TrialFailedError
+    return failure(failed.reason, failed.summary)

@@ -146,7 +146,8 @@ def failure(error: BaseException) -> Failed:
     if isinstance(error, UnsendableError):
         return Failed(_printable(str(error)), unsendable=True)
     text = _printable(_users_traceback(error))
-    return Failed(text, summary=text.splitlines()[-1])
+    lacks_module = isinstance(error, ModuleNotFoundError)
+    return Failed(text, summary=text.splitlines()[-1], lacks_module=lacks_module)
 
 
 def _printable(text: str) -> str:

@@ -74,6 +74,10 @@ class LiveSource:
     payload: bytes | None
     sys_path: tuple[str, ...] = ()
 
+    @property
+    def can_be_sent(self) -> bool:
+        return self.payload is not None
+
     def build(self, case: Case) -> Workload:
         return pipeline.build(*self.load(), case)
 
