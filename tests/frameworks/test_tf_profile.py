@@ -1,5 +1,6 @@
 """What each op of a tf.data pipeline costs. Only what a busy machine cannot change is asserted."""
 
+import ctypes
 import gc
 import linecache
 import mmap
@@ -13,6 +14,7 @@ import pytest
 import tensorflow as tf
 
 from feedrate.agent.loaders.tf_data.dataset import ADAPTER
+from feedrate.agent.profiler.kernel import kernel
 
 Dataset = tf.data.Dataset
 SECONDS = 0.6
@@ -192,14 +194,24 @@ def test_events_that_name_no_op_give_an_opaque_stage_and_not_costs_of_zero(monke
     assert "name none of its ops" in stage.opaque
 
 
-def test_where_threads_cannot_be_seen_their_figures_are_null_and_it_says_so(monkeypatch):
-    monkeypatch.setattr(f"{PROFILING}.profile_runs._text", lambda _: b"")
-    monkeypatch.setattr(f"{PROFILING}.python_calls._THREAD_USAGE", None)
+@pytest.fixture
+def _unseen_threads(monkeypatch):
+    monkeypatch.setattr(ctypes, "PyDLL", None)
+    kernel.cache_clear()
+    yield
+    kernel.cache_clear()
+
+
+@pytest.mark.usefixtures("_unseen_threads")
+def test_what_cannot_be_seen_of_threads_is_null_and_it_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "threadpoolctl", None)
     profile = ADAPTER.profile(Dataset.range(50).map(load), SECONDS)
     stage = stages(profile)["map load"]
     assert stage.blocked_seconds > 0.8 * WAIT_SECONDS
     assert stage.core_wait_seconds is stage.gil_share is stage.lines[0].blocked_share is None
     assert "does not show what a thread waits for" in profile.blind_spots[0]
+    assert profile.library_threads is None
+    assert "Install threadpoolctl" in profile.blind_spots[1]
 
 
 def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):

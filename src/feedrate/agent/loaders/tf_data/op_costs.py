@@ -1,4 +1,4 @@
-"""Split the time of the serial run into each stage's CPU time and its time blocked.
+"""What each stage of a tf.data pipeline costs for a record, in CPU time and in waits.
 
 No clock tells how a native op spent its time, but the process's totals do, as only one stage works
 at a time. A busy machine mostly delays the hand-over of a call to a pool thread, so that is taken
@@ -20,10 +20,12 @@ from .python_calls import Calls, Sampled
 
 _MOST_LINES = 5
 _LEAST_LINE_SHARE = 0.02
+_ASYNCHRONOUS = ("MapAndBatchDataset", "ParseExampleDataset", "DataServiceDataset")
+_NOT_SERIAL = "It has no serial form, so its time may be a wait for its own threads."
 
 
 @dataclass(frozen=True)
-class Split:
+class _Split:
     cpu_seconds: float = 0.0
     blocked_seconds: float = 0.0
     gil_seconds: float | None = 0.0
@@ -39,34 +41,36 @@ class _Native:
     reading: float
 
 
-def undisturbed(seconds: list[float]) -> float:
+def _undisturbed(seconds: list[float]) -> float:
     """Of times that would be alike on a quiet machine, the lower quartile."""
     return sorted(seconds)[len(seconds) // 4]
 
 
-class Work:
+class _Work:
+    """_Splits the time of the serial run among its stages and their lines."""
+
     def __init__(self, run: SerialRun) -> None:
         self._python, self._totals = run.python, run.watched.totals
         self._native = {stage: self._native_of(stage) for stage in run.watched.plan.stages}
-        usage, native = run.watched.window.usage, self._native.values()
+        window, native = run.watched.window, self._native.values()
         python = [calls.spent for calls in run.python.values()]
 
-        asleep = usage.seconds - usage.cpu_seconds - (usage.core_wait_seconds or 0.0)
+        asleep = window.seconds - window.cpu_seconds - (window.core_wait_seconds or 0.0)
         asleep -= sum(spent.blocked_seconds for spent in python)
         reading = sum(each.reading for each in native)
         self._blocked_share = min(1.0, max(0.0, asleep) / reading) if reading else 0.0
 
-        left = usage.cpu_seconds - sum(spent.cpu_seconds for spent in python)
+        left = window.cpu_seconds - sum(spent.cpu_seconds for spent in python)
         left -= sum(each.calling for each in native)
         working = sum(each.working for each in native) - reading * self._blocked_share
-        least = 1 / (1 + usage.wait_per_cpu_second)
+        least = 1 / (1 + window.wait_per_cpu_second)
         self._running_share = min(1.0, max(least, left / working)) if working > 0 else 1.0
 
-    def split(self, stage: Stage) -> Split:
+    def split(self, stage: Stage) -> _Split:
         calls, native = self._python.get(stage) or Calls(), self._native[stage]
         work = self._timed(native.working, native.reading)
         share = calls.whole.gil_share if calls.spent.seconds else 0.0
-        return Split(
+        return _Split(
             calls.spent.cpu_seconds + native.calling + work.seconds - work.blocked_seconds,
             calls.spent.blocked_seconds + work.blocked_seconds,
             None if share is None else share * calls.spent.cpu_seconds,
@@ -127,7 +131,7 @@ class Work:
             return _Native(0.0, own, own if reads else 0.0)
         between = totals.own_calls(stage, without_ops=True)
         is_alike = traits.kind(stage) in ("map", "filter", "scan") or stage in self._python
-        calling = undisturbed(between) * len(between) if between and is_alike else 0.0
+        calling = _undisturbed(between) * len(between) if between and is_alike else 0.0
         python = sum(seconds for place, seconds in times.items() if place.op in traits.PYTHON_OPS)
         working = sum(times.values()) - python + (0.0 if is_alike else sum(between))
         if stage in self._python:
@@ -135,20 +139,18 @@ class Work:
         return _Native(calling, working, sum(times[place] for place in times if place.reads))
 
 
-_ASYNCHRONOUS = ("MapAndBatchDataset", "ParseExampleDataset", "DataServiceDataset")
-_NOT_SERIAL = "It has no serial form, so its time may be a wait for its own threads."
-
-
 class Costs:
+    """Adds to the serial run's work the waits that the threads of the other run brought."""
+
     def __init__(self, plan: Plan, written: Watched, serial: SerialRun) -> None:
         self._plan, self._written, self._serial = plan, written, serial
         self._totals, self._window = serial.watched.totals, serial.watched.window
         self._idle = {stage.key for stage in copies.behind_caches(plan)}
-        self._work = Work(serial)
+        self._work = _Work(serial)
 
     def of(self, stage: Stage) -> StageCost:
         timed = None if stage.key in self._idle else self._serial.watched.stage(stage.key)
-        split = self._work.split(timed) if timed else Split()
+        split = self._work.split(timed) if timed else _Split()
         lines = self._work.lines(timed) if timed else []
         records, made_at = self._window.records, traits.made_at(stage)
         calls, shrunk = self._calls_per_record(stage)
@@ -179,14 +181,16 @@ class Costs:
         return StageCost(
             name="next",
             role="hand-over",
-            cpu_seconds=undisturbed(around) * items,
-            core_wait_seconds=self._core_wait(undisturbed(around) * items),
+            cpu_seconds=_undisturbed(around) * items,
+            core_wait_seconds=self._core_wait(_undisturbed(around) * items),
             calls_per_record=items,
         )
 
     def _core_wait(self, cpu_seconds: float) -> float | None:
-        usage = self._written.window.usage
-        return None if usage.core_wait_seconds is None else cpu_seconds * usage.wait_per_cpu_second
+        window = self._written.window
+        return (
+            None if window.core_wait_seconds is None else cpu_seconds * window.wait_per_cpu_second
+        )
 
     def _gil_wait(self, stage: Stage, timed: Stage | None) -> float | None:
         """By how much a stage's Python ran longer beside other threads than alone."""

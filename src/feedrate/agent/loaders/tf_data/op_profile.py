@@ -1,22 +1,23 @@
-"""A tf.data pipeline's profile."""
+"""A tf.data pipeline's profile: op by op, or as one stage if it cannot be taken apart."""
 
 from __future__ import annotations
 
 import contextlib
 import math
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
 from typing import Any
 
-import tensorflow as tf
-
 from ...profile import Profile, StageCost
+from ...profiler.kernel import allowed_cores
+from .. import thread_pools
 from . import copies, origins, profile_runs, stage_settings, traits
 from .op_costs import Costs
 from .op_graph import CANNOT_OPEN, Plan, Stage
-from .profile_runs import Consumer, Window
-from .sizes import batch_sizes, declared_batching, may_write_files, value_bytes
+from .profile_runs import Window, Windows
+from .sizes import batch_sizes, declared_batching, may_write_files
 
 KIND = "tf.data"
 _MOST_TASKS = 2000
@@ -61,12 +62,15 @@ def _opened(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> Pro
         records_before_first_item=_records_before_first_item(plan, by_stage, written.window),
         growth_bytes_per_record=written.growth_bytes_per_record,
     )
+    # Only Python functions can call on such pools.
+    if serial.python and found.library_threads is None:
+        found.blind_spots.append(thread_pools.NOT_COUNTED)
     parallel = [stage for stage, cost in by_stage.items() if cost.parallelism > 1 and cost.seconds]
     if not parallel:
         return found
     busiest = max(parallel, key=lambda stage: by_stage[stage].seconds)
     cost, window = by_stage[busiest], written.window
-    busy = cost.seconds * window.records / (window.usage.seconds * cost.parallelism)
+    busy = cost.seconds * window.records / (window.seconds * cost.parallelism)
     return replace(
         found,
         ordered=traits.is_ordered(plan, busiest),
@@ -76,18 +80,18 @@ def _opened(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> Pro
 
 
 def _watched(window: Window) -> Profile:
-    leaves = tf.nest.flatten(window.last_item)
-    usage = window.usage
-    ready = None if usage.core_wait_seconds is None else usage.cpu_seconds + usage.core_wait_seconds
+    waits = window.core_wait_seconds
     return Profile(
         kind=KIND,
-        seconds=usage.seconds,
+        seconds=window.seconds,
         items=window.items,
         records=window.records,
-        item_bytes=sum(value_bytes(leaf) or 0 for leaf in leaves),
-        item_arrays=len(leaves),
-        runnable_threads=None if ready is None else ready / usage.seconds,
-        blind_spots=[_NO_STATES] if ready is None else [],
+        item_bytes=window.item_bytes,
+        item_arrays=window.item_arrays,
+        runnable_threads=None if waits is None else (window.cpu_seconds + waits) / window.seconds,
+        library_threads=thread_pools.largest_pool(),
+        allowed_cores=len(allowed_cores(os.getpid())) or None,
+        blind_spots=[_NO_STATES] if waits is None else [],
     )
 
 
@@ -110,7 +114,7 @@ def _task_seconds(
 
 def _unless_delayed(tasks: list[float], watched: profile_runs.Watched) -> list[float]:
     """On a busy machine, a task may have been slow only because it waited for a core."""
-    usual, waited = median(tasks or [0.0]), watched.window.usage.core_wait_seconds or 0.0
+    usual, waited = median(tasks or [0.0]), watched.window.core_wait_seconds or 0.0
     beyond = sum(seconds - usual for seconds in tasks if seconds > usual)
     return tasks if waited < max(beyond / 2, sum(tasks) / 10) else []
 
@@ -142,17 +146,16 @@ def _opaque(
     reason = f"The pipeline could not be taken apart: {text or type(error).__name__}"
     if runnable is None:
         return Profile(kind=KIND, seconds=0.0, items=0, records=0, blind_spots=[reason])
-    consumer = Consumer(runnable(), batching)
-    consumer.take(0)
-    window = consumer.take(seconds / 2)
-    usage, records = window.usage, window.records
-    waits = usage.core_wait_seconds
+    windows = Windows(runnable(), batching)
+    windows.first()
+    window = windows.next(seconds / 2)
+    records, waits = window.records, window.core_wait_seconds
     whole = StageCost(
         name=KIND,
         role="other",
-        cpu_seconds=usage.cpu_seconds / records,
+        cpu_seconds=window.cpu_seconds / records,
         core_wait_seconds=None if waits is None else waits / records,
-        blocked_seconds=max(0.0, usage.seconds - usage.cpu_seconds - (waits or 0.0)) / records,
+        blocked_seconds=max(0.0, window.seconds - window.cpu_seconds - (waits or 0.0)) / records,
         opaque=reason,
     )
     found = _watched(window)

@@ -100,21 +100,12 @@ def op_line(op: Any) -> Line | None:
     return None
 
 
-def frame_line(frame: FrameType | None) -> Line | None:
-    """The innermost line of the user's in a running stack."""
-    while frame is not None:
-        code = frame.f_code
-        if frame.f_lineno and is_users(code.co_filename):
-            return Line(f"{code.co_filename}:{frame.f_lineno}", code.co_name)
-        if _CONVERTED in code.co_filename and (
-            line := _converted(code.co_filename, frame.f_lineno)
-        ):
-            return line
-        frame = frame.f_back
-    return None
+def source_line(where: str, function: str) -> Line | None:
+    """The user's own line for one at which the probe saw a function running."""
+    path, _, number = where.rpartition(":")
+    return _converted(path, int(number)) if _CONVERTED in path else Line(where, function)
 
 
-@functools.cache
 def _converted(path: str, number: int) -> Line | None:
     """A function that is defined inside a mapped one runs as AutoGraph rewrote it."""
     try:
@@ -126,7 +117,7 @@ def _converted(path: str, number: int) -> Line | None:
                 if found and is_users(found.loc.filename):
                     return Line(f"{found.loc.filename}:{found.loc.lineno}", found.function_name)
     except (AttributeError, ImportError):
-        pass  # the caller's line has to do
+        pass  # the stage's own line has to do
     return None
 
 

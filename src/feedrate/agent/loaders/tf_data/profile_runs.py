@@ -1,14 +1,15 @@
-"""How this process and its threads spend their time. Core waits are known only on Linux."""
+"""The two runs that a tf.data pipeline's profile is made from.
+
+A copy first runs as written, which shows what its threads do to one another. In a second copy
+every stage is serial, so that a stage's time less its inputs' is its own work, and never a wait
+for another thread. TensorFlow's profiler times both from inside the runtime.
+"""
 
 from __future__ import annotations
 
-import glob
 import math
-import os
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -16,125 +17,16 @@ from typing import Any
 import tensorflow as tf
 
 from ...errors import DataError
+from ...items.meter import Meter, meter_for
 from ...profiler.growth import lasting_slope
-from ...profiler.kernel import private_bytes
+from ...profiler.kernel import kernel, private_bytes, thread_ids
+from ...timeline.consumer import LOADER, Consumer
+from ...workload import Workload
+from ..loader import Batching
 from . import copies, op_events, traits
 from .op_events import Labels, Totals
 from .op_graph import Plan, Stage, flat_spec, spec_of
 from .python_calls import Calls, PythonCalls
-
-
-@dataclass(frozen=True)
-class Usage:
-    seconds: float
-    cpu_seconds: float
-    core_wait_seconds: float | None
-
-    @property
-    def wait_per_cpu_second(self) -> float:
-        return (self.core_wait_seconds or 0.0) / self.cpu_seconds if self.cpu_seconds else 0.0
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self._waits = _core_waits()
-        self._cpu = time.process_time()
-        self._start = time.perf_counter()
-
-    def read(self) -> Usage:
-        seconds, cpu = time.perf_counter() - self._start, time.process_time() - self._cpu
-        waits = [now - self._waits.get(thread, 0.0) for thread, now in _core_waits().items()]
-        return Usage(seconds, cpu, sum(waits) if waits else None)
-
-
-def own_core_wait() -> float:
-    return _core_wait("/proc/thread-self/schedstat") or 0.0
-
-
-def cpu_seconds(thread_id: int) -> float | None:
-    if sys.platform != "linux":
-        return None
-    try:
-        # Linux's name for a thread's clock. `pthread_getcpuclockid` may crash once it has ended.
-        return time.clock_gettime(~thread_id << 3 | 6)
-    except OSError:
-        return None
-
-
-def is_blocked(thread_id: int) -> bool | None:
-    status = _text(f"/proc/self/task/{thread_id}/stat")
-    return status.rpartition(b") ")[2][:1] != b"R" if status else None
-
-
-def _core_waits() -> dict[str, float]:
-    waits = {path: _core_wait(path) for path in glob.glob("/proc/self/task/*/schedstat")}
-    return {path: wait for path, wait in waits.items() if wait is not None}
-
-
-def _core_wait(path: str) -> float | None:
-    fields = _text(path).split()
-    return int(fields[1]) / 1e9 if fields else None
-
-
-def _text(path: str) -> bytes:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, 256)
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return b""
-
-
-@dataclass(frozen=True)
-class Window:
-    usage: Usage
-    records: int
-    # When each call of `next` began, and how long it took.
-    nexts: list[tuple[float, float]]
-    last_item: Any
-
-    @property
-    def items(self) -> int:
-        return len(self.nexts)
-
-
-class Consumer:
-    """Iterates a dataset, epoch after epoch."""
-
-    def __init__(self, dataset: Any, sizes: tuple[int | None, ...]) -> None:
-        self._iterator: Iterator[Any] = iter(dataset.repeat())
-        self._sizes = sizes
-
-    def take(self, seconds: float, most_records: float = math.inf, least: int = 1) -> Window:
-        """At least `least` records, and then until the time is up or there are enough."""
-        records, nexts, item = 0, [], None
-        watch, end = Stopwatch(), time.perf_counter() + seconds
-        while records < least or (records < most_records and time.perf_counter() < end):
-            start = time.perf_counter()
-            if (following := next(self._iterator, None)) is None:
-                break
-            nexts.append((start, time.perf_counter() - start))
-            item = following
-            records += self._records(item)
-        if not nexts:
-            raise DataError("The pipeline yields nothing more, so its stages cannot be timed.")
-        return Window(watch.read(), max(records, 1), nexts, item)
-
-    def _records(self, item: Any) -> int:
-        depth = len(self._sizes)
-        if not depth:
-            return 1
-        shapes = [getattr(leaf, "shape", ()) for leaf in tf.nest.flatten(item)]
-        leading = [tuple(shape[:depth]) for shape in shapes if len(shape) >= depth]
-        if self._sizes in leading or not leading:
-            return math.prod(size or 1 for size in self._sizes)
-        return math.prod(
-            min(found or size or 1, size or found or 1)
-            for found, size in zip(leading[0], self._sizes)
-        )
-
 
 # A record can be twenty events, and stopping the profiler takes time for each.
 _MOST_RECORDS = 3000
@@ -144,6 +36,103 @@ _GROWTH, _AS_WRITTEN, _SERIAL, _LINES = 0.16, 0.25, 0.25, 0.15
 _GROWTH_STRETCHES = 4
 # A serial item that would take more than this share is made smaller.
 _LONGEST_ITEM = 0.08
+_UNSIZED = (tf.string, tf.variant, tf.resource)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of a run, and how all the process's threads spent it."""
+
+    seconds: float
+    cpu_seconds: float
+    # Known only on Linux.
+    core_wait_seconds: float | None
+    records: int
+    # When each call of `next` began, and how long it took.
+    nexts: list[tuple[float, float]]
+    item_bytes: float | None
+    item_arrays: float | None
+
+    @property
+    def items(self) -> int:
+        return len(self.nexts)
+
+    @property
+    def wait_per_cpu_second(self) -> float:
+        return (self.core_wait_seconds or 0.0) / self.cpu_seconds if self.cpu_seconds else 0.0
+
+
+class _Stopwatch:
+    """An onlooker of the consumer, which makes a window of all that it has seen since its start."""
+
+    def start(self) -> None:
+        self.records = 0
+        self._nexts: list[tuple[float, float]] = []
+        self._core_waits = _core_waits()
+        self._cpu, self._began = time.process_time(), time.perf_counter()
+
+    def enter(self, loader: str) -> None:
+        self._asked = time.perf_counter()
+
+    def leave(self) -> None:
+        self._arrived = time.perf_counter()
+
+    def delivered(self, loader: str, items: int, records: int) -> None:
+        self._nexts.append((self._asked, self._arrived - self._asked))
+        self.records += records
+
+    def read(self, consumer: Consumer) -> Window:
+        seconds, cpu = time.perf_counter() - self._began, time.process_time() - self._cpu
+        if not self._nexts:
+            raise DataError("The pipeline yields nothing more, so its stages cannot be timed.")
+        waits = [now - self._core_waits.get(thread, 0.0) for thread, now in _core_waits().items()]
+        return Window(
+            seconds=seconds,
+            cpu_seconds=cpu,
+            core_wait_seconds=sum(waits) if waits else None,
+            records=max(self.records, 1),
+            nexts=self._nexts,
+            item_bytes=consumer.item_bytes,
+            item_arrays=consumer.item_arrays,
+        )
+
+
+def _core_waits() -> dict[int, float]:
+    """Each thread's seconds of waiting for a core, so far."""
+    found = {each: linux.times(each) for each in thread_ids()} if (linux := kernel()) else {}
+    return {thread: times[1] for thread, times in found.items() if times}
+
+
+class Windows:
+    """Runs a dataset, one window after another."""
+
+    def __init__(self, dataset: Any, batching: tuple[int | None, ...]) -> None:
+        # Making an iterator takes long, so there is one for all epochs, made before any window.
+        iterator = iter(dataset.repeat())
+        first_records = self._first_records = list[int]()
+
+        def counting_the_first(item: Any) -> Meter:
+            meter = meter_for(item, None, Batching(batching))
+            first_records.append(meter.count if isinstance(meter.count, int) else meter.count(item))
+            return meter
+
+        workload = Workload("copy", lambda: iterator, counting_the_first, restartable=False)
+        self._watch = _Stopwatch()
+        self._consumer = Consumer(workload, self._watch, None)
+
+    def first(self, fewest_records: int = 1) -> Window:
+        self._watch.start()
+        self._consumer.begin()
+        self._watch.delivered(LOADER, 1, self._first_records[0])
+        if (lacking := fewest_records - self._watch.records) > 0:
+            self._consumer.run(math.inf, 1, most_records=lacking)
+        return self._watch.read(self._consumer)
+
+    def next(self, seconds: float, most_records: float = math.inf) -> Window:
+        """At least one item, and then until the time is up or there are enough records."""
+        self._watch.start()
+        self._consumer.run(seconds, 1, most_records=self._consumer.records + most_records)
+        return self._watch.read(self._consumer)
 
 
 @dataclass(frozen=True)
@@ -169,28 +158,28 @@ class SerialRun:
 def as_written(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> Watched:
     copy = copies.quick(plan)
     labels = Labels(copy)
-    consumer = Consumer(copy.build(), batching)
+    windows = Windows(copy.build(), batching)
     with op_events.recording() as seen:
-        window = consumer.take(0, least=_warm_up(plan))
+        window = windows.first(_warm_up_records(plan))
     # An item that takes all the time there is has to serve.
-    if window.usage.seconds >= seconds * 0.6:
+    if window.seconds >= seconds * 0.6:
         return Watched(copy, window, Totals(seen, labels))
-    growth = _growth(consumer, seconds * _GROWTH)
+    growth = _growth(windows, seconds * _GROWTH)
     if growth:  # the heap may still be settling, whereas a leak goes on
-        growth = _growth(consumer, 2 * seconds * _GROWTH)
+        growth = _growth(windows, 2 * seconds * _GROWTH)
     with op_events.recording() as seen:
-        window = consumer.take(seconds * _AS_WRITTEN, _MOST_RECORDS)
+        window = windows.next(seconds * _AS_WRITTEN, _MOST_RECORDS)
     return Watched(copy, window, Totals(seen, labels), growth)
 
 
-def _growth(consumer: Consumer, seconds: float) -> float | None:
+def _growth(windows: Windows, seconds: float) -> float | None:
     """Before the profiler's long run, which takes memory and then frees some for a leak to use."""
     points: list[tuple[int, float]] = []
     records, end = 0, time.perf_counter() + 3 * seconds
     for _ in range(_GROWTH_STRETCHES):
         if time.perf_counter() > end:  # its items are too slow
             return None
-        records += consumer.take(seconds / _GROWTH_STRETCHES).records
+        records += windows.next(seconds / _GROWTH_STRETCHES).records
         if (size := private_bytes()) is None:
             return None
         points.append((records, size))
@@ -219,40 +208,43 @@ def _serial(
     plan: Plan, batching: tuple[int | None, ...], seconds: float, excess: float
 ) -> SerialRun:
     copy = copies.serial(plan)
-    shrunk = _shrink_batch(copy, excess) if excess > 1 and len(batching) == 1 else {}
-    sizes = element_bytes(copy)
+    shrunk: dict[Stage, float] = {}
+    batches = [each for each in copy.stages if traits.kind(each) in ("batch", "padded_batch")]
+    if excess > 1 and len(batching) == len(batches) == 1:
+        size = int(copy.value(batches[0], 1))
+        smaller = math.ceil(size / excess)
+        shrunk = dict.fromkeys(_shrink_batch(copy, batches[0], smaller), size / smaller)
+        batching = (smaller,) if batching == (size,) else (None,)
+    sizes = _element_bytes(copy)
     labels, python = Labels(copy), PythonCalls(copy)
-    consumer = Consumer(copy.build(), batching)
-    consumer.take(0, least=_warm_up(plan))
+    windows = Windows(copy.build(), batching)
+    windows.first(_warm_up_records(plan))
     with op_events.recording() as seen, python.timing():
-        window = consumer.take(seconds * _SERIAL, _MOST_RECORDS)
+        window = windows.next(seconds * _SERIAL, _MOST_RECORDS)
     if python.of:
         with python.sampling():
-            consumer.take(seconds * _LINES)
+            windows.next(seconds * _LINES)
     watched = Watched(copy, window, Totals(seen, labels))
     if not watched.totals.calls:
         raise ValueError("the profiler's events name none of its ops")
     return SerialRun(watched, python.of, sizes, shrunk)
 
 
-def _warm_up(plan: Plan) -> int:
+def _warm_up_records(plan: Plan) -> int:
     return copies.CACHE_SAMPLE + 1 if copies.behind_caches(plan) else 1
 
 
-def _shrink_batch(plan: Plan, times: float) -> dict[Stage, float]:
-    batches = [each for each in plan.stages if traits.kind(each) in ("batch", "padded_batch")]
-    if len(batches) != 1:
-        return {}
-    size = int(plan.value(batches[0], 1))
-    smaller = math.ceil(size / times)
-    batches[0].node.input[1] = plan.constant(smaller)
-    later = [stage for stage in plan.stages if batches[0] in stage.walk()]
+def _shrink_batch(plan: Plan, batch: Stage, smaller: int) -> list[Stage]:
+    """Returns the stages whose elements are now smaller."""
+    size = int(plan.value(batch, 1))
+    batch.node.input[1] = plan.constant(smaller)
+    later = [stage for stage in plan.stages if batch in stage.walk()]
     for stage in later:
         for shape in stage.node.attr["output_shapes"].list.shape:
             if shape.dim and shape.dim[0].size == size:
                 shape.dim[0].size = -1
         stage.spec = _any_size(stage, size)
-    return dict.fromkeys(later, size / smaller)
+    return later
 
 
 def _any_size(stage: Stage, size: int) -> Any:
@@ -263,10 +255,7 @@ def _any_size(stage: Stage, size: int) -> Any:
     return flat_spec(stage) if stage.spec is None else tf.nest.map_structure(loosened, stage.spec)
 
 
-_UNSIZED = (tf.string, tf.variant, tf.resource)
-
-
-def element_bytes(serial: Plan) -> dict[str, float]:
+def _element_bytes(serial: Plan) -> dict[str, float]:
     """By stage key. Where the shapes do not tell, over the elements that make one item."""
     plan = serial.copy()
     seen: dict[Stage, list[int]] = defaultdict(list)

@@ -1,10 +1,12 @@
-"""Time the Python functions of a serial copy, and find their costly lines."""
+"""Time the Python functions of a serial copy, and have the probe find their costly lines.
+
+The probe divides up whole threads' clocks, and TensorFlow's threads also run its own ops. So each
+call is timed here, and the probe's samples only divide that time among the lines.
+"""
 
 from __future__ import annotations
 
-import random
-import resource
-import sys
+import itertools
 import threading
 import time
 from collections import defaultdict
@@ -13,16 +15,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...profiler import collector
-from . import origins, profile_runs, traits
+from ...profiler.kernel import kernel
+from ...profiler.session import OFF, TIMING, Probe
+from ...profiler.shares import rows
+from ...profiler.state import CONSUMER, STATE
+from ...profiler.tally import Tally
+from . import origins, traits
 from .op_graph import Plan, Stage
 
-_SAMPLE_SECONDS = 0.001
-# With the usual 5 ms, a sampler sees only the lines that give up the GIL of their own accord.
-_SWITCH_SECONDS = 1e-5
-# A thread that was only woken and put back has used less.
-_IDLE_SECONDS = 3e-5
-_THREAD_USAGE = getattr(resource, "RUSAGE_THREAD", None)
+_numbers = itertools.count()
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Sampled:
     seconds: float = 0.0
     blocked_seconds: float = 0.0
     gil_seconds: float = 0.0
-    # False if the system did not say, in some sample, whether the thread was blocked.
+    # False if the system does not say what a thread waits for.
     is_divided: bool = True
 
     def add(self, other: Sampled) -> None:
@@ -57,12 +58,15 @@ class Sampled:
     @property
     def gil_share(self) -> float | None:
         running = self.seconds - self.blocked_seconds
-        known = running > 0 and self.is_divided and _THREAD_USAGE is not None
-        return min(1.0, self.gil_seconds / running) if known else None
+        return min(1.0, self.gil_seconds / running) if running > 0 and self.is_divided else None
 
 
 @dataclass
 class Calls:
+    """Of one stage's Python functions."""
+
+    # The probe keeps their samples under this name, for as long as the process lives.
+    name: str = field(default_factory=lambda: f"tf.data stage {next(_numbers)}")
     spent: Spent = field(default_factory=Spent)
     # Each call's time, less its wait for a core.
     each_seconds: list[float] = field(default_factory=list)
@@ -71,21 +75,49 @@ class Calls:
     whole: Sampled = field(default_factory=Sampled)
     lines: dict[origins.Line, Sampled] = field(default_factory=lambda: defaultdict(Sampled))
 
+    def time(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        entered, waited = time.perf_counter(), _core_wait_seconds()
+        # The whole process's CPU time, since a library may hand its work to other threads.
+        cpu, start = time.process_time(), time.perf_counter()
+        try:
+            return function(*args)
+        finally:
+            seconds = time.perf_counter() - start
+            self.spent.cpu_seconds += time.process_time() - cpu
+            waited = _core_wait_seconds() - waited
+            self.spent.seconds += seconds
+            self.spent.core_wait_seconds += waited
+            self.each_seconds.append(max(0.0, seconds - waited))
+            self.wrapped_seconds += time.perf_counter() - entered
+
+    def add_samples(self, raw: dict[str, Any]) -> None:
+        """Time in which a call waited for a core is no cost of its line's, and is left out."""
+        tally = Tally()
+        tally.merge(raw)
+        for (group, _, where, function), site in rows(tally.sums, "site").items():
+            blocked = site["blocked"] + site["waiting"]
+            sampled = Sampled(site["run"] + blocked, blocked, site["held"], kernel() is not None)
+            # The threads that a function starts are seen in its own wait for them.
+            if group == CONSUMER and sampled.seconds:
+                self.whole.add(sampled)
+                if where and (line := origins.source_line(where, function)):
+                    self.lines[line].add(sampled)
+
 
 class PythonCalls:
-    """Makes the copy call timed wrappers. The original's functions stay as they were."""
+    """Makes the copy call wrappers. The original's functions stay as they were."""
 
     def __init__(self, plan: Plan) -> None:
         self.of: dict[Stage, Calls] = defaultdict(Calls)
         self._timing = False
-        self._running: tuple[Stage, int, int] | None = None
+        self._probe: Probe | None = None
         # TensorFlow's registry holds its functions weakly.
         self._wrappers: dict[bytes, Any] = {}
         for stage in plan.stages:
             for function in traits.functions(plan, stage):
                 for node in function.node_def:
                     if node.op in traits.PYTHON_OPS and node.attr["token"].s not in self._wrappers:
-                        self._redirect(node, stage)
+                        self._redirect(node, self.of[stage])
 
     @contextmanager
     def timing(self) -> Iterator[None]:
@@ -97,86 +129,57 @@ class PythonCalls:
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
-        stop, interval = threading.Event(), sys.getswitchinterval()
-        sampler = threading.Thread(target=self._sample, args=(stop,), daemon=True)
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        sampler.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            sampler.join()
-            sys.setswitchinterval(interval)
+        """Apart from the timing, since being sampled slows a function."""
+        with _probe() as probe:
+            probe.switch(TIMING)
+            self._probe = probe
+            try:
+                yield
+            finally:
+                self._probe = None
+                probe.switch(OFF)
+            for calls in self.of.values():
+                calls.add_samples(probe.collect(calls.name))
 
-    def _redirect(self, node: Any, stage: Stage) -> None:
+    def _redirect(self, node: Any, calls: Calls) -> None:
         from tensorflow.python.ops import script_ops
 
         function = script_ops._py_funcs.get(node.attr["token"].s.decode())
         if isinstance(function, script_ops.EagerFunc):
-            timed = self._timed(function._func, stage)
-            wrapper = script_ops.EagerFunc(timed, function._out_dtypes, function._is_grad_func)
+            wrapped = self._wrapped(function._func, calls)
+            wrapper = script_ops.EagerFunc(wrapped, function._out_dtypes, function._is_grad_func)
         else:
-            wrapper = self._timed(function, stage)
+            wrapper = self._wrapped(function, calls)
         token = script_ops._py_funcs.insert(wrapper).encode()
         self._wrappers[token] = wrapper
         node.attr["token"].s = token
 
-    def _timed(self, function: Callable[..., Any], stage: Stage) -> Callable[..., Any]:
-        calls = self.of[stage]
-        spent = calls.spent
-
-        def timed(*args: Any) -> Any:
-            self._running = (stage, threading.get_ident(), threading.get_native_id())
-            timing, entered = self._timing, time.perf_counter()
-            # The whole process's CPU time, since a library may hand its work to other threads.
-            waited = profile_runs.own_core_wait() if timing else 0.0
-            cpu, start = time.process_time(), time.perf_counter()
+    def _wrapped(self, function: Callable[..., Any], calls: Calls) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            if (probe := self._probe) is None:
+                return calls.time(function, args) if self._timing else function(*args)
+            probe.enter(calls.name, counting=False)
             try:
                 return function(*args)
             finally:
-                self._running = None
-                if timing:
-                    seconds = time.perf_counter() - start
-                    spent.cpu_seconds += time.process_time() - cpu
-                    waited = profile_runs.own_core_wait() - waited
-                    spent.seconds += seconds
-                    spent.core_wait_seconds += waited
-                    calls.each_seconds.append(max(0.0, seconds - waited))
-                    calls.wrapped_seconds += time.perf_counter() - entered
+                probe.leave()
 
-        return timed
-
-    def _sample(self, stop: threading.Event) -> None:
-        jitter = random.Random(0)
-        used: dict[int, float | None] = {}
-        while not stop.is_set():
-            start, switches = time.perf_counter(), _switches()
-            time.sleep(_SAMPLE_SECONDS * jitter.uniform(0.5, 1.5))
-            # Sleeping is one switch. A second is a wait for the GIL, which the call then held.
-            held = _switches() - switches > 1
-            seconds = time.perf_counter() - start
-            if (running := self._running) is None:
-                continue
-            stage, ident, thread_id = running
-            with collector.paused():
-                line = origins.frame_line(sys._current_frames().get(ident))
-            before, used[ident] = used.get(ident), profile_runs.cpu_seconds(thread_id)
-            is_blocked = not held and profile_runs.is_blocked(thread_id)
-            if is_blocked is None:
-                sample = Sampled(seconds, is_divided=False)
-            elif is_blocked:
-                sample = Sampled(seconds, blocked_seconds=seconds)
-            else:
-                if before is not None and (now := used[ident]) is not None:
-                    # Time in which the call waited for a core is no cost of its line's.
-                    ran = now - before
-                    seconds = min(seconds, max(ran, _SAMPLE_SECONDS)) if ran > _IDLE_SECONDS else 0
-                sample = Sampled(seconds, gil_seconds=seconds if held else 0.0)
-            calls = self.of[stage]
-            calls.whole.add(sample)
-            if line and sample.seconds:
-                calls.lines[line].add(sample)
+        return call
 
 
-def _switches() -> int:
-    return 0 if _THREAD_USAGE is None else resource.getrusage(_THREAD_USAGE).ru_nvcsw
+@contextmanager
+def _probe() -> Iterator[Probe]:
+    """A process has one probe. If a task or the hook has installed it, that one closes it."""
+    was_installed = STATE.installed
+    probe = Probe(STATE.own, STATE.activity, STATE.whole_process)
+    try:
+        yield probe
+    finally:
+        if not was_installed:
+            probe.close()
+
+
+def _core_wait_seconds() -> float:
+    """The calling thread's, so far."""
+    times = linux.times(threading.get_native_id()) if (linux := kernel()) else None
+    return times[1] if times else 0.0
