@@ -5,6 +5,7 @@ import io
 import itertools
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -15,7 +16,7 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.cluster.cluster_runner import RemoteClock
+from feedrate.cluster.cluster_runner import NodeLostError, RemoteClock
 from feedrate.cluster.rank_groups import RankGroup
 from feedrate.cluster.rounds import Rounds, run_interleaved
 from feedrate.cluster.totals import curve
@@ -24,7 +25,7 @@ from feedrate.model.run import Run
 from feedrate.report import text
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.machine import describe_machine
-from feedrate.runners.runner import NodeLostError, OutOfTimeError
+from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from tests.measuring.fakes import FakeTime, codes
@@ -40,7 +41,7 @@ class FakeCluster:
     def start(self, case, allowance_seconds):
         self.starts -= 1
         if self.starts < 0:
-            raise NodeLostError("The node n1 was lost.")
+            raise NodeLostError(1, "The node n1 was lost.")
         time = FakeTime()
 
         def source(rank, world_size):
@@ -161,6 +162,32 @@ def test_a_rank_that_waits_for_a_failed_one_does_not_hide_the_failure():
 
     with pytest.raises(UsageError, match="lacks a package"):
         outcomes(None, [2], runner=SimpleNamespace(start=start))
+
+
+@pytest.mark.parametrize(
+    ("start", "silent_seconds", "status", "words"),
+    [
+        (2, 12.0, "failed", "seems to hang"),
+        (2, 1.0, "failed", "delivered too little"),
+        (4, 12.0, "failed", "seems to hang"),
+        (4, 4.0, "ok", "may hang at times"),
+    ],
+)
+def test_a_silent_rank_is_named_in_a_failure_or_a_warning(start, silent_seconds, status, words):
+    cluster, starts = FakeCluster(shared), itertools.count(1)
+
+    @contextlib.contextmanager
+    def falling_silent(case, allowance_seconds):
+        with cluster.start(case, allowance_seconds) as trial:
+            if next(starts) == start:
+                trial.prepare = Mock(side_effect=OutOfTimeError(silent_seconds, "Rank 1 waits."))
+            yield trial
+
+    ((result, _),) = outcomes(None, [2], runner=SimpleNamespace(start=falling_silent))
+    said = result.reason or result.warnings[0].message
+    assert result.status == status
+    assert words in said
+    assert said.endswith("Rank 1 waits.")
 
 
 def test_what_a_later_engine_lacks_is_found_before_anything_is_measured():

@@ -47,13 +47,13 @@ class Bench:
                 trial.usage.loop_sleeps.add(at, 1)
             yield trial
 
-    def paced(self, gap, spread=0.0, mood=lambda: 1.0):
+    def paced(self, gap, spread=0.0, load=lambda: 1.0):
         chance = random.Random(gap)
 
         def make():
             slowness = chance.lognormvariate(0, spread)
             for number in itertools.count():
-                self.time.sleep(gap * slowness * mood())
+                self.time.sleep(gap * slowness * load())
                 yield number
 
         return make
@@ -151,10 +151,10 @@ def test_slices_find_a_tenth_on_a_machine_whose_speed_doubles_and_halves():
     def compare(busy):
         bench = Bench(busy)
 
-        def mood():
+        def load():
             return 1 + random.Random(int(bench.seconds / 0.3)).random()
 
-        return bench.compare(bench.paced(0.001, 0, mood), bench.paced(0.0011, 0, mood), budget=20)
+        return bench.compare(bench.paced(0.001, 0, load), bench.paced(0.0011, 0, load), budget=20)
 
     sliced, whole = compare(busy=True), compare(busy=False)
     assert (sliced.design, sliced.verdict) == ("slices", "slower")
@@ -240,12 +240,12 @@ def test_time_that_one_function_does_not_need_goes_to_an_earlier_one():
 def test_ctrl_c_leaves_what_had_ended(seconds, busy):
     bench = Bench(busy)
 
-    def mood():
+    def load():
         if bench.seconds > seconds:
             raise KeyboardInterrupt
         return 1
 
-    pairing = bench.pairing(bench.paced(0.01, 0, mood), bench.paced(0.005, 0, mood))
+    pairing = bench.pairing(bench.paced(0.01, 0, load), bench.paced(0.005, 0, load))
     with pytest.raises(KeyboardInterrupt):
         pairing.run()
     assert pairing.comparison().verdict == "inconclusive"
@@ -286,8 +286,8 @@ def test_a_warm_up_is_outlasted_on_a_noisy_machine_too(pace, busy):
 
     def warming(items):
         for number in itertools.count():
-            mood = 1 + 0.2 * random.Random(int(bench.seconds / 0.05)).random()
-            bench.time.sleep(0.004 * mood * (pace if number < items else 1))
+            load = 1 + 0.2 * random.Random(int(bench.seconds / 0.05)).random()
+            bench.time.sleep(0.004 * load * (pace if number < items else 1))
             yield number
 
     found = bench.compare(lambda: warming(0), lambda: warming(0.5 / 0.004 / pace), budget=25)

@@ -100,8 +100,10 @@ class _Rank(threading.Thread):
             self._say(Late(error.silent_seconds, error.stacks), with_usage=True)
         except FeedrateError as error:
             self._say(Failed(str(error), error=type(error).__name__))
-        except (TrialFailedError, UnsendableSourceError) as error:
-            self._say(Failed(str(error), unsendable=isinstance(error, UnsendableSourceError)))
+        except TrialFailedError as error:
+            self._say(Failed(str(error), summary=error.summary))
+        except UnsendableSourceError as error:
+            self._say(Failed(str(error), unsendable=True))
         except Exception:  # the controller would wait for ever for a thread that had died
             self._say(Failed(traceback.format_exc()))
         self._say(Ended())

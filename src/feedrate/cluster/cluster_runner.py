@@ -39,7 +39,7 @@ from feedrate.cluster.protocol import (
 )
 from feedrate.model.cluster import Node
 from feedrate.runners.resources import Readings, Usage
-from feedrate.runners.runner import NodeLostError, OutOfTimeError, TrialFailedError, exception_for
+from feedrate.runners.runner import OutOfTimeError, TrialFailedError, exception_for
 
 # Joining takes a second or two. Where it cannot succeed, Ray goes on trying for minutes.
 JOIN_LIMIT_SECONDS = 50.0
@@ -57,6 +57,14 @@ _VARIABLES = {
     # Within a Ray job, keep the job's environment but for the working folder.
     "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1",
 }
+
+
+class NodeLostError(TrialFailedError):
+    """The trial's node has left the cluster, or no longer answers."""
+
+    def __init__(self, node: int, reason: str) -> None:
+        super().__init__(reason)
+        self.node = node
 
 
 class Link:
@@ -291,14 +299,14 @@ class RemoteTrial:
         try:
             return self._receive()
         except TrialFailedError as error:
-            if str(error).rpartition("\n")[2].startswith("ModuleNotFoundError: "):
+            if error.summary.startswith("ModuleNotFoundError: "):
                 raise UsageError(f"{error}\nInstall it on that node.") from None
             raise
 
     def _receive(self) -> Ready | Answer | Chunk:
         while not self._reports:
             if reason := self._runner.lost.get(self.rank.node):
-                raise NodeLostError(f"The {self._node} was lost: {reason}")
+                raise NodeLostError(self.rank.node, f"The {self._node} was lost: {reason}")
             self._runner.take_news()
         report = self._reports.popleft()
         if report.usage:

@@ -6,17 +6,12 @@ from collections.abc import Sequence
 from feedrate.agent.errors import CaseSkippedError, FeedrateError
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.cluster import totals
+from feedrate.cluster.cluster_runner import NodeLostError
 from feedrate.cluster.common_window import Round, RunningRound
 from feedrate.cluster.rank_groups import RankGroup
 from feedrate.model.cluster import Spread
 from feedrate.model.result import Caveat, Estimate, Result
-from feedrate.runners.runner import (
-    NodeLostError,
-    OutOfTimeError,
-    Runner,
-    RunningTrial,
-    TrialFailedError,
-)
+from feedrate.runners.runner import OutOfTimeError, Runner, RunningTrial, TrialFailedError
 from feedrate.timing.goal import Goal
 from feedrate.timing.missed_pauses import missed_by
 from feedrate.timing.observer import Observer
@@ -43,8 +38,8 @@ class Rounds(TrialSeries):
         self.group = group
         self.gang = group  # TEMPORARY: in api/cluster.py, `rounds.gang` becomes `rounds.group`
         self.rounds: list[Round] = []
-        # The losses of nodes that have failed a case. Cases that are interleaved share this.
-        self.losses: set[str] = set()
+        # The nodes whose loss has failed a case. Cases that are interleaved share this.
+        self.lost_nodes: set[int] = set()
         self._tick_seconds = max(self._tick_seconds, group.ranks / MOST_CHUNKS_PER_SECOND)
         # Each rank's recording of the first round, and the plan that they gave for the others.
         self._pilots: list[Recording] = []
@@ -177,12 +172,12 @@ class Rounds(TrialSeries):
     def _end_with(self, loss: NodeLostError) -> None:
         """A loss fails the first case that meets it. The others keep the rounds that they had."""
         self.done = True
-        if str(loss) in self.losses and self.rounds:
+        if loss.node in self.lost_nodes and self.rounds:
             message = f"This case ended early. The figures are of the trials until then. {loss}"
             self._caveats.append(Caveat("node-lost", message))
         else:
             self.failure = str(loss)
-        self.losses.add(str(loss))
+        self.lost_nodes.add(loss.node)
 
 
 class _PilotRound:
@@ -256,7 +251,7 @@ def run_interleaved(cases: Sequence[Rounds]) -> None:
     """The widest case goes first, so that every node is checked before anything is measured."""
     ordered = sorted(cases, key=lambda each: -each.group.nodes)
     for each in ordered:
-        each.losses = ordered[0].losses
+        each.lost_nodes = ordered[0].lost_nodes
     # Another engine needs other packages.
     widest = {each.case.process: each for each in reversed(ordered)}
     for each in widest.values():
