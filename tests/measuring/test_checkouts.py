@@ -63,7 +63,7 @@ def accepts(*sources, **options):
         feedrate.compare(*sources, **options)
 
 
-def remedy(message):
+def suggested(message):
     old, new = re.findall(r"PYTHONPATH=('.*?'|\S+)", message)
     paths = [{"PYTHONPATH": shlex.split(each)[0]} for each in (old, new)]
     return {"env": paths[0], "candidate_env": paths[1]}
@@ -84,7 +84,7 @@ def test_one_installed_package_is_refused_with_a_remedy_that_works(monkeypatch, 
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("new/src" if install == "path" else site))
     message = refusal(*sides)
     assert "The baseline imports proj" in message
-    accepts(*sides, **remedy(message))
+    accepts(*sides, **suggested(message))
 
 
 @pytest.mark.parametrize("package", ["proj/__init__.py", "proj.py"])
@@ -96,8 +96,8 @@ def test_a_worktree_inside_the_checkout_of_a_flat_project_is_refused(package):
     checkout("repo", 2, package, "bench/data.py")
     sides = "repo/.trees/old/bench/data.py:make", new
     message = refusal(*sides, env={"PYTHONPATH": "repo"})
-    assert remedy(message)["env"] == {"PYTHONPATH": "repo/.trees/old"}
-    accepts(*sides, **remedy(message))
+    assert suggested(message)["env"] == {"PYTHONPATH": "repo/.trees/old"}
+    accepts(*sides, **suggested(message))
 
 
 @pytest.mark.parametrize("source", ["from proj.rows import make", IMPORTING_LATE])
@@ -110,7 +110,7 @@ def test_one_source_is_refused_if_its_two_paths_lead_to_one_package():
     checkout("old", 1), checkout("new", 2)
     installed = {"PYTHONPATH": "new/src"}
     paths = {"env": {"PYTHONPATH": "old:new/src"}, "candidate_env": {"PYTHONPATH": "new:new/src"}}
-    accepts("proj:make", **remedy(refusal("proj:make", **paths)))
+    accepts("proj:make", **suggested(refusal("proj:make", **paths)))
     write("data.py", IMPORTING)
     refusal("data.py:make", env=installed, candidate_env={"PYTHONPATH": "new:new/src"})
 

@@ -18,7 +18,7 @@ LEAST_GUESSED_SHARE = 0.4
 def stages(evidence: Evidence) -> list[Stage]:
     profile = evidence.profile
     named = [(stage.name, stage) for stage in profile.stages]
-    # A field's cost is part of the rungs' costs, and is given as a share of the same whole.
+    # A field's cost is part of the stages' costs, and is given as a share of the same whole.
     named += [(field_stage_name(stage), stage) for stage in profile.fields]
     return [
         Stage(

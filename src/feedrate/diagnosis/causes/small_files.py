@@ -20,7 +20,7 @@ def candidate(evidence: Evidence) -> Candidate | None:
     file_bytes = dataset.disk_bytes / dataset.files
     seconds = sum(stage.seconds for stage in evidence.profile.stages) * records / dataset.files
     share = evidence.total(lambda stage: evidence.share(stage) * (stage.role == "read"))
-    # A file of records is also parsed by itself, so each rung pays for it.
+    # A file of records is also parsed by itself, so each stage pays for it.
     is_overhead = seconds <= MOST_OPENING_CALLS * evidence.unit_costs.call_seconds
     if is_overhead and dataset.format != "image-folder":
         share = 1.0
