@@ -13,8 +13,7 @@ import feedrate
 from feedrate.agent.case import Case
 from feedrate.agent.errors import DataError, MissingExtraError, UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource, build_workload
-from feedrate.api import cluster
-from feedrate.cluster import address, rank_groups, sent_code
+from feedrate.cluster import address, cluster_sweep, rank_groups, sent_code
 from feedrate.cluster.rank_groups import RankGroup
 from feedrate.datasets import cases as datasets
 from feedrate.datasets.catalog import open_dataset
@@ -61,7 +60,7 @@ def test_ctrl_c_while_joining_still_saves_a_run(monkeypatch, tmp_path):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(address, "checked", str)
-    monkeypatch.setattr(cluster, "Link", interrupted)
+    monkeypatch.setattr(cluster_sweep, "Link", interrupted)
     with pytest.raises(KeyboardInterrupt):
         feedrate.measure(numbers, cluster=NOWHERE, output=tmp_path / "run.json")
     run = feedrate.load(tmp_path / "run.json")

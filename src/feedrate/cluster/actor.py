@@ -19,7 +19,12 @@ from feedrate.cluster.protocol import Begin, Body, Ended, Late, RankOrder, RankR
 from feedrate.cluster.sent_code import NodeCode
 from feedrate.runners.fork_server_link import KEPT_OUTPUT_CHARACTERS
 from feedrate.runners.local import LocalRunner
-from feedrate.runners.runner import OutOfTimeError, TrialFailedError, UnsendableSourceError
+from feedrate.runners.runner import (
+    MissingModuleError,
+    OutOfTimeError,
+    TrialFailedError,
+    UnsendableSourceError,
+)
 from feedrate.runners.trial_process import ForkedTrial
 
 # A rank that is in the middle of an import takes longer. Its supervisor ends it later.
@@ -101,7 +106,8 @@ class _Rank(threading.Thread):
         except FeedrateError as error:
             self._say(Failed(str(error), error=type(error).__name__))
         except TrialFailedError as error:
-            self._say(Failed(str(error), summary=error.summary))
+            lacks_module = isinstance(error, MissingModuleError)
+            self._say(Failed(str(error), summary=error.summary, lacks_module=lacks_module))
         except UnsendableSourceError as error:
             self._say(Failed(str(error), unsendable=True))
         except Exception:  # the controller would wait for ever for a thread that had died

@@ -39,7 +39,12 @@ from feedrate.cluster.protocol import (
 )
 from feedrate.model.cluster import Node
 from feedrate.runners.resources import Readings, Usage
-from feedrate.runners.runner import OutOfTimeError, TrialFailedError, exception_for
+from feedrate.runners.runner import (
+    MissingModuleError,
+    OutOfTimeError,
+    TrialFailedError,
+    exception_for,
+)
 
 # Joining takes a second or two. Where it cannot succeed, Ray goes on trying for minutes.
 JOIN_LIMIT_SECONDS = 50.0
@@ -298,10 +303,8 @@ class RemoteTrial:
         """A node that lacks a package stops the command, before other cases are measured."""
         try:
             return self._receive()
-        except TrialFailedError as error:
-            if error.summary.startswith("ModuleNotFoundError: "):
-                raise UsageError(f"{error}\nInstall it on that node.") from None
-            raise
+        except MissingModuleError as error:
+            raise UsageError(f"{error}\nInstall it on that node.") from None
 
     def _receive(self) -> Ready | Answer | Chunk:
         while not self._reports:

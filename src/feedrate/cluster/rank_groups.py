@@ -118,10 +118,6 @@ class RankGroup:
     dataset_size: tuple[int, int] | None = None
 
     @property
-    def series(self) -> str:  # TEMPORARY: in api/cluster.py, `.series` becomes `.curve_name`
-        return self.curve_name
-
-    @property
     def settings(self) -> Settings:
         """For its result. A dataset's shards are the ranks' own."""
         own = ("shard_index", "shard_count") if self.dataset_size else ()

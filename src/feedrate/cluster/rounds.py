@@ -36,7 +36,6 @@ class Rounds(TrialSeries):
     def __init__(self, group: RankGroup, goal: Goal, runner: Runner, observer: Observer) -> None:
         super().__init__(group.case, goal, runner, observer)
         self.group = group
-        self.gang = group  # TEMPORARY: in api/cluster.py, `rounds.gang` becomes `rounds.group`
         self.rounds: list[Round] = []
         # The nodes whose loss has failed a case. Cases that are interleaved share this.
         self.lost_nodes: set[int] = set()
