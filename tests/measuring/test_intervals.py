@@ -8,7 +8,7 @@ from scipy import stats
 
 from feedrate.model import figures
 from feedrate.model.result import Estimate
-from feedrate.timing.stats.intervals import clearly_highest, rate_estimate, weighted_quantile
+from feedrate.timing.intervals import clearly_highest, rate_estimate, weighted_quantile
 
 
 def test_the_interval_is_students_over_log_rates():

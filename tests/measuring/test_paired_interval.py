@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from feedrate.model.result import Estimate
-from feedrate.timing.stats.intervals import t_quantile
-from feedrate.timing.stats.paired import anytime_quantile, paired_speedup
-from feedrate.timing.stats.verdicts import gate, verdict
+from feedrate.timing.intervals import anytime_quantile, gate, paired_speedup, t_quantile, verdict
 
 NOISES = {
     "normal": lambda random, shape: random.normal(size=shape),

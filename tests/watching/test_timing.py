@@ -1,18 +1,24 @@
 """The hook's accounting and its reduction, on times that are made up."""
 
+import dataclasses
+import sys
+from itertools import chain, islice
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import feedrate
 from feedrate.agent.hook import windows
-from feedrate.agent.items import watched_counts
 from feedrate.agent.timeline import ring
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.timeline.watched_loop import Lane, Loop
-from feedrate.api.watch_run import run_of
+from feedrate.diagnosis.watched import run_of
 from feedrate.jobs.track import RECENT_ROWS, Facts, Track
 from feedrate.runners.resources import Usage
 from feedrate.timing.timeline import MOST_MARKS, MOST_WAITS
+from tests.measuring.fakes import FakeTime, measure
 
 
 class Script:
@@ -54,18 +60,78 @@ def script():
     return Script()
 
 
-def test_start_up_restarts_and_the_time_between_epochs_stay_out_of_the_stall_share(script):
+@pytest.mark.parametrize("length", [Length(epochs=1), Length(items=75), Length(epochs=4)], ids=str)
+def test_watch_and_measure_give_the_same_figures(length, monkeypatch):
+    time = FakeTime()
+
+    class Loader:
+        def __iter__(self):
+            time.sleep(0.5)
+            for number in range(40):
+                time.sleep(0.05 if number % 4 == 0 else 0.01)
+                yield np.empty(3 if number == 39 else 8)
+
+    measured = measure(Loader, time, length=length, step_seconds=0.02, most_trials=1)
+    loader = feedrate.watch(Loader(), quiet=True)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("feedrate.agent.hook.") and hasattr(module, "perf_counter"):
+            monkeypatch.setattr(module, "perf_counter", time.now)
+    for _ in islice((item for _ in range(length.epochs or 2) for item in loader), length.items):
+        time.sleep(0.02)
+    (watched,) = loader.run.results
+
+    def figures(result):
+        waits, restart_seconds = result.wait_seconds, result.epoch_restart_seconds or 0.0
+        return [result.rate.value, result.stall_share, waits.p50, waits.max, restart_seconds]
+
+    assert figures(watched) == pytest.approx(figures(measured), rel=1e-3)
+    assert watched.epoch_records == measured.epoch_records == 315
+
+
+@pytest.mark.parametrize("ends", [True, False], ids=["to its end", "broken off"])
+@pytest.mark.parametrize("epochs", [2, 3, 5])
+def test_restarts_count_and_start_up_and_the_time_between_epochs_do_not(script, epochs, ends):
     train = script.loader("train.py:1")
-    for opening in (5.0, 1.0, 1.0):
-        script.epoch(train, [0.03] * 50, 0.01, opening=opening)
+    for opening in (5.0, *[1.0] * (epochs - 1)):
+        script.epoch(train, [0.03] * 50, 0.01, opening=opening, ends=ends)
         script.spend(60)
     (result,) = script.run().results
-    assert result.stall_share == pytest.approx(0.75)
-    assert result.rate.value == pytest.approx(200)
+    assert result.stall_share == pytest.approx(2.5 / 3)
+    assert dataclasses.astuple(result.rate) == pytest.approx([400 / 3] * 3)
     assert result.step_seconds == pytest.approx(0.01)
     assert result.epoch_restart_seconds == pytest.approx(1.03)
-    assert result.loop.restart_share == pytest.approx(2 / (2 + 149 * 0.04))
-    assert (result.loop.items, result.loop.epochs) == (150, 3)
+    assert result.loop.restart_share == pytest.approx(1 / 3)
+    assert (result.loop.items, result.loop.epochs, result.warnings) == (50 * epochs, epochs, [])
+    assert result.trials[0].seconds == pytest.approx(script.now - 160, abs=0.02)
+
+
+@pytest.mark.parametrize("passes", [1, 2])
+def test_brief_passes_before_training_are_not_taken_for_its_epochs(script, passes):
+    train = script.loader("train.py:1")
+    for _ in range(passes):
+        script.epoch(train, [0.01] * 5, 0.0, opening=0.1, ends=False)
+    for step in script.over(train, [0.01] * 1000, opening=0.1, ends=False):
+        script.spend(20 if step == 0 else 0.03)
+    assert script.run().diagnosis.stall_share == pytest.approx(0.25, abs=0.005)
+
+
+def test_a_stall_after_the_last_whole_epoch_counts(script):
+    train = script.loader("train.py:1")
+    for waits in ([0.0] * 50, [0.0] * 50, [0.0] * 20 + [10.0] + [0.0] * 5):
+        script.epoch(train, waits, 0.01, ends=len(waits) == 50)
+    assert script.run().diagnosis.stall_share > 0.85
+
+
+def test_what_came_after_a_limit_is_forgotten(script):
+    train = script.loader("train.py:1")
+    for opening, wait in ((0.0, 0.01), (9.0, 0.5), (9.0, 0.5)):
+        script.epoch(train, [wait] * 30, 0.01, opening=opening)
+    (track,) = script.tracks
+    track.read()
+    track.cut(25)
+    (result,) = script.run().results
+    assert (result.loop.items, result.loop.epochs, result.epoch_restart_seconds) == (25, 1, None)
+    assert (result.stall_share, result.wait_seconds.max) == pytest.approx((0.5, 0.01))
 
 
 @pytest.mark.parametrize("reopened", [True, False])
@@ -117,9 +183,16 @@ def test_a_new_iterator_for_each_step_is_named(script):
     for _ in range(20):
         script.epoch(train, [0.05], 0.01, opening=0.2, ends=False)
     (result,) = script.run().results
-    assert result.stall_share is None
+    assert (result.stall_share, result.unobserved) == (None, "new-iterators")
     assert "each of its 20 items came from a new iterator" in result.reason
     assert "250.0 ms" in result.reason
+
+
+def test_a_run_that_was_saved_without_the_kind_of_its_reason_still_tells_it(script):
+    script.epoch(script.loader("t.py:1"), [0.05] * 2, 0.01)
+    (result,) = script.run().results
+    older = dataclasses.replace(result, loop=dataclasses.replace(result.loop, unobserved=None))
+    assert older.unobserved == result.unobserved == "too-few-items"
 
 
 def test_stages_are_sampled_at_the_start_and_then_ever_more_rarely(script, monkeypatch):
@@ -153,7 +226,7 @@ def test_a_timed_validation_does_not_stand_in_for_training_that_was_not_observed
     run = script.run()
     assert (run.diagnosis.verdict, run.diagnosis.stall_share) == ("unknown", None)
     assert run.results[0].reason == "not observed: it is read in a graph."
-    assert run.results[0].stall_share is None
+    assert (run.results[0].stall_share, run.results[0].unobserved) == (None, "untimed")
 
 
 def test_a_brief_read_in_a_graph_does_not_undo_the_verdict_on_training(script):
@@ -172,41 +245,28 @@ def test_a_wait_that_the_step_may_overlap_is_an_upper_bound(script, facts):
 def test_a_long_run_with_a_slow_reader_keeps_its_totals_in_bounded_memory(script):
     train = script.loader("train.py:1")
     (track,) = script.tracks
-    for step in script.over(train, [0.001, 0.005] * 30_000):
+    epochs = (script.over(train, [0.001, 0.005] * 5050, opening=2.0) for _ in range(6))
+    for step, _ in enumerate(chain.from_iterable(epochs)):
         script.spend(0.001)
         if step % (ring.ROWS + 900) == 0:
             track.read()
     (result,) = script.run().results
-    assert result.loop.items == 60_000
-    assert result.stall_share == pytest.approx(0.75, abs=0.001)
-    assert len(track.marks) <= MOST_MARKS
-    assert len(track.waits) <= MOST_WAITS
+    assert result.loop.items == 60_600
+    assert result.stall_share == pytest.approx(32.3 / 42.4)
+    assert result.epoch_restart_seconds == pytest.approx(2.001)
+    assert len(track.timeline.marks) <= MOST_MARKS
+    assert len(track.left_out) <= 3 * MOST_MARKS
+    assert len(track.timeline.waits) <= MOST_WAITS
     assert len(track.recent) <= RECENT_ROWS
 
 
 @given(st.lists(st.integers(0, 2 * ring.ROWS), max_size=3))
 def test_a_ring_gives_its_latest_rows_once_and_in_order(bursts):
-    memory, written, first = ring.Ring.create(None), 0, 0
+    rows, written = ring.Ring.create(None).marks, 0
     for burst in bursts:
         for number in range(written, written + burst):
-            memory.write(*[number] * ring.COLUMNS)
+            rows.write(*[number] * ring.COLUMNS)
         written += burst
-        data, first = memory.read(first)
+        data = rows.read()
         kept = min(burst, ring.ROWS - 1)
         assert np.frombuffer(data)[:: ring.COLUMNS].tolist() == list(range(written - kept, written))
-
-
-@pytest.mark.parametrize(
-    ("item", "batched", "size", "rule", "records"),
-    [
-        (lambda n: (np.zeros((n, 3)), np.zeros(n)), True, 8, "declared-batching", 5),
-        (lambda n: {"x": np.zeros((20, n))}, True, 8, "declared-batching", 5),
-        (lambda n: ["text"] * n, True, 8, "declared-batching", 5),
-        (lambda n: np.zeros((n, 3)), False, None, "declared-batching", 1),
-        (lambda n: {"x": np.zeros((n, 3)), "y": np.zeros(n)}, None, None, "first-dimension", 5),
-        (lambda n: (np.zeros((n, n)), np.int64(1)), None, None, "one-per-item", 1),
-    ],
-)
-def test_a_short_last_batch_counts_its_true_size(item, batched, size, rule, records):
-    chosen, count = watched_counts.choose(item(8), batched, size)
-    assert (chosen, count(item(5))) == (rule, records)

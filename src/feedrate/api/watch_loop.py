@@ -18,7 +18,7 @@ from feedrate.agent.loaders.proxies import original_of, proxy
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.watched_loop import PEEK_ITEMS
 from feedrate.api import outputs, runs
-from feedrate.api.watch_run import run_of
+from feedrate.diagnosis.watched import run_of
 from feedrate.jobs.follower import Meters
 from feedrate.jobs.track import Facts, Track
 from feedrate.model.redact import redact_run

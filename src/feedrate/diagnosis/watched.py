@@ -1,49 +1,68 @@
-"""The diagnosis of a loader that was only watched."""
+"""The run of a job that was only watched: each loader's result, and the main one's diagnosis."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from feedrate.agent.profile import Profile, StageCost
+from feedrate.agent.profiler.evidence import to_profile
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.unproven import diagnose_unproven
+from feedrate.diagnosis.findings import diagnose_unproven
+from feedrate.jobs import track_roles
 from feedrate.jobs.track import Track
-from feedrate.jobs.track_profile import profile_of
-from feedrate.model.diagnosis import Diagnosis, Finding, Stage
-from feedrate.model.result import Estimate, Result
-from feedrate.model.run import Machine
+from feedrate.jobs.track_result import result_of
+from feedrate.model.diagnosis import Diagnosis, Stage
+from feedrate.model.result import Result
+from feedrate.model.run import Machine, Run
+from feedrate.runners.machine import describe_machine
+from feedrate.runners.resources import Usage
 
-# Restarts that lose less than this share of the time are not worth a finding.
-LEAST_RESTART_SHARE = 0.1
+OTHER_OPS = "TensorFlow's own ops"
+_NO_WINDOW = "The stages were not observed: the loop ended before they could be sampled."
+_NATIVE = (
+    "TensorFlow's own ops cannot be timed without running the pipeline again, which "
+    "`feedrate diagnose` does. Only the Python functions that they call were timed."
+)
 
 
-def diagnosis_of(track: Track, result: Result, machine: Machine) -> Diagnosis:
+def run_of(
+    command: list[str],
+    started: str,
+    tracks: list[Track],
+    usage_of: Callable[[int], Usage],
+    notes: list[str],
+) -> Run:
+    """The main loader's result comes first."""
+    main = track_roles.main_track(tracks)
+    results = {
+        track: result_of(track, name, usage_of(track.facts.pid))
+        for track, name in zip(tracks, track_roles.names(tracks), strict=True)
+    }
+    machine = describe_machine(None)
+    diagnosis = Diagnosis(verdict="unknown", stall_share=None)
+    ordered = []
+    if main is not None:
+        machine = replace(machine, versions=machine.versions | main.facts.versions)
+        first = results.pop(main)
+        assert first.loop is not None
+        ordered = [replace(first, loop=replace(first.loop, main=True)), *results.values()]
+        diagnosis = _diagnosis(main, first, machine)
+    return Run(
+        command=command,
+        started=started,
+        machine=machine,
+        results=ordered,
+        diagnosis=replace(diagnosis, notes=[*notes, *diagnosis.notes]),
+    )
+
+
+def _diagnosis(track: Track, result: Result, machine: Machine) -> Diagnosis:
     if result.rate is None:
         return Diagnosis(verdict="unknown", stall_share=None)
-    profile = profile_of(track, result, machine.usable_cores)
+    profile = _profile(track, result, machine.usable_cores)
     found = diagnose_unproven(Evidence(profile=profile, result=result, machine=machine))
-    findings = [each for each in found.findings if not _is_restart(each)]
-    if restarted := _with_restarts(result):
-        overall = diagnose_unproven(Evidence(profile=profile, result=restarted, machine=machine))
-        findings += filter(_is_restart, overall.findings)
-    found = replace(found, findings=findings)
     ops = (track.facts.stages or {}).get("ops")
     return _as_ops(found, ops) if ops else found
-
-
-def _is_restart(finding: Finding) -> bool:
-    return finding.cause == "worker-restart"
-
-
-def _with_restarts(result: Result) -> Result | None:
-    """As `measure` would give it. A watched loader's rate and stall share leave restarts out."""
-    share = result.loop.restart_share if result.loop else None
-    if not (share and share >= LEAST_RESTART_SHARE and result.rate and result.items_per_second):
-        return None
-    return replace(
-        result,
-        rate=Estimate(result.rate.value * (1 - share), None, None),
-        items_per_second=result.items_per_second * (1 - share),
-        stall_share=1 - (1 - (result.stall_share or 0.0)) * (1 - share),
-    )
 
 
 def _as_ops(found: Diagnosis, ops: list[dict[str, Any]]) -> Diagnosis:
@@ -58,3 +77,68 @@ def _as_ops(found: Diagnosis, ops: list[dict[str, Any]]) -> Diagnosis:
     ]
     findings = [each for each in found.findings if each.stage in timed]
     return replace(found, stages=stages, findings=findings)
+
+
+def _profile(track: Track, result: Result, cores: float) -> Profile:
+    """What the hook saw inside the loader, as the profile that causes are named from."""
+    facts = track.facts
+    seen, made_at = facts.stages or {}, next(iter(facts.lines), None)
+    profile = Profile(kind=facts.kind, seconds=0, items=0, records=0, blind_spots=[_NO_WINDOW])
+    if "ops" in seen:
+        stages = _of_python_functions(seen["ops"], result, cores)
+        profile = replace(profile, stages=stages, blind_spots=[_NATIVE])
+    elif "probe" in seen and (found := to_profile(seen["probe"], facts.kind)).records:
+        profile = found
+    return replace(profile, made_at=profile.made_at or made_at, item_bytes=facts.item_bytes)
+
+
+def _of_python_functions(
+    ops: list[dict[str, Any]], result: Result, cores: float
+) -> list[StageCost]:
+    """With the rest of a record's time as one opaque stage, so that their shares are true."""
+    assert result.rate is not None
+    assert result.loop is not None
+    stages = [stage for op in ops if (stage := _python_stage(op, cores))]
+    # Without a buffer at its end, the pipeline works only while it is waited for.
+    is_ahead = any(op["name"] == "prefetch" or op["parallelism"] != 1 for op in ops[-1:])
+    working_share = 1.0 if is_ahead else result.stall_share or 0.0
+    seconds = (working_share - (result.loop.restart_share or 0.0)) / result.rate.value
+    rest = max(seconds - sum(stage.seconds / stage.parallelism for stage in stages), 0.0)
+    other = StageCost(name=OTHER_OPS, role="other", cpu_seconds=rest, opaque="not timed")
+    return [*stages, other] if stages else []
+
+
+def _python_stage(op: dict[str, Any], cores: float) -> StageCost | None:
+    inner = to_profile(op["probe"], "") if "probe" in op else None
+    if not (inner and inner.records and inner.stages and sum(s.seconds for s in inner.stages)):
+        return None
+    # The profiler counted each call as a record.
+    scale, whole = op["calls_per_record"], sum(stage.seconds for stage in inner.stages)
+
+    def total(name: str) -> float:
+        return float(scale * sum(getattr(stage, name) or 0.0 for stage in inner.stages))
+
+    lines = [
+        replace(line, share=line.share * stage.seconds / whole)
+        for stage in inner.stages
+        for line in stage.lines
+    ]
+    lines.sort(key=lambda line: -line.share)
+    costliest = max(inner.stages, key=lambda stage: stage.seconds)
+    # AUTOTUNE is negative, and goes up to the number of cores.
+    parallelism = op["parallelism"] if op["parallelism"] > 0 else max(round(cores), 1)
+    return StageCost(
+        name=op["label"],
+        role="transform",
+        where=lines[0].where if lines else op["where"],
+        made_at=op["where"],
+        runs_in="threads",
+        parallelism=parallelism,
+        cpu_seconds=total("cpu_seconds"),
+        core_wait_seconds=total("core_wait_seconds"),
+        gil_wait_seconds=total("gil_wait_seconds"),
+        blocked_seconds=total("blocked_seconds"),
+        gil_share=costliest.gil_share,
+        calls_per_record=scale,
+        lines=lines,
+    )

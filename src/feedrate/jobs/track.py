@@ -9,14 +9,18 @@ import numpy as np
 from feedrate.agent.items.counts import RecordsRule
 from feedrate.agent.settings import Settings
 from feedrate.agent.timeline import ring
+from feedrate.agent.timeline.marks import Chunk
+from feedrate.agent.timeline.watched_loop import PEEK_ITEMS
 from feedrate.timing.timeline import (
-    CELLS,
-    MOST_MARKS,
-    MOST_WAITS,
-    SAMPLE_COLUMNS,
+    AT,
+    EPOCHS,
+    ITEMS,
+    POINT_COLUMNS,
+    SECONDS,
+    WAIT,
+    WAITED,
     Floats,
-    thin_points,
-    thin_waits,
+    Timeline,
 )
 
 # The items whose waits and steps a trace shows.
@@ -25,7 +29,7 @@ RECENT_ROWS = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What `probe.watching.watched` publishes."""
+    """What the hook publishes about it, beside its ring."""
 
     kind: str
     # The user's calls that made the loader, innermost first.
@@ -54,36 +58,37 @@ class Track:
     def __init__(self, name: str, source: ring.Ring, facts: Facts) -> None:
         self.name = name
         self.facts = facts
-        # The rows of items that followed a step, thinned.
-        self.marks: Floats = np.empty((0, ring.COLUMNS))
+        self.timeline = Timeline()
+        # The rows of the latest items, and of the one after the first step that was seen.
         self.recent: Floats = np.empty((0, ring.COLUMNS))
-        self.waits: Floats = np.empty((0, SAMPLE_COLUMNS))
+        self.first_step: Floats | None = None
+        # For the timeline's points: their seconds, and those that its clock had left out by then.
+        self.left_out: Floats = np.empty((0, 2))
         self.read_at = self.waiting_seconds = 0.0
         self._ring = source
-        self._next_row = 0
-        self._random = np.random.default_rng(0)
+        self._origin_seconds = 0.0
 
     def read(self) -> None:
         asked_at, self.read_at = self._ring.head[ring.ASKED_AT], time.perf_counter()
         self.waiting_seconds = self.read_at - asked_at if asked_at else 0.0
-        data, self._next_row = self._ring.read(self._next_row)
-        if not data:
-            return
-        rows = np.frombuffer(data).reshape(-1, ring.COLUMNS)
-        self.recent = np.concatenate([self.recent, rows])[-RECENT_ROWS:]
-        steady = rows[rows[:, ring.STEP] >= 0]
-        self.marks = np.concatenate([self.marks, steady])
-        if len(self.marks) > MOST_MARKS:
-            self.marks = thin_points(self.marks, CELLS)
-        sample = np.column_stack([steady[:, [ring.SECONDS, ring.WAIT]], np.ones(len(steady))])
-        self.waits = thin_waits(np.concatenate([self.waits, sample]), MOST_WAITS, self._random)
+        # In this order, so that no mark is of an epoch whose start has not been read.
+        marks, boundaries = _unread(self._ring.marks), _unread(self._ring.boundaries)
+        if len(marks) or len(boundaries):
+            self._add(marks, boundaries)
 
     def cut(self, items: int) -> None:
         """Forget what came after so many items, as far as their rows are still here."""
-        if len(self.recent) and self.recent[0, ring.ALL_ITEMS] <= items:
-            self.recent = self.recent[self.recent[:, ring.ALL_ITEMS] <= items]
-            self.marks = self.marks[self.marks[:, ring.ALL_ITEMS] <= items]
-            self.waits = self.waits[self.waits[:, 0] <= self.total(ring.SECONDS)]
+        if not len(self.recent) or self.recent[0, ITEMS] > items or items >= self.items:
+            return
+        is_kept = self.recent[:, ITEMS] <= items
+        restarts = self.timeline.restart_waits_seconds
+        del restarts[max(len(restarts) - len(_restart_waits(self.recent[~is_kept])), 0) :]
+        self.recent = self.recent[is_kept]
+        last = self.recent[-1, :POINT_COLUMNS]
+        timeline = self.timeline = self.timeline.until(last[SECONDS])
+        # Thinning may have taken the last item's own mark.
+        timeline.marks = np.vstack([timeline.marks[timeline.marks[:, ITEMS] < last[ITEMS]], last])
+        timeline.waits = timeline.waits[timeline.waits[:, AT] <= last[SECONDS]]
 
     def release(self) -> None:
         """Tell the hook that it may stop."""
@@ -93,13 +98,74 @@ class Track:
         """Have its process exit between two steps, once it has had so many items."""
         self._ring.head[ring.LAST_ITEM] = max(items, 1)
 
-    def total(self, column: int) -> float:
+    def latest(self, column: int) -> float:
+        """From the latest item's row."""
         return float(self.recent[-1, column]) if len(self.recent) else 0.0
 
     @property
     def items(self) -> int:
-        return int(self.total(ring.ALL_ITEMS))
+        return self.timeline.items
+
+    @property
+    def steps(self) -> int:
+        """Those that another item of the same pass has followed."""
+        return self.items - int(self.latest(ring.PASSES))
 
     @property
     def stepped_seconds(self) -> float:
-        return self.total(ring.SECONDS) - self.total(ring.WAITED)
+        return self.latest(SECONDS) - self.latest(WAITED)
+
+    @property
+    def running_seconds(self) -> float:
+        """Its steps and waits, without the start and the restarts."""
+        return self.latest(SECONDS) - self.latest(ring.OPENED)
+
+    @property
+    def marks(self) -> Floats:
+        # TEMPORARY: for len(track.marks) read track.steps, and for track.marks[0, AT] read
+        # track.first_step[AT] where that is not None.
+        stepped = self.recent[self.recent[:, ring.STEP] >= 0]
+        return stepped if self.first_step is None else np.vstack([self.first_step, stepped[1:]])
+
+    def total(self, column: int) -> float:
+        # TEMPORARY: in job_end._items_within, read track.running_seconds and track.steps.
+        return {SECONDS: self.running_seconds, ITEMS: self.steps}[column]
+
+    def _add(self, marks: Floats, boundaries: Floats) -> None:
+        stepped = marks[marks[:, ring.STEP] >= 0]
+        ends = boundaries[boundaries[:, ring.STEP] >= 0]
+        rows = np.concatenate([boundaries, marks])
+        if not self._origin_seconds:
+            self._origin_seconds = float(np.min(rows[:, ring.AT] - rows[:, SECONDS]))
+        if self.first_step is None and len(stepped):
+            self.first_step = stepped[0].copy()
+        self.recent = np.concatenate([self.recent, marks])[-RECENT_ROWS:]
+        waits = np.column_stack([stepped[:, [SECONDS, WAIT]], np.ones(len(stepped))])
+        chunk = Chunk(
+            origin_seconds=self._origin_seconds,
+            marks=marks[:, :POINT_COLUMNS].tobytes(),
+            epoch_ends=ends[:, :POINT_COLUMNS].tobytes(),
+            waits=waits.tobytes(),
+            restart_waits_seconds=_restart_waits(boundaries),
+        )
+        self.timeline.add(chunk)
+        self._note_what_was_left_out(rows)
+
+    def _note_what_was_left_out(self, rows: Floats) -> None:
+        seconds = rows[:, SECONDS]
+        more = np.column_stack([seconds, rows[:, ring.AT] - self._origin_seconds - seconds])
+        left_out = np.concatenate([self.left_out, more])
+        kept = np.concatenate([self.timeline.marks, self.timeline.epoch_ends])[:, SECONDS]
+        if len(left_out) > 2 * len(kept):
+            left_out = left_out[np.isin(left_out[:, 0], kept)]
+        self.left_out = left_out[left_out[:, 0].argsort(kind="stable")]
+
+
+def _unread(rows: ring.Rows) -> Floats:
+    return np.frombuffer(rows.read()).reshape(-1, ring.COLUMNS)
+
+
+def _restart_waits(rows: Floats) -> list[float]:
+    """Those of the passes' first items, but for the start, and for a look at the data before it."""
+    is_later = (rows[:, EPOCHS] > 0) | (rows[:, ITEMS] > PEEK_ITEMS + 1)
+    return list(map(float, rows[(rows[:, ring.STEP] < 0) & is_later, ring.OPENING]))

@@ -12,6 +12,7 @@ from feedrate.agent.timeline import ring
 from feedrate.jobs import track_roles
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.track import Track
+from feedrate.timing.timeline import WAIT
 
 _WINDOWS = "Stages and queue depths are shown only in the windows in which they were sampled."
 
@@ -40,10 +41,11 @@ def activity_of(follower: Follower) -> Activity:
 
 
 def _insides(track: Track, process: str) -> Iterator[Activity]:
-    """What the probe saw during the items that are shown."""
+    """What the profiler saw during the items that are shown."""
     if not len(track.recent):
         return
-    seen, since = track.facts.stages or {}, track.recent[0, ring.AT] - track.recent[0, ring.WAIT]
+    seen, first = track.facts.stages or {}, track.recent[0]
+    since = first[ring.AT] - first[WAIT] - first[ring.OPENING]
 
     def place(name: str) -> str:
         return process if name == CONSUMER else f"{process}: {name}"
@@ -71,9 +73,10 @@ def _spans(track: Track, process: str, thread: str, is_main: bool) -> Iterator[S
         return Span(name, category if is_main else "other-loader", process, thread, start, seconds)
 
     arrived = None
-    for at, wait, step in track.recent[:, [ring.AT, ring.WAIT, ring.STEP]].tolist():
+    columns = [ring.AT, WAIT, ring.STEP, ring.OPENING]
+    for at, wait, step, opening in track.recent[:, columns].tolist():
         if step < 0:
-            yield span("first item of an epoch", spans.START_UP, at - wait, wait)
+            yield span("first item of an epoch", spans.START_UP, at - opening, opening)
         else:
             if arrived is not None:
                 yield span("step", spans.STEP, arrived, step)

@@ -1,77 +1,97 @@
-"""Reduce a watched loader to its result."""
+"""A watched loader's result: the reducer's figures, and what only a watched loop has to add."""
 
 import socket
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 
-import numpy as np
-
-from feedrate.agent.timeline import ring
+from feedrate.agent.loaders.loader import Layout
+from feedrate.agent.messages import Ready
 from feedrate.jobs.track import Track
-from feedrate.model.result import Caveat, Result, Series, Trial, Waits
-from feedrate.model.watching import WatchedLoop
+from feedrate.model.result import Caveat, Result, Unobserved, WatchedLoop
 from feedrate.runners.resources import Usage
-from feedrate.timing.stats import observed
-from feedrate.timing.stats.intervals import half_width_share
-from feedrate.timing.timeline import AT, Floats
-from feedrate.timing.trial_record import SHORTEST_COUNTED_SECONDS, thinned_series
-from feedrate.timing.waits import distribution
+from feedrate.timing import reducer
+from feedrate.timing.single_run import SingleRun
+from feedrate.timing.steady_state import Sustained
+from feedrate.timing.timeline import EPOCHS, ITEMS, POINT_COLUMNS, SECONDS, WAIT, WAITED
 
 # Two steps and two waits, after the first step.
-FEWEST_MARKS = 3
+FEWEST_STEPS = 3
+FEWEST_MARKS = FEWEST_STEPS  # FORWARD
 FEW_ITEMS = 10
 # A wait that has not ended is worth a warning from here on, if no other was as long.
 STUCK_SECONDS = 2.0
 # The accuracy that the stall share is held to.
 NOTABLE_SHARE = 0.05
-NOT_OBSERVED = "not observed: "
 
 
 def result_of(track: Track, name: str, usage: Usage) -> Result:
     facts = track.facts
-    known = Result(
-        name=name,
-        settings=facts.settings | ({} if facts.rank is None else {"rank": facts.rank}),
-        status="skipped",
-        records_rule=facts.records_rule,
-        epoch_records=facts.epoch_records,
-        first_item_seconds=facts.first_item_seconds,
-        peak_memory_bytes=usage.peak_memory_bytes,
-        warnings=list(_unfinished_wait(track)),
-        loop=_loop(track),
-    )
-    marks = observed.steady_marks(track.marks) if len(track.marks) >= FEWEST_MARKS else None
-    if marks is None or not (marks[-1] - marks[0])[[ring.SECONDS, ring.RECORDS]].all():
-        return replace(known, reason=NOT_OBSERVED + _why_not(track))
-    span = (marks[-1] - marks[0]).tolist()
-    trial = _trial(track, marks, usage)
-    assert trial.stall_share is not None
+    settings = facts.settings | ({} if facts.rank is None else {"rank": facts.rank})
+    run = _recording(track, usage)
+    found = run and run.sustained()
+    if run and found:
+        result = _of_the_loader_alone(
+            reducer.result_of(name, settings, [(run, found)], run.rate(found))
+        )
+        loop = replace(_loop(track), restart_share=run.restart_share(found))
+        warnings = list(_caveats(run, found, loop))
+    else:
+        unobserved, why = _why_not(track)
+        result = Result(
+            name=name,
+            settings=settings,
+            status="skipped",
+            reason=f"not observed: {why}",
+            peak_memory_bytes=usage.peak_memory_bytes,
+        )
+        loop, warnings = replace(_loop(track), unobserved=unobserved), []
+    # The hook saw the first item, whose row may have been overwritten, and tells looks from epochs.
+    first_item_seconds = facts.first_item_seconds or result.first_item_seconds
     result = replace(
-        known,
-        status="ok",
-        rate=observed.rate_over(marks),
-        items_per_second=span[ring.ITEMS] / span[ring.SECONDS],
-        step_seconds=(span[ring.SECONDS] - span[ring.WAITED]) / span[ring.ITEMS],
-        stall_share=trial.stall_share,
-        utilisation=1 - trial.stall_share,
-        warmup_seconds=trial.warmup_seconds,
-        epoch_restart_seconds=trial.epoch_restart_seconds,
-        wait_seconds=_waits(track, marks),
-        busy_cores=trial.busy_cores,
-        trials=[trial],
+        result,
+        records_rule=facts.records_rule,
+        epoch_records=facts.epoch_records or result.epoch_records,
+        first_item_seconds=first_item_seconds,
+        loop=loop,
+        warnings=[*_unfinished_wait(track), *warnings],
+        trials=[
+            replace(each, first_item_seconds=first_item_seconds or 0.0) for each in result.trials
+        ],
     )
-    result.warnings.extend(_caveats(track, result, span[ring.ITEMS]))
-    result.unmeasured.update(_unmeasured(result))
-    return result
+    return replace(result, unmeasured=_unmeasured(result)) if found else result
+
+
+def _recording(track: Track, usage: Usage) -> SingleRun | None:
+    if track.first_step is None or track.steps < FEWEST_STEPS:
+        return None
+    ready = Ready(
+        kind=track.facts.kind,
+        layout=Layout(),
+        restartable=True,
+        setup_seconds=0.0,
+        node=socket.gethostname(),
+    )
+    first_step = track.first_step[:POINT_COLUMNS]
+    return SingleRun(
+        ready, 0.0, track.timeline, usage, first_step=first_step, left_out=track.left_out
+    )
+
+
+def _of_the_loader_alone(result: Result) -> Result:
+    """Without the figures in which the loader's part cannot be told from the script's."""
+    return replace(
+        result,
+        setup_seconds=None,
+        covered_seconds=None,
+        page_faults_per_item=None,
+        disk_bytes_per_second=None,
+        trials=[replace(each, setup_seconds=None) for each in result.trials],
+    )
 
 
 def _loop(track: Track) -> WatchedLoop:
-    facts, seconds = track.facts, track.total(ring.SECONDS)
-    restart_share = None
-    if (restarts := track.total(ring.RESTARTS)) and seconds:
-        steps, restart_seconds = track.total(ring.ITEMS), track.total(ring.RESTART_SECONDS)
-        extra_seconds = max(restart_seconds - restarts * track.total(ring.WAITED) / steps, 0.0)
-        restart_share = extra_seconds / (extra_seconds + seconds * (1 + restarts / steps))
+    facts = track.facts
     upper_bound = None
     if facts.background:
         upper_bound = "a background thread fetches the items, while the step may go on"
@@ -84,75 +104,28 @@ def _loop(track: Track) -> WatchedLoop:
         rank=facts.rank,
         evaluating=facts.evaluating,
         items=track.items,
-        epochs=int(track.total(ring.EPOCHS)) + bool(track.items),
-        restart_share=restart_share,
+        epochs=int(track.latest(EPOCHS)) + bool(track.items),
+        counts_restarts=True,
         upper_bound=upper_bound,
     )
 
 
-def _why_not(track: Track) -> str:
+def _why_not(track: Track) -> tuple[Unobserved, str]:
     if track.facts.unobserved:
-        return f"{track.facts.unobserved}."
-    if not len(track.marks) and (restarts := track.total(ring.RESTARTS)) >= FEW_ITEMS:
-        each_ms = 1000 * track.total(ring.RESTART_SECONDS) / restarts
-        return (
+        return "untimed", f"{track.facts.unobserved}."
+    restarts = track.timeline.restart_waits_seconds
+    if not track.steps and len(restarts) >= FEW_ITEMS:
+        return "new-iterators", (
             f"each of its {track.items:,} items came from a new iterator, as in "
-            f"next(iter(loader)), and took {each_ms:,.1f} ms. Keep one iterator across the steps."
+            f"next(iter(loader)), and took {1000 * fmean(restarts):,.1f} ms. Keep one iterator "
+            "across the steps."
         )
     items = f"{track.items:,} item{'s' * (track.items != 1)}"
-    return f"it gave {items}, and too few of them in a row for a steady state."
-
-
-def _trial(track: Track, marks: Floats, usage: Usage) -> Trial:
-    span, began_at = (marks[-1] - marks[0]).tolist(), track.facts.began_at
-    restarts = track.total(ring.RESTARTS)
-    every = np.concatenate([track.marks, track.recent[-1:]])
-    series = {"records": thinned_series(every[:, ring.AT] - began_at, every[:, ring.ALL_RECORDS])}
-    if usage.memory_bytes.at:
-        series["memory_bytes"] = _since(usage.memory_bytes.at, usage.memory_bytes.values, began_at)
-    rate = observed.rate_over(marks)
-    return Trial(
-        node=socket.gethostname(),
-        rate=rate.value,
-        items=track.items,
-        records=int(track.total(ring.ALL_RECORDS)),
-        seconds=track.total(ring.AT) - began_at,
-        window_start_seconds=float(marks[0, ring.AT]) - began_at,
-        window_end_seconds=float(marks[-1, ring.AT]) - began_at,
-        window_records=int(span[ring.RECORDS]),
-        window_basis="items",
-        edge_share=min(half_width_share(rate), 1.0),
-        setup_seconds=None,
-        first_item_seconds=track.facts.first_item_seconds or float(track.recent[0, ring.WAIT]),
-        warmup_seconds=float(marks[0, ring.SECONDS]),
-        epoch_restart_seconds=track.total(ring.RESTART_SECONDS) / restarts if restarts else None,
-        stall_share=min(span[ring.WAITED] / span[ring.SECONDS], 1.0),
-        busy_cores=_busy_cores(usage, marks),
-        peak_memory_bytes=usage.peak_memory_bytes,
-        series=series,
-    )
-
-
-def _since(at: list[float], values: list[float], began_at: float) -> Series:
-    return thinned_series(np.array(at) - began_at, values)
-
-
-def _busy_cores(usage: Usage, marks: Floats) -> float | None:
-    at, values = np.array(usage.cpu_seconds.at), np.array(usage.cpu_seconds.values)
-    inside = (at >= marks[0, ring.AT]) & (at <= marks[-1, ring.AT])
-    if not inside.any() or np.ptp(at[inside]) < SHORTEST_COUNTED_SECONDS:
-        return None
-    return float(np.ptp(values[inside]) / np.ptp(at[inside]))
-
-
-def _waits(track: Track, marks: Floats) -> Waits:
-    later = track.waits[track.waits[:, AT] > marks[0, ring.SECONDS]]
-    waits = later if len(later) else track.waits
-    return distribution(waits, float(marks[1:, ring.WAIT].max()))
+    return "too-few-items", f"it gave {items}, and too few of them in a row for a steady state."
 
 
 def _unfinished_wait(track: Track) -> Iterator[Caveat]:
-    if track.waiting_seconds > max(STUCK_SECONDS, track.marks[:, ring.WAIT].max(initial=0.0)):
+    if track.waiting_seconds > track.timeline.marks[:, WAIT].max(initial=STUCK_SECONDS):
         yield Caveat(
             "still-waiting",
             f"The script had been waiting {track.waiting_seconds:,.0f} s for an item, which no "
@@ -160,23 +133,22 @@ def _unfinished_wait(track: Track) -> Iterator[Caveat]:
         )
 
 
-def _caveats(track: Track, result: Result, steady_items: float) -> Iterator[Caveat]:
-    assert result.loop is not None
-    assert result.stall_share is not None
-    if result.loop.upper_bound:
+def _caveats(run: SingleRun, found: Sustained, loop: WatchedLoop) -> Iterator[Caveat]:
+    window = found.window
+    if loop.upper_bound:
         yield Caveat(
-            "upper-bound",
-            f"The wait is an upper bound on the time lost: {result.loop.upper_bound}.",
+            "upper-bound", f"The wait is an upper bound on the time lost: {loop.upper_bound}."
         )
-    if steady_items < FEW_ITEMS:
+    if window.span(ITEMS) < FEW_ITEMS:
         yield Caveat("few-items", "Too few items came to tell a warm-up from the rest.")
-    whole = track.marks[-1] - track.marks[0]
-    whole_share = whole[ring.WAITED] / whole[ring.SECONDS]
-    if whole_share > result.stall_share + NOTABLE_SHARE:
+    seconds, waited = (window.end - run.first_step)[[SECONDS, WAITED]]
+    was_cut = window.warm[SECONDS] > run.first_step[SECONDS]
+    if was_cut and waited > (found.stall_share + NOTABLE_SHARE) * seconds:
+        warmup_seconds = window.warm[SECONDS] - run.timeline.first_item_seconds
         yield Caveat(
             "large-warm-up",
-            f"The first {result.warmup_seconds:.3g} s were cut as warm-up. With them, the steps "
-            f"waited {whole_share:.0%} of the time.",
+            f"The first {warmup_seconds:.3g} s were cut as warm-up. With them, the steps "
+            f"waited {waited / seconds:.0%} of the time.",
         )
 
 
@@ -189,6 +161,7 @@ def _unmeasured(result: Result) -> dict[str, str]:
         "setup_seconds": "the script's own set-up cannot be told from the loader's",
         "epoch_restart_seconds": "no second epoch began",
         "epoch_records": "no epoch ended",
+        "wait_seconds": "every item was the first of its epoch",
         "busy_cores": "the loop was too short",
         "peak_memory_bytes": "the process ended too soon, or the system gives no PSS",
     }

@@ -12,7 +12,7 @@ LEAST_STEP_SECONDS = 1e-3
 
 def main_track(tracks: list[Track]) -> Track | None:
     """The loader that feeds the most training. Among ranks, the one that waits most."""
-    timed = [track for track in tracks if len(track.marks)]
+    timed = [track for track in tracks if track.steps]
     best = max(timed, key=_weight, default=None)
     for track in tracks:
         if track.facts.unobserved and _may_outweigh(track, best):
@@ -66,14 +66,14 @@ def _may_outweigh(unobserved: Track, best: Track | None) -> bool:
         return True
     if unobserved.facts.evaluating != best.facts.evaluating:
         return best.facts.evaluating
-    began_at, timed_seconds = unobserved.facts.began_at, best.total(ring.SECONDS)
-    explained_seconds = min(timed_seconds, max(best.total(ring.AT) - began_at, 0.0))
+    began_at, timed_seconds = unobserved.facts.began_at, best.running_seconds
+    explained_seconds = min(timed_seconds, max(best.latest(ring.AT) - began_at, 0.0))
     possible_seconds = unobserved.read_at - began_at - explained_seconds
     return best.facts.background or possible_seconds > timed_seconds
 
 
 def _mean_wait_seconds(track: Track) -> float:
-    return track.total(ring.WAITED) / track.total(ring.ITEMS)
+    return (track.running_seconds - track.stepped_seconds) / track.steps
 
 
 def _caller_that_differs(track: Track, tracks: list[Track]) -> str | None:

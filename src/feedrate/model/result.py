@@ -6,9 +6,16 @@ from typing import Literal, TypeAlias
 from feedrate.agent.items.counts import RecordsRule
 from feedrate.agent.settings import Settings
 from feedrate.model.transfer import Transfer
-from feedrate.model.watching import WatchedLoop
 
 CacheState: TypeAlias = Literal["cold", "warm", "mixed"]
+# Its fetches could not be timed; each came from a new iterator; or too few came in a row.
+Unobserved: TypeAlias = Literal["untimed", "new-iterators", "too-few-items"]
+
+# Runs without `loop.unobserved` have it only in these words of their reason.
+_STORED_WORDS: dict[Unobserved, str] = {
+    "too-few-items": "too few of them in a row",
+    "new-iterators": "came from a new iterator",
+}
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,29 @@ class Scaling:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WatchedLoop:
+    """A loader as a script used it."""
+
+    kind: str
+    where: str | None
+    pid: int
+    rank: int | None
+    # The loader that the verdict is about. Among ranks, it is the one that waits most.
+    main: bool = False
+    evaluating: bool = False
+    items: int
+    epochs: int
+    # Of the loop's whole time: what its epochs' first items took beyond an ordinary wait.
+    restart_share: float | None = None
+    # Whether that is a part of the result's rate and stall share. In older runs it is not.
+    counts_restarts: bool = False
+    # Why the model may have been at work during the waits.
+    upper_bound: str | None = None
+    # Older runs lack it, so read `Result.unobserved`.
+    unobserved: Unobserved | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     name: str
     settings: Settings
@@ -135,6 +165,14 @@ class Result:
     unmeasured: dict[str, str] = field(default_factory=dict)
     warnings: list[Caveat] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def unobserved(self) -> Unobserved | None:
+        """Why a watched loader has no rate."""
+        if self.loop is None or self.rate is not None:
+            return None
+        stored = (why for why, words in _STORED_WORDS.items() if words in (self.reason or ""))
+        return self.loop.unobserved or next(stored, "untimed")
 
     @property
     def is_rung(self) -> bool:

@@ -7,13 +7,11 @@ from typing import TypeAlias
 
 from feedrate.agent.timeline.marks import Length
 from feedrate.model.result import Caveat, Estimate, Result
-from feedrate.timing.recording import Recording
-from feedrate.timing.stats.intervals import differs_from_zero, half_width_share
-from feedrate.timing.stats.pauses import Pauses
-from feedrate.timing.stats.steady import DRIFT_LIMIT
-from feedrate.timing.stats.sustained import Sustained
-from feedrate.timing.timeline import ITEMS, SECONDS, WAITED
-from feedrate.timing.trial_record import SHORTEST_COUNTED_SECONDS
+from feedrate.timing.intervals import differs_from_zero, half_width_share
+from feedrate.timing.pauses import Pauses
+from feedrate.timing.recording import SHORTEST_COUNTED_SECONDS, Recording
+from feedrate.timing.steady_state import DRIFT_LIMIT, Sustained
+from feedrate.timing.timeline import ITEMS, SECONDS
 
 Pairs: TypeAlias = list[tuple[Recording, Sustained]]
 
@@ -229,7 +227,7 @@ def _items(first: Recording, found: Sustained) -> Iterator[Caveat]:
             "Items take under a microsecond, so the timing loop's own cost lowers the rate "
             "noticeably. The source is at least this fast.",
         )
-    step_seconds = (window.seconds - window.span(WAITED)) / window.span(ITEMS)
+    step_seconds = window.step_seconds
     if first.step_seconds and step_seconds > (1 + WIDE_SHARE) * first.step_seconds:
         yield Caveat(
             "step-overrun",

@@ -11,11 +11,9 @@ from statistics import fmean, stdev
 import numpy as np
 
 from feedrate.model.result import Estimate
+from feedrate.timing.intervals import rate_estimate, scaled, t_quantile
 from feedrate.timing.recording import Recording
-from feedrate.timing.stats.cycles import cycle_points
-from feedrate.timing.stats.intervals import rate_estimate, scaled, t_quantile
-from feedrate.timing.stats.steady import FEWEST_ITEMS, Window
-from feedrate.timing.stats.sustained import Sustained
+from feedrate.timing.steady_state import FEWEST_ITEMS, Sustained, Window, cycle_points
 from feedrate.timing.timeline import EPOCHS, ITEMS, RECORDS, SECONDS
 from feedrate.timing.trial_length import REPLAY_TOLERANCE
 

@@ -1,28 +1,28 @@
-"""The raw outcome of one trial, and the sustained rate that it shows."""
+"""The raw outcome of one trial, the sustained rate that it shows, and what the run file keeps."""
 
-import copy
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import median
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from feedrate.agent.messages import Ready
-from feedrate.runners.resources import Usage
-from feedrate.timing.stats import sustained
-from feedrate.timing.stats.pauses import (
-    NEAR_SHARE,
-    PAUSE_FACTOR,
-    Pauses,
-    find_pauses,
-    rare_wait_seconds,
-)
-from feedrate.timing.stats.steady import Window, window_over_epochs
-from feedrate.timing.stats.sustained import Sustained
+from feedrate.model.result import Series, Trial
+from feedrate.runners.resources import Readings, Usage
+from feedrate.timing import steady_state
+from feedrate.timing.pauses import NEAR_SHARE, PAUSE_FACTOR, Pauses, find_pauses, rare_wait_seconds
+from feedrate.timing.steady_state import Sustained, Window, window_over_epochs
 from feedrate.timing.timeline import EPOCHS, RECORDS, SECONDS, WAIT, Floats, Timeline
 
 # Cutting a warm-up that moves the rate by this much is a judgement worth checking.
 WARMUP_MATTERS_SHARE = 0.1
+# Enough to draw a trial's course.
+SERIES_POINTS = 64
+# The system counts CPU time in ticks of 10 ms, which are 10% of this.
+SHORTEST_COUNTED_SECONDS = 0.1
 
 
 @dataclass
@@ -45,6 +45,13 @@ class Recording:
     runs_on: bool = False
     # When it had seen enough to size those.
     piloted_seconds: float = math.inf
+
+    # Whether its counters were read too seldom to interpolate between the readings.
+    has_sparse_readings: ClassVar[bool] = False
+
+    def elapsed(self, seconds: ArrayLike) -> Floats:
+        """The time since the timeline's origin, when its own clock showed these."""
+        return np.asarray(seconds, dtype=float)
 
     @property
     def is_long(self) -> bool:
@@ -69,7 +76,7 @@ class Recording:
         if not (found and timeline.epochs):
             return found
         is_past = timeline.records > marks[-1, RECORDS] + found.before[RECORDS]
-        own = sustained.steady_window(timeline)
+        own = steady_state.steady_window(timeline)
         return None if own and own.start[EPOCHS] and (is_past or not found.matter) else found
 
     @cached_property
@@ -90,11 +97,8 @@ class Recording:
         return part if part.window else self
 
     def _until(self, seconds: float) -> "Recording":
-        timeline, prefix = copy.copy(self.timeline), self.timeline.until(seconds)
-        timeline.marks, timeline.epoch_ends = prefix.marks, prefix.epoch_ends
-        return replace(
-            self, timeline=timeline, runs_on=False, counted_epoch_records=self.epoch_records
-        )
+        timeline, records = self.timeline.until(seconds), self.epoch_records
+        return replace(self, timeline=timeline, runs_on=False, counted_epoch_records=records)
 
     @cached_property
     def window(self) -> Window | None:
@@ -106,17 +110,17 @@ class Recording:
         window = (
             pauses.window
             if pauses
-            else sustained.steady_window(self.timeline, latest_start_seconds)
+            else steady_state.steady_window(self.timeline, latest_start_seconds)
         )
         if window is None and self.timeline.epochs == 1 and self.restarts:
             # An epoch of one item has nothing after its first to time, but is itself a period.
             return window_over_epochs(self.timeline.marks[0], self.timeline.epoch_ends)
         buffer_records = self.ready.layout.buffer_records
-        return window and sustained.past_the_buffer(self.timeline, window, buffer_records)
+        return window and steady_state.past_the_buffer(self.timeline, window, buffer_records)
 
     @property
     def timed_only_its_buffer(self) -> bool:
-        return self.window is None and sustained.steady_window(self.timeline) is not None
+        return self.window is None and steady_state.steady_window(self.timeline) is not None
 
     @property
     def exhausted(self) -> bool:
@@ -171,8 +175,8 @@ class Recording:
     def restart_cost_seconds(self, window: Window) -> float | None:
         if self.restarted is None or window.basis == "epochs":
             return None
-        warm = sustained.warmup_in_epoch(self.timeline, window)
-        return sustained.restart_cost_seconds(self.restarted, window, warm, self.step_seconds)
+        warm = steady_state.warmup_in_epoch(self.timeline, window)
+        return steady_state.restart_cost_seconds(self.restarted, window, warm, self.step_seconds)
 
     def sustained(self, latest_start_seconds: float | None = None) -> Sustained | None:
         """None if too little was delivered to give a rate."""
@@ -184,4 +188,73 @@ class Recording:
         cost_seconds, records = self.restart_cost_seconds(window), self.epoch_records
         if cost_seconds is None or records is None:
             return Sustained(window, None)
-        return Sustained(window, sustained.restart_share(cost_seconds, records, window))
+        return Sustained(window, steady_state.restart_share(cost_seconds, records, window))
+
+
+def trial_record(recording: Recording, found: Sustained) -> Trial:
+    timeline, window = recording.timeline, found.window
+    restarts = recording.restart_waits_seconds
+    start, end, last = recording.elapsed(
+        [window.start[SECONDS], window.end[SECONDS], timeline.seconds]
+    )
+    return Trial(
+        node=recording.ready.node,
+        rate=found.rate,
+        items=timeline.items,
+        records=timeline.records,
+        seconds=float(last),
+        window_start_seconds=float(start),
+        window_end_seconds=float(end),
+        window_records=int(window.span(RECORDS)),
+        window_basis=window.basis,
+        edge_share=window.edge_share,
+        setup_seconds=recording.ready.setup_seconds,
+        first_item_seconds=timeline.first_item_seconds,
+        warmup_seconds=float(window.warm[SECONDS]) - timeline.first_item_seconds,
+        epoch_restart_seconds=median(restarts) if restarts else None,
+        stall_share=found.stall_share if recording.step_seconds else None,
+        busy_cores=per_second(recording.usage.cpu_seconds, recording, window),
+        peak_memory_bytes=recording.usage.peak_memory_bytes,
+        series=_all_series(recording),
+    )
+
+
+def per_second(counter: Readings, recording: Recording, window: Window) -> float | None:
+    """How fast a counter rose between the readings nearest to the window's two ends."""
+    if not counter.at or window.seconds < SHORTEST_COUNTED_SECONDS:
+        return None
+    at = np.array(counter.at) - _origin_seconds(recording)
+    edges = recording.elapsed([window.start[SECONDS], window.end[SECONDS]])
+    inside = at[(at >= edges[0]) & (at <= edges[1])]
+    covered_seconds = float(np.ptp(inside)) if len(inside) else 0.0
+    if recording.has_sparse_readings and covered_seconds < SHORTEST_COUNTED_SECONDS:
+        return None
+    if recording.has_sparse_readings or covered_seconds >= 0.8 * window.seconds:
+        edges = inside[[0, -1]]
+    first, last = np.interp(edges, at, counter.values)
+    return float((last - first) / (edges[1] - edges[0]))
+
+
+def _origin_seconds(recording: Recording) -> float:
+    assert recording.timeline.latest is not None
+    return recording.timeline.latest.origin_seconds
+
+
+def _all_series(recording: Recording) -> dict[str, Series]:
+    timeline, memory = recording.timeline, recording.usage.memory_bytes
+    arrivals = recording.elapsed(timeline.marks[:, SECONDS])
+    series = {"records": thinned_series(arrivals, timeline.marks[:, RECORDS])}
+    if memory.at:
+        seconds = np.array(memory.at) - _origin_seconds(recording)
+        series["memory_bytes"] = thinned_series(seconds, memory.values)
+    for name in {name: None for _, gauges in timeline.gauges for name in gauges}:
+        readings = [(at, gauges[name]) for at, gauges in timeline.gauges if name in gauges]
+        series[f"queue:{name}"] = thinned_series(*zip(*readings, strict=True))
+    return series
+
+
+def thinned_series(seconds: ArrayLike, values: ArrayLike) -> Series:
+    """Real readings, about evenly spaced in time."""
+    times, numbers = np.asarray(seconds, dtype=float), np.asarray(values, dtype=float)
+    index = np.unique(np.searchsorted(times, np.linspace(times[0], times[-1], SERIES_POINTS)))
+    return Series(times[index].round(6).tolist(), numbers[index].tolist())

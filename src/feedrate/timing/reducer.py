@@ -1,4 +1,4 @@
-"""Reduce a case's recordings to its result."""
+"""Reduce recordings to a result: those of a case's trials, or the one of a watched loop."""
 
 import math
 from collections.abc import Iterable
@@ -12,22 +12,22 @@ from feedrate.agent.settings import Settings
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.model.result import Caveat, Estimate, Result, Waits
-from feedrate.timing import cache_state, caveats, first_read, long_trial
-from feedrate.timing.recording import Recording
-from feedrate.timing.stats.intervals import rate_estimate, scaled
-from feedrate.timing.stats.sustained import Sustained
-from feedrate.timing.timeline import AT, ITEMS, SECONDS, WAIT
-from feedrate.timing.trial_record import per_second, trial_record
-from feedrate.timing.waits import distribution
+from feedrate.timing import caches, caveats, long_trial
+from feedrate.timing.intervals import rate_estimate, scaled, weighted_quantile
+from feedrate.timing.recording import Recording, per_second, trial_record
+from feedrate.timing.steady_state import Sustained
+from feedrate.timing.timeline import AT, ITEMS, LENGTH, SECONDS, WAIT, WEIGHT
 
 # A trial's warm-up may be this many times the usual one. What comes later is a stall, and counts.
 WARMUP_SPREAD = 1.5
 # A restart that was timed once and folded into every trial may be this untypical.
 RESTART_ERROR_SHARE = 0.4
+# Closer together in the tail, where the stalls are.
+PERCENTILES = (1, 10, 20, 30, 40, 50, 60, 70, 80, 85, 90, 95, 98, 99)
 
 
 def estimate(recordings: list[Recording]) -> Estimate:
-    return _reduced(first_read.alike(recordings)[0])[1]
+    return _reduced(caches.alike(recordings)[0])[1]
 
 
 def summarise(
@@ -38,36 +38,52 @@ def summarise(
     silent_seconds: float = 0.0,
 ) -> Result:
     """`silent_seconds` are those of an unusual wait that the budget cut off."""
-    recordings, of_first_read = first_read.alike(recordings)
+    recordings, of_first_read = caches.alike(recordings)
     found, rate, telling = _reduced(recordings)
     if silent_seconds:
         found, rate = _with_silence(recordings, found, rate, silent_seconds)
     pairs = list(zip(recordings, found, strict=True))
     if recordings[0].is_long:
         rate = _allowing_for_each_epoch(*pairs[0], rate)
-    trials = [trial_record(*pair) for pair in pairs]
     warnings = caveats.find(pairs, rate, length, telling)
     if any(each.code == caveats.FIRST_EPOCH_ONLY for each in of_first_read):
         warnings = [each for each in warnings if each.code != caveats.ONE_TRIAL]
+    device_share = caches.device_share(case.files, pairs) if case.files else None
+    of_cache = caches.caveats(case.files, device_share) if case.files else ()
+    result = replace(
+        result_of(case.name, case.settings, pairs, rate, telling),
+        cache=caches.state(device_share),
+        warnings=[*earlier, *of_first_read, *warnings, *of_cache],
+    )
     if _may_be_endless(case, recordings, warnings):
-        trials = [replace(trial, epoch_restart_seconds=None) for trial in trials]
+        trials = [replace(trial, epoch_restart_seconds=None) for trial in result.trials]
+        result = replace(result, epoch_restart_seconds=None, trials=trials)
+    result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))
+    return result
+
+
+def result_of(
+    name: str, settings: Settings, pairs: caveats.Pairs, rate: Estimate, telling: int = 1
+) -> Result:
+    """Its figures. The first `telling` recordings were long enough to show the loader's pattern."""
+    recordings = [recording for recording, _ in pairs]
+    trials = [trial_record(*pair) for pair in pairs]
+    items_per_record = fmean(each.items_per_second / each.rate for _, each in pairs)
     stall_share = _mean(trial.stall_share for trial in trials)
     bytes_per_record = _bytes_per_record(recordings)
     latest = recordings[0].timeline.latest
-    device_share = cache_state.device_share(case.files, pairs) if case.files else None
-    of_cache = cache_state.caveats(case.files, device_share) if case.files else ()
     counted = next((each.epoch_records for each in recordings if each.timeline.epochs), None)
-    result = Result(
-        name=case.name,
-        settings=case.settings,
+    return Result(
+        name=name,
+        settings=settings,
         status="ok",
         rate=rate,
-        items_per_second=rate.value * fmean(each.items_per_second / each.rate for each in found),
+        items_per_second=rate.value * items_per_record,
         bytes_per_second=rate.value * bytes_per_record if bytes_per_record else None,
         records_rule=latest.records_rule if latest else None,
         epoch_records=None if counted is None else round(counted),
         covered_seconds=max(each.timeline.timed_seconds for each in recordings),
-        step_seconds=case.step_seconds,
+        step_seconds=recordings[0].step_seconds or None,
         stall_share=stall_share,
         utilisation=None if stall_share is None else 1 - stall_share,
         setup_seconds=_median(trial.setup_seconds for trial in trials),
@@ -83,13 +99,9 @@ def summarise(
             per_second(recording.usage.disk_bytes, recording, each.window)
             for recording, each in pairs[:telling]
         ),
-        cache=cache_state.state(device_share),
-        warnings=[*earlier, *of_first_read, *warnings, *of_cache],
         facts=recordings[0].ready.facts,
         trials=trials,
     )
-    result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))
-    return result
 
 
 def unfinished(
@@ -173,7 +185,7 @@ def _estimate(recordings: list[Recording], found: list[Sustained]) -> Estimate:
     return rate_estimate([each.rate for each in found], shared_error)
 
 
-def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:
+def _waits(pairs: caveats.Pairs) -> Waits | None:
     samples, longest = [], 0.0
     for recording, found in pairs:
         timeline, start = recording.timeline, found.window.warm[SECONDS]
@@ -181,7 +193,12 @@ def _waits(pairs: list[tuple[Recording, Sustained]]) -> Waits | None:
         marks = timeline.marks[timeline.marks[:, SECONDS] > start]
         longest = max(longest, float(marks[:, WAIT].max(initial=0.0)))
     waits = np.concatenate(samples)
-    return distribution(waits, longest) if len(waits) else None
+    if not len(waits):
+        return None
+    lengths, weights = waits[:, LENGTH], waits[:, WEIGHT]
+    shares = {str(each): weighted_quantile(lengths, weights, each / 100) for each in PERCENTILES}
+    # The sample may have missed the longest wait, which the marks keep.
+    return Waits(shares["50"], shares["99"], max(longest, float(lengths.max())), shares)
 
 
 def _faults_per_item(recording: Recording, found: Sustained) -> float | None:

@@ -1,25 +1,37 @@
-"""A trial's deliveries, held in bounded memory however long it runs.
+"""A loop's points, held in bounded memory however long it runs. `agent.timeline.marks` has them.
 
-A *point* is a row of running totals at one moment. A *mark* is the point at which an item arrived.
 Where items come too fast to keep a mark for each, time is cut into cells, and a cell keeps its
 first mark, its last and the one with the longest wait. So every wait longer than a cell survives.
 """
 
+import copy
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedrate.agent.timeline.marks import Chunk
+from feedrate.agent.timeline.marks import (
+    AT,
+    EPOCHS,
+    ITEMS,
+    LENGTH,
+    POINT_COLUMNS,
+    RECORDS,
+    SAMPLE_COLUMNS,
+    SECONDS,
+    WAIT,
+    WAITED,
+    WEIGHT,
+    Chunk,
+)
+
+# The controller's code takes the columns from here, with the arrays that they index.
+__all__ = [
+    "AT", "EPOCHS", "ITEMS", "LENGTH", "POINT_COLUMNS", "RECORDS", "SECONDS", "WAIT", "WAITED",
+    "WEIGHT", "Floats", "Timeline",
+]  # fmt: skip
 
 Floats: TypeAlias = NDArray[np.float64]
-
-# The columns of a point. WAIT is that one item's wait, and 0 for the first item of an epoch.
-SECONDS, ITEMS, RECORDS, WAITED, EPOCHS, WAIT = range(6)
-POINT_COLUMNS = 6
-# The columns of a sampled wait. WEIGHT is the number of waits that it stands for.
-AT, LENGTH, WEIGHT = range(3)
-SAMPLE_COLUMNS = 3
 
 # A cell is then a thousandth of the trial, which bounds the error that thinning can add to a rate.
 CELLS = 1024
@@ -29,7 +41,7 @@ MOST_WAITS = 16_384
 MOST_RESTARTS = 256
 
 
-def thin_points(points: Floats, cells: int) -> Floats:
+def _thin_points(points: Floats, cells: int) -> Floats:
     """Keep at most three points from each of `cells` equal stretches of time."""
     seconds = points[:, SECONDS]
     edges = np.linspace(seconds[0], seconds[-1], cells + 1)[:-1]
@@ -40,7 +52,7 @@ def thin_points(points: Floats, cells: int) -> Floats:
     return points.take(np.unique(np.concatenate([firsts, lasts, longest])), axis=0)
 
 
-def thin_waits(waits: Floats, most: int, random: np.random.Generator) -> Floats:
+def _thin_waits(waits: Floats, most: int, random: np.random.Generator) -> Floats:
     """Halve a sample that is too big. At random, since a stride would beat against a cycle."""
     if len(waits) <= most:
         return waits
@@ -52,7 +64,7 @@ def thin_waits(waits: Floats, most: int, random: np.random.Generator) -> Floats:
 
 
 class Timeline:
-    """The chunks of one run of the timing loop, joined."""
+    """The chunks of one loop, joined. They come from a trial's process or from a job's ring."""
 
     def __init__(self) -> None:
         self.marks: Floats = np.empty((0, POINT_COLUMNS))
@@ -66,7 +78,7 @@ class Timeline:
     def add(self, chunk: Chunk) -> None:
         self.marks = _extend_points(self.marks, chunk.marks)
         self.epoch_ends = _extend_points(self.epoch_ends, chunk.epoch_ends)
-        self.waits = thin_waits(_extend(self.waits, chunk.waits), MOST_WAITS, self._random)
+        self.waits = _thin_waits(_extend(self.waits, chunk.waits), MOST_WAITS, self._random)
         self.restart_waits_seconds += chunk.restart_waits_seconds
         del self.restart_waits_seconds[:-MOST_RESTARTS]
         # Spacing the readings by the time so far bounds their number, up to a logarithm.
@@ -76,8 +88,8 @@ class Timeline:
         self.latest = chunk
 
     def until(self, seconds: float) -> "Timeline":
-        """The marks and epoch ends of a trial that had stopped at that moment."""
-        prefix = Timeline()
+        """With only the marks and epoch ends of a loop that had stopped at that moment."""
+        prefix = copy.copy(self)
         prefix.marks = self.marks[self.marks[:, SECONDS] <= seconds]
         prefix.epoch_ends = self.epoch_ends[self.epoch_ends[:, SECONDS] <= seconds]
         return prefix
@@ -118,4 +130,4 @@ def _extend(rows: Floats, more: bytes) -> Floats:
 
 def _extend_points(points: Floats, more: bytes) -> Floats:
     points = _extend(points, more)
-    return thin_points(points, CELLS) if len(points) > MOST_MARKS else points
+    return _thin_points(points, CELLS) if len(points) > MOST_MARKS else points

@@ -1,4 +1,4 @@
-"""A loader's latest rows, in memory that is shared with their reader.
+"""A watched loop's latest points, in memory that is shared with their reader.
 
 What is written there outlives a killed process, and a reader that is slow or gone holds nobody up.
 Rows hold running totals, so one that is overwritten unread costs only detail.
@@ -10,29 +10,63 @@ import mmap
 import os
 import struct
 
-# The first six are the columns of `stats.timeline`, on a clock that runs only during the loader's
-# own steps and waits. The first item of an epoch adds to none of them but EPOCHS and WAIT.
-SECONDS, ITEMS, RECORDS, WAITED, EPOCHS, WAIT = range(6)
-# STEP is the step before the item, and negative for the first item of an epoch. AT is on
-# `time.perf_counter`. The rest count every item.
-STEP, AT, ALL_ITEMS, ALL_RECORDS, RESTARTS, RESTART_SECONDS = range(6, 12)
-COLUMNS = 12
+from .marks import ITEMS as ITEMS  # FORWARD
+from .marks import POINT_COLUMNS
+from .marks import SECONDS as SECONDS  # FORWARD
+
+# A row is a point, and then these. AT is its moment on `time.perf_counter`. STEP is the step that
+# led up to it, and is negative for the first item of a pass, whose wait is OPENING. PASSES and
+# OPENED are the running count and time of such waits.
+COLUMNS = POINT_COLUMNS + 5
+AT, STEP, OPENING, PASSES, OPENED = range(POINT_COLUMNS, COLUMNS)
 # ASKED_AT is 0 unless an item is being waited for. The reader sets ENOUGH once it has reported.
 # It sets LAST_ITEM to have the script exit in place of asking for more than so many items.
-WRITTEN, ASKED_AT, ENOUGH, LAST_ITEM = range(4)
+ASKED_AT, ENOUGH, LAST_ITEM = range(3)
 
 # The reader comes up to five times a second, and then sees every item up to 20,000 a second.
 ROWS = 4096
-_HEAD = struct.Struct("4d")
+BOUNDARY_ROWS = 256
+_NUMBER_BYTES = struct.calcsize("d")
 _ROW = struct.Struct(f"{COLUMNS}d")
-_BYTES = _HEAD.size + ROWS * _ROW.size
+_HEAD_BYTES = 3 * _NUMBER_BYTES
+_MARK_BYTES = _NUMBER_BYTES + ROWS * _ROW.size
+_BYTES = _HEAD_BYTES + _MARK_BYTES + _NUMBER_BYTES + BOUNDARY_ROWS * _ROW.size
+
+
+class Rows:
+    """The number of rows written so far, and the latest of them."""
+
+    def __init__(self, memory: memoryview) -> None:
+        self._written = memory[:_NUMBER_BYTES].cast("d")
+        self._rows = memory[_NUMBER_BYTES:]
+        self._room = len(self._rows) // _ROW.size
+        self._next_written = self._next_read = 0
+
+    def write(self, *row: float) -> None:
+        _ROW.pack_into(self._rows, self._next_written % self._room * _ROW.size, *row)
+        self._next_written += 1
+        self._written[0] = self._next_written
+
+    def read(self) -> bytes:
+        """Those that have come since the last call, as far as they are still there."""
+        first, end = self._next_read, int(self._written[0])
+        if end == first:
+            return b""
+        rows, self._next_read = self._rows.tobytes(), end
+        # The writer has gone on during the copy, and may be in the middle of one more row.
+        first = max(first, int(self._written[0]) + 1 - self._room)
+        start = first % self._room * _ROW.size
+        return (rows[start:] + rows[:start])[: max(end - first, 0) * _ROW.size]
 
 
 class Ring:
     def __init__(self, memory: mmap.mmap) -> None:
-        self._memory = memory
-        self._next = 0
-        self.head = memoryview(memory)[: _HEAD.size].cast("d")
+        whole = memoryview(memory)
+        self.head = whole[:_HEAD_BYTES].cast("d")
+        self.marks = Rows(whole[_HEAD_BYTES : _HEAD_BYTES + _MARK_BYTES])
+        # The epochs' ends, and the first mark of each pass once more. They have rows of their own,
+        # so that a fast loop's items cannot overwrite them.
+        self.boundaries = Rows(whole[_HEAD_BYTES + _MARK_BYTES :])
 
     @classmethod
     def create(cls, path: str | None) -> Ring:
@@ -52,19 +86,3 @@ class Ring:
     def open(cls, path: str) -> Ring:
         with open(path, "r+b") as file:
             return cls(mmap.mmap(file.fileno(), _BYTES))
-
-    def write(self, *row: float) -> None:
-        _ROW.pack_into(self._memory, _HEAD.size + self._next % ROWS * _ROW.size, *row)
-        self._next += 1
-        self.head[WRITTEN] = self._next
-
-    def read(self, first: int) -> tuple[bytes, int]:
-        """The rows from number `first` on that are still there, and the next row's number."""
-        end = int(self.head[WRITTEN])
-        if end == first:
-            return b"", end
-        rows = self._memory[_HEAD.size :]
-        # The writer has gone on during the copy, and may be in the middle of one more row.
-        first = max(first, int(self.head[WRITTEN]) + 1 - ROWS)
-        start = first % ROWS * _ROW.size
-        return (rows[start:] + rows[:start])[: max(end - first, 0) * _ROW.size], end

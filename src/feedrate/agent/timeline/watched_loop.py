@@ -1,4 +1,4 @@
-"""Split the time of a loop over one loader into waits and steps."""
+"""Record the user's own loop over one loader, in the points that a trial's loop would give."""
 
 from __future__ import annotations
 
@@ -25,73 +25,96 @@ class Lane(threading.local):
 
 
 class Loop:
-    """A step lasts from an item's arrival until the next is asked for.
+    """A step lasts from an item's arrival until the next is asked for, be there one or not.
 
-    The last step of an epoch has no such end, and the wait for the first item is a start or a
-    restart. So both stay out of the steady totals.
+    The clock stands still between an epoch's last step and the next `iter`, and during any loop
+    over another loader.
     """
 
     def __init__(self, ring: Ring, lane: Lane) -> None:
         self.ring = ring
-        self.all_items = self.items = self.epochs = 0
-        self.seconds = 0.0
+        self.all_items = self.epochs = 0
+        # The items that followed a step, and the time of those steps and waits.
+        self.items, self.seconds = 0, 0.0
         self.first_item_seconds: float | None = None
         self.epoch_records: int | None = None
         self._lane = lane
-        self._all_records = self._records = self._restarts = self._whole_steps = 0
-        self._pass_items = self._pass_records = 0
-        self._waited = self._restart_seconds = self._opening_seconds = self._whole_seconds = 0.0
+        self._records = self._whole_steps = self._pass_items = self._pass_records = 0
+        self._clock = self._waited = self._opened = self._whole_seconds = self._pass_stepped = 0.0
+        # What the next pass's first item has been waited for before it is asked for.
+        self._opening_seconds = 0.0
         self._arrived_at = self._left_at = 0.0
         # The two latest times at which it was used. An opening counts as both.
         self._used_at = self._used_before = -math.inf
 
     def open(self, began: float, ended: float) -> None:
-        self._close_pass(self._pass_items > PEEK_ITEMS)
+        if self._pass_items > PEEK_ITEMS:
+            # That pass was broken off, so the end of its last step was not seen.
+            usual = self._pass_stepped / (self._pass_items - 1)
+            self._end_epoch(min(usual, max(began - self._arrived_at, 0.0)))
+        self._begin_pass()
         self._opening_seconds += ended - began
         self._used_at = began
         self._use(began, ended)
 
     def end(self, asked: float, ended: float) -> None:
         """The time that it took to say so, as in joining workers, goes to the restart."""
-        self._close_pass(self._pass_items > 0)
+        if self._pass_items:
+            self._end_epoch(self._step(asked))
+        self._begin_pass()
         self._opening_seconds += ended - asked
         self._use(asked, ended)
 
     def deliver(self, asked: float, arrived: float, records: int) -> None:
-        wait, step = arrived - asked, -1.0
+        wait = arrived - asked
+        self.all_items += 1
+        self._records += records
         if self._pass_items:
             step = self._step(asked)
-            self.seconds += step + wait
             self.items += 1
-            self._records += records
+            self.seconds += step + wait
+            self._pass_stepped += step
+            self._clock += step + wait
             self._waited += wait
+            self.ring.marks.write(*self._row(arrived, step, wait=wait))
         else:
-            wait, self._opening_seconds = wait + self._opening_seconds, 0.0
-            if self.first_item_seconds is None:
-                self.first_item_seconds = wait
-            elif self.epochs or self._restarts or self.all_items > PEEK_ITEMS:
-                self._restarts += 1
-                self._restart_seconds += wait
-        self.all_items += 1
-        self._all_records += records
+            self._deliver_first(arrived, wait + self._opening_seconds)
         self._pass_items += 1
         self._pass_records += records
         self._arrived_at = arrived
         self._use(asked, arrived)
-        self.ring.write(
-            self.seconds, self.items, self._records, self._waited, self.epochs, wait, step,
-            arrived, self.all_items, self._all_records, self._restarts, self._restart_seconds,
-        )  # fmt: skip
 
     def begin_step(self, now: float) -> None:
         """What the hook has done since the item arrived is no part of the step."""
         self._arrived_at = now
 
-    def _close_pass(self, was_epoch: bool) -> None:
-        if was_epoch:
-            self.epochs += 1
-            self.epoch_records = self._pass_records
-        self._pass_items = self._pass_records = 0
+    def _begin_pass(self) -> None:
+        self._pass_items, self._pass_records, self._pass_stepped = 0, 0, 0.0
+
+    def _deliver_first(self, arrived: float, wait: float) -> None:
+        if self.first_item_seconds is None:
+            self.first_item_seconds = wait
+        self._opening_seconds = 0.0
+        self._clock += wait
+        self._waited += wait
+        self._opened += wait
+        row = self._row(arrived, step=-1.0, opening=wait)
+        self.ring.marks.write(*row)
+        self.ring.boundaries.write(*row)
+
+    def _end_epoch(self, step: float) -> None:
+        self._clock += step
+        self.epochs += 1
+        self.epoch_records = self._pass_records
+        self.ring.boundaries.write(*self._row(self._arrived_at + step, step))
+
+    def _row(
+        self, at: float, step: float, wait: float = 0.0, opening: float = 0.0
+    ) -> tuple[float, ...]:
+        return (
+            self._clock, self.all_items, self._records, self._waited, self.epochs, wait,
+            at, step, opening, self.all_items - self.items, self._opened,
+        )  # fmt: skip
 
     def _step(self, asked: float) -> float:
         """Without any loop over another loader that ran inside it, such as a validation.
