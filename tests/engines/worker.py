@@ -15,7 +15,6 @@ from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError
 from feedrate.datasets.cases import prepare
 from feedrate.datasets.columns import Ragged, cells
-from feedrate.datasets.engines.trial import build
 from feedrate.datasets.sources import DatasetSource
 
 LONGEST_SHOWN = 64
@@ -75,7 +74,7 @@ def comparable(record):
 def read(path, fields, epochs, settings):
     source = DatasetSource(path, tuple(fields))
     _, (case,) = prepare(source, [Case("case", source, settings)])
-    workload = build(source, case)
+    workload = source.build(case)
     count = workload.meter_for(None).count
     answer = {"settings": case.settings, "epochs": [], "sizes": [], "gauges": {}}
     for _ in range(epochs):

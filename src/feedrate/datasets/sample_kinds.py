@@ -37,8 +37,8 @@ KINDS = {
     "images-parquet": _Kind("parquet.samples:write_images", 400, ("files", *_PICTURES)),
     "table-parquet": _Kind("parquet.samples:write_table", 400_000, ("files",)),
     "petastorm": _Kind("parquet.samples:write_petastorm", 400, ("files", "rows", *_PICTURES)),
-    "webdataset": _Kind("webdataset:_write_sample", 400, ("files", *_PICTURES)),
-    "image-folder": _Kind("image_folder:_write_sample", 400, _PICTURES),
+    "webdataset": _Kind("webdataset:write_sample", 400, ("files", *_PICTURES)),
+    "image-folder": _Kind("image_folder:write_sample", 400, _PICTURES),
 }
 # The first of each is the default.
 IMAGE_FORMATS = ("png", "jpeg")

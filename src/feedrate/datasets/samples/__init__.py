@@ -1,1 +1,0 @@
-"""TEMPORARY: delete this folder once api/generate.py uses formats.table.samples()."""
