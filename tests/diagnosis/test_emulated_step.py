@@ -3,8 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from feedrate.agent.timeline.computing import compute
-from feedrate.agent.timeline.emulated_step import Clock, Step
+from feedrate.agent.timeline.emulated_step import Clock, Step, compute
 from feedrate.diagnosis.baseline import emulation_doubt, step_cores
 from feedrate.model.result import Estimate, Result
 from tests.measuring.fakes import FakeTime

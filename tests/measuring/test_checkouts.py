@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import feedrate
-from feedrate.timing.pair import Pairing
+from feedrate.timing.pairing import Pairing
 
 IMPORTING = "from proj import make"
 IMPORTING_LATE = "def make():\n    import os, proj\n    yield from proj.make()"

@@ -12,11 +12,10 @@ from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import Runner
-from feedrate.timing import own_lengths
-from feedrate.timing.isolation import run_anywhere
+from feedrate.timing import repetition
+from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair import Pairing
-from feedrate.timing.pair_goal import COVER_SHARE, PairGoal
+from feedrate.timing.pairing import SIDE_COVER_SHARE, PairGoal, Pairing
 
 # Each side's own rate moves with the machine. Pairing takes that out of their ratio.
 _BESIDE_THE_POINT = ("wide-interval", "one-trial")
@@ -50,7 +49,7 @@ class _Pairings:
                 budget_seconds=max(self._left_seconds, 0.01) / (len(pairs) - number),
                 false_alarm_rate=self._goal.false_alarm_rate / len(pairs),
                 # A function's calls have no epoch, and no shards to end.
-                cover_share=0.0 if self._sides.of_functions else COVER_SHARE,
+                cover_share=0.0 if self._sides.of_functions else SIDE_COVER_SHARE,
             )
             self.started.append(Pairing(baseline, candidate, goal, self._runner, self._observer))
             _run_naming_the_side(self.started[-1])
@@ -124,4 +123,4 @@ def compare_live(
 def _shown(result: Result, of_functions: bool) -> Result:
     warnings = [each for each in result.warnings if each.code not in _BESIDE_THE_POINT]
     result = replace(result, warnings=warnings)
-    return in_calls(result) if of_functions else own_lengths.within_budget(result)
+    return in_calls(result) if of_functions else repetition.with_budget_as_remedy(result)

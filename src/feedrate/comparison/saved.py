@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from feedrate.agent.errors import UsageError
-from feedrate.api import runs
 from feedrate.comparison import confounders
 from feedrate.comparison.confounders import has_rate
-from feedrate.comparison.sides import name_of
 from feedrate.model import runfile
 from feedrate.model.comparison import Compared, Comparison
-from feedrate.model.labels import labels_of
 from feedrate.model.result import Caveat, Result
+from feedrate.model.rows import labels_of
 from feedrate.model.run import Run
-from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.pair_results import memory_change_bytes
+from feedrate.model.values import name_of
+from feedrate.timing.experiment import UNFINISHED
+from feedrate.timing.pairing import PairGoal, memory_change_bytes
 from feedrate.timing.stats import verdicts
 from feedrate.timing.stats.unpaired import unpaired_speedup
+from feedrate.timing.tracer import NO_TRACE
 
 _UNPAIRED = Caveat(
     "unpaired",
@@ -87,7 +87,7 @@ def compare_saved(given: list[Any], goal: PairGoal, command: list[str], started:
 
 def _without_old_errors(result: Result) -> Result:
     """They were the earlier command's failure, and are not this one's."""
-    old = (runs.NO_TRACE, runs.UNFINISHED)
+    old = (NO_TRACE, UNFINISHED)
     return replace(result, warnings=[each for each in result.warnings if each.code not in old])
 
 

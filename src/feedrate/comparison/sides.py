@@ -18,8 +18,8 @@ from feedrate.microbench.micro import workload as micro
 from feedrate.microbench.micro.workload import MicroSource
 from feedrate.model import values
 from feedrate.model.dataset import DatasetInfo
-from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
+from feedrate.model.secrets.redaction import redact_settings
 from feedrate.runners import allocators
 from feedrate.runners.runner import Runner, TrialFailedError
 from feedrate.runners.sources import resolve
@@ -31,12 +31,6 @@ class Wanted:
     source: Any
     settings: Settings
     process: Process
-
-
-def name_of(given: Any) -> str:
-    if isinstance(given, str | os.PathLike):
-        return str(os.fspath(given))
-    return str(getattr(given, "__name__", None) or type(given).__name__)
 
 
 def single(option: str, settings: values.SweptSettings | None) -> Settings:
@@ -159,7 +153,7 @@ class Sides:
         try:
             cases = function_cases(wanted.source, self._args, wanted.process, runner)
         except TrialFailedError as error:
-            name = name_of(wanted.source)
+            name = values.name_of(wanted.source)
             self.failures.append(Result(name=name, settings={}, status="failed", reason=str(error)))
             return {}
         return {_function_name(case): replace(case, settings=wanted.settings) for case in cases}

@@ -15,13 +15,12 @@ from feedrate.diagnosis.pipeline_profile import MOST_PROFILE_SHARE
 from feedrate.diagnosis.trials import Question, Trials
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, verdict_of
 from feedrate.model.result import Result
-from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.pair_lengths import ShortPilot
-from feedrate.timing.pair_pauses import unmet_wait_seconds
+from feedrate.timing.missed_pauses import unmet_wait_seconds
+from feedrate.timing.pairing import PairGoal
+from feedrate.timing.pilot import COVER_SHARE, Pilot, ShortPilot
 from feedrate.timing.recording import Recording
-from feedrate.timing.repeat import Repetition
+from feedrate.timing.repetition import Repetition
 from feedrate.timing.timeline import ITEMS, WAIT
-from feedrate.timing.trial_length import COVER_SHARE, Pilot
 
 # Shares of the budget: what sizes the first trial, for most pipelines and for one whose epochs have
 # to be waited out; and the most that it may take.

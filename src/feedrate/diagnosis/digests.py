@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from feedrate.agent.digest import Digest
+from feedrate.agent.record_check.digest import Digest
 
 Rows: TypeAlias = NDArray[np.uint32]
 Match: TypeAlias = Literal["identical", "reordered", "unclear", "altered", "lost", "repeated"]

@@ -19,7 +19,7 @@ from feedrate.model.diagnosis import Diagnosis, Finding, verdict_of
 from feedrate.model.result import Result
 from feedrate.runners.runner import Runner
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair import Pairing
+from feedrate.timing.pairing import Pairing
 
 # With no limit given, a fix may take this much of the memory that there is. The model needs some.
 MEMORY_SHARE = 0.8
@@ -29,8 +29,7 @@ class Investigation:
     """Whatever has been found can be read at any time, also after Ctrl-C."""
 
     def __init__(self, case: Case, question: Question, runner: Runner, observer: Observer) -> None:
-        self.question = question
-        self._brief = question  # TEMPORARY: TracedInvestigation should read self.question
+        self._question = question
         self._trials = Trials(case, question.budget_seconds, runner, observer)
         self._baseline = Baseline(self._trials, question)
         self._evidence: Evidence | None = None
@@ -50,16 +49,16 @@ class Investigation:
             self._explain_failure(result)
             return
         result = replace(result, epoch_records=baseline.epoch_records)
-        evidence = self._gather(take_profile(trials, self.question, result), result)
-        check = RecordCheck(trials, evidence.epoch_seconds, self.question.is_isolated)
+        evidence = self._gather(take_profile(trials, self._question, result), result)
+        check = RecordCheck(trials, evidence.epoch_seconds, self._question.is_isolated)
         evidence = self._evidence = _with_copies(evidence, check)
         found = candidates_in(evidence, self._is_tuning(evidence))
         # A small cause may be what is left to fix once a large one is gone.
         self._candidates = ranked(found, kept={each.cause for each in found})
 
-        if self.question.most_memory_bytes and result.peak_memory_bytes is None:
+        if self._question.most_memory_bytes and result.peak_memory_bytes is None:
             baseline.notes.append("Memory was not measured, so --max-memory was not checked.")
-        most_bytes = self.question.most_memory_bytes or MEMORY_SHARE * evidence.memory_bytes
+        most_bytes = self._question.most_memory_bytes or MEMORY_SHARE * evidence.memory_bytes
         self._experiments = Experiments(trials, evidence, check, repetition, most_bytes)
         trials.observer.phase("trying fixes")
         self._experiments.run(self._candidates)
@@ -67,14 +66,14 @@ class Investigation:
             baseline.add_trials()
 
     def _gather(self, profile: Profile, result: Result) -> Evidence:
-        question = self.question
+        question = self._question
         self._evidence = Evidence(
             profile=profile, result=result, machine=question.machine, dataset=question.dataset
         )
         return self._evidence
 
     def _explain_failure(self, result: Result) -> None:
-        if not self.question.dataset and (profile := profile_without_workers(self._trials)):
+        if not self._question.dataset and (profile := profile_without_workers(self._trials)):
             found = candidates_in(self._gather(profile, result), is_tuning=False)
             self._candidates = [each for each in found if each.nature == "fault"]
 
@@ -112,7 +111,7 @@ class Investigation:
             verdict=verdict_of(stall_share),
             stall_share=stall_share,
             step_seconds=self._baseline.step_seconds,
-            accelerators=self.question.accelerators,
+            accelerators=self._question.accelerators,
             accelerators_fed=self._baseline.accelerators_fed,
             stages=findings.stages(evidence) if evidence else [],
             findings=self._findings(evidence) if evidence else [],

@@ -8,10 +8,9 @@ from feedrate.diagnosis.record_check import RecordCheck, Same
 from feedrate.diagnosis.search import Outcome, Search
 from feedrate.diagnosis.trials import Trials, UnansweredError
 from feedrate.model.diagnosis import Attempt, Proof
-from feedrate.timing.pair import Pairing
-from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.pair_lengths import BIAS_SHARE
-from feedrate.timing.repeat import Repetition
+from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.repetition import Repetition
+from feedrate.timing.trial_plan import BIAS_SHARE
 
 # Once a gain is certain, its proof goes on until the interval is this narrow each way. Nobody needs
 # to know one of more than five times so well.

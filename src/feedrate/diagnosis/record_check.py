@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from feedrate.agent.digest import Digest
 from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import Profile
 from feedrate.agent.profiler.profile_task import DescribeTask
+from feedrate.agent.record_check.digest import Digest
 from feedrate.agent.record_check.digest_task import DigestTask
 from feedrate.agent.settings import Settings
 from feedrate.diagnosis import digests

@@ -19,8 +19,9 @@ from feedrate.diagnosis.trials import Trials
 from feedrate.model import figures
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Attempt, Proof, Rejection
 from feedrate.model.result import Result
-from feedrate.timing.pair_lengths import ShortPilot, plan_short
-from feedrate.timing.repeat import Repetition
+from feedrate.timing.pilot import ShortPilot
+from feedrate.timing.repetition import Repetition
+from feedrate.timing.trial_plan import plan_short
 
 # Shares of the budget: what sizes a change's first trial, at a twentieth to a sixth of it, and what
 # is kept back for the check and the proof.

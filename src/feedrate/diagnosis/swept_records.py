@@ -24,7 +24,7 @@ from feedrate.diagnosis.trials import Trials, UnansweredError
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.runner import Runner
 from feedrate.timing.observer import Observer
-from feedrate.timing.sweep import NOT_CHECKED, Sweep, mark_best
+from feedrate.timing.sweep import NOT_CHECKED
 
 # The check's times are shares of this many budgets, so that a pipeline which needs half of its
 # budget to start can be checked. It uses a small part of them.
@@ -46,8 +46,6 @@ _RISKS: dict[str, TunableKind] = {
     "num_parallel_reads": "threads",
 }
 _RISKS_WHEN_OFF = ("in_order", "deterministic")
-# The warnings that are about the command's files, and not about the rate.
-_KEPT = ("trace", "no-trace")
 _UNFINISHED = NotChecked("the command ended first")
 
 
@@ -136,20 +134,6 @@ class SweptRecords:
         return RecordCheck(trials, self._epoch_seconds, self._is_isolated)
 
 
-class CheckedSweep:
-    """A sweep, and then the check of its cases' records."""
-
-    def __init__(self, sweep: Sweep, records: SweptRecords) -> None:
-        self.sweep, self._records = sweep, records
-
-    def run(self) -> None:
-        self.sweep.run()
-        self._records.run(self.sweep.results())
-
-    def results(self) -> list[Result]:
-        return mark_best(self._records.applied(self.sweep.results()))
-
-
 def _is_tuned_pipeline(case: Case) -> bool:
     """A dataset is read by feedrate's own engines, which share it out themselves."""
     is_pipeline = isinstance(case.source, NamedSource | LiveSource)
@@ -175,8 +159,7 @@ def _applied(result: Result, found: Judgement | None) -> Result:
             f"These settings change the data: {found.reason}. That is against the same pipeline "
             "without its workers or other speed-ups."
         )
-        failed = without_rate(result, reason)
-        return replace(failed, warnings=[each for each in result.warnings if each.code in _KEPT])
+        return without_rate(result, reason)
     if result.rate and isinstance(found, NotChecked):
         message = (
             f"Whether these settings keep the records is unknown: {found.reason}. The rate may be "

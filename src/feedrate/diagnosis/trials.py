@@ -8,15 +8,15 @@ from typing import TypeVar
 from feedrate.agent.case import Case, Task
 from feedrate.agent.settings import Settings
 from feedrate.model.dataset import DatasetInfo
-from feedrate.model.redact import redact_settings
 from feedrate.model.result import Result
 from feedrate.model.run import Machine
+from feedrate.model.secrets.redaction import redact_settings
 from feedrate.runners.runner import OutOfTimeError, Runner, RunningTrial, TrialFailedError, ask
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair import Pairing
-from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.repeat import Goal, Repetition
-from feedrate.timing.trial_length import Pilot
+from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.pilot import Pilot
+from feedrate.timing.repetition import Repetition
 
 T = TypeVar("T")
 

@@ -11,9 +11,7 @@ LEAST_COPIES = 8
 
 def candidate(evidence: Evidence) -> Candidate | None:
     dataset = evidence.dataset
-    # TEMPORARY: by role alone, once datasets/profile.py gives it
-    stages = evidence.profile.stages
-    stage = next((each for each in stages if "decompress" in (each.role, each.name)), None)
+    stage = next((each for each in evidence.profile.stages if each.role == "decompress"), None)
     codecs = [each for each in dataset.compression if each != "none"] if dataset else []
     if not (stage and codecs and stage.output_bytes_per_record and stage.cpu_seconds):
         return None
