@@ -10,7 +10,7 @@ from feedrate.diagnosis.causes.table import CAUSES, candidates_in
 from feedrate.diagnosis.findings import diagnose_unproven
 from feedrate.diagnosis.pipeline_profile import disturbance
 from feedrate.model.dataset import DatasetInfo
-from feedrate.model.watching import WatchedLoop
+from feedrate.model.result import Estimate
 from tests.diagnosis.made_up import MACHINE, evidence, profile, stage, tunable
 
 DECODE = {"cpu": 1e-3, "gil": 0.1}
@@ -186,14 +186,15 @@ def test_stage_times_that_exceed_the_pipelines_own_cpu_are_called_out():
     assert "2.0x the CPU" in disturbance(profile(stage(cpu=2e-3)), found.result)
 
 
-def test_a_watched_loops_restarts_leave_the_slow_line_its_share_of_the_lost_time():
-    loop = WatchedLoop(kind="DataLoader", where=None, pid=1, rank=None, items=100, epochs=2)
+def test_restarts_leave_the_slow_line_its_share_of_the_lost_time():
+    """An epoch of 2.6 s loses 1.4 s to its restart, and 0.6 s to the line."""
     slow = stage(cpu=3e-3, gil=1.0, runs_in="processes")
-    figures = {"epoch_records": 400, "stall_share": 0.5, "epoch_restart_seconds": 1.4, "loop": loop}
-    watched = evidence(profile(slow, workers=1, workers_restart=True), result=figures)
-    found = ranked(candidates_in(watched, is_tuning=True))
+    figures = {"epoch_records": 400, "stall_share": 2.0 / 2.6, "epoch_restart_seconds": 1.4}
+    seen = evidence(profile(slow, workers=1, workers_restart=True), result=figures)
+    seen = replace(seen, result=replace(seen.result, rate=Estimate(400 / 2.6, None, None)))
+    found = ranked(candidates_in(seen, is_tuning=True))
     assert [each.cause for each in found][:2] == ["worker-restart", "slow-code"]
-    assert found[0].share == pytest.approx(1.4 / (1.4 + 0.5 * 400 * 3e-3))
+    assert found[0].share == pytest.approx(1.4 / 2.0)
 
 
 def test_the_arguments_of_one_call_are_one_edit_with_each_at_its_last_value():

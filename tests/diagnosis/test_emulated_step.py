@@ -5,7 +5,7 @@ import pytest
 
 from feedrate.agent.timeline.emulated_step import Clock, Step, compute
 from feedrate.diagnosis.baseline import emulation_doubt, step_cores
-from feedrate.model.result import Estimate, Result
+from feedrate.model.result import Estimate, Result, WatchedLoop
 from tests.measuring.fakes import FakeTime
 
 
@@ -63,7 +63,7 @@ def test_trials_that_are_unlike_the_script_put_the_gain_in_doubt():
     slower = result(1.0, 5.0)
     assert "may gain less" in emulation_doubt(result(1.0), slower)
     restarting = {"rate": Estimate(5.0, None, None), "epoch_records": 10}
-    assert (
-        emulation_doubt(result(1.0), replace(slower, epoch_restart_seconds=1.0, **restarting))
-        is None
-    )
+    restarted = replace(slower, epoch_restart_seconds=1.0, **restarting)
+    assert emulation_doubt(result(1.0), restarted) is None
+    loop = WatchedLoop(kind="", where=None, pid=1, rank=None, items=20, epochs=2, restart_share=0.5)
+    assert emulation_doubt(replace(slower, loop=loop), restarted) is None

@@ -13,8 +13,7 @@ from feedrate.model import rows, runfile
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.report import text
 from feedrate.runners.machine import describe_machine
-from feedrate.timing.stats.intervals import rate_estimate
-from feedrate.timing.stats.unpaired import unpaired_speedup
+from feedrate.timing.intervals import rate_estimate, unpaired_speedup
 from tests.measuring.fakes import measure_schedule
 
 MACHINE = describe_machine(None)

@@ -17,10 +17,10 @@ from feedrate.model.comparison import Comparison, Difference
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Machine
 from feedrate.runners.runner import Runner
+from feedrate.timing import intervals
 from feedrate.timing.caveats import NOT_STEADY
+from feedrate.timing.intervals import scaled
 from feedrate.timing.observer import Observer
-from feedrate.timing.stats import verdicts
-from feedrate.timing.stats.intervals import scaled
 
 OTHER_RECORDS = "other-records"
 # However short the comparison, workers have to start.
@@ -80,7 +80,7 @@ def repeats_by_epochs(baseline: Result, candidate: Result) -> Repeats:
         each.rate.value / each.items_per_second if each.rate and each.items_per_second else 0.0
         for each in (baseline, candidate)
     )
-    is_rounding = abs(new - old) < max(item_records, verdicts.DEFAULT_MARGIN * min(old, new))
+    is_rounding = abs(new - old) < max(item_records, intervals.DEFAULT_MARGIN * min(old, new))
     return Repeats() if is_rounding else Repeats(new / old)
 
 
@@ -106,7 +106,7 @@ def repeats_by_fingerprints(
         # Records that are mostly alike by nature, such as bare labels, tell nothing.
         if usual_share < 0.5:
             factor = (1 - usual_share) / (1 - share)
-            if factor <= 1 + verdicts.DEFAULT_MARGIN:
+            if factor <= 1 + intervals.DEFAULT_MARGIN:
                 return Repeats()
             return Repeats(factor if more is new else 1 / factor, is_shown=True)
     return counted
@@ -168,6 +168,6 @@ def allowing_for_repeats(
         comparison = replace(
             comparison, warnings=[*comparison.warnings, Caveat(OTHER_RECORDS, message)]
         )
-    verdict = verdicts.verdict(speedup, comparison.margin or 0.0)
-    gate = verdicts.gate(speedup, comparison.max_slowdown)
+    verdict = intervals.verdict(speedup, comparison.margin or 0.0)
+    gate = intervals.gate(speedup, comparison.max_slowdown)
     return replace(comparison, speedup=speedup, verdict=verdict, gate=gate), candidate

@@ -15,10 +15,10 @@ from feedrate.model.result import Caveat, Result
 from feedrate.model.rows import labels_of
 from feedrate.model.run import Run
 from feedrate.model.values import name_of
+from feedrate.timing import intervals
 from feedrate.timing.experiment import UNFINISHED
+from feedrate.timing.intervals import unpaired_speedup
 from feedrate.timing.pairing import PairGoal, memory_change_bytes
-from feedrate.timing.stats import verdicts
-from feedrate.timing.stats.unpaired import unpaired_speedup
 from feedrate.timing.tracer import NO_TRACE
 
 _UNPAIRED = Caveat(
@@ -171,14 +171,14 @@ def _comparison(old: Result, new: Result, goal: PairGoal, false_alarm_rate: floa
         baseline=old.name,
         candidate=new.name,
         speedup=speedup,
-        verdict=verdicts.verdict(speedup, goal.margin),
+        verdict=intervals.verdict(speedup, goal.margin),
         unit=new.unit,
         baseline_rate=old.rate,
         candidate_rate=new.rate,
         design="unpaired",
         margin=goal.margin,
         max_slowdown=goal.max_slowdown,
-        gate=verdicts.gate(speedup, goal.max_slowdown),
+        gate=intervals.gate(speedup, goal.max_slowdown),
         memory_change_bytes=memory_change_bytes(old, new),
         reason=reason,
         warnings=[_UNPAIRED, *_other_settings(old, new), *confounders.doubts(old, new)],

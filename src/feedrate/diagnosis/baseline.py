@@ -253,7 +253,9 @@ def emulation_doubt(script: Result, emulated: Result) -> str | None:
     if not (script.items_per_second and emulated.items_per_second):
         return None
     factor = emulated.items_per_second / script.items_per_second
-    if emulated.rate and emulated.epoch_records:  # a watched rate has no restarts in it
+    # A script that was held within its first epoch has no restart in its rate.
+    has_restarts = script.loop and script.loop.restart_share is not None
+    if emulated.rate and emulated.epoch_records and not has_restarts:
         epoch_seconds = emulated.epoch_records / emulated.rate.value
         factor /= max(1 - (emulated.epoch_restart_seconds or 0.0) / epoch_seconds, 0.01)
     if 1 / ALIKE_FACTOR <= factor <= ALIKE_FACTOR:

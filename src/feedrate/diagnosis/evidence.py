@@ -115,8 +115,6 @@ class Evidence:
         if not (seconds and self.epoch_seconds):
             return 0.0
         lost_seconds = self.lost_share * self.epoch_seconds
-        if self.result.loop:  # a watched loop's rate and stall share leave its restarts out
-            lost_seconds += self.result.epoch_restart_seconds or 0.0
         return min(max(seconds, 0.0) / lost_seconds, 1.0)
 
     def most_speedup(self, share: float) -> float:
