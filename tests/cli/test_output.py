@@ -14,11 +14,11 @@ import pytest
 
 import feedrate
 from feedrate.agent.errors import DataError
-from feedrate.api import checkpoints
 from feedrate.api.generate import generate
 from feedrate.datasets import catalog
 from feedrate.model import runfile
 from feedrate.report import text
+from feedrate.timing import experiment
 from tests.report.stored import FOLDER, NAMES, stored
 
 SOURCE = """
@@ -139,7 +139,7 @@ def test_an_error_before_any_rate_leaves_an_earlier_run_alone(shell):
 
 
 def test_a_long_measurement_is_saved_between_its_trials(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "EVERY_SECONDS", 0.0)
+    monkeypatch.setattr(experiment, "EVERY_SECONDS", 0.0)
     output, seen = tmp_path / "run.json", tmp_path / "seen.json"
 
     def make():
@@ -165,7 +165,7 @@ def test_a_dataset_is_opened_once_and_a_preset_fits_each_sides_batch(tmp_path, m
         seen.extend(sides.cases)
         raise DataError("far enough")
 
-    monkeypatch.setattr("feedrate.api.compare.compare_live", stop)
+    monkeypatch.setattr("feedrate.comparison.live.compare_live", stop)
     with pytest.raises(DataError, match="far enough"):
         feedrate.compare(tmp_path / "data", step_time="cosmoflow-h100", **sides)
     assert [case.step_seconds for case in seen] == pytest.approx([0.014, 0.028])

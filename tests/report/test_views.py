@@ -86,6 +86,23 @@ def test_only_the_terminal_leaves_detail_out():
         assert "that wait less" not in whole
 
 
+@pytest.mark.parametrize(("why", "is_named"), [("too-few-items", False), ("untimed", True)])
+def test_a_loader_without_figures_is_named_unless_it_was_only_looked_at(why, is_named):
+    run = stored("watch")
+    (main,) = run.results
+    loop = replace(main.loop, main=False, unobserved=why)
+    other = Result(name="other", settings={}, status="skipped", reason="unseen.", loop=loop)
+    warnings = document_of(replace(run, results=[main, other])).warnings
+    assert ("other was unseen." in warnings) == is_named
+
+
+def test_restarts_are_said_to_be_part_of_the_waiting_only_where_they_were_counted():
+    run = stored("watch")
+    assert b"loses a further" in render(run, "markdown")
+    loop = replace(run.results[0].loop, counts_restarts=True)
+    assert b"part of the waiting" in render(with_results(run, loop=loop), "markdown")
+
+
 def test_a_figure_that_was_not_measured_is_not_shown_as_zero():
     nulls = dict.fromkeys(("step_seconds", "warmup_seconds", "peak_memory_bytes"))
     text = render(with_results(stored("watch"), **nulls), "markdown").decode()

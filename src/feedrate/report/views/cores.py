@@ -13,7 +13,7 @@ from feedrate.report import charts
 from feedrate.report.charts import Axis, Line, Panel, Plot
 from feedrate.report.document import Code, Document, Entry, Row, Table, columns
 from feedrate.report.views import cases, context
-from feedrate.timing.stats.intervals import half_width_share
+from feedrate.timing.intervals import half_width_share
 
 
 def document(run: Run) -> Document:

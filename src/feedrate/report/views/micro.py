@@ -8,7 +8,7 @@ from feedrate.model.result import Estimate, ProfiledRun, Result
 from feedrate.model.run import Run
 from feedrate.report.document import Document, Row, Table, columns
 from feedrate.report.views import cases, context, course
-from feedrate.timing.stats.intervals import clearly_highest
+from feedrate.timing.intervals import clearly_highest
 
 _Rated: TypeAlias = list[tuple[Result, Estimate]]
 

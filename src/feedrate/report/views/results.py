@@ -10,7 +10,7 @@ from feedrate.model.run import Run
 from feedrate.report.charts import BarChart, Chart
 from feedrate.report.document import Document, Listing, Row, Table, columns, present
 from feedrate.report.views import cases, context, course
-from feedrate.timing.stats.intervals import clearly_highest
+from feedrate.timing.intervals import clearly_highest
 
 _CACHE = {
     "warm": "warm: the files came from memory",

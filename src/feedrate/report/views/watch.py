@@ -79,7 +79,7 @@ def _unobserved(results: list[Result]) -> list[str]:
         for each in results
         if each.rate is None
         and each.loop
-        and (each.loop.main or each.warnings or "too few" not in (each.reason or ""))  # TEMPORARY
+        and (each.loop.main or each.warnings or each.unobserved != "too-few-items")
     ]
 
 
@@ -122,7 +122,11 @@ def _figures(main: Result, timed: list[Result]) -> list[tuple[str, str]]:
     if main.epoch_restart_seconds is not None and loop.restart_share is not None:
         length = figures.duration(main.epoch_restart_seconds)
         share = figures.share(loop.restart_share)
-        rows.append(("epoch restart", f"{length} each, which loses a further {share} of the time"))
+        # Older runs left restarts out of their rate and their waiting.
+        cost = f"loses a further {share} of the time"
+        if loop.counts_restarts:
+            cost = f"is {share} of the time and part of the waiting"
+        rows.append(("epoch restart", f"{length} each, which {cost}"))
     if main.wait_seconds:
         rows.append(("wait", cases.waits(main.wait_seconds)))
     if main.trials and (memory := main.trials[0].series.get("memory_bytes")):
