@@ -93,3 +93,12 @@ def test_a_long_fast_run_stays_bounded_and_keeps_its_one_stall():
     assert len(timeline.waits) <= columns.MOST_WAITS
     assert timeline.marks[:, columns.WAIT].max() == pytest.approx(0.02, rel=1e-3)
     assert timeline.waits[:, columns.WEIGHT].sum() == pytest.approx(400_000, rel=0.05)
+
+
+@pytest.mark.parametrize("place", [1000, 1023, 1024, 19_999])
+def test_the_longest_wait_is_kept_though_it_is_far_shorter_than_a_cell(place):
+    time = FakeTime()
+    epoch = [(3e-5 if number == place else 1e-5, 1) for number in range(20_000)]
+    timeline = record(loop_over(replay(time, epoch), time), tick=10, epochs=1)
+    assert len(timeline.marks) < 200
+    assert timeline.marks[timeline.marks[:, columns.WAIT].argmax(), columns.ITEMS] == place + 1

@@ -115,6 +115,14 @@ def test_brief_passes_before_training_are_not_taken_for_its_epochs(script, passe
     assert script.run().diagnosis.stall_share == pytest.approx(0.25, abs=0.005)
 
 
+def test_start_up_is_left_out_also_where_uneven_epochs_hide_it(script):
+    train = script.loader("train.py:1")
+    for epoch in range(8):
+        waits = [0.0] * 50 + [2.0 * (epoch % 2)] + [0.0] * 49
+        script.epoch(train, waits, 0.016, opening=1.0 * (epoch == 0))
+    assert script.run().diagnosis.stall_share == pytest.approx(8 / (8 + 7 * 1.6))
+
+
 def test_a_stall_after_the_last_whole_epoch_counts(script):
     train = script.loader("train.py:1")
     for waits in ([0.0] * 50, [0.0] * 50, [0.0] * 20 + [10.0] + [0.0] * 5):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedrate.agent.items.counts import RecordsRule
 from feedrate.agent.settings import Settings
@@ -82,7 +83,7 @@ class Track:
             return
         is_kept = self.recent[:, ITEMS] <= items
         restarts = self.timeline.restart_waits_seconds
-        del restarts[max(len(restarts) - len(_restart_waits(self.recent[~is_kept])), 0) :]
+        del restarts[max(len(restarts) - int(are_restarts(self.recent[~is_kept]).sum()), 0) :]
         self.recent = self.recent[is_kept]
         last = self.recent[-1, :POINT_COLUMNS]
         timeline = self.timeline = self.timeline.until(last[SECONDS])
@@ -146,7 +147,7 @@ class Track:
             marks=marks[:, :POINT_COLUMNS].tobytes(),
             epoch_ends=ends[:, :POINT_COLUMNS].tobytes(),
             waits=waits.tobytes(),
-            restart_waits_seconds=_restart_waits(boundaries),
+            restart_waits_seconds=boundaries[are_restarts(boundaries), ring.OPENING].tolist(),
         )
         self.timeline.add(chunk)
         self._note_what_was_left_out(rows)
@@ -165,7 +166,6 @@ def _unread(rows: ring.Rows) -> Floats:
     return np.frombuffer(rows.read()).reshape(-1, ring.COLUMNS)
 
 
-def _restart_waits(rows: Floats) -> list[float]:
-    """Those of the passes' first items, but for the start, and for a look at the data before it."""
-    is_later = (rows[:, EPOCHS] > 0) | (rows[:, ITEMS] > PEEK_ITEMS + 1)
-    return list(map(float, rows[(rows[:, ring.STEP] < 0) & is_later, ring.OPENING]))
+def are_restarts(rows: Floats) -> NDArray[np.bool_]:
+    """The passes' first items, but for those of the start and of a look at the data before it."""
+    return (rows[:, ring.STEP] < 0) & ((rows[:, EPOCHS] > 0) | (rows[:, ITEMS] > PEEK_ITEMS + 1))

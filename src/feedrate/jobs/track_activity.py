@@ -11,8 +11,8 @@ from feedrate.agent.spans import Activity, Counter, Span, joined
 from feedrate.agent.timeline import ring
 from feedrate.jobs import track_roles
 from feedrate.jobs.follower import Follower
-from feedrate.jobs.track import Track
-from feedrate.timing.timeline import WAIT
+from feedrate.jobs.track import Track, are_restarts
+from feedrate.timing.timeline import EPOCHS, ITEMS, SECONDS, WAIT
 
 _WINDOWS = "Stages and queue depths are shown only in the windows in which they were sampled."
 
@@ -72,13 +72,17 @@ def _spans(track: Track, process: str, thread: str, is_main: bool) -> Iterator[S
     def span(name: str, category: str, start: float, seconds: float) -> Span:
         return Span(name, category if is_main else "other-loader", process, thread, start, seconds)
 
-    arrived = None
-    columns = [ring.AT, WAIT, ring.STEP, ring.OPENING]
-    for at, wait, step, opening in track.recent[:, columns].tolist():
-        if step < 0:
-            yield span("first item of an epoch", spans.START_UP, at - opening, opening)
-        else:
-            if arrived is not None:
-                yield span("step", spans.STEP, arrived, step)
+    before = None
+    for row, is_restart in zip(track.recent.tolist(), are_restarts(track.recent), strict=True):
+        at, wait = row[ring.AT], row[WAIT] + row[ring.OPENING]
+        if row[ring.STEP] >= 0:
+            if before:
+                yield span("step", spans.STEP, before[ring.AT], row[ring.STEP])
             yield span("wait", spans.WAIT, at - wait, wait)
-        arrived = at
+        else:
+            if before and row[EPOCHS] > before[EPOCHS] and row[ITEMS] == before[ITEMS] + 1:
+                last_step = max(row[SECONDS] - before[SECONDS] - wait, 0.0)
+                yield span("step", spans.STEP, before[ring.AT], last_step)
+            category = spans.WAIT if is_restart else spans.START_UP
+            yield span("first item of an epoch", category, at - wait, wait)
+        before = row

@@ -208,7 +208,7 @@ def uncounted_restart_share(first: Recording, found: Sustained) -> float:
 
 
 def may_recur(first: Recording, found: Sustained, length: Length | None) -> bool:
-    """Of a large warm-up. A pilot runs on to see whether it does; other first trials cannot."""
+    """Of a large warm-up. A pilot trial runs on to see whether it does; other trials cannot."""
     could_not_go_on = length is not None or first.exhausted or first.cut_short
     return could_not_go_on and found.window.basis != "epochs" and first.warmup_matters(found.window)
 

@@ -6,7 +6,7 @@ and it could not be told to stop at a like point. And its clock left out what el
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median, stdev
 
 import numpy as np
@@ -68,6 +68,9 @@ class SingleRun(Recording):
         window = steady_state.steady_window(timeline, latest)
         if window is None or _went_on_differently(timeline, window):
             return steady_state.window_over_items(marks, latest)
+        if window.basis == "epochs" and not window.start[EPOCHS]:
+            # The first epoch holds the job's start-up, even where noise hides it.
+            return replace(window, start=timeline.epoch_ends[0])
         return window
 
     def rate(self, found: Sustained) -> Estimate:
@@ -75,8 +78,8 @@ class SingleRun(Recording):
         window, marks = found.window, self.timeline.marks
         if window.span(ITEMS) < STRETCHES * STRETCH_ITEMS:
             return Estimate(found.rate, None, None)
-        # From the window's first mark on. A usual restart is no noise, whichever stretch it is in.
         marks = marks[marks[:, SECONDS] >= window.start[SECONDS]]
+        # A usual restart is no noise, whichever stretch it is in.
         seconds = marks[:, SECONDS] - marks[:, EPOCHS] * self._restart_beyond_a_wait(window)
         edges = np.linspace(marks[0, RECORDS], window.end[RECORDS], STRETCHES + 1)
         lengths = np.diff(np.interp(edges, marks[:, RECORDS], seconds)).tolist()

@@ -22,7 +22,7 @@ _MOST_SPANS = 10_000
 
 
 class Onlooker(Protocol):
-    """The probe is one."""
+    """The profiler is one."""
 
     def enter(self, loader: str) -> None: ...
 

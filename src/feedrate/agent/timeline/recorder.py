@@ -200,7 +200,3 @@ def _rows(*columns: Sequence[float]) -> list[float]:
 
 def _packed(numbers: list[float]) -> bytes:
     return struct.pack(f"{len(numbers)}d", *numbers)
-
-
-def rehearse() -> None:  # TEMPORARY: delete its calls in trial/fork_server.py and trial/held.py
-    pass
