@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import mmap
 import os
 import tempfile
 import threading
@@ -14,6 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any
 
 from ..case import Case
+from ..procfs import kilobyte_fields
 from ..profile import Profile
 from ..spans import START_UP, Activity, Counter, Span, bounded, joined
 from ..timeline.consumer import Consumer
@@ -88,9 +88,8 @@ class _Gauges:
 def _memory() -> dict[str, int]:
     """This process's resident size, where the system tells it."""
     try:
-        with open("/proc/self/statm", "rb") as file:
-            return {"memory_bytes": int(file.read().split()[1]) * mmap.PAGESIZE}
-    except OSError:
+        return {"memory_bytes": kilobyte_fields("/proc/self/status")["VmRSS"]}
+    except (OSError, KeyError):
         return {}
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from ..case import Build, Case
-from ..items.meter import Meter, meter_for
+from ..items.meter import meter_for
 from ..loaders.loader import Check
 from ..loaders.table import adapter_for_pipeline, loaded_adapters
 from ..loaders.thread_pools import cap_thread_pools
+from ..timeline.feed import Feed
 from ..workload import Workload
 from . import generators, random_state
 from .digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, Digest, EpochDigest, OpaqueError
@@ -74,7 +75,7 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
         if check:
             check.begin_epoch(number, task.indices[number] if task.indices else None)
         states = generators.global_states()
-        epoch = reader.epoch(workload.start_epoch())
+        epoch = reader.epoch()
         epochs.append(replace(epoch, indices=check.indices() if check else None))
         drew |= states != generators.global_states()
     found = reader.digest(epochs, check)
@@ -91,32 +92,33 @@ class _Reader:
     """Fingerprints one epoch at a time, and remembers what all of them showed."""
 
     def __init__(self, workload: Workload, task: DigestTask) -> None:
-        self._workload = workload
+        self._feed = Feed(workload)
         self._task = task
-        self._meter: Meter | None = None
         self._columns: int | None = None
         self._structure = ""
         self._reuses_buffers = False
         self._opaque: str | None = None
 
-    def epoch(self, iterator: Iterator[Any]) -> EpochDigest:
+    def epoch(self) -> EpochDigest:
         rows: list[bytes] = []
         try:
-            is_whole = self._read(iterator, rows)
+            is_whole = self._read(rows)
         except OpaqueError as error:
             self._opaque, is_whole = str(error), False
-        if not is_whole and hasattr(iterator, "close"):
-            iterator.close()
+        if is_whole:
+            self._feed.drop()
+        else:
+            self._feed.close()
         return EpochDigest(b"".join(rows), len(rows), is_whole)
 
-    def _read(self, iterator: Iterator[Any], rows: list[bytes]) -> bool:
+    def _read(self, rows: list[bytes]) -> bool:
         """Add each item's rows. Returns whether the epoch came to its end."""
-        task, records, deadline = self._task, 0, None
+        feed, task, records, deadline = self._feed, self._task, 0, None
         first: tuple[Any, int] | None = None
-        for item in iterator:
-            meter = self._meter = self._meter or self._workload.meter_for(item)
-            item = meter.finish(item) if meter.finish else item
-            count = meter.count if isinstance(meter.count, int) else meter.count(item)
+        opening = feed.open()
+        assert feed.rest is not None
+        for item in chain(opening, feed.rest):
+            count = feed.records(item)
             if first and fingerprints(*first, self._columns).rows != rows[0]:
                 self._reuses_buffers = True
             found = fingerprints(item, count, self._columns)

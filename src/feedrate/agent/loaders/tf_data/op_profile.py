@@ -13,6 +13,7 @@ from typing import Any
 from ...profile import Profile, StageCost
 from ...profiler.kernel import allowed_cores
 from .. import thread_pools
+from ..loader import Batching
 from . import copies, origins, profile_runs, stage_settings, traits
 from .op_costs import Costs
 from .op_graph import CANNOT_OPEN, Plan, Stage
@@ -30,7 +31,7 @@ _NO_STATES = (
 def profile(dataset: Any, seconds: float) -> Profile:
     rewrite = stage_settings.rewrite_of(dataset)
     declared = declared_batching(dataset)
-    batching = (None,) if declared is None else declared
+    batching = None if declared is None else Batching(declared)
     runnable: Callable[[], Any] | None = None
     if not may_write_files(dataset):
         runnable = lambda: dataset  # noqa: E731
@@ -51,7 +52,7 @@ def profile(dataset: Any, seconds: float) -> Profile:
     return found
 
 
-def _opened(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> Profile:
+def _opened(plan: Plan, batching: Batching | None, seconds: float) -> Profile:
     written = profile_runs.as_written(plan, batching, seconds)
     serial = profile_runs.serial(plan, batching, seconds, written)
     costs = Costs(plan, written, serial)
@@ -137,7 +138,7 @@ def _records_before_first_item(plan: Plan, costs: dict[Stage, StageCost], window
 
 def _opaque(
     runnable: Callable[[], Any] | None,
-    batching: tuple[int | None, ...],
+    batching: Batching | None,
     seconds: float,
     error: Exception,
 ) -> Profile:

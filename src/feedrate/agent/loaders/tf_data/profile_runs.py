@@ -106,13 +106,13 @@ def _core_waits() -> dict[int, float]:
 class Windows:
     """Runs a dataset, one window after another."""
 
-    def __init__(self, dataset: Any, batching: tuple[int | None, ...]) -> None:
+    def __init__(self, dataset: Any, batching: Batching | None) -> None:
         # Making an iterator takes long, so there is one for all epochs, made before any window.
         iterator = iter(dataset.repeat())
         first_records = self._first_records = list[int]()
 
         def counting_the_first(item: Any) -> Meter:
-            meter = meter_for(item, None, Batching(batching))
+            meter = meter_for(item, None, batching)
             first_records.append(meter.count if isinstance(meter.count, int) else meter.count(item))
             return meter
 
@@ -155,7 +155,7 @@ class SerialRun:
     shrunk: dict[Stage, float]
 
 
-def as_written(plan: Plan, batching: tuple[int | None, ...], seconds: float) -> Watched:
+def as_written(plan: Plan, batching: Batching | None, seconds: float) -> Watched:
     copy = copies.quick(plan)
     labels = Labels(copy)
     windows = Windows(copy.build(), batching)
@@ -186,9 +186,7 @@ def _growth(windows: Windows, seconds: float) -> float | None:
     return lasting_slope(points)
 
 
-def serial(
-    plan: Plan, batching: tuple[int | None, ...], seconds: float, written: Watched
-) -> SerialRun:
+def serial(plan: Plan, batching: Batching | None, seconds: float, written: Watched) -> SerialRun:
     op_seconds = sum(
         event.seconds
         for ops in written.totals.ops.values()
@@ -204,17 +202,15 @@ def serial(
     return _serial(plan, batching, seconds, 1)
 
 
-def _serial(
-    plan: Plan, batching: tuple[int | None, ...], seconds: float, excess: float
-) -> SerialRun:
+def _serial(plan: Plan, batching: Batching | None, seconds: float, excess: float) -> SerialRun:
     copy = copies.serial(plan)
     shrunk: dict[Stage, float] = {}
     batches = [each for each in copy.stages if traits.kind(each) in ("batch", "padded_batch")]
-    if excess > 1 and len(batching) == len(batches) == 1:
+    if excess > 1 and batching and len(batching.sizes) == len(batches) == 1:
         size = int(copy.value(batches[0], 1))
         smaller = math.ceil(size / excess)
         shrunk = dict.fromkeys(_shrink_batch(copy, batches[0], smaller), size / smaller)
-        batching = (smaller,) if batching == (size,) else (None,)
+        batching = Batching((smaller if batching.sizes == (size,) else None,))
     sizes = _element_bytes(copy)
     labels, python = Labels(copy), PythonCalls(copy)
     windows = Windows(copy.build(), batching)
