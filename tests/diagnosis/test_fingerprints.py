@@ -11,7 +11,7 @@ from PIL import Image
 
 from feedrate.agent.record_check.digest import Digest, EpochDigest
 from feedrate.agent.record_check.fingerprints import fingerprints
-from feedrate.diagnosis import records
+from feedrate.diagnosis import digests
 
 
 def digest(values, whole=True):
@@ -25,23 +25,23 @@ distinct = st.lists(st.integers(0, 2**32 - 2), min_size=2, max_size=40, unique=T
 @given(distinct, st.randoms())
 def test_each_way_of_changing_an_epoch_is_told_apart(values, random):
     base = digest(values)
-    assert records.match(base, base) == "identical"
-    assert records.match(base, digest(values[1:] + values[:1])) == "reordered"
-    assert records.match(base, digest(values[1:])) == "lost"
-    assert records.match(base, digest([*values, random.choice(values)])) == "repeated"
-    assert records.match(base, digest([2**32 - 1, *values[1:]])) == "altered"
+    assert digests.match(base, base) == "identical"
+    assert digests.match(base, digest(values[1:] + values[:1])) == "reordered"
+    assert digests.match(base, digest(values[1:])) == "lost"
+    assert digests.match(base, digest([*values, random.choice(values)])) == "repeated"
+    assert digests.match(base, digest([2**32 - 1, *values[1:]])) == "altered"
 
 
 def test_an_epochs_start_must_turn_up_in_a_longer_one():
     start = digest([1, 2, 3, 4], whole=False)
-    assert records.match(start, digest([1, 9, 2, 8, 3, 7, 4], whole=False)) == "reordered"
-    assert records.match(start, digest([1, 9, 2, 8, 3, 7], whole=False)) == "unclear"
-    assert records.match(start, digest([1, 1, 2, 2, 3, 3, 4, 4], whole=False)) == "repeated"
+    assert digests.match(start, digest([1, 9, 2, 8, 3, 7, 4], whole=False)) == "reordered"
+    assert digests.match(start, digest([1, 9, 2, 8, 3, 7], whole=False)) == "unclear"
+    assert digests.match(start, digest([1, 1, 2, 2, 3, 3, 4, 4], whole=False)) == "repeated"
 
 
 def test_a_start_that_turns_up_only_among_repeats_is_no_match():
     start = digest([1, 2, 3, 4], whole=False)
-    assert records.match(start, digest([1, 9, 2, 8, 9, 1, 3, 2, 8, 4], whole=False)) == "unclear"
+    assert digests.match(start, digest([1, 9, 2, 8, 9, 1, 3, 2, 8, 4], whole=False)) == "unclear"
 
 
 def rows_of(item, count):

@@ -8,13 +8,13 @@ from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.loaders.tf_data.dataset import ADAPTER
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.diagnosis.lab import Lab
-from feedrate.diagnosis.sameness import Checker
-from feedrate.diagnosis.suspect import Change
+from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.record_check import RecordCheck
+from feedrate.diagnosis.trials import Trials
 from feedrate.runners.inline import InlineRunner
 from feedrate.timing.observer import Observer
 
-PARALLEL = Change({"num_parallel_calls": 2}, "", None, frozenset(["threads"]))
+PARALLEL = Change({"num_parallel_calls": 2}, kinds=frozenset(["threads"]))
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,9 @@ def without_a_global_seed():
 def judged(dataset):
     """By the start of each epoch, as these are too long to be read whole."""
     runner = InlineRunner(lambda case: pipeline.build(dataset, {}, case))
-    checker = Checker(Lab(Case("x", LiveSource(None)), 600.0, runner, Observer()), None, False)
+    checker = RecordCheck(
+        Trials(Case("x", LiveSource(None)), 600.0, runner, Observer()), None, False
+    )
     checker._epoch_seconds = 0.1
     return checker.judge(PARALLEL).data
 

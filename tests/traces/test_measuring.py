@@ -7,12 +7,12 @@ import pytest
 
 import feedrate
 from feedrate.agent.errors import UsageError
-from feedrate.api import tracing
 from feedrate.api.generate import generate
 from feedrate.api.trace import trace
 from feedrate.model.run import UnsavedRunError
 from feedrate.runners.runner import TrialFailedError
-from feedrate.timing.repeat import Goal
+from feedrate.timing import tracer
+from feedrate.timing.goal import Goal
 from tests.traces.viewer import names, of_phase, opened
 
 ENGINES = ["native", "tf-data", "tf-queue", "torch"]
@@ -23,7 +23,7 @@ QUICK = {"steps": 5, "step_time": "2ms", "budget": "120s"}
 def _short():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
-        patch.setattr(tracing, "SECONDS", 0.3)
+        patch.setattr(tracer, "SECONDS", 0.3)
         yield
 
 
@@ -129,7 +129,7 @@ def pipelines(tmp_path):
 
 
 def test_a_pipeline_too_fast_to_trace_whole_says_so(tmp_path, pipelines, monkeypatch):
-    monkeypatch.setattr(tracing, "SECONDS", 2.0)
+    monkeypatch.setattr(tracer, "SECONDS", 2.0)
     run = feedrate.measure(f"{pipelines}:numbers", steps=50, trace=tmp_path / "t.json")
     waits = spans(opened(tmp_path / "t.json"), "wait")
     assert any(each.code == "trace" for each in run.results[0].warnings) == (len(waits) >= 10_000)
@@ -173,7 +173,7 @@ def test_a_failed_trace_is_an_error_that_loses_no_measurement(records, tmp_path,
     def fail(*_):
         raise TrialFailedError("it was killed.")
 
-    monkeypatch.setattr(tracing, "_activity", fail)
+    monkeypatch.setattr(tracer, "_activity", fail)
     with pytest.raises(UnsavedRunError, match=r"was not written.*it was killed"):
         feedrate.measure(records, trace=tmp_path / "t.json", output=tmp_path / "run.json", **QUICK)
     assert feedrate.load(tmp_path / "run.json").results[0].status == "ok"

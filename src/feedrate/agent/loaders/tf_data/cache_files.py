@@ -92,9 +92,9 @@ def _moved(dataset: Any, folder_for: Callable[[str], str]) -> Any:
         ) from None
     given = stage_settings.rewrite_of(dataset).settings
     moved: Settings = {}
-    for name, knob in stage_settings.knobs(plan).items():
+    for name, each in stage_settings.of_stages(plan).items():
         path = (
-            str(given.get(name, knob.value) or "") if knob.setting in stage_settings.FILES else ""
+            str(given.get(name, each.value) or "") if each.setting in stage_settings.FILES else ""
         )
         if path and scratch.ANNEX_PREFIX not in path and not copies.is_complete(path):
             moved[name] = os.path.join(folder_for(path), "cache")

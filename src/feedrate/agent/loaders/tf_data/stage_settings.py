@@ -38,7 +38,7 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
-class Knob:
+class StageSetting:
     stage: str
     setting: str
     value: SettingValue
@@ -63,7 +63,7 @@ def read(dataset: Any) -> Settings:
     found: Settings = {name: getattr(options.threading, name) for name in _THREADING}
     found["deterministic"] = options.deterministic
     try:
-        found |= {name: knob.value for name, knob in knobs(original_plan(dataset)).items()}
+        found |= {name: each.value for name, each in of_stages(original_plan(dataset)).items()}
     except CANNOT_OPEN:
         return found  # a stage that cannot be serialised leaves only the options
     return found | {"cache_after": None, "prefetch": None} | rewrite_of(dataset).settings
@@ -113,22 +113,22 @@ def _cached(plan: Plan) -> Any:
     return None
 
 
-def knobs(plan: Plan) -> dict[str, Knob]:
+def of_stages(plan: Plan) -> dict[str, StageSetting]:
     """The stages' settings by name, which has the stage's in it only where it must."""
     found = [
-        Knob(stage.key, setting, value)
+        StageSetting(stage.key, setting, value)
         for stage in plan.stages
         for setting, value in _stage_settings(plan, stage)
     ]
-    settings = [*_OPTIONS, *(knob.setting for knob in found)]
+    settings = [*_OPTIONS, *(each.setting for each in found)]
     return {
-        knob.setting if settings.count(knob.setting) == 1 else f"{knob.stage}.{knob.setting}": knob
-        for knob in found
+        each.setting if settings.count(each.setting) == 1 else f"{each.stage}.{each.setting}": each
+        for each in found
     }
 
 
 def changed(original: Plan, settings: Settings) -> Plan:
-    plan, known = original.copy(), knobs(original)
+    plan, known = original.copy(), of_stages(original)
     plan.options = plan.options.merge(_options(settings))
     methods: dict[Stage, str] = {}
     # A cycle's length bounds its calls, so it is set last.

@@ -39,8 +39,8 @@ class _Finder:
         self._original = stage_settings.original_plan(dataset)
         self._applied = stage_settings.rewrite_of(dataset).settings
         self._plan = stage_settings.changed(self._original, self._applied)
-        knobs = stage_settings.knobs(self._original)
-        self._names = {(knob.stage, knob.setting): name for name, knob in knobs.items()}
+        known = stage_settings.of_stages(self._original)
+        self._names = {(each.stage, each.setting): name for name, each in known.items()}
         idle = copies.behind_caches(self._plan)
         self._working = [stage for stage in self._plan.stages if stage not in idle]
 
