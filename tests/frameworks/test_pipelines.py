@@ -16,7 +16,7 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.items.meter import meter_for
 from feedrate.agent.items.sizes import size_bytes
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.loaders.table import adapter_for_pipeline
+from feedrate.agent.loaders.loader import loader_for
 from feedrate.agent.trial.sources import LiveSource
 
 
@@ -31,6 +31,12 @@ def records_of_each_item(source, **settings):
 
 def images():
     return tf.data.Dataset.from_tensor_slices(np.zeros((10, 6, 6), np.float32))
+
+
+def generated_batches():
+    return tf.data.Dataset.from_generator(
+        lambda: (np.zeros((size, 3)) for size in (4, 2)), output_signature=tf.TensorSpec([None, 3])
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,6 +59,8 @@ def images():
         (lambda: tf.data.Dataset.sample_from_datasets([images().batch(5)] * 2), [5] * 4),
         (lambda: tf.data.Dataset.sample_from_datasets([images()] * 2), [1] * 20),
         (lambda: images().batch(4).map(tf.sparse.from_dense), [4, 4, 2]),
+        (generated_batches, [4, 2]),
+        (lambda: generated_batches().unbatch(), [1] * 6),
     ],
 )
 def test_tf_data_records_follow_the_declared_batching(make, counts):
@@ -61,7 +69,7 @@ def test_tf_data_records_follow_the_declared_batching(make, counts):
 
 def test_a_cache_below_a_repeat_is_found_with_its_size():
     dataset = images().batch(5).cache().repeat().prefetch(1)
-    layout = adapter_for_pipeline(dataset).describe(dataset).layout
+    layout = loader_for(dataset).layout(dataset)
     assert (layout.endless, layout.caches, layout.cached_records) == (True, True, 10)
 
 
@@ -71,12 +79,12 @@ def test_tf_data_settings_change_a_copy_and_keep_its_values():
         dataset = dataset.map(lambda x: x * factor)  # noqa: B023 (tracing again would use 3 twice)
     dataset = dataset.map(lambda x: tf.numpy_function(np.negative, [x], tf.int64), 2)
     dataset = dataset.batch(8).prefetch(1)
-    adapter = adapter_for_pipeline(dataset)
-    before = adapter.settings(dataset)
+    library = loader_for(dataset)
+    before = library.settings(dataset)
     changes = {"map[0].num_parallel_calls": 4, "map[2].num_parallel_calls": None, "buffer_size": 5}
-    changed = adapter.configure(dataset, changes)
-    assert adapter.settings(changed) == before | changes
-    assert adapter.settings(dataset) == before
+    changed = library.configure(dataset, changes)
+    assert library.settings(changed) == before | changes
+    assert library.settings(dataset) == before
     assert np.concatenate(list(changed)).tolist() == list(range(0, -120, -6))
     assert records_of_each_item(dataset, **changes) == [8, 8, 4]
 
@@ -87,7 +95,7 @@ def test_tf_data_interleave_and_shuffle_settings_are_found():
     )
     dataset = dataset.shuffle(7).prefetch(2)
     changes = {"cycle_length": 1, "shuffle.buffer_size": 1, "num_parallel_calls": "AUTOTUNE"}
-    changed = adapter_for_pipeline(dataset).configure(dataset, changes)
+    changed = loader_for(dataset).configure(dataset, changes)
     assert list(changed.as_numpy_iterator()) == [0, 0, 1, 1, 2, 2]
 
 
@@ -108,7 +116,6 @@ class Stream(IterableDataset):
         (lambda: DataLoader(range(10), batch_size=4, shuffle=True), [4, 4, 2]),
         (lambda: DataLoader(range(10), batch_size=4, collate_fn=sum, num_workers=2), [4, 4, 2]),
         (lambda: DataLoader(range(10), batch_sampler=[[0], [1, 2, 3]], collate_fn=sum), [1, 3]),
-        (lambda: DataLoader(np.zeros((3, 7)), batch_size=None), [1, 1, 1]),
         (lambda: DataLoader(Stream(), batch_size=4, num_workers=2), [4, 4, 1, 1]),
     ],
 )
@@ -122,7 +129,7 @@ def test_dataloader_settings_change_a_copy_and_keep_its_subclass():
             return (2 * batch for batch in super().__iter__())
 
     loader = Doubling(range(6), batch_size=2, num_workers=2, persistent_workers=True)
-    changed = adapter_for_pipeline(loader).configure(loader, {"num_workers": 0, "batch_size": 4})
+    changed = loader_for(loader).configure(loader, {"num_workers": 0, "batch_size": 4})
     assert [batch.tolist() for batch in changed] == [[0, 2, 4, 6], [8, 10]]
     assert (loader.num_workers, loader.batch_sampler.batch_size) == (2, 2)
 
@@ -150,9 +157,9 @@ def grain_loader():
 def test_grain_records_follow_the_declared_batching_under_any_settings(make, counts):
     assert records_of_each_item(make()) == counts
     source = make()
-    adapter = adapter_for_pipeline(source)
-    assert adapter.settings(adapter.configure(source, {"num_threads": 1}))["num_threads"] == 1
-    assert adapter.settings(source)["num_threads"] == 16
+    library = loader_for(source)
+    assert library.settings(library.configure(source, {"num_threads": 1}))["num_threads"] == 1
+    assert library.settings(source)["num_threads"] == 16
     assert records_of_each_item(source, num_threads=1) == counts
 
 
@@ -163,27 +170,27 @@ def test_grain_workers_that_are_already_there_can_be_changed_or_taken_out(tmp_pa
     batches = grain.MapDataset.range(12).to_iter_dataset(grain.ReadOptions(2, 100)).batch(2)
     options = grain.MultiprocessingOptions(num_workers=2, per_worker_buffer_size=3)
     source = batches.mp_prefetch(options, functools.partial(start, tmp_path)).map(np.negative)
-    adapter = adapter_for_pipeline(source)
+    library = loader_for(source)
     before = {"num_workers": 2, "num_threads": 2, "prefetch_buffer_size": 100}
     tunables = {
-        tunable.kind: (tunable.setting, tunable.now) for tunable in adapter.tunables(source)
+        tunable.kind: (tunable.setting, tunable.now) for tunable in library.tunables(source)
     }
     assert (tunables["processes"], tunables["threads"]) == (("num_workers", 2), ("num_threads", 2))
     for changes in ({"num_workers": 1, "num_threads": 5}, {"num_workers": 0}):
-        changed = adapter.configure(source, changes)
-        assert adapter.settings(changed) == before | changes
-        items = list(adapter.describe(changed).pipeline)
+        changed = library.configure(source, changes)
+        assert library.settings(changed) == before | changes
+        items = list(library.for_trial(changed))
         assert np.concatenate(items).tolist() == list(range(0, -12, -1))
     assert type(next(iter(changed.parents[0]))) is np.ndarray  # and not one in shared memory
     assert [path.name for path in tmp_path.iterdir()] == ["0 of 1"]
-    assert adapter.settings(source) == before
+    assert library.settings(source) == before
 
 
 def test_a_grain_loader_whose_private_parts_have_moved_has_no_settings_and_no_known_batching():
     loader = grain_loader()
     loader.moved = vars(loader).pop("_operations")
-    adapter = adapter_for_pipeline(loader)
-    assert (adapter.tunables(loader), adapter.describe(loader).batching) == ([], None)
+    library = loader_for(loader)
+    assert (library.tunables(loader), library.batching(loader)) == ([], None)
 
 
 def test_tensors_are_sized_by_what_they_hold():

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from feedrate.agent.items.counts import Batching, as_function
 from feedrate.agent.items.meter import meter_for
-from feedrate.agent.items.sizes import UnknownSizeError, size_bytes
-from feedrate.agent.loaders.loader import Batching
+from feedrate.agent.items.sizes import UnknownSizeError, rough_size_bytes, size_bytes
 
 Pair = collections.namedtuple("Pair", "x y")
 
@@ -25,7 +25,7 @@ class Batch:
 def counted(first, later=None, option=None, sizes=None):
     meter = meter_for(first, option, None if sizes is None else Batching(sizes))
     item = first if later is None else later
-    return meter.rule, meter.count if isinstance(meter.count, int) else meter.count(item)
+    return meter.rule, as_function(meter.count)(item)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,10 @@ def counted(first, later=None, option=None, sizes=None):
         (Batch(np.zeros((6, 2)), ["a"] * 6), ("first-dimension", 6)),
         ((np.zeros((5, 3)), np.zeros(7)), ("one-per-item", 1)),
         ((np.zeros((28, 28)), np.int64(3)), ("one-per-item", 1)),
+        ((np.zeros((3, 28, 28)), 7), ("one-per-item", 1)),
+        ({"image": np.zeros((3, 28, 28)), "caption": "a cat"}, ("one-per-item", 1)),
+        ((7, np.zeros((5, 3))), ("first-dimension", 5)),
+        ({"x": np.zeros((5, 3)), "y": np.zeros(5), "tokens": 15}, ("first-dimension", 5)),
         ("a line", ("one-per-item", 1)),
     ],
 )
@@ -61,6 +65,29 @@ def test_the_option_comes_before_every_other_rule():
 )
 def test_declared_batching_counts_a_short_batch_by_its_true_size(first, later, sizes, records):
     assert counted(first, later, sizes=sizes) == ("declared-batching", records)
+
+
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        (["text"] * 8, ("declared-batching", 8)),
+        (np.zeros((16, 3)), ("first-dimension", 16)),
+        ((np.zeros((3, 8, 8)), np.int64(1)), ("one-per-item", 1)),
+    ],
+)
+def test_a_wrapped_loaders_batch_size_is_believed_only_if_the_item_bears_it_out(item, expected):
+    meter = meter_for(item, None, Batching((8,), is_wrapped=True))
+    assert (meter.rule, as_function(meter.count)(item)) == expected
+
+
+def test_a_rough_size_samples_long_lists_and_makes_no_mapping_decode():
+    class Decoding(collections.UserDict):
+        def __getitem__(self, key):
+            raise AssertionError("decoded")
+
+    assert rough_size_bytes([np.zeros(2)] * 1000) == size_bytes([np.zeros(2)] * 1000) == 16_000
+    assert rough_size_bytes(Decoding(image=b"abc")) == 3
+    assert rough_size_bytes(object()) is None
 
 
 def test_sizes_are_those_of_the_values_and_not_of_their_pointers():

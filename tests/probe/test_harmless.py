@@ -70,8 +70,25 @@ def test_an_action_runs_once_its_module_has_and_cannot_fail_the_import(tmp_path,
     assert type(late_module.__loader__).__name__ == "SourceFileLoader"
 
 
+def test_an_action_that_is_asked_for_during_an_import_waits_for_its_end(tmp_path, monkeypatch):
+    (tmp_path / "outer_module.py").write_text("import inner_module\nVALUE = 3")
+    (tmp_path / "inner_module.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = []
+
+    def note(module):
+        seen.append(module.VALUE)
+
+    when_imported("outer_module", note)
+    when_imported("inner_module", lambda _: when_imported("outer_module", note))
+    import outer_module  # noqa: F401
+
+    del sys.modules["outer_module"], sys.modules["inner_module"]
+    assert seen == [3, 3]
+
+
 def run(script, *arguments):
-    """Without site-packages, so that the probe has only the standard library."""
+    """Without site-packages, so that the profiler has only the standard library."""
     command = [sys.executable, "-S", SCRIPTS / script, feedrate.agent.__file__, *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
@@ -85,7 +102,7 @@ def test_loaded_by_path_it_opens_a_window_in_workers_that_are_already_running(me
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_between_windows_the_probe_sleeps_in_a_worker_and_wakes_for_the_next(method):
+def test_between_windows_the_profiler_sleeps_in_a_worker_and_wakes_for_the_next(method):
     woke, raw = json.loads(run("sleeping.py", method))
     assert woke < 20  # looking every 20 ms would make it 50
     tally = Tally()
@@ -104,7 +121,7 @@ def test_without_a_clock_for_each_thread_waiting_is_still_told_from_work():
 
 
 def test_a_stack_that_cannot_be_read_is_an_opaque_stage(monkeypatch):
-    monkeypatch.setattr("feedrate.agent.profiler.tracks.locate", lambda *_: None.moved)
+    monkeypatch.setattr("feedrate.agent.profiler.sampler.locate", lambda *_: None.moved)
     stages = inline(lambda: (time.sleep(0.005) or 1 for _ in range(1000))).stages
     stage = max(stages, key=lambda each: each.seconds)
     assert stage.opaque

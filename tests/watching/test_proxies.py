@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sized
 import pytest
 
 import feedrate
-from feedrate.agent.loaders import settings
+from feedrate.agent.loaders.pipeline import tunables
 
 WRAPS = {
     "watch": lambda loader: feedrate.watch(loader, quiet=True),
@@ -153,4 +153,4 @@ class Resumable(Loader):
 def test_a_loader_with_a_position_is_not_read_ahead_and_no_diagnosis_offers_that(loader, reason):
     with pytest.raises(feedrate.FeedrateError, match=f"cannot have a prefetch: its {reason}"):
         feedrate.configure(loader, {"prefetch": 2})
-    assert [tunable.setting for tunable in settings.tunables(loader)] == ["library_threads"]
+    assert [tunable.setting for tunable in tunables(loader)] == ["library_threads"]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from torch.utils.data import DataLoader
 
 import feedrate
-from feedrate.agent.loaders import settings
+from feedrate.agent.loaders.pipeline import tunables
 
 STEPS = 12
 X, Y = np.ones((4, 2), np.float32), np.ones((4, 1), np.float32)
@@ -104,4 +104,4 @@ def test_keras_fits_on_what_is_prefetched(make):
 def test_a_pydataset_is_sent_to_its_own_workers_and_no_diagnosis_offers_a_prefetch():
     with pytest.raises(feedrate.FeedrateError, match="Give its constructor `workers`"):
         feedrate.configure(Batches(), {"prefetch": 2})
-    assert [tunable.setting for tunable in settings.tunables(Batches())] == ["library_threads"]
+    assert [tunable.setting for tunable in tunables(Batches())] == ["library_threads"]

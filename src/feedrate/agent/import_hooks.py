@@ -1,15 +1,22 @@
-"""Run a function when a module is, or gets, imported."""
+"""Run a function when a module is, or gets, imported.
+
+Every Python process below a watched command loads this at start-up, so it imports next to nothing.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import importlib.util
+import _thread
 import sys
-import threading
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any
+
+_waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
+# These are in `sys.modules` already, and still lack some of their names.
+_running: set[str] = set()
 
 
 def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable[[], None]:
@@ -17,53 +24,65 @@ def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable
 
     An error in `action` is dropped, since it must not fail the user's import.
     """
-    finder = _Finder(name, action)
-    if (module := sys.modules.get(name)) is not None:
-        finder.fire(module)
-    else:
-        sys.meta_path.insert(0, finder)
-    return finder.cancel
+    module = sys.modules.get(name)
+    if module is not None and name not in _running:
+        _call(action, module)
+        return lambda: None
+    actions = _waiting.setdefault(name, [])
+    actions.append(action)
+    if FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, FINDER)
+
+    def cancel() -> None:
+        if action in actions:
+            actions.remove(action)
+        _leave_if_idle()
+
+    return cancel
+
+
+def _call(action: Callable[[ModuleType], object], module: ModuleType) -> None:
+    try:
+        action(module)
+    except Exception:
+        return
+
+
+def _leave_if_idle() -> None:
+    if not any(list(_waiting.values())):
+        # A new list, because another thread's import may be part of the way through the old one.
+        sys.meta_path = [each for each in sys.meta_path if each is not FINDER]
 
 
 class _Finder:
-    def __init__(self, name: str, action: Callable[[ModuleType], object]) -> None:
-        self._name = name
-        self._action: Callable[[ModuleType], object] | None = action
-        self._asking: set[int] = set()
+    """Finds nothing itself. It asks the other finders, and stands in for the loader of theirs."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self._name or threading.get_ident() in self._asking:
+    def __init__(self) -> None:
+        self._asking: set[tuple[int, str]] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        question = _thread.get_ident(), name
+        if not _waiting.get(name) or question in self._asking:
             return None
-        self._asking.add(threading.get_ident())
+        self._asking.add(question)
         try:
-            spec = importlib.util.find_spec(name)
-        except (ImportError, ValueError):
-            return None
+            finders = [each for each in sys.meta_path if hasattr(each, "find_spec")]
+            spec = next(
+                filter(None, (each.find_spec(name, path, target) for each in finders)), None
+            )
         finally:
-            self._asking.discard(threading.get_ident())
+            self._asking.discard(question)
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader, self.fire)  # type: ignore[assignment]
+            spec.loader = _Loader(name, spec.loader)  # type: ignore[assignment]
         return spec
-
-    def fire(self, module: ModuleType) -> None:
-        action = self._action
-        self.cancel()
-        if action:
-            with contextlib.suppress(Exception):
-                action(module)
-
-    def cancel(self) -> None:
-        self._action = None
-        # A new list, because another thread's import may be part of the way through the old one.
-        sys.meta_path = [each for each in sys.meta_path if each is not self]
 
 
 class _Loader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(self, loader: Any, then: Callable[[ModuleType], None]) -> None:
+    def __init__(self, name: str, loader: Any) -> None:
+        self._name = name
         self._loader = loader
-        self._then = then
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -72,5 +91,15 @@ class _Loader:
         module.__loader__ = self._loader
         if module.__spec__ is not None:
             module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._then(module)
+        _running.add(self._name)
+        try:
+            self._loader.exec_module(module)
+        finally:
+            _running.discard(self._name)
+        actions = _waiting.pop(self._name, [])
+        _leave_if_idle()
+        for action in list(actions):
+            _call(action, module)
+
+
+FINDER = _Finder()

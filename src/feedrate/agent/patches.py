@@ -1,47 +1,84 @@
-"""Replace attributes of other people's classes, and put them back."""
+"""Replace methods of other people's classes, and put them back."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
-_undoing: list[Callable[[], None]] = []
+from .import_hooks import when_imported
+
+Method = Callable[..., Any]
+
+# On a wrapper: the names of the functions that made it, and made the wrappers inside it.
+_MAKERS = "feedrate_makers"
 
 
-def wrap(owner: Any, name: str, make: Callable[[Any], Any]) -> None:
-    """`make` is given the present function, and returns the one to use instead."""
-    original = vars(owner)[name]
-    wrapper = functools.wraps(original)(make(original))
-    setattr(owner, name, wrapper)
+class Patches:
+    """Some patches that are undone together, or never. Making the same one twice does nothing."""
 
-    def undo() -> None:
-        # A later wrapper keeps calling this one, which does nothing once the probe is closed.
-        if vars(owner).get(name) is wrapper:
-            setattr(owner, name, original)
+    def __init__(self) -> None:
+        self._undoing: list[Callable[[], None]] = []
 
-    _undoing.append(undo)
+    def wrap(self, owner: Any, name: str, make: Callable[[Method], Method]) -> None:
+        """`make` is given the present method, and returns the one to use instead."""
+        self._wrap(owner, name, make, maker=make)
 
+    def after(self, owner: Any, name: str, action: Method) -> None:
+        """Each time that a method has returned, call `action` with its positional arguments."""
 
-def after(owner: Any, name: str, action: Callable[[Any], object]) -> None:
-    """Call `action` with the object, each time that a method of it has returned."""
+        def make(method: Method) -> Method:
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                try:
+                    result = method(*args, **kwargs)
+                except BaseException as error:
+                    hide_this_frame(error)
+                    raise
+                try:  # noqa: SIM105 (`suppress` would triple the cost)
+                    action(*args)
+                except Exception:
+                    pass
+                return result
 
-    def make(method: Any) -> Any:
-        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            result = method(self, *args, **kwargs)
+            return wrapper
+
+        self._wrap(owner, name, make, maker=action)
+
+    def when_imported(self, module: str, action: Callable[[ModuleType], object]) -> None:
+        self._undoing.append(when_imported(module, action))
+
+    def undo(self) -> None:
+        while self._undoing:
             with contextlib.suppress(Exception):
-                action(self)
-            return result
+                self._undoing.pop()()
 
-        return wrapper
+    def _wrap(self, owner: Any, name: str, make: Callable[[Method], Method], maker: Any) -> None:
+        original, is_inherited = getattr(owner, name), name not in vars(owner)
+        makers, own = getattr(original, _MAKERS, ()), f"{maker.__module__}.{maker.__qualname__}"
+        if own in makers:
+            return
+        wrapper: Any = functools.wraps(original)(make(original))
+        setattr(wrapper, _MAKERS, (*makers, own))
+        wrapper.autograph_info__ = None  # which keeps AutoGraph from rewriting it
+        setattr(owner, name, wrapper)
 
-    wrap(owner, name, make)
+        def undo() -> None:
+            # Someone's later wrapper keeps calling this one, so it has to stay.
+            if vars(owner).get(name) is not wrapper:
+                return
+            if is_inherited:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
+
+        self._undoing.append(undo)
 
 
 @contextlib.contextmanager
 def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """For one block, and apart from the probe's own patches."""
+    """Any attribute, for one block."""
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -53,14 +90,10 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 def optional() -> contextlib.AbstractContextManager[None]:
     """Around a patch of something private, so that the others still go in if it has moved."""
-    return contextlib.suppress(AttributeError, KeyError)
+    return contextlib.suppress(AttributeError)
 
 
-def on_undo(action: Callable[[], None]) -> None:
-    _undoing.append(action)
-
-
-def undo_all() -> None:
-    while _undoing:
-        with contextlib.suppress(Exception):
-            _undoing.pop()()
+def hide_this_frame(error: BaseException) -> None:
+    """In a wrapper, so that a traceback reads as it would have. Python 3.11 and later honour it."""
+    if error.__traceback__ is not None:
+        error.__traceback__ = error.__traceback__.tb_next

@@ -4,63 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-import sysconfig
 import threading
-from collections.abc import Iterator
-from types import FrameType
 
-_FRAMEWORKS = ("tensorflow", "keras", "torch", "jax", "grain", "numpy")
+from .user_code import FRAMEWORK_PACKAGES, frames, package_of
+
 # In the order in which launchers that nest, such as srun around torchrun, should be believed.
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
-_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
-_PYTHONS_OWN = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
-_SCRIPTS = sysconfig.get_path("scripts")
-
-
-def frames() -> Iterator[FrameType]:
-    """From the innermost outwards, without the hook's own."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if not frame.f_code.co_filename.startswith(_OWN_FOLDER + os.sep):
-            yield frame
-        frame = frame.f_back
-
-
-def package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def users_lines() -> tuple[str, ...]:
-    """The `path:line` of each call in the user's own code, innermost first."""
-    return tuple(map(_where, _users(list(frames()))))
-
-
-def users_call() -> tuple[str, str | None]:
-    """The library function that the user's innermost line has called, and that line."""
-    stack = list(frames())
-    for frame in _users(stack)[:1]:
-        return stack[max(stack.index(frame) - 1, 0)].f_code.co_name, _where(frame)
-    return stack[0].f_code.co_name, None
-
-
-def _users(stack: list[FrameType]) -> list[FrameType]:
-    """For a script that is itself installed, they are those outside Python and the frameworks."""
-    own, installed = [], []
-    for frame in stack:
-        path = frame.f_code.co_filename
-        # The outermost frame of a console script is the launcher that pip wrote.
-        is_launcher = frame.f_back is None and os.path.dirname(path) == _SCRIPTS
-        if is_launcher or package_of(frame) in _FRAMEWORKS or "__autograph_generated" in path:
-            continue
-        if "site-packages" in path or "dist-packages" in path:
-            installed.append(frame)
-        elif not path.startswith(_PYTHONS_OWN):
-            own.append(frame)
-    return own or installed
-
-
-def _where(frame: FrameType) -> str:
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def top_level_place() -> tuple[str, int] | None:
@@ -115,6 +64,8 @@ def asynchronous_device() -> str | None:
 
 
 def versions() -> dict[str, str]:
-    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _FRAMEWORKS}
+    loaded = {
+        name: getattr(sys.modules.get(name), "__version__", None) for name in FRAMEWORK_PACKAGES
+    }
     found = {name: str(version) for name, version in loaded.items() if version}
     return {"python": sys.version.split()[0], **found}

@@ -1,4 +1,4 @@
-"""Tell the user's code from libraries', and name places in it."""
+"""Tell the user's code from libraries' and feedrate's, and name places in it."""
 
 from __future__ import annotations
 
@@ -6,48 +6,149 @@ import dis
 import functools
 import os
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
 from .profiler.state import STATE
 
+# These are libraries wherever they lie, as in a checkout that is installed in place.
+FRAMEWORK_PACKAGES = ("tensorflow", "keras", "torch", "jax", "grain", "numpy")
+
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_AGENT = os.path.dirname(os.path.abspath(__file__))
-_FEEDRATE = os.path.dirname(_AGENT) + os.sep
-# The code that looks at a loader, whose time is none of the loader's.
-PROBE = tuple(
-    os.path.join(_AGENT, *name.split("/"))
-    for name in (
-        "profiler/", "hook/", "timeline/watched_loop", "timeline/ring", "items/watched_counts",
-        "items/rough_sizes", "patches", "user_code", "surroundings", "import_hooks",
-        "loaders/iterables", "loaders/hugging_face", "loaders/torch/stages", "loaders/torch/watch",
-        "loaders/grain/stages", "loaders/grain/watch", "loaders/tf_data/watch",
-    )
-)  # fmt: skip
+_AGENT = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_FEEDRATE = os.path.dirname(os.path.dirname(_AGENT)) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _TYPED_IN = ("<stdin", "<ipython", "<python-input", "<console", "<cell")
-_MADE_AT = "_feedrate_made_at"
+_REWRITTEN = "__autograph_generated"
+_ORIGIN = "_feedrate_origin_lines"
 _INTERRUPTIONS = {code for name, code in dis.opmap.items() if "JUMP" in name or name == "RESUME"}
 
 
 def is_users(frame: FrameType) -> bool:
-    path = frame.f_code.co_filename
-    if path.startswith("<"):
+    code = frame.f_code
+    if code.co_filename == "<string>":
         # Generated code, such as a dataclass's, has no line to show; `python -c` does.
         in_main = frame.f_globals.get("__name__") in ("__main__", "__mp_main__")
-        generated = path != "<string>" or frame.f_code.co_name in ("__init__", "__eq__")
-        return path.startswith(_TYPED_IN) or (in_main and not generated)
-    return is_users_file(path)
+        return in_main and code.co_name not in ("__init__", "__eq__")
+    return is_users_file(code.co_filename) and package_of(frame) not in FRAMEWORK_PACKAGES
 
 
 def is_users_file(path: str) -> bool:
-    if path.startswith(STATE.own):
+    if path.startswith(STATE.own) or path.startswith(_TYPED_IN):
         return True
     # Cython gives its frames the relative paths of sources that are not there.
     if path.endswith((".pyx", ".pxi")) or path.startswith(("<", _STANDARD_LIBRARY, _FEEDRATE)):
         return False
-    return not any(part in path for part in _INSTALLED)
+    return not _is_installed(path)
+
+
+def is_overhead(frame: FrameType) -> bool:
+    """Whether this code only observes a loader, so that its time is none of the loader's.
+
+    That is all of the agent, but for the modules that set `DOES_LOADERS_WORK`.
+    """
+    in_agent = frame.f_code.co_filename.startswith(_AGENT)
+    return in_agent and not frame.f_globals.get("DOES_LOADERS_WORK")
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_installed(path: str) -> bool:
+    return any(part in path for part in _INSTALLED)
+
+
+def frames() -> Iterator[FrameType]:
+    """The calling thread's, from the innermost outwards, without feedrate's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        path = frame.f_code.co_filename
+        if not path.startswith(_FEEDRATE) or path.startswith(STATE.own):
+            yield frame
+        frame = frame.f_back
+
+
+def users_lines() -> tuple[str, ...]:
+    """The `path:line` of each call in the user's own code, innermost first."""
+    return tuple(map(_line_of, _users(list(frames()))))
+
+
+def users_call() -> tuple[str, str | None]:
+    """The library function that the user's innermost line has called, and that line."""
+    stack = list(frames())
+    for frame in _users(stack)[:1]:
+        return stack[max(stack.index(frame) - 1, 0)].f_code.co_name, _line_of(frame)
+    return stack[0].f_code.co_name, None
+
+
+def note_origin(made: Any, *_: Any) -> None:
+    """Remember the lines that are making an object. They travel with its copies and pickles."""
+    if _ORIGIN in vars(made):
+        return
+    # The lines that merely asked a loader for an item have not made the loader's parts.
+    outside = set()
+    frame = member.boundary if (member := STATE.working()) else None
+    while frame is not None:
+        outside.add(frame)
+        frame = frame.f_back
+    # Nor is the line of a subclass's `super().__init__()` where the object is made.
+    makers = _users(
+        [
+            frame
+            for frame in frames()
+            if frame not in outside
+            and not (frame.f_code.co_name == "__init__" and first_argument(frame) is made)
+        ]
+    )
+    vars(made)[_ORIGIN] = tuple(map(_line_of, makers)), any(map(is_users, makers))
+
+
+def pass_origin_on(made: Any, to: Any) -> None:
+    vars(to)[_ORIGIN] = _origin(made)
+
+
+def origin_lines(made: Any) -> tuple[str, ...]:
+    """As `users_lines` was when the object was made. Empty if that was not noted."""
+    return _origin(made)[0]
+
+
+def made_at(made: Any) -> str | None:
+    """The innermost of those, unless it lies in an installed package, where no one would edit."""
+    lines, are_users = _origin(made)
+    return lines[0] if are_users else None
+
+
+def _origin(made: Any) -> tuple[tuple[str, ...], bool]:
+    origin: tuple[tuple[str, ...], bool] = getattr(made, "__dict__", {}).get(_ORIGIN, ((), False))
+    return origin
+
+
+def _users(stack: list[FrameType]) -> list[FrameType]:
+    """For a script that is itself installed, they are those outside Python and the frameworks."""
+    written = [frame for frame in stack if not _is_generated(frame)]
+    return list(filter(is_users, written)) or [
+        frame
+        for frame in written
+        if _is_installed(frame.f_code.co_filename) and package_of(frame) not in FRAMEWORK_PACKAGES
+    ]
+
+
+def _is_generated(frame: FrameType) -> bool:
+    """By AutoGraph, or by pip: the outermost frame of a console script is its launcher."""
+    path = frame.f_code.co_filename
+    return _REWRITTEN in path or (frame.f_back is None and os.path.dirname(path) == _scripts())
+
+
+@functools.cache
+def _scripts() -> str:
+    return sysconfig.get_path("scripts")
+
+
+def _line_of(frame: FrameType) -> str:
+    return where(frame.f_code, frame.f_lineno)
 
 
 def where(code: CodeType, line: int | None) -> str:
@@ -104,26 +205,3 @@ def variables(frame: FrameType) -> Mapping[str, Any]:
 class _Kept(list):  # type: ignore[type-arg]
     def __call__(self, *_: Any) -> None:
         """As a trace function, should a debugger start, it does nothing."""
-
-
-def note_origin(made: Any) -> None:
-    """Remember the user's line that is making an object. It travels with copies and pickles."""
-    frame: FrameType | None = sys._getframe(1)
-    member = STATE.working()
-    while frame is not None and not (member and frame is member.boundary):
-        # The line of a subclass's `super().__init__()` is not where the object is made.
-        if is_users(frame) and not (
-            frame.f_code.co_name == "__init__" and first_argument(frame) is made
-        ):
-            set_origin(made, where(frame.f_code, frame.f_lineno))
-            return
-        frame = frame.f_back
-
-
-def set_origin(made: Any, origin: str | None) -> None:
-    vars(made)[_MADE_AT] = origin
-
-
-def made_at(made: Any) -> str | None:
-    origin: str | None = getattr(made, "__dict__", {}).get(_MADE_AT)
-    return origin

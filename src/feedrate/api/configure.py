@@ -8,14 +8,16 @@ from typing import Any
 
 from feedrate.agent.case import ALLOCATORS
 from feedrate.agent.errors import UsageError
-from feedrate.agent.loaders import proxies, trainers
-from feedrate.agent.loaders import settings as tuning
-from feedrate.agent.loaders.table import adapter_for_pipeline
+from feedrate.agent.loaders import proxies
+from feedrate.agent.loaders.loader import is_iterable, library_loader
+from feedrate.agent.loaders.pipeline import configured
 from feedrate.agent.settings import Settings, SettingValue
 from feedrate.agent.trial import facts
 from feedrate.runners import allocators
 
 _NAME = "The pipeline"
+# Lightning keeps a loader's constructor arguments, and then calls to make on each rebuilt one.
+_SAVED_ARGUMENTS, _REPLAYED_CALLS = "__pl_saved_args", "__pl_attrs_record"
 
 
 def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any:
@@ -26,7 +28,7 @@ def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any
     `library_threads` also caps the thread pools of this process. `allocator` cannot be changed in
     a running process, so it gives a warning with the line to start it under.
     """
-    if not tuning.is_iterable(pipeline):
+    if not is_iterable(pipeline):
         raise UsageError(
             f"configure takes a pipeline, not {type(pipeline).__name__}. "
             "If this function makes one, call it first."
@@ -41,21 +43,34 @@ def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any
         )
         warnings.warn(f"A running process cannot change to {allocator}. {remedy}", stacklevel=2)
     original = proxies.original_of(pipeline)
-    if not (own and adapter_for_pipeline(original)):
+    if not (own and library_loader(original)):
         return _buffered(pipeline, own)
-    changed = tuning.configured(original, own, _NAME)
-    trainers.keep_when_rebuilt(changed, own)
+    changed = configured(original, own, _NAME)
+    _keep_when_rebuilt(changed, own)
     return changed
 
 
+def _keep_when_rebuilt(pipeline: Any, settings: Settings) -> None:
+    """Lightning adds its sampler by calling the constructor again, with the first arguments."""
+    state = getattr(pipeline, "__dict__", {})
+    if _SAVED_ARGUMENTS in state:
+        state[_REPLAYED_CALLS] = [*state.get(_REPLAYED_CALLS, ()), ((settings,), _apply)]
+
+
+def _apply(rebuilt: Any, settings: Settings) -> None:
+    rebuilt = proxies.original_of(rebuilt)
+    if loader := library_loader(rebuilt):
+        vars(rebuilt).update(vars(loader.configure(rebuilt, settings)))
+
+
 def _buffered(pipeline: Any, settings: Settings) -> Any:
-    """An iterable of no framework's, whose items come through a prefetch or a cache."""
+    """An iterable of no library's, whose items come through a prefetch or a cache."""
     if isinstance(pipeline, Iterator) and settings.get("cache"):
         raise UsageError(
             "An iterator is read only once, so a cache has nothing to give. "
             "To keep its items, write list(loader)."
         )
-    items = tuning.configured(pipeline, settings, _NAME)
+    items = configured(pipeline, settings, _NAME)
     if items is pipeline or isinstance(pipeline, types.GeneratorType):
         return items
     methods = {"__iter__": items.__iter__}

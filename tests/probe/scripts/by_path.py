@@ -15,18 +15,18 @@ def work():
 
 
 if __name__ == "__main__":
-    session = load()
-    probe = session.Probe()
-    probe.enter("pool")
+    module = load()
+    profiler = module.Profiler()
+    profiler.enter("pool")
     pool = multiprocessing.get_context(sys.argv[2]).Pool(1)
     pool.apply(work)
-    probe.leave()
-    probe.switch(session.TIMING)
+    profiler.leave()
+    profiler.switch(module.TIMING)
     for _ in range(30):
-        probe.enter("pool")
+        profiler.enter("pool")
         pool.apply(work)
-        probe.leave(items=1, records=1)
-    probe.switch(session.OFF)
-    print(json.dumps(probe.collect("pool")))
+        profiler.leave(items=1, records=1)
+    profiler.switch(module.OFF)
+    print(json.dumps(profiler.collect("pool")))
     pool.terminate()
-    probe.close()
+    profiler.close()

@@ -16,18 +16,18 @@ def work():
         descend(300)
 
 
-session = load()
+module = load()
 gc.callbacks.append(lambda *_: time.sleep(0))
 gc.set_threshold(20)
-probe = session.Probe()
-probe.switch(session.TIMING)
-probe.enter("threads")
+profiler = module.Profiler()
+profiler.switch(module.TIMING)
+profiler.enter("threads")
 end = time.monotonic() + 1.5
 threads = [threading.Thread(target=work) for _ in range(4)]
 for thread in threads:
     thread.start()
 for thread in threads:
     thread.join()
-probe.leave()
-probe.close()
+profiler.leave()
+profiler.close()
 print("survived")

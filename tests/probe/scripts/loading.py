@@ -1,4 +1,4 @@
-"""Load the probe from the path in the first argument, under another name."""
+"""Load the profiler from the path in the first argument, under another name."""
 
 import importlib
 import importlib.util
@@ -8,4 +8,4 @@ import sys
 def load():
     spec = importlib.util.spec_from_file_location("elsewhere", sys.argv[1])
     sys.modules["elsewhere"] = importlib.util.module_from_spec(spec)
-    return importlib.import_module("elsewhere.profiler.session")
+    return importlib.import_module("elsewhere.profiler.profiler")

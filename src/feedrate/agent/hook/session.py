@@ -10,14 +10,15 @@ import json
 import os
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
 
-from .. import scratch, surroundings
+from .. import scratch
 from ..timeline.ring import Ring
 from ..timeline.watched_loop import Lane, Loop
-from . import offer
+from ..user_code import origin_lines, users_lines
 from .side_table import SideTable
-from .watched import Subject, Watched
+from .watched import Lender, Subject, Watched
 from .windows import SHARED, Stages
 
 FOLDER_VARIABLE = "FEEDRATE_WATCH"
@@ -31,13 +32,18 @@ MOST_LOADERS = 32
 
 
 class Session:
-    def __init__(self, folder: str | None) -> None:
-        """Without a folder, each loader is read in this process, by whoever asked for it."""
+    def __init__(
+        self, folder: str | None, make_offer: Callable[[Session, Watched], Lender] | None
+    ) -> None:
+        """Without a folder, each loader is read in this process, by whoever asked for it.
+
+        With `make_offer`, the script is to be held, and each of its loaders offered for trials.
+        """
         self.folder = folder
-        self.holds = folder is not None and offer.is_wanted(folder)
+        self.holds = make_offer is not None
+        self._make_offer = make_offer
         self.lane = Lane()
         self._is_retired = False
-        self.origins: SideTable[tuple[str, ...]] = SideTable()
         self.by_iterator: SideTable[Watched] = SideTable()
         self._by_pipeline: SideTable[Watched] = SideTable()
         self._by_key: dict[tuple[Any, ...], Watched] = {}
@@ -48,33 +54,38 @@ class Session:
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._last_words)
 
-    def note_origin(self, pipeline: Any) -> None:
-        self.origins.put(pipeline, surroundings.users_lines())
-
-    def watched_for(self, pipeline: Any, subject: Subject) -> Watched | None:
+    def watched_for(self, pipeline: Any, describe: Callable[[], Subject]) -> Watched | None:
         """One that is made anew for each epoch is one loader. Two that live at once are two."""
         if self.folder is None:
             loop = Loop(Ring.create(None), self.lane)
-            return Watched(_new_name(), subject, surroundings.users_lines(), loop, None)
+            return Watched(_new_name(), describe(), users_lines(), loop, None)
         if self._is_retired:
             return None
         watched = self._by_pipeline.get(pipeline)
         if watched is None:
-            lines = self.origins.get(pipeline) or surroundings.users_lines()
-            watched = self._free_or_new(subject, lines)
+            lines = origin_lines(pipeline) or users_lines()
+            watched = self._free_or_new(describe(), lines)
             if watched is None:
                 return None
             with contextlib.suppress(TypeError):  # a list takes no weak reference
                 self._by_pipeline.put(pipeline, watched)
-        if self.holds:
-            watched.offer = watched.offer or offer.Offer(self, watched)
+        if self._make_offer:
+            watched.offer = watched.offer or self._make_offer(self, watched)
             watched.offer.lend(pipeline)
         return watched if watched.is_on else None
 
     def not_observed(self, kind: str, reason: str, pipeline: Any = None) -> None:
-        lines = self.origins.get(pipeline) or surroundings.users_lines()
+        lines = origin_lines(pipeline) or users_lines()
         if watched := self._entry((lines, reason), Subject(kind), lines):
             watched.not_observed(reason)
+
+    def harmless(self, watched: Watched | None, action: Callable[..., Any], *arguments: Any) -> Any:
+        """The action's result, or None after a fault."""
+        try:
+            return action(*arguments)
+        except Exception:
+            self.fault(watched)
+            return None
 
     def fault(self, watched: Watched | None = None) -> None:
         """Give up on a loader, and say why. The script goes on."""
@@ -112,7 +123,7 @@ class Session:
             name = _new_name()
             stem = os.path.join(self.folder or "", name)
             loop = Loop(Ring.create(f"{stem}.ring"), self.lane)
-            if self.holds:  # its trials look inside, with a probe of their own
+            if self.holds:  # its trials look inside, with a profiler of their own
                 subject = dataclasses.replace(subject, stages=Stages)
             publish = functools.partial(_publish, stem)
             self._by_key[key] = Watched(name, subject, lines, loop, publish)
@@ -150,9 +161,3 @@ def _write(path: str, text: str) -> None:
     with open(partial, "w", encoding="utf-8", errors="backslashreplace") as file:
         file.write(text)
     os.replace(partial, path)
-
-
-@functools.lru_cache(maxsize=1)
-def session() -> Session:
-    is_the_hook = not __name__.startswith("feedrate.")
-    return Session(os.environ[FOLDER_VARIABLE] if is_the_hook else None)

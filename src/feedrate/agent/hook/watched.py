@@ -8,15 +8,16 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 from .. import surroundings
-from ..items import watched_counts
-from ..items.rough_sizes import size_bytes
+from ..items.counts import Batching, as_function, choose_count
+from ..items.sizes import rough_size_bytes
+from ..loaders.loader import Loader
+from ..settings import Settings
 from ..timeline.ring import ASKED_AT, ENOUGH, LAST_ITEM
 from ..timeline.watched_loop import Loop
-from .offer import Offer
-from .windows import Stages
+from .windows import SampledStages, Stages
 
 # The facts are written anew after a tenth of the time so far, within these limits.
 SOONEST_SECONDS = 0.25
@@ -25,16 +26,34 @@ LATEST_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Subject:
-    """What a framework knows of a loader."""
+    """What is known of a loader when the script first reads it."""
 
     kind: str
-    # None where the loader does not say whether it batches.
-    batched: bool | None = None
-    batch_size: int | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    batching: Batching | None = None
+    settings: Settings = field(default_factory=dict)
+    stages: type[Stages] = Stages
     # Tells apart loaders that one line makes in turn.
     trait: Any = None
-    stages: type[Stages] = Stages
+
+    @classmethod
+    def of(cls, loader: Loader, pipeline: Any) -> Subject:
+        stages = loader.watched_stages() or SampledStages
+        return cls(
+            loader.kind, loader.batching(pipeline), loader.watched_settings(pipeline), stages
+        )
+
+
+class Lender(Protocol):
+    """For `diagnose`: may hold the script between two steps, and lend its loader to trials."""
+
+    def __call__(self, at_an_end: bool) -> None:
+        """At each step boundary, with whether an epoch has ended there."""
+
+    def before_step(self) -> None: ...
+
+    def lend(self, pipeline: Any) -> None: ...
+
+    def weaken(self) -> None: ...
 
 
 class Watched:
@@ -52,8 +71,7 @@ class Watched:
         self.stages = subject.stages(name)
         self.is_on = True
         self.fault: str | None = None
-        # Called at each step boundary, with whether an epoch has ended there.
-        self.offer: Offer | None = None
+        self.offer: Lender | None = None
         self._head = loop.ring.head
         self._publish = publish
         self._published: dict[str, Any] = {}
@@ -61,7 +79,7 @@ class Watched:
         self._began = perf_counter()
         self._due = 0.0
         self._opened = False
-        # The fields of `experiments.track.Facts`.
+        # The fields of the reader's `Facts`.
         self.facts: dict[str, Any] = {"kind": subject.kind, "lines": lines, "pid": os.getpid()}
         self.facts.update(settings=subject.settings, began_at=self._began)
 
@@ -91,11 +109,11 @@ class Watched:
 
     def count(self, item: Any) -> int:
         if self._count is None:
-            subject = self.subject
-            rule, self._count = watched_counts.choose(item, subject.batched, subject.batch_size)
+            rule, count = choose_count(item, None, self.subject.batching)
+            self._count = as_function(count)
             self.facts["records_rule"], self._due = rule, 0.0
             with contextlib.suppress(Exception):
-                self.facts["item_bytes"] = size_bytes(item)
+                self.facts["item_bytes"] = rough_size_bytes(item)
         return self._count(item)
 
     def deliver(self, asked: float, records: int) -> None:

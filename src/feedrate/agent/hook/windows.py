@@ -1,4 +1,4 @@
-"""Look inside loaders with the probe, in short windows that come ever more rarely."""
+"""Look inside loaders with the profiler, in short windows that come ever more rarely."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import os
 from time import perf_counter, sleep
 from typing import Any
 
-from ..profiler.session import OFF, TIMING, Probe
+from ..profiler.profiler import Profiler
+from ..profiler.state import OFF, TIMING
 
 # A window lasts this long and for this many items. The first step, which may compile, is over.
 WINDOW_SECONDS = 1.0
@@ -29,7 +30,7 @@ class Stages:
     """Looks inside a loader. This one sees nothing."""
 
     # If there is one, it is entered under the loader's name around each call to the loader.
-    probe: Any = None
+    profiler: Any = None
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -54,10 +55,10 @@ class Stages:
 
 
 class _Shared:
-    """A process has one probe, which is on while any loader's window is open."""
+    """A process has one profiler, which is on while any loader's window is open."""
 
     def __init__(self) -> None:
-        self.probe: Any = None
+        self.profiler: Any = None
         self.users: set[Stages] = set()
         self.open: set[Stages] = set()
         # Then the stages of a loader that only evaluates are not worth their cost.
@@ -65,19 +66,19 @@ class _Shared:
         os.register_at_fork(after_in_child=lambda: self.open.clear())
 
     def install(self, keeps_spans: bool) -> None:
-        """For good, and before the hook's wrappers, so that the probe's own run inside those."""
-        self.probe = Probe(activity=keeps_spans)
+        """For good, and before the hook's wrappers, so that the profiler's own run inside those."""
+        self.profiler = Profiler(activity=keeps_spans)
         self.join(Stages(""))
 
     def join(self, user: Stages) -> Any:
         self.users.add(user)
-        self.probe = self.probe or Probe()
-        return self.probe
+        self.profiler = self.profiler or Profiler()
+        return self.profiler
 
     def switch(self, user: Stages, is_open: bool) -> None:
         (self.open.add if is_open else self.open.discard)(user)
         if user in self.users:
-            self.probe.switch(TIMING if self.open else OFF)
+            self.profiler.switch(TIMING if self.open else OFF)
 
     def leave(self, user: Stages) -> None:
         self.switch(user, False)
@@ -86,15 +87,15 @@ class _Shared:
             self.close()
 
     def close(self) -> None:
-        if self.probe:
-            self.probe.close()
-        self.probe, self.users, self.open, self.has_training = None, set(), set(), False
+        if self.profiler:
+            self.profiler.close()
+        self.profiler, self.users, self.open, self.has_training = None, set(), set(), False
 
 
 SHARED = _Shared()
 
 
-class ProbedStages(Stages):
+class SampledStages(Stages):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._items = self._window_items = 0
@@ -106,7 +107,7 @@ class ProbedStages(Stages):
         self._raw: dict[str, Any] | None = None
 
     def begin(self, pipeline: Any) -> None:
-        self.probe = SHARED.join(self)
+        self.profiler = SHARED.join(self)
 
     def asked(self, is_evaluating: bool) -> None:
         self._idle_since = None
@@ -148,7 +149,7 @@ class ProbedStages(Stages):
 
     def stop(self) -> None:
         self.pause()
-        self.probe = None
+        self.profiler = None
         SHARED.leave(self)
 
     def _pause_if_left(self, opened_at: float) -> None:
@@ -160,4 +161,7 @@ class ProbedStages(Stages):
                     self.pause()
 
     def _gather(self) -> dict[str, Any]:
-        return {"probe": self.probe.collect(self.name)}
+        return {"probe": self.profiler.collect(self.name)}
+
+
+ProbedStages = SampledStages  # FORWARD

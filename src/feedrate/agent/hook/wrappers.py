@@ -1,149 +1,199 @@
-"""Wrap a framework's methods so that they are timed, and otherwise do just what they did."""
+"""Wrap a library's methods so that they are timed, and otherwise do just what they did."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Optional
 
-from .session import session
+from ..loaders.loader import Loader
+from ..loaders.proxies import proxy
+from ..patches import Method, Patches, hide_this_frame
+from .session import Session
 from .watched import Subject, Watched
 
-Method = Callable[..., Any]
-# Given the object whose `__iter__` was called: its watch and its pipeline, or None to pass it over.
-Recognise = Callable[[Any], "tuple[Watched, Any] | None"]
+# A loader's watch and its pipeline, or None to pass it over.
+Found = Optional[tuple[Watched, Any]]
 
 
-def replace(owner: Any, name: str, wrap: Callable[[Method], Method]) -> None:
-    original = getattr(owner, name)
-    if not getattr(original, "feedrate_wraps", False):
-        wrapper: Any = functools.wraps(original)(wrap(original))
-        wrapper.feedrate_wraps = True
-        wrapper.autograph_info__ = None  # which keeps AutoGraph from rewriting it
-        setattr(owner, name, wrapper)
+class Cursor:
+    """One pass. It stands in for the real iterator, whose class may be one that cannot change."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self.iterator = iterator
+
+    def __next__(self) -> Any:
+        return next(self.iterator)
 
 
-def harmless(watched: Watched | None, action: Method, *arguments: Any) -> Any:
-    try:
-        return action(*arguments)
-    except Exception:
-        session().fault(watched)
-        return None
+class Hook:
+    """What a `Loader` is given, to say how its library is watched. The patches stay for good.
 
+    Nothing that it is given can fail the script: an error leaves a loader unwatched, with a note.
+    """
 
-def followed_by(action: Method) -> Callable[[Method], Method]:
-    """`action` gets the method's own positional arguments."""
+    def __init__(self, session: Session, loader: Loader) -> None:
+        self.patches = Patches()
+        self.harmless = session.harmless
+        self._session = session
+        self._loader = loader
 
-    def wrap(original: Method) -> Method:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            try:
-                result = original(*args, **kwargs)
-            except BaseException as error:
-                _hide_this_frame(error)
-                raise
-            if not session().lane.inside:
-                harmless(None, action, *args)
-            return result
+    def watch_class(self, kind: type) -> None:
+        """Time every loop over an instance, whatever sort of iterator its `__iter__` gives."""
+        find = self._session.by_iterator.get
 
-        return wrapper
+        def make(original: Method) -> Method:
+            begin = self.beginning(self.watched, original)
 
-    return wrap
+            def __iter__(loader: Any) -> Any:
+                cursor = begin(loader)
+                iterator = cursor.iterator
+                methods = {"__iter__": lambda: iterator, "__next__": cursor.__next__}
+                return proxy(iterator, methods) if find(cursor) else iterator
 
+            return __iter__
 
-def note_origin(pipeline: Any, *_: Any) -> None:
-    session().note_origin(pipeline)
+        self.patches.wrap(kind, "__iter__", make)
 
+    def watch_opening(
+        self, kind: type, recognise: Callable[[Any], Found], adopt: Method | None = None
+    ) -> None:
+        """Time `__iter__`, and hand on its own iterator, whose fetches `watch_fetch` has to time.
 
-def under_watch(pipeline: Any, subject: Subject) -> tuple[Watched, Any] | None:
-    watched = session().watched_for(pipeline, subject)
-    return (watched, pipeline) if watched else None
+        `recognise` is given the instance, and `adopt` each iterator that will be watched.
+        """
+        self.patches.wrap(kind, "__iter__", lambda method: self._opening(method, recognise, adopt))
 
+    def watch_fetch(
+        self,
+        kind: type,
+        name: str = "__next__",
+        ends_with: type[BaseException] = StopIteration,
+        can_time: Callable[[Any], bool] | None = None,
+        defer: Method | None = None,
+    ) -> None:
+        """Time a method of an iterator's. `defer` takes over a result that is not yet the item."""
+        self.patches.wrap(
+            kind, name, lambda method: self._fetching(method, ends_with, can_time, defer)
+        )
 
-def opening(recognise: Recognise, adopt: Method | None = None) -> Callable[[Method], Method]:
-    """For `__iter__`. `adopt` is given each iterator that will be watched."""
+    def after(self, kind: type, name: str, action: Method) -> None:
+        """As `Patches.after`, but only for the script's own calls, and not for a loader's."""
+        lane = self._session.lane
 
-    def finish(watched: Watched, began: float, iterator: Any) -> None:
-        watched.opened(began)
-        session().by_iterator.put(iterator, watched)
-        if adopt:
-            adopt(iterator)
+        @functools.wraps(action)
+        def outside_loaders(*args: Any) -> None:
+            if not lane.inside:
+                self.harmless(None, action, *args)
 
-    def wrap(original: Method) -> Method:
-        lane = session().lane
+        self.patches.after(kind, name, outside_loaders)
 
-        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            watched, pipeline = (not lane.inside and harmless(None, recognise, self)) or (None,) * 2
+    def watched(self, pipeline: Any, **known: Any) -> Found:
+        """`known` are fields of the `Subject` that differ from what the `Loader` says."""
+        watched = self._session.watched_for(
+            pipeline, lambda: replace(Subject.of(self._loader, pipeline), **known)
+        )
+        return (watched, pipeline) if watched else None
+
+    def adopt(self, iterator: Any, found: Found) -> None:
+        """Time the fetches of an iterator that has been made without its loader's `__iter__`."""
+        if found:
+            watched, pipeline = found
+            self._opened(watched, watched.begin(pipeline), iterator, None)
+
+    def not_observed(self, reason: str, pipeline: Any = None) -> None:
+        self._session.not_observed(self._loader.kind, reason, pipeline)
+
+    def beginning(self, recognise: Callable[[Any], Found], start: Method) -> Method:
+        """A function that begins a timed pass: it gives `start(argument)` as a `Cursor`."""
+        self.watch_fetch(Cursor)
+        return self._opening(lambda argument: Cursor(start(argument)), recognise, None)
+
+    def _opening(
+        self, original: Method, recognise: Callable[[Any], Found], adopt: Method | None
+    ) -> Method:
+        lane, harmless = self._session.lane, self.harmless
+
+        def wrapper(loader: Any, *args: Any, **kwargs: Any) -> Any:
+            found = None if lane.inside else harmless(None, recognise, loader)
+            watched, pipeline = found or (None, None)
             began = watched and watched.is_on and harmless(watched, watched.begin, pipeline)
             if not (watched and began):
-                return original(self, *args, **kwargs)
-            probe, lane.inside = watched.stages.probe, True
-            if probe:
-                probe.enter(watched.name)
+                return original(loader, *args, **kwargs)
+            profiler, lane.inside = watched.stages.profiler, True
+            if profiler:
+                profiler.enter(watched.name)
             try:
-                iterator = original(self, *args, **kwargs)
+                iterator = original(loader, *args, **kwargs)
             except BaseException as error:
                 watched.idle()
-                _hide_this_frame(error)
+                hide_this_frame(error)
                 raise
             finally:
                 lane.inside = False
-                if probe:
-                    probe.leave()
-            harmless(watched, finish, watched, began, iterator)
+                if profiler:
+                    profiler.leave()
+            harmless(watched, self._opened, watched, began, iterator, adopt)
             return iterator
 
         return wrapper
 
-    return wrap
+    def _opened(self, watched: Watched, began: float, iterator: Any, adopt: Method | None) -> None:
+        watched.opened(began)
+        self._session.by_iterator.put(iterator, watched)
+        if adopt:
+            adopt(iterator)
 
+    def _fetching(
+        self,
+        original: Method,
+        ends_with: type[BaseException],
+        can_time: Callable[[Any], bool] | None,
+        defer: Method | None,
+    ) -> Method:
+        """This runs for every item, so its usual path spells out what `harmless` does."""
+        session, harmless = self._session, self.harmless
+        lane, find = session.lane, session.by_iterator.get
 
-def fetching(
-    ends_with: type[BaseException] = StopIteration,
-    can_time: Callable[[Any], bool] | None = None,
-    defer: Method | None = None,
-) -> Callable[[Method], Method]:
-    """For `__next__` and its like. `defer` takes over a result that is not yet the item."""
-
-    def wrap(original: Method) -> Method:
-        lane, find = session().lane, session().by_iterator.get
-
-        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            passed_over = lane.inside or (can_time and not harmless(None, can_time, self))
-            watched = None if passed_over else find(self)
-            asked = watched and watched.is_on and harmless(watched, watched.ask)
-            if not (watched and asked):
-                return original(self, *args, **kwargs)
-            probe, lane.inside = watched.stages.probe, True
-            if probe:
-                probe.enter(watched.name)
+        def wrapper(iterator: Any, *args: Any, **kwargs: Any) -> Any:
+            passed_over = lane.inside or (can_time and not harmless(None, can_time, iterator))
+            watched = None if passed_over else find(iterator)
             try:
-                item = original(self, *args, **kwargs)
+                asked = watched and watched.is_on and watched.ask()
+            except Exception:
+                session.fault(watched)
+                asked = None
+            if not (watched and asked):
+                return original(iterator, *args, **kwargs)
+            profiler, lane.inside = watched.stages.profiler, True
+            if profiler:
+                profiler.enter(watched.name)
+            try:
+                item = original(iterator, *args, **kwargs)
             except BaseException as error:
                 lane.inside = False
-                if probe:
-                    probe.leave()
+                if profiler:
+                    profiler.leave()
                 if isinstance(error, ends_with):
                     harmless(watched, watched.end, asked)
                 elif isinstance(error, Exception):  # after Ctrl-C, the wait is left standing
                     watched.idle()
-                _hide_this_frame(error)
+                hide_this_frame(error)
                 raise
-            lane.inside = False
-            records = 0 if defer else harmless(watched, watched.count, item)
-            if probe:
-                probe.leave(items=1, records=records or 0)
-            if defer:
-                harmless(watched, defer, watched, asked, item)
-            elif watched.is_on:
-                harmless(watched, watched.deliver, asked, records)
+            lane.inside, records = False, 0
+            try:
+                try:
+                    records = 0 if defer else watched.count(item)
+                finally:
+                    if profiler:
+                        profiler.leave(1, records)
+                if defer:
+                    defer(watched, asked, item)
+                elif watched.is_on:
+                    watched.deliver(asked, records)
+            except Exception:
+                session.fault(watched)
             return item
 
         return wrapper
-
-    return wrap
-
-
-def _hide_this_frame(error: BaseException) -> None:
-    """So that a traceback reads as it would have. Python 3.11 and later honour this."""
-    if error.__traceback__ is not None:
-        error.__traceback__ = error.__traceback__.tb_next

@@ -1,60 +1,11 @@
-"""Wait for the work that an item only promises. Timing the promise gives a fantasy rate."""
+"""FORWARD"""
 
-from __future__ import annotations
-
-import mmap
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
-from typing import Any
-
-from ..loaders.table import adapter_for_value
-from .leaves import leaves
-
-
-def finisher_for(first: Any) -> Callable[[Any], Any] | None:
-    """A function that returns an item with its work done, or None if this one needs nothing."""
-    if isinstance(first, Future):
-        return _finish
-    return _finish if any(map(_action, leaves(first))) else None
-
-
-def lazy_type(item: Any) -> str | None:
-    """The type of a part that does its work only when used, in a way that cannot be forced."""
-    for leaf in leaves(item):
-        deferred = isinstance(leaf, (Iterator, Awaitable)) or hasattr(type(leaf), "__dask_graph__")
-        if deferred or (callable(leaf) and not isinstance(leaf, type)):
-            return type(leaf).__name__
-    return None
-
-
-def _finish(item: Any) -> Any:
-    if isinstance(item, Future):
-        item = item.result()
-    for leaf in leaves(item):
-        if action := _action(leaf):
-            action(leaf)
-    return item
-
-
-def _action(leaf: Any) -> Callable[[Any], object] | None:
-    if isinstance(leaf, Future):
-        return _finish
-    if (adapter := adapter_for_value(leaf)) and adapter.is_asynchronous(leaf):
-        return adapter.wait
-    if hasattr(leaf, "getbands") and getattr(leaf, "tile", None):
-        return lambda image: image.load()  # Pillow has read only the header
-    if hasattr(leaf, "__array_interface__") and _is_mapped(leaf):
-        return _touch_pages
-    return None
-
-
-def _is_mapped(array: Any) -> bool:
-    """Whether an array is a view of a file, whose pages are read only when touched."""
-    base = array
-    while (below := getattr(base, "base", None)) is not None:
-        base = below
-    return isinstance(base.obj if isinstance(base, memoryview) else base, mmap.mmap)
-
-
-def _touch_pages(array: Any) -> None:
-    array.reshape(-1)[:: max(1, mmap.PAGESIZE // max(1, array.itemsize))].copy()
+# ruff: noqa
+# fmt: off
+from .meter import finisher_for as finisher_for
+from .meter import lazy_type as lazy_type
+from .meter import _finish as _finish
+from .meter import _action as _action
+from .meter import _is_mapped as _is_mapped
+from .meter import _touch_pages as _touch_pages
+__all__ = ['finisher_for', 'lazy_type', '_finish', '_action', '_is_mapped', '_touch_pages']

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from types import FrameType
 
-from ..profiler.stage import FETCHING, READING, Rule, Stage, always
+from ..profiler.stage import FETCHING, READING, LibraryStages, Rule, Stage, always
 from ..user_code import first_argument
+from .loader import Loader
 
-PACKAGE = "/datasets/"
 _READ = Stage("read rows", "read", READING + 1, FETCHING)
 _FORMAT = Stage("format rows", "transform", READING + 2, FETCHING)
 _DECODE = Stage("decode features", "transform", READING + 3, FETCHING)
@@ -40,7 +40,7 @@ def _unless_streaming(stage: Stage) -> Rule:
     return lambda frame, outer: None if outer and outer.name.startswith("stream ") else stage
 
 
-RULES: dict[str, dict[str, Rule]] = {
+_RULES: dict[str, dict[str, Rule]] = {
     "/datasets/arrow_dataset.py": dict.fromkeys(
         ("_getitem", "__iter__", "iter"), _unless_streaming(_READ)
     ),
@@ -50,3 +50,12 @@ RULES: dict[str, dict[str, Rule]] = {
     ),
     "/datasets/iterable_dataset.py": dict.fromkeys(("__iter__", "_iter", "_iter_arrow"), _step),
 }
+
+
+class HuggingFaceLoader(Loader):
+    """Its datasets are read as plain iterables, or by a DataLoader, so it owns none."""
+
+    stages = LibraryStages(rules=_RULES, maps_in=("/datasets/",))
+
+
+LOADER = HuggingFaceLoader()

@@ -1,13 +1,13 @@
-"""JAX has no pipelines of its own, but its arrays arrive before they are computed."""
+"""JAX has no loader of its own, but its arrays arrive before they are computed."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from .loader import Adapter
+from .framework import Framework
 
 
-class JaxAdapter(Adapter):
+class Jax(Framework):
     def is_asynchronous(self, value: Any) -> bool:
         return hasattr(value, "block_until_ready")
 
@@ -15,4 +15,4 @@ class JaxAdapter(Adapter):
         value.block_until_ready()
 
 
-ADAPTER = JaxAdapter()
+FRAMEWORK = Jax()

@@ -1,15 +1,23 @@
-"""The one protocol through which a framework plugs in."""
+"""The one protocol through which a library's loaders plug in, and how to find the right one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import importlib
+import sys
+from collections.abc import Callable, Iterable, Sized
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..items.counts import Batching as Batching  # FORWARD
+from ..patches import Patches
 from ..profile import Profile, Tunable
+from ..profiler.stage import LibraryStages
 from ..settings import Settings
 from ..spans import Activity
+from ..user_code import made_at, note_origin
+from .framework import packages_of
+from .libraries import LOADERS, PLAIN_LOADER
 
 
 @dataclass(frozen=True)
@@ -27,23 +35,11 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Batching:
-    """How a pipeline says that it batches."""
-
-    # The batch sizes, outermost first: empty if it does not batch, None for a size that varies.
-    sizes: tuple[int | None, ...]
-    # Gives each item's exact records, where the framework knows them without looking at the item.
-    count: Callable[[Any], int] | None = None
-
-
-@dataclass(frozen=True)
 class Description:
     kind: str
-    # What to iterate: the pipeline itself, or a copy that reports to `batching.count`.
     pipeline: Any
     batching: Batching | None
     layout: Layout
-    original: Any = None
 
 
 @dataclass(frozen=True)
@@ -59,67 +55,168 @@ class Check:
     owns_generator: Callable[[], bool] = bool
 
 
-class Adapter:
-    """A framework overrides what it has. Its module is imported only once the framework is."""
+class Loader:
+    """What feedrate knows about one library's loaders. A `pipeline` is one of those loaders.
+
+    Only `kind` and `classes` are needed to measure and watch it. No method changes a pipeline.
+    """
+
+    # As reports name it.
+    kind = ""
+    classes: tuple[type, ...] = ()
+    # How the profiler tells its stages apart. The user's functions are stages without this.
+    stages = LibraryStages()
 
     def owns(self, pipeline: Any) -> bool:
-        return False
+        return isinstance(pipeline, self.classes)
+
+    # Its items and epochs.
+
+    def batching(self, pipeline: Any) -> Batching | None:
+        """None if it does not say. Asked before the iterator whose items are counted is made."""
+        return None
+
+    def wrapped_batching(self, pipeline: Any) -> Batching | None:
+        """The same, for the items of something else that wraps it."""
+        batching = self.batching(pipeline)
+        return batching and Batching(batching.sizes, is_wrapped=True)
+
+    def layout(self, pipeline: Any) -> Layout:
+        return Layout(epoch_items=length_of(pipeline))
 
     def describe(self, pipeline: Any) -> Description:
-        raise NotImplementedError
+        layout = self.layout(pipeline)
+        return Description(self.kind, pipeline, self.batching(pipeline), layout)
+
+    # Its settings.
 
     def settings(self, pipeline: Any) -> Settings:
         """The settings that `configure` takes, with their present values."""
         return {}
 
-    def configure(self, pipeline: Any, settings: Settings) -> Any:
-        """A copy with other settings. The pipeline itself stays as it was."""
-        raise NotImplementedError
-
     def tunables(self, pipeline: Any) -> list[Tunable]:
-        """The settings that may speed the pipeline up."""
+        """Those that may speed it up, each with the edit that it stands for, and the place."""
         return []
 
-    def note_origins(self) -> None:
-        """From now on, remember which line of the user's adds each stage."""
+    def configure(self, pipeline: Any, settings: Settings) -> Any:
+        """A fresh one with other settings."""
+        raise NotImplementedError
+
+    def note_origins(self, patches: Patches) -> None:
+        """From now on, remember which line of the user's makes each one."""
+        for kind in self.classes:
+            patches.after(kind, "__init__", note_origin)
+
+    # In a trial.
+
+    def for_trial(self, pipeline: Any) -> Any:
+        """The pipeline, or a copy of it, that leaves the user's files and workers alone."""
+        return pipeline
+
+    def for_checking(self, pipeline: Any, seed: int) -> Check | None:
+        """None if its records can be checked as it is."""
+        return None
 
     def profile(self, pipeline: Any, seconds: float) -> Profile | None:
-        """The stages of a pipeline that runs outside Python, where the probe cannot see."""
+        """The stages of a pipeline that runs outside Python, where the profiler cannot see."""
         return None
 
     def own_events(self) -> AbstractContextManager[list[Activity]] | None:
         """For a trace of such a pipeline: gives a list, and fills it as it ends."""
         return None
 
-    def sparing_files(self, pipeline: Any) -> Any:
-        """The pipeline, or a copy of it, that writes to none of the user's cache files."""
-        return pipeline
+    # In the user's own loop.
 
-    def for_checking(self, pipeline: Any, seed: int) -> Check | None:
-        """None if the pipeline can be checked as it is."""
+    def watch(self, hook: Any) -> None:
+        """Tell a `hook.wrappers.Hook` which methods to time."""
+        for kind in self.classes:
+            hook.watch_class(kind)
+
+    def watched_settings(self, pipeline: Any) -> Settings:
+        """Those that `watch` reports. Reading them must not disturb or delay the loop."""
+        return self.settings(pipeline)
+
+    def watched_stages(self) -> type | None:
+        """For a pipeline that runs outside Python, its own kind of `hook.windows.Stages`."""
         return None
 
-    def as_plain(self, value: Any) -> Any:
-        """A value as numpy arrays or lists of them, where `numpy.asarray` would not do."""
-        return value
 
-    def seed(self, seed: int) -> None:
-        """Seed the framework's global generator."""
+class Wrapper(Loader):
+    """For loaders that wrap another. They are timed from outside, and tuned by the inner one."""
 
-    def note_randomness(self) -> Callable[[], object]:
-        """A function that puts the framework's global generator back as it is now."""
-        return tuple
-
-    def is_asynchronous(self, value: Any) -> bool:
-        """Whether a value can be handed over before it has been computed."""
-        return False
-
-    def wait(self, value: Any) -> None:
+    def inner(self, pipeline: Any) -> Any:
         raise NotImplementedError
 
-    def size_bytes(self, value: Any) -> int | None:
-        """The size of a value whose `nbytes` is missing or misleading."""
-        return None
+    def around(self, pipeline: Any, inner: Any) -> Any:
+        """A fresh one that wraps `inner` instead."""
+        raise NotImplementedError
 
-    def reseed(self) -> None:
-        """Give a forked process the fresh random state that a new interpreter would have."""
+    def batching(self, pipeline: Any) -> Batching | None:
+        loader, inner = self._opened(pipeline)
+        return loader.wrapped_batching(inner)
+
+    def wrapped_batching(self, pipeline: Any) -> Batching | None:
+        return self.batching(pipeline)
+
+    def settings(self, pipeline: Any) -> Settings:
+        loader, inner = self._opened(pipeline)
+        return loader.settings(inner)
+
+    def watched_settings(self, pipeline: Any) -> Settings:
+        loader, inner = self._opened(pipeline)
+        return loader.watched_settings(inner)
+
+    def tunables(self, pipeline: Any) -> list[Tunable]:
+        loader, inner = self._opened(pipeline)
+        return [
+            replace(each, where=each.where or made_at(inner)) for each in loader.tunables(inner)
+        ]
+
+    def configure(self, pipeline: Any, settings: Settings) -> Any:
+        loader, inner = self._opened(pipeline)
+        return self.around(pipeline, loader.configure(inner, settings))
+
+    def for_trial(self, pipeline: Any) -> Any:
+        loader, inner = self._opened(pipeline)
+        own = loader.for_trial(inner)
+        return pipeline if own is inner else self.around(pipeline, own)
+
+    def for_checking(self, pipeline: Any, seed: int) -> Check | None:
+        loader, inner = self._opened(pipeline)
+        check = loader.for_checking(inner, seed)
+        return check and replace(check, pipeline=self.around(pipeline, check.pipeline))
+
+    def _opened(self, pipeline: Any) -> tuple[Loader, Any]:
+        inner = self.inner(pipeline)
+        return loader_for(inner), inner
+
+
+def loader_for(pipeline: Any) -> Loader:
+    return library_loader(pipeline) or _loaded(PLAIN_LOADER)
+
+
+def library_loader(pipeline: Any) -> Loader | None:
+    """None for a plain iterable. Only the libraries that define its class or a base are asked."""
+    packages = packages_of(type(pipeline))
+    asked = (name for name in LOADERS if name.partition(".")[0] in packages and name in sys.modules)
+    return next((each for each in map(loader_of_library, asked) if each.owns(pipeline)), None)
+
+
+def loader_of_library(package: str) -> Loader:
+    return _loaded(LOADERS[package])
+
+
+def _loaded(module: str) -> Loader:
+    loader: Loader = importlib.import_module(module, __package__).LOADER
+    return loader
+
+
+def is_iterable(value: Any) -> bool:
+    return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
+
+
+def length_of(value: Any) -> int | None:
+    try:
+        return len(value) if isinstance(value, Sized) else None
+    except (TypeError, OverflowError, NotImplementedError):
+        return None

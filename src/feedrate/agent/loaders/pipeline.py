@@ -1,23 +1,24 @@
-"""The user's own pipeline as a workload."""
+"""The user's own pipeline, of any library: as a workload, and with other settings."""
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import inspect
-from collections.abc import Callable, Iterator, Sized
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
 
 from ..case import ALLOCATORS, Case
 from ..errors import UsageError
+from ..import_hooks import when_imported
 from ..items.meter import meter_for
-from ..settings import Settings
+from ..profile import Tunable
+from ..settings import Settings, whole_number
 from ..workload import Workload
-from . import settings as tuning
-from .buffers import Cached
-from .loader import Description, Layout
-from .table import adapter_for_pipeline
+from . import thread_pools
+from .loader import Description, is_iterable, loader_for
 
 
 def build(found: Any, arguments: dict[str, Any], case: Case, name: str = "the source") -> Workload:
@@ -48,14 +49,14 @@ def build(found: Any, arguments: dict[str, Any], case: Case, name: str = "the so
             meter_for, records_per_item=case.records_per_item, batching=first.batching
         ),
         layout=first.layout,
-        pipeline=first.original,
+        pipeline=first.pipeline,
         passed=tuple(passed),
         restartable=is_function or not isinstance(first.pipeline, Iterator),
     )
 
 
 def is_factory(found: Any) -> bool:
-    return callable(found) and (isinstance(found, type) or not tuning.is_iterable(found))
+    return callable(found) and (isinstance(found, type) or not is_iterable(found))
 
 
 class _Epochs:
@@ -83,25 +84,58 @@ class _Epochs:
 
 
 def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: str) -> Description:
-    if isinstance(pipeline, (str, bytes)) or not tuning.is_iterable(pipeline):
+    if isinstance(pipeline, (str, bytes)) or not is_iterable(pipeline):
         raise UsageError(
             f"{name} gives {type(pipeline).__name__}, which is not a pipeline. "
             "Name an iterable, or a function that returns one."
         )
     refuse_allocator(settings)
-    pipeline = tuning.configured(pipeline, settings, name, parameters)
-    if adapter := adapter_for_pipeline(pipeline):
-        pipeline = adapter.sparing_files(pipeline)
-        return replace(adapter.describe(pipeline), original=pipeline)
-    layout = Layout(epoch_items=_length(pipeline), caches=isinstance(pipeline, Cached))
-    return Description("iterable", pipeline, None, layout, pipeline)
+    pipeline = configured(pipeline, settings, name, parameters)
+    loader = loader_for(pipeline)
+    return loader.describe(loader.for_trial(pipeline))
 
 
-def _length(pipeline: Any) -> int | None:
-    try:
-        return len(pipeline) if isinstance(pipeline, Sized) else None
-    except (TypeError, OverflowError, NotImplementedError):
-        return None
+def tunables(pipeline: Any) -> list[Tunable]:
+    """Its library's, and the cap on thread pools that any pipeline can have."""
+    found = loader_for(pipeline).tunables(pipeline)
+    if not thread_pools.can_cap():
+        return found
+    code = thread_pools.code(1)
+    if any(tunable.kind == "processes" and tunable.now for tunable in found):
+        code += "  # as each worker starts"
+    cap = Tunable(kind="library-threads", setting=thread_pools.SETTING, now=None, to=1, code=code)
+    return [*found, cap]
+
+
+def configured(pipeline: Any, settings: Settings, name: str, others: Iterable[str] = ()) -> Any:
+    """A copy with the settings applied. `others` are further names for an error to offer."""
+    if not settings:
+        return pipeline
+    loader = loader_for(pipeline)
+    own = loader.settings(pipeline)
+    known = dict.fromkeys([*others, *own, thread_pools.SETTING])
+    for key in settings:
+        if key not in known:
+            raise UsageError(f"{name} has no setting {key!r}. It has: {', '.join(known)}.")
+    if thread_pools.SETTING in settings:
+        threads = whole_number(thread_pools.SETTING, settings[thread_pools.SETTING], 1)
+        thread_pools.require_cap()
+        thread_pools.cap_thread_pools(threads)
+    settings = {key: value for key, value in settings.items() if key in own}
+    return loader.configure(pipeline, settings) if settings else pipeline
+
+
+@contextlib.contextmanager
+def sparing_caches() -> Iterator[None]:
+    """No tf.data pipeline that is iterated in here writes to the user's cache files."""
+    with contextlib.ExitStack() as stack:
+
+        def spare(_module: Any) -> None:
+            sparing = importlib.import_module(".tf_data.cache_files", __package__)
+            stack.enter_context(sparing.every_iterator())
+
+        stack.callback(when_imported("tensorflow", spare))
+        yield
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature | None:

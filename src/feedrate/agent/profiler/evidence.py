@@ -1,4 +1,4 @@
-"""From what the probe collected to a `Profile`. It is pure, so any process may call it."""
+"""From what the profiler collected to a `Profile`. It is pure, so any process may call it."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from typing import Any
 from ..profile import Profile, StageCost
 from ..spans import Activity, Counter, Span
 from .growth import lasting_slope
-from .shares import Shares, place_of, row, rows
-from .stage_costs import StageCosts
+from .stage_costs import Shares, StageCosts, place_of, row, rows
 from .state import CONSUMER
 from .tally import MOST_SPANS, Tally
 
 
 def to_profile(raw: dict[str, Any], kind: str) -> Profile:
-    """`raw` is from `Probe.collect`. Sizes of items and processes are for the caller to add."""
+    """`raw` is from `Profiler.collect`. Sizes of items and processes are for the caller to add."""
     tally = Tally()
     tally.merge(raw)
     facts, window = tally.facts, row(tally.sums, "window")
@@ -131,7 +130,7 @@ def _blind_spots(tally: Tally, workers: int, stages: list[StageCost], unseen: bo
             "running, whose stages are missing."
         )
     if "fault" in facts:
-        spots.append(f"The probe stopped early ({facts['fault']}), so the costs are incomplete.")
+        spots.append(f"The profiler stopped early ({facts['fault']}), so the costs are incomplete.")
     return spots
 
 

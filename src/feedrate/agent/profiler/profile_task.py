@@ -7,14 +7,12 @@ import importlib.util
 import math
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..case import Build, Case
-from ..import_hooks import when_imported
-from ..loaders.settings import tunables
-from ..loaders.table import FRAMEWORKS, adapter_for_pipeline, adapter_named
+from ..loaders.loader import Loader, loader_for
+from ..loaders.pipeline import tunables
 from ..profile import Profile
 from ..spans import Activity
 from ..timeline.consumer import LOADER, Consumer
@@ -24,8 +22,8 @@ from ..workload import Workload
 from . import trace_task
 from .evidence import to_profile
 from .footprint import Footprint, growth_per_record
-from .native_threads import NativeThreads
-from .session import COUNTING, OFF, STARTING, TIMING, Probe
+from .profiler import Profiler
+from .state import COUNTING, OFF, STARTING, TIMING
 
 # Of the task's time: for counting calls, which also serves as warm-up.
 _COUNTING_SHARE = 0.12
@@ -78,29 +76,20 @@ def _with_tunables(found: Profile, workload: Workload) -> Profile:
 
 def profile(case: Case, task: ProfileTask, build: Build) -> Profile:
     with contextlib.ExitStack() as stack:
-        probe = Probe(_own_paths(case), task.activity, whole_process=True)
-        stack.callback(probe.close)
-        for name in FRAMEWORKS:
-            stack.callback(when_imported(name, _noting_origins(name)))
+        profiler = Profiler(_own_paths(case), task.activity, whole_process=True)
+        stack.callback(profiler.close)
         # Pools that the user's code starts now are traced from their first task.
-        probe.switch(STARTING)
-        probe.enter(LOADER, counting=False)
+        profiler.switch(STARTING)
+        profiler.enter(LOADER, counting=False)
         try:
             workload = build(case)
         finally:
-            probe.leave()
-        adapter = adapter_for_pipeline(workload.pipeline)
-        if adapter and task.activity and (events := adapter.own_events()):
+            profiler.leave()
+        loader = loader_for(workload.pipeline)
+        if task.activity and (events := loader.own_events()):
             return trace_task.trace(workload, case, task.seconds, events)
-        if adapter and (
-            found := _by_adapter(lambda: adapter.profile(workload.pipeline, task.seconds))
-        ):
-            return found
-        return _by_probe(probe, workload, case, task)
-
-
-def _noting_origins(framework: str) -> Callable[[Any], None]:
-    return lambda _: adapter_named(framework).note_origins()
+        found = _by_library(loader, workload.pipeline, task.seconds)
+        return found or _by_profiler(profiler, workload, case, task)
 
 
 def _own_paths(case: Case) -> list[str]:
@@ -120,44 +109,40 @@ def _own_paths(case: Case) -> list[str]:
     return []
 
 
-def _by_adapter(look: Callable[[], Profile | None]) -> Profile | None:
-    """A framework that runs outside Python knows its stages, but not its process."""
-    began = time.perf_counter()
-    threads, footprint = NativeThreads(), Footprint(lambda: 0, math.inf)
-    with threads, footprint:
-        found = look()
-    if found is None:
+def _by_library(loader: Loader, pipeline: Any, seconds: float) -> Profile | None:
+    """A library that runs outside Python knows its stages, but not its process's memory."""
+    if type(loader).profile is Loader.profile:
         return None
-    # The adapter's own analysis of a trace also takes memory, so growth is left to it.
-    measured: dict[str, Any] = {
-        "runnable_threads": threads.runnable(found.seconds or time.perf_counter() - began),
-        "allowed_cores": threads.allowed_cores(),
-        "library_threads": threads.largest_pool(),
-        "private_bytes": footprint.private_bytes,
-    }
-    lacking = {key: value for key, value in measured.items() if getattr(found, key) is None}
-    return replace(found, **lacking, blind_spots=[*found.blind_spots, *footprint.blind_spots])
+    # Its own analysis of a trace also takes memory, so growth is left to it.
+    footprint = Footprint(lambda: 0, math.inf)
+    with footprint:
+        found = loader.profile(pipeline, seconds)
+    return found and replace(
+        found,
+        private_bytes=found.private_bytes or footprint.private_bytes,
+        blind_spots=[*found.blind_spots, *footprint.blind_spots],
+    )
 
 
-def _by_probe(probe: Probe, workload: Workload, case: Case, task: ProfileTask) -> Profile:
-    consumer = Consumer(workload, probe, case.step_seconds)
+def _by_profiler(profiler: Profiler, workload: Workload, case: Case, task: ProfileTask) -> Profile:
+    consumer = Consumer(workload, profiler, case.step_seconds)
     footprint = Footprint(lambda: consumer.records, task.seconds)
     with contextlib.closing(consumer):
         consumer.begin()
         with footprint:
             # A stream that cannot start again may have no items to spare.
             if workload.restartable:
-                probe.switch(COUNTING)
+                profiler.switch(COUNTING)
                 began = time.perf_counter()
                 consumer.run(task.seconds * _COUNTING_SHARE, 1)
                 # A worker's first whole batch may be the second to arrive.
                 if consumer.items < 2 and time.perf_counter() - began < task.seconds:
                     consumer.run(0.0, 1)
-            probe.switch(TIMING)
+            profiler.switch(TIMING)
             seconds = task.seconds * (1 - _COUNTING_SHARE)
             consumer.run(seconds, _FEWEST_TIMED_ITEMS, keep_spans=task.activity)
-            probe.switch(OFF)
-        found = to_profile(probe.collect(LOADER), workload.kind)
+            profiler.switch(OFF)
+        found = to_profile(profiler.collect(LOADER), workload.kind)
     growth = growth_per_record(footprint.readings)
     if growth is None or (found.workers_restart and found.growth_bytes_per_record):
         growth = found.growth_bytes_per_record

@@ -11,14 +11,17 @@ from __future__ import annotations
 import random
 import sys
 import time
+from threading import get_ident
+from types import FrameType
 from typing import NamedTuple
 
-from .cpu_shares import CpuGuess
-from .kernel import WANTS_GIL, allowed_cores, kernel
-from .stacks import Spot
-from .state import CONSUMER, HAS_CPU_CLOCKS, STATE, place_of
+from ..user_code import was_interrupted
+from . import tracer
+from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, allowed_cores, kernel
+from .stacks import Spot, locate
+from .stage import IGNORED
+from .state import CONSUMER, HAS_CPU_CLOCKS, STATE, Member, collection_paused, place_of
 from .tally import Tallies
-from .tracks import Track, look
 
 _SHORTEST_GAP_SECONDS = 1e-3
 # The most of a process's time for which the sampler holds the GIL.
@@ -34,6 +37,11 @@ _CONTENDED_THREADS = 0.5
 _PERIOD_SECONDS = 0.05
 # Running averages are over about this many samples.
 _MEMORY = 20
+# More than a thread uses to wake up and go back to sleep.
+_ON_CORE_SECONDS = 40e-6
+_OUTSIDE = Spot(IGNORED, None, None, True)
+# Its time goes to an opaque stage.
+_UNREADABLE = Spot(None, None, None, False)
 
 
 class Moment(NamedTuple):
@@ -72,7 +80,8 @@ class Sampler:
         sys.setswitchinterval(self.usual_interval)
         now, began = time.perf_counter(), time.thread_time()
         held = self._kernel is not None and self._kernel.sleeps() - sleeps > 1
-        tracks = look(self._gap, self._guess)
+        with collection_paused():
+            tracks = _look(self._gap, self._guess)
         waiters = self._weigh(
             tracks, Moment(pause, max(0.0, now - self._last - pause), sharp, held)
         )
@@ -92,7 +101,7 @@ class Sampler:
         if track.span and (spot is None or spot.stage != track.span[0].stage):
             stage, began = track.span[0].stage, track.span[1]
             assert stage is not None
-            span = ("stage", STATE.agent.process_name, track.member.name, began, now - began)
+            span = ("stage", STATE.thread.process_name, track.member.name, began, now - began)
             self._tallies[track.loader].span(stage.name, span)
             track.span = None
         if spot and not track.span:
@@ -167,3 +176,134 @@ def _holder(active: list[Track]) -> Track | None:
     return max(
         stopped, key=lambda each: each.spent * (4 if each.state == WANTS_GIL else 1), default=None
     )
+
+
+class Track:
+    """What the sampler remembers about one thread."""
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.loader = member.loader
+        self.cpu = member.cpu_seconds() or 0.0
+        # CPU time since the last look, and the kernel's counts of faults and ticks since then.
+        self.spent = 0.0
+        self.counts: dict[str, int] = {}
+        self.state = ""
+        # It went on running during the look, so it was on a core and did not need the GIL.
+        self.on_core = False
+        self.spot = _OUTSIDE
+        # The site at which it last ran, and for how long the sampler has kept it from running.
+        self.ran_at: dict[str, float] | None = None
+        self.paused = 0.0
+        self.span: tuple[Spot, float] | None = None
+        self._status: Status | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (RUNNING, WANTS_GIL)
+
+    @property
+    def is_busy(self) -> bool:
+        """In a stage, and not waiting for another."""
+        stage = self.spot.stage
+        return bool(stage and stage.name) and (self.is_active or not self.spot.in_queue)
+
+    def read_state(self, frame: FrameType, gap: float) -> None:
+        linux = kernel()
+        if linux is None:
+            self.state = RUNNING if self.spent > gap / 2 or was_interrupted(frame) else BLOCKED
+            return
+        before, now = self._status, linux.status(self.member.native_id)
+        self._status, self.state = now, now.state if now else BLOCKED
+        if before and now:
+            self.counts = {Status._fields[at]: now[at] - before[at] for at in (1, 2, 3)}  # type: ignore[operator]
+        if self.state == RUNNING and was_interrupted(frame):
+            self.state = WANTS_GIL
+
+    def read_stack(self, frame: FrameType) -> None:
+        boundary, self.loader = self.member.boundary, self.member.loader
+        self.spot = _OUTSIDE
+        if boundary is not None:
+            try:
+                earlier = tracer.long_line_before(frame) if self.is_active else None
+                self.spot = earlier or locate(frame, boundary, self.state == LOCKED)
+            except Exception:  # such as a framework that has moved a private attribute
+                self.spot = _UNREADABLE
+
+
+def _others_frames() -> dict[int, FrameType]:
+    """With this thread's own they would form a cycle, which keeps the user's tensors alive."""
+    frames = sys._current_frames()
+    del frames[get_ident()]
+    return frames
+
+
+def _look(gap: float, guess: CpuGuess | None) -> list[Track]:
+    """Where each thread is at this moment, and what it is doing there."""
+    places = {ident: (frame, frame.f_lasti) for ident, frame in _others_frames().items()}
+    if guess:
+        guess.share_out({ident: frame for ident, (frame, _) in places.items()})
+    tracks, moved = {}, []
+    for ident, member in list(STATE.members.items()):
+        track: Track = member.track or Track(member)
+        member.track = track
+        cpu = member.cpu_seconds()
+        if ident not in places or cpu is None:
+            continue
+        tracks[track] = ident
+        track.spent, track.cpu = cpu - track.cpu, cpu
+        track.on_core, track.counts = False, {}
+        if track.spent or track.state in ("", RUNNING) or guess:
+            moved.append(track)
+            track.read_state(places[ident][0], gap)
+    # Only now, because the states go stale while stacks are read.
+    for track in moved:
+        track.read_stack(places[tracks[track]][0])
+    for track in moved:
+        since = (track.member.cpu_seconds() or 0.0) - track.cpu
+        track.on_core = track.state == RUNNING and since > _ON_CORE_SECONDS
+    # A thread that got the GIL back meanwhile has left a stack that is half old and half new.
+    later = _others_frames()
+    for track, ident in list(tracks.items()):
+        frame = later.get(ident)
+        if frame is None or (frame, frame.f_lasti) != places[ident]:
+            track.state = ""
+            del tracks[track]
+    return list(tracks)
+
+
+class CpuGuess:
+    """Shares a process's CPU time among threads that have no clocks of their own, as on macOS.
+
+    The total is exact, so waiting is still told from work. Only its division is a guess.
+    """
+
+    def __init__(self) -> None:
+        self._used: float | None = None
+        self._places: dict[int, tuple[int, int]] = {}
+
+    def share_out(self, frames: dict[int, FrameType]) -> None:
+        """To the threads that have moved. If none has, one of the others is in a long call."""
+        used = time.process_time() - time.thread_time()
+        before, self._places = (
+            self._places,
+            {ident: (id(frame.f_code), frame.f_lasti) for ident, frame in frames.items()},
+        )
+        spent = 0.0 if self._used is None else max(used - self._used, 0.0)
+        self._used = used if self._used is None else self._used + spent
+        takers = [
+            ident
+            for ident, frame in frames.items()
+            if self._places[ident] != before.get(ident) or was_interrupted(frame)
+        ] or [ident for ident in frames if _may_be_working(ident)]
+        for ident in takers:
+            if member := STATE.members.get(ident):
+                member.guessed_cpu += spent / len(takers)
+
+
+def _may_be_working(ident: int) -> bool:
+    member = STATE.members.get(ident)
+    if member is None:
+        return False
+    # A consumer that is outside its loader is in the training step.
+    return member.boundary is None or not (member.track and member.track.spot.in_queue)

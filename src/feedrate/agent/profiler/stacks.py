@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import inspect
 import os
+from collections.abc import Iterable, Mapping
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ..loaders import hugging_face
-from ..loaders.grain import stages
-from ..loaders.torch import stages as torch_loader
 from ..user_code import (
-    PROBE,
     first_argument,
     function_name,
     instructions,
+    is_overhead,
     is_users,
     is_users_file,
     label,
     variables,
     where,
 )
-from . import chains, long_steps
+from . import transforms
 from .stage import (
     DELIVER,
     FETCHING,
@@ -31,11 +29,14 @@ from .stage import (
     SPLIT,
     TRANSFORMING,
     WRAPPING,
+    LibraryStages,
     Rule,
     Stage,
     always,
     hand_over,
 )
+
+T = TypeVar("T")
 
 _MOST_CODES = 50_000
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -52,8 +53,6 @@ _QUEUES = (
 )
 # The same where the user's code calls them. In a library they are the wait for a request.
 _SIGNALS = ("/threading.py", "/multiprocessing/connection.py", "/multiprocessing/synchronize.py")
-# Inside a queue, but the item has arrived.
-_UNPACKING = ("/torch/multiprocessing/reductions.py",)
 
 
 def _pool_task(frame: FrameType, outer: Stage | None) -> Stage:
@@ -61,7 +60,8 @@ def _pool_task(frame: FrameType, outer: Stage | None) -> Stage:
     function = held.get("fn") or held.get("task", [None])[0]
     inner = getattr(function, "func", function)
     code = getattr(inner, "__code__", None)
-    if code and (is_users_file(code.co_filename) or "/grain/" in code.co_filename):
+    path = code.co_filename if code else None
+    if path and (is_users_file(path) or _within(path, (each.pool_tasks_in for each in _known()))):
         return _POOL
     return Stage(label(function), "", WRAPPING, SPLIT, None, _NO_PYTHON)
 
@@ -71,10 +71,7 @@ def _lazy_decoding(frame: FrameType, outer: Stage | None) -> Stage | None:
     return _DECODE if outer and TRANSFORMING <= outer.rank < TRANSFORMING + 10 else None
 
 
-_RULES: dict[str, dict[str, Rule]] = {
-    **torch_loader.RULES,
-    **stages.RULES,
-    **hugging_face.RULES,
+_GENERAL_RULES: dict[str, dict[str, Rule]] = {
     "/multiprocessing/queues.py": dict.fromkeys(("get", "put", "_feed"), hand_over),
     "/multiprocessing/pool.py": dict.fromkeys(("_handle_results", "_handle_tasks"), hand_over),
     "/multiprocessing/resource_sharer.py": {"_serve": hand_over},
@@ -84,6 +81,28 @@ _RULES: dict[str, dict[str, Rule]] = {
     "/socketserver.py": dict.fromkeys(("serve_forever", "process_request_thread"), always(SERVER)),
     "/PIL/ImageFile.py": {"load": _lazy_decoding},
 }
+# By the library's package.
+_libraries = {"": LibraryStages(rules=_GENERAL_RULES)}
+
+
+def learn_library(package: str, stages: LibraryStages) -> None:
+    _libraries[package] = stages
+
+
+def _known() -> list[LibraryStages]:
+    return list(_libraries.values())
+
+
+def _within(path: str, folders: Iterable[tuple[str, ...]]) -> bool:
+    return any(part in path for each in folders for part in each)
+
+
+def _entry(tables: Iterable[Mapping[str, Mapping[str, T]]], path: str, name: str) -> T | None:
+    for by_file in tables:
+        for end, by_name in by_file.items():
+            if path.endswith(end) and name in by_name:
+                return by_name[name]
+    return None
 
 
 class Code:
@@ -91,24 +110,22 @@ class Code:
 
     def __init__(self, frame: FrameType) -> None:
         code = self.code = frame.f_code
-        path = code.co_filename.replace(os.sep, "/")
+        path, name, known = code.co_filename.replace(os.sep, "/"), code.co_name, _known()
         self.is_users = is_users(frame)
-        self.is_probe = code.co_filename.startswith(PROBE)
-        self.iterates = bool(code.co_flags & _GENERATOR) or code.co_name == "__next__"
-        self.rule: Rule | None = None
-        library = not self.is_users and not self.is_probe
-        if library and path.endswith(torch_loader.FETCHER_FILE) and code.co_name == "fetch":
-            self.rule = torch_loader.fetch_rule(code)
-        elif library:
-            rules = next((each for end, each in _RULES.items() if path.endswith(end)), {})
-            self.rule = rules.get(code.co_name)
-        named = f"{path}:{code.co_name}"
-        self.queues = library and (path.endswith(_QUEUES) or named.endswith(_QUEUES))
-        self.signals = library and path.endswith(_SIGNALS)
-        self.unpacks = library and path.endswith(_UNPACKING)
-        self.in_torch = library and "/torch/utils/data/" in path
-        self.in_datasets = library and hugging_face.PACKAGE in path
-        self.may_be_node = code.co_name in stages.METHODS and not self.is_probe
+        self.is_overhead = is_overhead(frame)
+        self.iterates = bool(code.co_flags & _GENERATOR) or name == "__next__"
+        # No rule by file holds for the user's code, whatever its file is called.
+        path = "" if self.is_users or self.is_overhead else path
+        by_line = _entry((each.line_rules for each in known), path, name)
+        self.has_several_stages = by_line is not None
+        self.rule = by_line(code) if by_line else _entry((each.rules for each in known), path, name)
+        node_rules = (each.node_rules[name] for each in known if name in each.node_rules)
+        self.node_rules = [] if self.is_overhead else list(node_rules)
+        self.queues = path.endswith(_QUEUES) or f"{path}:{name}".endswith(_QUEUES)
+        self.signals = path.endswith(_SIGNALS)
+        self.unpacks = _within(path, (each.unpacks_in for each in known))
+        self.is_datasets = _within(path, (each.datasets_in for each in known))
+        self.maps = _within(path, (each.maps_in for each in known))
         self.function = Stage(function_name(code), "", WRAPPING, SPLIT, where(code, None))
 
     def opens(self, frame: FrameType, outer: Stage | None) -> Stage | None:
@@ -116,10 +133,11 @@ class Code:
             return None
         if self.rule:
             return self.rule(frame, outer)
-        if self.may_be_node and (node := stages.stage_of(frame, outer)):
-            return node
+        for rule in self.node_rules:
+            if node := rule(frame, outer):
+                return node
         scope = outer.scope if outer else SPLIT
-        if scope == FETCHING and (transform := chains.stage_of(frame)):
+        if scope == FETCHING and (transform := transforms.stage_of(frame)):
             return transform
         if not self.is_users or (caller := frame.f_back) is None:
             return None
@@ -129,9 +147,9 @@ class Code:
             return self.function
         if scope != FETCHING or outer is None or outer.rank >= TRANSFORMING:
             return None
-        # A generator is a step of a stream, and `datasets` calls what the user has mapped.
+        # A generator is a step of a stream, and a library calls what the user has mapped.
         is_step = self.code.co_flags & _GENERATOR and not code_of(caller).rule
-        if is_step or code_of(caller).in_datasets:
+        if is_step or code_of(caller).maps:
             # A generator feeds its caller, and a mapped function comes after its input.
             rank = outer.rank + (-1e-3 if is_step else 1e-3)
             return self.function._replace(rank=rank, scope=FETCHING)
@@ -160,8 +178,7 @@ def code_of(frame: FrameType) -> Code:
 
 def forget() -> None:
     _codes.clear()
-    chains.forget()
-    long_steps.forget()
+    transforms.forget()
 
 
 def locate(innermost: FrameType, boundary: FrameType | None, on_lock: bool) -> Spot:
@@ -177,7 +194,7 @@ def locate(innermost: FrameType, boundary: FrameType | None, on_lock: bool) -> S
         if opened := code.opens(frame, stage):
             # A line that only asks a loader for its next item does not hold that item's cost.
             if opened is DELIVER or (
-                code.may_be_node and not code.is_users and opened.scope != FETCHING
+                code.node_rules and not code.is_users and opened.scope != FETCHING
             ):
                 line = None
             stage, in_queue = opened, False
@@ -188,7 +205,7 @@ def locate(innermost: FrameType, boundary: FrameType | None, on_lock: bool) -> S
         elif code.unpacks:
             in_queue = False
         after_users = code.is_users
-    if frames and code_of(innermost).is_probe:
+    if frames and code_of(innermost).is_overhead:
         stage = IGNORED
     if on_lock and line is innermost:
         in_queue = _calls_queue(innermost.f_code, innermost.f_lineno)

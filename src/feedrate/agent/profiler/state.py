@@ -1,13 +1,16 @@
-"""What the hooks, the sampler and the census of one process share.
+"""What the patches, the sampler and the tracer of one process share.
 
 Nothing here takes a lock, since the pipeline may fork at any moment.
 """
 
 from __future__ import annotations
 
+import gc
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -39,7 +42,7 @@ class Member:
         self._clock = time.pthread_getcpuclockid(threading.get_ident()) if HAS_CPU_CLOCKS else None
         # Without a clock, the sampler adds to this.
         self.guessed_cpu = 0.0
-        self.census: Any = None
+        self.tracer: Any = None
         self.track: Any = None
 
     def cpu_seconds(self) -> float | None:
@@ -65,7 +68,7 @@ class State:
         self.mode = OFF
         self.members: dict[int, Member] = {}
         self.notes: deque[tuple[str | None, str, Any, Any]] = deque(maxlen=_MOST_NOTES)
-        self.agent: Any = None
+        self.thread: Any = None
         # The sampler has switched the garbage collector off for a moment.
         self.owes_collection = False
         self.mailbox: Any = None
@@ -96,3 +99,23 @@ STATE = State()
 
 def place_of(group: str) -> str:
     return group if STATE.worker_of is None else f"worker/{group}"
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Keep the garbage collector from running while other threads' frames are read.
+
+    Before Python 3.12 any allocation can start a collection. Inside `sys._current_frames` that can
+    deadlock, on a lock that the interpreter already holds. Later, it can run Python code and so
+    lose the GIL in the middle of reading another thread's frame, which is a crash.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    STATE.owes_collection = True
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        STATE.owes_collection = False

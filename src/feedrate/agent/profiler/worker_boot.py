@@ -1,4 +1,4 @@
-"""Run by path in a spawned worker, to load the probe there. `RUN` becomes the process's `run`."""
+"""Run by path in a spawned worker, to load the profiler. `RUN` becomes the process's `run`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _load(package: str, settings: Any) -> Any:
         spec = importlib.util.spec_from_file_location(package, os.path.join(folder, "__init__.py"))
         assert spec is not None
         sys.modules[package] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"{package}.profiler.family").WorkerRun(*settings)
+    return importlib.import_module(f"{package}.profiler.profiler").WorkerRun(*settings)
 
 
 def _unwatched() -> None:

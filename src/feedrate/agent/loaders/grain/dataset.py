@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import sys
-from typing import Any
+from dataclasses import dataclass
+from itertools import dropwhile
+from typing import TYPE_CHECKING, Any
 
 import grain
 
+from ...errors import UsageError
+from ...items.counts import Batching
 from ...profile import Tunable, TunableKind
 from ...settings import Settings, whole_number
-from ...user_code import made_at
-from ..loader import Adapter, Batching, Description, Layout
-from .stages import batch_sizes
-from .workers import Workers, workers_of
+from ...user_code import frames, made_at, package_of
+from ..loader import Layout, Loader
+from .stages import STAGES, batch_sizes
+
+if TYPE_CHECKING:
+    from ...hook.wrappers import Found, Hook
 
 _READ_SETTINGS = ("num_threads", "prefetch_buffer_size")
 # What `mp_prefetch` takes. It is added to a dataset that has none.
@@ -26,19 +33,23 @@ _LOADER_PARTS = ("data_source", "sampler", "operations", "shard_options")
 _MOVED = (AttributeError, LookupError, TypeError, ValueError)
 # The most threads that a diagnosis tries.
 _ROOM_FOR_THREADS = 64
+# What calls the function that a thread or a worker was given.
+_STARTERS = ("threading", "concurrent", "multiprocessing")
 
 
-class GrainAdapter(Adapter):
-    def owns(self, pipeline: Any) -> bool:
-        return isinstance(pipeline, (grain.MapDataset, grain.IterDataset, grain.DataLoader))
+class GrainLoader(Loader):
+    kind = "Grain"
+    classes = (grain.MapDataset, grain.IterDataset, grain.DataLoader)
+    stages = STAGES
 
-    def describe(self, pipeline: Any) -> Description:
-        _mark_flags_parsed()
+    def batching(self, pipeline: Any) -> Batching | None:
+        sizes = batch_sizes(pipeline)
+        return None if sizes is None else Batching(sizes)
+
+    def layout(self, pipeline: Any) -> Layout:
         length = len(pipeline) if isinstance(pipeline, grain.MapDataset) else None
         endless = length == sys.maxsize
-        layout = Layout(epoch_items=None if endless else length, endless=endless)
-        sizes = batch_sizes(pipeline)
-        return Description("Grain", pipeline, None if sizes is None else Batching(sizes), layout)
+        return Layout(epoch_items=None if endless else length, endless=endless)
 
     def settings(self, pipeline: Any) -> Settings:
         try:
@@ -82,6 +93,55 @@ class GrainAdapter(Adapter):
             if name in now
         ]
 
+    def for_trial(self, pipeline: Any) -> Any:
+        # Grain reads absl flags, which raises unless the program has parsed a command line.
+        flags = sys.modules.get("absl.flags")
+        if flags and not flags.FLAGS.is_parsed():
+            flags.FLAGS.mark_as_parsed()
+        return pipeline
+
+    def watched_settings(self, pipeline: Any) -> Settings:
+        return {}
+
+    def watch(self, hook: Hook) -> None:
+        """Each class has methods of its own, which are wrapped when the first of it is made."""
+
+        def note_class(pipeline: Any, *_: Any) -> None:
+            if kind := _grains_own(type(pipeline), "__iter__"):
+                hook.watch_opening(kind, recognise, adopt)
+
+        def recognise(pipeline: Any) -> Found:
+            if not _is_last_stage():
+                return None
+            # Grain puts this behind a class of the user's.
+            is_added = type(pipeline).__name__ == "_OutputIterDataset"
+            return hook.watched(pipeline._parent if is_added else pipeline)
+
+        def adopt(iterator: Any) -> None:
+            if kind := _grains_own(type(iterator), "__next__"):
+                hook.watch_fetch(kind)
+            else:
+                reason = "its last stage is an iterator class of the script's own"
+                hook.not_observed(f"{reason}. Loop over feedrate.watch(dataset)")
+
+        for base in self.classes:
+            hook.after(base, "__init__", note_class)
+
+
+LOADER = GrainLoader()
+
+
+def _grains_own(kind: type, method: str) -> type | None:
+    """The user's classes are left alone, since Grain pickles them whole for its workers."""
+    definer = next((base for base in kind.__mro__ if method in vars(base)), object)
+    return definer if definer.__module__.startswith("grain.") else None
+
+
+def _is_last_stage() -> bool:
+    """Grain iterates each stage for the next, in threads and workers too."""
+    callers = list(dropwhile(lambda package: package == "grain", map(package_of, frames())))
+    return bool(callers) and callers[0] not in _STARTERS and "grain" not in callers
+
 
 def _tunables(now: Settings) -> list[tuple[TunableKind, str, Settings, str]]:
     # Grain runs no more threads than its buffer has room for.
@@ -98,13 +158,6 @@ def _tunables(now: Settings) -> list[tuple[TunableKind, str, Settings, str]]:
         ("processes", "worker_count", {}, "grain.DataLoader(..., worker_count={})"),
         ("processes", _WORKERS, {}, workers),
     ]
-
-
-def _mark_flags_parsed() -> None:
-    """Grain reads absl flags, which raises unless the program has parsed a command line."""
-    flags = sys.modules.get("absl.flags")
-    if flags and not flags.FLAGS.is_parsed():
-        flags.FLAGS.mark_as_parsed()
 
 
 def _loader_settings(loader: Any) -> Settings:
@@ -135,7 +188,7 @@ def _taken_apart(dataset: Any) -> tuple[list[Any], Workers, list[Any]]:
     last = dataset.to_iter_dataset() if isinstance(dataset, grain.MapDataset) else dataset
     outer, workers = _line_from(last), Workers(last)
     for place, stage in enumerate(outer):
-        if found := workers_of(stage):
+        if found := _workers_of(stage):
             outer, workers = outer[:place], found
             break
     else:
@@ -158,4 +211,64 @@ def _joined(stages: list[Any]) -> Any:
     return stages[0]
 
 
-ADAPTER = GrainAdapter()
+@dataclass(frozen=True)
+class Workers:
+    """The arguments of an `mp_prefetch`, read back so that it can be made again with others."""
+
+    # What they run.
+    dataset: Any
+    count: int = 0
+    buffer_size: int = 1
+    init_fn: Any = None
+    sequential_slice: bool = False
+
+    def around(self, copied: Any, count: int) -> Any:
+        """`copied` is a shallow copy of the dataset, and may be changed."""
+        _stop_sharing_memory(copied, must=self.count > 1 and not count)
+        if not count:
+            return copied
+        options = grain.MultiprocessingOptions(count, self.buffer_size)
+        slicing = {"sequential_slice": True} if self.sequential_slice else {}
+        return copied.mp_prefetch(options, worker_init_fn=self.init_fn, **slicing)
+
+
+def _workers_of(stage: Any) -> Workers | None:
+    """If the stage is what `mp_prefetch` returned."""
+    if options := getattr(stage, "_multiprocessing_options", None):  # one stage, in older versions
+        count, size = options.num_workers, options.per_worker_buffer_size
+        sliced = getattr(stage, "_sequential_slice", False)
+        return Workers(stage._parents[0], count, size, stage._worker_init_fn, sliced)
+    shards = getattr(next(iter(getattr(stage, "_parents", ())), None), "_datasets", None)
+    if type(stage).__name__ != "WithOptionsIterDataset" or not isinstance(shards, list):
+        return None
+    if not shards or type(shards[0]).__name__ != "ProcessPrefetchIterDataset":
+        return None
+    (context,) = shards[0]._parents
+    if not hasattr(context, "_mp_context"):  # the user has interleaved processes
+        return None
+    (inner,) = context._parents
+    sliced = len(shards) > 1 and inner._sequential_slice
+    dataset = inner._parents[0] if len(shards) > 1 else inner
+    return Workers(dataset, len(shards), shards[0]._buffer_size, _init_fn(shards[0]), sliced)
+
+
+def _init_fn(shard: Any) -> Any:
+    """It follows one of Grain's own, and is bound to the worker's index and their count."""
+    _, *users = shard._worker_init_fn.args[0]
+    if not users:
+        return None
+    (bound,) = users
+    return functools.partial(bound.func, *bound.args[:-2], **bound.keywords)
+
+
+def _stop_sharing_memory(stage: Any, must: bool) -> None:
+    """`mp_prefetch` tells a batch, in place, to write to shared memory, which only it frees."""
+    function = getattr(stage, "_batch_fn", None)
+    if isinstance(function, functools.partial) and "output_to_shared_memory" in function.keywords:
+        stage._batch_fn = function.func
+    elif hasattr(function, "enable_shared_memory_output"):
+        stage._batch_fn = copy.copy(function)
+        if hasattr(function, "_output_to_shared_memory"):
+            stage._batch_fn._output_to_shared_memory = False
+        elif must:
+            raise UsageError("num_workers must be at least 1, as batch_fn writes to shared memory.")

@@ -5,23 +5,18 @@ from __future__ import annotations
 import re
 import sys
 import weakref
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 
-from ... import patches
-from ...profiler import call_counts
-from ...profiler.stage import DELIVER, READING, WHOLE, Rule, Stage, hand_over
+import grain
+
+from ...patches import Patches
+from ...profiler import tracer
+from ...profiler.stage import DELIVER, READING, WHOLE, LibraryStages, Stage, hand_over
 from ...profiler.state import STATE
-from ...user_code import first_argument, is_users_file, label, made_at, note_origin, set_origin
+from ...user_code import first_argument, is_users_file, label, made_at, pass_origin_on
 
-MODULE = "grain._src.python.dataset.dataset"
-METHODS = ("__getitem__", "_getitems", "__next__")
-RULES: dict[str, dict[str, Rule]] = {
-    "/shared_memory_array.py": dict.fromkeys(
-        ("copy_to_shm", "open_from_shm", "unlink_shm", "close_with_semaphore"), hand_over
-    ),
-}
-
+_SHARING = ("copy_to_shm", "open_from_shm", "unlink_shm", "close_with_semaphore")
 _SUFFIX = re.compile(r"(MapDataset|IterDataset|DatasetIterator|Iterator)$")
 # Nodes that Grain adds for its own book-keeping.
 _PLUMBING = re.compile(r"with_(options|seed)|output|data_loader_")
@@ -41,27 +36,28 @@ _DEEPEST = 200
 _stages: dict[int, tuple[Any, Stage]] = {}
 
 
-def _install(dataset: ModuleType) -> None:
-    with patches.optional():
-        patches.after(dataset._Dataset, "__init__", _note_node)
-    patches.after(dataset.DatasetIterator, "__init__", _note_iterator)
+def _install(patches: Patches) -> None:
+    patches.after(grain.DatasetIterator, "__init__", _note_iterator)
     STATE.announcing.add("grain.")
 
 
-HOOKS = {MODULE: _install}
-
-
-def stage_of(frame: FrameType, outer: Stage | None) -> Stage | None:
-    if (dataset := sys.modules.get(MODULE)) is None:
-        return None
+def _stage_of(frame: FrameType, outer: Stage | None) -> Stage | None:
     node = first_argument(frame)
     key = id(node)
     if key not in _stages:
-        if not {dataset.MapDataset, dataset.DatasetIterator} & set(type(node).__mro__):
+        if not {grain.MapDataset, grain.DatasetIterator} & set(type(node).__mro__):
             return None
         stages = _stages  # the module's names may be gone when the last node is
         _stages[key] = weakref.ref(node, lambda _: stages.pop(key, None)), _describe(node)
     return _stages[key][1]
+
+
+STAGES = LibraryStages(
+    rules={"/shared_memory_array.py": dict.fromkeys(_SHARING, hand_over)},
+    node_rules=dict.fromkeys(("__getitem__", "_getitems", "__next__"), _stage_of),
+    pool_tasks_in=("/grain/",),
+    install=_install,
+)
 
 
 def batch_sizes(pipeline: Any) -> tuple[int | None, ...] | None:
@@ -85,21 +81,16 @@ def batch_sizes(pipeline: Any) -> tuple[int | None, ...] | None:
     return tuple(sizes) or ((None,) if batches else ())
 
 
-def _note_node(node: Any) -> None:
-    if STATE.worker_of is None:
-        note_origin(node)
-
-
-def _note_iterator(iterator: Any) -> None:
+def _note_iterator(iterator: Any, *_: Any) -> None:
     """An iterator is made by its dataset's `__iter__`, and stands for it."""
     if STATE.worker_of is not None and not STATE.is_ready and (member := STATE.working()):
         STATE.ready()
-        call_counts.attach(member)
+        tracer.attach(member)
     frame: FrameType | None = sys._getframe(1)
     while frame and (frame.f_code.co_name != "__iter__" or not frame.f_code.co_argcount):
         frame = frame.f_back
     node = first_argument(frame) if frame else None
-    set_origin(iterator, made_at(node))
+    pass_origin_on(node, iterator)
     if (member := STATE.working()) and STATE.worker_of is None:
         if origin := made_at(node):
             STATE.note(member.loader, "fact", "made_at", origin)

@@ -1,4 +1,4 @@
-"""How many records and bytes a tf.data pipeline's items hold, and what it caches."""
+"""How many records a tf.data pipeline's items hold, and what it caches."""
 
 from __future__ import annotations
 
@@ -6,23 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
-
-from .graph.plan import CANNOT_OPEN
-from .settings import rewrite_of
-
-
-def value_bytes(value: Any) -> int | None:
-    if isinstance(value, (tf.SparseTensor, tf.RaggedTensor)):
-        return sum(map(_dense_bytes, tf.nest.flatten(value, expand_composites=True)))
-    return _dense_bytes(value) if isinstance(value, tf.Tensor) else None
-
-
-def _dense_bytes(tensor: Any) -> int:
-    if tensor.dtype != tf.string:
-        return int(tensor.shape.num_elements() * tensor.dtype.size)
-    strings = tensor.numpy()
-    return len(strings) if isinstance(strings, bytes) else sum(map(len, strings.flat))
+from .op_graph import CANNOT_OPEN
+from .stage_settings import rewrite_of
 
 
 def _data_inputs(stage: Any) -> list[Any]:
@@ -62,11 +47,24 @@ def cached_records(cache: Any) -> int | None:
 
 
 def declared_batching(dataset: Any) -> tuple[int | None, ...] | None:
-    """None if the stages cannot be walked."""
+    """None if the stages cannot be walked, or do not say."""
     try:
-        return batch_sizes(dataset)
-    except CANNOT_OPEN:
+        sizes = batch_sizes(dataset)
+        return None if not sizes and _comes_ready_made(dataset) else sizes
+    except (*CANNOT_OPEN, RecursionError):
         return None
+
+
+def _comes_ready_made(dataset: Any) -> bool:
+    """Whether its elements may be batches that no stage has made.
+
+    A generator's may be, and those that Keras gathers from arrays are. Both use `from_tensors`.
+    """
+    stage = rewrite_of(dataset).original
+    name = type(stage).__name__.strip("_")
+    if "Unbatch" in name or _flattens(stage):
+        return False
+    return name == "TensorDataset" or any(map(_comes_ready_made, _data_inputs(stage)))
 
 
 def batch_sizes(dataset: Any) -> tuple[int | None, ...]:

@@ -1,128 +1,100 @@
-"""PyTorch's DataLoader and tensors."""
+"""PyTorch's DataLoader, and the subclasses that no other library here owns."""
 
 from __future__ import annotations
 
-import copy
-from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch.utils.data import BatchSampler, DataLoader, IterableDataset
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, dataloader, get_worker_info
 
+from ...items.counts import Batching
 from ...profile import Tunable
-from ...record_check import generators
 from ...settings import Settings
-from ..loader import Adapter, Batching, Check, Description, Layout
-from . import settings as loader_settings
-from . import tuning
+from ..loader import Check, Layout, Loader, length_of
+from . import batch_sizes, loader_settings, record_check
+from .stages import STAGES
 
-_KIND = "DataLoader"
+if TYPE_CHECKING:
+    from ...hook.wrappers import Found, Hook
+
+_WATCHED = ("batch_size", "num_workers", "prefetch_factor", "persistent_workers", "pin_memory")
 
 
-class TorchAdapter(Adapter):
-    def owns(self, pipeline: Any) -> bool:
-        return isinstance(pipeline, DataLoader)
+class TorchLoader(Loader):
+    kind = "DataLoader"
+    classes = (DataLoader,)
+    stages = STAGES
 
-    def describe(self, pipeline: Any) -> Description:
-        sampler = pipeline.batch_sampler
-        items = _length(pipeline)
-        if sampler is None:
-            return Description(_KIND, pipeline, Batching(()), Layout(epoch_items=items))
-        sizes = (getattr(sampler, "batch_size", None),)
-        layout = Layout(epoch_items=items, epoch_records=_epoch_records(pipeline, items))
-        # Only then is each item known to be one of the sampler's batches.
-        sampled = type(pipeline).__iter__ is DataLoader.__iter__
-        if isinstance(pipeline.dataset, IterableDataset) or not sampled:
-            return Description(_KIND, pipeline, Batching(sizes), layout)
-        tap = _SizeTap(sampler)
-        tapped = copy.copy(pipeline)
-        vars(tapped).update(batch_sampler=tap, _iterator=None)
-        return Description(_KIND, tapped, Batching(sizes, tap.next_size), layout)
+    def batching(self, pipeline: Any) -> Batching:
+        """A subclass that iterates in its own way, as accelerate's does, is a wrapper."""
+        if _iterates_as(self.classes[0], pipeline):
+            return batch_sizes.batching(pipeline)
+        return batch_sizes.wrapped_batching(pipeline)
+
+    def wrapped_batching(self, pipeline: Any) -> Batching:
+        return batch_sizes.wrapped_batching(pipeline)
+
+    def layout(self, pipeline: Any) -> Layout:
+        items = length_of(pipeline)
+        return Layout(epoch_items=items, epoch_records=_epoch_records(pipeline, items))
 
     def settings(self, pipeline: Any) -> Settings:
         return loader_settings.read(pipeline)
 
+    def tunables(self, pipeline: Any) -> list[Tunable]:
+        return loader_settings.tunables(pipeline)
+
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         return loader_settings.apply(pipeline, settings)
 
-    def tunables(self, pipeline: Any) -> list[Tunable]:
-        return tuning.tunables(pipeline)
+    def for_trial(self, pipeline: Any) -> Any:
+        """A copy, which starts workers of its own. A subclass may hold more than a copy keeps."""
+        return self.configure(pipeline, {}) if _iterates_as(DataLoader, pipeline) else pipeline
 
     def for_checking(self, pipeline: Any, seed: int) -> Check:
-        from . import record_check
-
         return record_check.for_checking(pipeline, seed)
 
-    def as_plain(self, value: Any) -> Any:
-        from . import record_check
+    def watched_settings(self, pipeline: Any) -> Settings:
+        found = {name: getattr(pipeline, name, None) for name in _WATCHED}
+        return {name: value for name, value in found.items() if isinstance(value, int)}
 
-        return record_check.as_plain(value)
+    def watch(self, hook: Hook) -> None:
+        """It is PyTorch's own iterator that is timed, whatever a subclass puts around it."""
 
-    def seed(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
+        def recognise(loader: Any) -> Found:
+            if get_worker_info() is not None:
+                return None
+            trait = type(loader.dataset), _dataset_length(loader.dataset)
+            return hook.watched(loader, trait=trait, batching=batch_sizes.batching(loader))
 
-    def note_randomness(self) -> Callable[[], object]:
-        return generators.note_state(torch.default_generator)
+        def adopt(iterator: Any, loader: Any = None, *_: Any) -> None:
+            """For an iterator that is made some other way. Its workers are not seen."""
+            if loader is not None:
+                hook.adopt(iterator, recognise(loader))
 
-    def is_asynchronous(self, value: Any) -> bool:
-        return isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta")
-
-    def wait(self, value: Any) -> None:
-        if value.is_cuda:  # the tensor's own device, which need not be the current one
-            torch.cuda.synchronize(value.device)
-        else:
-            getattr(torch, value.device.type).synchronize()
-
-    def size_bytes(self, value: Any) -> int | None:
-        if not isinstance(value, torch.Tensor):
-            return None
-        if value.layout is torch.sparse_coo:
-            return int(value._values().nbytes + value._indices().nbytes)
-        stored = value if value.layout is torch.strided else value.values()
-        return int(stored.numel() * stored.element_size())
-
-    def reseed(self) -> None:
-        torch.default_generator.seed()
+        batch_sizes.patch_iterators()  # first, so that a batch's size is known when it is counted
+        hook.watch_opening(self.classes[0], recognise)
+        hook.after(dataloader._BaseDataLoaderIter, "__init__", adopt)
+        hook.watch_fetch(dataloader._BaseDataLoaderIter)
 
 
-class _SizeTap:
-    """Notes each batch's size as it is sampled, since `collate_fn` can give it any shape."""
-
-    def __init__(self, sampler: Any) -> None:
-        self._sampler = sampler
-        self._sizes: deque[int] = deque()
-
-    def __iter__(self) -> Iterator[Any]:
-        # The sampler is started at once, as the loader would, because that may draw a seed.
-        return self._tapped(iter(self._sampler))
-
-    def _tapped(self, batches: Iterator[Any]) -> Iterator[Any]:
-        self._sizes.clear()
-        for batch in batches:
-            indices = batch if hasattr(batch, "__len__") else list(batch)
-            self._sizes.append(len(indices))
-            yield indices
-
-    def __len__(self) -> int:
-        return len(self._sampler)
-
-    def next_size(self, _item: Any) -> int:
-        return self._sizes.popleft()
+LOADER = TorchLoader()
 
 
-def _length(sized: Any) -> int | None:
-    try:
-        return len(sized)
-    except (TypeError, NotImplementedError):
-        return None
+def _iterates_as(base: type, loader: Any) -> bool:
+    methods = ("__iter__", "_get_iterator")
+    return all(getattr(type(loader), name, None) is getattr(base, name, None) for name in methods)
 
 
 def _epoch_records(loader: Any, items: int | None) -> int | None:
-    sampler = loader.batch_sampler
+    sampler = batch_sizes.index_sampler(loader)
     if type(sampler) is not BatchSampler or items is None:
         return None
-    return int(items * sampler.batch_size) if sampler.drop_last else _length(sampler.sampler)
+    return int(items * sampler.batch_size) if sampler.drop_last else length_of(sampler.sampler)
 
 
-ADAPTER = TorchAdapter()
+def _dataset_length(dataset: Any) -> int | None:
+    """A stream is not asked, as it may read itself through to answer."""
+    try:
+        return None if isinstance(dataset, IterableDataset) else len(dataset)
+    except Exception:
+        return None

@@ -1,60 +1,51 @@
-"""The stages of PyTorch's DataLoader, and the facts that only it knows."""
+"""The stages of PyTorch's DataLoader, and the facts about it that only the profiler needs."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import time
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
-from ... import patches
-from ...profiler import call_counts, chains
+from torch.utils.data import DataLoader, _utils, dataloader
+
+from ...patches import Patches, optional
+from ...profiler import tracer, transforms
 from ...profiler.kernel import private_bytes
 from ...profiler.stage import (
     COLLATING,
     DELIVER,
-    FETCHING,
+    FETCH,
     HANDING_OVER,
     IGNORED,
-    READING,
     SAMPLING,
+    LibraryStages,
     Rule,
     Stage,
     always,
     hand_over,
 )
 from ...profiler.state import CONSUMER, OFF, STATE, TIMING
-from ...user_code import instructions, made_at, note_origin
+from ...user_code import instructions, made_at
 
-STATEFUL_MODULE = "torchdata.stateful_dataloader.stateful_dataloader"
-SAMPLE = Stage("sample", "sample", SAMPLING)
-FETCH = Stage("fetch", "read", READING, FETCHING)
-COLLATE = Stage("collate", "batch", COLLATING)
-FETCHER_FILE = "/torch/utils/data/_utils/fetch.py"
+_SAMPLE = Stage("sample", "sample", SAMPLING)
+_COLLATE = Stage("collate", "batch", COLLATING)
+_PIN = Stage("pin memory", "hand-over", HANDING_OVER + 2)
+_FETCHER_FILE = "/torch/utils/data/_utils/fetch.py"
 
-_OF_LOADERS = {
+LOADER_RULES = {
     "__iter__": always(IGNORED),
     "_shutdown_workers": always(IGNORED),
     "__next__": always(DELIVER),
-    "_next_index": always(SAMPLE),
-}
-RULES: dict[str, dict[str, Rule]] = {
-    "/torch/utils/data/dataloader.py": _OF_LOADERS,
-    "/torchdata/stateful_dataloader/stateful_dataloader.py": _OF_LOADERS,
-    FETCHER_FILE: {"__init__": always(FETCH)},
-    "/torch/utils/data/_utils/pin_memory.py": {
-        "pin_memory": always(Stage("pin memory", "hand-over", HANDING_OVER + 2))
-    },
-    # The default collate function puts a worker's batch straight into shared memory.
-    "/torch/storage.py": {"_new_shared": hand_over},
+    "_next_index": always(_SAMPLE),
 }
 
 
-def fetch_rule(code: CodeType) -> Rule:
+def _fetch_rule(code: CodeType) -> Rule:
     """One function both fetches and collates, so its line tells which."""
     collating = {line for line, each in instructions(code) if each.argval == "collate_fn"}
-    return lambda frame, outer: COLLATE if frame.f_lineno in collating else FETCH
+    return lambda frame, outer: _COLLATE if frame.f_lineno in collating else FETCH
 
 
 def batches_ready(iterator: Any) -> int | None:
@@ -66,29 +57,35 @@ def batches_ready(iterator: Any) -> int | None:
         return None
 
 
-def _install(data: ModuleType) -> None:
-    _patch_loader(data.DataLoader)
-    with patches.optional():
-        patches.after(data._utils.fetch._BaseDatasetFetcher, "__init__", _note_fetcher)
+def _install(patches: Patches) -> None:
+    patch_loader(patches, DataLoader, dataloader._MultiProcessingDataLoaderIter)
+    with optional():
+        patches.after(_utils.fetch._BaseDatasetFetcher, "__init__", _note_fetcher)
         STATE.announcing.update(("torch.utils.data.", "torchdata.stateful_dataloader."))
     for name in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
-        with patches.optional():
-            patches.wrap(getattr(data._utils.fetch, name), "fetch", _timed)
-    patches.after(data.dataloader._MultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+        with optional():
+            patches.wrap(getattr(_utils.fetch, name), "fetch", _timed)
 
 
-def _install_stateful(module: ModuleType) -> None:
-    """torchdata's subclass calls none of these methods of its base."""
-    _patch_loader(module.StatefulDataLoader)
-    patches.after(module._StatefulMultiProcessingDataLoaderIter, "_process_data", _note_arrival)
+def patch_loader(patches: Patches, loader: type, iterator_with_workers: type) -> None:
+    patches.after(loader, "__iter__", _note_loader)
+    with optional():
+        patches.after(iterator_with_workers, "_process_data", _note_arrival)
 
 
-HOOKS = {"torch.utils.data": _install, STATEFUL_MODULE: _install_stateful}
-
-
-def _patch_loader(kind: type) -> None:
-    patches.after(kind, "__init__", note_origin)
-    patches.after(kind, "__iter__", _note_loader)
+STAGES = LibraryStages(
+    rules={
+        "/torch/utils/data/dataloader.py": LOADER_RULES,
+        _FETCHER_FILE: {"__init__": always(FETCH)},
+        "/torch/utils/data/_utils/pin_memory.py": {"pin_memory": always(_PIN)},
+        # The default collate function puts a worker's batch straight into shared memory.
+        "/torch/storage.py": {"_new_shared": hand_over},
+    },
+    line_rules={_FETCHER_FILE: {"fetch": _fetch_rule}},
+    datasets_in=("/torch/utils/data/",),
+    unpacks_in=("/torch/multiprocessing/reductions.py",),
+    install=_install,
+)
 
 
 def _note_loader(loader: Any) -> None:
@@ -105,13 +102,13 @@ def _note_loader(loader: Any) -> None:
             STATE.note(member.loader, "fact", name, value)
 
 
-def _note_fetcher(fetcher: Any) -> None:
+def _note_fetcher(fetcher: Any, *_: Any) -> None:
     if STATE.working():
-        chains.learn(fetcher.dataset)
+        transforms.learn(fetcher.dataset, "torch.utils.data")
         STATE.ready()
 
 
-def _note_arrival(iterator: Any) -> None:
+def _note_arrival(iterator: Any, *_: Any) -> None:
     if STATE.mode == TIMING and (member := STATE.working()):
         STATE.note(member.loader, "add", ("batches",), {"received": 1})
         if STATE.activity and (ready := batches_ready(iterator)) is not None:
@@ -129,7 +126,7 @@ def _timed(fetch: Any) -> Any:
             # A stream's first batch may fill a buffer, so its calls are not typical.
             is_first = hasattr(fetcher, "dataset_iter") and not hasattr(fetcher, "_feedrate_used")
             fetcher._feedrate_used = True
-            counting = call_counts.begin_batch(typical=not is_first)
+            counting = tracer.begin_batch(typical=not is_first)
         made = False
         try:
             batch = fetch(fetcher, *args, **kwargs)
@@ -158,7 +155,7 @@ def _note_batch(began: float, made: bool) -> None:
     if not (member := STATE.working()):
         return
     now = time.perf_counter()
-    within = now - max(began, STATE.agent.window_began)
+    within = now - max(began, STATE.thread.window_began)
     figures = {"made": made, "seconds": now - began, "seconds_in_window": within}
     STATE.note(member.loader, "add", ("batches",), figures)
     if made:

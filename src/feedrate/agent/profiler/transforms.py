@@ -27,7 +27,8 @@ def forget() -> None:
         table.clear()
 
 
-def learn(dataset: Any, depth: int = 0) -> None:
+def learn(dataset: Any, package: str, depth: int = 0) -> None:
+    """`package` defines the base classes of the library's datasets."""
     if len(_objects) > _MOST_KNOWN and not depth:
         forget()
     for place, (name, value) in enumerate(list(getattr(dataset, "__dict__", {}).items())):
@@ -35,10 +36,10 @@ def learn(dataset: Any, depth: int = 0) -> None:
         several = type(value) in (list, tuple)
         if _is_chain(value):
             _learn_links(name, value, rank, 1e-4)
-        elif several or _is_dataset(value):
+        elif several or _is_dataset(value, package):
             for inner in value[:_WIDEST] if several else [value]:
-                if depth < _DEEPEST and _is_dataset(inner):
-                    learn(inner, depth + 1)
+                if depth < _DEEPEST and _is_dataset(inner, package):
+                    learn(inner, package, depth + 1)
         elif _is_transform(value) and getattr(value, "__self__", None) is not dataset:
             _learn_transform(name, value, rank, 1e-4)
 
@@ -103,11 +104,11 @@ def _is_transform(value: Any) -> bool:
     return callable(value) and not isinstance(value, type)
 
 
-def _is_dataset(value: Any) -> bool:
+def _is_dataset(value: Any, package: str) -> bool:
     kind = type(value)
     if callable(value) or not (hasattr(kind, "__getitem__") or hasattr(kind, "__iter__")):
         return False
-    if any(base.__module__.startswith("torch.utils.data") for base in kind.__mro__):
+    if any(base.__module__.startswith(package) for base in kind.__mro__):
         return True
     code = _code_of(getattr(kind, "__getitem__", None) or kind.__iter__)
     return code is not None and is_users_file(code.co_filename)

@@ -1,17 +1,28 @@
-"""The probe's own thread in a process, which runs the windows and hands on what they show."""
+"""The profiler's own thread in a process, which runs the windows and hands on what they show.
+
+A worker's thread follows the consumer's through a `Mailbox`, and reports to it there.
+"""
 
 from __future__ import annotations
 
 import _thread
 import contextlib
+import fcntl
+import json
+import mmap
 import os
+import shutil
+import struct
 import sys
+import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Iterator
+from typing import Any
 
-from .accounts import Accounts
-from .kernel import kernel
+from ..scratch import scratch
+from .kernel import Accounts, kernel
 from .sampler import Sampler
 from .state import CONSUMER, COUNTING, OFF, STATE, TIMING
 from .tally import Tallies
@@ -23,9 +34,11 @@ _GIVING_WAY_SECONDS = 1e-3
 _REPORT_SECONDS = 0.25
 # Longer than a window's last sample, unless a call keeps the GIL or the machine stalls.
 PATIENCE_SECONDS = 2.0
+# The mode, and when it was set.
+_SWITCH = struct.Struct("dq")
 
 
-class Agent:
+class ProfilerThread:
     def __init__(self) -> None:
         self.tallies = Tallies()
         self.process_name = CONSUMER if STATE.worker_of is None else f"worker {os.getpid()}"
@@ -160,8 +173,8 @@ class Agent:
             self.accounts.settle()
         if self._mode == COUNTING:
             for member in list(STATE.members.values()):
-                if member.census:
-                    member.census.report()
+                if member.tracer:
+                    member.tracer.report()
         self.drain()
         if STATE.worker_of is not None:
             started = {"seconds": STATE.ready_at - STATE.asked_at}
@@ -172,3 +185,88 @@ class Agent:
                 if member.track:
                     member.track.ran_at = None
             STATE.mailbox.send(report)
+
+
+class Mailbox:
+    """A private folder through which a consumer switches its workers, and they report to it."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        """Makes a folder, or opens the consumer's."""
+        self.folder = folder or tempfile.mkdtemp(prefix="feedrate-profiler-", dir=scratch())
+        path = os.path.join(self.folder, "switch")
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        weakref.finalize(self, os.close, self._file).atexit = False
+        if folder is None:
+            # Written out, since a store to a sparse file on a full disk would kill the process.
+            os.write(self._file, bytes(_SWITCH.size))
+        self._switch = mmap.mmap(self._file, _SWITCH.size)
+        self._sent = 0
+
+    def set(self, mode: int, now: float) -> None:
+        """The file is locked between windows, so that the workers can sleep on its lock."""
+        if mode == OFF:
+            self._lock(fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._switch[:] = _SWITCH.pack(now, mode)
+        if mode != OFF:
+            self._lock(fcntl.LOCK_UN)
+
+    def await_window(self) -> None:
+        """In a worker. It may also return with no window open, as where files have no locks."""
+        self._lock(fcntl.LOCK_SH)
+        self._lock(fcntl.LOCK_UN)
+
+    def _lock(self, how: int) -> None:
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._file, how)
+
+    def get(self) -> tuple[int, float]:
+        since, mode = _SWITCH.unpack(self._switch[:])
+        return mode, since
+
+    def send(self, report: Any) -> None:
+        self._sent += 1
+        path = os.path.join(self.folder, f"{os.getpid()}-{self._sent}")
+        with contextlib.suppress(OSError):  # the consumer has gone
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(json.dumps(report))
+            os.rename(path, f"{path}.json")
+
+    def receive(self) -> Iterator[Any]:
+        for name in os.listdir(self.folder):
+            if name.endswith(".json"):
+                path = os.path.join(self.folder, name)
+                with open(path, encoding="utf-8") as file:
+                    text = file.read()
+                os.remove(path)
+                yield json.loads(text)
+
+    def mark(self, busy: bool) -> None:
+        """Say whether this worker is in a window, and so has more to report."""
+        path = os.path.join(self.folder, f"{os.getpid()}.busy")
+        with contextlib.suppress(OSError):
+            if busy:
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            else:
+                os.remove(path)
+
+    def is_awaited(self) -> bool:
+        """Whether a worker that is still alive has yet to report on a window."""
+        for name in os.listdir(self.folder):
+            if name.endswith(".busy"):
+                if _is_alive(int(name.partition(".")[0])):
+                    return True
+                with contextlib.suppress(OSError):
+                    os.remove(os.path.join(self.folder, name))
+        return False
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        if os.name == "posix":  # elsewhere, any signal ends the process
+            os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

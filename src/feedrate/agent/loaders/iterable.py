@@ -1,0 +1,196 @@
+"""Any iterable that no library owns: a generator, a list, or a wrapper of the user's own.
+
+It has no settings of its own, so feedrate gives it a prefetch and a cache.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import sys
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from types import GeneratorType
+from typing import Any
+
+from ..errors import UsageError
+from ..items.counts import Batching
+from ..profile import Tunable
+from ..record_check import generators
+from ..settings import Settings, true_or_false, whole_number
+from .loader import Layout, Loader, length_of, library_loader, loader_for
+from .proxies import original_of
+
+# For the profiler: an iterator that is written in C runs with a buffer's frame innermost.
+DOES_LOADERS_WORK = True
+
+_TUNABLES = (
+    Tunable(
+        kind="prefetch",
+        setting="prefetch",
+        now=0,
+        code="loader = feedrate.configure(loader, dict(prefetch={}))",
+    ),
+    Tunable(kind="cache", setting="cache", now=False, to=True, code="loader = list(loader)"),
+)
+# Deep enough for a loader in a wrapper that a generator reads.
+_WRAPPING_DEPTH = 3
+# By which the checkpoints of PyTorch, Hugging Face and Grain ask a loader how far it is.
+_POSITIONS = ("state_dict", "get_state")
+# By which an iterator is moved, other than by `next`.
+_MOVES = ("get_next", "reset", "seek")
+# How long an abandoned epoch's thread is waited for, as it finishes its item.
+_ENDING_SECONDS = 5.0
+
+
+class PlainLoader(Loader):
+    kind = "iterable"
+
+    def batching(self, pipeline: Any) -> Batching | None:
+        inner = _inner_loader(_unbuffered(pipeline))
+        return None if inner is None else loader_for(inner).wrapped_batching(inner)
+
+    def wrapped_batching(self, pipeline: Any) -> Batching | None:
+        return self.batching(pipeline)
+
+    def layout(self, pipeline: Any) -> Layout:
+        return Layout(epoch_items=length_of(pipeline), caches=isinstance(pipeline, _Cached))
+
+    def settings(self, pipeline: Any) -> Settings:
+        return {each.setting: each.now for each in _TUNABLES}
+
+    def watched_settings(self, pipeline: Any) -> Settings:
+        return {}
+
+    def tunables(self, pipeline: Any) -> list[Tunable]:
+        return [] if _why_not_buffered(pipeline) else list(_TUNABLES)
+
+    def configure(self, pipeline: Any, settings: Settings) -> Any:
+        """It can be iterated as often as `pipeline` can, and is `pipeline` if nothing is added."""
+        items = whole_number("prefetch", settings.get("prefetch", 0), 0)
+        caches = true_or_false("cache", settings.get("cache", False))
+        if (items or caches) and (reason := _why_not_buffered(pipeline)):
+            buffer = "prefetch" if items else "cache"
+            raise UsageError(f"The pipeline cannot have a {buffer}: {reason}.")
+        if items:
+            pipeline = (_ahead if isinstance(pipeline, Iterator) else _Prefetched)(pipeline, items)
+        return _Cached(pipeline) if caches else pipeline
+
+
+LOADER = PlainLoader()
+
+
+def _inner_loader(wrapper: Any) -> Any:
+    """The library's loader that it holds, if it holds just one."""
+
+    def is_librarys(value: Any) -> bool:
+        return library_loader(original_of(value)) is not None
+
+    try:
+        held = list(map(original_of, generators.parts_where(wrapper, is_librarys, _WRAPPING_DEPTH)))
+    except Exception:  # its attributes are the user's, and may do anything when they are read
+        return None
+    return held[0] if len(set(map(id, held))) == 1 else None
+
+
+def _unbuffered(pipeline: Any) -> Any:
+    """So that it is counted alike with and without a buffer."""
+    if isinstance(pipeline, (_Prefetched, _Cached)):
+        return _unbuffered(pipeline.pipeline)
+    if (
+        type(pipeline) is GeneratorType
+        and pipeline.gi_code is _ahead.__code__
+        and pipeline.gi_frame
+    ):
+        return _unbuffered(pipeline.gi_frame.f_locals["pipeline"])
+    return pipeline
+
+
+def _why_not_buffered(loader: Any) -> str | None:
+    """Why a trainer needs the items to come from the loader itself, each as it is asked for."""
+    if any(kind.__name__ == "PyDataset" for kind in type(original_of(loader)).__mro__):
+        return "Keras reads a PyDataset by index. Give its constructor `workers` instead"
+    held = list(map(original_of, generators.parts_where(loader, _keeps_position)))
+    if any(hasattr(type(each), "end_of_dataloader") for each in held):
+        return (
+            "accelerate syncs the gradients when its loader gives the last batch, which would no "
+            "longer be at the last step. Give workers to the DataLoader before `prepare` instead"
+        )
+    for name in _POSITIONS:
+        if any(hasattr(each, name) for each in [loader, *held]):
+            return f"its {name}() would not be at the loop's position, so a resume would skip items"
+    moves = [name for name in _MOVES if isinstance(loader, Iterator) and hasattr(loader, name)]
+    return f"its {moves[0]}() would pass over the items that are held" if moves else None
+
+
+def _keeps_position(value: Any) -> bool:
+    """Of what a loader holds. A model has a `state_dict` too, and is no loader."""
+    kind = type(original_of(value))
+    is_stateful = hasattr(kind, "state_dict") and hasattr(kind, "multiprocessing_context")
+    return is_stateful or hasattr(kind, "end_of_dataloader")
+
+
+class _Prefetched:
+    def __init__(self, pipeline: Any, items: int) -> None:
+        self.pipeline, self._items = pipeline, items
+
+    def __iter__(self) -> Iterator[Any]:
+        return _ahead(self.pipeline, self._items)
+
+    def __len__(self) -> int:
+        return len(self.pipeline)
+
+
+class _End:
+    def __init__(self, error: BaseException | None) -> None:
+        self.error = error
+
+
+def _ahead(pipeline: Iterable[Any], items: int) -> Generator[Any, None, None]:
+    ready: queue.Queue[Any] = queue.Queue(items)
+    abandoned = threading.Event()
+
+    def make() -> None:
+        error = None
+        try:
+            for item in pipeline:
+                ready.put(item)
+                if abandoned.is_set():
+                    return
+        except BaseException as raised:
+            error = raised
+        if not abandoned.is_set():
+            ready.put(_End(error))
+
+    thread = threading.Thread(target=make, name="feedrate-prefetch", daemon=True)
+    thread.start()
+    try:
+        while not isinstance(item := ready.get(), _End):
+            yield item
+        if item.error:
+            raise item.error
+    finally:
+        abandoned.set()
+        # Room for the one item that the thread may still be holding.
+        with contextlib.suppress(queue.Empty):
+            ready.get_nowait()
+        # The next epoch must not run beside the end of this one.
+        if not sys.is_finalizing() and thread is not threading.current_thread():
+            thread.join(_ENDING_SECONDS)
+
+
+class _Cached:
+    """Keeps the items of one pass, and gives them again in each later one."""
+
+    def __init__(self, pipeline: Iterable[Any]) -> None:
+        self.pipeline = pipeline
+        self._rest: Iterator[Any] | None = None
+        self._items: list[Any] = []
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._items
+        if self._rest is None:
+            self._rest = iter(self.pipeline)
+        for item in self._rest:
+            self._items.append(item)
+            yield item

@@ -1,0 +1,154 @@
+"""A DataLoader's settings: reading them, the edit that each stands for, and a copy with others."""
+
+from __future__ import annotations
+
+import copy
+import multiprocessing
+from collections.abc import Callable
+from typing import Any
+
+from torch.utils.data import BatchSampler, IterableDataset, default_collate, default_convert
+
+from ...errors import UsageError
+from ...profile import Tunable, TunableKind
+from ...settings import Settings, SettingValue, true_or_false, whole_number
+from .. import thread_pools
+
+# For the profiler: indexing an array has the frame of `_BatchIndexed` innermost.
+DOES_LOADERS_WORK = True
+
+_LEAST = {"num_workers": 0, "prefetch_factor": 1, "batch_size": 1}
+_SWITCHES = ("persistent_workers", "pin_memory", "in_order")
+_CONTEXT = "multiprocessing_context"
+# The constructor's value when there are workers.
+_DEFAULT_PREFETCH_FACTOR = 2
+_ARGUMENTS: tuple[tuple[TunableKind, str, bool | None], ...] = (
+    ("processes", "num_workers", None),
+    ("prefetch", "prefetch_factor", None),
+    ("persistence", "persistent_workers", True),
+    ("unordered", "in_order", False),
+)
+_FETCH_BATCHES = "DataLoader(dataset, sampler=loader.batch_sampler, batch_size=None, ...)"
+
+
+def read(loader: Any) -> Settings:
+    found = {name: getattr(loader, name) for name in (*_LEAST, *_SWITCHES) if hasattr(loader, name)}
+    if type(loader.batch_sampler) is BatchSampler:
+        found["batch_size"] = loader.batch_sampler.batch_size
+    else:
+        del found["batch_size"]
+    context = loader.multiprocessing_context
+    found[_CONTEXT] = context.get_start_method() if context else None
+    offered = _REWRITES if is_indexed(loader) else ()
+    return found | dict.fromkeys(offered, False) | {thread_pools.SETTING: None}
+
+
+def apply(loader: Any, settings: Settings) -> Any:
+    """Calling the constructor again would lose a subclass's state, so this is a shallow copy."""
+    changed = copy.copy(loader)
+    state = vars(changed)
+    state["_iterator"] = None  # persistent workers stay the original's
+    for name, value in settings.items():
+        if name == _CONTEXT:
+            state[f"_DataLoader__{_CONTEXT}"] = _context(value)
+        elif name == thread_pools.SETTING:
+            threads = whole_number(name, value, 1)
+            state["worker_init_fn"] = CappedStart(loader.worker_init_fn, threads)
+        elif name in _REWRITES:
+            state.update(_REWRITES[name](changed) if true_or_false(name, value) else {})
+        elif name in _SWITCHES:
+            state[name] = true_or_false(name, value)
+        else:
+            state[name] = whole_number(name, value, _LEAST[name])
+    if "batch_size" in settings:
+        state["batch_sampler"] = copy.copy(loader.batch_sampler)
+        state["batch_sampler"].batch_size = state["batch_size"]
+    # Settings of the workers are dropped when there are none, so that a sweep can include 0.
+    if changed.num_workers == 0:
+        state.update(prefetch_factor=None, persistent_workers=False, timeout=0)
+    elif changed.prefetch_factor is None:
+        state["prefetch_factor"] = _DEFAULT_PREFETCH_FACTOR
+    return changed
+
+
+def _context(method: SettingValue) -> Any:
+    methods = multiprocessing.get_all_start_methods()
+    if method is not None and method not in methods:
+        raise UsageError(f"{_CONTEXT} must be one of {', '.join(methods)}, not {method!r}.")
+    return None if method is None else multiprocessing.get_context(str(method))
+
+
+def tunables(loader: Any) -> list[Tunable]:
+    found = [
+        Tunable(
+            kind=kind,
+            setting=name,
+            now=getattr(loader, name),
+            to=to,
+            call="DataLoader",
+            copies_source=kind == "processes" and not is_indexed(loader),
+            code=f"DataLoader(..., {name}={'{}' if to is None else to})",
+        )
+        for kind, name, to in _ARGUMENTS
+        if hasattr(loader, name)
+    ]
+    if can_fetch_batches(loader):
+        code = _FETCH_BATCHES
+        found.append(
+            Tunable(kind="batch-first", setting="fetch_batches", now=False, to=True, code=code)
+        )
+    if is_indexed(loader):
+        code = "dataset = [dataset[i] for i in range(len(dataset))]"
+        found.append(Tunable(kind="cache", setting="cache", now=False, to=True, code=code))
+    return found
+
+
+def is_indexed(loader: Any) -> bool:
+    return not isinstance(loader.dataset, IterableDataset) and hasattr(loader.dataset, "__len__")
+
+
+def can_fetch_batches(loader: Any) -> bool:
+    return (
+        is_indexed(loader)
+        and loader.batch_sampler is not None
+        and loader.collate_fn is default_collate
+    )
+
+
+def fetching_batches(loader: Any) -> dict[str, Any]:
+    """The attributes of a loader that indexes its dataset once for each batch."""
+    if not can_fetch_batches(loader):
+        raise UsageError("fetch_batches needs a map-style dataset, batches and no collate_fn.")
+    return {"dataset": _BatchIndexed(loader.dataset), "collate_fn": default_convert}
+
+
+def cached(loader: Any) -> dict[str, Any]:
+    """The attributes of a loader whose records have all been made, once."""
+    return {"dataset": [loader.dataset[index] for index in range(len(loader.dataset))]}
+
+
+# Settings that the constructor has no argument for.
+_REWRITES = {"cache": cached, "fetch_batches": fetching_batches}
+
+
+class _BatchIndexed:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitems__(self, indices: list[Any]) -> Any:
+        return self._dataset[indices]
+
+
+class CappedStart:
+    """A `worker_init_fn` that has the last word on the worker's thread pools."""
+
+    def __init__(self, start: Callable[[int], None] | None, threads: int) -> None:
+        self._start, self._threads = start, threads
+
+    def __call__(self, worker: int) -> None:
+        if self._start:
+            self._start(worker)
+        thread_pools.cap_thread_pools(self._threads)

@@ -1,0 +1,46 @@
+"""PyTorch's tensors and its global generator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ...record_check import generators
+from ..framework import Framework
+from . import record_check
+
+
+class Torch(Framework):
+    def is_asynchronous(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta")
+
+    def wait(self, value: Any) -> None:
+        if value.is_cuda:  # the tensor's own device, which need not be the current one
+            torch.cuda.synchronize(value.device)
+        else:
+            getattr(torch, value.device.type).synchronize()
+
+    def size_bytes(self, value: Any) -> int | None:
+        if not isinstance(value, torch.Tensor):
+            return None
+        if value.layout is torch.sparse_coo:
+            return int(value._values().nbytes + value._indices().nbytes)
+        stored = value if value.layout is torch.strided else value.values()
+        return int(stored.numel() * stored.element_size())
+
+    def as_plain(self, value: Any) -> Any:
+        return record_check.as_plain(value)
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+
+    def reseed(self) -> None:
+        torch.default_generator.seed()
+
+    def note_randomness(self) -> Callable[[], object]:
+        return generators.note_state(torch.default_generator)
+
+
+FRAMEWORK = Torch()
