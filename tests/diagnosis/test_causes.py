@@ -10,7 +10,7 @@ from feedrate.diagnosis.causes.table import CAUSES, candidates_in
 from feedrate.diagnosis.findings import diagnose_unproven
 from feedrate.diagnosis.pipeline_profile import disturbance
 from feedrate.model.dataset import DatasetInfo
-from feedrate.model.result import Estimate
+from feedrate.model.result import Estimate, WatchedLoop
 from tests.diagnosis.made_up import MACHINE, evidence, profile, stage, tunable
 
 DECODE = {"cpu": 1e-3, "gil": 0.1}
@@ -195,6 +195,17 @@ def test_restarts_leave_the_slow_line_its_share_of_the_lost_time():
     found = ranked(candidates_in(seen, is_tuning=True))
     assert [each.cause for each in found][:2] == ["worker-restart", "slow-code"]
     assert found[0].share == pytest.approx(1.4 / 2.0)
+
+
+@pytest.mark.parametrize(
+    ("stall_share", "others"), [(0.51, []), (0.8, ["slow-code", "serial-stage"])]
+)
+def test_a_watched_loop_that_waits_only_at_restarts_has_no_fault_in_its_stages(stall_share, others):
+    loop = WatchedLoop(kind="", where=None, pid=1, rank=None, items=80, epochs=2, restart_share=0.5)
+    figures = {"epoch_records": 400, "epoch_restart_seconds": 0.6, "stall_share": stall_share}
+    slow = profile(stage(cpu=3e-3, gil=1.0, runs_in="processes"), workers=1, workers_restart=True)
+    found = diagnose_unproven(evidence(slow, result=figures | {"loop": loop})).findings
+    assert [each.cause for each in found] == ["worker-restart", *others]
 
 
 def test_the_arguments_of_one_call_are_one_edit_with_each_at_its_last_value():

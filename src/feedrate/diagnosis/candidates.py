@@ -51,6 +51,8 @@ class Candidate:
     needs_proof: bool = False
     # Its fix adds to the others', and it stays behind them however much that gains.
     is_last_touch: bool = False
+    # Its cost is paid as an epoch starts, so it holds also where no later step waits.
+    is_between_epochs: bool = False
     # The most that fixing it could gain, where that does not follow from `share`.
     most_speedup: float | None = None
 

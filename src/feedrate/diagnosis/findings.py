@@ -8,6 +8,7 @@ from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence, field_stage_name
 from feedrate.diagnosis.search import Outcome
 from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage, verdict_of
+from feedrate.model.result import Result
 
 # The stages' shares are not known so well that a larger gain could be named.
 MOST_SPEEDUP = 100.0
@@ -127,6 +128,8 @@ def diagnose_unproven(evidence: Evidence) -> Diagnosis:
         # Only comparing two epochs shows that a cache would be right.
         if not each.needs_cache and (not each.needs_proof or each.share >= LEAST_GUESSED_SHARE)
     ]
+    if _waits_only_between_epochs(result):
+        likely = [each for each in likely if each.is_between_epochs or not each.is_about_speed]
     return Diagnosis(
         verdict=verdict,
         stall_share=result.stall_share,
@@ -135,3 +138,12 @@ def diagnose_unproven(evidence: Evidence) -> Diagnosis:
         findings=[unproven(each, evidence) for each in ranked(likely)],
         notes=list(evidence.profile.blind_spots),
     )
+
+
+def _waits_only_between_epochs(result: Result) -> bool:
+    """The stages then keep up with the step, however costly they are."""
+    restart_share = result.loop.restart_share if result.loop else None
+    if not restart_share or result.stall_share is None:
+        return False
+    within_share = (result.stall_share - restart_share) / max(1 - restart_share, 1e-9)
+    return verdict_of(within_share) == "not-input-bound"

@@ -41,4 +41,5 @@ def candidate(evidence: Evidence) -> Candidate | None:
         stage=stage.name,
         where=stage.made_at or stage.where,
         fixes=fixes.switches(evidence, "shuffle-first"),
+        is_between_epochs=True,
     )

@@ -33,4 +33,5 @@ def candidate(evidence: Evidence) -> Candidate | None:
         where=profile.made_at,
         fixes=found,
         needs_proof=bool(found),
+        is_between_epochs=True,
     )
