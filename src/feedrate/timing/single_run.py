@@ -54,8 +54,9 @@ class SingleRun(Recording):
     @property
     def epoch_records(self) -> float | None:
         """A first pass may have been broken off, so the one that is under way can be the longer."""
-        ended = super().epoch_records
-        return ended and max(ended, self.timeline.records - self.timeline.epoch_ends[-1, RECORDS])
+        if (ended := super().epoch_records) is None:
+            return None
+        return max(ended, self.timeline.records - float(self.timeline.epoch_ends[-1, RECORDS]))
 
     def _window(self, latest_start_seconds: float = math.inf) -> Window | None:
         # The first step is left out whatever it took: it can be longer than all the rest.
