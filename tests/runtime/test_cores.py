@@ -35,9 +35,9 @@ def cores(runner):
         start = runner.start
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedrate.api.cores.LocalRunner", lambda _: Shared())
-        patch.setattr("feedrate.api.cores.TRIAL_SECONDS", 0.03)
-        patch.setattr("feedrate.api.cores.MOST_TRIALS", 1)
+        patch.setattr("feedrate.microbench.cores_benchmark.LocalRunner", lambda _: Shared())
+        patch.setattr("feedrate.microbench.cores_benchmark.TRIAL_SECONDS", 0.03)
+        patch.setattr("feedrate.microbench.cores_benchmark.MOST_TRIALS", 1)
         yield feedrate.cores
 
 

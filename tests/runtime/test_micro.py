@@ -23,7 +23,8 @@ from feedrate.microbench.functions import function_cases
 from feedrate.microbench.micro import workload
 from feedrate.microbench.micro.workload import MicroSource
 from feedrate.model.result import Estimate, Result
-from feedrate.report import micro_words, text
+from feedrate.report import text
+from feedrate.report.views import micro
 from feedrate.runners.inline import InlineRunner
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
@@ -49,8 +50,8 @@ BENCHES = """
 
 @pytest.fixture(autouse=True)
 def few_short_trials(monkeypatch):
-    monkeypatch.setattr("feedrate.api.micro.TRIAL_SECONDS", 0.03)
-    monkeypatch.setattr("feedrate.api.micro.MOST_TRIALS", 2)
+    monkeypatch.setattr("feedrate.microbench.micro_benchmark.TRIAL_SECONDS", 0.03)
+    monkeypatch.setattr("feedrate.microbench.micro_benchmark.MOST_TRIALS", 2)
 
 
 def on_fake_clock(make, trial_seconds=0.02, trials=3):
@@ -280,7 +281,7 @@ def in_mode(mode, rate, **facts):
     ],
 )
 def test_a_mode_is_advised_only_if_its_gain_is_clear_and_real(other, line):
-    assert micro_words.conclusion([in_mode("sync", 100), other]) == [line]
+    assert micro.conclusions([in_mode("sync", 100), other]) == [line]
 
 
 def test_settings_named_like_the_suites_are_the_users_own():
@@ -288,4 +289,4 @@ def test_settings_named_like_the_suites_are_the_users_own():
         Result(name=f"f op={op}", settings={"framework": "x", "op": op}, status="ok", rate=rate)
         for op, rate in (("add", Estimate(200, 190, 210)), ("mul", Estimate(100, 90, 110)))
     ]
-    assert micro_words.conclusion(results)[0].startswith("f op=add is the fastest")
+    assert micro.conclusions(results)[0].startswith("f op=add is the fastest")

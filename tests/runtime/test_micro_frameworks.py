@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from feedrate.agent.case import Process
-from feedrate.api.micro import MODES, suite_cases
 from feedrate.microbench import runtime
 from feedrate.microbench.call_results import in_calls
+from feedrate.microbench.choices import MODES
 from feedrate.microbench.functions import function_cases
 from feedrate.microbench.micro.profiles import Profiler
+from feedrate.microbench.micro_benchmark import suite_cases
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
 from tests.measuring.fakes import codes

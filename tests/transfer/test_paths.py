@@ -9,13 +9,14 @@ import psutil
 import pytest
 
 import feedrate
-from feedrate.api import transfer as command
+from feedrate.agent.case import Process
+from feedrate.microbench import availability, transfer_benchmark
 from feedrate.microbench.transfer import profiles
 from feedrate.microbench.transfer import results as transfer_results
 from feedrate.model.result import Estimate
 from feedrate.report import text
 from feedrate.runners import allocators
-from feedrate.runners.fork_server_link import Parent
+from feedrate.runners.fork_server_link import ForkServer
 from feedrate.timing.observer import Observer
 
 pytestmark = pytest.mark.timeout(540)
@@ -61,11 +62,11 @@ def imported():
 @pytest.fixture(scope="module")
 def run(listeners, imported, tmp_path_factory):
     for name in COPYING:
-        if not command.frameworks.installed([name], command.runs.process(None, None)):
+        if not availability.installed([name], Process()):
             pytest.skip(f"needs {name}")
     if reason := allocators.why_absent("tcmalloc"):
         pytest.skip(reason)
-    profiled, preload = profiles.Profiler.profiled, Parent.preload
+    profiled, preload = profiles.Profiler.profiled, ForkServer.preload
 
     def noting(self, needed):
         imported.append(needed.module)
@@ -76,8 +77,8 @@ def run(listeners, imported, tmp_path_factory):
         return profiled(self, case, result, *rest) if is_wanted else result
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(command, "MOST_TRIALS", 1)
-        patch.setattr(Parent, "preload", noting)
+        patch.setattr(transfer_benchmark, "MOST_TRIALS", 1)
+        patch.setattr(ForkServer, "preload", noting)
         patch.setattr(profiles.Profiler, "profiled", only_one)
         # tcmalloc aligns a large array, JAX narrows float64, and gRPC obeys a proxy.
         return feedrate.transfer(

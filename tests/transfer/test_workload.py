@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedrate.agent.errors import CaseFailedError
+from feedrate.microbench.choices import DTYPES
 from feedrate.microbench.transfer.link import Link
 from feedrate.microbench.transfer.pattern import PERIOD, Pattern
-from feedrate.microbench.transfer.plan import DTYPES
 from feedrate.microbench.transfer.source import TransferSource
 from feedrate.microbench.transfer.workload import workload
 from feedrate.model.transfer import DIRECTIONS, ROUTES

@@ -70,8 +70,8 @@ def compare(
     from feedrate.comparison.live import compare_live
     from feedrate.comparison.sides import Sides, Wanted, single
     from feedrate.timing import pacing
+    from feedrate.timing.intervals import DEFAULT_MARGIN
     from feedrate.timing.pairing import PairGoal
-    from feedrate.timing.stats.verdicts import DEFAULT_MARGIN
 
     fields = values.patterns(fields)
     call = Invocation(compare, locals())

@@ -3,7 +3,6 @@
 import os
 import shutil
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,7 +54,6 @@ def diagnose(
     argument. The answer is the run's `diagnosis`.
     """
     from feedrate.api.invocation import Invocation, hand_over
-    from feedrate.api.watch_run import run_of
     from feedrate.diagnosis.script_diagnosis import diagnose_script
     from feedrate.diagnosis.source_diagnosis import diagnose_source, make_brief, start_case
     from feedrate.runners.sources import resolve
@@ -71,15 +69,9 @@ def diagnose(
     if isinstance(source, values.TrainingCommand):
         call.refuse(_OF_A_SOURCE, "is for a SOURCE. A command brings its own: leave it out.")
         call.check_outputs(source.words)
-        watched_run = partial(run_of, call.command, call.started)
+        words, env = source.words, dict(call.process.env)
         run, error = diagnose_script(
-            source.words,
-            dict(call.process.env),
-            case,
-            brief,
-            watched_run,
-            call.trace,
-            call.observer,
+            words, env, case, brief, call.trace, call.observer, call.command, call.started
         )
         return hand_over(run, call.output, error)
 

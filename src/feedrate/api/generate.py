@@ -4,13 +4,15 @@ from typing import Annotated
 
 from feedrate.api import options
 from feedrate.api.options import COUNT, Option
-from feedrate.datasets import sample_kinds as kinds
+from feedrate.datasets import sample_kinds
 from feedrate.datasets.sample_kinds import KINDS as KINDS  # FORWARD
 from feedrate.model.dataset import DatasetInfo
 
-_KIND = Option(f"{options.listed(list(kinds.KINDS))}.", "KIND", offered=list(kinds.KINDS))
-_IMAGE_SIZE = f"A picture's side, in pixels. Default: {kinds.DEFAULT_IMAGE_SIZE}."
-_IDS = f"The mean, for sparse-tfrecord. Default: {kinds.DEFAULT_IDS}."
+_KIND = Option(
+    f"{options.listed(list(sample_kinds.KINDS))}.", "KIND", offered=list(sample_kinds.KINDS)
+)
+_IMAGE_SIZE = f"A picture's side, in pixels. Default: {sample_kinds.DEFAULT_IMAGE_SIZE}."
+_IDS = f"The mean, for sparse-tfrecord. Default: {sample_kinds.DEFAULT_IDS}."
 
 
 def generate(
@@ -21,18 +23,19 @@ def generate(
         int | None, Option("How many records. Default: a second's work.", "N", COUNT)
     ] = None,
     files: Annotated[
-        int | None, Option(f"How many files. Default: {kinds.DEFAULT_FILES}.", "N", COUNT)
+        int | None, Option(f"How many files. Default: {sample_kinds.DEFAULT_FILES}.", "N", COUNT)
     ] = None,
     seed: Annotated[int, Option("The same seed gives the same bytes.", "N", COUNT)] = 0,
     image_size: Annotated[int | None, Option(_IMAGE_SIZE, "N", COUNT)] = None,
     image_format: Annotated[
-        str | None, Option("Default: png.", "png|jpeg", offered=kinds.IMAGE_FORMATS)
+        str | None, Option("Default: png.", "png|jpeg", offered=sample_kinds.IMAGE_FORMATS)
     ] = None,
     ids_per_record: Annotated[int | None, Option(_IDS, "N", COUNT)] = None,
     rows: Annotated[
-        str | None, Option("For petastorm. Default: images.", "images|scalars", offered=kinds.ROWS)
+        str | None,
+        Option("For petastorm. Default: images.", "images|scalars", offered=sample_kinds.ROWS),
     ] = None,
 ) -> DatasetInfo:
     """Fill a new or empty folder. It gets the whole dataset or, on any failure, nothing."""
     # Which options apply, and their defaults and bounds, depend on the kind.
-    return kinds.write_sample(**locals())
+    return sample_kinds.write_sample(**locals())

@@ -77,7 +77,7 @@ def _write_text(value: object) -> list[str]:
 
 
 def _write_pairs(text_of: Callable[[Any], str]) -> Callable[[Mapping[str, Any]], list[str]]:
-    return lambda pairs: [f"{name}={text_of(value)}" for name, value in pairs.items()]
+    return lambda pairs: [f"{name}={text_of(value)}" for name, value in dict(pairs).items()]
 
 
 SWITCH = Form(bool, lambda is_on: [""] if is_on else [])
@@ -94,7 +94,7 @@ LITERALS = Form(list[str], _write_pairs(repr), _read_literals)
 SETTINGS = Form(list[str], _write_pairs(_with_commas), _read_settings)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Option:
     """A keyword-only parameter is a flag, and any other is an argument of the command."""
 

@@ -20,7 +20,7 @@ from feedrate.timing.experiment import Checkpointing, Ending, Measured, run_anyw
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep, mark_best
-from feedrate.timing.tracer import Tracer
+from feedrate.timing.tracer import Tracer, worth_tracing
 
 if TYPE_CHECKING:
     from feedrate.datasets.format import Dataset
@@ -48,7 +48,7 @@ class _CheckedSweep:
 
     def run(self) -> None:
         self.sweep.run()
-        self.tracer.record(self.tracer.measured(self.cases, self.sweep.results()), self.runner)
+        self.tracer.record(worth_tracing(self.cases, self.sweep.results()), self.runner)
         self.records.run(self.sweep.results())
 
     def results(self) -> list[Result]:

@@ -11,6 +11,7 @@ from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.diagnosis import baseline
 from feedrate.diagnosis.source_diagnosis import TracedInvestigation
 from feedrate.diagnosis.trials import Question
+from feedrate.diagnosis.watched import run_of
 from feedrate.jobs import offers
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.held_script import HeldRunner
@@ -43,9 +44,10 @@ def diagnose_script(
     variables: Mapping[str, str],
     case: Case,
     brief: Question,
-    watched_run: Callable[..., Run],
     trace: OutputPath | None,
     observer: Observer,
+    saved_command: list[str],
+    started: str,
 ) -> tuple[Run, FeedrateError | None]:
     """Run the script until its step time is known, hold it, diagnose its loader, and end it.
 
@@ -63,7 +65,7 @@ def diagnose_script(
         for each in follower.tracks:
             each.cut(each.facts.undisturbed_items or each.items)
         notes = notes_on(follower, script.exit_code())
-        run = watched_run(follower.tracks, follower.meters.usage, notes)
+        run = run_of(saved_command, started, follower.tracks, follower.meters.usage, notes)
         if held is None:
             return _untried(run, script.exit_code(), ending.interrupted), ending.error
         track, connection = held

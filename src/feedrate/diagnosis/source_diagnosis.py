@@ -152,7 +152,7 @@ def _for_dataset(dataset: "Dataset", case: Case, brief: Question) -> tuple[Case,
     # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
     from feedrate.datasets import levels
 
-    if case.step and isinstance(case.step.source, LiveSource) and not case.step.source.payload:
+    if case.step and isinstance(case.step.source, LiveSource) and not case.step.source.can_be_sent:
         raise UsageError("A dataset's step has to be sent to another process, and this one cannot.")
     info, (case,) = cases.for_trials(dataset, [case])
     records, warnings = levels.count(dataset)

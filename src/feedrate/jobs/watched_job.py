@@ -97,7 +97,7 @@ class WatchedJob:
                     peer.cut(limit.steps)
                 return True
         if limit.seconds:
-            firsts = [track.marks[0, AT] for track in tracks if len(track.marks)]
+            firsts = [each.first_step[AT] for each in tracks if each.first_step is not None]
             began = min(firsts, default=self._script.began + PATIENCE_SECONDS)
             if time.perf_counter() >= began + limit.seconds:
                 self.follower.read()

@@ -9,11 +9,10 @@ from typing import Literal
 
 from feedrate.agent.case import Process
 from feedrate.agent.errors import MissingExtraError, UsageError
+from feedrate.microbench.choices import FRAMEWORKS
 from feedrate.model import values
 from feedrate.model.result import Result
 from feedrate.runners.fork_server_link import ANSWER_LIMIT_SECONDS
-
-NAMES = ("tensorflow", "torch", "jax", "numpy")
 
 _FOUND = "feedrate-found:"
 # As in a trial, the current folder is left off the path.
@@ -49,16 +48,11 @@ class Choice:
         ]
 
 
-def names(given: str | Sequence[str] | None, offered: Sequence[str] = NAMES) -> list[str]:
-    """The frameworks that were asked for by name, each once. A text may hold several."""
-    return [values.one_of("--framework", name, offered) for name in values.words(given)]
-
-
 def choose(
-    given: str | Sequence[str] | None, process: Process, offered: Sequence[str] = NAMES
+    given: str | Sequence[str] | None, process: Process, offered: Sequence[str] = FRAMEWORKS
 ) -> Choice:
     """Those that were named, which must all be there; else all that are offered."""
-    asked = names(given, offered)
+    asked = values.words(given)
     wanted = asked or list(offered)
     present = installed(wanted, process)
     missing = [name for name in wanted if name not in present]

@@ -25,7 +25,7 @@ from feedrate.runners.runner import UnsendableSourceError
 from feedrate.timing.experiment import Ending, Measured
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
-from feedrate.timing.tracer import Tracer
+from feedrate.timing.tracer import Tracer, worth_tracing
 
 # Long enough for the system's 10 ms ticks to give the CPU time.
 TRIAL_SECONDS = 0.5
@@ -83,7 +83,7 @@ class CoresBenchmark:
         name, function = locate(source, args)
         if isinstance(function, NamedSource) and not function.attribute:
             raise UsageError(f"--source takes one function. Name it: {name}:FUNCTION")
-        if isinstance(function, LiveSource) and function.payload is None:
+        if isinstance(function, LiveSource) and not function.can_be_sent:
             raise UsageError(_UNSENDABLE)
         asked, process = self._frameworks, self._process
         label = availability.choose(asked, process).present[0] if asked else None
@@ -99,7 +99,7 @@ class CoresBenchmark:
         try:
             with ending.noted(), runner:
                 sweep.run()
-                cases = tracer.measured(series.cases, sweep.results())
+                cases = worth_tracing(series.cases, sweep.results())
                 task = CallTraceTask(TRACED_CALLS)
                 tracer.record([replace(case, task=task) for case in cases], runner)
         except UnsendableSourceError as error:

@@ -11,7 +11,7 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.timeline.marks import Length
 from feedrate.model import values
 from feedrate.model.result import Caveat, Result
-from feedrate.timing.repeat import Goal
+from feedrate.timing.goal import Goal
 
 # Without --budget, a case ends after a few trials, and this only bounds a slow one.
 LIMIT_SECONDS = 60.0

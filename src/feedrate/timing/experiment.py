@@ -12,7 +12,6 @@ from feedrate.agent.loaders.table import sparing_caches
 from feedrate.agent.messages import Ready
 from feedrate.agent.surroundings import top_level_place
 from feedrate.agent.trial import unguarded
-from feedrate.agent.trial.sources import LiveSource
 from feedrate.agent.workload import Workload
 from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Comparison
@@ -128,10 +127,9 @@ def run_anywhere(
 
 
 def _can_be_sent(case: Case) -> bool:
-    # TEMPORARY: getattr(each, "can_be_sent", True), once LiveSource and MicroSource have it
-    source = getattr(case.source, "function", case.source)
-    sources = [source, case.step.source] if case.step else [source]
-    return all(not isinstance(each, LiveSource) or each.payload is not None for each in sources)
+    """Only a source that holds one of the user's live objects has reason to say no."""
+    sources = [case.source, case.step.source] if case.step else [case.source]
+    return all(getattr(each, "can_be_sent", True) for each in sources)
 
 
 class Checkpointing:

@@ -31,12 +31,6 @@ class Tracer:
         self._notes = [] if path is None else [f"{path} was not written."]
         self._has_failed = False
 
-    @staticmethod
-    def measured(cases: list[Case], results: list[Result]) -> list[Case]:
-        """The cases of a sweep that are worth tracing."""
-        pairs = zip(cases, results, strict=True)
-        return [case for case, result in pairs if result.status == "ok" and not result.is_rung]
-
     def record(self, cases: list[Case], runner: Runner) -> None:
         """Trace each case, and write them all to one file."""
         # Without cases, the measurement itself has failed and says so.
@@ -68,6 +62,12 @@ class Tracer:
         first, *others = results
         warning = Caveat(NO_TRACE if self._has_failed else "trace", " ".join(self._notes))
         return [replace(first, warnings=[*first.warnings, warning]), *others]
+
+
+def worth_tracing(cases: list[Case], results: list[Result]) -> list[Case]:
+    """The cases of a sweep that could be measured."""
+    pairs = zip(cases, results, strict=True)
+    return [case for case, result in pairs if result.status == "ok" and not result.is_rung]
 
 
 def _activity(case: Case, runner: Runner, budget_seconds: float) -> Activity:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from feedrate.model.result import Estimate, Result, Scaling
-from feedrate.timing.stats.intervals import ratio
+from feedrate.timing.intervals import ratio
 
 # More cores must gain this much to be worth taking from the input pipeline.
 WORTHWHILE_GAIN = 1.1

@@ -30,7 +30,7 @@ def small_op(op: Callable[[Any, Any], Any], mode: str) -> Call:
 @contextlib.contextmanager
 def profiling(folder: str, python: bool) -> Iterator[None]:
     # Imported here: it loads protobuf, and a timed trial has no use for it.
-    from feedrate.traces.xplane_writing import write_profile
+    from feedrate.traces.xplane import write_profile
 
     with torch.profiler.profile(with_stack=python) as profiler:
         yield

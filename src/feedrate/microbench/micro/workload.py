@@ -51,6 +51,10 @@ class MicroSource:
     # TensorFlow's execution mode. None runs it as it is written.
     mode: str | None = None
 
+    @property
+    def can_be_sent(self) -> bool:
+        return isinstance(self.function, NamedSource) or self.function.can_be_sent
+
     def build(self, case: Case) -> Workload:
         return of_function(*self.function.load(), case)
 

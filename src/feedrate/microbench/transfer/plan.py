@@ -17,7 +17,6 @@ from feedrate.model.transfer import MEMCPY, ROUTES, Direction, Route
 from feedrate.runners import allocators
 from feedrate.runners.machine import memory_limit_bytes
 
-DTYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool")
 # A protobuf message must stay below 2 GiB, or the client aborts. The rest is for its envelope.
 MOST_GRPC_BYTES = 2_147_000_000
 # What a framework's parent process holds after the import.

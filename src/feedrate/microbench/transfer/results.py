@@ -13,8 +13,7 @@ from feedrate.model.comparison import Comparison
 from feedrate.model.result import Caveat, Result
 from feedrate.model.transfer import MEMCPY, Transfer
 from feedrate.runners import allocators
-from feedrate.timing.stats.intervals import ratio
-from feedrate.timing.stats.verdicts import DEFAULT_MARGIN, verdict
+from feedrate.timing.intervals import DEFAULT_MARGIN, ratio, verdict
 
 _ZERO_COPY = Caveat(
     "zero-copy",
