@@ -1,4 +1,4 @@
-"""`feedrate.watch`."""
+"""`feedrate.watch`: a wrapper that times a loader, and reports from inside the user's process."""
 
 import contextlib
 import os
@@ -13,17 +13,18 @@ from typing import Any
 import msgspec
 
 from feedrate.agent.errors import FeedrateError, UsageError
-from feedrate.agent.loaders import iterables
+from feedrate.agent.hook import entry
 from feedrate.agent.loaders.proxies import original_of, proxy
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.watched_loop import PEEK_ITEMS
-from feedrate.api import outputs, runs
+from feedrate.api import invocation, outputs
 from feedrate.diagnosis.watched import run_of
 from feedrate.jobs.follower import Meters
 from feedrate.jobs.track import Facts, Track
 from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
-from feedrate.report import text, text_watch
+from feedrate.report import text
+from feedrate.report.views.watch import summary
 
 READ_SECONDS = 0.25
 SUMMARY_SECONDS = 30.0
@@ -64,14 +65,13 @@ class _Watch:
     def __init__(
         self, iterable: Iterable[Any], output: str | os.PathLike[str] | None, quiet: bool
     ) -> None:
-        # Under `feedrate watch`, the hook's copy of the package does the watching, and reports.
-        hooks = [each.feedrate_load for each in sys.meta_path if hasattr(each, "feedrate_load")]
-        module = hooks[0]("loaders.iterables") if hooks else iterables
-        watched, self.begin = module.watch(iterable)
-        self.record = _Record(watched, output, quiet or bool(hooks))
+        # Under `feedrate watch`, the hook's copy of the agent does the watching, and reports.
+        is_own = not entry.is_hooked()
+        watched, self.begin = entry.watch_iterable(iterable)
+        self.record = _Record(watched, output, quiet or not is_own)
         self.iterable = iterable
         self._threads = {threading.get_ident(), threading.main_thread().ident}
-        weakref.finalize(self, self.record.finish, not hooks)
+        weakref.finalize(self, self.record.finish, is_own)
 
     def wrap(self, iterable: Any) -> Any:
         methods: dict[str, Any] = {"__iter__": partial(self.iterate, partial(iter, iterable))}
@@ -96,11 +96,11 @@ class _Watch:
         if threading.get_ident() not in self._threads:
             self.record.unobserved = _IN_THE_BACKGROUND
             return False
-        return not iterables.is_traced(self.iterable)
+        return not entry.is_traced(self.iterable)
 
 
 def _fetches(iterator: Any, timed_next: Callable[[], Any]) -> dict[str, Any]:
-    return {"__next__": timed_next, **iterables.other_fetches(iterator, timed_next)}
+    return {"__next__": timed_next, **entry.other_fetches(iterator, timed_next)}
 
 
 def _follow(reference: "weakref.ref[_Watch]", rebuilt: Any) -> Any:
@@ -164,7 +164,7 @@ class _Record:
         self._output = output
         self._quiet = quiet
         self._pid = os.getpid()
-        self._started = runs.now()
+        self._started = invocation.now()
         self._meters = Meters()
         self._meters.add(self._pid)
         self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []
@@ -194,7 +194,7 @@ class _Record:
             self._meters.read_if_due()
             if now >= self._summary_due and not self._quiet:
                 self._summary_due = now + SUMMARY_SECONDS
-                print(text_watch.summary(self.run()), file=sys.stderr)
+                print(summary(self.run()), file=sys.stderr)
 
     def end_pass(self) -> None:
         """A look at the data, as in `next(iter(loader))`, is not the first pass."""
