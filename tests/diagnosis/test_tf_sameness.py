@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
-from feedrate.agent.loaders.tf_data.dataset import ADAPTER
+from feedrate.agent.loaders.tf_data.dataset import LOADER
+from feedrate.agent.loaders.tf_data.tensors import FRAMEWORK
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.diagnosis.fixes import Change
 from feedrate.diagnosis.record_check import RecordCheck
@@ -19,7 +20,7 @@ PARALLEL = Change({"num_parallel_calls": 2}, kinds=frozenset(["threads"]))
 
 @pytest.fixture(autouse=True)
 def without_a_global_seed():
-    restore = ADAPTER.note_randomness()
+    restore = FRAMEWORK.note_randomness()
     tf.random.set_seed(None)
     yield
     restore()
@@ -52,7 +53,7 @@ def test_the_lock_of_a_half_written_cache_is_named(tmp_path):
     dataset = tf.data.Dataset.range(10**6).cache(str(tmp_path / "c")).batch(8)
     next(held := iter(dataset))
     before = set(tmp_path.iterdir())
-    notes = ADAPTER.profile(ADAPTER.sparing_files(dataset), 0.1).blind_spots
+    notes = LOADER.profile(LOADER.for_trial(dataset), 0.1).blind_spots
     assert any(str(tmp_path / "c_0.lockfile") in note for note in notes)
     assert set(tmp_path.iterdir()) == before
     del held

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import feedrate
 from feedrate.agent import scratch as temporary
-from feedrate.agent.loaders.table import sparing_caches
+from feedrate.agent.loaders.pipeline import sparing_caches
 from feedrate.runners.scratch_folder import make_scratch, remove_scratch
 
 

@@ -1,4 +1,4 @@
-"""A trace of a workload that the probe cannot see into: its loop, gauges and timed methods."""
+"""A trace of a workload that the profiler cannot see into: its loop, gauges and timed methods."""
 
 from __future__ import annotations
 

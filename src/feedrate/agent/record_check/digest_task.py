@@ -9,8 +9,8 @@ from typing import Any
 
 from ..case import Build, Case
 from ..items.meter import meter_for
-from ..loaders.loader import Check
-from ..loaders.table import adapter_for_pipeline, loaded_adapters
+from ..loaders.framework import loaded_frameworks
+from ..loaders.loader import Check, library_loader
 from ..loaders.thread_pools import cap_thread_pools
 from ..timeline.feed import Feed
 from ..workload import Workload
@@ -57,10 +57,10 @@ def digest(case: Case, task: DigestTask, build: Build) -> Digest:
 def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
     if task.one_thread:
         cap_thread_pools(1)
-    adapter = adapter_for_pipeline(workload.pipeline)
-    check = adapter.for_checking(workload.pipeline, task.seed) if adapter else None
-    if adapter and check:
-        checked = adapter.describe(check.pipeline)
+    loader = library_loader(workload.pipeline)
+    check = loader.for_checking(workload.pipeline, task.seed) if loader else None
+    if loader and check:
+        checked = loader.describe(check.pipeline)
         workload = replace(
             workload,
             start_epoch=lambda: iter(checked.pipeline),
@@ -69,7 +69,7 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
     reader = _Reader(workload, task)
     epochs, drew = [], False
     for number in range(DIGESTED_EPOCHS if workload.restartable else 1):
-        if number and adapter is None:  # the first may have been broken off at any point
+        if number and loader is None:  # the first may have been broken off at any point
             seed = task.seed + DIGESTED_EPOCHS * number
             _seed(seed, seed)
         if check:
@@ -84,8 +84,8 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
 
 def _seed(seed: int, frameworks_seed: int) -> None:
     generators.seed_globals(seed)
-    for adapter in loaded_adapters():
-        adapter.seed(frameworks_seed)
+    for framework in loaded_frameworks():
+        framework.seed(frameworks_seed)
 
 
 class _Reader:

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from ..items.leaves import DEEPEST, is_array, shape_of
-from ..loaders.table import adapter_for_value
+from ..loaders.framework import framework_of
 from .digest import OpaqueError, RawArray
 
 # Further parts share the last column. It bounds a digest of records with thousands of fields.
@@ -94,8 +94,8 @@ def _kind(dtype: str, shape: tuple[int, ...]) -> int:
 
 def _plain(value: Any) -> Any:
     """An array of any library as a `RawArray`, or as lists if it holds text or objects."""
-    if adapter := adapter_for_value(value):
-        value = adapter.as_plain(value)
+    if framework := framework_of(value):
+        value = framework.as_plain(value)
     if hasattr(value, "__array__"):
         return _through_numpy(value)
     interface = getattr(value, "__array_interface__", None)

@@ -18,7 +18,7 @@ _METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 
 
 def seed_globals(number: int) -> None:
-    """Python's, and numpy's if the pipeline has loaded numpy. A framework's is its loader's job."""
+    """Python's, and numpy's if the pipeline has loaded numpy. A `Framework` seeds its own."""
     random.seed(number)
     if numpy := sys.modules.get("numpy"):
         numpy.random.seed(number)

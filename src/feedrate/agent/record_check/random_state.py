@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import UsageError
-from ..loaders.table import adapter_for_pipeline, loaded_adapters
+from ..loaders.framework import loaded_frameworks
+from ..loaders.loader import library_loader
 from . import generators
 
 
@@ -20,8 +21,8 @@ def copy_of(pipeline: Any) -> Any:
             "An iterator can be read only once, and a diagnosis needs many passes. "
             "Pass the function that makes it."
         )
-    adapter = adapter_for_pipeline(pipeline)
-    return adapter.configure(pipeline, {}) if adapter else copy.copy(pipeline)
+    loader = library_loader(pipeline)
+    return loader.configure(pipeline, {}) if loader else copy.copy(pipeline)
 
 
 @contextlib.contextmanager
@@ -30,8 +31,8 @@ def randomness_kept(pipeline: Any) -> Iterator[None]:
         restoring.callback(random.setstate, random.getstate())
         if numpy_random := sys.modules.get("numpy.random"):
             restoring.callback(numpy_random.set_state, numpy_random.get_state())
-        for adapter in loaded_adapters():
-            restoring.callback(adapter.note_randomness())
+        for framework in loaded_frameworks():
+            restoring.callback(framework.note_randomness())
         for generator in generators.held_by(pipeline):
             restoring.callback(generators.note_state(generator))
         yield

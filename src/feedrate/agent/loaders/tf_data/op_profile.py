@@ -10,10 +10,10 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
+from ...items.counts import Batching
 from ...profile import Profile, StageCost
 from ...profiler.kernel import allowed_cores
 from .. import thread_pools
-from ..loader import Batching
 from . import copies, origins, profile_runs, stage_settings, traits
 from .op_costs import Costs
 from .op_graph import CANNOT_OPEN, Plan, Stage

@@ -14,7 +14,6 @@ import tensorflow as tf
 from ...user_code import is_users_file
 
 _ORIGIN = "_feedrate_origin"
-_TYPED_IN = ("<stdin", "<string", "<ipython", "<python-input", "<console")
 _CONVERTED = "__autograph_generated_file"
 _TENSORFLOW = os.path.join(os.path.dirname(tf.__file__), "python", "")
 _DATASET_METHODS = os.path.join(_TENSORFLOW, "data", "ops", "")
@@ -35,7 +34,7 @@ class Origin:
 
 
 def is_users(path: str) -> bool:
-    return _CONVERTED not in path and (is_users_file(path) or path.startswith(_TYPED_IN))
+    return _CONVERTED not in path and (is_users_file(path) or path == "<string>")
 
 
 def note_origins() -> None:
@@ -101,7 +100,7 @@ def op_line(op: Any) -> Line | None:
 
 
 def source_line(where: str, function: str) -> Line | None:
-    """The user's own line for one at which the probe saw a function running."""
+    """The user's own line for one at which the profiler saw a function running."""
     path, _, number = where.rpartition(":")
     return _converted(path, int(number)) if _CONVERTED in path else Line(where, function)
 

@@ -17,12 +17,12 @@ from typing import Any
 import tensorflow as tf
 
 from ...errors import DataError
+from ...items.counts import Batching
 from ...items.meter import Meter, meter_for
 from ...profiler.growth import lasting_slope
 from ...profiler.kernel import kernel, private_bytes, thread_ids
 from ...timeline.consumer import LOADER, Consumer
 from ...workload import Workload
-from ..loader import Batching
 from . import copies, op_events, traits
 from .op_events import Labels, Totals
 from .op_graph import Plan, Stage, flat_spec, spec_of
@@ -206,11 +206,12 @@ def _serial(plan: Plan, batching: Batching | None, seconds: float, excess: float
     copy = copies.serial(plan)
     shrunk: dict[Stage, float] = {}
     batches = [each for each in copy.stages if traits.kind(each) in ("batch", "padded_batch")]
-    if excess > 1 and batching and len(batching.sizes) == len(batches) == 1:
+    declared = (batching.sizes if batching else None) or ()
+    if excess > 1 and len(declared) == len(batches) == 1:
         size = int(copy.value(batches[0], 1))
         smaller = math.ceil(size / excess)
         shrunk = dict.fromkeys(_shrink_batch(copy, batches[0], smaller), size / smaller)
-        batching = Batching((smaller if batching.sizes == (size,) else None,))
+        batching = Batching((smaller if declared == (size,) else None,))
     sizes = _element_bytes(copy)
     labels, python = Labels(copy), PythonCalls(copy)
     windows = Windows(copy.build(), batching)

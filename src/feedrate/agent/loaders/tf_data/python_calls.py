@@ -1,7 +1,7 @@
-"""Time the Python functions of a serial copy, and have the probe find their costly lines.
+"""Time the Python functions of a serial copy, and have feedrate's profiler find their costly lines.
 
-The probe divides up whole threads' clocks, and TensorFlow's threads also run its own ops. So each
-call is timed here, and the probe's samples only divide that time among the lines.
+That profiler divides up whole threads' clocks, and TensorFlow's threads also run its own ops. So
+each call is timed here, and the samples only divide that time among the lines.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...profiler.kernel import kernel
-from ...profiler.session import OFF, TIMING, Probe
-from ...profiler.shares import rows
-from ...profiler.state import CONSUMER, STATE
+from ...profiler.profiler import Profiler
+from ...profiler.stage_costs import rows
+from ...profiler.state import CONSUMER, OFF, STATE, TIMING
 from ...profiler.tally import Tally
 from . import origins, traits
 from .op_graph import Plan, Stage
@@ -65,7 +65,7 @@ class Sampled:
 class Calls:
     """Of one stage's Python functions."""
 
-    # The probe keeps their samples under this name, for as long as the process lives.
+    # The profiler keeps their samples under this name, for as long as the process lives.
     name: str = field(default_factory=lambda: f"tf.data stage {next(_numbers)}")
     spent: Spent = field(default_factory=Spent)
     # Each call's time, less its wait for a core.
@@ -110,7 +110,7 @@ class PythonCalls:
     def __init__(self, plan: Plan) -> None:
         self.of: dict[Stage, Calls] = defaultdict(Calls)
         self._timing = False
-        self._probe: Probe | None = None
+        self._profiler: Profiler | None = None
         # TensorFlow's registry holds its functions weakly.
         self._wrappers: dict[bytes, Any] = {}
         for stage in plan.stages:
@@ -130,16 +130,16 @@ class PythonCalls:
     @contextmanager
     def sampling(self) -> Iterator[None]:
         """Apart from the timing, since being sampled slows a function."""
-        with _probe() as probe:
-            probe.switch(TIMING)
-            self._probe = probe
+        with _profiler() as profiler:
+            profiler.switch(TIMING)
+            self._profiler = profiler
             try:
                 yield
             finally:
-                self._probe = None
-                probe.switch(OFF)
+                self._profiler = None
+                profiler.switch(OFF)
             for calls in self.of.values():
-                calls.add_samples(probe.collect(calls.name))
+                calls.add_samples(profiler.collect(calls.name))
 
     def _redirect(self, node: Any, calls: Calls) -> None:
         from tensorflow.python.ops import script_ops
@@ -156,27 +156,27 @@ class PythonCalls:
 
     def _wrapped(self, function: Callable[..., Any], calls: Calls) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
-            if (probe := self._probe) is None:
+            if (profiler := self._profiler) is None:
                 return calls.time(function, args) if self._timing else function(*args)
-            probe.enter(calls.name, counting=False)
+            profiler.enter(calls.name, counting=False)
             try:
                 return function(*args)
             finally:
-                probe.leave()
+                profiler.leave()
 
         return call
 
 
 @contextmanager
-def _probe() -> Iterator[Probe]:
-    """A process has one probe. If a task or the hook has installed it, that one closes it."""
+def _profiler() -> Iterator[Profiler]:
+    """A process has one profiler. If a task or the hook has installed it, that one closes it."""
     was_installed = STATE.installed
-    probe = Probe(STATE.own, STATE.activity, STATE.whole_process)
+    profiler = Profiler(STATE.own, STATE.activity, STATE.whole_process)
     try:
-        yield probe
+        yield profiler
     finally:
         if not was_installed:
-            probe.close()
+            profiler.close()
 
 
 def _core_wait_seconds() -> float:

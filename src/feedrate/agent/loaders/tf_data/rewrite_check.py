@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from ..loader import Check
 from . import copies, graph_rewrites, origins, stage_settings, traits
@@ -230,8 +229,3 @@ def _in_known_order(dataset: Any) -> Any:
             stage.node.input[position] = plan.constant(position)
     plan = stage_settings.changed(plan, rewrite.settings)
     return stage_settings.built(plan, rewrite.original, rewrite.settings)
-
-
-def note_randomness() -> Callable[[], object]:
-    seed = context.global_seed()
-    return lambda: context.set_global_seed(seed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...hook.side_table import SideTable
-from ...hook.windows import SHARED, ProbedStages
+from ...hook.windows import SHARED, SampledStages
 
 # For each stage that calls Python: the tokens under which TensorFlow keeps the functions.
 TOKENS: SideTable[list[str]] = SideTable()
@@ -17,9 +17,10 @@ MOST_STAGES = 64
 
 
 class Calls:
-    def __init__(self, name: str, probe: Any) -> None:
+    def __init__(self, name: str, profiler: Any) -> None:
         self.name = name
-        self.probe = probe
+        self.profiler = profiler
+        self.probe = profiler  # TEMPORARY: iterators._calling is to say `calls.profiler`.
         self.count = 0
 
 
@@ -37,8 +38,8 @@ def chain(dataset: Any) -> list[Any]:
     return found[::-1]
 
 
-class GraphStages(ProbedStages):
-    """The probe is entered around each Python function, in TensorFlow's threads."""
+class GraphStages(SampledStages):
+    """The profiler is entered around each Python function, in TensorFlow's threads."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -88,6 +89,6 @@ class GraphStages(ProbedStages):
         ]
         for index, calls in self._calls.items():
             if index < len(ops) and self._records:
-                raw = calls.probe.collect(calls.name)
+                raw = calls.profiler.collect(calls.name)
                 ops[index].update(probe=raw, calls_per_record=calls.count / self._records)
         return {"ops": ops}

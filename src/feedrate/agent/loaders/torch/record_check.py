@@ -24,7 +24,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from ...record_check import generators
 from ...record_check.digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, OpaqueError, RawArray
 from ..loader import Check
-from .rewrites import CappedStart
+from .loader_settings import CappedStart
 
 # Reading the generators' states costs more than many a record, so each process does it this often.
 NOTED_CALLS = 64
