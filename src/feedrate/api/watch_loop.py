@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from feedrate.agent.hook import entry
 from feedrate.agent.loaders.proxies import original_of, proxy
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.watched_loop import PEEK_ITEMS
-from feedrate.api import invocation, outputs
+from feedrate.api import outputs
 from feedrate.diagnosis.watched import run_of
 from feedrate.jobs.follower import Meters
 from feedrate.jobs.track import Facts, Track
@@ -164,7 +165,8 @@ class _Record:
         self._output = output
         self._quiet = quiet
         self._pid = os.getpid()
-        self._started = invocation.now()
+        # Not by `invocation`, which would import all that runs trials into the user's process.
+        self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         self._meters = Meters()
         self._meters.add(self._pid)
         self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []
