@@ -55,7 +55,7 @@ def diagnose(
     """
     from feedrate.api.invocation import Invocation, hand_over
     from feedrate.diagnosis.script_diagnosis import diagnose_script
-    from feedrate.diagnosis.source_diagnosis import diagnose_source, make_brief, start_case
+    from feedrate.diagnosis.source_diagnosis import diagnose_source, make_question, start_case
     from feedrate.runners.sources import resolve
     from feedrate.timing import pacing
 
@@ -63,7 +63,7 @@ def diagnose(
     call = Invocation(diagnose, locals())
     budget_seconds = values.budget_seconds(budget, DEFAULT_BUDGET)
     most_bytes = None if max_memory is None else values.size("--max-memory", max_memory)
-    brief = make_brief(budget_seconds, most_bytes, accelerators, step_time)
+    question = make_question(budget_seconds, most_bytes, accelerators, step_time)
     case = start_case(settings or {}, records_per_item, step_time, budget_seconds)
 
     if isinstance(source, values.TrainingCommand):
@@ -71,7 +71,7 @@ def diagnose(
         call.check_outputs(source.words)
         words, env = source.words, dict(call.process.env)
         run, error = diagnose_script(
-            words, env, case, brief, call.trace, call.observer, call.command, call.started
+            words, env, case, question, call.trace, call.observer, call.command, call.started
         )
         return hand_over(run, call.output, error)
 
@@ -84,7 +84,7 @@ def diagnose(
     )
     call.check_outputs([*resolved.files, *real.files])
     measured = diagnose_source(
-        source, call.args, step, resolved.dataset, case, brief, call.trace, call.observer
+        source, call.args, step, resolved.dataset, case, question, call.trace, call.observer
     )
     return call.finish(measured)
 

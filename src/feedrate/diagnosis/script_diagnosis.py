@@ -43,7 +43,7 @@ def diagnose_script(
     command: Sequence[str],
     variables: Mapping[str, str],
     case: Case,
-    brief: Question,
+    question: Question,
     trace: OutputPath | None,
     observer: Observer,
     saved_command: list[str],
@@ -53,7 +53,7 @@ def diagnose_script(
 
     Returns the run, and the error that ended it early.
     """
-    has_own_step = case.step_seconds is None and brief.record_step_seconds is None
+    has_own_step = case.step_seconds is None and question.record_step_seconds is None
     with contextlib.ExitStack() as stack:
         folder, _ = stack.enter_context(hook_folder())
         listener = stack.enter_context(offers.listening(folder))
@@ -80,8 +80,8 @@ def diagnose_script(
             fault = follower.fault or "It has ended."
             raise UsageError(f"The script cannot run trials. {fault}") from None
         emulated = replace(watched, step_seconds=step_seconds) if has_own_step else None
-        brief = replace(brief, allocators={}, is_isolated=runner.can_fork, script=emulated)
-        found = TracedInvestigation(case, brief, runner, observer, trace)
+        question = replace(question, allocators={}, is_isolated=runner.can_fork, script=emulated)
+        found = TracedInvestigation(case, question, runner, observer, trace)
         with ending.noted():
             found.run()
 
@@ -90,7 +90,7 @@ def diagnose_script(
         results = [replace(each, warnings=[_IN_THE_SCRIPT, *each.warnings]) for each in results]
     diagnosis = found.diagnosis()
     notes = _notes_on(watched, run)
-    if results and has_own_step and not (brief.accelerators or case.settings):
+    if results and has_own_step and not (question.accelerators or case.settings):
         notes += filter(None, [baseline.emulation_doubt(watched, results[0])])
     run = replace(
         run,

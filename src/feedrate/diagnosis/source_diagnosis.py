@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 FEWEST_STEPS = 10
 
 
-def make_brief(
+def make_question(
     budget_seconds: float,
     most_memory_bytes: int | None,
     accelerators: int | None,
@@ -73,13 +73,13 @@ class TracedInvestigation(Investigation):
     def __init__(
         self,
         case: Case,
-        brief: Question,
+        question: Question,
         runner: Runner,
         observer: Observer,
         trace: OutputPath | None,
     ) -> None:
-        super().__init__(case, brief, runner, observer)
-        self._tracer, self._traced_in = Tracer(trace, brief.budget_seconds), runner
+        super().__init__(case, question, runner, observer)
+        self._tracer, self._traced_in = Tracer(trace, question.budget_seconds), runner
 
     def run(self) -> None:
         super().run()
@@ -110,13 +110,13 @@ def diagnose_source(
     step: Any,
     dataset: "Dataset | None",
     case: Case,
-    brief: Question,
+    question: Question,
     trace: OutputPath | None,
     observer: Observer,
 ) -> Measured:
     """The first three are as the user gave them, for where they cannot be sent to a trial."""
     if dataset:
-        case, brief = _for_dataset(dataset, case, brief)
+        case, question = _for_dataset(dataset, case, question)
 
     def build_inline(case: Case) -> Workload:
         if isinstance(source, str) or isinstance(step, str):
@@ -133,7 +133,7 @@ def diagnose_source(
         def design(runner: Runner, inline: bool) -> TracedInvestigation:
             if inline:
                 borrowed.enter_context(random_state.randomness_kept(source))
-            own = replace(brief, allocators={}, is_isolated=False) if inline else brief
+            own = replace(question, allocators={}, is_isolated=False) if inline else question
             return TracedInvestigation(case, own, runner, observer, trace)
 
         outcome = run_anywhere([case], design, build_inline, observer)
@@ -142,13 +142,13 @@ def diagnose_source(
         outcome.noted(found.results()),
         found.ready,
         outcome.ending,
-        dataset=brief.dataset,
+        dataset=question.dataset,
         diagnosis=found.diagnosis(),
         comparisons=found.comparisons(),
     )
 
 
-def _for_dataset(dataset: "Dataset", case: Case, brief: Question) -> tuple[Case, Question]:
+def _for_dataset(dataset: "Dataset", case: Case, question: Question) -> tuple[Case, Question]:
     # Imported here: the readers take a while to import, and a pipeline's run needs none of them.
     from feedrate.datasets import levels
 
@@ -157,4 +157,4 @@ def _for_dataset(dataset: "Dataset", case: Case, brief: Question) -> tuple[Case,
     info, (case,) = cases.for_trials(dataset, [case])
     records, warnings = levels.count(dataset)
     info = replace(dataset.complete(info), warnings=[*info.warnings, *warnings])
-    return case, replace(brief, dataset=info, dataset_records=records)
+    return case, replace(question, dataset=info, dataset_records=records)

@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError, UsageError
-from feedrate.agent.loaders.table import sparing_caches
+from feedrate.agent.loaders.pipeline import sparing_caches
 from feedrate.agent.messages import Ready
 from feedrate.agent.surroundings import top_level_place
 from feedrate.agent.trial import unguarded

@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from feedrate.agent.items.leaves import leaves
-from feedrate.agent.loaders.table import adapter_for_value
+from feedrate.agent.loaders.framework import framework_of
 from feedrate.microbench.micro.frameworks import Call, calls_of, loaded
 
 # Makes this many calls, and returns when their work is done.
@@ -84,5 +84,5 @@ def _wait_for_all(result: Any) -> None:
 def _wait_of(value: Any) -> Callable[[Any], Any] | None:
     if isinstance(value, Future):
         return lambda future: _wait_for_all(future.result())
-    adapter = adapter_for_value(value)
+    adapter = framework_of(value)
     return adapter.wait if adapter and adapter.is_asynchronous(value) else None
