@@ -4,6 +4,7 @@ from typing import Annotated
 
 from feedrate.api import options
 from feedrate.api.options import SOURCE, Option, switch
+from feedrate.model.measured import Measured
 from feedrate.model.run import Run
 
 _DATA = "A file, a folder, a glob, a shard spec or a URL."
@@ -20,7 +21,6 @@ def inspect(
     from feedrate.api.invocation import Invocation
     from feedrate.datasets.catalog import open_dataset
     from feedrate.datasets.format import survey
-    from feedrate.timing.experiment import Measured
 
     call = Invocation(inspect, locals())
     dataset = open_dataset(data)

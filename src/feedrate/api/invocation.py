@@ -10,14 +10,13 @@ from typing import Any
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.api import options, outputs
 from feedrate.model import values
+from feedrate.model.measured import NO_TRACE, UNFINISHED, Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat
 from feedrate.model.run import Interrupted, Run, UnsavedRunError
 from feedrate.model.secrets.redaction import redact_run
 from feedrate.runners.machine import describe_machine
-from feedrate.timing.experiment import UNFINISHED, Measured
 from feedrate.timing.observer import Observer
-from feedrate.timing.tracer import NO_TRACE
 
 
 class Invocation:

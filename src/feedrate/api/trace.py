@@ -7,6 +7,7 @@ from typing import Annotated
 
 from feedrate.api import options
 from feedrate.api.options import SOURCE, Option
+from feedrate.model.measured import Measured
 from feedrate.model.run import Run
 
 _FILE = "A Chrome trace, gzipped or not, an XPlane file, or a profile's folder."
@@ -21,7 +22,6 @@ def trace(
 ) -> Run:
     """Summarise a trace in the run's `trace`. An XPlane profile can also be saved, `converted`."""
     from feedrate.api.invocation import Invocation
-    from feedrate.timing.experiment import Measured
     from feedrate.traces import perfetto, trace_files
     from feedrate.traces.conversion import Conversion
     from feedrate.traces.events import Events

@@ -14,9 +14,9 @@ from feedrate.cluster.rank_groups import RankGroup, Request, check_cases, rank_g
 from feedrate.cluster.rounds import Rounds, run_interleaved
 from feedrate.cluster.sent_code import code_folder
 from feedrate.model.cluster import Cluster, Node, Spread
+from feedrate.model.measured import Ending, Measured
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.runner import Runner
-from feedrate.timing.experiment import Ending, Measured
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import mark_best

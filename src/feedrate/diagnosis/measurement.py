@@ -12,11 +12,12 @@ from feedrate.cluster.rank_groups import Request
 from feedrate.diagnosis.swept_records import SweptRecords
 from feedrate.model import values
 from feedrate.model.dataset import DatasetInfo
+from feedrate.model.measured import Ending, Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Result
 from feedrate.model.secrets.redaction import redact_sweep
 from feedrate.runners.runner import Runner
-from feedrate.timing.experiment import Checkpointing, Ending, Measured, run_anywhere
+from feedrate.timing.experiment import Checkpointing, run_anywhere
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep, mark_best

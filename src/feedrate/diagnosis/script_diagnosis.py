@@ -19,12 +19,12 @@ from feedrate.jobs.script import Script, hook_folder
 from feedrate.jobs.track import Track
 from feedrate.jobs.watched_job import notes_on
 from feedrate.model import figures
+from feedrate.model.measured import Ending
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat, Result
 from feedrate.model.run import Run
 from feedrate.runners.fork_server_link import ServerLostError
 from feedrate.runners.machine import describe_machine
-from feedrate.timing.experiment import Ending
 from feedrate.timing.observer import Observer
 
 # How long a script may take to reach its first steady steps. A download may come first.

@@ -15,13 +15,14 @@ from feedrate.datasets import cases
 from feedrate.diagnosis.investigation import Investigation
 from feedrate.diagnosis.trials import Question
 from feedrate.model import values
+from feedrate.model.measured import Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Result
 from feedrate.runners import allocators
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import Runner
 from feedrate.timing import pacing, repetition
-from feedrate.timing.experiment import Measured, run_anywhere
+from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
 from feedrate.timing.tracer import Tracer
 

@@ -17,12 +17,12 @@ from feedrate.microbench.cores.speedups import scaled
 from feedrate.microbench.cores.workload import ProductSource
 from feedrate.microbench.functions import locate
 from feedrate.model import values
+from feedrate.model.measured import Ending, Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Result
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import UnsendableSourceError
-from feedrate.timing.experiment import Ending, Measured
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
 from feedrate.timing.tracer import Tracer, worth_tracing

@@ -19,10 +19,11 @@ from feedrate.microbench.micro import workload
 from feedrate.microbench.micro.profiles import Profiler
 from feedrate.microbench.micro.workload import DispatchSource, MicroSource
 from feedrate.model import values
+from feedrate.model.measured import Measured
 from feedrate.model.result import Caveat, Result
 from feedrate.model.secrets.redaction import redact_sweep
 from feedrate.runners.runner import Runner, TrialFailedError
-from feedrate.timing.experiment import Measured, run_anywhere
+from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep

@@ -14,10 +14,10 @@ from feedrate.microbench.transfer.plan import Plan, routes
 from feedrate.microbench.transfer.profiles import Profiler
 from feedrate.microbench.transfer.source import TransferSource
 from feedrate.model import values
+from feedrate.model.measured import Ending, Measured
 from feedrate.model.result import Result
 from feedrate.model.transfer import MEMCPY, Route
 from feedrate.runners.local import LocalRunner
-from feedrate.timing.experiment import Ending, Measured
 from feedrate.timing.goal import MOST_TRIALS, Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep

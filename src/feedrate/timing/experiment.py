@@ -2,30 +2,24 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
 from feedrate.agent.case import Case
-from feedrate.agent.errors import FeedrateError, UsageError
+from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders.pipeline import sparing_caches
-from feedrate.agent.messages import Ready
 from feedrate.agent.surroundings import top_level_place
 from feedrate.agent.trial import unguarded
 from feedrate.agent.workload import Workload
-from feedrate.model.cluster import Cluster
-from feedrate.model.comparison import Comparison
-from feedrate.model.dataset import DatasetInfo
-from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.measured import UNFINISHED as UNFINISHED  # FORWARD
+from feedrate.model.measured import Ending
 from feedrate.model.result import Caveat, Result
-from feedrate.model.trace import TraceSummary
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import Runner, RunningTrial, UnsendableSourceError
 from feedrate.timing.observer import Observer
 
-# The warning that an error ended the command before all of its trials had run.
-UNFINISHED = "unfinished"
 # Between checkpoints: little to lose, and long beside the time that a save takes.
 EVERY_SECONDS = 10.0
 
@@ -35,44 +29,6 @@ _IN_PROCESS = Caveat(
     "independent than the interval assumes, CPU and memory are the whole process's, and a hang "
     "cannot be ended. Pass a function that builds the pipeline.",
 )
-
-
-@dataclass
-class Ending:
-    """How a command's trials came to an end."""
-
-    interrupted: bool = False
-    # Such as damage in a file, or a bad value, that only a later trial met.
-    error: FeedrateError | None = None
-
-    @property
-    def is_early(self) -> bool:
-        return self.interrupted or self.error is not None
-
-    @contextlib.contextmanager
-    def noted(self) -> Iterator[None]:
-        """What is caught here is raised again once the run has been saved."""
-        try:
-            yield
-        except KeyboardInterrupt:
-            self.interrupted = True
-        except FeedrateError as error:
-            self.error = error
-
-
-@dataclass(frozen=True)
-class Measured:
-    """What a command's work has found. With the command and the machine, it makes a Run."""
-
-    results: list[Result] | None = None
-    # What the trials said of their processes.
-    ready: Ready | None = None
-    ending: Ending = field(default_factory=Ending)
-    dataset: DatasetInfo | None = None
-    diagnosis: Diagnosis | None = None
-    comparisons: list[Comparison] | None = None
-    trace: TraceSummary | None = None
-    cluster: Cluster | None = None
 
 
 class Experiment(Protocol):
