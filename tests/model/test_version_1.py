@@ -26,7 +26,7 @@ def assert_holds(whole, part, place="run"):
 
 
 def test_every_command_that_saves_a_run_has_one_stored():
-    commands = {each.callback.__name__ for each in app.registered_commands}
+    commands = {each.name for each in app.registered_commands}
     assert commands - {"generate", "report"} <= set(NAMES)
 
 

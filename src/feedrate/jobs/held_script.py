@@ -23,12 +23,10 @@ THREAD_GRACE_SECONDS = 5.0
 
 class HeldRunner:
     def __init__(
-        self, connection: socket.socket, made_at: str | None, scratch_folder: Path | None = None
+        self, connection: socket.socket, made_at: str | None, scratch_folder: Path
     ) -> None:
         """Raises `ServerLostError` if the script cannot serve."""
-        # TEMPORARY: pass the folder in api/diagnose_script.py
-        folder = scratch_folder or Path(connection.getsockname()).parent
-        self._server = ForkServer(connection, str(folder))
+        self._server = ForkServer(connection, str(scratch_folder))
         self.can_fork = self._server.greet().can_fork
         self._made_at = made_at
         # The sockets of trials in threads that have been told to end.

@@ -68,8 +68,8 @@ def _can_exit(track: Track) -> bool:
 
 
 def _items_within(track: Track, seconds: float) -> int:
-    timed_seconds = track.total(ring.SECONDS)
-    return math.floor(seconds * track.total(ring.ITEMS) / timed_seconds) if timed_seconds else 0
+    running_seconds = track.running_seconds
+    return math.floor(seconds * track.steps / running_seconds) if running_seconds else 0
 
 
 def _longest_turn_seconds(track: Track) -> float:

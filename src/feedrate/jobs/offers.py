@@ -11,7 +11,7 @@ from feedrate.agent.hook.offer import GO_ON, SERVE, SOCKET
 from feedrate.jobs import track_roles
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.track import Track
-from feedrate.jobs.track_result import FEWEST_MARKS
+from feedrate.jobs.track_result import FEWEST_STEPS
 
 POLL_SECONDS = 0.1
 # A script whose loaders only evaluate is held after so many offers from each rank. So is one
@@ -62,7 +62,7 @@ def await_offer(
 
 def _will_do(track: Track, tracks: list[Track], last_chance: bool, offers: int) -> bool:
     main = track_roles.main_track(tracks)
-    if main is None or main.facts.unobserved or len(track.marks) < FEWEST_MARKS:
+    if main is None or main.facts.unobserved or track.steps < FEWEST_STEPS:
         return False
     peers = track_roles.peers(main, tracks)
     if offers > MOST_OFFERS * len(peers):

@@ -121,17 +121,6 @@ class Track:
         """Its steps and waits, without the start and the restarts."""
         return self.latest(SECONDS) - self.latest(ring.OPENED)
 
-    @property
-    def marks(self) -> Floats:
-        # TEMPORARY: for len(track.marks) read track.steps, and for track.marks[0, AT] read
-        # track.first_step[AT] where that is not None.
-        stepped = self.recent[self.recent[:, ring.STEP] >= 0]
-        return stepped if self.first_step is None else np.vstack([self.first_step, stepped[1:]])
-
-    def total(self, column: int) -> float:
-        # TEMPORARY: in job_end._items_within, read track.running_seconds and track.steps.
-        return {SECONDS: self.running_seconds, ITEMS: self.steps}[column]
-
     def _add(self, marks: Floats, boundaries: Floats) -> None:
         stepped = marks[marks[:, ring.STEP] >= 0]
         ends = boundaries[boundaries[:, ring.STEP] >= 0]

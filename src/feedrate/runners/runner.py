@@ -27,10 +27,6 @@ class MissingModuleError(TrialFailedError):
     """The user's code imports a module that the trial's interpreter lacks."""
 
 
-class NodeLostError(TrialFailedError):
-    """The trial's node has left the cluster, or no longer answers."""
-
-
 class UnsendableSourceError(Exception):
     """The source cannot be rebuilt in another process, so it has to run inline."""
 

@@ -8,9 +8,7 @@ from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.agent.profiler.profile_task import TraceTask
 from feedrate.agent.spans import Activity
 from feedrate.datasets.sources import DatasetSource, DatasetTraceTask
-
-# TEMPORARY: drop the `as` once comparison/saved.py imports it from model.measured
-from feedrate.model.measured import NO_TRACE as NO_TRACE
+from feedrate.model.measured import NO_TRACE
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask

@@ -15,15 +15,12 @@ import time
 import weakref
 from collections.abc import Callable
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import surroundings
-from ..loaders.table import loaded_adapters
+from .session import Session
 from .solo_steps import Solo
-
-if TYPE_CHECKING:
-    from .session import Session
-    from .watched import Watched
+from .watched import Watched
 
 SOCKET = "hold"
 GO_ON, SERVE = b"g", b"s"
@@ -39,15 +36,6 @@ TO_BE_ENDED_SECONDS = 10.0
 
 def is_wanted(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, SOCKET))
-
-
-def note_origins(_module: Any) -> None:
-    """The trials name the line that added each tf.data stage, which has to be noted as it runs."""
-    from .session import session
-
-    if session().holds:
-        for adapter in loaded_adapters():
-            adapter.note_origins()
 
 
 class Offer:
