@@ -78,7 +78,7 @@ class Watched:
         self._count: Callable[[Any], int] | None = None
         self._began = perf_counter()
         self._due = 0.0
-        self._opened = False
+        self._opened = self._is_evaluating = False
         # The fields of the reader's `Facts`.
         self.facts: dict[str, Any] = {"kind": subject.kind, "lines": lines, "pid": os.getpid()}
         self.facts.update(settings=subject.settings, began_at=self._began)
@@ -103,7 +103,7 @@ class Watched:
             self._exit_if_asked()
         if self.offer:
             self.offer(False)
-        self.stages.asked(self.facts.get("evaluating", False))
+        self.stages.asked(self._is_evaluating)
         asked = self._head[ASKED_AT] = perf_counter()
         return asked
 
@@ -181,4 +181,5 @@ class Watched:
         if self.loop.items:
             evaluating = evaluating and self.facts.get("evaluating", True)
         background = threading.current_thread() is not threading.main_thread()
+        self._is_evaluating = evaluating
         self.facts.update(evaluating=evaluating, background=background)

@@ -168,7 +168,8 @@ class Accounts:
         self._last = {member: self._last.get(member) for member in members}
         for (loader, group), count in Counter((m.loader, m.group) for m in members).items():
             self._tallies[loader].most(("group", place_of(group)), {"threads": count})
-        for member in members:
+        # A worker that is still starting may be about to pin itself.
+        for member in members if STATE.worker_of is None or STATE.is_ready else ():
             if member.group != CONSUMER or STATE.worker_of is None:
                 cores = dict.fromkeys(map(str, allowed_cores(member.native_id)), 1)
                 self._tallies[member.loader].most(("cores", place_of(member.group)), cores)

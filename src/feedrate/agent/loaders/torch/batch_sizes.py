@@ -16,8 +16,6 @@ from ...items.counts import Batching, PassedOn
 from ...items.leaves import shape_of
 from ...patches import Method, Patches, hide_this_frame, optional
 
-_UNDER_WAY = "_feedrate_under_way"
-
 
 class _Latest(threading.local):
     """Of the batch that this thread was given last, by any DataLoader."""
@@ -78,7 +76,10 @@ class _UnderWay:
             return
         # Where the dataset batches, a list is a batch, and a tuple is the key of one record.
         is_batch = self._is_batched or isinstance(indices, (list, range)) or shape_of(indices)
-        records = len(indices) if is_batch and hasattr(indices, "__len__") else None
+        try:
+            records = len(indices) if is_batch else None
+        except TypeError:  # a generator of indices
+            records = None
         if not self._has_workers:
             self._records = records
             return
@@ -112,9 +113,9 @@ def _sampling(next_index: Method) -> Method:
             hide_this_frame(error)
             raise
         try:
-            state = vars(iterator)
-            under_way = state.get(_UNDER_WAY) or state.setdefault(_UNDER_WAY, _UnderWay(iterator))
-            under_way.sample(iterator, indices)
+            if not hasattr(iterator, "_feedrate_under_way"):
+                iterator._feedrate_under_way = _UnderWay(iterator)
+            iterator._feedrate_under_way.sample(iterator, indices)
         except Exception:  # a private attribute has moved, so the shapes have to tell
             pass
         return indices
@@ -130,7 +131,7 @@ def _delivering(next_item: Method) -> Method:
             hide_this_frame(error)
             raise
         try:
-            vars(iterator)[_UNDER_WAY].deliver(iterator, item)
+            iterator._feedrate_under_way.deliver(iterator, item)
         except Exception:
             _latest.records = None
         return item

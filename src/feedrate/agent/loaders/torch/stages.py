@@ -120,6 +120,8 @@ def _timed(fetch: Any) -> Any:
     def wrapper(fetcher: Any, *args: Any, **kwargs: Any) -> Any:
         if STATE.worker_of is not None:
             _note_memory()
+        elif STATE.mode == OFF:  # only in a worker does a window open in the middle of a batch
+            return fetch(fetcher, *args, **kwargs)
         began = STATE.task_began = time.perf_counter()
         counting = None
         if STATE.mode not in (OFF, TIMING):
