@@ -30,8 +30,8 @@ def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable
         return lambda: None
     actions = _waiting.setdefault(name, [])
     actions.append(action)
-    if FINDER not in sys.meta_path:
-        sys.meta_path.insert(0, FINDER)
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
 
     def cancel() -> None:
         if action in actions:
@@ -51,7 +51,7 @@ def _call(action: Callable[[ModuleType], object], module: ModuleType) -> None:
 def _leave_if_idle() -> None:
     if not any(list(_waiting.values())):
         # A new list, because another thread's import may be part of the way through the old one.
-        sys.meta_path = [each for each in sys.meta_path if each is not FINDER]
+        sys.meta_path = [each for each in sys.meta_path if each is not _FINDER]
 
 
 class _Finder:
@@ -102,4 +102,4 @@ class _Loader:
             _call(action, module)
 
 
-FINDER = _Finder()
+_FINDER = _Finder()

@@ -32,7 +32,9 @@ def watch_library(package: str) -> None:
     loader = loader_of_library(package)
     if loader.classes:
         hook = Hook(_session(), loader)
-        instrument_library(package)  # first, so that the profiler's wrappers run inside the hook's
+        # First, so that the profiler's wrappers run inside the hook's. Timing does not need them.
+        with contextlib.suppress(Exception):
+            instrument_library(package)
         loader.note_origins(hook.patches)
         loader.watch(hook)
 

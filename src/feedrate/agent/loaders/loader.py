@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..items.counts import Batching as Batching  # FORWARD
+from ..items.counts import Batching
 from ..patches import Patches
 from ..profile import Profile, Tunable
 from ..profiler.stage import LibraryStages

@@ -46,8 +46,6 @@ def hook() -> None:
     agent.__path__ = [os.path.dirname(os.path.dirname(HERE))]
     for package in load("loaders.libraries").LOADERS:
         await_library(package)
-    # TEMPORARY: api/watch_loop.py is to call hook.entry.watch_iterable and is_hooked.
-    load("import_hooks").FINDER.feedrate_load = load
 
 
 def give_way() -> None:

@@ -100,19 +100,3 @@ class TfDataLoader(Loader):
 
 
 LOADER = TfDataLoader()
-
-
-# TEMPORARY: the tests of tf.data are to use LOADER, for_trial, and tensors.FRAMEWORK.
-class _Adapter(TfDataLoader):
-    sparing_files = TfDataLoader.for_trial
-
-    def note_origins(self, patches: Any = None) -> None:
-        super().note_origins(Patches())
-
-    def note_randomness(self) -> Any:
-        from .tensors import FRAMEWORK
-
-        return FRAMEWORK.note_randomness()
-
-
-ADAPTER = _Adapter()
