@@ -19,14 +19,14 @@ from pathlib import Path
 from feedrate.agent.case import Case
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
-from feedrate.api import runs
 from feedrate.api.generate import generate
 from feedrate.datasets import cases as datasets
 from feedrate.datasets.sources import DatasetSource
 from feedrate.model import values
+from feedrate.model.values import process as values_process
 from feedrate.runners.local import LocalRunner
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal
 from feedrate.timing.sweep import Sweep
 
 HERE = Path(__file__).resolve().parent
@@ -48,7 +48,7 @@ MOST_OPEN_SECONDS = 10
 
 def cases(path, python=None, **settings):
     source = DatasetSource(str(path))
-    process = runs.process(python, None)
+    process = values_process(python, None)
     rows = values.combinations(settings)
     named = [Case(" ".join(f"{k}={v}" for k, v in r.items()), source, r, process) for r in rows]
     return datasets.prepare(source, named)[1]
@@ -133,7 +133,7 @@ def package(runner, folder):
     arguments = pickle.dumps({"folder": str(folder), "batch_size": 100})
     source = NamedSource(str(HERE / "peer.py"), "batches", True, arguments)
     # The package imports PyTorch, so it gets a parent of its own.
-    process = replace(runs.process(None, None), framework="torch")
+    process = replace(values_process(None, None), framework="torch")
     peer = Case("tfrecord", source, {}, process, records_per_item=100)
     native = best(runner, native_cases(folder, batch_size=100))
     label = f"sparse, plain: native ({native.settings['pool']}) / tfrecord package"

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import feedrate
-from feedrate.timing.stats.intervals import t_quantile
+from feedrate.timing.intervals import t_quantile
 
 HERE = Path(__file__).resolve().parent
 FEEDRATE = [sys.executable, "-m", "feedrate"]

@@ -5,11 +5,12 @@ import pytest
 from typer.testing import CliRunner
 
 from feedrate.agent.errors import DataError, UsageError
-from feedrate.api.generate import KINDS, generate
+from feedrate.api.generate import generate
 from feedrate.cli.app import app
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.format import survey
 from feedrate.datasets.reader import read
+from feedrate.datasets.sample_kinds import KINDS
 from feedrate.datasets.synthetic import Plan
 from tests.datasets.builders import ids, write
 

@@ -14,10 +14,11 @@ import pyarrow as pa
 import pytest
 
 from feedrate.agent.errors import DataError, UsageError
-from feedrate.api.generate import KINDS, generate
+from feedrate.api.generate import generate
 from feedrate.datasets.columns import Ragged, payload_bytes
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
+from feedrate.datasets.sample_kinds import KINDS
 from tests.datasets.builders import (
     example,
     ids,

@@ -8,11 +8,12 @@ import msgspec
 import pytest
 
 from feedrate.agent.errors import DataError, MissingExtraError, UnsupportedError
-from feedrate.api.generate import KINDS, generate
+from feedrate.api.generate import generate
 from feedrate.api.measure import measure
 from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.reader import read
+from feedrate.datasets.sample_kinds import KINDS
 from tests.datasets.builders import ids, numbered, point_s3_at, rows, write
 
 pytestmark = pytest.mark.timeout(90)

@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 
 from feedrate.agent.errors import StorageError
-from feedrate.api.generate import KINDS, generate
+from feedrate.api.generate import generate
 from feedrate.datasets import remote
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.levels import levels_of
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
+from feedrate.datasets.sample_kinds import KINDS
 from tests.datasets import builders as b
 
 pytestmark = pytest.mark.timeout(90)

@@ -18,7 +18,7 @@ from feedrate.agent.timeline.marks import Length
 from feedrate.api.generate import generate
 from feedrate.cli.app import app
 from feedrate.runners.local import LocalRunner
-from feedrate.timing.repeat import Goal
+from feedrate.timing.goal import Goal
 from tests.docs.blocks import ROOT, words_of
 from tests.report.stored import FOLDER
 
@@ -115,8 +115,12 @@ def furnished(tmp_path_factory):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         stack.callback(LocalRunner.__exit__, runner)
         patch.chdir(folder)
-        for module in ("running", "cores", "transfer"):
-            patch.setattr(f"feedrate.api.{module}.LocalRunner", lambda _: runner)
+        for module in (
+            "timing.experiment",
+            "microbench.cores_benchmark",
+            "microbench.transfer_benchmark",
+        ):
+            patch.setattr(f"feedrate.{module}.LocalRunner", lambda _: runner)
         patch.setattr("feedrate.model.values.budget_seconds", lambda *_: manual.budget_seconds)
         patch.setattr("feedrate.api.measure.Goal", one_brief_trial)
         patch.setattr("feedrate.microbench.runtime.goal", one_brief_trial)

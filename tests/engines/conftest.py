@@ -8,7 +8,7 @@ import pytest
 
 from feedrate.agent import errors
 from feedrate.api.generate import generate
-from feedrate.timing.repeat import Goal
+from feedrate.timing.goal import Goal
 
 ROOT = Path(__file__).parents[2]
 

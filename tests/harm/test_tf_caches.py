@@ -9,7 +9,7 @@ import tensorflow as tf
 import feedrate
 from feedrate.agent import scratch as temporary
 from feedrate.agent.loaders.pipeline import sparing_caches
-from feedrate.runners.scratch_folder import make_scratch, remove_scratch
+from feedrate.agent.scratch import make_scratch, remove_scratch
 
 
 def test_no_trial_of_a_sweep_writes_a_cache_or_a_snapshot(shell):

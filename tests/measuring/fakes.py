@@ -8,8 +8,8 @@ from feedrate.agent.loaders import pipeline
 from feedrate.agent.timeline.emulated_step import Clock
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.runners.inline import InlineRunner
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.repeat import Goal
 from feedrate.timing.sweep import Sweep
 
 

@@ -5,10 +5,11 @@ import random
 
 import pytest
 
+from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair_goal import COVER_SHARE
-from feedrate.timing.repeat import Goal, Repetition
-from feedrate.timing.trial_length import Pilot
+from feedrate.timing.pairing import SIDE_COVER_SHARE
+from feedrate.timing.pilot import Pilot
+from feedrate.timing.repetition import Repetition
 from tests.measuring.fakes import FakeTime, codes, measure
 from tests.measuring.test_pairing import Bench
 
@@ -54,7 +55,7 @@ def test_trials_that_only_read_an_epochs_start_again_do_not_count():
 def test_the_side_that_fills_a_shared_cache_is_not_slower_for_it(records):
     bench = Bench()
     make = cached_on_disk(bench.time, records, shuffle=True)
-    pairing = bench.pairing(make, make, budget=60.0, cover_share=COVER_SHARE)
+    pairing = bench.pairing(make, make, budget=60.0, cover_share=SIDE_COVER_SHARE)
     pairing.run()
     assert pairing.comparison().verdict == "same"
 
@@ -74,7 +75,7 @@ def in_bursts(time, records):
 def test_the_waits_of_the_pilot_that_fills_it_are_no_pauses_of_its_side():
     bench = Bench()
     make = in_bursts(bench.time, 600)
-    pairing = bench.pairing(make, make, budget=60.0, cover_share=COVER_SHARE)
+    pairing = bench.pairing(make, make, budget=60.0, cover_share=SIDE_COVER_SHARE)
     pairing.run()
     assert pairing.comparison().speedup.value == pytest.approx(1, rel=0.03)
 

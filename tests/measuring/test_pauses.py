@@ -10,7 +10,7 @@ from feedrate.api import report
 from feedrate.model.run import Run
 from feedrate.runners.inline import _InlineTrial
 from feedrate.runners.runner import OutOfTimeError
-from feedrate.timing.pair_goal import COVER_SHARE
+from feedrate.timing.pairing import SIDE_COVER_SHARE
 from tests.diagnosis.test_investigation import investigate
 from tests.measuring.fakes import FakeTime, codes, measure_schedule, sweep
 from tests.measuring.test_pairing import Bench
@@ -182,7 +182,7 @@ def test_a_later_trials_silence_is_in_the_rate(monkeypatch):
 def compared(old, new, busy=False):
     bench = Bench(busy)
     sides = sharded(bench.time, **old), sharded(bench.time, **new)
-    pairing = bench.pairing(*sides, budget=60, cover_share=COVER_SHARE, max_slowdown=0.05)
+    pairing = bench.pairing(*sides, budget=60, cover_share=SIDE_COVER_SHARE, max_slowdown=0.05)
     pairing.run()
     assert bench.seconds <= 60
     return pairing
@@ -227,7 +227,7 @@ def test_a_candidate_that_adds_a_costly_restart_to_a_long_epoch_does_not_pass():
         bench.time.sleep(2)
         yield from bench.paced(GAP)()
 
-    goal = {"budget": 60, "cover_share": COVER_SHARE, "max_slowdown": 0.05}
+    goal = {"budget": 60, "cover_share": SIDE_COVER_SHARE, "max_slowdown": 0.05}
     assert bench.compare(bench.paced(GAP), restarting, **goal).gate == "undecided"
 
 

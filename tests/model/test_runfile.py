@@ -4,7 +4,7 @@ import pytest
 
 import feedrate
 from benchmarks.accuracy.schedules import SCHEDULES
-from feedrate.api import runs
+from feedrate.api.invocation import hand_over
 from feedrate.model import runfile
 from feedrate.runners.machine import describe_machine
 from tests.measuring.fakes import measure_schedule
@@ -70,4 +70,4 @@ def test_data_that_begins_like_json_is_not_taken_for_a_run(tmp_path, data):
 
 
 def test_a_run_without_credentials_is_handed_over_as_it_is(run):
-    assert runs.hand_over(run, None) == run
+    assert hand_over(run, None) == run

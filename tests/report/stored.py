@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import feedrate
-from feedrate.model.redact import with_texts
+from feedrate.model.secrets.redaction import with_texts
 
 FOLDER = Path(__file__).parents[1] / "model" / "runs" / "v1"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))

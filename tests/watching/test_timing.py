@@ -207,9 +207,9 @@ def test_stages_are_sampled_at_the_start_and_then_ever_more_rarely(script, monke
     opened = []
     monkeypatch.setattr(windows, "perf_counter", lambda: script.now)
     monkeypatch.setattr(windows, "SHARED", windows._Shared())
-    monkeypatch.setattr(windows.ProbedStages, "_pause_if_left", lambda *_: None)
+    monkeypatch.setattr(windows.SampledStages, "_pause_if_left", lambda *_: None)
     windows.SHARED.switch = lambda _, is_open: opened.extend([script.now - 100] * is_open)
-    sampled = windows.ProbedStages("loader")
+    sampled = windows.SampledStages("loader")
     for _ in range(4000):
         sampled.asked(is_evaluating=False)
         script.spend(0.25)

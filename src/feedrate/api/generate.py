@@ -5,7 +5,6 @@ from typing import Annotated
 from feedrate.api import options
 from feedrate.api.options import COUNT, Option
 from feedrate.datasets import sample_kinds
-from feedrate.datasets.sample_kinds import KINDS as KINDS  # FORWARD
 from feedrate.model.dataset import DatasetInfo
 
 _KIND = Option(

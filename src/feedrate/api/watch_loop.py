@@ -22,8 +22,8 @@ from feedrate.api import outputs
 from feedrate.diagnosis.watched import run_of
 from feedrate.jobs.follower import Meters
 from feedrate.jobs.track import Facts, Track
-from feedrate.model.redact import redact_run
 from feedrate.model.run import Run
+from feedrate.model.secrets.redaction import redact_run
 from feedrate.report import text
 from feedrate.report.views.watch import summary
 

@@ -11,9 +11,7 @@ from feedrate.agent.timeline.marks import Go, Length
 from feedrate.runners.runner import OutOfTimeError, RunningTrial
 from feedrate.timing.missed_pauses import Missed
 from feedrate.timing.recording import Recording
-from feedrate.timing.stats.cycles import cycle_points
-from feedrate.timing.stats.steady import Window
-from feedrate.timing.stats.sustained import Sustained, second_epoch
+from feedrate.timing.steady_state import Sustained, Window, cycle_points, second_epoch
 from feedrate.timing.timeline import EPOCHS, RECORDS, SECONDS, Floats, Timeline
 
 # Whole epochs or cycles give the more exact rate, but must fill this much of the common window.

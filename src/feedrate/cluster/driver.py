@@ -24,6 +24,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from feedrate.agent.channel import Channel
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.agent.messages import Failed
+from feedrate.agent.version import VERSION
 from feedrate.cluster import address, sent_code
 from feedrate.cluster.actor import CLOSE_LIMIT_SECONDS
 from feedrate.cluster.protocol import (
@@ -36,7 +37,6 @@ from feedrate.cluster.protocol import (
     Working,
 )
 from feedrate.model.cluster import Node
-from feedrate.version import VERSION
 
 # Ray starts a Python process on the node, after fetching the code.
 START_LIMIT_SECONDS = 120.0
@@ -141,7 +141,7 @@ def _shell() -> type:
         def open(self, version: str, code_folder: str | None, working_folder: str) -> str | None:
             remedy = f"Install it there with: pip install 'feedrate[ray]=={version}'"
             try:
-                from feedrate.version import VERSION as installed
+                from feedrate.agent.version import VERSION as installed
 
                 if installed != version:
                     return f"has feedrate {installed}, and this is {version}. {remedy}"

@@ -14,7 +14,7 @@ from feedrate.datasets.sources import DatasetSource
 from feedrate.model.result import Caveat
 
 if TYPE_CHECKING:
-    from feedrate.datasets.base import Dataset
+    from feedrate.datasets.format import Dataset
 
 Counts: TypeAlias = int | str | Sequence[int]
 

@@ -14,8 +14,8 @@ from feedrate.cluster.rank_groups import RankGroup
 from feedrate.model.cluster import FED_UTILISATION, Curve, CurvePoint, NodeRate, RankRate, Spread
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.timing import caveats, reducer
-from feedrate.timing.stats.intervals import rate_estimate, scaled
-from feedrate.timing.stats.sustained import Sustained
+from feedrate.timing.intervals import rate_estimate, scaled
+from feedrate.timing.steady_state import Sustained
 from feedrate.timing.timeline import Floats
 
 # A straggler is below this share of the median, overall and in most rounds.

@@ -11,13 +11,12 @@ from feedrate.comparison import confounders
 from feedrate.comparison.confounders import has_rate
 from feedrate.model import runfile
 from feedrate.model.comparison import Compared, Comparison
-from feedrate.model.measured import NO_TRACE
+from feedrate.model.measured import NO_TRACE, UNFINISHED
 from feedrate.model.result import Caveat, Result
 from feedrate.model.rows import labels_of
 from feedrate.model.run import Run
 from feedrate.model.values import name_of
 from feedrate.timing import intervals
-from feedrate.timing.experiment import UNFINISHED
 from feedrate.timing.intervals import unpaired_speedup
 from feedrate.timing.pairing import PairGoal, memory_change_bytes
 

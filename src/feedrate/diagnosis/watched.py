@@ -87,7 +87,7 @@ def _profile(track: Track, result: Result, cores: float) -> Profile:
     if "ops" in seen:
         stages = _of_python_functions(seen["ops"], result, cores)
         profile = replace(profile, stages=stages, blind_spots=[_NATIVE])
-    elif "probe" in seen and (found := to_profile(seen["probe"], facts.kind)).records:
+    elif "profiler" in seen and (found := to_profile(seen["profiler"], facts.kind)).records:
         profile = found
     return replace(profile, made_at=profile.made_at or made_at, item_bytes=facts.item_bytes)
 
@@ -109,7 +109,7 @@ def _of_python_functions(
 
 
 def _python_stage(op: dict[str, Any], cores: float) -> StageCost | None:
-    inner = to_profile(op["probe"], "") if "probe" in op else None
+    inner = to_profile(op["profiler"], "") if "profiler" in op else None
     if not (inner and inner.records and inner.stages and sum(s.seconds for s in inner.stages)):
         return None
     # The profiler counted each call as a record.

@@ -51,7 +51,7 @@ def _insides(track: Track, process: str) -> Iterator[Activity]:
         return process if name == CONSUMER else f"{process}: {name}"
 
     for part in (seen, *seen.get("ops", ())):
-        if "probe" in part and (found := to_profile(part["probe"], "").activity):
+        if "profiler" in part and (found := to_profile(part["profiler"], "").activity):
             shown = [each for each in found.spans if each.start_seconds >= since]
             counters = [_since(each, since) for each in found.counters]
             yield Activity(

@@ -17,7 +17,6 @@ from feedrate.timing.timeline import EPOCHS, ITEMS, POINT_COLUMNS, SECONDS, WAIT
 
 # Two steps and two waits, after the first step.
 FEWEST_STEPS = 3
-FEWEST_MARKS = FEWEST_STEPS  # FORWARD
 FEW_ITEMS = 10
 # A wait that has not ended is worth a warning from here on, if no other was as long.
 STUCK_SECONDS = 2.0

@@ -5,9 +5,9 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2
 
-from feedrate.datasets.declaring import add_field, message_class
 from feedrate.model import figures
 from feedrate.model.output_file import Kind
+from feedrate.model.protos import add_field, message_class
 from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
 from feedrate.report.rated_results import rated_results

@@ -175,4 +175,3 @@ class SupervisedServer(ForkServer):
 
 
 Parent = ForkServer  # FORWARD
-ParentLostError = ServerLostError  # FORWARD

@@ -12,7 +12,6 @@ from feedrate.agent.loaders.pipeline import sparing_caches
 from feedrate.agent.surroundings import top_level_place
 from feedrate.agent.trial import unguarded
 from feedrate.agent.workload import Workload
-from feedrate.model.measured import UNFINISHED as UNFINISHED  # FORWARD
 from feedrate.model.measured import Ending
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.inline import InlineRunner

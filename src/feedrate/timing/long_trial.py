@@ -15,7 +15,7 @@ from feedrate.timing.intervals import rate_estimate, scaled, t_quantile
 from feedrate.timing.recording import Recording
 from feedrate.timing.steady_state import FEWEST_ITEMS, Sustained, Window, cycle_points
 from feedrate.timing.timeline import EPOCHS, ITEMS, RECORDS, SECONDS
-from feedrate.timing.trial_length import REPLAY_TOLERANCE
+from feedrate.timing.trial_plan import REPLAY_TOLERANCE
 
 # A difference of this many standard deviations is not the machine's noise.
 SURE_DEVIATIONS = 3.0

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from feedrate.model.result import Caveat, Estimate, Result
-from feedrate.timing import caveats, first_read
+from feedrate.timing import caches, caveats
+from feedrate.timing.intervals import scaled
+from feedrate.timing.pauses import PAUSE_FACTOR
 from feedrate.timing.recording import Recording
-from feedrate.timing.stats.cycles import SPACING_TOLERANCE
-from feedrate.timing.stats.intervals import scaled
-from feedrate.timing.stats.pauses import PAUSE_FACTOR
-from feedrate.timing.stats.steady import Window
+from feedrate.timing.steady_state import SPACING_TOLERANCE, Window
 from feedrate.timing.timeline import ITEMS, RECORDS, WAIT
 from feedrate.timing.trial_plan import COLLAPSE_FACTOR
 
@@ -53,7 +52,7 @@ def _longest_counted_wait_seconds(recording: Recording) -> float:
 def missed_by(short: list[Recording], pilot: Recording) -> Missed:
     if not (pilot.is_long and short and (found := pilot.sustained())):
         return Missed()
-    if first_read.gain(pilot, short):
+    if caches.gain(pilot, short):
         return Missed(is_unknown=True)
     restart_factor = 1 - caveats.uncounted_restart_share(pilot, found)
     return replace(_within_an_epoch(short, pilot, found.window), restart_factor=restart_factor)

@@ -8,19 +8,17 @@ from statistics import median_high
 from feedrate.agent.case import Case
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import Runner
-from feedrate.timing import first_read, reducer
+from feedrate.timing import caches, reducer
 from feedrate.timing.caveats import FIRST_EPOCH_ONLY, NOT_STEADY, RESTART_NOT_COUNTED
 from feedrate.timing.goal import Budget, Goal
+from feedrate.timing.intervals import rate_estimate
 from feedrate.timing.missed_pauses import Missed, missed_by, with_missed
 from feedrate.timing.observer import Observer
-from feedrate.timing.recording import Recording
+from feedrate.timing.recording import Recording, per_second, trial_record
 from feedrate.timing.repetition import Repetition
-from feedrate.timing.stats.intervals import rate_estimate
-from feedrate.timing.stats.steady import RESIDUE_SHARE, Window
-from feedrate.timing.stats.sustained import Sustained
+from feedrate.timing.steady_state import RESIDUE_SHARE, Sustained, Window
 from feedrate.timing.timeline import SECONDS, WAIT, WAITED
 from feedrate.timing.trial_plan import REPLAYED_SHORT_TRIALS, Plan, plan_short
-from feedrate.timing.trial_record import per_second, trial_record
 
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
 SHORTEST_TRIAL_SECONDS = 0.25
@@ -78,7 +76,7 @@ class Side(Repetition):
         to run again, and so does any for a second time."""
         if self.dropped_its_pilot or not self.paired or self.pilot.is_long:
             return False
-        return first_read.gain(self.pilot, self.paired) is not None
+        return caches.gain(self.pilot, self.paired) is not None
 
     def drop_pilot(self) -> None:
         self.recordings, self._plans = [], {}

@@ -11,15 +11,18 @@ from feedrate.agent.messages import Ready
 from feedrate.model.comparison import Comparison
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError
-from feedrate.timing import missed_pauses, slices
+from feedrate.timing import intervals, missed_pauses, slices
 from feedrate.timing.goal import Budget
+from feedrate.timing.intervals import (
+    FALSE_ALARM_RATE,
+    fewest_pairs,
+    half_width_share,
+    paired_speedup,
+)
 from feedrate.timing.observer import Observer
 from feedrate.timing.pair_side import Side
 from feedrate.timing.pilot import ShortPilot
 from feedrate.timing.repetition import Repetition
-from feedrate.timing.stats import verdicts
-from feedrate.timing.stats.intervals import half_width_share
-from feedrate.timing.stats.paired import FALSE_ALARM_RATE, fewest_pairs, paired_speedup
 from feedrate.timing.trial_plan import BIAS_SHARE, REPLAYED_SHORT_TRIALS, Plan
 
 # Each pair is kept in memory and in the run file.
@@ -36,7 +39,7 @@ class PairGoal:
 
     # For both sides together, pilot trials included and imports apart.
     budget_seconds: float
-    margin: float = verdicts.DEFAULT_MARGIN
+    margin: float = intervals.DEFAULT_MARGIN
     # Go on until the interval is clear of this much more time for the same work.
     max_slowdown: float | None = None
     # Go on after the verdict, while budget remains, until the interval is this narrow each way.
@@ -56,8 +59,8 @@ class PairGoal:
 
     def is_answered_by(self, speedup: Estimate | None) -> bool:
         return (
-            verdicts.verdict(speedup, self.margin) != "inconclusive"
-            and verdicts.gate(speedup, self.max_slowdown) != "undecided"
+            intervals.verdict(speedup, self.margin) != "inconclusive"
+            and intervals.gate(speedup, self.max_slowdown) != "undecided"
         )
 
     def more_pairs(self, log_ratios: Sequence[float]) -> int | None:
@@ -157,14 +160,14 @@ class Pairing:
             baseline=baseline.name,
             candidate=candidate.name,
             speedup=speedup,
-            verdict=verdicts.verdict(speedup, goal.margin),
+            verdict=intervals.verdict(speedup, goal.margin),
             baseline_rate=baseline.rate,
             candidate_rate=candidate.rate,
             design="slices" if all(side.sliced for side in self._sides) else "trials",
             pairs=len(self._log_ratios),
             margin=goal.margin,
             max_slowdown=goal.max_slowdown,
-            gate=verdicts.gate(speedup, goal.max_slowdown),
+            gate=intervals.gate(speedup, goal.max_slowdown),
             more_seconds=None if self._failed else self._more_seconds(),
             memory_change_bytes=memory_change_bytes(baseline, candidate),
             reason=None if speedup and speedup.low else self._why_no_interval(),

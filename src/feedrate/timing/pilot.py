@@ -5,9 +5,13 @@ import math
 import numpy as np
 
 from feedrate.timing.recording import Recording
-from feedrate.timing.stats.cycles import SPACING_TOLERANCE
-from feedrate.timing.stats.steady import Window
-from feedrate.timing.stats.sustained import follow_seconds, second_epoch, steady_window
+from feedrate.timing.steady_state import (
+    SPACING_TOLERANCE,
+    Window,
+    follow_seconds,
+    second_epoch,
+    steady_window,
+)
 from feedrate.timing.timeline import RECORDS, SECONDS, Timeline
 from feedrate.timing.trial_plan import (
     FOLD_TOLERANCE,

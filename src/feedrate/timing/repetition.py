@@ -15,7 +15,7 @@ from feedrate.timing.observer import Observer
 from feedrate.timing.pilot import LONG_RESTART_SHARE, Pilot
 from feedrate.timing.recording import Recording
 from feedrate.timing.series import TrialSeries, silence_of, stacks_of
-from feedrate.timing.stats.sustained import follow_seconds, second_epoch
+from feedrate.timing.steady_state import follow_seconds, second_epoch
 from feedrate.timing.timeline import SECONDS, WAIT, Timeline
 from feedrate.timing.trial_plan import Plan, plan_after_long, plan_next
 

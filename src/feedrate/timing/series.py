@@ -18,9 +18,9 @@ from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError
 from feedrate.timing import reducer
 from feedrate.timing.goal import Budget, Goal
+from feedrate.timing.intervals import half_width_share
 from feedrate.timing.observer import Observer
 from feedrate.timing.pilot import COVER_SHARE, Pilot
-from feedrate.timing.stats.intervals import half_width_share
 from feedrate.timing.trial_plan import Plan
 
 # A trial that got this much of its planned length still counts.

@@ -14,12 +14,10 @@ import numpy as np
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.runners.runner import Runner, RunningTrial
 from feedrate.timing.pair_side import Side
-from feedrate.timing.recording import Recording
-from feedrate.timing.stats.cycles import cycle_points
-from feedrate.timing.stats.steady import Window
+from feedrate.timing.recording import Recording, per_second
+from feedrate.timing.steady_state import Window, cycle_points
 from feedrate.timing.timeline import ITEMS, LENGTH, RECORDS, SECONDS, WAIT, WAITED, Floats, Timeline
 from feedrate.timing.trial_plan import Plan, restarts_matter
-from feedrate.timing.trial_record import per_second
 
 # A shared machine's speed holds for about this long, and a slice's bookkeeping is far less.
 SLICE_SECONDS = 0.01

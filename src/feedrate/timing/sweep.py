@@ -10,10 +10,10 @@ from feedrate.model.result import Result
 from feedrate.runners.runner import Runner
 from feedrate.timing.caveats import NOT_STEADY
 from feedrate.timing.goal import Goal
+from feedrate.timing.intervals import clearly_highest
 from feedrate.timing.observer import Observer
 from feedrate.timing.repetition import Repetition
 from feedrate.timing.series import interleave
-from feedrate.timing.stats.intervals import clearly_highest
 
 # The warning that a case's settings may have changed its records.
 NOT_CHECKED = "records-not-checked"

@@ -13,10 +13,16 @@ from statistics import fmean, median, median_high, stdev
 import numpy as np
 
 from feedrate.agent.timeline.marks import Length
+from feedrate.timing.intervals import t_quantile
 from feedrate.timing.recording import Recording
-from feedrate.timing.stats.intervals import t_quantile
-from feedrate.timing.stats.steady import FEWEST_ITEMS, STALL_LIMIT_SHARE, SWING_LIMIT_SHARE, Window
-from feedrate.timing.stats.sustained import second_epoch, steady_window
+from feedrate.timing.steady_state import (
+    FEWEST_ITEMS,
+    STALL_LIMIT_SHARE,
+    SWING_LIMIT_SHARE,
+    Window,
+    second_epoch,
+    steady_window,
+)
 from feedrate.timing.timeline import EPOCHS, RECORDS, SECONDS, Floats
 
 # Shares of the budget. A pilot trial this long leaves room for four more as long.

@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from feedrate.agent.spans import Activity, Span, bounded
+from feedrate.agent.version import VERSION
 from feedrate.model import output_file
-from feedrate.model.redact import redact_text
-from feedrate.version import VERSION
+from feedrate.model.secrets.redaction import redact_text
 
 GENERATOR = "feedrate"
 

@@ -161,7 +161,4 @@ class SampledStages(Stages):
                     self.pause()
 
     def _gather(self) -> dict[str, Any]:
-        return {"probe": self.profiler.collect(self.name)}
-
-
-ProbedStages = SampledStages  # FORWARD
+        return {"profiler": self.profiler.collect(self.name)}

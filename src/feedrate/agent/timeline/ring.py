@@ -10,9 +10,7 @@ import mmap
 import os
 import struct
 
-from .marks import ITEMS as ITEMS  # FORWARD
 from .marks import POINT_COLUMNS
-from .marks import SECONDS as SECONDS  # FORWARD
 
 # A row is a point, and then these. AT is its moment on `time.perf_counter`. STEP is the step that
 # led up to it, and is negative for the first item of a pass, whose wait is OPENING. PASSES and

@@ -9,7 +9,7 @@ import socket
 import sys
 from types import ModuleType
 
-from ..loaders.table import PRELOADABLE
+from ..loaders.libraries import PRELOADABLE
 from ..messages import Modules, Ready
 from ..version import VERSION
 from ..workload import Workload

@@ -18,12 +18,15 @@ from typing import Any, NoReturn
 from ..case import Build, Case
 from ..channel import Channel
 from ..errors import CaseFailedError, FeedrateError, MissingExtraError
-from ..loaders.table import FRAMEWORKS, loaded_adapters, sparing_caches
+from ..loaders.framework import loaded_frameworks
+from ..loaders.libraries import FRAMEWORKS
+from ..loaders.pipeline import sparing_caches
 from ..messages import Answer, Failed, Finished, Order, Start, Stop
 from ..procfs import adopt_orphans, keep_to_core, offer_to_the_oom_killer
 from ..scratch import stacks_path, use_scratch
 from ..timeline.emulated_step import Clock
 from ..timeline.marks import Go
+from ..timeline.timing_loop import TimingLoop
 from . import facts, shutdown
 from .preloads import ImportWatch
 from .sources import UnsendableError, build_workload
@@ -83,9 +86,6 @@ def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) 
         began = clock.now()
         workload = build(start.case)
         setup_seconds = clock.now() - began - imports.seconds
-        # Only now, so that the user's code has had the first say in how numpy is imported.
-        from ..timeline.timing_loop import TimingLoop
-
         loop = TimingLoop(workload, start.case.step_seconds, clock, start.case.step_cores)
         ending.callback(loop.close)
         channel.send(facts.ready(workload, setup_seconds))
@@ -115,7 +115,7 @@ def _become_a_process_of_its_own(start: Start) -> None:
     # A fork inherits the generators' state, and every trial would draw the same numbers.
     if random := sys.modules.get("numpy.random"):
         random.seed()
-    for adapter in loaded_adapters():
+    for adapter in loaded_frameworks():
         adapter.reseed()
 
 

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..loaders.table import PRELOADABLE
+from ..loaders.libraries import PRELOADABLE
 from ..messages import Finished, Import, Imported, Importing, NeedsImport, Report, Start
 from .writes import files_being_written
 

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..errors import UsageError
-from ..items.lazy_values import finisher_for
-from ..items.meter import Meter
+from ..items.meter import Meter, finisher_for
 from ..loaders.loader import Layout
 from ..workload import Workload
 

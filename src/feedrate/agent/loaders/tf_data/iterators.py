@@ -115,11 +115,11 @@ def _calling(original: Method) -> Method:
         if calls is None:
             return original(self, token, *args)
         calls.count += 1
-        calls.probe.enter(calls.name)
+        calls.profiler.enter(calls.name)
         try:
             return original(self, token, *args)
         finally:
-            calls.probe.leave(items=1, records=1)
+            calls.profiler.leave(items=1, records=1)
 
     return call
 

@@ -20,7 +20,6 @@ class Calls:
     def __init__(self, name: str, profiler: Any) -> None:
         self.name = name
         self.profiler = profiler
-        self.probe = profiler  # TEMPORARY: iterators._calling is to say `calls.profiler`.
         self.count = 0
 
 

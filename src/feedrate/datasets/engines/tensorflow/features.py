@@ -1,6 +1,0 @@
-"""FORWARD"""
-
-# ruff: noqa
-# fmt: off
-from feedrate.datasets.options import Shuffling as Shuffling
-__all__ = ['Shuffling']
