@@ -9,9 +9,10 @@ import pytest
 
 import feedrate
 from feedrate.agent.case import Process
-from feedrate.microbench import availability, transfer_benchmark
-from feedrate.microbench.transfer import plan as planning
-from feedrate.microbench.transfer.profiles import PROFILER
+from feedrate.microbench import availability
+from feedrate.microbench.transfer import transfer_benchmark
+from feedrate.microbench.transfer import transfer_plan as planning
+from feedrate.microbench.transfer.transfer_benchmark import PROFILER
 from feedrate.report import text
 from feedrate.runners import allocators
 
@@ -23,7 +24,7 @@ WITHOUT_NAMESPACES = (
 ONE_TRIAL = """
 import json, sys
 import feedrate
-from feedrate.microbench import transfer_benchmark
+from feedrate.microbench.transfer import transfer_benchmark
 transfer_benchmark.MOST_TRIALS = 1
 run = feedrate.transfer(
     path="grpc", direction="from-python", size_mb=1, allocator="glibc", iters=1,
@@ -33,7 +34,7 @@ print(json.dumps([run.results[1].status, run.results[1].reason]))
 """
 CONFINED = """
 import ctypes, encodings.idna, os, socket  # now, as the user may not be able to read them
-from feedrate.microbench.transfer.network import confine
+from feedrate.microbench.transfer.server_process import confine
 if os.getuid() == 0:
     os.setgid(65534)
     os.setuid(65534)
@@ -85,7 +86,7 @@ def test_a_gigabyte_is_planned_where_there_is_memory_for_it(monkeypatch):
     memory = psutil.virtual_memory()._replace(available=15e9)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
     monkeypatch.setattr(planning, "memory_limit_bytes", lambda _: None)
-    routes = planning.routes("cpu", transfer_benchmark.FRAMEWORKS, [])
+    routes = planning.routes("cpu", planning.FRAMEWORKS, [])
     plan = planning.Plan(routes, ["to-python"], [1024], "int8", [], 0, False, Process())
     grpc = [case for case in plan.cases() if case.settings["path"] == "grpc"]
     assert [case.settings["allocator"] for case in grpc] == ["glibc", *allocators.installed()[:1]]

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -14,13 +15,13 @@ import pytest
 
 import feedrate
 from feedrate.agent.case import Process
-from feedrate.microbench import runtime
-from feedrate.microbench.cores import affinity, cases, warnings
+from feedrate.microbench import affinity, runtime
+from feedrate.microbench.cores import cores_benchmark, speedups
+from feedrate.microbench.cores.cores_trial import ProductSource
 from feedrate.microbench.cores.speedups import scaled
-from feedrate.microbench.cores.workload import ProductSource
-from feedrate.microbench.frameworks.numpy_products import operands
+from feedrate.microbench.frameworks.arrays import operands
 from feedrate.model.result import Estimate, Result
-from feedrate.report import cores_words, text
+from feedrate.report import text
 from tests.measuring.fakes import codes
 
 CPUS = len(os.sched_getaffinity(0))
@@ -35,15 +36,24 @@ def cores(runner):
         start = runner.start
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedrate.microbench.cores_benchmark.LocalRunner", lambda _: Shared())
-        patch.setattr("feedrate.microbench.cores_benchmark.TRIAL_SECONDS", 0.03)
-        patch.setattr("feedrate.microbench.cores_benchmark.MOST_TRIALS", 1)
+        patch.setattr("feedrate.microbench.cores.cores_benchmark.LocalRunner", lambda _: Shared())
+        patch.setattr("feedrate.microbench.cores.cores_benchmark.TRIAL_SECONDS", 0.03)
+        patch.setattr("feedrate.microbench.cores.cores_benchmark.MOST_TRIALS", 1)
         yield feedrate.cores
 
 
 @pytest.fixture(scope="module")
 def run(cores):
     return cores(1, 3, size=SIZE)
+
+
+def drawn(run):
+    text.draw(run, screen := io.StringIO())
+    return screen.getvalue()
+
+
+def in_one_line(page):
+    return " ".join(page.split())
 
 
 def test_every_framework_and_each_of_tensorflows_three_ways_is_rated(run):
@@ -61,7 +71,8 @@ def test_only_the_chosen_setting_follows_the_count(run):
     facts = {each.name: each.facts for each in run.results}
     keys = ("devices", "inter_op_threads", "intra_op_threads", "placement")
     assert [
-        [facts[f"tensorflow {way} cores=3"][key] for key in keys] for way in cases.FOLLOWERS
+        [facts[f"tensorflow {way} cores=3"][key] for key in keys]
+        for way in cores_benchmark.FOLLOWERS
     ] == [
         [3, 1, 1, "1 on CPU:0, 1 on CPU:1, 1 on CPU:2"],
         [1, 3, 1, "3 on CPU:0"],
@@ -73,19 +84,19 @@ def test_only_the_chosen_setting_follows_the_count(run):
     assert threads == [1, 3, 1, 3, 1, min(3, CPUS)]
 
 
-def test_the_report_fits_80_columns_and_ends_with_the_setting(run):
-    text.draw(run, screen := io.StringIO())
-    lines = screen.getvalue().splitlines()
-    assert all(len(line) <= 80 for line in lines[:13])
-    assert "1 on CPU:0, 1 on CPU:1, 1 on CPU:2" in lines[13]
-    assert "threadpoolctl.threadpool_limits(" in lines[-1]
+def test_the_report_leads_with_the_setting_and_its_table_fits_80_columns(run):
+    page = drawn(run)
+    conclusion, table = page.split("GFLOP/s")
+    assert "threadpoolctl.threadpool_limits(" in conclusion or "numpy: more cores" in conclusion
+    assert "1 on CPU:0, 1 on CPU:1, 1 on CPU:2" in in_one_line(table)
+    assert all(len(line) <= 80 for line in page.splitlines() if "%" in line)
 
 
 def test_each_count_gets_thread_pools_of_its_own_size(runner):
     """In one process, the first session would size the pools for all the later ones."""
     template = ProductSource("", 1, SIZE, ("inter", "intra"))
     threads = []
-    for case in cases.of_products(template, ["tensorflow"], [1, 5, 2], Process()):
+    for case in cores_benchmark.product_cases(template, ["tensorflow"], [1, 5, 2], Process()):
         with runner.start(case, 120) as trial:
             trial.prepare()
             threads.append(psutil.Process(trial._process.pid).num_threads())
@@ -98,7 +109,7 @@ def test_a_product_that_was_folded_away_is_reported_and_never_rated(cores):
     (result,) = run.results
     assert (result.status, result.rate, result.scaling, result.trials) == ("ok", None, None, [])
     assert (result.facts["products_run"], codes(result)[-1]) == (0, "folded-away")
-    assert "--no-const-fold" in cores_words.conclusion(run.results)[-1]
+    assert "--no-const-fold" in drawn(run)
 
 
 def test_fed_inputs_need_no_conversion_and_no_copy():
@@ -157,7 +168,7 @@ def test_bad_usage_is_refused_before_any_trial(shell, arguments, words):
 
 @pytest.mark.parametrize(("usable", "counts"), [(0.5, [1]), (2, [1, 2]), (12, [1, 2, 4, 8])])
 def test_the_default_counts_are_the_powers_of_two_up_to_the_usable_cores(usable, counts):
-    assert cases.counts([], usable) == counts
+    assert cores_benchmark.core_counts([], usable) == counts
 
 
 def test_each_physical_core_is_taken_before_any_is_taken_twice(tmp_path):
@@ -182,6 +193,13 @@ def series(rates, spread=1.02):
     ]
 
 
+@pytest.fixture(scope="module")
+def report_of(cores):
+    """The report of a real run that has these results in place of its own, in one line."""
+    run = cores(1, framework="numpy", size=SIZE)
+    return lambda results: in_one_line(drawn(replace(run, results=results)))
+
+
 def test_speed_up_and_efficiency_are_against_the_lowest_count():
     _, four = scaled(series({2: 100, 4: 150}), usable_cores=8)
     scaling = four.scaling
@@ -193,42 +211,44 @@ def test_speed_up_and_efficiency_are_against_the_lowest_count():
 @pytest.mark.parametrize(
     ("rates", "spread", "line"),
     [
-        ({1: 100, 2: 190, 4: 195}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
-        ({1: 100, 2: 190, 8: 900}, 1.02, "torch: 2 cores, 1.9x. Use threads(2)"),
-        ({1: 100, 2: 130}, 1.5, "torch: 2 cores, 1.3x, unproven. Use threads(2)"),
-        ({1: 100, 2: 103}, 1.02, "torch: no real gain past 1 core. Use threads(1)"),
-        ({1: 100, 2: 103}, 1.3, "torch: no real gain past 1 core, unproven. Use threads(1)"),
+        ({1: 100, 2: 190, 4: 195}, 1.02, "torch: 2 cores, 1.9x. Use: threads(2)"),
+        ({1: 100, 2: 190, 8: 900}, 1.02, "torch: 2 cores, 1.9x. Use: threads(2)"),
+        ({1: 100, 2: 130}, 1.5, "torch: 2 cores, 1.3x, unproven. Use: threads(2)"),
+        ({1: 100, 2: 103}, 1.02, "torch: no real gain past 1 core. Use: threads(1)"),
+        ({1: 100, 2: 103}, 1.3, "torch: no real gain past 1 core, unproven. Use: threads(1)"),
     ],
 )
-def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(rates, spread, line):
-    assert cores_words.conclusion(scaled(series(rates, spread), usable_cores=4)) == [line]
+def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(
+    report_of, rates, spread, line
+):
+    assert report_of(scaled(series(rates, spread), usable_cores=4)).startswith(line)
 
 
 @pytest.mark.parametrize(
     ("rates", "words"),
     [({1: 100, 4: 190}, "more cores help"), ({4: 100, 8: 100}, "No count is a usable one")],
 )
-def test_counts_past_the_usable_cores_give_no_setting(rates, words):
+def test_counts_past_the_usable_cores_give_no_setting(report_of, rates, words):
     results = [
-        runtime.warned(each, warnings.of_cores(each, usable_cores=2, idle_cores=2))
+        runtime.warned(each, speedups.of_cores(each, usable_cores=2, idle_cores=2))
         for each in scaled(series(rates), usable_cores=2)
     ]
-    (line,) = cores_words.conclusion(results)
-    assert words in line
+    assert words in report_of(results)
+    assert "Use:" not in report_of(results)
 
 
-def test_advice_from_a_busy_machine_is_unproven():
+def test_advice_from_a_busy_machine_is_unproven(report_of):
     results = [
-        runtime.warned(each, warnings.of_cores(each, usable_cores=2, idle_cores=0.9))
+        runtime.warned(each, speedups.of_cores(each, usable_cores=2, idle_cores=0.9))
         for each in scaled(series({1: 100, 2: 90}), usable_cores=2)
     ]
     assert [codes(each) for each in results] == [[], ["busy-machine"]]
-    assert "unproven" in cores_words.conclusion(results)[0]
+    assert report_of(results).startswith("torch: no real gain past 1 core, unproven.")
 
 
 def test_a_process_that_spins_leaves_less_than_all_cores_idle():
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinning:
         try:
-            assert warnings.idle_cores() < CPUS - 0.2
+            assert speedups.idle_cores() < CPUS - 0.2
         finally:
             spinning.kill()

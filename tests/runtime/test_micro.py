@@ -18,10 +18,9 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.microbench import runtime
-from feedrate.microbench.call_results import in_calls
-from feedrate.microbench.functions import function_cases
-from feedrate.microbench.micro import workload
-from feedrate.microbench.micro.workload import MicroSource
+from feedrate.microbench.micro import call_loop
+from feedrate.microbench.micro.functions import function_cases, in_calls
+from feedrate.microbench.micro.micro_trial import MicroSource
 from feedrate.model.result import Estimate, Result
 from feedrate.report import text
 from feedrate.report.views import micro
@@ -50,14 +49,14 @@ BENCHES = """
 
 @pytest.fixture(autouse=True)
 def few_short_trials(monkeypatch):
-    monkeypatch.setattr("feedrate.microbench.micro_benchmark.TRIAL_SECONDS", 0.03)
-    monkeypatch.setattr("feedrate.microbench.micro_benchmark.MOST_TRIALS", 2)
+    monkeypatch.setattr("feedrate.microbench.micro.micro_benchmark.TRIAL_SECONDS", 0.03)
+    monkeypatch.setattr("feedrate.microbench.micro.micro_benchmark.MOST_TRIALS", 2)
 
 
 def on_fake_clock(make, trial_seconds=0.02, trials=3):
     time = FakeTime()
     runner = InlineRunner(
-        lambda _: workload.calibrated(workload.prepare(make(time)), time.now), time.clock
+        lambda _: call_loop.calibrated(call_loop.prepare(make(time)), time.now), time.clock
     )
     case = Case("f", MicroSource(LiveSource(None)))
     sweep = Sweep([case], runtime.goal(None, trial_seconds, trials), runner, Observer())
@@ -73,7 +72,7 @@ def test_the_time_per_call_is_exact_and_leaves_out_the_first_call(seconds):
 
     result = on_fake_clock(make)
     assert 1 / result.rate.value == pytest.approx(seconds, rel=1e-3)
-    assert result.facts["loops"] == pytest.approx(max(1, workload.ITEM_SECONDS / seconds), abs=1)
+    assert result.facts["loops"] == pytest.approx(max(1, call_loop.ITEM_SECONDS / seconds), abs=1)
     assert (result.unit, result.items_per_second) == ("calls", result.rate.value)
     assert codes(result) == []
 
@@ -112,13 +111,13 @@ def test_a_function_that_returns_a_function_is_its_set_up():
 
 
 def test_a_returned_model_is_not_taken_for_the_function_to_time():
-    assert "set_up" not in workload.prepare(lambda: lambda *inputs: 1 / 0).facts
+    assert "set_up" not in call_loop.prepare(lambda: lambda *inputs: 1 / 0).facts
 
 
 def test_the_loop_grows_if_it_was_calibrated_before_the_function_had_warmed_up():
     time, costs = FakeTime(), iter([0.1, 0.1])
-    prepared = workload.prepare(lambda: time.sleep(next(costs, 1e-5)))
-    items = workload.calibrated(prepared, time.now).start_epoch()
+    prepared = call_loop.prepare(lambda: time.sleep(next(costs, 1e-5)))
+    items = call_loop.calibrated(prepared, time.now).start_epoch()
     assert [next(items) for _ in range(10)] == [1, 2, 4, 8, 16, 32, 64, 128, 128, 128]
 
 
@@ -131,7 +130,7 @@ def test_a_future_is_waited_for(wrap):
         threading.Timer(0.02, futures[-1].set_result, [1]).start()
         return wrap(futures[-1])
 
-    workload.prepare(call).loop(3)
+    call_loop.prepare(call).loop(3)
     assert [future.done() for future in futures] == [True] * 4
 
 
@@ -143,7 +142,7 @@ def test_a_coroutine_is_awaited_even_where_an_event_loop_is_running():
         ended.append(True)
 
     async def as_in_a_notebook():
-        workload.prepare(call).loop(3)
+        call_loop.prepare(call).loop(3)
 
     asyncio.run(as_in_a_notebook())
     assert len(ended) == 4
@@ -251,7 +250,7 @@ def test_a_function_that_hangs_fails_at_its_budget(script):
     file = script("import time\ndef stuck():\n    time.sleep(999)")
     (result,) = feedrate.micro(f"{file}:stuck", budget="2s").results
     assert result.status == "failed"
-    assert result.reason.startswith("No call ended")
+    assert "so it seems to hang" in result.reason
 
 
 def test_ctrl_c_saves_the_run(shell):

@@ -6,11 +6,9 @@ import pytest
 
 from feedrate.agent.case import Process
 from feedrate.microbench import runtime
-from feedrate.microbench.call_results import in_calls
 from feedrate.microbench.choices import MODES
-from feedrate.microbench.functions import function_cases
-from feedrate.microbench.micro.profiles import Profiler
-from feedrate.microbench.micro_benchmark import suite_cases
+from feedrate.microbench.micro.functions import function_cases, in_calls
+from feedrate.microbench.micro.micro_benchmark import Profiler, suite_cases
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
 from tests.measuring.fakes import codes
@@ -77,11 +75,11 @@ def test_a_graph_that_can_lose_its_work_is_pointed_out(script, runner):
 # loop has ended.
 OUTSTANDING = """
     import jax, tensorflow as tf, time
-    from feedrate.microbench.micro import workload as micro
+    from feedrate.microbench.micro.call_loop import prepare
     def bench_jax():
         x, kept = jax.numpy.ones((500, 500)), []
         for call in (lambda: kept.append(x @ x), lambda: kept.append(x @ x) or {"y": kept[-1]}):
-            micro.prepare(call).loop(5)
+            prepare(call).loop(5)
             assert all(each.is_ready() for each in kept)
         return lambda: None
     def bench_tensorflow():
@@ -91,7 +89,7 @@ OUTSTANDING = """
             ended.append(1)
             return 1
         graph = tf.function(lambda: tf.numpy_function(slow, [], tf.int64))
-        micro.prepare(lambda: graph(), "async").loop(5)
+        prepare(lambda: graph(), "async").loop(5)
         assert len(ended) == 7  # with the two calls that prepare makes
         return lambda: None
 """

@@ -1,4 +1,4 @@
-from feedrate.microbench.transfer import results as transfer_results
+from feedrate.microbench.transfer import transfer_benchmark
 from feedrate.model.result import Estimate, Result
 
 
@@ -13,7 +13,7 @@ def test_a_comparison_of_allocators_gives_each_sides_rate_in_bytes():
         )
         for name, rate in (("tcmalloc", 4e9), ("glibc", 1e9))
     ]
-    (found,) = transfer_results.comparisons(results)
+    (found,) = transfer_benchmark.comparisons(results)
     assert (found.unit, found.baseline_rate.value, found.candidate_rate.value) == (
         "bytes",
         1e9,

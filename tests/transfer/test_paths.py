@@ -10,9 +10,8 @@ import pytest
 
 import feedrate
 from feedrate.agent.case import Process
-from feedrate.microbench import availability, transfer_benchmark
-from feedrate.microbench.transfer import profiles
-from feedrate.microbench.transfer import results as transfer_results
+from feedrate.microbench import availability
+from feedrate.microbench.transfer import transfer_benchmark
 from feedrate.model.result import Estimate
 from feedrate.report import text
 from feedrate.runners import allocators
@@ -66,7 +65,7 @@ def run(listeners, imported, tmp_path_factory):
             pytest.skip(f"needs {name}")
     if reason := allocators.why_absent("tcmalloc"):
         pytest.skip(reason)
-    profiled, preload = profiles.Profiler.profiled, ForkServer.preload
+    profiled, preload = transfer_benchmark.Profiler.profiled, ForkServer.preload
 
     def noting(self, needed):
         imported.append(needed.module)
@@ -79,7 +78,7 @@ def run(listeners, imported, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transfer_benchmark, "MOST_TRIALS", 1)
         patch.setattr(ForkServer, "preload", noting)
-        patch.setattr(profiles.Profiler, "profiled", only_one)
+        patch.setattr(transfer_benchmark.Profiler, "profiled", only_one)
         # tcmalloc aligns a large array, JAX narrows float64, and gRPC obeys a proxy.
         return feedrate.transfer(
             size_mb=8,
@@ -171,12 +170,12 @@ def drawn(run, gain):
             )
     page = io.StringIO()
     text.draw(
-        replace(run, results=results, comparisons=transfer_results.comparisons(results)), page
+        replace(run, results=results, comparisons=transfer_benchmark.comparisons(results)), page
     )
     return page.getvalue()
 
 
-def test_the_report_fits_a_screen_and_ends_with_the_line_that_helps(run):
+def test_the_report_fits_a_screen_and_leads_with_the_line_that_helps(run):
     page = drawn(run, gain=4)
     lines = page.splitlines()
     assert len(lines) <= 40
@@ -185,7 +184,7 @@ def test_the_report_fits_a_screen_and_ends_with_the_line_that_helps(run):
         "tcmalloc makes tensorflow session from-python 4.00x (3.49-4.58) as fast, with 0 page "
         "faults a call instead of 31,250. It clearly helps 1 of 12."
     ) in re.sub(r"\s+", " ", page)
-    assert f"  {allocators.shell_line('tcmalloc')}" in lines
+    assert f"  {allocators.shell_line('tcmalloc')}" in lines[:8]
 
 
 def test_a_gain_within_the_noise_is_not_advised(run):

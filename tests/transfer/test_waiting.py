@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 JAX = """
-from feedrate.microbench.frameworks.jax_transfer import link
-from feedrate.microbench.transfer.pattern import Pattern
-from feedrate.microbench.transfer.source import TransferSource
+from feedrate.microbench.frameworks.jax_calls import link
+from feedrate.microbench.frameworks.arrays import Pattern
+from feedrate.microbench.transfer.transfer_trial import TransferSource
 from feedrate.model.transfer import ROUTES
 route = next(each for each in ROUTES if (each.framework, each.path) == ("jax", "copy"))
 source = TransferSource(route, "from-python", "float32", 16_000_000)
@@ -15,7 +15,7 @@ print(all(send().is_ready() for _ in range(5)))
 """
 ORPHAN = """
 import os
-from feedrate.microbench.transfer.companion import Companion
+from feedrate.microbench.transfer.server_process import Companion
 companion = Companion()
 print(companion.call(os.getpid) != os.getpid(), flush=True)
 os.kill(os.getpid(), 9)

@@ -9,12 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedrate.agent.errors import CaseFailedError
-from feedrate.microbench.choices import DTYPES
-from feedrate.microbench.transfer.link import Link
-from feedrate.microbench.transfer.pattern import PERIOD, Pattern
-from feedrate.microbench.transfer.source import TransferSource
-from feedrate.microbench.transfer.workload import workload
-from feedrate.model.transfer import DIRECTIONS, ROUTES
+from feedrate.microbench.frameworks.arrays import PERIOD, Link, Pattern
+from feedrate.microbench.transfer.transfer_trial import TransferSource, workload
+from feedrate.model.transfer import DIRECTIONS, DTYPES, ELEMENT_BYTES, ROUTES
 from feedrate.traces import flames
 
 
@@ -51,7 +48,7 @@ def test_a_pattern_notices_any_changed_element(dtype, elements, aligned, data):
     pattern = Pattern(dtype, elements, 1)
     array = pattern.array(aligned)
     assert (array.ctypes.data % 64 == 0) == aligned
-    assert array.flags.aligned
+    assert (array.flags.aligned, array.itemsize) == (True, ELEMENT_BYTES[dtype])
     assert pattern.matches(array)
     assert not Pattern(dtype, elements, 0).matches(array)
     index = data.draw(st.integers(0, elements - 1))

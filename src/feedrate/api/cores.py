@@ -1,6 +1,7 @@
 """`feedrate cores`."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated, Any
 
 from feedrate.agent.errors import UsageError
@@ -55,12 +56,11 @@ def cores(
     """
     from feedrate.api.invocation import Invocation
     from feedrate.microbench import availability
-    from feedrate.microbench.cores.cases import FOLLOWERS
-    from feedrate.microbench.cores_benchmark import CoresBenchmark
+    from feedrate.microbench.cores.cores_benchmark import FOLLOWERS, CoresBenchmark
 
     call = Invocation(cores, locals())
     asked = values.words(framework)
-    follow = tuple(name for name in FOLLOWERS if f"--use-{name}" in call.given)
+    follow = tuple(compress(FOLLOWERS, (use_devs, use_inter, use_intra)))
     benchmark = CoresBenchmark(_flattened(counts), asked, follow, budget, call.process)
     if follow or const_fold:
         if asked and "tensorflow" not in asked:

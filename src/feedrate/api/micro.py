@@ -39,7 +39,7 @@ def micro(
     framework. docs/micro.md describes every argument.
     """
     from feedrate.api.invocation import Invocation
-    from feedrate.microbench.micro_benchmark import MicroBenchmark
+    from feedrate.microbench.micro.micro_benchmark import MicroBenchmark
 
     call = Invocation(micro, locals())
     asked, swept = values.words(framework), values.combinations(settings or {})

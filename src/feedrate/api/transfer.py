@@ -5,10 +5,9 @@ from typing import Annotated
 
 from feedrate.api import options
 from feedrate.api.options import COUNT, LIST, Option, switch
-from feedrate.microbench.choices import DTYPES
 from feedrate.model import values
 from feedrate.model.run import Run
-from feedrate.model.transfer import DIRECTIONS, ROUTES
+from feedrate.model.transfer import DIRECTIONS, DTYPES, ROUTES
 from feedrate.timing.observer import Observer
 
 DEFAULT_SIZE_MB = 128
@@ -65,13 +64,13 @@ def transfer(
     argument.
     """
     from feedrate.api.invocation import Invocation
-    from feedrate.microbench import transfer_benchmark as benchmark
-    from feedrate.microbench.transfer.plan import Plan, sizes_mb
+    from feedrate.microbench.transfer import transfer_benchmark as benchmark
+    from feedrate.microbench.transfer.transfer_plan import Plan, sizes_mb, usable_routes
     from feedrate.runners import allocators
 
     call = Invocation(transfer, locals())
     ways, sizes = values.words(direction), sizes_mb(size_mb)
-    routes, skipped = benchmark.usable_routes(
+    routes, skipped = usable_routes(
         device, values.words(framework), values.words(path), call.process
     )
     plan = Plan(
@@ -85,8 +84,7 @@ def transfer(
         process=call.process,
     )
     call.check_outputs()
-    is_default = (budget, iters, sizes, plan.allocators) == (None, None, [DEFAULT_SIZE_MB], [])
-    measured = benchmark.run(plan, skipped, budget, iters, is_default, profile, call.observer)
+    measured = benchmark.run(plan, skipped, budget, iters, profile, call.observer)
     if device == "cuda":
         benchmark.check_some_ran_on_cuda(measured)
     return call.finish(measured)

@@ -5,11 +5,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from feedrate.agent.case import Process
 from feedrate.agent.errors import MissingExtraError, UsageError
+from feedrate.agent.settings import Settings
 from feedrate.microbench.choices import FRAMEWORKS
+from feedrate.microbench.runtime import Unit
 from feedrate.model import values
 from feedrate.model.result import Result
 from feedrate.runners.fork_server_link import ANSWER_LIMIT_SECONDS
@@ -34,18 +35,16 @@ class Choice:
     present: list[str]
     missing: list[str]
 
-    def skipped(self, unit: Literal["bytes", "calls", "flops"]) -> list[Result]:
+    def skipped(self, unit: Unit) -> list[Result]:
         """A result for each missing framework, which gives its install line."""
         return [
-            Result(
-                name=name,
-                settings={"framework": name},
-                status="skipped",
-                reason=str(MissingExtraError.needs(name, name)),
-                unit=unit,
-            )
-            for name in self.missing
+            skipped(name, str(MissingExtraError.needs(name, name)), unit) for name in self.missing
         ]
+
+
+def skipped(framework: str, reason: str, unit: Unit) -> Result:
+    settings: Settings = {"framework": framework}
+    return Result(name=framework, settings=settings, status="skipped", reason=reason, unit=unit)
 
 
 def choose(

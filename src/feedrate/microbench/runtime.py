@@ -5,13 +5,15 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from feedrate.agent.errors import UsageError
 from feedrate.agent.timeline.marks import Length
 from feedrate.model import values
 from feedrate.model.result import Caveat, Result
 from feedrate.timing.goal import Goal
+
+Unit: TypeAlias = Literal["bytes", "calls", "flops"]
 
 # Without --budget, a case ends after a few trials, and this only bounds a slow one.
 LIMIT_SECONDS = 60.0
@@ -53,7 +55,7 @@ def profile_folder(given: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:
+def in_unit(result: Result, unit: Unit) -> Result:
     """Without the figures that only a pipeline has."""
     warnings = [
         Caveat(each.code, _WARNINGS[each.code] or each.message)
@@ -73,6 +75,8 @@ def in_unit(result: Result, unit: Literal["bytes", "calls", "flops"]) -> Result:
 
 
 def _of_a_call(reason: str) -> str:
+    # TEMPORARY: timing/series.py should say "Nothing finished in the last" and "so it seems to
+    # hang". This function and `reason=` in `in_unit` then go.
     """The engine's account of a silent trial speaks of pipelines."""
     first, newline, rest = reason.partition("\n")
     first = first.replace("No item came", "No call ended").replace("the pipeline seems", "it seems")

@@ -5,11 +5,24 @@ from typing import Literal, TypeAlias
 
 Direction: TypeAlias = Literal["to-python", "from-python"]
 DIRECTIONS: tuple[Direction, ...] = ("to-python", "from-python")
+# The types that an array may have, and the size of an element of each.
+ELEMENT_BYTES = {
+    "float16": 2,
+    "float32": 4,
+    "float64": 8,
+    "int8": 1,
+    "int16": 2,
+    "int32": 4,
+    "int64": 8,
+    "uint8": 1,
+    "bool": 1,
+}
+DTYPES = tuple(ELEMENT_BYTES)
 
 
 @dataclass(frozen=True)
 class Route:
-    """A framework's path on a device. `frameworks/NAME/transfer.py` makes the calls."""
+    """A framework's path on a device. `microbench/frameworks/` makes the calls."""
 
     framework: str
     path: str
@@ -96,6 +109,10 @@ class TransferShape:
     elements: int
     warmup_calls: int = 0
     allow_open_port: bool = False
+
+    @property
+    def size_bytes(self) -> int:
+        return self.elements * ELEMENT_BYTES[self.dtype]
 
 
 @dataclass(frozen=True, kw_only=True)

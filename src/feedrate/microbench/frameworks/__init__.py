@@ -1,1 +1,1 @@
-"""What the runtime benchmarks need of each framework."""
+"""What the runtime benchmarks call in each framework."""

@@ -1,12 +1,6 @@
-"""A transfer as the source of a case."""
+"""FORWARD"""
 
-from feedrate.agent.case import Case
-from feedrate.agent.workload import Workload
-from feedrate.model.transfer import TransferShape
-
-
-class TransferSource(TransferShape):
-    def build(self, case: Case) -> Workload:
-        from feedrate.microbench.transfer import workload
-
-        return workload.build(self, case.process.allocator)
+# ruff: noqa
+# fmt: off
+from feedrate.microbench.transfer.transfer_trial import TransferSource as TransferSource
+__all__ = ['TransferSource']

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from feedrate.agent.case import Case, Process
-from feedrate.agent.errors import UsageError
-from feedrate.microbench.transfer.source import TransferSource
+from feedrate.agent.errors import MissingExtraError, UsageError
+from feedrate.microbench import availability
+from feedrate.microbench.transfer.transfer_trial import TransferSource
 from feedrate.model import values
-from feedrate.model.transfer import MEMCPY, ROUTES, Direction, Route
+from feedrate.model.result import Result
+from feedrate.model.transfer import ELEMENT_BYTES, MEMCPY, ROUTES, Direction, Route
 from feedrate.runners import allocators
 from feedrate.runners.machine import memory_limit_bytes
 
+# Those that are timed unless others are named.
+FRAMEWORKS = ("tensorflow", "torch", "jax")
 # A protobuf message must stay below 2 GiB, or the client aborts. The rest is for its envelope.
 MOST_GRPC_BYTES = 2_147_000_000
 # What a framework's parent process holds after the import.
@@ -50,7 +53,7 @@ class Plan:
         """A curve's fixed cost is measured on one element: caches would bend a fitted line."""
         if len(self.sizes_mb) < 2:
             return []
-        size_mb = np.dtype(self.dtype).itemsize / 1e6
+        size_mb = ELEMENT_BYTES[self.dtype] / 1e6
         return [
             replace(case, name=f"{case.name}, fixed cost")
             for route in self.routes
@@ -65,7 +68,7 @@ class Plan:
         return ["glibc"] if route.meant_to_share else ["glibc", *allocators.installed()[:1]]
 
     def _case(self, route: Route, way: Direction, size_mb: float, allocator: str | None) -> Case:
-        itemsize = np.dtype(self.dtype).itemsize
+        itemsize = ELEMENT_BYTES[self.dtype]
         if size_mb * 1e6 < itemsize:
             raise UsageError(f"--size-mb {size_mb:g} is less than one {self.dtype}. Raise it.")
         if route.server and size_mb * 1e6 > MOST_GRPC_BYTES:
@@ -106,6 +109,18 @@ class Plan:
                 f"{needed_bytes / 1e9:,.1f} GB of memory, and {free_bytes / 1e9:,.1f} GB are free. "
                 "Lower --size-mb, or choose fewer cases with --path and --framework."
             )
+
+
+def usable_routes(
+    device: str, frameworks: list[str], paths: list[str], process: Process
+) -> tuple[list[Route], list[Result]]:
+    """The routes of the frameworks that are installed, and a skipped result for each other."""
+    wanted = routes(device, frameworks or FRAMEWORKS, paths)
+    offered = frameworks or list(dict.fromkeys(route.framework for route in wanted))
+    choice = availability.choose(frameworks, process, offered)
+    if paths and not choice.present:
+        raise MissingExtraError.needs(choice.missing[0], choice.missing[0])
+    return [route for route in wanted if route.framework in choice.present], choice.skipped("bytes")
 
 
 def routes(device: str, frameworks: Sequence[str], paths: Sequence[str]) -> list[Route]:

@@ -1,45 +1,47 @@
-"""One transfer after another as a workload, with the contents checked off the clock."""
+"""What a trial of `transfer` does: one transfer after another, checked off the clock."""
 
 import gc
-import importlib
 import itertools
 import os
 import resource
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING
 
-import numpy as np
 import psutil
 
+from feedrate.agent.case import Case
 from feedrate.agent.errors import CaseFailedError, CaseSkippedError
 from feedrate.agent.items.meter import Meter
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.workload import Workload
-from feedrate.microbench.transfer import network
-from feedrate.microbench.transfer.companion import Companion
-from feedrate.microbench.transfer.link import Call, Link, Memcpy
-from feedrate.microbench.transfer.pattern import Pattern
-from feedrate.model.transfer import MEMCPY, TransferShape
+from feedrate.microbench.frameworks.adapter import Call, adapter_of
+from feedrate.microbench.transfer import server_process
+from feedrate.microbench.transfer.server_process import Companion
+from feedrate.model.transfer import TransferShape
+
+if TYPE_CHECKING:  # it imports numpy
+    from feedrate.microbench.frameworks.arrays import Link
+
 
 # tcmalloc took up to four calls to stop growing.
 MOST_GROWING_CALLS = 6
 
-# The call, whether a result of it is right, and whether it only shares memory.
-Prepared: TypeAlias = tuple[Call, Callable[[Any], bool], bool]
 
-
-def build(source: TransferShape, allocator: str | None) -> Workload:
-    link, companion = _link(source)
-    # glibc hands a large block back at once, so its second call is like all that follow.
-    keeps_heap = allocator not in (None, "glibc", "glibc-hugepages")
-    return workload(source, link, companion, keeps_heap)
+class TransferSource(TransferShape):
+    def build(self, case: Case) -> Workload:
+        link, companion = _link(self)
+        # glibc hands a large block back at once, so its second call is like all that follow.
+        keeps_heap = case.process.allocator not in (None, "glibc", "glibc-hugepages")
+        return workload(self, link, companion, keeps_heap)
 
 
 def workload(
-    source: TransferShape, link: Link, companion: Companion | None = None, keeps_heap: bool = False
+    source: TransferShape,
+    link: "Link",
+    companion: Companion | None = None,
+    keeps_heap: bool = False,
 ) -> Workload:
-    prepare = _to_python if source.direction == "to-python" else _from_python
-    call, is_right, shares = prepare(source, link)
+    call, is_right, shares = link.prepared(source)
     latest, calls, faults_before = None, 0, 0
 
     def transfers() -> Iterator[None]:
@@ -63,7 +65,7 @@ def workload(
         if not is_right(latest):
             raise CaseFailedError("What arrived differs from what was sent, so there is no rate.")
 
-    size_bytes = source.elements * np.dtype(source.dtype).itemsize
+    size_bytes = source.size_bytes
     if keeps_heap:
         _grow_heap(call, companion, size_bytes)
     for _ in range(source.warmup_calls):
@@ -80,26 +82,6 @@ def workload(
         faults_per_item=faults_per_call,
         pipeline=companion,
     )
-
-
-def _to_python(source: TransferShape, link: Link) -> Prepared:
-    pattern = Pattern(source.dtype, source.elements, 1)
-    fetch = link.fetcher(pattern)
-    # Two copies that are alive together cannot be at one address.
-    may_share = source.route.server != "worker"
-    shares = may_share and np.may_share_memory(np.asarray(fetch()), np.asarray(fetch()))
-    return fetch, lambda result: pattern.matches(np.asarray(result)), shares
-
-
-def _from_python(source: TransferShape, link: Link) -> Prepared:
-    before, pattern = (Pattern(source.dtype, source.elements, seed) for seed in (0, 1))
-    array = before.array(aligned=source.route.meant_to_share)
-    # A copy keeps the old contents. It also cannot pass for the result of a timed call.
-    may_share = source.route.server != "worker"
-    sent = link.sender(array)() if may_share else None
-    pattern.fill(array)
-    shares = may_share and link.holds(sent, pattern)
-    return link.sender(array), lambda result: link.holds(result, pattern), shares
 
 
 def _grow_heap(call: Call, companion: Companion | None, size_bytes: int) -> None:
@@ -126,25 +108,23 @@ def _own_faults() -> int:
     return usage.ru_minflt + usage.ru_majflt
 
 
-def _link(source: TransferShape) -> tuple[Link, Companion | None]:
+def _link(source: TransferShape) -> tuple["Link", Companion | None]:
     route = source.route
-    if route.framework == "numpy":
-        return Memcpy() if route == MEMCPY else Link(), None
-    if route.server:
-        _confine(source.allow_open_port)
-    module = importlib.import_module(f"feedrate.microbench.frameworks.{route.framework}_transfer")
     if not route.server:
-        return module.link(source), None
+        return adapter_of(route.framework).link(source), None
+    _confine(source.allow_open_port)
+    from feedrate.microbench.frameworks import tensorflow_calls as tensorflow
+
     # gRPC would otherwise reach even localhost through the user's proxy. A variable that was set
     # before the import would cost this case an import of its own.
     os.environ["no_grpc_proxy"] = "localhost"  # noqa: SIM112
     companion = Companion() if route.server == "worker" else None
-    target = companion.call(module.serve) if companion else module.serve()
-    return module.link(source, target), companion
+    target = companion.call(tensorflow.serve) if companion else tensorflow.serve()
+    return tensorflow.link(source, target), companion
 
 
 def _confine(allow_open_port: bool) -> None:
-    if (obstacle := network.confine()) and not allow_open_port:
+    if (obstacle := server_process.confine()) and not allow_open_port:
         raise CaseSkippedError(
             "TensorFlow's server lets anyone who can reach this machine run code, so it needs a "
             f"private network namespace, and {obstacle}. --allow-open-port runs it without."

@@ -1,28 +1,30 @@
-"""What `micro` runs: the user's functions, or the built-in suite of small ops."""
+"""What `micro` runs: the user's functions or the suite of small ops, and then their profiles."""
 
+import itertools
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from feedrate.agent.case import Case, Process
-from feedrate.agent.errors import UsageError
+from feedrate.agent.errors import MissingExtraError, UsageError
 from feedrate.agent.messages import Ready
 from feedrate.agent.settings import Settings
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.microbench import availability, runtime
-from feedrate.microbench.call_results import in_calls
 from feedrate.microbench.choices import MODES
-from feedrate.microbench.functions import function_cases, locate
-from feedrate.microbench.micro import workload
-from feedrate.microbench.micro.profiles import Profiler
-from feedrate.microbench.micro.workload import DispatchSource, MicroSource
+from feedrate.microbench.frameworks.adapter import MOST_PROFILED_CALLS
+from feedrate.microbench.micro import micro_trial
+from feedrate.microbench.micro.functions import files_of, function_cases, in_calls, locate
+from feedrate.microbench.micro.micro_trial import CallProfileTask, DispatchSource, MicroSource
 from feedrate.model import values
 from feedrate.model.measured import Measured
-from feedrate.model.result import Caveat, Result
+from feedrate.model.result import Caveat, ProfiledRun, Result
 from feedrate.model.secrets.redaction import redact_sweep
-from feedrate.runners.runner import Runner, TrialFailedError
+from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
@@ -39,6 +41,10 @@ _IN_PROCESS = Caveat(
     "The function cannot be sent to another process, so its trials shared this one. They are "
     "less independent than the interval assumes, and a hang cannot be ended.",
 )
+# Stopping a profiler takes several times as long as it ran.
+MOST_PROFILED_SECONDS = 1.0
+# For code that uses no framework, the quickest to import comes first.
+_PROFILERS = ("jax", "tensorflow", "torch")
 
 
 class MicroBenchmark:
@@ -62,11 +68,7 @@ class MicroBenchmark:
         self._function: NamedSource | LiveSource | None = None
         if source is not None:
             self._name, self._function = locate(source, args)
-
-    @property
-    def files(self) -> list[str]:
-        """Those that no output may replace."""
-        return [self._function.location] if isinstance(self._function, NamedSource) else []
+        self.files = files_of(self._function)
 
     def run(self, profile: str | os.PathLike[str] | None, observer: Observer) -> Measured:
         asked, modes, process = self._frameworks, self._modes, self._process
@@ -86,7 +88,7 @@ class MicroBenchmark:
 
         # The real cases are known only once a trial has listed a file's functions.
         sent = [Case(self._name, MicroSource(self._function))] if self._function else []
-        build_inline = partial(workload.of_function, self._source, self._args)
+        build_inline = partial(micro_trial.of_function, self._source, self._args)
         outcome = run_anywhere(sent, design, build_inline, observer)
         results = outcome.noted(outcome.experiment.results, _IN_PROCESS) + choice.skipped("calls")
         return Measured(results, outcome.experiment.ready, outcome.ending)
@@ -98,6 +100,46 @@ class MicroBenchmark:
         shown = redact_sweep(self._swept) if len(self._swept) > 1 else [{}]
         rows = list(zip(self._swept, shown, strict=True))
         return [_with(case, *row) for case in cases for row in rows]
+
+
+class Profiler:
+    """`--profile`: two short runs under a framework's profiler, after the clean ones."""
+
+    def __init__(self, folder: str, asked: list[str], process: Process) -> None:
+        """Refuses now what would fail after the clean runs."""
+        present = availability.installed(_PROFILERS, process)
+        if not present:
+            needs = MissingExtraError.needs("jax", "jax")
+            raise MissingExtraError(f"--profile needs a framework's profiler. {needs}")
+        self._fallback = present[0]
+        self._asked = next((name for name in asked if name in present), None)
+        self._folder = runtime.profile_folder(folder)
+
+    def profiled(self, case: Case, result: Result, runner: Runner) -> Result:
+        if result.rate is None:
+            return result
+        calls = max(1, min(MOST_PROFILED_CALLS, int(MOST_PROFILED_SECONDS * result.rate.value)))
+        # A case of the built-in suite is profiled by the framework that it loads.
+        asked = None if isinstance(case.source, DispatchSource) else self._asked
+        folder, profiles = self._new_folder(result.name), []
+        allowance_seconds = runtime.LIMIT_SECONDS + 2 * (result.setup_seconds or 0.0)
+        for python, name in ((True, "with-python"), (False, "without-python")):
+            task = CallProfileTask(str(folder / name), python, calls, asked, self._fallback)
+            try:
+                profiler, seconds = ask(runner, case, task, allowance_seconds)
+            except (TrialFailedError, OutOfTimeError) as error:
+                how = "took too long" if isinstance(error, OutOfTimeError) else "failed"
+                message = f"The profiled run {name} {how}.\n{error}"
+                result = runtime.warned(result, [Caveat("profile-failed", message)])
+                continue
+            profiles.append(ProfiledRun(task.folder, profiler, python, calls, seconds / calls))
+        return replace(result, profiles=profiles)
+
+    def _new_folder(self, name: str) -> Path:
+        """Earlier profiles are kept."""
+        stem = re.sub(r"\W+", "-", os.path.basename(name)).strip("-")[-80:] or "function"
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(path for each in names if not os.path.lexists(path := self._folder / each))
 
 
 @dataclass
@@ -133,7 +175,7 @@ class _Timing:
 def suite_cases(present: list[str], modes: list[str], process: Process) -> Iterator[Case]:
     for name in present:
         for mode in (name == "tensorflow" and modes) or _SUITE[name]:
-            for op in workload.OPS:
+            for op in micro_trial.OPS:
                 yield Case(
                     name=f"{name} {mode}: {op}",
                     source=DispatchSource(name, mode, op),

@@ -1,0 +1,230 @@
+"""What `transfer` runs: each path of a plan, its result beside the others, and its profile."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from feedrate.agent.case import Case
+from feedrate.agent.errors import UsageError
+from feedrate.agent.settings import Settings
+from feedrate.agent.timeline.marks import Length
+from feedrate.microbench import runtime
+from feedrate.microbench.transfer.native_stacks import NativeStacksTask
+from feedrate.microbench.transfer.transfer_plan import Plan
+from feedrate.microbench.transfer.transfer_trial import TransferSource
+from feedrate.model import output_file, values
+from feedrate.model.comparison import Comparison
+from feedrate.model.measured import Ending, Measured
+from feedrate.model.result import Caveat, Result
+from feedrate.model.transfer import MEMCPY, Transfer
+from feedrate.runners import allocators
+from feedrate.runners.local import LocalRunner
+from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask
+from feedrate.timing.goal import MOST_TRIALS, Goal
+from feedrate.timing.intervals import DEFAULT_MARGIN, ratio, verdict
+from feedrate.timing.observer import Observer
+from feedrate.timing.sweep import Sweep
+from feedrate.traces import flames
+
+TRIAL_SECONDS = 0.25
+# Where next to nothing is copied, this holds hundreds of calls.
+LATENCY_TRIAL_SECONDS = 0.05
+# The fewest that give an interval of any use.
+FEWEST_TRIALS = 3
+# Without --budget, a case whose interval is still wide gets further trials until it has had this
+# long, however many other cases there are.
+CASE_SECONDS = 5.0
+# The same share of it as a latency's trial is of any other.
+LATENCY_CASE_SECONDS = CASE_SECONDS * LATENCY_TRIAL_SECONDS / TRIAL_SECONDS
+# A tenth of the slowest path's rate. A case is given up when it is slower still.
+HOPELESS_MB_PER_SECOND = 10
+# The profiler alone: libtcmalloc_and_profiler would change the allocator that is being looked at.
+PROFILER = "libprofiler.so.0"
+# About 500 samples for each busy core.
+SAMPLED_SECONDS = 2.0
+_ZERO_COPY = Caveat(
+    "zero-copy",
+    "Both sides use the same memory, so no bytes move and there is a latency but no rate.",
+)
+_OF_AN_INTERVAL = ("one-trial", "wide-interval")
+
+
+def run(
+    plan: Plan,
+    skipped: list[Result],
+    budget: values.Duration | None,
+    iters: int | None,
+    profile: str | os.PathLike[str] | None,
+    observer: Observer,
+) -> Measured:
+    cases, smallest = plan.cases(), plan.smallest_cases()
+    calls = FEWEST_TRIALS * (2 + (iters or 1) + plan.warmup_calls)
+    limit_seconds = runtime.LIMIT_SECONDS + calls * max(plan.sizes_mb) / HOPELESS_MB_PER_SECOND
+    goal = _goals(budget, iters, limit_seconds)
+    profiler = None if profile is None else Profiler(profile)
+
+    ending = Ending()
+    with LocalRunner(observer.output) as runner:
+        sweep = Sweep([*cases, *smallest], goal, runner, observer)
+        with ending.noted():
+            sweep.run()
+        timed = sweep.results()
+        results = _of_transfers(cases, timed[: len(cases)], timed[len(cases) :])
+        if profiler and not ending.is_early:
+            with ending.noted():
+                # The machine's own copies, one for each size, come first and need no profile.
+                for index, case in list(enumerate(cases))[len(plan.sizes_mb) :]:
+                    results[index] = profiler.profiled(case, results[index], runner, limit_seconds)
+    results += skipped
+    return Measured(results, sweep.ready, ending, comparisons=comparisons(results))
+
+
+def _goals(
+    budget: values.Duration | None, iters: int | None, limit_seconds: float
+) -> Callable[[Case], Goal]:
+    usual = runtime.goal(budget, TRIAL_SECONDS, MOST_TRIALS)
+    if budget is None:
+        usual = replace(usual, budget_seconds=limit_seconds, enough_seconds=CASE_SECONDS)
+
+    def goal(case: Case) -> Goal:
+        source, length, enough_seconds = case.source, usual.length, usual.enough_seconds
+        assert isinstance(source, TransferSource)
+        if budget is None and (source.route.meant_to_share or source.elements == 1):
+            length, enough_seconds = Length(seconds=LATENCY_TRIAL_SECONDS), LATENCY_CASE_SECONDS
+        # No interval is shown for a latency.
+        fewest = 1 if source.route.meant_to_share else FEWEST_TRIALS
+        if iters is not None:
+            length = Length(items=1 + iters)  # the first call is timed apart
+        return replace(usual, length=length, fewest_trials=fewest, enough_seconds=enough_seconds)
+
+    return goal
+
+
+def check_some_ran_on_cuda(measured: Measured) -> None:
+    asked_for = [each for each in measured.results or () if not _is_memcpy(each)]
+    if not measured.ending.is_early and all(each.status == "skipped" for each in asked_for):
+        reasons = " ".join(dict.fromkeys(each.reason or "" for each in asked_for))
+        raise UsageError(f"--device cuda needs a GPU, and a framework built for it. {reasons}")
+
+
+def _of_transfers(cases: list[Case], timed: list[Result], smallest: list[Result]) -> list[Result]:
+    """`smallest` are the same transfers of one element."""
+    results = list(map(_of_transfer, cases, timed))
+    copy_rates = {
+        each.settings["size_mb"]: each.rate.value
+        for each in results
+        if _is_memcpy(each) and each.rate
+    }
+    fixed_seconds = {
+        _key(each.settings, "size_mb"): 1 / each.items_per_second
+        for each in smallest
+        if each.items_per_second
+    }
+    for index, result in enumerate(results):
+        if result.transfer and result.rate:
+            copy_rate = copy_rates.get(result.settings["size_mb"])
+            transfer = replace(
+                result.transfer,
+                memcpy_share=copy_rate and result.rate.value / copy_rate,
+                fixed_seconds=fixed_seconds.get(_key(result.settings, "size_mb")),
+            )
+            results[index] = replace(result, transfer=transfer)
+    return results
+
+
+def comparisons(results: list[Result]) -> list[Comparison]:
+    """Each allocator against glibc, or else against the first; and pinned against pageable."""
+    rated = [each for each in results if each.rate and not _is_memcpy(each)]
+    return [*_against(rated, "allocator", "glibc"), *_against(_of_cuda(rated), "path", "pageable")]
+
+
+def _is_memcpy(result: Result) -> bool:
+    return result.settings.get("path") == MEMCPY.path
+
+
+def _of_cuda(results: list[Result]) -> list[Result]:
+    return [each for each in results if each.settings["device"] == "cuda"]
+
+
+def _of_transfer(case: Case, timed: Result) -> Result:
+    source = case.source
+    assert isinstance(source, TransferSource)
+    name = MEMCPY.path if source.route == MEMCPY else case.name
+    result = replace(runtime.in_unit(timed, "bytes"), name=name)
+    if not timed.items_per_second:
+        return result
+    if result.page_faults_per_item is None:
+        result.unmeasured["page_faults_per_item"] = "this system does not count them"
+    allocator = case.settings["allocator"]
+    transfer = Transfer(
+        call=source.route.call(source.direction),
+        size_bytes=source.size_bytes,
+        latency_seconds=1 / timed.items_per_second,
+        allocator_line=(allocators.shell_line(str(allocator)) or None) if allocator else None,
+    )
+    result = replace(result, transfer=transfer, facts={})
+    if not timed.facts["shares_memory"]:
+        return result
+    result.unmeasured.update(dict.fromkeys(("rate", "bytes_per_second"), "no bytes are copied"))
+    kept = [each for each in result.warnings if each.code not in _OF_AN_INTERVAL]
+    return replace(result, rate=None, bytes_per_second=None, warnings=[_ZERO_COPY, *kept])
+
+
+def _against(results: list[Result], setting: str, usual: str) -> Iterator[Comparison]:
+    alike: dict[object, list[Result]] = {}
+    for result in results:
+        alike.setdefault(_key(result.settings, setting), []).append(result)
+    for group in alike.values():
+        baseline, *candidates = sorted(group, key=lambda each: each.settings[setting] != usual)
+        for candidate in candidates:
+            assert baseline.rate is not None
+            assert candidate.rate is not None
+            speedup = ratio(candidate.rate, baseline.rate)
+            yield Comparison(
+                baseline=baseline.name,
+                candidate=candidate.name,
+                speedup=speedup,
+                verdict=verdict(speedup, DEFAULT_MARGIN),
+                unit="bytes",
+                baseline_rate=baseline.rate,
+                candidate_rate=candidate.rate,
+                design="unpaired",
+                margin=DEFAULT_MARGIN,
+            )
+
+
+def _key(settings: Settings, without: str) -> object:
+    return tuple(value for name, value in settings.items() if name != without)
+
+
+class Profiler:
+    """`--profile`: a flame graph of each process, from a trial that no figure uses."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        library = allocators.find_library([PROFILER])
+        if library is None:
+            raise UsageError(
+                "--profile needs Linux and gperftools' CPU profiler. Install it with: "
+                "apt install google-perftools (or: dnf install gperftools-libs)"
+            )
+        self._task = NativeStacksTask(library, SAMPLED_SECONDS)
+        self._folder = runtime.profile_folder(folder)
+
+    def profiled(self, case: Case, result: Result, runner: Runner, limit: float) -> Result:
+        if result.transfer is None:
+            return result
+        try:
+            sampled = ask(runner, case, self._task, limit)
+            paths = {role: self._write(case.name, role, each) for role, each in sampled.items()}
+        except (TrialFailedError, OutOfTimeError, UsageError) as error:
+            cause = "It ran out of time." if isinstance(error, OutOfTimeError) else error
+            failed = Caveat("profile-failed", f"The profile failed. {cause}")
+            return runtime.warned(result, [failed])
+        return replace(result, transfer=replace(result.transfer, flame_graphs=paths))
+
+    def _write(self, name: str, role: str, stacks: dict[str, int]) -> str:
+        stem = self._folder / f"{name.replace(' MB', 'MB').replace(' ', '_')}_{role}"
+        drawing = flames.svg(stacks, f"{name}, CPU time of the {role}")
+        for suffix, text in (("folded", flames.folded(stacks)), ("svg", drawing)):
+            output_file.write(f"{stem}.{suffix}", text.encode(errors="replace"), flames.KIND)
+        return f"{stem}.svg"
