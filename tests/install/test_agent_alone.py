@@ -18,6 +18,7 @@ AGENT = Path(feedrate.agent.__file__).parent
 # What a loader's modules may import, by the first part of their path below loaders/.
 SERVED = {
     "torch": {"torch"},
+    "torchdata": {"torchdata"},
     "tf_data": {"tensorflow", "numpy", "google"},
     "grain": {"grain"},
 }

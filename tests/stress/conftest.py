@@ -25,7 +25,7 @@ SOURCES = """
         '''The third trial makes a mess, says who it is, and goes on once it is told to.'''
         with open("trials", "a") as log:
             log.write("x")
-        if os.path.getsize("trials") == 4:  # the first starts twice, to have numpy imported
+        if os.path.getsize("trials") == 3:
             subprocess.Popen(["sleep", "600"])
             wait()
         return numbers()

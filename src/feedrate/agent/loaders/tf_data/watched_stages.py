@@ -89,5 +89,5 @@ class GraphStages(SampledStages):
         for index, calls in self._calls.items():
             if index < len(ops) and self._records:
                 raw = calls.profiler.collect(calls.name)
-                ops[index].update(probe=raw, calls_per_record=calls.count / self._records)
+                ops[index].update(profiler=raw, calls_per_record=calls.count / self._records)
         return {"ops": ops}
