@@ -21,7 +21,7 @@ from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
 from feedrate.api.generate import generate
 from feedrate.datasets import cases as datasets
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource
 from feedrate.model import values
 from feedrate.model.values import process as values_process
 from feedrate.runners.local import LocalRunner

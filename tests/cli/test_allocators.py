@@ -6,7 +6,7 @@ import feedrate
 from feedrate.agent.case import ALLOCATORS, Case, Process
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import NamedSource
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource
 from feedrate.runners import allocators
 from feedrate.runners.local import LocalRunner
 from feedrate.timing.goal import Goal

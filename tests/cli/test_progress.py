@@ -8,10 +8,10 @@ from feedrate.agent.case import Case
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
 from feedrate.cli.progress import observing
-from feedrate.datasets.sources import DatasetSource
-from feedrate.microbench.cores.workload import ProductSource
-from feedrate.microbench.micro.workload import DispatchSource
-from feedrate.microbench.transfer.source import TransferSource
+from feedrate.datasets.dataset_source import DatasetSource
+from feedrate.microbench.cores.cores_trial import ProductSource
+from feedrate.microbench.micro.micro_trial import DispatchSource
+from feedrate.microbench.transfer.transfer_trial import TransferSource
 from feedrate.model.result import Estimate
 from feedrate.model.transfer import MEMCPY
 

@@ -17,8 +17,8 @@ from feedrate.cluster import address, cluster_sweep, rank_groups, sent_code
 from feedrate.cluster.rank_groups import RankGroup
 from feedrate.datasets import cases as datasets
 from feedrate.datasets.catalog import open_dataset
-from feedrate.datasets.sources import DatasetSource
-from feedrate.timing import pacing
+from feedrate.datasets.dataset_source import DatasetSource
+from feedrate.timing import step_options
 from tests.datasets.builders import numbered
 
 # Refused as an address, should a check under test ever let a request through.
@@ -89,7 +89,7 @@ def test_accelerators_are_spread_evenly_over_the_nodes():
 
 def test_a_preset_is_scaled_to_the_batch():
     case = Case("", DatasetSource(""), {"batch_size": 100})
-    assert pacing.with_preset(case, "resnet50-h100", 20).step_seconds == pytest.approx(0.056)
+    assert step_options.with_preset(case, "resnet50-h100", 20).step_seconds == pytest.approx(0.056)
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,7 @@ from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from tests.measuring.fakes import FakeTime, codes
+from tests.timing.fakes import FakeTime, codes
 
 
 class FakeCluster:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.profiles import event_names
+from tests.microbench.profiles import event_names
 
 SCRIPT = """
 import json, os, sys

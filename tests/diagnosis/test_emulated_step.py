@@ -6,7 +6,7 @@ import pytest
 from feedrate.agent.timeline.emulated_step import Clock, Step, compute
 from feedrate.diagnosis.baseline import emulation_doubt, step_cores
 from feedrate.model.result import Estimate, Result, WatchedLoop
-from tests.measuring.fakes import FakeTime
+from tests.timing.fakes import FakeTime
 
 
 def result(busy_cores, items_per_second=10.0):

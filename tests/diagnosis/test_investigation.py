@@ -17,7 +17,7 @@ from feedrate.runners.inline import InlineRunner
 from feedrate.runners.runner import TrialFailedError
 from feedrate.timing.observer import Observer
 from tests.diagnosis.made_up import BATCH, MACHINE, profile, stage, tunable
-from tests.measuring.fakes import FakeTime
+from tests.timing.fakes import FakeTime
 
 WAITING = profile(
     stage(blocked=2e-3, cpu=1e-5), tunables=[tunable("waiting-threads", "threads", 1)]

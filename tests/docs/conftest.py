@@ -117,8 +117,8 @@ def furnished(tmp_path_factory):
         patch.chdir(folder)
         for module in (
             "timing.experiment",
-            "microbench.cores_benchmark",
-            "microbench.transfer_benchmark",
+            "microbench.cores.cores_benchmark",
+            "microbench.transfer.transfer_benchmark",
         ):
             patch.setattr(f"feedrate.{module}.LocalRunner", lambda _: runner)
         patch.setattr("feedrate.model.values.budget_seconds", lambda *_: manual.budget_seconds)

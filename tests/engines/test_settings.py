@@ -8,10 +8,10 @@ import feedrate
 from feedrate.agent.case import Case
 from feedrate.agent.errors import MissingExtraError, UsageError
 from feedrate.datasets.cases import prepare
+from feedrate.datasets.dataset_source import DatasetSource
 from feedrate.datasets.engines.engine import BATCH_SIZE, read_options
 from feedrate.datasets.engines.native import Native
 from feedrate.datasets.options import ReadOptions
-from feedrate.datasets.sources import DatasetSource
 from feedrate.model import values
 from tests.datasets import builders as b
 

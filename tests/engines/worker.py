@@ -15,7 +15,7 @@ from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError
 from feedrate.datasets.cases import prepare
 from feedrate.datasets.columns import Ragged, cells
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource
 
 LONGEST_SHOWN = 64
 

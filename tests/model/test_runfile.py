@@ -7,7 +7,7 @@ from benchmarks.accuracy.schedules import SCHEDULES
 from feedrate.api.invocation import hand_over
 from feedrate.model import runfile
 from feedrate.runners.machine import describe_machine
-from tests.measuring.fakes import measure_schedule
+from tests.timing.fakes import measure_schedule
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.report import text
 from feedrate.runners.machine import describe_machine
 from feedrate.timing.intervals import rate_estimate, unpaired_speedup
-from tests.measuring.fakes import measure_schedule
+from tests.timing.fakes import measure_schedule
 
 MACHINE = describe_machine(None)
 

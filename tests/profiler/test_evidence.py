@@ -2,11 +2,11 @@
 
 import pytest
 
-from feedrate.agent.profiler.evidence import to_profile
+from feedrate.agent.profiler.call_tracer import buffered
 from feedrate.agent.profiler.footprint import Reading, growth_per_record
+from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.agent.profiler.stage import Stage
 from feedrate.agent.profiler.tally import Tally
-from feedrate.agent.profiler.tracer import buffered
 
 READ, DECODE = Stage("read", "read", 10), Stage("decode", "transform", 20)
 

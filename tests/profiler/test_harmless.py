@@ -14,7 +14,7 @@ from feedrate.agent.case import Case
 from feedrate.agent.errors import DataError
 from feedrate.agent.import_hooks import when_imported
 from feedrate.agent.loaders.pipeline import build
-from feedrate.agent.profiler.evidence import to_profile
+from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.agent.profiler.profile_task import ProfileTask, profile
 from feedrate.agent.profiler.tally import Tally
 from feedrate.agent.trial.sources import LiveSource

@@ -69,7 +69,7 @@ def compare(
     from feedrate.comparison import saved
     from feedrate.comparison.live import compare_live
     from feedrate.comparison.sides import Sides, Wanted, single
-    from feedrate.timing import pacing
+    from feedrate.timing import step_options
     from feedrate.timing.intervals import DEFAULT_MARGIN
     from feedrate.timing.pairing import PairGoal
 
@@ -94,7 +94,7 @@ def compare(
             f"{options.listed(_CHANGES)}."
         )
     common, changed = single("--set", settings), single("--candidate-set", candidate_settings)
-    real = pacing.real_step(step, step_time)
+    real = step_options.real_step(step, step_time)
     if micro:
         call.refuse(_OF_PIPELINES, "does not go with --micro. Leave it out.")
     process = values.process(candidate_python or python, {**(env or {}), **(candidate_env or {})})

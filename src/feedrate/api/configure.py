@@ -12,7 +12,7 @@ from feedrate.agent.loaders import proxies
 from feedrate.agent.loaders.loader import is_iterable, library_loader
 from feedrate.agent.loaders.pipeline import configured
 from feedrate.agent.settings import Settings, SettingValue
-from feedrate.agent.trial import facts
+from feedrate.agent.trial import process_facts
 from feedrate.runners import allocators
 
 _NAME = "The pipeline"
@@ -37,7 +37,7 @@ def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any
     allocator = own.pop("allocator", None)
     if allocator is not None and allocator not in ALLOCATORS:
         raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {allocator!r}.")
-    if allocator is not None and allocator != facts.allocator():
+    if allocator is not None and allocator != process_facts.allocator():
         remedy = allocators.why_absent(allocator) or (
             f"Start it as: {allocators.shell_line(allocator)} python ..."
         )

@@ -56,8 +56,8 @@ def diagnose(
     from feedrate.api.invocation import Invocation, hand_over
     from feedrate.diagnosis.script_diagnosis import diagnose_script
     from feedrate.diagnosis.source_diagnosis import diagnose_source, make_question, start_case
-    from feedrate.runners.sources import resolve
-    from feedrate.timing import pacing
+    from feedrate.runners.source_names import resolve
+    from feedrate.timing import step_options
 
     fields = values.patterns(fields)
     call = Invocation(diagnose, locals())
@@ -78,7 +78,7 @@ def diagnose(
     resolved = resolve(source, call.args, fields)
     if accelerators and step is None and step_time is None:
         raise UsageError("--accelerators needs the step of one: add --step-time or --step.")
-    real = pacing.real_step(step, step_time)
+    real = step_options.real_step(step, step_time)
     case = replace(
         case, name=resolved.name, source=resolved.source, process=call.process, step=real.step
     )

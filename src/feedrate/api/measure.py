@@ -69,8 +69,8 @@ def measure(
     from feedrate.datasets.cases import for_trials
     from feedrate.diagnosis.measurement import Measurement, swept_cases
     from feedrate.runners import allocators
-    from feedrate.runners.sources import resolve
-    from feedrate.timing import pacing
+    from feedrate.runners.source_names import resolve
+    from feedrate.timing import step_options
 
     fields = values.patterns(fields)
     call = Invocation(measure, locals())
@@ -86,7 +86,7 @@ def measure(
         source=resolved.source,
         process=call.process,
         records_per_item=records_per_item,
-        step_seconds=pacing.plain_step_seconds(step_time, goal.budget_seconds),
+        step_seconds=step_options.plain_step_seconds(step_time, goal.budget_seconds),
     )
     cases, info = swept_cases(template, settings), None
     call.check_outputs(resolved.files)
@@ -94,7 +94,7 @@ def measure(
         info, cases = for_trials(resolved.dataset, cases, cache, limits)
     else:
         call.refuse(["--cache", "--limits"], f"is for a dataset, and {resolved.name} is code.")
-    cases = [pacing.with_preset(case, step_time, goal.budget_seconds) for case in cases]
+    cases = [step_options.with_preset(case, step_time, goal.budget_seconds) for case in cases]
     measurement = Measurement(source, call.args, cases, info, goal, call.observer)
     if request:
         return call.finish(measurement.on_cluster(request, resolved.dataset))

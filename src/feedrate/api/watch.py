@@ -46,7 +46,7 @@ def watch(
     """The command's exit code, negative for a signal; 0 if it was ended as `stop` asks."""
     from feedrate.api import outputs
     from feedrate.api.invocation import Invocation
-    from feedrate.diagnosis.watched import run_of
+    from feedrate.diagnosis.job_diagnosis import run_of
     from feedrate.jobs.track_activity import activity_of
     from feedrate.jobs.watched_job import Limit, watching
     from feedrate.model.secrets.redaction import redact_run

@@ -19,7 +19,7 @@ from feedrate.agent.loaders.proxies import original_of, proxy
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.watched_loop import PEEK_ITEMS
 from feedrate.api import outputs
-from feedrate.diagnosis.watched import run_of
+from feedrate.diagnosis.job_diagnosis import run_of
 from feedrate.jobs.follower import Meters
 from feedrate.jobs.track import Facts, Track
 from feedrate.model.run import Run

@@ -9,9 +9,9 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from feedrate.agent.case import Case
 from feedrate.agent.messages import Ready
-from feedrate.microbench.cores.workload import ConfinedSource, ProductSource
-from feedrate.microbench.micro.workload import DispatchSource, MicroSource
-from feedrate.microbench.transfer.source import TransferSource
+from feedrate.microbench.cores.cores_trial import ConfinedSource, ProductSource
+from feedrate.microbench.micro.micro_trial import DispatchSource, MicroSource
+from feedrate.microbench.transfer.transfer_trial import TransferSource
 from feedrate.model import figures
 from feedrate.model.result import Estimate
 from feedrate.timing.observer import Observer

@@ -117,9 +117,9 @@ class RunningRound:
     def _measured_until(self, rank: int) -> float:
         """A first round that ran on is measured as far as the later ones will be."""
         whole = self.recordings[rank]
-        if whole.piloted.timeline.items == whole.timeline.items:
+        if whole.sizing_part.timeline.items == whole.timeline.items:
             return self._reached(rank)
-        return self._origins[rank] + whole.piloted.timeline.seconds
+        return self._origins[rank] + whole.sizing_part.timeline.seconds
 
     def _until(self, rank: int, end: float) -> Recording:
         whole = self.recordings[rank]

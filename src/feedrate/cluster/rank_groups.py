@@ -10,7 +10,7 @@ from feedrate.agent.case import Case, Rank
 from feedrate.agent.errors import UsageError
 from feedrate.agent.settings import Settings
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource
 from feedrate.model.result import Caveat
 
 if TYPE_CHECKING:

@@ -143,7 +143,7 @@ class Rounds(TrialSeries):
             return Plan(length, max(each.timeline.timed_seconds for each in first.recordings))
         budget_seconds = self._goal.budget_seconds
         stride = max(len(first.recordings) // PLANNING_RANKS, 1)
-        sample = [each.piloted for each in first.recordings[::stride]]
+        sample = [each.sizing_part for each in first.recordings[::stride]]
         # A tenth more, since a plan may end on the very end of an epoch.
         seconds = 1.1 * max(plan_next([each], budget_seconds).seconds for each in sample)
         if first.recordings[0].runs_on:  # it has left little time
@@ -205,7 +205,7 @@ class _PilotRound:
             if self._all_ended_an_epoch:
                 return True
             for each in self._recordings:
-                each.runs_on, each.piloted_seconds = True, each.timeline.seconds
+                each.runs_on, each.sizing_seconds = True, each.timeline.seconds
         return (
             shared_seconds >= self._whole.cover_seconds
             or self._whole.must_leave_room(recording, spent_seconds, SHORTEST_ROUND_SHARE)

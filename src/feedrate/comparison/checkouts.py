@@ -20,7 +20,7 @@ from feedrate.agent.case import Case
 from feedrate.agent.errors import CaseSkippedError, FeedrateError, UsageError
 from feedrate.agent.messages import Modules
 from feedrate.agent.trial.sources import SCRIPT_NAME, NamedSource
-from feedrate.microbench.micro.workload import MicroSource
+from feedrate.microbench.micro.micro_trial import MicroSource
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError
 
 _ROOT_MARKS = (".git", ".hg", "pyproject.toml", "setup.py")

@@ -6,7 +6,7 @@ from feedrate.agent.errors import FeedrateError
 from feedrate.comparison import confounders
 from feedrate.comparison.checkouts import check_own_code
 from feedrate.comparison.sides import Sides
-from feedrate.microbench.call_results import in_calls
+from feedrate.microbench.micro.functions import in_calls
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.result import Result
 from feedrate.model.run import Run

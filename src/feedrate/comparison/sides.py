@@ -13,17 +13,17 @@ from feedrate.agent.trial import training_step
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.agent.workload import Workload
 from feedrate.datasets import cases as datasets
-from feedrate.microbench.functions import function_cases, locate
-from feedrate.microbench.micro import workload as micro
-from feedrate.microbench.micro.workload import MicroSource
+from feedrate.microbench.micro import micro_trial as micro
+from feedrate.microbench.micro.functions import function_cases, locate
+from feedrate.microbench.micro.micro_trial import MicroSource
 from feedrate.model import values
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.result import Result
 from feedrate.model.secrets.redaction import redact_settings
 from feedrate.runners import allocators
 from feedrate.runners.runner import Runner, TrialFailedError
-from feedrate.runners.sources import resolve
-from feedrate.timing import pacing
+from feedrate.runners.source_names import resolve
+from feedrate.timing import step_options
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Sides:
         records_per_item: int | None,
         cache: str | None,
     ) -> None:
-        step_seconds = pacing.plain_step_seconds(step_time, budget_seconds, fewest_steps=4)
+        step_seconds = step_options.plain_step_seconds(step_time, budget_seconds, fewest_steps=4)
         old, new = (resolve(each.source, self._args, fields) for each in self._wanted)
         cases = self._named(
             *(
@@ -103,7 +103,9 @@ class Sides:
             elif cache:
                 raise UsageError(f"--cache is for a dataset, and {found.name} is code.")
             own = [replace(case, step_seconds=step_seconds) for case in own]
-            self.cases += [pacing.with_preset(case, step_time, budget_seconds) for case in own]
+            self.cases += [
+                step_options.with_preset(case, step_time, budget_seconds) for case in own
+            ]
 
     def feed(self, given: Any, step: TrainingStep | None) -> None:
         """Give both sides' items to the user's own step, if there is one."""

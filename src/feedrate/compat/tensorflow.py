@@ -21,8 +21,8 @@ except ModuleNotFoundError as error:
     needs = MissingExtraError.needs("tensorflow", "tensorflow")
     raise ModuleNotFoundError(str(needs), name=error.name) from None
 
+from feedrate.microbench.frameworks.adapter import MOST_PROFILED_CALLS
 from feedrate.microbench.frameworks.tensorflow_calls import profiling
-from feedrate.microbench.micro.frameworks import MOST_PROFILED_CALLS
 
 __all__ = ["MicroBenchmarksBase"]
 

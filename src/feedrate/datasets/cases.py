@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from feedrate.agent.case import ALLOCATORS, Case
 from feedrate.agent.errors import UsageError
 from feedrate.agent.settings import Settings
-from feedrate.datasets.sources import DatasetSource, LevelSource
+from feedrate.datasets.dataset_source import DatasetSource, LevelSource
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.values import one_of
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import Profile, Tunable
 from feedrate.agent.profiler.profile_task import DescribeTask, ProfileTask
-from feedrate.datasets.sources import LadderTask
+from feedrate.datasets.dataset_source import LadderTask
 from feedrate.diagnosis.trials import Question, Trials, UnansweredError
 from feedrate.model.result import Result
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.diagnosis import baseline
+from feedrate.diagnosis.job_diagnosis import run_of
 from feedrate.diagnosis.source_diagnosis import TracedInvestigation
 from feedrate.diagnosis.trials import Question
-from feedrate.diagnosis.watched import run_of
 from feedrate.jobs import offers
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.held_script import HeldRunner

@@ -21,7 +21,7 @@ from feedrate.model.result import Result
 from feedrate.runners import allocators
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import Runner
-from feedrate.timing import pacing, repetition
+from feedrate.timing import repetition, step_options
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
 from feedrate.timing.tracer import Tracer
@@ -64,7 +64,7 @@ def start_case(
         source=LiveSource(None),
         settings=first,
         records_per_item=records_per_item,
-        step_seconds=pacing.plain_step_seconds(step_time, budget_seconds, FEWEST_STEPS),
+        step_seconds=step_options.plain_step_seconds(step_time, budget_seconds, FEWEST_STEPS),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from feedrate.agent import spans
-from feedrate.agent.profiler.evidence import to_profile
+from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.agent.profiler.state import CONSUMER
 from feedrate.agent.spans import Activity, Counter, Span, joined
 from feedrate.agent.timeline import ring

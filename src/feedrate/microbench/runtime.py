@@ -67,20 +67,10 @@ def in_unit(result: Result, unit: Unit) -> Result:
         result,
         unit=unit,
         best=False,
-        reason=result.reason and _of_a_call(result.reason),
         records_rule=None,
         unmeasured={name: why for name, why in result.unmeasured.items() if name in kept},
         warnings=warnings,
     )
-
-
-def _of_a_call(reason: str) -> str:
-    # TEMPORARY: timing/series.py should say "Nothing finished in the last" and "so it seems to
-    # hang". This function and `reason=` in `in_unit` then go.
-    """The engine's account of a silent trial speaks of pipelines."""
-    first, newline, rest = reason.partition("\n")
-    first = first.replace("No item came", "No call ended").replace("the pipeline seems", "it seems")
-    return first + newline + rest
 
 
 def warned(result: Result, warnings: Iterable[Caveat]) -> Result:

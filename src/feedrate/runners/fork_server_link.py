@@ -128,7 +128,7 @@ class ForkServer:
         except EOFError:
             words = self.last_words()
             raise ServerLostError(
-                f"The trials' parent process was killed or crashed while {doing}.{words}"
+                f"The process that starts the trials was killed or crashed while {doing}.{words}"
             ) from None
 
 
@@ -172,6 +172,3 @@ class SupervisedServer(ForkServer):
                 f"although {process.allocator} was asked for. It may be built for another "
                 f"processor, or with an allocator of its own.{self.last_words()}"
             )
-
-
-Parent = ForkServer  # FORWARD

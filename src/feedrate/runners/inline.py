@@ -12,7 +12,7 @@ from feedrate.agent.messages import Ready
 from feedrate.agent.timeline.emulated_step import Clock
 from feedrate.agent.timeline.marks import Chunk, Go
 from feedrate.agent.timeline.timing_loop import TimingLoop
-from feedrate.agent.trial import facts
+from feedrate.agent.trial import process_facts
 from feedrate.agent.trial.lifecycle import failure, perform
 from feedrate.agent.workload import Workload
 from feedrate.runners.resources import ResourceMeter, Usage
@@ -64,7 +64,7 @@ class _InlineTrial:
         with _as_a_trial_fails():
             workload = self._build(self._case)
         self._loop = TimingLoop(workload, self._case.step_seconds, self._clock)
-        return facts.ready(workload, self.spent_seconds)
+        return process_facts.ready(workload, self.spent_seconds)
 
     def answer(self) -> Any:
         with _as_a_trial_fails():

@@ -64,7 +64,7 @@ def _within_an_epoch(short: list[Recording], pilot: Recording, window: Window) -
         bounds = pauses.low_factor, pauses.high_factor
         caveat = caveats.of_pauses(pilot, pauses)
         return Missed(1 - pauses.share, *bounds, float(pauses.before[RECORDS]), caveat)
-    factor = window.rate / (pilot.piloted.window or window).rate
+    factor = window.rate / (pilot.sizing_part.window or window).rate
     if 1 / COLLAPSE_FACTOR < factor < COLLAPSE_FACTOR:
         return Missed()
     message = (
@@ -73,7 +73,7 @@ def _within_an_epoch(short: list[Recording], pilot: Recording, window: Window) -
     )
     bounds = min(factor, 1 / factor), max(factor, 1 / factor)
     return Missed(
-        factor, *bounds, pilot.piloted.timeline.records, Caveat(caveats.NOT_STEADY, message)
+        factor, *bounds, pilot.sizing_part.timeline.records, Caveat(caveats.NOT_STEADY, message)
     )
 
 

@@ -86,7 +86,7 @@ class Side(Repetition):
         """Revised while the first trials come in, which tell the source's ways from noise."""
         if slicing in self._plans and len(self.paired) + len(self.sliced) >= REPLAYED_SHORT_TRIALS:
             return self._plans[slicing]
-        whole, sliced = [each.piloted for each in self.recordings], self._sliced_recordings
+        whole, sliced = [each.sizing_part for each in self.recordings], self._sliced_recordings
         if slicing:
             plan = plan_short([*map(_on_core_time, whole), *sliced], SHORTEST_SLICED_SECONDS)
         else:

@@ -44,7 +44,7 @@ class Recording:
     # It was to run on, until an epoch had ended, for longer than later trials can.
     runs_on: bool = False
     # When it had seen enough to size those.
-    piloted_seconds: float = math.inf
+    sizing_seconds: float = math.inf
 
     # Whether its counters were read too seldom to interpolate between the readings.
     has_sparse_readings: ClassVar[bool] = False
@@ -80,11 +80,11 @@ class Recording:
         return None if own and own.start[EPOCHS] and (is_past or not found.matter) else found
 
     @cached_property
-    def piloted(self) -> "Recording":
+    def sizing_part(self) -> "Recording":
         """As much of it as is to size later trials: they cannot wait for a rare pause."""
         if not self.is_long:
             return self
-        seconds = math.inf if self.timeline.epochs else self.piloted_seconds
+        seconds = math.inf if self.timeline.epochs else self.sizing_seconds
         if self.pauses and self.pauses.matter:
             seconds = min(seconds, float(self.pauses.before[SECONDS]))
         part, whole = self._until(seconds), self.window

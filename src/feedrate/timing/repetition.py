@@ -114,7 +114,7 @@ class Repetition(TrialSeries):
             recording.cut_short = pausing
             if pilot:
                 pausing |= pilot.has_enough(recording, trial.spent_seconds)
-                recording.piloted_seconds = pilot.sizing_seconds
+                recording.sizing_seconds = pilot.sizing_seconds
             if pausing:
                 trial.pause()
                 if timeline.epochs >= 2:

@@ -5,9 +5,7 @@ and a cluster's `Rounds` one whose trial has many ranks. A sweep interleaves ser
 has two that take turns out of one budget.
 """
 
-import math
 import random
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
@@ -138,8 +136,8 @@ class TrialSeries(ABC):
         if late.silent_seconds < share * budget_seconds:
             return False
         self.failure = (
-            f"{silence_of(late)} of the {budget_seconds:g} s budget, so the pipeline seems to "
-            f"hang. If it is only slow, a longer --budget may help.{stacks_of(late)}"
+            f"{silence_of(late)} of the {budget_seconds:g} s budget, so it seems to hang. "
+            f"If it is only slow, a longer --budget may help.{stacks_of(late)}"
         )
         return True
 
@@ -150,7 +148,7 @@ class TrialSeries(ABC):
 
 
 def silence_of(late: OutOfTimeError) -> str:
-    return f"No item came for the last {late.silent_seconds:.1f} s"
+    return f"Nothing finished in the last {late.silent_seconds:.1f} s"
 
 
 def stacks_of(late: OutOfTimeError | None) -> str:
@@ -158,20 +156,15 @@ def stacks_of(late: OutOfTimeError | None) -> str:
     return f"\n\n{late.stacks}" if late and late.stacks else ""
 
 
-def interleave(series: Iterable[TrialSeries], seconds: float = math.inf) -> None:
+def interleave(series: Iterable[TrialSeries]) -> None:
     """Run a trial of each in turn, so that changes in the machine's speed hit all alike.
 
-    The first trials come in the order given. After `seconds`, a series gets only the two trials
-    that an interval needs.
+    The first trials come in the order given.
     """
-    deadline = time.monotonic() + seconds
     order = random.Random()
     waiting = list(series)
     while waiting:
         for each in waiting:
-            if time.monotonic() > deadline and each.trial_count >= 2:
-                each.done = True
-            else:
-                each.run_trial()
+            each.run_trial()
         waiting = [each for each in waiting if not each.done]
         order.shuffle(waiting)

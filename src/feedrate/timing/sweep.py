@@ -1,6 +1,5 @@
 """Several cases measured together, with their trials interleaved, and the best of them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -32,9 +31,8 @@ class Sweep:
             for case in cases
         ]
 
-    def run(self, seconds: float = math.inf) -> None:
-        """After `seconds`, a case gets only the two trials that an interval needs."""
-        interleave(self._repetitions, seconds)
+    def run(self) -> None:
+        interleave(self._repetitions)
 
     @property
     def ready(self) -> Ready | None:

@@ -7,7 +7,7 @@ from feedrate.agent.case import Case, Task
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.agent.profiler.profile_task import TraceTask
 from feedrate.agent.spans import Activity
-from feedrate.datasets.sources import DatasetSource, DatasetTraceTask
+from feedrate.datasets.dataset_source import DatasetSource, DatasetTraceTask
 from feedrate.model.measured import NO_TRACE
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat, Result

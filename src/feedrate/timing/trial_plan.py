@@ -117,7 +117,7 @@ def plan_after_long(recordings: list[Recording], budget_seconds: float) -> Plan:
 
     If they cannot be long enough, they only have to show how processes differ, and so are many.
     """
-    sizing = [each.piloted for each in recordings]
+    sizing = [each.sizing_part for each in recordings]
     shortest_seconds = SHORTEST_SHARE * budget_seconds
     plan = plan_short(sizing, shortest_seconds, REPLAY_TOLERANCE)
     if plan.seconds > PILOT_SHARE * budget_seconds:

@@ -14,7 +14,7 @@ import msgspec
 
 from feedrate.agent.errors import DataError
 from feedrate.model.run import FORMAT
-from feedrate.traces import events as roles
+from feedrate.traces import events
 from feedrate.traces.events import Events
 from feedrate.traces.perfetto import GENERATOR
 
@@ -221,9 +221,9 @@ class _Reader:
         name, category, args = str(event.name), event.cat or "", event.args
         if isinstance(args, Args):
             if args.step_num is not None:
-                category = roles.NUMBERED_STEP
-            elif args.name == roles.SESSION_START:
-                name = roles.SESSION_START
+                category = events.NUMBERED_STEP
+            elif args.name == events.SESSION_START:
+                name = events.SESSION_START
         start_ns = _nanoseconds(event.ts)
         if event.ph != "X":
             begun = name if event.ph == "B" else None

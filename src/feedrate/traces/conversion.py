@@ -2,8 +2,7 @@
 
 import heapq
 
-from feedrate.agent import spans as activities
-from feedrate.agent.spans import Activity, Span
+from feedrate.agent.spans import MOST_SPANS, Activity, Span, cut_note
 from feedrate.traces.xplane import XEvent
 
 
@@ -14,7 +13,7 @@ class Conversion:
 
     def add(self, event: XEvent) -> None:
         self._count += 1
-        is_full = len(self._earliest) >= activities.MOST_SPANS
+        is_full = len(self._earliest) >= MOST_SPANS
         push = heapq.heappushpop if is_full else heapq.heappush
         push(self._earliest, (-event.start_ns, -self._count, event))
 
@@ -29,4 +28,4 @@ class Conversion:
         if len(spans) == self._count:
             return Activity(spans)
         kept_seconds = max(span.start_seconds for span in spans)
-        return Activity(spans, notes=[activities.cut_note(len(spans), self._count, kept_seconds)])
+        return Activity(spans, notes=[cut_note(len(spans), self._count, kept_seconds)])

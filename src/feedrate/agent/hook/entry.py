@@ -14,7 +14,7 @@ from ..loaders.loader import loader_for, loader_of_library
 from ..profiler.profiler import instrument_library
 from . import offer
 from .session import FOLDER_VARIABLE, Session
-from .watched import Watched
+from .watched_loader import Watched
 from .wrappers import Cursor, Hook
 
 # The copy of the agent that `sitecustomize` has loaded by its path.

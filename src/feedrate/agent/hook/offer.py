@@ -20,7 +20,7 @@ from typing import Any
 from .. import surroundings
 from .session import Session
 from .solo_steps import Solo
-from .watched import Watched
+from .watched_loader import Watched
 
 SOCKET = "hold"
 GO_ON, SERVE = b"g", b"s"

@@ -18,7 +18,7 @@ from ..timeline.ring import Ring
 from ..timeline.watched_loop import Lane, Loop
 from ..user_code import origin_lines, users_lines
 from .side_table import SideTable
-from .watched import Lender, Subject, Watched
+from .watched_loader import Lender, Subject, Watched
 from .windows import SHARED, Stages
 
 FOLDER_VARIABLE = "FEEDRATE_WATCH"

@@ -11,7 +11,7 @@ from ..loaders.loader import Loader
 from ..loaders.proxies import proxy
 from ..patches import Method, Patches, hide_this_frame
 from .session import Session
-from .watched import Subject, Watched
+from .watched_loader import Subject, Watched
 
 # A loader's watch and its pipeline, or None to pass it over.
 Found = Optional[tuple[Watched, Any]]

@@ -20,8 +20,8 @@ from ..trial.sources import NamedSource
 from ..user_code import is_users_file, made_at, where
 from ..workload import Workload
 from . import trace_task
-from .evidence import to_profile
 from .footprint import Footprint, growth_per_record
+from .profile_builder import to_profile
 from .profiler import Profiler
 from .state import COUNTING, OFF, STARTING, TIMING
 

@@ -25,7 +25,7 @@ from typing import Any
 from ..loaders.libraries import LOADERS
 from ..loaders.loader import loader_of_library
 from ..patches import Patches
-from . import stacks, tracer
+from . import call_tracer, stacks
 from .kernel import kernel, read_clocks
 from .profiler_thread import PATIENCE_SECONDS, Mailbox, ProfilerThread
 from .state import CONSUMER, COUNTING, HAS_CPU_CLOCKS, OFF, STARTING, STATE, TIMING, Member
@@ -65,7 +65,7 @@ class Profiler:
             if member.depth == 1:
                 member.loader, member.entered_at = loader, time.perf_counter()
                 if counting and STATE.mode in (STARTING, COUNTING):
-                    tracer.attach(member)
+                    call_tracer.attach(member)
                 member.boundary = sys._getframe(1)
         except Exception:
             pass
@@ -171,7 +171,7 @@ def instrument_library(package: str, _module: object = None) -> None:
 def _uninstall() -> None:
     _patches.undo()
     stacks.forget()
-    tracer.forget()
+    call_tracer.forget()
     STATE.announcing.clear()
     STATE.installed = False
 
@@ -243,7 +243,7 @@ def _work(
         if own_thread:
             own_thread.start()
         if not own_thread or STATE.is_ready:  # or its imports would be traced
-            tracer.attach(member)
+            call_tracer.attach(member)
     try:
         return run()
     finally:

@@ -16,7 +16,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from ..user_code import was_interrupted
-from . import tracer
+from . import call_tracer
 from .kernel import BLOCKED, LOCKED, RUNNING, WANTS_GIL, Status, allowed_cores, kernel
 from .stacks import Spot, locate
 from .stage import IGNORED
@@ -225,7 +225,7 @@ class Track:
         self.spot = _OUTSIDE
         if boundary is not None:
             try:
-                earlier = tracer.long_line_before(frame) if self.is_active else None
+                earlier = call_tracer.long_line_before(frame) if self.is_active else None
                 self.spot = earlier or locate(frame, boundary, self.state == LOCKED)
             except Exception:  # such as a framework that has moved a private attribute
                 self.spot = _UNREADABLE

@@ -25,7 +25,7 @@ from ..loaders import pipeline
 from ..messages import Done, Hello, Import, Launch, Preload, ServerOrder
 from ..procfs import adopt_orphans
 from ..version import VERSION
-from . import facts, lifecycle, shutdown, unguarded
+from . import lifecycle, process_facts, shutdown, unguarded
 from .sources import build_workload
 
 _FRESH = (
@@ -44,7 +44,7 @@ def serve(
     connection.set_inheritable(False)
     channel: Channel[ServerOrder] = Channel(connection)
     with contextlib.suppress(EOFError, ConnectionError):
-        channel.send(Hello(VERSION, os.getpid(), facts.allocator(), can_fork))
+        channel.send(Hello(VERSION, os.getpid(), process_facts.allocator(), can_fork))
         while True:
             order = channel.receive()
             if isinstance(order, Preload):

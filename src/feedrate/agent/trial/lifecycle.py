@@ -27,7 +27,7 @@ from ..scratch import stacks_path, use_scratch
 from ..timeline.emulated_step import Clock
 from ..timeline.marks import Go
 from ..timeline.timing_loop import TimingLoop
-from . import facts, shutdown
+from . import process_facts, shutdown
 from .preloads import ImportWatch
 from .sources import UnsendableError, build_workload
 
@@ -88,7 +88,7 @@ def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) 
         setup_seconds = clock.now() - began - imports.seconds
         loop = TimingLoop(workload, start.case.step_seconds, clock, start.case.step_cores)
         ending.callback(loop.close)
-        channel.send(facts.ready(workload, setup_seconds))
+        channel.send(process_facts.ready(workload, setup_seconds))
         while not isinstance(order := channel.receive(), Stop):
             if isinstance(order, Go) and order.core is not None:
                 keep_to_core(order.core)

@@ -18,7 +18,7 @@ from feedrate.microbench.micro.micro_trial import ListTask, MicroSource
 from feedrate.model import figures
 from feedrate.model.result import Caveat, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask
-from feedrate.runners.sources import resolve
+from feedrate.runners.source_names import resolve
 
 PREFIX = "bench_"
 

@@ -11,7 +11,7 @@ from typing import Any
 import grain
 
 from ...patches import Patches
-from ...profiler import tracer
+from ...profiler import call_tracer
 from ...profiler.stage import DELIVER, READING, WHOLE, LibraryStages, Stage, hand_over
 from ...profiler.state import STATE
 from ...user_code import first_argument, is_users_file, label, made_at, pass_origin_on
@@ -85,7 +85,7 @@ def _note_iterator(iterator: Any, *_: Any) -> None:
     """An iterator is made by its dataset's `__iter__`, and stands for it."""
     if STATE.worker_of is not None and not STATE.is_ready and (member := STATE.working()):
         STATE.ready()
-        tracer.attach(member)
+        call_tracer.attach(member)
     frame: FrameType | None = sys._getframe(1)
     while frame and (frame.f_code.co_name != "__iter__" or not frame.f_code.co_argcount):
         frame = frame.f_back

@@ -16,7 +16,7 @@ from ... import scratch
 from ...errors import UsageError
 from ...patches import replaced
 from ...settings import Settings
-from . import copies, sizes, stage_settings
+from . import batch_stages, copies, stage_settings
 from .op_graph import CANNOT_OPEN
 
 _SPARED = "_feedrate_spared"
@@ -51,7 +51,7 @@ def every_iterator() -> Iterator[None]:
         if not isinstance(dataset._variant_tensor, tf.__internal__.EagerTensor):
             return dataset
         with tf.init_scope():
-            if not sizes.may_write_files(dataset):
+            if not batch_stages.may_write_files(dataset):
                 return dataset
             # One copy for all epochs, since its shuffles must go on from where they were.
             if getattr(dataset, _SPARED, [None])[0] is not folders:
@@ -80,7 +80,7 @@ def every_iterator() -> Iterator[None]:
 
 
 def _moved(dataset: Any, folder_for: Callable[[str], str]) -> Any:
-    if not sizes.may_write_files(dataset):
+    if not batch_stages.may_write_files(dataset):
         return dataset
     try:
         plan = stage_settings.original_plan(dataset)

@@ -17,7 +17,7 @@ from ...profile import Profile, Tunable
 from ...settings import Settings
 from ...spans import Activity
 from ..loader import Check, Layout, Loader
-from . import origins, sizes, stage_settings
+from . import batch_stages, origins, stage_settings
 from .op_graph import CANNOT_OPEN
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class TfDataLoader(Loader):
     classes = (tf.data.Dataset,)
 
     def batching(self, pipeline: Any) -> Batching | None:
-        declared = sizes.declared_batching(pipeline)
+        declared = batch_stages.declared_batching(pipeline)
         return None if declared is None else Batching(declared)
 
     def layout(self, pipeline: Any) -> Layout:
@@ -40,7 +40,7 @@ class TfDataLoader(Loader):
             )
         cardinality = int(stage_settings.rewrite_of(pipeline).original.cardinality())
         try:
-            cached = [sizes.cached_records(cache) for cache in sizes.caches(pipeline)]
+            cached = [batch_stages.cached_records(cache) for cache in batch_stages.caches(pipeline)]
         except CANNOT_OPEN:
             cached = []
         return Layout(

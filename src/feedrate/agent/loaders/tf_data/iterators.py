@@ -12,7 +12,7 @@ from tensorflow.python.ops import script_ops
 
 from ... import user_code
 from ...hook.side_table import SideTable
-from ...hook.watched import Watched
+from ...hook.watched_loader import Watched
 from ...hook.wrappers import Found, Hook
 from ...patches import Method
 from .watched_stages import CALLS, TIMED, TOKENS

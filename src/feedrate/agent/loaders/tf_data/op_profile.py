@@ -15,10 +15,10 @@ from ...profile import Profile, StageCost
 from ...profiler.kernel import allowed_cores
 from .. import thread_pools
 from . import copies, origins, profile_runs, stage_settings, traits
+from .batch_stages import batch_sizes, declared_batching, may_write_files
 from .op_costs import Costs
 from .op_graph import CANNOT_OPEN, Plan, Stage
 from .profile_runs import Window, Windows
-from .sizes import batch_sizes, declared_batching, may_write_files
 
 KIND = "tf.data"
 _MOST_TASKS = 2000

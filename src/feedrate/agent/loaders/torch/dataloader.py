@@ -10,7 +10,7 @@ from ...items.counts import Batching
 from ...profile import Tunable
 from ...settings import Settings
 from ..loader import Check, Layout, Loader, length_of
-from . import batch_sizes, loader_settings, record_check
+from . import batch_sizes, loader_settings, pinned_copy
 from .stages import STAGES
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class TorchLoader(Loader):
         return self.configure(pipeline, {}) if _iterates_as(DataLoader, pipeline) else pipeline
 
     def for_checking(self, pipeline: Any, seed: int) -> Check:
-        return record_check.for_checking(pipeline, seed)
+        return pinned_copy.for_checking(pipeline, seed)
 
     def watched_settings(self, pipeline: Any) -> Settings:
         found = {name: getattr(pipeline, name, None) for name in _WATCHED}

@@ -11,7 +11,7 @@ from typing import Any
 from torch.utils.data import DataLoader, _utils, dataloader
 
 from ...patches import Patches, optional
-from ...profiler import tracer, transforms
+from ...profiler import call_tracer, transforms
 from ...profiler.kernel import private_bytes
 from ...profiler.stage import (
     COLLATING,
@@ -128,7 +128,7 @@ def _timed(fetch: Any) -> Any:
             # A stream's first batch may fill a buffer, so its calls are not typical.
             is_first = hasattr(fetcher, "dataset_iter") and not hasattr(fetcher, "_feedrate_used")
             fetcher._feedrate_used = True
-            counting = tracer.begin_batch(typical=not is_first)
+            counting = call_tracer.begin_batch(typical=not is_first)
         made = False
         try:
             batch = fetch(fetcher, *args, **kwargs)

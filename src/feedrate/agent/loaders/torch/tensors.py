@@ -9,7 +9,7 @@ import torch
 
 from ...record_check import generators
 from ..framework import Framework
-from . import record_check
+from . import pinned_copy
 
 
 class Torch(Framework):
@@ -31,7 +31,7 @@ class Torch(Framework):
         return int(stored.numel() * stored.element_size())
 
     def as_plain(self, value: Any) -> Any:
-        return record_check.as_plain(value)
+        return pinned_copy.as_plain(value)
 
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)

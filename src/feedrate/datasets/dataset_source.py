@@ -18,9 +18,9 @@ class DatasetSource:
 
     def build(self, case: Case) -> Workload:
         from feedrate.datasets import page_cache
-        from feedrate.datasets.engines import trial
+        from feedrate.datasets.engines import engine_workload
 
-        return page_cache.evicting(trial.build(self.path, self.fields, case), case.files)
+        return page_cache.evicting(engine_workload.build(self.path, self.fields, case), case.files)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class DatasetTraceTask:
     seconds: float
 
     def perform(self, case: Case, build: Build) -> Activity | None:
-        from feedrate.datasets.engines import trial
+        from feedrate.datasets.engines import engine_workload
 
         assert isinstance(case.source, DatasetSource)
-        return trial.activity(case.source.path, build(case), case, self.seconds)
+        return engine_workload.activity(case.source.path, build(case), case, self.seconds)

@@ -12,8 +12,8 @@ from feedrate.runners.inline import _InlineTrial
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.pairing import SIDE_COVER_SHARE
 from tests.diagnosis.test_investigation import investigate
-from tests.measuring.fakes import FakeTime, codes, measure_schedule, sweep
-from tests.measuring.test_pairing import Bench
+from tests.timing.fakes import FakeTime, codes, measure_schedule, sweep
+from tests.timing.test_pairing import Bench
 
 GAP = 0.02
 FULL_RATE = BATCH / GAP

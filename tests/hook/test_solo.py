@@ -1,7 +1,7 @@
 import pytest
 
 from feedrate.agent.hook import solo_steps
-from tests.measuring.fakes import FakeTime
+from tests.timing.fakes import FakeTime
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from feedrate.timing.observer import Observer
 from feedrate.timing.pairing import PairGoal, Pairing
 from feedrate.timing.repetition import Repetition
 from feedrate.timing.timeline import EPOCHS
-from tests.measuring.fakes import FakeTime
+from tests.timing.fakes import FakeTime
 
 TOO_RARE_FOR_A_PILOT = ("rare-stalls", "shard-pauses")
 

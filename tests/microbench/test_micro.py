@@ -28,7 +28,7 @@ from feedrate.runners.inline import InlineRunner
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
 from feedrate.timing.timeline import Timeline
-from tests.measuring.fakes import FakeTime, codes
+from tests.timing.fakes import FakeTime, codes
 
 # A budget only bounds these runs, which end after a few trials.
 BENCHES = """

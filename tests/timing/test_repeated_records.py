@@ -5,7 +5,7 @@ import pytest
 
 from feedrate.comparison import confounders
 from feedrate.timing.observer import Observer
-from tests.measuring.test_pairing import Bench
+from tests.timing.test_pairing import Bench
 
 
 class Opaque:

@@ -15,7 +15,7 @@ from feedrate.agent.timeline.timing_loop import TimingLoop
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.timing import timeline as columns
 from feedrate.timing.timeline import Timeline
-from tests.measuring.fakes import FakeTime
+from tests.timing.fakes import FakeTime
 
 
 def loop_over(make, time, step=None, **changes):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from feedrate.agent.profile import Profile, StageCost
-from feedrate.agent.profiler.evidence import to_profile
+from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.findings import diagnose_unproven
 from feedrate.jobs import track_roles

@@ -14,11 +14,11 @@ from feedrate.agent.hook import windows
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.timeline.watched_loop import Lane, Loop
-from feedrate.diagnosis.watched import run_of
+from feedrate.diagnosis.job_diagnosis import run_of
 from feedrate.jobs.track import RECENT_ROWS, Facts, Track
 from feedrate.runners.resources import Usage
 from feedrate.timing.timeline import MOST_MARKS, MOST_WAITS
-from tests.measuring.fakes import FakeTime, measure
+from tests.timing.fakes import FakeTime, measure
 
 
 class Script:

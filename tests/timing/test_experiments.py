@@ -10,7 +10,7 @@ from feedrate.agent.timeline.marks import Length
 from feedrate.runners.inline import _InlineTrial
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.observer import Observer
-from tests.measuring.fakes import FakeTime, codes, measure, measure_schedule, sweep
+from tests.timing.fakes import FakeTime, codes, measure, measure_schedule, sweep
 
 
 def paced(time, count=None):

@@ -10,8 +10,8 @@ from feedrate.timing.observer import Observer
 from feedrate.timing.pairing import SIDE_COVER_SHARE
 from feedrate.timing.pilot import Pilot
 from feedrate.timing.repetition import Repetition
-from tests.measuring.fakes import FakeTime, codes, measure
-from tests.measuring.test_pairing import Bench
+from tests.timing.fakes import FakeTime, codes, measure
+from tests.timing.test_pairing import Bench
 
 FIRST_SECONDS, AGAIN_SECONDS = 0.025, 0.001
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks.accuracy.schedules import BATCH, SCHEDULES, Schedule, chain, forever, items
 from feedrate.agent.timeline.marks import Length
-from tests.measuring.fakes import codes, measure_schedule
+from tests.timing.fakes import codes, measure_schedule
 
 
 def holds(result, truth):

@@ -22,7 +22,7 @@ from feedrate.microbench.cores.speedups import scaled
 from feedrate.microbench.frameworks.arrays import operands
 from feedrate.model.result import Estimate, Result
 from feedrate.report import text
-from tests.measuring.fakes import codes
+from tests.timing.fakes import codes
 
 CPUS = len(os.sched_getaffinity(0))
 SIZE = 96

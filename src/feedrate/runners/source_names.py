@@ -13,7 +13,7 @@ import cloudpickle
 from feedrate.agent.case import Source
 from feedrate.agent.errors import DataError, UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource
 from feedrate.model.secrets.redaction import redact_source
 from feedrate.model.values import name_of
 

@@ -7,9 +7,9 @@ from typing import Any
 from feedrate.agent.case import Case, TrainingStep
 from feedrate.agent.errors import UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource
-from feedrate.datasets.sources import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource
 from feedrate.model import values
-from feedrate.runners.sources import resolve
+from feedrate.runners.source_names import resolve
 
 
 @dataclass(frozen=True)

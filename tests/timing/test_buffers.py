@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.timeline.marks import Length
-from tests.measuring.fakes import FakeTime, codes, measure
+from tests.timing.fakes import FakeTime, codes, measure
 
 BATCH = 32
 

@@ -11,8 +11,8 @@ from feedrate.microbench.micro.functions import function_cases, in_calls
 from feedrate.microbench.micro.micro_benchmark import Profiler, suite_cases
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import Sweep
-from tests.measuring.fakes import codes
-from tests.runtime.profiles import event_names
+from tests.microbench.profiles import event_names
+from tests.timing.fakes import codes
 
 PLANTED = {
     "tensorflow": ("import tensorflow as tf; x = tf.ones((8, 8))", "MatMul"),
