@@ -60,9 +60,8 @@ def outcomes(make, sizes, length=None, runner=None, **options):
         RankGroup(Case(f"case {number}", LiveSource(None), **options), size, size)
         for number, size in enumerate(sizes)
     ]
-    cases = [
-        Rounds(group, Goal(20.0, length, most_trials=5), runner, Observer()) for group in groups
-    ]
+    goal = Goal(20.0, length, most_trials=5, has_epochs_option=True)
+    cases = [Rounds(group, goal, runner, Observer()) for group in groups]
     run_interleaved(cases)
     return [each.outcome() for each in cases]
 
@@ -133,6 +132,18 @@ def test_bursts_and_epoch_restarts_are_counted_on_every_rank(items):
     ((result, _),) = outcomes(make, [2])
     truth = sum(items * 5 / (0.05 * items + restart) for restart in (0.1, 0.15))
     assert result.rate.value == pytest.approx(truth, rel=0.02)
+
+
+@pytest.mark.parametrize("slower", [1.3, 1.8, 2.5, 5])
+def test_two_epochs_are_not_advised_where_they_were_asked_for(slower):
+    def make(time, rank, _):
+        time.sleep(0.05)
+        yield from paced(time, lambda _: 100 / slower**rank, items=20)
+
+    ((result, _),) = outcomes(make, [2], Length(epochs=2))
+    said = " ".join(each.message for each in result.warnings)
+    assert "--epochs 2" not in said
+    assert "no epoch was seen to end" not in said
 
 
 def test_ranks_that_never_ran_together_are_said_to():

@@ -214,3 +214,13 @@ def test_the_arguments_of_one_call_are_one_edit_with_each_at_its_last_value():
     change = fixes.change(found, workers, 1) + fixes.change(found, tunable("threads"), 3)
     change += fixes.change(found, kept) + fixes.change(found, workers, 2)
     assert change.code == "f(..., processes=2, persistence=True)\nf(..., threads=3)"
+
+
+def test_small_files_explain_only_the_reading_where_each_record_has_to_be_decoded_anyway():
+    stages = profile(stage(cpu=1e-4), stage("decode", "transform", cpu=9e-4))
+    for has_a_file_per_record in (True, False):
+        found = evidence(
+            stages, dataset=dataset(files=10_000), has_a_file_per_record=has_a_file_per_record
+        )
+        causes = [each.cause for each in candidates_in(found, is_tuning=True)]
+        assert ("small-files" in causes) != has_a_file_per_record

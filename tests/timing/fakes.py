@@ -39,6 +39,7 @@ def sweep(
     most_trials=50,
     layout=None,
     restartable=True,
+    has_epochs_option=True,
     **case,
 ):
     def build(case):
@@ -48,9 +49,8 @@ def sweep(
 
     cases = [Case(str(each), LiveSource(None), each, **case) for each in settings]
     runner = InlineRunner(build, time.clock)
-    running = Sweep(
-        cases, Goal(budget, length, most_trials=most_trials), runner, observer or Observer()
-    )
+    goal = Goal(budget, length, most_trials=most_trials, has_epochs_option=has_epochs_option)
+    running = Sweep(cases, goal, runner, observer or Observer())
     running.run()
     return running.results()
 

@@ -214,3 +214,20 @@ def test_items_too_slow_for_the_budget_fail_the_case_and_say_what_to_do():
     result = measure(lambda: paced(time)(3), time, budget=2)
     assert result.status == "failed"
     assert "longer --budget" in result.reason
+
+
+@pytest.mark.parametrize("has_epochs_option", [True, False])
+def test_a_warning_advises_no_option_that_its_command_lacks(has_epochs_option):
+    time = FakeTime()
+
+    def make():
+        time.sleep(1.0)
+        for number in range(10**6):
+            time.sleep(0.1 if number < 10 else 0.01)
+            yield number
+
+    result = measure(make, time, length=Length(items=300), has_epochs_option=has_epochs_option)
+    assert codes(result) == ["large-warm-up", "restart-not-counted"]
+    for warning in result.warnings:
+        assert ("--epochs 2" in warning.message) == has_epochs_option
+        assert warning.message.endswith("A longer --budget may help.") != has_epochs_option

@@ -57,9 +57,7 @@ class Rounds(TrialSeries):
     def outcome(self) -> tuple[Result, Spread | None]:
         so_far = spread = None
         if self.rounds:
-            so_far, spread = totals.summarise(
-                self.group, self.rounds, self._goal.length, self._caveats
-            )
+            so_far, spread = totals.summarise(self.group, self.rounds, self._goal, self._caveats)
         return self._unless_failed(so_far, self.group.settings), None if self.failure else spread
 
     def _estimate(self) -> Estimate:
@@ -157,7 +155,7 @@ class Rounds(TrialSeries):
         if late and self._fail_if_hung(late, is_unended_pause=ran_on):
             return
         if not self.rounds:
-            self.failure = (
+            self.failure = TrialFailedError(
                 f"Some rank delivered too little within the {budget_seconds:g} s budget to give "
                 f"a rate. Make the trials or the --budget longer.{stacks_of(late)}"
             )
@@ -175,7 +173,7 @@ class Rounds(TrialSeries):
             message = f"This case ended early. The figures are of the trials until then. {loss}"
             self._caveats.append(Caveat("node-lost", message))
         else:
-            self.failure = str(loss)
+            self.failure = loss
         self.lost_nodes.add(loss.node)
 
 

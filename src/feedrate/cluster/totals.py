@@ -8,12 +8,12 @@ from statistics import fmean, median, median_high
 
 import numpy as np
 
-from feedrate.agent.timeline.marks import Length
 from feedrate.cluster.common_window import Round, SharedRecording
 from feedrate.cluster.rank_groups import RankGroup
 from feedrate.model.cluster import FED_UTILISATION, Curve, CurvePoint, NodeRate, RankRate, Spread
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.timing import caveats, reducer
+from feedrate.timing.goal import Goal
 from feedrate.timing.intervals import rate_estimate, scaled
 from feedrate.timing.steady_state import Sustained
 from feedrate.timing.timeline import Floats
@@ -26,7 +26,6 @@ MOST_RANKS_WITH_SERIES = 64
 WORTHWHILE_GAIN = 1.1
 # ...although one is at least this much larger, so that a gain would have shown.
 TELLING_GROWTH = 1.3
-_ABOUT_THE_INTERVAL = ("one-trial", "wide-interval")
 
 
 class _Table:
@@ -66,13 +65,13 @@ def estimate(rounds: Sequence[Round]) -> Estimate:
 
 
 def summarise(
-    group: RankGroup, rounds: Sequence[Round], length: Length | None, earlier: list[Caveat]
+    group: RankGroup, rounds: Sequence[Round], goal: Goal, earlier: list[Caveat]
 ) -> tuple[Result, Spread]:
     table = _Table(rounds)
     rate = table.total(slice(None))
     recordings = [each for round_ in rounds for each in round_.recordings]
     # This is a typical rank, whose rates are then replaced by those of all the ranks together.
-    pooled = reducer.summarise(group.case, [*recordings], length, earlier)
+    pooled = reducer.summarise(group.case, [*recordings], goal, earlier)
     assert pooled.rate is not None
     trials = [
         replace(
@@ -95,8 +94,8 @@ def summarise(
         busy_cores=_times(pooled.busy_cores, group.ranks),
         disk_bytes_per_second=_times(pooled.disk_bytes_per_second, group.ranks),
         warnings=[
-            *(each for each in pooled.warnings if each.code not in _ABOUT_THE_INTERVAL),
-            *_caveats(rounds, table, rate, length, {each.code for each in pooled.warnings}),
+            *(each for each in pooled.warnings if each.code not in caveats.OF_THE_INTERVAL),
+            *_caveats(rounds, table, rate, goal, {each.code for each in pooled.warnings}),
         ],
         trials=trials,
     )
@@ -150,15 +149,15 @@ def _shard_records(recordings: list[SharedRecording]) -> int | None:
 
 
 def _caveats(
-    rounds: Sequence[Round], table: _Table, rate: Estimate, length: Length | None, said: set[str]
+    rounds: Sequence[Round], table: _Table, rate: Estimate, goal: Goal, said: set[str]
 ) -> Iterator[Caveat]:
     """What holds for most ranks has been `said`. But the slowest alone sets the pace."""
     rank = int(table.items.mean(axis=0).argmin())
     pairs: caveats.Pairs = [
         (each.recordings[rank], row[rank]) for each, row in zip(rounds, table.found, strict=True)
     ]
-    for caveat in caveats.find(pairs, rate, length, len(pairs)):
-        if caveat.code in _ABOUT_THE_INTERVAL:
+    for caveat in caveats.find(pairs, rate, goal, len(pairs)):
+        if caveat.code in caveats.OF_THE_INTERVAL:
             yield caveat
         elif caveat.code not in said:
             yield replace(caveat, message=f"Rank {rank}, the slowest: {caveat.message}")

@@ -49,6 +49,15 @@ def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
     if baseline.step_seconds != candidate.step_seconds:
         message = "The runs had different values of --step-time, which is in their rates."
         found.append(Caveat("other-step", message))
+    old, new = baseline.loop, candidate.loop
+    has_restarts = any(each.loop and each.loop.restart_share for each in both)
+    if has_restarts and old and new and old.counts_restarts != new.counts_restarts:
+        message = (
+            f"The {'candidate' if old.counts_restarts else 'baseline'} was watched by a release "
+            "that left epoch restarts out of the rate, and the other side has them in. Watch it "
+            "again."
+        )
+        found.append(Caveat("other-restarts", message))
     sizes = [result.epoch_records for result in both]
     if all(sizes) and sizes[0] != sizes[1]:
         message = (

@@ -12,13 +12,10 @@ from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import Runner
-from feedrate.timing import repetition
+from feedrate.timing.caveats import OF_THE_INTERVAL
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
 from feedrate.timing.pairing import SIDE_COVER_SHARE, PairGoal, Pairing
-
-# Each side's own rate moves with the machine. Pairing takes that out of their ratio.
-_BESIDE_THE_POINT = ("wide-interval", "one-trial")
 
 
 class _Pairings:
@@ -121,6 +118,7 @@ def compare_live(
 
 
 def _shown(result: Result, of_functions: bool) -> Result:
-    warnings = [each for each in result.warnings if each.code not in _BESIDE_THE_POINT]
+    # Each side's own rate moves with the machine. Pairing takes that out of their ratio.
+    warnings = [each for each in result.warnings if each.code not in OF_THE_INTERVAL]
     result = replace(result, warnings=warnings)
-    return in_calls(result) if of_functions else repetition.with_budget_as_remedy(result)
+    return in_calls(result) if of_functions else result

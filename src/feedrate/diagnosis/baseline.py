@@ -218,7 +218,7 @@ class Baseline:
 
 
 def _paused_share(long: Recording, short: list[Recording]) -> float:
-    """What only the long trial lost. Its rate would not tell that from the machine's moods."""
+    """What only the long trial lost. Its rate would not tell that from the machine's noise."""
     timeline = long.timeline
     waits = timeline.marks[timeline.marks[:, ITEMS] > short[0].timeline.items, WAIT]
     if not short[0].epoch_records:

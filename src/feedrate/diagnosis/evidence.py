@@ -68,6 +68,8 @@ class Evidence:
     result: Result
     machine: Machine
     dataset: DatasetInfo | None = None
+    # Whether the dataset's format keeps each record in a file of its own, as pictures are kept.
+    has_a_file_per_record: bool = False
     # How often each record comes in an epoch, where the workers are to blame for more than once.
     copies: float | None = None
     shm_bytes: int | None = field(default_factory=_shm_bytes)

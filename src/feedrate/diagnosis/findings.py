@@ -128,7 +128,7 @@ def diagnose_unproven(evidence: Evidence) -> Diagnosis:
         # Only comparing two epochs shows that a cache would be right.
         if not each.needs_cache and (not each.needs_proof or each.share >= LEAST_GUESSED_SHARE)
     ]
-    if _waits_only_between_epochs(result):
+    if waits_only_between_epochs(result):
         likely = [each for each in likely if each.is_between_epochs or not each.is_about_speed]
     return Diagnosis(
         verdict=verdict,
@@ -140,7 +140,7 @@ def diagnose_unproven(evidence: Evidence) -> Diagnosis:
     )
 
 
-def _waits_only_between_epochs(result: Result) -> bool:
+def waits_only_between_epochs(result: Result) -> bool:
     """The stages then keep up with the step, however costly they are."""
     restart_share = result.loop.restart_share if result.loop else None
     if not restart_share or result.stall_share is None:

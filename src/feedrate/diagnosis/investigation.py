@@ -68,7 +68,11 @@ class Investigation:
     def _gather(self, profile: Profile, result: Result) -> Evidence:
         question = self._question
         self._evidence = Evidence(
-            profile=profile, result=result, machine=question.machine, dataset=question.dataset
+            profile=profile,
+            result=result,
+            machine=question.machine,
+            dataset=question.dataset,
+            has_a_file_per_record=question.has_a_file_per_record,
         )
         return self._evidence
 

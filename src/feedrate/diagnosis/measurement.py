@@ -66,6 +66,10 @@ class Measurement:
     goal: Goal
     observer: Observer
 
+    @property
+    def _goal(self) -> Goal:
+        return replace(self.goal, has_epochs_option=True)
+
     def here(
         self, trace: OutputPath | None, checkpoint: Callable[[Measured], None] | None
     ) -> Measured:
@@ -79,7 +83,7 @@ class Measurement:
                     checkpoint(self._with_dataset(so_far))
 
             runs_once = inline and isinstance(self.source, Iterator)
-            goal = replace(self.goal, most_trials=1) if runs_once else self.goal
+            goal = replace(self._goal, most_trials=1) if runs_once else self._goal
             saving = Checkpointing(runner, save)
             sweep = Sweep(cases, goal, saving, observer)
             # An iterator has been used up by then, and nothing else can be set against it.
@@ -94,7 +98,7 @@ class Measurement:
         return self._with_dataset(Measured(results, outcome.experiment.sweep.ready, outcome.ending))
 
     def on_cluster(self, request: Request, dataset: "Dataset | None") -> Measured:
-        goal, observer = self.goal, self.observer
+        goal, observer = self._goal, self.observer
 
         def records(cases: list[Case], runner: Runner) -> SweptRecords:
             return SweptRecords(cases, goal.budget_seconds, runner, observer)

@@ -6,7 +6,7 @@ from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.record_check import RecordCheck, Same
 from feedrate.diagnosis.search import Outcome, Search
-from feedrate.diagnosis.trials import Trials, UnansweredError
+from feedrate.diagnosis.trials import Trials, UnansweredError, in_short
 from feedrate.model.diagnosis import Attempt, Proof
 from feedrate.timing.pairing import PairGoal, Pairing
 from feedrate.timing.repetition import Repetition
@@ -110,10 +110,9 @@ class Experiments:
                 stall_share=trials.with_stall(fixed).stall_share,
             )
         may_be_faster = not speedup or speedup.value > 1 + goal.margin
-        if fixed.status == "failed":
-            reason = trials.in_short(fixed.reason)
-            failure = Attempt(settings=change.settings, outcome="failed", reason=reason)
-            self._withdraw(search, failure)
+        if failure := pairing.candidate_failure:
+            failed = Attempt(settings=change.settings, outcome="failed", reason=in_short(failure))
+            self._withdraw(search, failed)
         elif comparison.verdict == "inconclusive" and may_be_faster:
             self.notes.append("A fix looked faster, and the budget ended before that was proven.")
         else:

@@ -15,7 +15,7 @@ from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.fixes import Change, Fix
 from feedrate.diagnosis.record_check import Different, NotChecked, RecordCheck, Same
-from feedrate.diagnosis.trials import Trials
+from feedrate.diagnosis.trials import Trials, in_short
 from feedrate.model import figures
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Attempt, Proof, Rejection
 from feedrate.model.result import Result
@@ -233,12 +233,12 @@ class Search:
         try:
             repetition = trials.repeat(case, trials.seconds(PILOT_SHARE), pilot)
         except UsageError as error:  # a rewrite that does not fit this pipeline
-            self._reject(change, "failed", trials.in_short(str(error)))
+            self._reject(change, "failed", in_short(str(error)))
             return None
         result, self._trial_seconds = repetition.result(), repetition.spent_seconds
         peak_bytes = result.peak_memory_bytes or 0
         if result.rate is None:
-            self._reject(change, "failed", trials.in_short(result.reason))
+            self._reject(change, "failed", in_short(repetition.failure or result.reason or ""))
         elif peak_bytes > self._most_memory_bytes:
             self._reject(change, "too-much-memory", f"it needed {figures.size(peak_bytes)}")
         else:

@@ -21,7 +21,8 @@ from feedrate.model.result import Result
 from feedrate.runners import allocators
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import Runner
-from feedrate.timing import repetition, step_options
+from feedrate.timing import step_options
+from feedrate.timing.caveats import FEW_ITEMS
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
 from feedrate.timing.tracer import Tracer
@@ -92,17 +93,14 @@ class TracedInvestigation(Investigation):
     def results(self) -> list[Result]:
         pairs = {each.pairs for each in self.comparisons()}
         results = [
-            repetition.with_budget_as_remedy(
-                _of_a_proof(each) if len(each.trials) in pairs else each
-            )
-            for each in super().results()
+            _of_a_proof(each) if len(each.trials) in pairs else each for each in super().results()
         ]
         return self._tracer.noted(results)
 
 
 def _of_a_proof(result: Result) -> Result:
     """Its trials are short by design. A longer one has sized them, and agrees on the verdict."""
-    return replace(result, warnings=[each for each in result.warnings if each.code != "few-items"])
+    return replace(result, warnings=[each for each in result.warnings if each.code != FEW_ITEMS])
 
 
 def diagnose_source(
@@ -158,4 +156,9 @@ def _for_dataset(dataset: "Dataset", case: Case, question: Question) -> tuple[Ca
     info, (case,) = cases.for_trials(dataset, [case])
     records, warnings = levels.count(dataset)
     info = replace(dataset.complete(info), warnings=[*info.warnings, *warnings])
-    return case, replace(question, dataset=info, dataset_records=records)
+    return case, replace(
+        question,
+        dataset=info,
+        dataset_records=records,
+        has_a_file_per_record=dataset.has_a_file_per_record,
+    )

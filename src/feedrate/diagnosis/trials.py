@@ -38,6 +38,7 @@ class Question:
     script: Result | None = None
     dataset: DatasetInfo | None = None
     dataset_records: int | None = None
+    has_a_file_per_record: bool = False
     # Each allocator to try, with the text that starts a command under it.
     allocators: Mapping[str, str] = field(default_factory=dict)
     # False where trials share one process, whose thread pools must stay as they are.
@@ -59,8 +60,6 @@ class Trials:
         # With a real step: the items per second that it takes when they cost nothing.
         self.ceiling: float | None = None
         self._runner = runner
-        # A result keeps only a failure's whole text, so its summary is kept here, by that.
-        self._summaries: dict[str, str] = {}
 
     @property
     def left_seconds(self) -> float:
@@ -76,9 +75,6 @@ class Trials:
         try:
             with self._runner.start(case, allowance_seconds) as trial:
                 yield trial
-        except TrialFailedError as error:
-            self._summaries[str(error)] = error.summary
-            raise
         finally:
             self.spent_seconds += trial.spent_seconds if trial else 0.0
 
@@ -106,13 +102,7 @@ class Trials:
         except OutOfTimeError:
             raise UnansweredError("it did not fit in the budget") from None
         except TrialFailedError as error:
-            raise UnansweredError(self.in_short(str(error))) from None
-
-    def in_short(self, reason: str | None) -> str:
-        """Why a trial failed, in a few words: of a traceback, only the error itself."""
-        reason = reason or ""
-        line = self._summaries.get(reason) or reason.strip().partition("\n")[0]
-        return line.strip()[:MOST_REASON_CHARACTERS].rstrip(".")
+            raise UnansweredError(in_short(error)) from None
 
     def with_stall(self, result: Result, used_share: float | None = None) -> Result:
         """A real step's stall is not seen in a trial: it is the distance from the ceiling."""
@@ -127,3 +117,9 @@ class Trials:
             utilisation=used_share,
             unmeasured={key: why for key, why in result.unmeasured.items() if key not in stepped},
         )
+
+
+def in_short(failure: TrialFailedError | str) -> str:
+    """Why a trial failed, in a few words: of a traceback, only the error itself."""
+    line = failure.strip().partition("\n")[0] if isinstance(failure, str) else failure.summary
+    return line.strip()[:MOST_REASON_CHARACTERS].rstrip(".")

@@ -89,7 +89,7 @@ def alike(recordings: list[Recording]) -> tuple[list[Recording], list[Caveat]]:
 
 
 def gain(first: Recording, later: list[Recording]) -> float | None:
-    """How many times as fast the later trials all were, if no machine's moods explain that."""
+    """How many times as fast the later trials all were, if noise cannot explain that."""
     if not (later and first.window and first.timeline.timed_seconds >= BRIEF_TRIAL_SECONDS):
         return None
     factor = min(_times_as_fast(each, first) for each in later)

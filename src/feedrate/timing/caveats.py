@@ -7,19 +7,24 @@ from typing import TypeAlias
 
 from feedrate.agent.timeline.marks import Length
 from feedrate.model.result import Caveat, Estimate, Result
+from feedrate.timing.goal import Goal
 from feedrate.timing.intervals import differs_from_zero, half_width_share
 from feedrate.timing.pauses import Pauses
 from feedrate.timing.recording import SHORTEST_COUNTED_SECONDS, Recording
 from feedrate.timing.steady_state import DRIFT_LIMIT, Sustained
-from feedrate.timing.timeline import ITEMS, SECONDS
+from feedrate.timing.timeline import EPOCHS, ITEMS, SECONDS
 
 Pairs: TypeAlias = list[tuple[Recording, Sustained]]
 
 FIRST_EPOCH_ONLY = "first-epoch-only"
+FEW_ITEMS = "few-items"
 NOT_STEADY = "not-steady"
 ONE_TRIAL = "one-trial"
 RARE_STALLS = "rare-stalls"
 RESTART_NOT_COUNTED = "restart-not-counted"
+WIDE_INTERVAL = "wide-interval"
+# These speak only of how well the rate is known.
+OF_THE_INTERVAL = (ONE_TRIAL, WIDE_INTERVAL)
 # Twice the half-width at which a measurement stops.
 WIDE_SHARE = 0.05
 # The timing loop costs about 0.1 microseconds an item, which is a tenth of this.
@@ -32,9 +37,9 @@ BRIEF_TRIAL_SECONDS = 1.0
 NOTABLE_SHARE = 0.01
 
 
-def find(pairs: Pairs, rate: Estimate, length: Length | None, telling: int) -> list[Caveat]:
+def find(pairs: Pairs, rate: Estimate, goal: Goal, telling: int) -> list[Caveat]:
     """The first `telling` of the trials were long enough to show the pipeline's pattern."""
-    first, trials = pairs[0][0], len(pairs)
+    first, trials, length = pairs[0][0], len(pairs), goal.length
     # With no other trial to agree on a trend, it has to be more than they differ by anyway.
     noise = stdev(math.log(found.rate) for _, found in pairs) if telling < trials else 0.0
     pauses = first.pauses if first.pauses and first.pauses.matter else None
@@ -42,10 +47,19 @@ def find(pairs: Pairs, rate: Estimate, length: Length | None, telling: int) -> l
         *([of_pauses(first, pauses)] if pauses else _steadiness(pairs[:telling], length, noise)),
         *(() if pauses and trials > 1 else _precision(trials, rate)),
         *_fixed_length(pairs, length),
-        *_untested_warmup(*pairs[0], length),
-        *_epochs(*pairs[0]),
+        *_untested_warmup(*pairs[0], goal),
+        *_epochs(*pairs[0], goal),
         *_items(*pairs[0]),
     ]
+
+
+def in_process(why: str, remedy: str = "") -> Caveat:
+    """For trials that had no processes of their own. `why` is a sentence without its full stop."""
+    message = (
+        f"{why}, so the trials shared one process. They are less independent than the interval "
+        f"assumes, CPU and memory are the whole process's, and a hang cannot be ended. {remedy}"
+    )
+    return Caveat("in-process", message.rstrip())
 
 
 def of_pauses(recording: Recording, pauses: Pauses) -> Caveat:
@@ -122,7 +136,7 @@ def _steadiness(pairs: Pairs, length: Length | None, noise: float) -> Iterator[C
         )
     elif most("few-items"):
         yield Caveat(
-            "few-items", f"Too few items came to tell a warm-up from the rest. Try {remedy}."
+            FEW_ITEMS, f"Too few items came to tell a warm-up from the rest. Try {remedy}."
         )
 
 
@@ -134,7 +148,7 @@ def _precision(trials: int, rate: Estimate) -> Iterator[Caveat]:
         )
     elif half_width_share(rate) > WIDE_SHARE:
         yield Caveat(
-            "wide-interval",
+            WIDE_INTERVAL,
             f"The interval is still wider than {WIDE_SHARE:.0%} each way after {trials} "
             "trials. The machine is busy or the pipeline uneven; a longer --budget narrows it.",
         )
@@ -164,17 +178,20 @@ def _fixed_length(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
         )
 
 
-def _untested_warmup(first: Recording, found: Sustained, length: Length | None) -> Iterator[Caveat]:
-    if may_recur(first, found, length):
+def _untested_warmup(first: Recording, found: Sustained, goal: Goal) -> Iterator[Caveat]:
+    if may_recur(first, found, goal.length):
+        remedy = _other_remedy(first, goal) or (
+            "If they recur in every epoch they belong in it, and --epochs 2 counts them."
+        )
         yield Caveat(
             "large-warm-up",
             f"A trial's first {found.window.warm[ITEMS]:,.0f} of {first.timeline.items:,} items "
-            f"were cut as warm-up; with them, the rate is {first.whole_rate:,.1f} records/s. If "
-            "they recur in every epoch they belong in it, and --epochs 2 counts them.",
+            f"were cut as warm-up; with them, the rate is {first.whole_rate:,.1f} records/s. "
+            f"{remedy}",
         )
 
 
-def _epochs(first: Recording, found: Sustained) -> Iterator[Caveat]:
+def _epochs(first: Recording, found: Sustained, goal: Goal) -> Iterator[Caveat]:
     if first.filling_cache:
         yield Caveat(
             FIRST_EPOCH_ONLY,
@@ -183,19 +200,34 @@ def _epochs(first: Recording, found: Sustained) -> Iterator[Caveat]:
         )
     if uncounted_restart_share(first, found):
         why = "no epoch was seen to end" if first.restart_waits_seconds else "none was timed"
+        if first.timeline.epochs >= 2:  # as on a cluster, where another rank may end far sooner
+            why = "none fell in the measured stretch"
         unless = "" if first.epoch_records else "Unless the source is endless, "
         allowed = " The interval allows for them." if first.is_long else ""
+        remedy = _other_remedy(first, goal) or (
+            f"{unless}--epochs 2, with a --budget to match, counts them."
+        )
         yield Caveat(
             RESTART_NOT_COUNTED,
-            f"The rate leaves out epoch restarts, because {why}.{allowed} "
-            f"{unless}--epochs 2, with a --budget to match, counts them.",
+            f"The rate leaves out epoch restarts, because {why}.{allowed} {remedy}",
         )
+
+
+def _other_remedy(first: Recording, goal: Goal) -> str | None:
+    """What to advise where `--epochs 2` cannot be given, or has been."""
+    if not goal.has_epochs_option:
+        return "A longer --budget may help."
+    if not goal.length or (goal.length.epochs or 0) < 2:
+        return None
+    return "A longer --budget may help." if first.cut_short else "More --epochs may help."
 
 
 def uncounted_restart_share(first: Recording, found: Sustained) -> float:
     """The most of an epoch that a restart can cost, if it is notable and not in the rate."""
     timeline, window = first.timeline, found.window
-    if window.basis == "epochs" or found.restart_share is not None or not first.restarts:
+    # A rank's window may run across epochs without ending on them.
+    holds_restarts = window.basis == "epochs" or window.span(EPOCHS) >= 1
+    if holds_restarts or found.restart_share is not None or not first.restarts:
         return 0.0
     timed = first.restart_waits_seconds
     # Without a timed restart the first item's wait is the best guess. An epoch is at least as

@@ -17,16 +17,14 @@ from feedrate.model.result import Caveat, Result
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import Runner, RunningTrial, UnsendableSourceError
+from feedrate.timing.caveats import in_process
 from feedrate.timing.observer import Observer
 
 # Between checkpoints: little to lose, and long beside the time that a save takes.
 EVERY_SECONDS = 10.0
 
-_IN_PROCESS = Caveat(
-    "in-process",
-    "The source cannot be sent to another process, so its trials shared this one. They are less "
-    "independent than the interval assumes, CPU and memory are the whole process's, and a hang "
-    "cannot be ended. Pass a function that builds the pipeline.",
+_IN_PROCESS = in_process(
+    "The source cannot be sent to another process", "Pass a function that builds the pipeline."
 )
 
 

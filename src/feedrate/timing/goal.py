@@ -22,6 +22,8 @@ class Goal:
     most_trials: int = MOST_TRIALS
     # Once a case has had this long and its fewest trials, it ends however wide its interval is.
     enough_seconds: float = math.inf
+    # Whether the command has --epochs, which a warning may then advise.
+    has_epochs_option: bool = False
 
 
 @dataclass

@@ -15,7 +15,7 @@ from feedrate.timing.trial_plan import COLLAPSE_FACTOR
 
 # Of the pilot trial: 0.12 s by default. Shorter waits are what pairing is there to take out.
 LEAST_WAIT_SHARE = 0.01
-# A pause that was seen once may come this many times as often. See `stats.pauses`.
+# A pause that was seen once may come this many times as often. See `pauses`.
 MOST_OFTEN = 4.0
 
 

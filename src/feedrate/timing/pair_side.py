@@ -8,8 +8,7 @@ from statistics import median_high
 from feedrate.agent.case import Case
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import Runner
-from feedrate.timing import caches, reducer
-from feedrate.timing.caveats import FIRST_EPOCH_ONLY, NOT_STEADY, RESTART_NOT_COUNTED
+from feedrate.timing import caches, caveats, reducer
 from feedrate.timing.goal import Budget, Goal
 from feedrate.timing.intervals import rate_estimate
 from feedrate.timing.missed_pauses import Missed, missed_by, with_missed
@@ -24,9 +23,14 @@ from feedrate.timing.trial_plan import REPLAYED_SHORT_TRIALS, Plan, plan_short
 SHORTEST_TRIAL_SECONDS = 0.25
 SHORTEST_SLICED_SECONDS = 0.1
 # Warnings for which the pilot trial is the witness.
-_OF_EPOCHS = (RESTART_NOT_COUNTED, FIRST_EPOCH_ONLY)
+_OF_EPOCHS = (caveats.RESTART_NOT_COUNTED, caveats.FIRST_EPOCH_ONLY)
 # These speak of the pilot trial's own rate, which the slices replace.
-_OF_ITS_OWN_RATE = {"one-trial", "wide-interval", "rare-stalls", "few-items", NOT_STEADY}
+_OF_ITS_OWN_RATE = {
+    *caveats.OF_THE_INTERVAL,
+    caveats.RARE_STALLS,
+    caveats.FEW_ITEMS,
+    caveats.NOT_STEADY,
+}
 
 
 class Side(Repetition):
@@ -119,7 +123,7 @@ class Side(Repetition):
 
     def _of_trials(self, whole: Result) -> Result:
         """Short trials meet no restart, and less of the peak, so those come from `whole`."""
-        result = reducer.summarise(self.case, self.paired, None, self._caveats)
+        result = reducer.summarise(self.case, self.paired, self._goal, self._caveats)
         result = replace(
             result,
             rate=result.rate and _widened(result.rate, self._bias_share),

@@ -149,6 +149,11 @@ class Pairing:
     def readies(self) -> list[Ready | None]:
         return [side.pilot.ready if side.recordings else None for side in self._sides]
 
+    @property
+    def candidate_failure(self) -> TrialFailedError | None:
+        candidate = self._sides[1]
+        return candidate.failure if candidate.failed else None
+
     def results(self) -> list[Result]:
         """The baseline's and the candidate's, also when `run` was interrupted."""
         return [side.result_in_pairs() for side in self._sides]

@@ -36,7 +36,7 @@ class Recording:
     # False where `restarted` was taken over from an earlier trial.
     timed_restart: bool = False
     # The timed part is over, and a restart is being forced.
-    probing: bool = False
+    forcing_restart: bool = False
     # The epoch's length as an earlier trial counted it.
     counted_epoch_records: float | None = None
     # It ran out of budget before the length that the user asked for.

@@ -9,10 +9,10 @@ import numpy as np
 
 from feedrate.agent.case import Case
 from feedrate.agent.settings import Settings
-from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.model.result import Caveat, Estimate, Result, Waits
 from feedrate.timing import caches, caveats, long_trial
+from feedrate.timing.goal import Goal
 from feedrate.timing.intervals import rate_estimate, scaled, weighted_quantile
 from feedrate.timing.recording import Recording, per_second, trial_record
 from feedrate.timing.steady_state import Sustained
@@ -33,7 +33,7 @@ def estimate(recordings: list[Recording]) -> Estimate:
 def summarise(
     case: Case,
     recordings: list[Recording],
-    length: Length | None,
+    goal: Goal,
     earlier: list[Caveat],
     silent_seconds: float = 0.0,
 ) -> Result:
@@ -45,7 +45,7 @@ def summarise(
     pairs = list(zip(recordings, found, strict=True))
     if recordings[0].is_long:
         rate = _allowing_for_each_epoch(*pairs[0], rate)
-    warnings = caveats.find(pairs, rate, length, telling)
+    warnings = caveats.find(pairs, rate, goal, telling)
     if any(each.code == caveats.FIRST_EPOCH_ONLY for each in of_first_read):
         warnings = [each for each in warnings if each.code != caveats.ONE_TRIAL]
     device_share = caches.device_share(case.files, pairs) if case.files else None
@@ -58,7 +58,7 @@ def summarise(
     if _may_be_endless(case, recordings, warnings):
         trials = [replace(trial, epoch_restart_seconds=None) for trial in result.trials]
         result = replace(result, epoch_restart_seconds=None, trials=trials)
-    result.unmeasured.update(caveats.unmeasured(result, recordings[0], length))
+    result.unmeasured.update(caveats.unmeasured(result, recordings[0], goal.length))
     return result
 
 

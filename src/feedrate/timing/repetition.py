@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from feedrate.agent.case import Case
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, RunningTrial, TrialFailedError
 from feedrate.timing import reducer
-from feedrate.timing.caveats import RESTART_NOT_COUNTED
 from feedrate.timing.goal import Budget, Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.pilot import LONG_RESTART_SHARE, Pilot
@@ -18,9 +16,6 @@ from feedrate.timing.series import TrialSeries, silence_of, stacks_of
 from feedrate.timing.steady_state import follow_seconds, second_epoch
 from feedrate.timing.timeline import SECONDS, WAIT, Timeline
 from feedrate.timing.trial_plan import Plan, plan_after_long, plan_next
-
-# The warnings whose remedy, which is their last sentence, is an option that only `measure` has.
-_ADVISING_EPOCHS = ("large-warm-up", RESTART_NOT_COUNTED)
 
 
 class Repetition(TrialSeries):
@@ -49,7 +44,7 @@ class Repetition(TrialSeries):
         if self.recordings:
             recordings = [*self.recordings, *others]
             so_far = reducer.summarise(
-                self.case, recordings, self._goal.length, self._caveats, self._silent_seconds
+                self.case, recordings, self._goal, self._caveats, self._silent_seconds
             )
         return self._unless_failed(so_far, self.case.settings)
 
@@ -73,7 +68,7 @@ class Repetition(TrialSeries):
             except OutOfTimeError as error:
                 late = error
             except TrialFailedError as error:
-                if not (recording and recording.probing):
+                if not (recording and recording.forcing_restart):
                     raise
                 self._note_untimed_restart(f"raised an error.\n\n{error}")
             if recording:
@@ -141,7 +136,7 @@ class Repetition(TrialSeries):
 
     def _force_restart(self, trial: RunningTrial, recording: Recording, seconds: float) -> None:
         restarted = Timeline()
-        recording.probing = True
+        recording.forcing_restart = True
         order = Go(Length(seconds=seconds, epochs=1), self._tick_seconds, restart=True)
         for chunk in trial.run(order):
             restarted.add(chunk)
@@ -184,7 +179,7 @@ class Repetition(TrialSeries):
     def _fail_without_a_rate(self, recording: Recording) -> None:
         timeline = recording.timeline
         if recording.timed_only_its_buffer:
-            self.failure = (
+            self.failure = TrialFailedError(
                 f"A trial's {timeline.records:,} records came largely out of its buffer of "
                 f"{recording.ready.layout.buffer_records:,}, which says nothing of the reader. "
                 "Make the trials or the --budget longer."
@@ -192,7 +187,7 @@ class Repetition(TrialSeries):
         elif recording.cut_short:
             self._fail_as_too_slow(timeline.items)
         else:
-            self.failure = (
+            self.failure = TrialFailedError(
                 f"A trial delivered {timeline.items} item(s) with {timeline.records} "
                 "record(s), which gives no rate. Make the trials longer, or name a function "
                 "that builds the source, so that it can be started again."
@@ -200,7 +195,7 @@ class Repetition(TrialSeries):
 
     def _fail_as_too_slow(self, items: int) -> None:
         self.lacked_time = True
-        self.failure = (
+        self.failure = TrialFailedError(
             f"Only {items} item(s) came within the {self._goal.budget_seconds:.4g} s budget, "
             "which gives no rate. Give it a longer --budget."
         )
@@ -208,7 +203,7 @@ class Repetition(TrialSeries):
     def judge_silence(self, late: OutOfTimeError, recording: Recording | None) -> None:
         """The budget has ended while a trial was waiting. That may fail the case, or warn."""
         is_unusual = self._is_unusual(late, recording)
-        if recording and recording.probing:
+        if recording and recording.forcing_restart:
             stacks = stacks_of(late) if is_unusual else ""
             self._note_untimed_restart(f"used up the budget. A longer one may help.{stacks}")
             return
@@ -246,15 +241,3 @@ def _longest_pause_seconds(recording: Recording) -> float:
     return (
         max(start_seconds, longest_wait, *recording.restart_waits_seconds) + recording.step_seconds
     )
-
-
-def with_budget_as_remedy(result: Result) -> Result:
-    """For the commands that choose the length of their trials themselves, and have no --epochs."""
-
-    def reworded(caveat: Caveat) -> Caveat:
-        if caveat.code not in _ADVISING_EPOCHS:
-            return caveat
-        observed, _, _ = caveat.message.rpartition(". ")
-        return replace(caveat, message=f"{observed}. A longer --budget may help.")
-
-    return replace(result, warnings=list(map(reworded, result.warnings)))

@@ -46,7 +46,7 @@ class TrialSeries(ABC):
         """`budget` is given where it is shared with another series."""
         self.case = case
         self.done = False
-        self.failure: str | None = None
+        self.failure: TrialFailedError | None = None
         self._goal = goal
         self._runner = runner
         self._observer = observer
@@ -85,7 +85,8 @@ class TrialSeries(ABC):
         try:
             self._run(plan or self._next_plan())
         except TrialFailedError as error:
-            self.failure = str(error)
+            # A new one, since the traceback would keep an inline trial's pipeline alive.
+            self.failure = TrialFailedError(str(error), error.summary)
         except CaseSkippedError as error:
             self._skipped, self.done = str(error), True
         if self.done or self.failure is not None:
@@ -135,7 +136,7 @@ class TrialSeries(ABC):
         share = UNENDED_PAUSE_SHARE if is_unended_pause else HANG_SHARE
         if late.silent_seconds < share * budget_seconds:
             return False
-        self.failure = (
+        self.failure = TrialFailedError(
             f"{silence_of(late)} of the {budget_seconds:g} s budget, so it seems to hang. "
             f"If it is only slow, a longer --budget may help.{stacks_of(late)}"
         )
@@ -144,7 +145,8 @@ class TrialSeries(ABC):
     def _unless_failed(self, so_far: Result | None, settings: Settings) -> Result:
         if so_far and not self.failure:
             return so_far
-        return reducer.unfinished(self.case.name, settings, self.failure, self._skipped, so_far)
+        failure = str(self.failure) if self.failure else None
+        return reducer.unfinished(self.case.name, settings, failure, self._skipped, so_far)
 
 
 def silence_of(late: OutOfTimeError) -> str:

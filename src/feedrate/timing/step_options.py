@@ -7,7 +7,7 @@ from typing import Any
 from feedrate.agent.case import Case, TrainingStep
 from feedrate.agent.errors import UsageError
 from feedrate.agent.trial.sources import LiveSource, NamedSource
-from feedrate.datasets.dataset_source import DatasetSource
+from feedrate.datasets.dataset_source import DatasetSource, LevelSource
 from feedrate.model import values
 from feedrate.runners.source_names import resolve
 
@@ -56,7 +56,7 @@ def plain_step_seconds(
 
 def with_preset(case: Case, step_time: values.Duration | None, budget_seconds: float) -> Case:
     record_seconds = values.preset_record_seconds(step_time)
-    if record_seconds is None or list(case.settings) == ["rung"]:
+    if record_seconds is None or isinstance(case.source, LevelSource):
         return case
     records = case.records_per_item
     if records is None and isinstance(case.source, DatasetSource) and "batch_size" in case.settings:

@@ -22,7 +22,7 @@ def candidate(evidence: Evidence) -> Candidate | None:
     share = evidence.total(lambda stage: evidence.share(stage) * (stage.role == "read"))
     # A file of records is also parsed by itself, so each stage pays for it.
     is_overhead = seconds <= MOST_OPENING_CALLS * evidence.unit_costs.call_seconds
-    if is_overhead and dataset.format != "image-folder":
+    if is_overhead and not evidence.has_a_file_per_record:
         share = 1.0
     if file_bytes > SMALL_BYTES or share < LEAST_SHARE:
         return None
