@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import sparse
 
 from feedrate.agent.record_check.digest import Digest, EpochDigest
 from feedrate.agent.record_check.fingerprints import fingerprints
@@ -115,3 +116,10 @@ def test_two_fields_of_two_records_are_not_taken_for_two_records():
     images, labels = np.eye(2), np.array([5, 6])
     swapped = rows_of([images[::-1], labels[::-1]], 2)
     assert rows_of([images, labels], 2) == swapped[::-1]
+
+
+def test_a_sparse_batch_is_fingerprinted_by_the_record():
+    forwards, backwards = (sparse.csr_matrix(np.eye(3)[::step]) for step in (1, -1))
+    assert rows_of(forwards, 3) == rows_of(backwards, 3)[::-1]
+    assert len(set(rows_of(forwards, 3))) == 3
+    assert len(rows_of(forwards.tocoo(), 3)) == 3

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import feedrate
 from feedrate.model import runfile
 
 ONE_TRIAL = ("--steps", 10**9, "--budget", "1.5s")
@@ -62,3 +63,16 @@ def test_the_users_code_has_its_own_temporary_folder_and_standard_library(shell,
     assert "Traceback" not in errors
     assert shell.leftovers() == [shell.temporary / "work"]
     assert os.listdir(shell.temporary / "work") == ["new"]
+
+
+def test_a_file_named_like_a_module_of_pythons_is_not_run(shell, monkeypatch):
+    for name in ("signal", "socket", "enum"):
+        shell.write(f"{name}.py", "raise SystemExit('the file in the current folder ran')")
+    monkeypatch.chdir(shell.folder)
+    run = feedrate.measure("pipe.py:numbers", steps=10**9, budget=0.5)
+    assert run.results[0].status == "ok"
+
+
+def test_a_program_that_is_no_python_leaves_no_folder(shell):
+    assert shell.run("measure", "pipe.py:numbers", "--python", "true").returncode == 2
+    assert shell.leftovers() == []

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 import io
+import numbers
 import pickle
 import select
 import socket
 import struct
+import sys
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -18,11 +21,33 @@ _NAMES = ("feedrate.agent.", "_feedrate_agent.")
 
 
 def encode(message: object) -> bytes:
-    return pickle.dumps(message, _PROTOCOL)
+    file = io.BytesIO()
+    _Pickler(file, _PROTOCOL).dump(message)
+    return file.getvalue()
 
 
 def decode(body: bytes) -> Any:
     return _Unpickler(io.BytesIO(body)).load()
+
+
+class _Pickler(pickle.Pickler):
+    """Sends a user's or a library's own kind of number or text as the built-in one."""
+
+    def reducer_override(self, value: Any) -> Any:
+        """Is not asked about the built-in types themselves."""
+        if isinstance(value, enum.Enum):
+            return _as_it_is, (value.value,)
+        if isinstance(value, str):
+            return _as_it_is, (str.__str__(value),)
+        if isinstance(value, numbers.Real):
+            return _as_it_is, (int(value) if isinstance(value, numbers.Integral) else float(value),)
+        if isinstance(value, getattr(sys.modules.get("numpy"), "bool_", ())):
+            return _as_it_is, (bool(value),)
+        return NotImplemented
+
+
+def _as_it_is(value: T) -> T:
+    return value
 
 
 class _Unpickler(pickle.Unpickler):

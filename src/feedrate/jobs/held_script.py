@@ -13,7 +13,7 @@ from feedrate.agent.case import Case, Process
 from feedrate.agent.channel import readable
 from feedrate.agent.messages import Start
 from feedrate.agent.profile import Profile
-from feedrate.runners.fork_server_link import ForkServer
+from feedrate.runners.fork_server_link import IMPORT_LIMIT_SECONDS, ForkServer
 from feedrate.runners.runner import TrialFailedError
 from feedrate.runners.trial_process import EXIT_SECONDS, ForkedTrial
 
@@ -27,7 +27,8 @@ class HeldRunner:
     ) -> None:
         """Raises `ServerLostError` if the script cannot serve."""
         self._server = ForkServer(connection, str(scratch_folder))
-        self.can_fork = self._server.greet().can_fork
+        # It first collects its garbage, which takes long if it holds a dataset as Python objects.
+        self.can_fork = self._server.greet(IMPORT_LIMIT_SECONDS).can_fork
         self._made_at = made_at
         # The sockets of trials in threads that have been told to end.
         self._ending: list[socket.socket] = []

@@ -55,8 +55,8 @@ class ForkServer:
         self._recent_output = ""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def greet(self) -> Hello:
-        hello = self._receive("starting", ANSWER_LIMIT_SECONDS)
+    def greet(self, limit_seconds: float = ANSWER_LIMIT_SECONDS) -> Hello:
+        hello = self._receive("starting", limit_seconds)
         assert isinstance(hello, Hello)
         self.pid = hello.pid
         return hello

@@ -38,8 +38,9 @@ _NOTED = "noted-processes"
 _SAME_START_SECONDS = 1.0
 # `-c` puts the current folder on the path, where a user's file could hide a module of ours.
 _BOOT = (
-    f"import signal, sys; signal.pthread_sigmask(signal.SIG_BLOCK, {list(map(int, _BLOCKED))}); "
+    "import sys; "
     "sys.path[:] = [p for p in sys.path if p] + [p for p in sys.argv[3:] if p not in sys.path]; "
+    f"import signal; signal.pthread_sigmask(signal.SIG_BLOCK, {list(map(int, _BLOCKED))}); "
     f"from {__name__} import main; main(*sys.argv[1:3])"
 )
 
@@ -93,7 +94,8 @@ class Supervisor:
                     os.read(self.output.fileno(), 1 << 16)
                 time.sleep(0.002)
         self._process.kill()
-        if self._process.wait() != 0:  # it was killed itself, and has left its work to us
+        # It has left its work to us if it was killed itself, or if `python` was no interpreter.
+        if self._process.wait() != 0 or os.path.exists(self.scratch_folder):
             _clean_up(self.scratch_folder, self._process.pid)
 
 

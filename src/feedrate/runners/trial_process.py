@@ -28,11 +28,11 @@ EXIT_SECONDS = 30.0
 # For one that is known or thought to hang.
 SHORTEST_EXIT_SECONDS = 1.0
 
-_log = logging.getLogger("feedrate")
-# Each gets a moment to itself, so that their lines do not mix.
+# When asked for its stacks, each process gets a moment to itself, so that their lines do not mix.
 MOST_PROCESSES = 8
 ANSWER_SECONDS = 0.05
 
+_log = logging.getLogger("feedrate")
 _OWN_FRAMES = (f'  File "{Path(__file__).parents[1]}{os.sep}', '  File "<string>"')
 
 

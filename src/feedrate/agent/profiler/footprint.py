@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import statistics
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from itertools import groupby
 
 from ..procfs import kilobyte_fields, with_descendants
 from ..spans import Counter
-from .background import Background
 from .growth import lasting_slope
 
 # Reading a large process's memory takes milliseconds, which may be this share of a core.
@@ -32,13 +32,24 @@ class Reading:
     shared_bytes: int
 
 
-class Footprint(Background):
+class Footprint:
+    """Takes its readings for as long as a `with` block runs."""
+
     def __init__(self, records: Callable[[], int], seconds: float) -> None:
         """It is read often enough to show a trend within `seconds`."""
         self._longest_gap = seconds / (3 * _FEWEST_READINGS)
         self.readings: list[Reading] = []
         self._records = records
         self._shared_before = _shared_memory_used()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> None:
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join()
 
     @property
     def private_bytes(self) -> int | None:

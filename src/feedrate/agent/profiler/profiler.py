@@ -178,8 +178,7 @@ def _uninstall() -> None:
 
 @functools.cache
 def _prepare_for_forks() -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
 def _start_afresh() -> None:

@@ -265,8 +265,7 @@ class Mailbox:
 
 def _is_alive(pid: int) -> bool:
     try:
-        if os.name == "posix":  # elsewhere, any signal ends the process
-            os.kill(pid, 0)
+        os.kill(pid, 0)
     except OSError:
         return False
     return True

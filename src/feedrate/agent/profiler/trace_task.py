@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from typing import Any
 
 from ..case import Case
+from ..patches import Patches
 from ..procfs import kilobyte_fields
 from ..profile import Profile
 from ..spans import START_UP, Activity, Counter, Span, bounded, joined
@@ -100,17 +101,15 @@ class SpanLog:
     """
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
         self._file = cleanup.enter_context(tempfile.TemporaryFile("a+b", buffering=0))  # noqa: SIM115
         self._pid = os.getpid()
+        self._patches = Patches()
+        cleanup.callback(self._patches.undo)
 
     def patch(self, owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
         """Replace a method with what `wrap` makes of it, until the cleanup."""
-        if name in vars(owner):
-            self._cleanup.callback(setattr, owner, name, vars(owner)[name])
-        else:
-            self._cleanup.callback(delattr, owner, name)
-        setattr(owner, name, wrap(getattr(owner, name)))
+        # Patches are told apart by their function's name, which a partial lacks.
+        self._patches.wrap(owner, name, lambda method: wrap(method))
 
     def timed(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

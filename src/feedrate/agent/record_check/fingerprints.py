@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copyreg
 import dataclasses
 import sys
@@ -84,6 +85,9 @@ def _column(part: Any, records: int) -> list[int]:
         return [zlib.crc32(value.content[n * size : (n + 1) * size], kind) for n in range(records)]
     if isinstance(value, (list, tuple)) and len(value) == records:
         return [_hash(record) for record in value]
+    if shape_of(value)[:1] == (records,):  # an array that is not dense, such as one of SciPy's
+        with contextlib.suppress(TypeError, NotImplementedError):  # some have no rows to give
+            return [_hash(record) for record in value]
     return [_hash(value)] * records
 
 

@@ -29,7 +29,7 @@ from . import lifecycle, process_facts, shutdown, unguarded
 from .sources import build_workload
 
 _FRESH = (
-    "import sys, socket; sys.path[:] = sys.argv[2:]; "
+    "import sys; sys.path[:] = sys.argv[2:]; import socket; "
     f"from {lifecycle.__name__} import run; run(socket.socket(fileno=int(sys.argv[1])))"
 )
 

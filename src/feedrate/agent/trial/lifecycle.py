@@ -19,7 +19,8 @@ from ..case import Build, Case
 from ..channel import Channel
 from ..errors import CaseFailedError, FeedrateError, MissingExtraError
 from ..loaders.framework import loaded_frameworks
-from ..loaders.libraries import FRAMEWORKS
+from ..loaders.libraries import FRAMEWORKS, LOADERS
+from ..loaders.loader import loader_for, loader_of_library
 from ..loaders.pipeline import sparing_caches
 from ..messages import Answer, Failed, Finished, Order, Start, Stop
 from ..procfs import adopt_orphans, keep_to_core, offer_to_the_oom_killer
@@ -76,6 +77,7 @@ def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) 
     assert isinstance(start, Start)
     _become_a_process_of_its_own(start)
     ending.enter_context(sparing_caches())
+    _import_loaders()
     clock = Clock()
     # The watch lasts until the first item, since a generator's imports run only then.
     with contextlib.ExitStack() as watching:
@@ -115,8 +117,16 @@ def _become_a_process_of_its_own(start: Start) -> None:
     # A fork inherits the generators' state, and every trial would draw the same numbers.
     if random := sys.modules.get("numpy.random"):
         random.seed()
-    for adapter in loaded_frameworks():
-        adapter.reseed()
+    for framework in loaded_frameworks():
+        framework.reseed()
+
+
+def _import_loaders() -> None:
+    """Those of the libraries that are loaded, or their import would count as the user's set-up."""
+    loader_for(())
+    for package in LOADERS.keys() & sys.modules.keys():
+        with contextlib.suppress(Exception):  # it matters only if the pipeline is of that library
+            loader_of_library(package)
 
 
 def _finish() -> bool:

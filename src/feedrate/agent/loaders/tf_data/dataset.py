@@ -62,7 +62,8 @@ class TfDataLoader(Loader):
         return stage_settings.apply(pipeline, settings)
 
     def note_origins(self, patches: Patches) -> None:
-        origins.note_origins()
+        """Every stage passes through the constructor of their base class."""
+        patches.after(tf.data.Dataset, "__init__", origins.note_origin)
 
     def for_trial(self, pipeline: Any) -> Any:
         from .cache_files import sparing_files

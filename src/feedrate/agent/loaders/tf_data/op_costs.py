@@ -47,7 +47,7 @@ def _undisturbed(seconds: list[float]) -> float:
 
 
 class _Work:
-    """_Splits the time of the serial run among its stages and their lines."""
+    """Splits the time of the serial run among its stages and their lines."""
 
     def __init__(self, run: SerialRun) -> None:
         self._python, self._totals = run.python, run.watched.totals

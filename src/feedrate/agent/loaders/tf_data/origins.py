@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
+import traceback
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 import tensorflow as tf
@@ -37,31 +36,16 @@ def is_users(path: str) -> bool:
     return _CONVERTED not in path and (is_users_file(path) or path == "<string>")
 
 
-def note_origins() -> None:
-    """Every stage passes through the constructor of their base class."""
-    construct = tf.data.Dataset.__init__
-    if hasattr(construct, _ORIGIN):
-        return
-
-    @functools.wraps(construct)
-    def noting(self: Any, *args: Any, **kwargs: Any) -> None:
-        construct(self, *args, **kwargs)
-        setattr(self, _ORIGIN, _caller(sys._getframe()))
-
-    setattr(noting, _ORIGIN, None)
-    tf.data.Dataset.__init__ = noting
-
-
-def _caller(frame: FrameType) -> Origin | None:
+def note_origin(dataset: Any, *_: Any) -> None:
+    """Called as a stage is made."""
     helper = None
-    while frame.f_back is not None:
-        frame = frame.f_back
+    for frame, line in traceback.walk_stack(sys._getframe(2)):  # past the patch's wrapper
         code = frame.f_code
         if is_users(code.co_filename):
-            return Origin(f"{code.co_filename}:{frame.f_lineno}", helper)
+            vars(dataset)[_ORIGIN] = Origin(f"{code.co_filename}:{line}", helper)
+            return
         if not code.co_filename.startswith(_DECORATORS):
             helper = None if code.co_filename.startswith(_DATASET_METHODS) else code.co_name
-    return None
 
 
 def origin(dataset: Any) -> Origin | None:
