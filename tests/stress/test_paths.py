@@ -76,3 +76,25 @@ def test_a_file_named_like_a_module_of_pythons_is_not_run(shell, monkeypatch):
 def test_a_program_that_is_no_python_leaves_no_folder(shell):
     assert shell.run("measure", "pipe.py:numbers", "--python", "true").returncode == 2
     assert shell.leftovers() == []
+
+
+def test_a_held_scripts_new_processes_find_the_agent_though_it_has_replaced_its_path(shell):
+    shell.write(
+        "train.py",
+        """
+        import os, subprocess, sys, time, feedrate
+        os.environ["PYTHONPATH"], script = os.getcwd(), os.getpid()
+
+        class Loader:
+            def __iter__(self):
+                if os.getpid() != script:
+                    look = "import _feedrate_agent; open('found', 'w')"
+                    subprocess.run([sys.executable, "-c", look])
+                return iter(range(10**9))
+
+        for _ in feedrate.watch(Loader()):
+            time.sleep(0.01)
+        """,
+    )
+    shell.run("diagnose", "--budget", "2s", "--", sys.executable, "train.py")
+    assert (shell.folder / "found").exists()

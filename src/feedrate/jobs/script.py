@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from feedrate.agent import hook
 from feedrate.agent.errors import UsageError
+from feedrate.agent.hook.offer import put_hook_on_path
 from feedrate.agent.hook.session import FOLDER_VARIABLE
 from feedrate.agent.trial.writes import between_writes
 from feedrate.runners.processes import ProcessTree, all_end, end_all, is_alive
@@ -23,7 +23,6 @@ GRACE_SECONDS = 30.0
 LAUNCHER_SECONDS = 5.0
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox", "make")
-_STARTUP = str(Path(hook.__file__).with_name("startup"))
 
 
 class Script:
@@ -31,8 +30,7 @@ class Script:
         self, command: Sequence[str], folder: Path, env: Mapping[str, str], stdout: int | None
     ) -> None:
         variables = {**os.environ, **env, FOLDER_VARIABLE: str(folder)}
-        paths = filter(None, [_STARTUP, variables.get("PYTHONPATH")])
-        variables["PYTHONPATH"] = os.pathsep.join(paths)
+        put_hook_on_path(variables)
         try:
             # Descriptors that this process was given are the script's too.
             self._process = subprocess.Popen(command, env=variables, stdout=stdout, close_fds=False)

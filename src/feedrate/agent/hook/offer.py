@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from time import perf_counter
 from typing import Any
 
@@ -32,10 +32,16 @@ ENOUGH_AT_AN_END = 4
 AGAIN_SECONDS = 0.5
 # The controller or its supervisor has found the script's processes long before.
 TO_BE_ENDED_SECONDS = 10.0
+_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 
 
 def is_wanted(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, SOCKET))
+
+
+def put_hook_on_path(variables: MutableMapping[str, str]) -> None:
+    """Every Python process that is started with these variables then loads the agent."""
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, variables.get("PYTHONPATH")]))
 
 
 class Offer:
@@ -119,6 +125,8 @@ class Offer:
 
     def _serve(self, connection: socket.socket) -> None:
         self._session.retire()
+        # A spawned worker needs the agent to read a trial's copy, whatever the script has set.
+        put_hook_on_path(os.environ)
         # TensorFlow and the devices' runtimes have threads that a fork would lose.
         context = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
         is_running = getattr(context, "_initialized", False) or surroundings.asynchronous_device()
