@@ -1,4 +1,6 @@
+import json
 import os
+import pickle
 
 import pytest
 
@@ -20,6 +22,18 @@ def run():
 def test_a_saved_run_loads_whole(run, tmp_path):
     runfile.save(run, tmp_path / "run.json")
     assert feedrate.load(tmp_path / "run.json") == run
+
+
+def test_neither_the_order_of_keys_nor_a_default_left_out_changes_a_run(run, tmp_path):
+    raw = json.loads(runfile.encode(run))
+    (result,) = raw["results"]
+    del raw["interrupted"], result["best"], result["covered_seconds"]
+    (tmp_path / "run.json").write_text(json.dumps(raw, sort_keys=True))
+    loaded = feedrate.load(tmp_path / "run.json")
+    assert loaded.rows()[0]["best"] is False
+    assert list(json.loads(runfile.encode(loaded))) == list(json.loads(runfile.encode(run)))
+    assert list(vars(loaded.results[0])) == list(vars(run.results[0]))
+    assert pickle.loads(pickle.dumps(loaded)) == loaded
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

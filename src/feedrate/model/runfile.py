@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +60,12 @@ def load(path: str | os.PathLike[str]) -> Run:
             f"{FORMAT_VERSION}. Upgrade feedrate."
         )
     try:
-        return msgspec.convert(_without_stubs(raw), Run)
+        run: Run = _rebuilt(msgspec.convert(_without_stubs(raw), Run))
     except msgspec.ValidationError as error:
         raise DataError(
             f"{path} is a damaged run file, or comes from a newer feedrate: {error}."
         ) from error
+    return run
 
 
 def may_be_one(path: str | os.PathLike[str]) -> bool:
@@ -110,6 +111,19 @@ def _is_stub(record: Any, kind: type[Machine | Trial]) -> bool:
         each.name for each in fields(kind) if each.default is each.default_factory is MISSING
     }
     return isinstance(record, dict) and not required <= record.keys()
+
+
+def _rebuilt(value: Any) -> Any:
+    """Each record as its constructor makes it, with all of its fields and in their order.
+
+    msgspec sets only the keys that the file has, and so `rows` and `encode` would lack the others.
+    """
+    if isinstance(value, list):
+        return list(map(_rebuilt, value))
+    if is_dataclass(value):
+        kind: Any = type(value)
+        return kind(**{each.name: _rebuilt(getattr(value, each.name)) for each in fields(value)})
+    return value
 
 
 def _finite(text: str) -> float:
