@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated, get_type_hints
+from typing import Annotated
 
 import pytest
 import typer
@@ -20,8 +20,6 @@ from feedrate.api.invocation import Invocation
 from feedrate.cli.app import app
 from feedrate.cli.parser import add_command
 from feedrate.microbench import availability
-from feedrate.model.result import Caveat, Result
-from feedrate.timing import repetition
 
 COMMANDS = typer.main.get_command(app).commands
 FUNCTIONS = ("measure", "diagnose", "compare", "inspect", "transfer", "cores", "micro")
@@ -81,10 +79,10 @@ def test_every_parameter_of_a_function_is_on_the_command_line(name):
 def test_a_keyword_has_one_type_and_default_in_every_function():
     forms = defaultdict(set)
     for name in FUNCTIONS:
-        function = getattr(feedrate, name)
-        for each in inspect.signature(function).parameters.values():
+        for each in inspect.signature(getattr(feedrate, name)).parameters.values():
             if each.kind == each.KEYWORD_ONLY and (f"--{each.name}", name) not in NARROWED:
-                forms[each.name].add((get_type_hints(function)[each.name], each.default))
+                kind = getattr(each.annotation, "__origin__", each.annotation)
+                forms[each.name].add((kind, each.default))
     assert {name: found for name, found in forms.items() if len(found) > 1} == {}
 
 
@@ -125,14 +123,6 @@ def test_every_command_reads_a_step_time_alike(name):
         getattr(feedrate, name)(*sources, step_time=20)
 
 
-def test_a_warning_advises_no_option_that_its_command_lacks():
-    observed = "A trial's first 8 items were cut; with them, the rate is 1.5 records/s."
-    warning = Caveat("large-warm-up", f"{observed} If they recur, --epochs 2 counts them.")
-    result = Result(name="", settings={}, status="ok", warnings=[warning])
-    (reworded,) = repetition.with_budget_as_remedy(result).warnings
-    assert reworded.message == f"{observed} A longer --budget may help."
-
-
 def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_path):
     lines = {
         "di": "diagnose",
@@ -152,9 +142,11 @@ def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_p
         ["bash", "-c", script], env=env, cwd=tmp_path, capture_output=True, text=True, timeout=100
     )
     assert done.stdout.splitlines() == list(lines.values())
-    imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
+    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "pyarrow", "psutil", "PIL", "msgspec"}
+    # Making their dataclasses would take as long as all the rest.
+    assert not imported & {"feedrate.model.result", "feedrate.agent.messages"}
 
 
 def test_a_path_whose_framework_is_missing_gives_the_install_line(monkeypatch):

@@ -2,5 +2,5 @@
 
 A function's signature is the one declaration of its command's options (options.py). The command
 line reads the signatures even for `--help` and for a completion, so these modules import their
-machinery, and with it numpy, only inside the function.
+machinery, and even the records of a run, only inside the function.
 """

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import options
 from feedrate.api.options import SETTINGS, SOURCE, VARIABLES, Option, switch
 from feedrate.model import values
-from feedrate.model.run import Run
-from feedrate.timing.observer import Observer
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
+    from feedrate.timing.observer import Observer
 
 DEFAULT_BUDGET = "60s"
 
@@ -55,8 +57,8 @@ def compare(
     env: options.Env = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Find whether `candidate` is faster than `baseline`. The answer is in `run.comparisons`.
 
     They are two sources as `measure` takes them, two as `micro` takes them, or two runs or run

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import options
 from feedrate.api.options import COUNT, SOURCE, Form, Option, switch
 from feedrate.model import values
-from feedrate.model.run import Run
-from feedrate.timing.observer import Observer
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
+    from feedrate.timing.observer import Observer
 
 # Tens of milliseconds on one core: long beside a call's overhead, and short beside a trial.
 DEFAULT_SIZE = 1024
@@ -47,8 +49,8 @@ def cores(
     env: options.Env = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Measure how matrix products, or the function `source`, scale over core counts.
 
     The counts are numbers or a list of them; without any, the powers of two up to the usable

@@ -4,14 +4,16 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import options
 from feedrate.api.options import COUNT, SOURCE, Option
 from feedrate.model import values
-from feedrate.model.run import Interrupted, Run
-from feedrate.timing.observer import Observer
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
+    from feedrate.timing.observer import Observer
 
 DEFAULT_BUDGET = "55s"
 DEMO_BUDGET = "20s"
@@ -45,8 +47,8 @@ def diagnose(
     env: options.Env = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Say whether input is the limit, which stage and line, why, and which change helps.
 
     `source` is what `measure` takes. The step is emulated by `step_time`, a duration or a preset's
@@ -94,10 +96,11 @@ def demo(
     budget: Annotated[values.Duration | None, options.budget(DEMO_BUDGET, in_all=True)] = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Diagnose a slow sample pipeline."""
     from feedrate.api.invocation import Invocation, hand_over
+    from feedrate.model.run import Interrupted
     from feedrate.model.secrets.redaction import with_texts
     from feedrate.runners.supervisor import scratch_folder
 

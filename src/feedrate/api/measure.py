@@ -1,17 +1,18 @@
 """`feedrate measure`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
-from feedrate.agent.case import Case
 from feedrate.agent.errors import UsageError
 from feedrate.agent.timeline.marks import Length
 from feedrate.api import options
 from feedrate.api.options import COUNT, SOURCE, Option, switch
 from feedrate.model import values
-from feedrate.model.run import Run
 from feedrate.timing.goal import Goal
-from feedrate.timing.observer import Observer
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
+    from feedrate.timing.observer import Observer
 
 DEFAULT_BUDGET = "20s"
 
@@ -52,8 +53,8 @@ def measure(
     ] = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Measure the sustained rate of a dataset or a pipeline.
 
     `source` is a dataset's path, `"file.py:name"`, `"package.module:name"`, a function that
@@ -64,6 +65,7 @@ def measure(
     A case that fails is reported in its result. Bad usage and unreadable input raise
     `FeedrateError`. Ctrl-C raises a `KeyboardInterrupt` whose `run` holds what was finished.
     """
+    from feedrate.agent.case import Case
     from feedrate.api.invocation import Invocation
     from feedrate.cluster.rank_groups import request as rank_groups_request
     from feedrate.datasets.cases import for_trials
@@ -74,7 +76,10 @@ def measure(
 
     fields = values.patterns(fields)
     call = Invocation(measure, locals())
-    goal = Goal(values.budget_seconds(budget, DEFAULT_BUDGET), _length(steps, epochs))
+    if steps and epochs:
+        raise UsageError("--steps and --epochs both fix a trial's length. Give one of them.")
+    length = Length(items=steps, epochs=epochs) if steps or epochs else None
+    goal = Goal(values.budget_seconds(budget, DEFAULT_BUDGET), length)
     settings = allocators.among_settings(allocator, settings, is_local=cluster is None)
     local_only = {"--trace": trace is not None, "--limits": limits, "--cache warm": cache == "warm"}
     request = rank_groups_request(
@@ -99,9 +104,3 @@ def measure(
     if request:
         return call.finish(measurement.on_cluster(request, resolved.dataset))
     return call.finish(measurement.here(call.trace, call.checkpoint if call.output else None))
-
-
-def _length(steps: int | None, epochs: int | None) -> Length | None:
-    if steps and epochs:
-        raise UsageError("--steps and --epochs both fix a trial's length. Give one of them.")
-    return Length(items=steps, epochs=epochs) if steps or epochs else None

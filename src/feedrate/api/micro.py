@@ -1,14 +1,16 @@
 """`feedrate micro`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import options
 from feedrate.api.options import LIST, SOURCE, Option
 from feedrate.microbench.choices import MODES
 from feedrate.model import values
-from feedrate.model.run import Run
-from feedrate.timing.observer import Observer
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
+    from feedrate.timing.observer import Observer
 
 _SOURCE = (
     "file.py:function, package.module:function, or a file of bench_* functions. "
@@ -30,8 +32,8 @@ def micro(
     env: options.Env = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Measure the time per call of a function. Each result's rate is in calls per second.
 
     `source` is a function, `"file.py:function"`, `"package.module:function"`, or a file of

@@ -3,12 +3,13 @@
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from feedrate.api import options
 from feedrate.api.options import SOURCE, Option
-from feedrate.model.measured import Measured
-from feedrate.model.run import Run
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
 
 _FILE = "A Chrome trace, gzipped or not, an XPlane file, or a profile's folder."
 
@@ -19,9 +20,10 @@ def trace(
     converted: options.Trace = None,
     output: options.Output = None,
     force: options.Force = False,
-) -> Run:
+) -> "Run":
     """Summarise a trace in the run's `trace`. An XPlane profile can also be saved, `converted`."""
     from feedrate.api.invocation import Invocation
+    from feedrate.model.measured import Measured
     from feedrate.traces import perfetto, trace_files
     from feedrate.traces.conversion import Conversion
     from feedrate.traces.events import Events

@@ -1,14 +1,16 @@
 """`feedrate transfer`."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from feedrate.api import options
 from feedrate.api.options import COUNT, LIST, Option, switch
 from feedrate.model import values
-from feedrate.model.run import Run
 from feedrate.model.transfer import DIRECTIONS, DTYPES, ROUTES
-from feedrate.timing.observer import Observer
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
+    from feedrate.timing.observer import Observer
 
 DEFAULT_SIZE_MB = 128
 
@@ -55,8 +57,8 @@ def transfer(
     env: options.Env = None,
     output: options.Output = None,
     force: options.Force = False,
-    _observer: Observer | None = None,
-) -> Run:
+    _observer: "Observer | None" = None,
+) -> "Run":
     """Measure the bytes per second from each framework to Python, and back.
 
     The result named `memcpy` is the machine's own copy. A path that only shares memory has the

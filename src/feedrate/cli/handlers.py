@@ -10,7 +10,7 @@ import shutil
 import sys
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,9 +21,11 @@ from feedrate.api.options import TEXTS, Option, switch
 from feedrate.cli import shell
 from feedrate.model import figures
 from feedrate.model.dataset import DatasetInfo
-from feedrate.model.run import Interrupted, Run, UnsavedRunError
 from feedrate.model.values import TrainingCommand
 from feedrate.report.formats import FORMATS
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
 
 _VERBOSE = "Print each interval's rate, and all that the trials print."
 _SUFFIXES = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.suffixes)
@@ -43,6 +45,7 @@ Verbose = Annotated[bool, switch(_VERBOSE, "-v", "--verbose")]
 def show(call: "partial[Run]", *, html: Html = None, as_json: Json = False) -> None:
     """Also what was finished before a Ctrl-C or a failure to save."""
     from feedrate.model import runfile
+    from feedrate.model.run import Interrupted, UnsavedRunError
     from feedrate.report import text
 
     page, failures = _Page(html, call), []
@@ -75,7 +78,7 @@ def show_trials(
     """As `show`, with the progress of the trials until then."""
     from feedrate.cli.progress import observing
 
-    def observed(**keywords: object) -> Run:
+    def observed(**keywords: object) -> "Run":
         with observing(verbose) as observer:
             return call.func(*call.args, **keywords, _observer=observer)
 
@@ -117,12 +120,12 @@ class _JobReporter:
         self.failures: list[str] = []
         self._page = page
 
-    def summary(self, run: Run) -> None:
+    def summary(self, run: "Run") -> None:
         from feedrate.report.views import watch
 
         print(watch.summary(run), file=sys.stderr)
 
-    def report(self, run: Run, failures: list[str]) -> None:
+    def report(self, run: "Run", failures: list[str]) -> None:
         from feedrate.report import text
 
         self.failures = [*failures, *self._page.save(run)]
@@ -189,7 +192,7 @@ class _Page:
             )
         self._path = None if html is None else checked(html, "html", call.keywords["force"])
 
-    def save(self, run: Run) -> list[str]:
+    def save(self, run: "Run") -> list[str]:
         """Returns why it could not be, since the report is still to be read in the terminal."""
         from feedrate.api.report import save_page
 
