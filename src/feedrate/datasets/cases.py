@@ -71,7 +71,7 @@ def prepare(
         used, process = engine.used(), replace(case.process, framework=engine.framework)
         if "allocator" in case.settings:
             used["allocator"] = one_of("allocator", case.settings["allocator"], ALLOCATORS)
-        name = _name(case, used) or dataset.found.name
+        name = _name(case, cases, used) or dataset.found.name
         if not any(other.settings == used and other.process == process for other in prepared):
             prepared.append(replace(case, name=name, settings=used, process=process))
     return dataset.info(), prepared
@@ -92,7 +92,12 @@ def _check_names(cases: list[Case], engines: "list[Engine]", format_name: str) -
         )
 
 
-def _name(case: Case, used: Settings) -> str:
-    """A swept case is named by its settings, and must not claim one that was dropped."""
-    dropped = {f"{name}={value}" for name, value in case.settings.items() if name not in used}
-    return " ".join(word for word in case.name.split(" ") if word not in dropped)
+def _name(case: Case, sweep: list[Case], used: Settings) -> str:
+    """A swept case is named by the settings that vary, and must not claim one that was dropped."""
+    if len(sweep) == 1 or case.settings.keys() <= used.keys():
+        return case.name
+    return " ".join(
+        f"{name}={value}"
+        for name, value in case.settings.items()
+        if name in used and any(other.settings.get(name) != value for other in sweep)
+    )

@@ -32,6 +32,14 @@ def labels_of(results: Sequence[Result]) -> list[str]:
     return labels
 
 
+def name_without(result: Result, setting: str) -> str:
+    """What the cases of a sweep over this setting have in common, such as the user's function.
+
+    A run file has that function only in the name, to which each swept setting adds `NAME=VALUE`.
+    """
+    return result.name.replace(f" {setting}={result.settings.get(setting)}", "")
+
+
 def of_results(
     results: Sequence[Result], comparisons: Sequence[Comparison]
 ) -> list[dict[str, Any]]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from feedrate.agent.settings import Settings
+
 Direction: TypeAlias = Literal["to-python", "from-python"]
 DIRECTIONS: tuple[Direction, ...] = ("to-python", "from-python")
 # The types that an array may have, and the size of an element of each.
@@ -99,6 +101,11 @@ ROUTES = (
     ),
     Route("numpy", "copy", "array.copy()", "array.copy()"),
 )
+
+
+def is_memcpy(settings: Settings) -> bool:
+    """Whether a case is the machine's own copy, which the others are held against."""
+    return settings.get("path") == MEMCPY.path
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from feedrate.model.measured import Measured
 from feedrate.model.result import Caveat, ProfiledRun, Result
 from feedrate.model.secrets.redaction import redact_sweep
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask
+from feedrate.timing.caveats import in_process
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
@@ -36,11 +37,7 @@ TRIAL_SECONDS = 0.15
 MOST_TRIALS = 8
 MOST_SUITE_TRIALS = 6
 
-_IN_PROCESS = Caveat(
-    "in-process",
-    "The function cannot be sent to another process, so its trials shared this one. They are "
-    "less independent than the interval assumes, and a hang cannot be ended.",
-)
+_IN_PROCESS = in_process("The function cannot be sent to another process")
 # Stopping a profiler takes several times as long as it ran.
 MOST_PROFILED_SECONDS = 1.0
 # For code that uses no framework, the quickest to import comes first.

@@ -16,7 +16,7 @@ from feedrate.model import output_file, values
 from feedrate.model.comparison import Comparison
 from feedrate.model.measured import Ending, Measured
 from feedrate.model.result import Caveat, Result
-from feedrate.model.transfer import MEMCPY, Transfer
+from feedrate.model.transfer import MEMCPY, Transfer, is_memcpy
 from feedrate.runners import allocators
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, ask
@@ -101,7 +101,7 @@ def _goals(
 
 
 def check_some_ran_on_cuda(measured: Measured) -> None:
-    asked_for = [each for each in measured.results or () if not _is_memcpy(each)]
+    asked_for = [each for each in measured.results or () if not is_memcpy(each.settings)]
     if not measured.ending.is_early and all(each.status == "skipped" for each in asked_for):
         reasons = " ".join(dict.fromkeys(each.reason or "" for each in asked_for))
         raise UsageError(f"--device cuda needs a GPU, and a framework built for it. {reasons}")
@@ -113,7 +113,7 @@ def _of_transfers(cases: list[Case], timed: list[Result], smallest: list[Result]
     copy_rates = {
         each.settings["size_mb"]: each.rate.value
         for each in results
-        if _is_memcpy(each) and each.rate
+        if is_memcpy(each.settings) and each.rate
     }
     fixed_seconds = {
         _key(each.settings, "size_mb"): 1 / each.items_per_second
@@ -134,12 +134,8 @@ def _of_transfers(cases: list[Case], timed: list[Result], smallest: list[Result]
 
 def comparisons(results: list[Result]) -> list[Comparison]:
     """Each allocator against glibc, or else against the first; and pinned against pageable."""
-    rated = [each for each in results if each.rate and not _is_memcpy(each)]
+    rated = [each for each in results if each.rate and not is_memcpy(each.settings)]
     return [*_against(rated, "allocator", "glibc"), *_against(_of_cuda(rated), "path", "pageable")]
-
-
-def _is_memcpy(result: Result) -> bool:
-    return result.settings.get("path") == MEMCPY.path
 
 
 def _of_cuda(results: list[Result]) -> list[Result]:

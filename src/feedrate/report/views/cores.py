@@ -8,6 +8,7 @@ from feedrate.microbench.cores.speedups import WORTHWHILE_GAIN, cores_of
 from feedrate.model import figures
 from feedrate.model.figures import or_dash
 from feedrate.model.result import Estimate, Result
+from feedrate.model.rows import name_without
 from feedrate.model.run import Run
 from feedrate.report import charts
 from feedrate.report.charts import Axis, Line, Panel, Plot
@@ -75,8 +76,7 @@ def _gains(result: Result) -> bool:
 
 
 def _series(result: Result) -> str:
-    """The case's name without its count."""
-    return result.name.removesuffix(f" cores={cores_of(result)}")
+    return name_without(result, "cores")
 
 
 def _table(results: list[Result]) -> Table:

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from feedrate.model import figures
 from feedrate.model.result import Estimate, ProfiledRun, Result
+from feedrate.model.rows import name_without
 from feedrate.model.run import Run
 from feedrate.report.document import Document, Row, Table, columns
 from feedrate.report.views import cases, context, course
@@ -43,8 +44,7 @@ def conclusions(results: list[Result]) -> list[str]:
     groups: dict[str, _Rated] = {}
     for result, rate in rated:
         if "mode" in result.settings:
-            name = result.name.replace(f" mode={result.settings['mode']}", "")
-            groups.setdefault(name, []).append((result, rate))
+            groups.setdefault(name_without(result, "mode"), []).append((result, rate))
     of_modes = [_of_modes(name, group) for name, group in groups.items() if len(group) > 1]
     return of_modes or [_of_functions(rated)]
 

@@ -21,13 +21,13 @@ _CACHE = {
 
 def document(run: Run) -> Document:
     results = run.results or []
-    delivered, ladder = _delivered_and_ladder(results)
+    delivered, levels = _delivered_and_levels(results)
     only = delivered[0] if len(delivered) == 1 and delivered[0].rate else None
     best = next((each for each in delivered if each.best), only)
     return Document(
         headline=_headline(delivered),
         subject=only.name if only else "",
-        remarks=present(_step(only) if only else None, _costliest(ladder)),
+        remarks=present(_step(only) if only else None, _costliest(levels)),
         key_figures=cases.key_figures(best, is_rate_said=True),
         warnings=cases.warnings(results),
         tables=tables(results),
@@ -40,36 +40,37 @@ def document(run: Run) -> Document:
 
 
 def tables(results: list[Result]) -> list[Table | Listing]:
-    delivered, ladder = _delivered_and_ladder(results)
+    delivered, levels = _delivered_and_levels(results)
     first: Table | Listing
     if len(delivered) == 1 and delivered[0].rate:
-        first = Listing("Figures", _figures(delivered[0]), is_detail=bool(ladder))
+        first = Listing("Figures", _figures(delivered[0]), is_detail=bool(levels))
     else:
         # The headline says all that there is of one case without a rate.
         first = replace(cases.table(delivered), is_detail=len(delivered) == 1)
-    return [first, _limits(ladder)] if ladder else [first]
+    return [first, _limits(levels)] if levels else [first]
 
 
 def charts(results: list[Result]) -> Iterator[Chart]:
-    delivered, ladder = _delivered_and_ladder(results)
+    delivered, levels = _delivered_and_levels(results)
     yield from cases.rate_charts(delivered)
-    if ladder:
-        bars = cases.rate_bars(ladder, _work_names(ladder))
+    if levels:
+        bars = cases.rate_bars(levels, _work_names(levels))
         caption = "Each bar adds one kind of work to the one before."
         yield BarChart("Limits", "sustained rate (records/s)", bars, caption)
     yield from course.plots(delivered)
 
 
-def _delivered_and_ladder(results: list[Result]) -> tuple[list[Result], list[Result]]:
-    """The ladder is the rungs of `--limits`, and on top of them the fastest delivery.
+def _delivered_and_levels(results: list[Result]) -> tuple[list[Result], list[Result]]:
+    """The levels are the cases of `--limits`, and last the fastest delivery.
 
-    With nothing on top of them, rungs are cases like any other.
+    Where nothing was delivered, they are cases like any other.
     """
     delivered = [result for result in results if not result.is_rung]
-    rungs = [result for result in results if result.is_rung]
-    if not (delivered and rungs):
+    limits = [result for result in results if result.is_rung]
+    if not (delivered and limits):
         return results, []
-    return delivered, [*rungs, max(delivered, key=lambda each: each.rate.value if each.rate else 0)]
+    fastest = max(delivered, key=lambda each: each.rate.value if each.rate else 0)
+    return delivered, [*limits, fastest]
 
 
 def _headline(delivered: list[Result]) -> str:
@@ -131,14 +132,14 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     return [*rows, ("trials", trials), *course.sparklines(result)]
 
 
-def _limits(ladder: list[Result]) -> Table:
-    costs = _costs(ladder)
+def _limits(levels: list[Result]) -> Table:
+    costs = _costs(levels)
     rows = [
         Row([name, *_rates(result), _added(costs[index]) if costs else ""])
-        for index, (name, result) in enumerate(zip(_work_names(ladder), ladder, strict=True))
+        for index, (name, result) in enumerate(zip(_work_names(levels), levels, strict=True))
     ]
-    raw, fastest = ladder[0], ladder[-1]
-    notes = cases.skipped(ladder[:-1])
+    raw, fastest = levels[0], levels[-1]
+    notes = cases.skipped(levels[:-1])
     if fastest.rate and raw.rate:
         share = figures.share(fastest.rate.value / raw.rate.value)
         source = {"warm": "the page cache", "cold": "the disk"}.get(raw.cache or "", "storage")
@@ -149,8 +150,8 @@ def _limits(ladder: list[Result]) -> Table:
     return Table("Limits", headers, rows, notes)
 
 
-def _work_names(ladder: list[Result]) -> list[str]:
-    first, *others = (rung.settings["rung"] for rung in ladder[:-1])
+def _work_names(levels: list[Result]) -> list[str]:
+    first, *others = (level.settings["rung"] for level in levels[:-1])
     return [str(first), *(f"+ {name}" for name in others), "as delivered"]
 
 
@@ -161,22 +162,22 @@ def _rates(result: Result) -> list[str]:
     return [figures.count(result.rate.value), cases.bounds(result), size]
 
 
-def _costliest(ladder: list[Result]) -> str | None:
-    if not (costs := _costs(ladder)):
+def _costliest(levels: list[Result]) -> str | None:
+    if not (costs := _costs(levels)):
         return None
     if any(cost.low is None for cost in costs):
         return "Too few trials to tell which work costs the most. Give a longer --budget."
     if (top := clearly_highest(costs)) is None:
         return "No kind of work clearly costs the most."
-    work = [*(rung.name for rung in ladder[:-1]), "batch and hand over the records"]
+    work = [*(level.name for level in levels[:-1]), "batch and hand over the records"]
     share = figures.share(costs[top].value / sum(max(cost.value, 0.0) for cost in costs))
     return f"It costs most to {work[top]}: {share} of the time."
 
 
-def _costs(ladder: list[Result]) -> list[Estimate]:
-    """The seconds that each rung adds to a record. There are none unless all have a rate."""
-    rates = [result.rate for result in ladder if result.rate]
-    if len(rates) < len(ladder):
+def _costs(levels: list[Result]) -> list[Estimate]:
+    """The seconds that each level adds to a record. There are none unless all have a rate."""
+    rates = [result.rate for result in levels if result.rate]
+    if len(rates) < len(levels):
         return []
     totals = [
         Estimate(1 / rate.value, rate.high and 1 / rate.high, rate.low and 1 / rate.low)
@@ -194,7 +195,7 @@ def _less(total: Estimate, below: Estimate) -> Estimate:
 
 
 def _added(cost: Estimate) -> str:
-    """Delivery can be faster than the rung below, as only it has a pool of workers."""
+    """Delivery can be faster than the level before, as only it has a pool of workers."""
     added = "-" * (cost.value < 0) + figures.duration(abs(cost.value))
     if cost.low is None or cost.high is None:
         return f"maybe {added}"

@@ -11,7 +11,7 @@ from feedrate.model.figures import or_dash
 from feedrate.model.result import Estimate, Result
 from feedrate.model.rows import labels_of
 from feedrate.model.run import Run
-from feedrate.model.transfer import DIRECTIONS, MEMCPY
+from feedrate.model.transfer import DIRECTIONS, is_memcpy
 from feedrate.report import charts
 from feedrate.report.charts import Axis, BarChart, Panel, Plot
 from feedrate.report.document import Code, Digest, Document, Row, Table, columns
@@ -57,7 +57,7 @@ class _Change:
 
 
 def _conclusions(run: Run) -> list[str | Code]:
-    results = [each for each in run.results or () if each.transfer and each.name != MEMCPY.path]
+    results = [each for each in run.results or () if each.transfer and not is_memcpy(each.settings)]
     if not results:
         return ["No transfer was measured."]
     named = {each.name: each for each in _largest(results)[1]}
@@ -191,8 +191,8 @@ def _cells(result: Result) -> list[str]:
 def _digest(results: list[Result]) -> Digest:
     """A default run has some fifty cases. They fit a screen with the directions side by side."""
     planned = [each for each in results if "path" in each.settings]
-    copies = [_memcpy_line(each) for each in planned if each.name == MEMCPY.path]
-    paths = [each for each in planned if each.name != MEMCPY.path]
+    copies = [_memcpy_line(each) for each in planned if is_memcpy(each.settings)]
+    paths = [each for each in planned if not is_memcpy(each.settings)]
     if not paths:
         return Digest(copies, [], [])
     ways = [way for way in DIRECTIONS if any(each.settings["direction"] == way for each in paths)]
@@ -274,16 +274,21 @@ def _spread(rate: Estimate) -> str:
 def _rate_chart(results: list[Result]) -> BarChart:
     """Of the largest size. The plot against size has the others."""
     size, largest = _largest(results)
-    copy = next((each.rate for each in largest if each.name == MEMCPY.path), None)
+    copy = next((each.rate for each in largest if is_memcpy(each.settings)), None)
     is_any_shared = any(each.rate is None for each in largest)
-    labels = [each.name.replace(f" {each.settings['size_mb']:g} MB", "") for each in largest]
     return BarChart(
         f"Transfer rates at {figures.size(size)}",
         "rate (MB/s)",
-        cases.rate_bars(largest, labels),
+        cases.rate_bars(largest, list(map(_bar_label, largest))),
         "A path that only shares memory has no rate, and is in the table." * is_any_shared,
         reference=(_MEGABYTES.of(copy).value, "memcpy") if copy else None,
     )
+
+
+def _bar_label(result: Result) -> str:
+    if is_memcpy(result.settings):
+        return "memcpy"
+    return f"{_what(result)} {result.settings['allocator'] or ''}".rstrip()
 
 
 def _against_size(results: list[Result]) -> Iterator[Panel]:
@@ -294,10 +299,8 @@ def _against_size(results: list[Result]) -> Iterator[Panel]:
         if result.transfer and result.rate:
             given = result.settings
             path = " ".join(str(given[key]) for key in ("path", "allocator") if given.get(key))
-            is_copy = result.name == MEMCPY.path
-            curve = (
-                copies if is_copy else panels[f"{given['framework']} {given['direction']}"][path]
-            )
+            panel = f"{given['framework']} {given['direction']}"
+            curve = copies if is_memcpy(result.settings) else panels[panel][path]
             curve[result.transfer.size_bytes / 1e6] = result.rate
     for name, paths in panels.items():
         sizes = sorted({size for curve in (copies, *paths.values()) for size in curve})
