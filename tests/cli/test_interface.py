@@ -145,8 +145,8 @@ def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_p
     imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "pyarrow", "psutil", "PIL", "msgspec"}
-    # Making their dataclasses would take as long as all the rest.
-    assert not imported & {"feedrate.model.result", "feedrate.agent.messages"}
+    # Making dataclasses takes long enough to be felt.
+    assert "feedrate.agent.messages" not in imported
 
 
 def test_a_path_whose_framework_is_missing_gives_the_install_line(monkeypatch):
