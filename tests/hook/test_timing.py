@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedrate
-from feedrate.agent.hook import windows
+from feedrate.agent import surroundings
+from feedrate.agent.hook import watched_loader, windows
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.timeline.watched_loop import Lane, Loop
@@ -112,6 +113,65 @@ def test_brief_passes_before_training_are_not_taken_for_its_epochs(script, passe
         script.epoch(train, [0.01] * 5, 0.0, opening=0.1, ends=False)
     for step in script.over(train, [0.01] * 1000, opening=0.1, ends=False):
         script.spend(20 if step == 0 else 0.03)
+    assert script.run().diagnosis.stall_share == pytest.approx(0.25, abs=0.005)
+
+
+@pytest.mark.parametrize("look", [1, 2, 5])
+@pytest.mark.parametrize("ends", [True, False], ids=["one epoch", "part of one"])
+def test_after_a_look_the_first_epoch_still_has_the_start_up(script, look, ends):
+    train = script.loader("train.py:1")
+    script.epoch(train, [0.01] * look, 0.0, opening=1.0, ends=False)
+    for step in script.over(train, [0.01] * 50, opening=1.0, ends=ends):
+        script.spend(20 if step == 0 else 0.03)
+    (result,) = script.run().results
+    assert (result.stall_share, result.step_seconds) == pytest.approx((0.25, 0.03))
+    assert (result.epoch_restart_seconds, result.epoch_records) == (None, 400 if ends else None)
+    assert (result.loop.items, result.loop.epochs, result.warnings) == (50 + look, 1, [])
+    assert result.trials[0].seconds == pytest.approx(script.now - 100, abs=0.04)
+
+
+@pytest.mark.parametrize("look", [1, 2, 5])
+def test_a_look_before_each_epoch_is_neither_step_nor_wait(script, look):
+    train = script.loader("train.py:1")
+    for _ in range(3):
+        script.epoch(train, [0.01] * look, 0.0, opening=3.0, ends=False)
+        script.epoch(train, [0.01] * 50, 0.03, opening=1.0)
+    (result,) = script.run().results
+    assert (result.stall_share, result.rate.value) == pytest.approx((0.5, 400 / 3))
+    assert result.epoch_restart_seconds == pytest.approx(1.01)
+    assert (result.epoch_records, result.loop.epochs) == (400, 3)
+
+
+def test_an_evaluation_on_the_training_loader_is_left_out(monkeypatch):
+    time, evaluating = FakeTime(), [False]
+    monkeypatch.setattr(watched_loader, "perf_counter", time.now)
+    monkeypatch.setattr(surroundings, "is_evaluating", lambda: evaluating[0])
+
+    class Loader:
+        def __iter__(self):
+            return (time.sleep(0.01) for _ in range(50))
+
+    loader = feedrate.watch(Loader(), quiet=True)
+    for evaluating[0] in (True, False, True):
+        for _ in loader:
+            time.sleep(0.001 if evaluating[0] else 0.03)
+    (result,) = loader.run.results
+    assert (result.stall_share, result.loop.epochs) == (pytest.approx(0.25, abs=0.001), 1)
+
+
+def test_a_checkpoint_before_the_loader_has_said_that_it_is_done_is_no_step(script):
+    train = script.loader("train.py:1")
+    for _ in range(3):
+        for step in script.over(train, [0.01] * 50):
+            script.spend(10 if step == 49 else 0.03)
+    (result,) = script.run().results
+    assert (result.stall_share, result.step_seconds) == pytest.approx((0.25, 0.03))
+
+
+def test_passes_that_are_all_broken_off_after_two_items_have_two_steps(script):
+    train = script.loader("train.py:1")
+    for _ in range(30):
+        script.epoch(train, [0.01] * 2, 0.03, ends=False)
     assert script.run().diagnosis.stall_share == pytest.approx(0.25, abs=0.005)
 
 

@@ -26,6 +26,8 @@ from feedrate.timing.timeline import (
 
 # The items whose waits and steps a trace shows.
 RECENT_ROWS = 10_000
+# The passes whose starts are kept: more than the epochs of most jobs, in 90 kB.
+MOST_PASSES = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,8 @@ class Facts:
     records_rule: RecordsRule | None = None
     item_bytes: float | None = None
     evaluating: bool = False
+    # The numbers of the passes that were known not to train, from 0.
+    evaluating_passes: tuple[int, ...] = ()
     background: bool = False
     first_item_seconds: float | None = None
     epoch_records: int | None = None
@@ -63,6 +67,7 @@ class Track:
         # The rows of the latest items, and of the one after the first step that was seen.
         self.recent: Floats = np.empty((0, ring.COLUMNS))
         self.first_step: Floats | None = None
+        self.pass_starts: Floats = np.empty((0, ring.COLUMNS))
         # For the timeline's points: their seconds, and those that its clock had left out by then.
         self.left_out: Floats = np.empty((0, 2))
         self.read_at = self.waiting_seconds = 0.0
@@ -85,6 +90,7 @@ class Track:
         restarts = self.timeline.restart_waits_seconds
         del restarts[max(len(restarts) - int(are_restarts(self.recent[~is_kept]).sum()), 0) :]
         self.recent = self.recent[is_kept]
+        self.pass_starts = self.pass_starts[self.pass_starts[:, ITEMS] <= items]
         last = self.recent[-1, :POINT_COLUMNS]
         timeline = self.timeline = self.timeline.until(last[SECONDS])
         # Thinning may have taken the last item's own mark.
@@ -108,9 +114,13 @@ class Track:
         return self.timeline.items
 
     @property
+    def passes(self) -> int:
+        return int(self.latest(ring.PASSES))
+
+    @property
     def steps(self) -> int:
         """Those that another item of the same pass has followed."""
-        return self.items - int(self.latest(ring.PASSES))
+        return self.items - self.passes
 
     @property
     def stepped_seconds(self) -> float:
@@ -130,6 +140,8 @@ class Track:
         if self.first_step is None and len(stepped):
             self.first_step = stepped[0].copy()
         self.recent = np.concatenate([self.recent, marks])[-RECENT_ROWS:]
+        starts = boundaries[boundaries[:, ring.STEP] < 0]
+        self.pass_starts = np.concatenate([self.pass_starts, starts])[:MOST_PASSES]
         waits = np.column_stack([stepped[:, [SECONDS, WAIT]], np.ones(len(stepped))])
         chunk = Chunk(
             origin_seconds=self._origin_seconds,

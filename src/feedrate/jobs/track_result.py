@@ -8,6 +8,7 @@ from statistics import fmean
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
 from feedrate.jobs.track import Track
+from feedrate.jobs.track_passes import training_part
 from feedrate.model.result import Caveat, Result, Unobserved, WatchedLoop
 from feedrate.runners.resources import Usage
 from feedrate.timing import reducer
@@ -27,13 +28,15 @@ NOTABLE_SHARE = 0.05
 def result_of(track: Track, name: str, usage: Usage) -> Result:
     facts = track.facts
     settings = facts.settings | ({} if facts.rank is None else {"rank": facts.rank})
-    run = _recording(track, usage)
+    training = training_part(track)
+    run = _recording(training, usage) if track.steps >= FEWEST_STEPS else None
     found = run and run.sustained()
     if run and found:
         result = _of_the_loader_alone(
             reducer.result_of(name, settings, [(run, found)], run.rate(found))
         )
-        loop = replace(_loop(track), restart_share=run.restart_share(found))
+        epochs = int(run.timeline.marks[-1, EPOCHS]) + 1
+        loop = replace(_loop(track), epochs=epochs, restart_share=run.restart_share(found))
         warnings = list(_caveats(run, found, loop))
     else:
         unobserved, why = _why_not(track)
@@ -45,12 +48,14 @@ def result_of(track: Track, name: str, usage: Usage) -> Result:
             peak_memory_bytes=usage.peak_memory_bytes,
         )
         loop, warnings = replace(_loop(track), unobserved=unobserved), []
-    # The hook saw the first item, whose row may have been overwritten, and tells looks from epochs.
+    # The hook saw the first item, whose row may have been overwritten.
     first_item_seconds = facts.first_item_seconds or result.first_item_seconds
+    # Its count is of the latest pass that ended, which may have been a look.
+    counted_records = facts.epoch_records if training is track or not found else None
     result = replace(
         result,
         records_rule=facts.records_rule,
-        epoch_records=facts.epoch_records or result.epoch_records,
+        epoch_records=counted_records or result.epoch_records,
         first_item_seconds=first_item_seconds,
         loop=loop,
         warnings=[*_unfinished_wait(track), *warnings],
@@ -62,7 +67,7 @@ def result_of(track: Track, name: str, usage: Usage) -> Result:
 
 
 def _recording(track: Track, usage: Usage) -> SingleRun | None:
-    if track.first_step is None or track.steps < FEWEST_STEPS:
+    if track.first_step is None:
         return None
     ready = Ready(
         kind=track.facts.kind,

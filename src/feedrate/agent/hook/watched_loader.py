@@ -22,6 +22,8 @@ from .windows import SampledStages, Stages
 # The facts are written anew after a tenth of the time so far, within these limits.
 SOONEST_SECONDS = 0.25
 LATEST_SECONDS = 10.0
+# The facts name the first so many passes that did not train: one an epoch, for most jobs.
+MOST_EVALUATING_PASSES = 512
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,9 @@ class Watched:
     def _note_the_pass(self) -> None:
         """A loader that has fed training once is a training loader, whatever else it feeds."""
         evaluating = surroundings.is_evaluating()
+        passes = self.facts.get("evaluating_passes", ())
+        if evaluating and len(passes) < MOST_EVALUATING_PASSES:
+            self.facts["evaluating_passes"] = (*passes, self.loop.all_items - self.loop.items)
         if self.loop.items:
             evaluating = evaluating and self.facts.get("evaluating", True)
         background = threading.current_thread() is not threading.main_thread()

@@ -28,7 +28,8 @@ class Loop:
     """A step lasts from an item's arrival until the next is asked for, be there one or not.
 
     The clock stands still between an epoch's last step and the next `iter`, and during any loop
-    over another loader.
+    over another loader. An epoch's last step counts for no more than its longest other one, since
+    a checkpoint or a validation may come before the loader is asked whether it has more.
     """
 
     def __init__(self, ring: Ring, lane: Lane) -> None:
@@ -41,6 +42,7 @@ class Loop:
         self._lane = lane
         self._records = self._whole_steps = self._pass_items = self._pass_records = 0
         self._clock = self._waited = self._opened = self._whole_seconds = self._pass_stepped = 0.0
+        self._longest_step = 0.0
         # What the next pass's first item has been waited for before it is asked for.
         self._opening_seconds = 0.0
         self._arrived_at = self._left_at = 0.0
@@ -48,10 +50,14 @@ class Loop:
         self._used_at = self._used_before = -math.inf
 
     def open(self, began: float, ended: float) -> None:
-        if self._pass_items > PEEK_ITEMS:
+        if self._pass_items > 1:
             # That pass was broken off, so the end of its last step was not seen.
             usual = self._pass_stepped / (self._pass_items - 1)
-            self._end_epoch(min(usual, max(began - self._arrived_at, 0.0)))
+            step = min(usual, max(began - self._arrived_at, 0.0))
+            if self._pass_items > PEEK_ITEMS:
+                self._end_epoch(step)
+            else:
+                self._clock += step
         self._begin_pass()
         self._opening_seconds += ended - began
         self._used_at = began
@@ -60,7 +66,8 @@ class Loop:
     def end(self, asked: float, ended: float) -> None:
         """The time that it took to say so, as in joining workers, goes to the restart."""
         if self._pass_items:
-            self._end_epoch(self._step(asked))
+            step = self._step(asked)
+            self._end_epoch(min(step, self._longest_step) if self._pass_items > 1 else step)
         self._begin_pass()
         self._opening_seconds += ended - asked
         self._use(asked, ended)
@@ -74,6 +81,8 @@ class Loop:
             self.items += 1
             self.seconds += step + wait
             self._pass_stepped += step
+            if step > self._longest_step:
+                self._longest_step = step
             self._clock += step + wait
             self._waited += wait
             self.ring.marks.write(*self._row(arrived, step, wait=wait))
@@ -89,7 +98,8 @@ class Loop:
         self._arrived_at = now
 
     def _begin_pass(self) -> None:
-        self._pass_items, self._pass_records, self._pass_stepped = 0, 0, 0.0
+        self._pass_items = self._pass_records = 0
+        self._pass_stepped = self._longest_step = 0.0
 
     def _deliver_first(self, arrived: float, wait: float) -> None:
         if self.first_item_seconds is None:
