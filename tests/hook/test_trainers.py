@@ -93,6 +93,14 @@ def test_keras_fits_on_what_is_watched_and_a_figure_is_given_only_for_its_own_lo
     assert (result.rate is not None, result.loop.items == STEPS) == (is_seen, is_seen)
 
 
+def test_what_keras_reads_are_batches_even_if_no_stage_says_so():
+    loaded = tf.data.Dataset.range(STEPS).map(lambda _: (X, Y))
+    watched = feedrate.watch(loaded, quiet=True)
+    steps_of_fit(watched)
+    (result,) = watched.run.results
+    assert result.rate.value / result.items_per_second == pytest.approx(len(X))
+
+
 @pytest.mark.filterwarnings("ignore:Your input ran out of data")
 @pytest.mark.parametrize(
     "make", [generator, dataset, lambda: feedrate.watch(dataset(), quiet=True)]

@@ -34,6 +34,12 @@ def is_evaluating() -> bool:
     )
 
 
+def is_keras_reading() -> bool:
+    """Whether it is Keras itself, and not a callback of the user's, that has asked for an item."""
+    callers = (each for each in map(package_of, frames()) if each != "tensorflow")
+    return next(callers, None) in ("keras", "tf_keras")
+
+
 def rank() -> int | None:
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():

@@ -111,7 +111,10 @@ class Watched:
 
     def count(self, item: Any) -> int:
         if self._count is None:
-            rule, count = choose_count(item, None, self.subject.batching)
+            batching = self.subject.batching
+            if batching and batching.sizes == () and surroundings.is_keras_reading():
+                batching = None  # Keras takes only batches, so a `map` has loaded them whole
+            rule, count = choose_count(item, None, batching)
             self._count = as_function(count)
             self.facts["records_rule"], self._due = rule, 0.0
             with contextlib.suppress(Exception):

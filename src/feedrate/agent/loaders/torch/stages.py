@@ -10,7 +10,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, _utils, dataloader
 
-from ...patches import Patches, optional
+from ...patches import Patches, hide_this_frame, optional
 from ...profiler import call_tracer, transforms
 from ...profiler.kernel import private_bytes
 from ...profiler.stage import (
@@ -121,7 +121,11 @@ def _timed(fetch: Any) -> Any:
         if STATE.worker_of is not None:
             _note_memory()
         elif STATE.mode == OFF:  # only in a worker does a window open in the middle of a batch
-            return fetch(fetcher, *args, **kwargs)
+            try:
+                return fetch(fetcher, *args, **kwargs)
+            except BaseException as error:
+                hide_this_frame(error)
+                raise
         began = STATE.task_began = time.perf_counter()
         counting = None
         if STATE.mode not in (OFF, TIMING):
@@ -134,6 +138,9 @@ def _timed(fetch: Any) -> Any:
             batch = fetch(fetcher, *args, **kwargs)
             made = True
             return batch
+        except BaseException as error:
+            hide_this_frame(error)
+            raise
         finally:
             STATE.task_began = None
             if counting:
