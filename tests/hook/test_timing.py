@@ -159,6 +159,13 @@ def test_an_evaluation_on_the_training_loader_is_left_out(monkeypatch):
     assert (result.stall_share, result.loop.epochs) == (pytest.approx(0.25, abs=0.001), 1)
 
 
+def test_an_evaluation_does_not_make_up_for_too_few_steps_of_training(script):
+    train = script.loader("train.py:1", evaluating_passes=(1,))
+    for items in (2, 50):
+        script.epoch(train, [0.01] * items, 0.03)
+    assert script.run().results[0].unobserved == "too-few-items"
+
+
 def test_a_checkpoint_before_the_loader_has_said_that_it_is_done_is_no_step(script):
     train = script.loader("train.py:1")
     for _ in range(3):

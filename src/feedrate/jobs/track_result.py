@@ -67,7 +67,8 @@ def result_of(track: Track, name: str, usage: Usage) -> Result:
 
 
 def _recording(track: Track, usage: Usage) -> SingleRun | None:
-    if track.first_step is None:
+    items = track.timeline.marks[:, ITEMS]
+    if track.first_step is None or (items >= track.first_step[ITEMS]).sum() < FEWEST_STEPS:
         return None
     ready = Ready(
         kind=track.facts.kind,
