@@ -101,14 +101,6 @@ def test_a_batch_that_fails_and_an_epoch_that_is_left_do_not_shift_the_sizes():
     assert wrapper.run.results[0].epoch_records == 96 - 13
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="earlier ones put the frames back")
-def test_a_datasets_error_has_no_frame_of_the_profilers_or_the_counters():
-    loader = DataLoader(RECORDS, batch_sampler=BUCKETS, collate_fn=failing_once)
-    with pytest.raises(ZeroDivisionError) as raised:
-        list(feedrate.watch(loader, quiet=True))
-    assert "wrapper" not in [entry.name for entry in raised.traceback]
-
-
 class ToDevice:
     """Reads one batch ahead, and gives a copy in another container."""
 

@@ -1,5 +1,7 @@
 """What `watch` and `configure` return, in the hands of real trainers."""
 
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -49,6 +51,14 @@ def test_a_prepared_loader_is_not_read_ahead_even_from_within_a_generator(accele
     for loader in (prepared, batches(), feedrate.watch(prepared, quiet=True)):
         with pytest.raises(feedrate.FeedrateError, match="accelerate syncs the gradients"):
             feedrate.configure(loader, {"prefetch": 2})
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="earlier ones put the frames back")
+def test_a_loaders_error_has_no_frame_of_the_profilers_or_the_counters():
+    loader = DataLoader([0], collate_fn=lambda rows: 1 // rows[0])
+    with pytest.raises(ZeroDivisionError) as raised:
+        list(feedrate.watch(loader, quiet=True))
+    assert "wrapper" not in [entry.name for entry in raised.traceback]
 
 
 class Batches(keras.utils.PyDataset):
