@@ -2,14 +2,16 @@
 
 import os
 from dataclasses import replace
-from typing import Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol
 
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.api import options
 from feedrate.api.options import Form, Option, switch
 from feedrate.model import values
-from feedrate.model.run import Run
 from feedrate.model.values import TrainingCommand
+
+if TYPE_CHECKING:
+    from feedrate.model.run import Run
 
 _COMMAND = Option(
     "The training command, as you would run it.",
@@ -21,10 +23,10 @@ _NO_COMMAND = TrainingCommand([])
 
 
 class Listener(Protocol):
-    def summary(self, run: Run) -> None:
+    def summary(self, run: "Run") -> None:
         """Given the run so far, from time to time."""
 
-    def report(self, run: Run, failures: list[str]) -> None:
+    def report(self, run: "Run", failures: list[str]) -> None:
         """Called once, when the command ends or a limit is reached, with why a file is missing."""
 
 
@@ -59,7 +61,7 @@ def watch(
         raise UsageError("--stop ends the script at a limit. Give --steps or --for with it.")
     call.check_outputs(command.words)
 
-    def run_so_far() -> Run:
+    def run_so_far() -> "Run":
         tracks, usage_of = job.follower.tracks, job.follower.meters.usage
         run = run_of(call.command, call.started, tracks, usage_of, job.notes())
         return redact_run(run, os.environ)
