@@ -146,7 +146,7 @@ def test_bash_completes_commands_options_and_values_without_a_heavy_import(tmp_p
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "pyarrow", "psutil", "PIL", "msgspec"}
     # Making dataclasses takes long enough to be felt.
-    assert "feedrate.agent.messages" not in imported
+    assert not imported & {"feedrate.model.result", "feedrate.agent.messages"}
 
 
 def test_a_path_whose_framework_is_missing_gives_the_install_line(monkeypatch):
