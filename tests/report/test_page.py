@@ -93,7 +93,7 @@ def test_plots_follow_the_theme_and_the_menu(show):
     before = plot.evaluate(shaded)
     plot.locator("select").select_option(index=1)
     warmups = {
-        each.first_item_seconds + each.warmup_seconds for each in run.results if not each.is_rung
+        each.first_item_seconds + each.warmup_seconds for each in run.results if not each.is_level
     }
     assert {before, plot.evaluate(shaded)} == warmups
     page.emulate_media(color_scheme="dark")

@@ -127,6 +127,8 @@ class Profile:
     # A dataset's costliest fields, each read alone.
     fields: list[StageCost] = field(default_factory=list)
     tunables: list[Tunable] = field(default_factory=list)
+    # What `Loader.risks` gives.
+    risks: dict[str, TunableKind] = field(default_factory=dict)
     # The settings that went to the source's function.
     passed: tuple[str, ...] = ()
     item_bytes: float | None = None

@@ -41,7 +41,7 @@ class LevelSource:
 
 
 @dataclass(frozen=True)
-class LadderTask:
+class LevelProfileTask:
     """Profile a dataset of this many records: each level of the read, and its fields."""
 
     seconds: float

@@ -7,7 +7,7 @@ from typing import Any
 from feedrate.agent.profile import Profile, StageCost
 from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.findings import diagnose_unproven
+from feedrate.diagnosis.findings import diagnose_unproven, waits_only_between_epochs
 from feedrate.jobs import track_roles
 from feedrate.jobs.track import Track
 from feedrate.jobs.track_result import result_of
@@ -62,13 +62,14 @@ def _diagnosis(track: Track, result: Result, machine: Machine) -> Diagnosis:
     profile = _profile(track, result, machine.usable_cores)
     found = diagnose_unproven(Evidence(profile=profile, result=result, machine=machine))
     ops = (track.facts.stages or {}).get("ops")
-    return _as_ops(found, ops) if ops else found
+    return _as_ops(found, ops, result) if ops else found
 
 
-def _as_ops(found: Diagnosis, ops: list[dict[str, Any]]) -> Diagnosis:
+def _as_ops(found: Diagnosis, ops: list[dict[str, Any]], result: Result) -> Diagnosis:
     """List every op of a tf.data pipeline, and claim nothing about those that were not timed."""
     timed = {stage.name: stage for stage in found.stages if not stage.opaque}
-    if found.verdict != "input-bound":  # the pipeline then idles, so its whole cost is unknown
+    # A pipeline that keeps up with the step idles, so its whole cost is unknown.
+    if found.verdict != "input-bound" or waits_only_between_epochs(result):
         timed = {name: replace(stage, share=None) for name, stage in timed.items()}
     stages = [
         timed.get(op["label"])

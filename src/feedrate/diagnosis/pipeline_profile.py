@@ -5,7 +5,7 @@ from dataclasses import replace
 from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import Profile, Tunable
 from feedrate.agent.profiler.profile_task import DescribeTask, ProfileTask
-from feedrate.datasets.dataset_source import LadderTask
+from feedrate.datasets.dataset_source import LevelProfileTask
 from feedrate.diagnosis.trials import Question, Trials, UnansweredError
 from feedrate.model.result import Result
 
@@ -22,7 +22,7 @@ LEAST_BUSY_CORES = 0.1
 def take_profile(trials: Trials, question: Question, baseline: Result) -> Profile:
     """A pipeline that cannot be opened has no stages, and may still have its settings."""
     seconds, records = PROFILE_SHARE * trials.budget_seconds, question.dataset_records
-    task = LadderTask(seconds, records) if records else ProfileTask(seconds)
+    task = LevelProfileTask(seconds, records) if records else ProfileTask(seconds)
     try:
         profile = trials.ask({}, task, MOST_PROFILE_SHARE)
     except UnansweredError as error:

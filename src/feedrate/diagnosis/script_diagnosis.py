@@ -21,10 +21,11 @@ from feedrate.jobs.watched_job import notes_on
 from feedrate.model import figures
 from feedrate.model.measured import Ending
 from feedrate.model.output_file import OutputPath
-from feedrate.model.result import Caveat, Result
+from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.runners.fork_server_link import ServerLostError
 from feedrate.runners.machine import describe_machine
+from feedrate.timing.caveats import in_process
 from feedrate.timing.observer import Observer
 
 # How long a script may take to reach its first steady steps. A download may come first.
@@ -32,11 +33,7 @@ PATIENCE_SECONDS = 1800.0
 # A step is emulated by a sleep, and there is no shorter one.
 SHORTEST_STEP_SECONDS = 1e-4
 
-_IN_THE_SCRIPT = Caveat(
-    "in-process",
-    "The script's process cannot be forked, so the trials ran inside it. They are less independent "
-    "than the interval assumes, and CPU and memory are the whole process's.",
-)
+_IN_THE_SCRIPT = in_process("The script's process cannot be forked")
 
 
 def diagnose_script(

@@ -32,20 +32,6 @@ BUDGETS = 2
 # However short the trials, workers have to start.
 LEAST_SECONDS = 20.0
 
-# The settings that can harm the records when they are on, by their names without a stage's.
-_RISKS: dict[str, TunableKind] = {
-    "persistent_workers": "persistence",
-    "fetch_batches": "batch-first",
-    "batch_first": "batch-first",
-    "shuffle_first": "shuffle-first",
-    "cache": "cache",
-    "cache_after": "cache",
-    "prefetch": "prefetch",
-    "num_threads": "threads",
-    "num_parallel_calls": "threads",
-    "num_parallel_reads": "threads",
-}
-_RISKS_WHEN_OFF = ("in_order", "deterministic")
 _UNFINISHED = NotChecked("the command ended first")
 
 
@@ -98,7 +84,7 @@ class SweptRecords:
         return [_applied(each, self._found.get(place)) for place, each in enumerate(results)]
 
     def _judge(self, case: Case, profile: Profile, arguments_count: bool) -> Judgement | None:
-        risks = dict(_risks(case.settings, profile.passed))
+        risks = dict(_risks(case.settings, profile))
         plain = {name: value for name, value in case.settings.items() if name not in risks}
         references = [plain]
         workers = _workers(profile)
@@ -144,13 +130,11 @@ def _workers(profile: Profile) -> Tunable | None:
     return next((each for each in profile.tunables if each.kind == "processes" and each.now), None)
 
 
-def _risks(settings: Settings, passed: Sequence[str]) -> Iterator[tuple[str, TunableKind]]:
+def _risks(settings: Settings, profile: Profile) -> Iterator[tuple[str, TunableKind]]:
     for name, value in settings.items():
-        own = None if name in passed else name.rpartition(".")[2]
-        if own in _RISKS and value:
-            yield name, _RISKS[own]
-        elif own in _RISKS_WHEN_OFF and value in (False,):
-            yield name, "unordered"
+        kind = None if name in profile.passed else profile.risks.get(name.rpartition(".")[2])
+        if kind and (value in (False,) if kind == "unordered" else value):
+            yield name, kind
 
 
 def _applied(result: Result, found: Judgement | None) -> Result:

@@ -175,6 +175,6 @@ class Result:
         return self.loop.unobserved or next(stored, "untimed")
 
     @property
-    def is_rung(self) -> bool:
-        """Whether this is a rung of a dataset's ladder, and not a way of delivering it."""
-        return list(self.settings) == ["rung"]
+    def is_level(self) -> bool:
+        """Whether this is a level of reading a dataset, and not a way of delivering it."""
+        return list(self.settings) == ["rung"]  # the run file's key for a level

@@ -51,7 +51,7 @@ class Sweep:
 
 
 def mark_best(results: list[Result]) -> list[Result]:
-    rated = [(result, result.rate) for result in results if result.rate and not result.is_rung]
+    rated = [(result, result.rate) for result in results if result.rate and not result.is_level]
     index = clearly_highest([rate for _, rate in rated])
     best = None if index is None else rated[index][0]
     if best and any(caveat.code in (NOT_STEADY, NOT_CHECKED) for caveat in best.warnings):

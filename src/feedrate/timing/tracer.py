@@ -66,7 +66,7 @@ class Tracer:
 def worth_tracing(cases: list[Case], results: list[Result]) -> list[Case]:
     """The cases of a sweep that could be measured."""
     pairs = zip(cases, results, strict=True)
-    return [case for case, result in pairs if result.status == "ok" and not result.is_rung]
+    return [case for case, result in pairs if result.status == "ok" and not result.is_level]
 
 
 def _activity(case: Case, runner: Runner, budget_seconds: float) -> Activity:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..errors import UsageError
 from ..items.counts import Batching
-from ..profile import Tunable
+from ..profile import Tunable, TunableKind
 from ..record_check import generators
 from ..settings import Settings, true_or_false, whole_number
 from .loader import Layout, Loader, length_of, library_loader, loader_for
@@ -64,6 +64,9 @@ class PlainLoader(Loader):
 
     def tunables(self, pipeline: Any) -> list[Tunable]:
         return [] if _why_not_buffered(pipeline) else list(_TUNABLES)
+
+    def risks(self, pipeline: Any) -> dict[str, TunableKind]:
+        return {each.setting: each.kind for each in _TUNABLES}
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         """It can be iterated as often as `pipeline` can, and is `pipeline` if nothing is added."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..items.counts import Batching
 from ..patches import Patches
-from ..profile import Profile, Tunable
+from ..profile import Profile, Tunable, TunableKind
 from ..profiler.stage import LibraryStages
 from ..settings import Settings
 from ..spans import Activity
@@ -98,6 +98,14 @@ class Loader:
         """Those that may speed it up, each with the edit that it stands for, and the place."""
         return []
 
+    def risks(self, pipeline: Any) -> dict[str, TunableKind]:
+        """The settings that can harm the records, by their names without a stage's.
+
+        One of the kind "unordered" can when it is off, and any other when it is on. Workers are
+        always checked, and need no entry.
+        """
+        return {}
+
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         """A fresh one with other settings."""
         raise NotImplementedError
@@ -171,6 +179,10 @@ class Wrapper(Loader):
         return [
             replace(each, where=each.where or made_at(inner)) for each in loader.tunables(inner)
         ]
+
+    def risks(self, pipeline: Any) -> dict[str, TunableKind]:
+        loader, inner = self._opened(pipeline)
+        return loader.risks(inner)
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         loader, inner = self._opened(pipeline)

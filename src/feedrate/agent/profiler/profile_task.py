@@ -71,7 +71,8 @@ class DescribeTask:
 def _with_tunables(found: Profile, workload: Workload) -> Profile:
     if workload.pipeline is None:
         return found
-    return replace(found, tunables=tunables(workload.pipeline), passed=workload.passed)
+    risks = loader_for(workload.pipeline).risks(workload.pipeline)
+    return replace(found, tunables=tunables(workload.pipeline), risks=risks, passed=workload.passed)
 
 
 def profile(case: Case, task: ProfileTask, build: Build) -> Profile:

@@ -65,8 +65,8 @@ def _delivered_and_levels(results: list[Result]) -> tuple[list[Result], list[Res
 
     Where nothing was delivered, they are cases like any other.
     """
-    delivered = [result for result in results if not result.is_rung]
-    limits = [result for result in results if result.is_rung]
+    delivered = [result for result in results if not result.is_level]
+    limits = [result for result in results if result.is_level]
     if not (delivered and limits):
         return results, []
     fastest = max(delivered, key=lambda each: each.rate.value if each.rate else 0)

@@ -61,6 +61,9 @@ class GrainLoader(Loader):
         reading = _read_settings(inner[-1]) if inner else {}
         return {_WORKERS: workers.count, **reading} if inner or workers.count else {}
 
+    def risks(self, pipeline: Any) -> dict[str, TunableKind]:
+        return {"num_threads": "threads"}
+
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         if not (now := self.settings(pipeline)):
             return copy.copy(pipeline)

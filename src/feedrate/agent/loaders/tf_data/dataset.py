@@ -13,7 +13,7 @@ import tensorflow as tf
 from ...errors import UsageError
 from ...items.counts import Batching
 from ...patches import Patches
-from ...profile import Profile, Tunable
+from ...profile import Profile, Tunable, TunableKind
 from ...settings import Settings
 from ...spans import Activity
 from ..loader import Check, Layout, Loader
@@ -57,6 +57,17 @@ class TfDataLoader(Loader):
         from .stage_tunables import tunables
 
         return tunables(pipeline)
+
+    def risks(self, pipeline: Any) -> dict[str, TunableKind]:
+        return {
+            "num_parallel_calls": "threads",
+            "num_parallel_reads": "threads",
+            "prefetch": "prefetch",
+            "deterministic": "unordered",
+            "batch_first": "batch-first",
+            "shuffle_first": "shuffle-first",
+            "cache_after": "cache",
+        }
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         return stage_settings.apply(pipeline, settings)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, dataloader, get_worker_info
 
 from ...items.counts import Batching
-from ...profile import Tunable
+from ...profile import Tunable, TunableKind
 from ...settings import Settings
 from ..loader import Check, Layout, Loader, length_of
 from . import batch_sizes, loader_settings, pinned_copy
@@ -42,6 +42,14 @@ class TorchLoader(Loader):
 
     def tunables(self, pipeline: Any) -> list[Tunable]:
         return loader_settings.tunables(pipeline)
+
+    def risks(self, pipeline: Any) -> dict[str, TunableKind]:
+        return {
+            "persistent_workers": "persistence",
+            "in_order": "unordered",
+            "fetch_batches": "batch-first",
+            "cache": "cache",
+        }
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         return loader_settings.apply(pipeline, settings)
