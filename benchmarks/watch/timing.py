@@ -13,22 +13,22 @@ def load(index, milliseconds=2.0):
 
 
 class OwnClock:
-    """Times steps and waits as a careful user would: an epoch's first item is left out."""
+    """Times steps and waits as a careful user would. The wait for a later epoch counts."""
 
     def __init__(self):
         self.waits, self.steps = [], []
+        self.asked = self.step = None
 
     def over(self, loader):
-        step = None
         for item in loader:
             arrived = time.perf_counter()
-            if step is not None:
-                self.waits.append(arrived - asked)  # noqa: F821
-                self.steps.append(step)
+            if self.step is not None:
+                self.waits.append(arrived - self.asked)
+                self.steps.append(self.step)
             self.away = 0.0
             yield item
-            asked = time.perf_counter()
-            step = asked - arrived - self.away
+            self.asked = time.perf_counter()
+            self.step = self.asked - arrived - self.away
 
     def report(self):
         """The first step, which may compile, is left out too."""
