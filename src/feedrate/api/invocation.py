@@ -1,6 +1,5 @@
 """What every command does around its work, from the check of its options to its saved run."""
 
-import datetime
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +12,7 @@ from feedrate.model import values
 from feedrate.model.measured import NO_TRACE, UNFINISHED, Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat
-from feedrate.model.run import Interrupted, Run, UnsavedRunError
+from feedrate.model.run import Interrupted, Run, UnsavedRunError, timestamp
 from feedrate.model.secrets.redaction import redact_run
 from feedrate.runners.machine import describe_machine
 from feedrate.timing.observer import Observer
@@ -23,7 +22,7 @@ class Invocation:
     """One call of a command's function, which begins with `Invocation(itself, locals())`."""
 
     def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
-        self.started = now()
+        self.started = timestamp()
         self.observer: Observer = arguments.get("_observer") or Observer()
         # The words that repeat the call, with its credentials still in them.
         self.command = ["feedrate", function.__name__]
@@ -84,10 +83,6 @@ class Invocation:
             trace=measured.trace,
             cluster=measured.cluster,
         )
-
-
-def now() -> str:
-    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
 
 
 def _is_default(value: object, parameter: inspect.Parameter) -> bool:

@@ -7,7 +7,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
@@ -22,7 +21,7 @@ from feedrate.api import outputs
 from feedrate.diagnosis.job_diagnosis import run_of
 from feedrate.jobs.follower import Meters
 from feedrate.jobs.track import Facts, Track
-from feedrate.model.run import Run
+from feedrate.model.run import Run, timestamp
 from feedrate.model.secrets.redaction import redact_run
 from feedrate.report import text
 from feedrate.report.views.watch import summary
@@ -166,7 +165,7 @@ class _Record:
         self._quiet = quiet
         self._pid = os.getpid()
         # Not by `invocation`, which would import all that runs trials into the user's process.
-        self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        self._started = timestamp()
         self._meters = Meters()
         self._meters.add(self._pid)
         self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []

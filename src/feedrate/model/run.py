@@ -1,6 +1,7 @@
 """All that one command produced."""
 
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any, Literal
 
 from feedrate.agent.errors import UsageError
@@ -64,6 +65,11 @@ class Run:
 
     def _repr_html_(self) -> str | None:
         return notebook.renderer(self) if notebook.renderer else None
+
+
+def timestamp() -> str:
+    """As a run's `started` has it."""
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 class Interrupted(KeyboardInterrupt):
