@@ -10,8 +10,7 @@ from pathlib import Path
 import psutil
 
 from feedrate.agent.errors import UsageError
-from feedrate.agent.hook.offer import put_hook_on_path
-from feedrate.agent.hook.session import FOLDER_VARIABLE
+from feedrate.agent.hook.session import FOLDER_VARIABLE, put_hook_on_path
 from feedrate.agent.trial.writes import between_writes
 from feedrate.runners.processes import ProcessTree, all_end, end_all, is_alive
 from feedrate.runners.signal_relay import Relay, witnessed

@@ -51,9 +51,8 @@ class Facts:
     background: bool = False
     first_item_seconds: float | None = None
     epoch_records: int | None = None
-    # Under `diagnose`: the items before the hook began to pause, and the step's time after a pause.
-    undisturbed_items: int | None = None
-    solo_step_seconds: float | None = None
+    # Whether `--loader` names it.
+    is_named: bool = False
     # Why it cannot be timed.
     unobserved: str | None = None
     stages: dict[str, Any] | None = None
@@ -104,6 +103,10 @@ class Track:
     def exit_after(self, items: int) -> None:
         """Have its process exit between two steps, once it has had so many items."""
         self._ring.head[ring.LAST_ITEM] = max(items, 1)
+
+    def hold_after(self, items: int) -> None:
+        """Have its process take orders for experiments, once it has had so many. 0 is never."""
+        self._ring.head[ring.HOLD_AT] = items
 
     def latest(self, column: int) -> float:
         """From the latest item's row."""

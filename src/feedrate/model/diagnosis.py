@@ -11,6 +11,9 @@ SameData: TypeAlias = Literal["identical", "reordered", "other-randomness"]
 Rejection: TypeAlias = Literal[
     "no-gain", "changed-data", "too-much-memory", "failed", "unconfirmed"
 ]
+TimeKind: TypeAlias = Literal[
+    "start-up", "steps", "waits", "restarts", "evaluation", "other", "experiments"
+]
 
 # From this share of step time on, a faster input would show in the training time.
 INPUT_BOUND_SHARE = 0.05
@@ -43,6 +46,8 @@ class Proof:
     checked: str = ""
     extra_memory_bytes: int | None = None
     stall_share: float | None = None
+    # In the job's own loop, or in trials of a copy of the pipeline.
+    measured_in: Literal["training", "copy"] = "copy"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +75,36 @@ class Attempt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TimePart:
+    """One part of a job's wall clock. The parts add up to all of it."""
+
+    kind: TimeKind
+    seconds: float
+    # The name of the loader's result, for the kinds that belong to one.
+    loader: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankShare:
+    rank: int
+    stall_share: float | None
+    # In records per second.
+    rate: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adoption:
+    """What came of `--adopt`."""
+
+    settings: Settings
+    # The items that the job has had under them.
+    items: int
+    speedup: Estimate | None
+    # Why there is no speed-up.
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Diagnosis:
     verdict: Verdict
     stall_share: float | None
@@ -79,5 +114,10 @@ class Diagnosis:
     stages: list[Stage] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     tried: list[Attempt] = field(default_factory=list)
+    # For a job: where its time went, each local rank, and why the stall share may be too high.
+    wall_clock: list[TimePart] | None = None
+    ranks: list[RankShare] | None = None
+    upper_bound: str | None = None
+    adoption: Adoption | None = None
     # What could not be seen or tried, and why.
     notes: list[str] = field(default_factory=list)

@@ -12,7 +12,6 @@ from typing import Any
 
 from ..loaders.loader import loader_for, loader_of_library
 from ..profiler.profiler import instrument_library
-from . import offer
 from .session import FOLDER_VARIABLE, Session
 from .watched_loader import Watched
 from .wrappers import Cursor, Hook
@@ -25,7 +24,7 @@ _IS_BY_PATH = __name__.partition(".")[0] == _BY_PATH
 @functools.lru_cache(maxsize=1)
 def _session() -> Session:
     folder = os.environ[FOLDER_VARIABLE] if _IS_BY_PATH else None
-    return Session(folder, offer.Offer if folder and offer.is_wanted(folder) else None)
+    return Session(folder)
 
 
 def watch_library(package: str) -> None:

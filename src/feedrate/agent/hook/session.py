@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import dataclasses
 import functools
 import json
 import os
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
-from .. import scratch
 from ..timeline.ring import Ring
 from ..timeline.watched_loop import Lane, Loop
 from ..user_code import origin_lines, users_lines
+from . import named_loader, record_log
 from .side_table import SideTable
-from .watched_loader import Lender, Subject, Watched
-from .windows import SHARED, Stages
+from .watched_loader import Subject, Watched
+from .windows import SHARED
 
 FOLDER_VARIABLE = "FEEDRATE_WATCH"
 # Files in that folder, which say that the hook has run and that it has failed.
@@ -29,28 +28,25 @@ TRACED = "traced"
 FAULT_WORDS = "The hook failed, and left a loader unwatched from then on: "
 # Past this many, a new loader is counted with an earlier one from its line, or not at all.
 MOST_LOADERS = 32
+_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+
+
+def put_hook_on_path(variables: MutableMapping[str, str]) -> None:
+    """Every Python process that is started with these variables then loads the agent."""
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, variables.get("PYTHONPATH")]))
 
 
 class Session:
-    def __init__(
-        self, folder: str | None, make_offer: Callable[[Session, Watched], Lender] | None
-    ) -> None:
-        """Without a folder, each loader is read in this process, by whoever asked for it.
-
-        With `make_offer`, the script is to be held, and each of its loaders offered for trials.
-        """
+    def __init__(self, folder: str | None) -> None:
+        """Without a folder, each loader is read in this process, by whoever asked for it."""
         self.folder = folder
-        self.holds = make_offer is not None
-        self._make_offer = make_offer
         self.lane = Lane()
         self._is_retired = False
         self.by_iterator: SideTable[Watched] = SideTable()
         self._by_pipeline: SideTable[Watched] = SideTable()
         self._by_key: dict[tuple[Any, ...], Watched] = {}
-        if folder and not self.holds:
+        if folder:
             SHARED.install(keeps_spans=os.path.exists(os.path.join(folder, TRACED)))
-        if folder and self.holds:
-            scratch.use_scratch(folder)
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._last_words)
 
@@ -69,9 +65,6 @@ class Session:
                 return None
             with contextlib.suppress(TypeError):  # a list takes no weak reference
                 self._by_pipeline.put(pipeline, watched)
-        if self._make_offer:
-            watched.offer = watched.offer or self._make_offer(self, watched)
-            watched.offer.lend(pipeline)
         return watched if watched.is_on else None
 
     def not_observed(self, kind: str, reason: str, pipeline: Any = None) -> None:
@@ -104,9 +97,6 @@ class Session:
         self._forget()
 
     def _free_or_new(self, subject: Subject, lines: tuple[str, ...]) -> Watched | None:
-        for earlier in self._by_key.values():
-            if earlier.offer and earlier.facts["lines"] == lines:
-                earlier.offer.weaken()
         taken = self._by_pipeline.values()
         for slot in range(MOST_LOADERS):
             watched = self._entry((lines, subject.trait, slot), subject, lines)
@@ -123,10 +113,10 @@ class Session:
             name = _new_name()
             stem = os.path.join(self.folder or "", name)
             loop = Loop(Ring.create(f"{stem}.ring"), self.lane)
-            if self.holds:  # its trials look inside, with a profiler of their own
-                subject = dataclasses.replace(subject, stages=Stages)
             publish = functools.partial(_publish, stem)
-            self._by_key[key] = Watched(name, subject, lines, loop, publish)
+            watched = self._by_key[key] = Watched(name, subject, lines, loop, publish)
+            watched.facts["is_named"] = named_loader.is_named(lines)
+            watched.on_item = record_log.writer(self.folder or "", name)
         return self._by_key.get(key)
 
     def _forget(self) -> None:

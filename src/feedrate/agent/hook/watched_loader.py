@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
 from .. import surroundings
 from ..items.counts import Batching, as_function, choose_count
@@ -45,19 +45,6 @@ class Subject:
         )
 
 
-class Lender(Protocol):
-    """For `diagnose`: may hold the script between two steps, and lend its loader to trials."""
-
-    def __call__(self, at_an_end: bool) -> None:
-        """At each step boundary, with whether an epoch has ended there."""
-
-    def before_step(self) -> None: ...
-
-    def lend(self, pipeline: Any) -> None: ...
-
-    def weaken(self) -> None: ...
-
-
 class Watched:
     def __init__(
         self,
@@ -73,7 +60,8 @@ class Watched:
         self.stages = subject.stages(name)
         self.is_on = True
         self.fault: str | None = None
-        self.offer: Lender | None = None
+        # Given each item and its records, as it is counted.
+        self.on_item: Callable[[Any, int], None] | None = None
         self._head = loop.ring.head
         self._publish = publish
         self._published: dict[str, Any] = {}
@@ -86,8 +74,6 @@ class Watched:
         self.facts.update(settings=subject.settings, began_at=self._began)
 
     def begin(self, pipeline: Any) -> float:
-        if self.offer:
-            self.offer(True)
         self.stages.pause()
         self.stages.begin(pipeline)
         began = self._head[ASKED_AT] = perf_counter()
@@ -103,8 +89,6 @@ class Watched:
     def ask(self) -> float:
         if self._head[LAST_ITEM]:
             self._exit_if_asked()
-        if self.offer:
-            self.offer(False)
         self.stages.asked(self._is_evaluating)
         asked = self._head[ASKED_AT] = perf_counter()
         return asked
@@ -119,7 +103,10 @@ class Watched:
             self.facts["records_rule"], self._due = rule, 0.0
             with contextlib.suppress(Exception):
                 self.facts["item_bytes"] = rough_size_bytes(item)
-        return self._count(item)
+        records = self._count(item)
+        if self.on_item:
+            self.on_item(item, records)
+        return records
 
     def deliver(self, asked: float, records: int) -> None:
         arrived = perf_counter()
@@ -131,16 +118,12 @@ class Watched:
         self.stages.delivered(records, arrived)
         if arrived >= self._due:
             self.refresh()
-        if self.offer:
-            self.offer.before_step()
         self.loop.begin_step(perf_counter())
 
     def end(self, asked: float) -> None:
         self._head[ASKED_AT] = 0.0
         self.loop.end(asked, perf_counter())
         self.stages.pause()
-        if self.offer:
-            self.offer(True)
         if asked >= self._due or self.loop.epochs == 1:
             self.refresh()
 

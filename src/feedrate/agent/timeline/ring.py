@@ -19,14 +19,15 @@ COLUMNS = POINT_COLUMNS + 5
 AT, STEP, OPENING, PASSES, OPENED = range(POINT_COLUMNS, COLUMNS)
 # ASKED_AT is 0 unless an item is being waited for. The reader sets ENOUGH once it has reported.
 # It sets LAST_ITEM to have the script exit in place of asking for more than so many items.
-ASKED_AT, ENOUGH, LAST_ITEM = range(3)
+# It sets HOLD_AT to have the script take orders for experiments, once it has had so many.
+ASKED_AT, ENOUGH, LAST_ITEM, HOLD_AT = range(4)
 
 # The reader comes up to five times a second, and then sees every item up to 20,000 a second.
 ROWS = 4096
 BOUNDARY_ROWS = 256
 _NUMBER_BYTES = struct.calcsize("d")
 _ROW = struct.Struct(f"{COLUMNS}d")
-_HEAD_BYTES = 3 * _NUMBER_BYTES
+_HEAD_BYTES = 4 * _NUMBER_BYTES
 _MARK_BYTES = _NUMBER_BYTES + ROWS * _ROW.size
 _BYTES = _HEAD_BYTES + _MARK_BYTES + _NUMBER_BYTES + BOUNDARY_ROWS * _ROW.size
 
