@@ -20,6 +20,11 @@ _COMMAND = Option(
 )
 _FOR = Option("Stop timing this long after the first step.", "TIME", flags=("--for",))
 _NO_COMMAND = TrainingCommand([])
+LOADER = Option(
+    "The function or class that fetches batches, or FILE:LINE of the loader to report on.",
+    "FILE:NAME",
+)
+LoaderName = Annotated[str | None, LOADER]
 
 
 class Listener(Protocol):
@@ -37,6 +42,7 @@ def watch(
     steps: Annotated[int | None, options.steps(least=4)] = None,
     duration: Annotated[values.Duration | None, _FOR] = None,
     stop: Annotated[bool, switch("End the script at --steps or --for.")] = False,
+    loader: LoaderName = None,
     every: Annotated[
         values.Duration, Option("Print a line of summary this often.", "TIME", is_saved=False)
     ] = "30s",
@@ -74,7 +80,7 @@ def watch(
         if call.trace and not outputs.keeps_earlier(run, call.trace, perfetto.KIND):
             perfetto.write(call.trace, activity_of(job.follower))
 
-    with watching(command.words, is_traced=call.trace is not None) as job:
+    with watching(command.words, is_traced=call.trace is not None, loader=loader) as job:
         for _ in job.follow(limit, every_seconds):
             run = run_so_far()
             outputs.checkpoint(run, call.output)

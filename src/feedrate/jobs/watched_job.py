@@ -1,10 +1,13 @@
 """Run a training command under `watch`, and follow it to its end or to a limit."""
 
 import contextlib
+import logging
+import math
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from feedrate.agent.hook.session import TRACED
 from feedrate.agent.timeline.ring import AT
@@ -16,7 +19,7 @@ from feedrate.runners.signal_relay import Relay, catching
 
 POLL_SECONDS = 0.2
 # `--for` counts from the first item, so that imports and downloads do not use it up. Where no item
-# comes, it counts from this long after the start.
+# comes, it counts from this long after the start, which is also when the user is told so.
 PATIENCE_SECONDS = 60.0
 
 _NOT_HOOKED = (
@@ -24,10 +27,12 @@ _NOT_HOOKED = (
     "that replaces PYTHONPATH, and no process below the command has loaded it."
 )
 _NO_LOADER = (
-    "Not observed: no DataLoader, tf.data or Grain iterator was found. For any other loader, loop "
-    "over feedrate.watch(loader). A child started with `python -I` or its own PYTHONPATH is "
-    "not seen."
+    "Not observed: no DataLoader, tf.data or Grain iterator was found. For any other loader, name "
+    "the function that fetches a batch with --loader FILE:NAME, or loop over "
+    "feedrate.watch(loader). A child started with `python -I` or its own PYTHONPATH is not seen."
 )
+
+_log = logging.getLogger("feedrate")
 
 
 @dataclass(frozen=True)
@@ -37,13 +42,18 @@ class Limit:
 
 
 class WatchedJob:
-    def __init__(self, script: Script, follower: Follower, relay: Relay) -> None:
-        self.follower = follower
+    def __init__(self, script: Script, folder: Path, relay: Relay) -> None:
+        # Where the hook reports.
+        self.folder = folder
+        self.follower = Follower(folder)
+        # By `perf_counter`.
+        self.began = script.began
         # Whether the job was still running when its limit came.
         self.reached_limit = False
         self._script = script
         self._relay = relay
         self._was_stopped = False
+        self._hint_due = script.began + PATIENCE_SECONDS
 
     def follow(self, limit: Limit, every_seconds: float) -> Iterator[None]:
         """Yields whenever a summary is due, and ends when it is time to report."""
@@ -53,37 +63,52 @@ class WatchedJob:
                 self.follower.read()
                 yield
                 due = time.perf_counter() + every_seconds
-        self.reached_limit = self._script.exit_code() is None
+        self.reached_limit = self.exit_code() is None
 
     @property
     def interrupted(self) -> bool:
         return self._relay.interrupted and not self.reached_limit
 
     def notes(self) -> list[str]:
-        return notes_on(self.follower, self._script.exit_code())
+        return notes_on(self.follower, self.exit_code())
 
     def release(self, stop: bool) -> None:
-        """Time no more of it. With `stop`, a job that has reached its limit is ended."""
-        if stop and self.reached_limit:
+        """Time no more of it. With `stop`, a job that is running is ended between two steps."""
+        self._hint_due = math.inf
+        if stop and (self.reached_limit or self.exit_code() is None):
             self._was_stopped = True
             stop_job(self._script, self.follower, self._relay)
         for track in self.follower.tracks:
             track.release()
 
     def wait(self) -> int:
-        """Its exit code, negative for a signal; 0 if it was stopped at its limit."""
-        while (code := self._script.exit_code()) is None:
-            self._pause()
+        """Its exit code, negative for a signal; 0 if it was stopped."""
+        while (code := self.exit_code()) is None:
+            self.pause()
         return 0 if self._was_stopped else code
 
-    def _pause(self) -> None:
-        time.sleep(POLL_SECONDS)
+    def exit_code(self) -> int | None:
+        """None while it runs, and negative for a signal."""
+        return self._script.exit_code()
+
+    def pass_on_signals(self) -> None:
         self._relay.pass_on(self._script.send_signal)
+
+    def pause(self) -> None:
+        """Wait for one poll. If no loader has turned up in good time, say so once."""
+        time.sleep(POLL_SECONDS)
+        self.pass_on_signals()
+        if time.perf_counter() >= self._hint_due and self.exit_code() is None:
+            self._hint_due = math.inf
+            self.follower.read()
+            if not self.follower.tracks:
+                why = _NO_LOADER if self.follower.is_hooked else _NOT_HOOKED
+                _log.warning("feedrate: No loader after %g s. %s", PATIENCE_SECONDS, why)
 
     def _is_over(self, limit: Limit) -> bool:
         """Waits a moment first."""
-        self._pause()
-        ended = self._script.exit_code() is not None
+        self.pause()
+        ended = self.exit_code() is not None
         if ended or limit.steps:
             self.follower.read()
         else:
@@ -98,7 +123,7 @@ class WatchedJob:
                 return True
         if limit.seconds:
             firsts = [each.first_step[AT] for each in tracks if each.first_step is not None]
-            began = min(firsts, default=self._script.began + PATIENCE_SECONDS)
+            began = min(firsts, default=self.began + PATIENCE_SECONDS)
             if time.perf_counter() >= began + limit.seconds:
                 self.follower.read()
                 return True
@@ -106,11 +131,22 @@ class WatchedJob:
 
 
 @contextlib.contextmanager
-def watching(command: Sequence[str], is_traced: bool) -> Iterator[WatchedJob]:
+def watching(
+    command: Sequence[str],
+    is_traced: bool,
+    *,
+    loader: str | None = None,
+    env: Mapping[str, str] | None = None,
+    stdout: int | None = None,
+    prepare: Callable[[Path], object] | None = None,
+) -> Iterator[WatchedJob]:
+    """`prepare` is given the hook's folder before the script starts."""
     with hook_folder() as (folder, relay), catching(relay):
         if is_traced:
             (folder / TRACED).touch()
-        job = WatchedJob(Script(command, folder, {}, None), Follower(folder), relay)
+        if prepare:
+            prepare(folder)
+        job = WatchedJob(Script(command, folder, env or {}, stdout), folder, relay)
         try:
             yield job
         finally:
