@@ -199,11 +199,3 @@ def test_bad_usage_is_refused_before_anything_runs(shell, words, cause):
     done = shell.run(*words)
     assert done.returncode == 2
     assert cause in done.stderr
-
-
-def test_a_script_that_ends_before_it_can_be_held_is_a_failed_diagnosis(shell):
-    done = shell.run("diagnose", "--json", "--", sys.executable, "-c", "print('mine')")
-    run = json.loads(done.stdout)
-    assert (done.returncode, done.stderr.splitlines()[0]) == (1, "mine")
-    assert run["diagnosis"]["verdict"] == "unknown"
-    assert run["results"][-1]["reason"].startswith("No fix was tried")

@@ -1,4 +1,4 @@
-"""`watch` and `diagnose --` on scripts that use the real frameworks."""
+"""`watch` on scripts that use the real frameworks."""
 
 import json
 import subprocess
@@ -135,18 +135,3 @@ def test_only_the_last_of_grains_iterators_is_a_loader(shell):
     (result,) = run["results"]
     assert (result["loop"]["items"], result["epoch_records"], done.stdout) == (26, 100, "9900\n")
     assert line(shell, "slow") in places(run)
-
-
-@pytest.mark.parametrize(
-    ("script", "arguments", "in_process"),
-    [(TORCH, ["none", 10_000], False), (KERAS, [10_000], True)],
-    ids=["torch", "keras"],
-)
-def test_diagnose_runs_trials_in_a_held_script_and_ends_it(shell, script, arguments, in_process):
-    shell.write("t.py", script)
-    command = ("--budget", "8s", "--json", "--", sys.executable, "t.py", *arguments)
-    run = json.loads(shell.run("diagnose", *command).stdout)
-    baseline, watched = run["results"][0], run["results"][-1]
-    assert baseline["status"] == "ok", baseline["reason"]
-    assert 0 < baseline["step_seconds"] <= watched["step_seconds"]
-    assert ("in-process" in [each["code"] for each in baseline["warnings"]]) == in_process

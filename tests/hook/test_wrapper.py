@@ -30,7 +30,7 @@ def test_every_epoch_is_passed_on_untouched_and_counted(tmp_path, capsys):
     (result,) = feedrate.load(tmp_path / "run.json").results
     assert (result.loop.items, result.loop.epochs, result.trials[0].records) == (24, 2, 96)
     assert result.loop.where.startswith(__file__)
-    assert loader.run.diagnosis.stall_share == result.stall_share
+    assert {part.loader for part in loader.run.diagnosis.wall_clock} == {None, result.name}
     printed = capsys.readouterr()
     assert (printed.out, printed.err.count("step waits")) == ("", 1)
 

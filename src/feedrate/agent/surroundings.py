@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections.abc import Callable
 
 from .user_code import FRAMEWORK_PACKAGES, frames, package_of
 
@@ -28,10 +29,23 @@ def is_evaluating() -> bool:
     torch = sys.modules.get("torch")
     if torch is not None and not torch.is_grad_enabled():
         return True
-    return any(
-        frame.f_code.co_name in ("evaluate", "predict") and package_of(frame) == "keras"
-        for frame in frames()
-    )
+    return _is_in_keras("evaluate", "predict")
+
+
+def is_fitting() -> bool:
+    return _is_in_keras("fit")
+
+
+def _is_in_keras(*methods: str) -> bool:
+    return any(each.f_code.co_name in methods and package_of(each) == "keras" for each in frames())
+
+
+def autograd_counter() -> Callable[[], int] | None:
+    """It counts the nodes that this thread has added to PyTorch's graphs, as training does.
+
+    A hook on the optimizers would tell as much, but `torch.compile` would trace it.
+    """
+    return getattr(sys.modules.get("torch.autograd"), "_get_sequence_nr", None)
 
 
 def is_keras_reading() -> bool:

@@ -168,10 +168,12 @@ class _Record:
         self._started = timestamp()
         self._meters = Meters()
         self._meters.add(self._pid)
-        self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []
         self._unread = self._passed_items = self._reported_items = 0
         self._read_due = 0.0
+        # The time of all reports between passes, and of those that a later item has followed.
+        self._reporting_seconds = self._followed_seconds = 0.0
         self._summary_due = time.perf_counter() + SUMMARY_SECONDS
+        self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []
 
     def run(self) -> Run:
         for track in self._tracks:
@@ -185,6 +187,7 @@ class _Record:
 
     def read_if_due(self) -> None:
         self._unread += 1
+        self._followed_seconds = self._reporting_seconds
         now = time.perf_counter()
         if now < self._read_due and self._unread < ring.ROWS // 2:
             return
@@ -202,7 +205,9 @@ class _Record:
         items = self._watched.loop.all_items if self._watched else 0
         is_a_look, self._passed_items = items - self._passed_items <= PEEK_ITEMS, items
         if not is_a_look:
+            began = time.perf_counter()
             self._report(aloud=not self._reported_items)
+            self._reporting_seconds += time.perf_counter() - began
 
     def finish(self, is_own: bool) -> None:
         self._report(aloud=not self._saw_nothing())
@@ -232,7 +237,8 @@ class _Record:
 
     def _facts(self) -> Facts:
         why = {"unobserved": self.unobserved} if self._saw_nothing() else {}
-        return msgspec.convert(self._watched.facts | why, Facts)
+        own = {"reporting_seconds": self._followed_seconds}
+        return msgspec.convert(self._watched.facts | why | own, Facts)
 
 
 @contextlib.contextmanager

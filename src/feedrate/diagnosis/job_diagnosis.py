@@ -7,11 +7,12 @@ from typing import Any
 from feedrate.agent.profile import Profile, StageCost
 from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.findings import diagnose_unproven, waits_only_between_epochs
+from feedrate.diagnosis.findings import MOST_SPEEDUP, diagnose_unproven, waits_only_between_epochs
 from feedrate.jobs import track_roles
+from feedrate.jobs.job_time import JobTime, account
 from feedrate.jobs.track import Track
 from feedrate.jobs.track_result import result_of
-from feedrate.model.diagnosis import Diagnosis, Stage
+from feedrate.model.diagnosis import Diagnosis, Finding, Stage, verdict_of
 from feedrate.model.result import Result
 from feedrate.model.run import Machine, Run
 from feedrate.runners.machine import describe_machine
@@ -31,9 +32,11 @@ def run_of(
     tracks: list[Track],
     usage_of: Callable[[int], Usage],
     notes: list[str],
+    began: float | None = None,
 ) -> Run:
-    """The main loader's result comes first."""
-    main = track_roles.main_track(tracks)
+    """The main loader's result comes first. `began` is the command's start on `perf_counter`."""
+    job = account(tracks, began)
+    main = job.main if job else track_roles.main_track(tracks)
     results = {
         track: result_of(track, name, usage_of(track.facts.pid))
         for track, name in zip(tracks, track_roles.names(tracks), strict=True)
@@ -46,7 +49,8 @@ def run_of(
         first = results.pop(main)
         assert first.loop is not None
         ordered = [replace(first, loop=replace(first.loop, main=True)), *results.values()]
-        diagnosis = _diagnosis(main, first, machine)
+        if job:
+            diagnosis = _diagnosis(job, first, machine)
     return Run(
         command=command,
         started=started,
@@ -56,13 +60,42 @@ def run_of(
     )
 
 
-def _diagnosis(track: Track, result: Result, machine: Machine) -> Diagnosis:
-    if result.rate is None:
-        return Diagnosis(verdict="unknown", stall_share=None)
-    profile = _profile(track, result, machine.usable_cores)
-    found = diagnose_unproven(Evidence(profile=profile, result=result, machine=machine))
-    ops = (track.facts.stages or {}).get("ops")
+def _diagnosis(job: JobTime, result: Result, machine: Machine) -> Diagnosis:
+    """The job's verdict, with the main loader's stages and findings."""
+    verdict = verdict_of(job.stall_share)
+    found = Diagnosis(verdict=verdict, stall_share=None)
+    if result.rate:
+        found = _of_main_loader(job, result, machine)
+    return replace(
+        found,
+        # An upper bound can show only that a job is not input-bound.
+        verdict="unknown" if job.upper_bound and verdict == "input-bound" else verdict,
+        stall_share=job.stall_share,
+        wall_clock=job.parts,
+        ranks=job.ranks,
+        upper_bound=job.upper_bound,
+    )
+
+
+def _of_main_loader(job: JobTime, result: Result, machine: Machine) -> Diagnosis:
+    profile = _profile(job.main, result, machine.usable_cores)
+    # Whether it is worth tuning is for the job to say: several small waits add up.
+    is_alike = verdict_of(result.stall_share) == verdict_of(job.stall_share)
+    judged = result if is_alike else replace(result, stall_share=job.stall_share)
+    evidence = Evidence(profile=profile, result=judged, machine=machine)
+    found = diagnose_unproven(evidence)
+    scale = job.main_share / evidence.lost_share
+    found = replace(found, findings=[_for_the_job(each, scale) for each in found.findings])
+    ops = (job.main.facts.stages or {}).get("ops")
     return _as_ops(found, ops, result) if ops else found
+
+
+def _for_the_job(finding: Finding, scale: float) -> Finding:
+    """What a fix saves of its loader's loop is so many times as much of the whole job."""
+    if finding.most_speedup is None:
+        return finding
+    saved_share = scale * (1 - 1 / finding.most_speedup)
+    return replace(finding, most_speedup=1 / max(1 - saved_share, 1 / MOST_SPEEDUP))
 
 
 def _as_ops(found: Diagnosis, ops: list[dict[str, Any]], result: Result) -> Diagnosis:

@@ -26,7 +26,7 @@ from feedrate.timing.timeline import (
 
 # The items whose waits and steps a trace shows.
 RECENT_ROWS = 10_000
-# The passes whose starts are kept: more than the epochs of most jobs, in 90 kB.
+# The passes whose starts are kept: more than the epochs of most jobs, in 115 kB.
 MOST_PASSES = 1024
 
 
@@ -48,7 +48,16 @@ class Facts:
     evaluating: bool = False
     # The numbers of the passes that were known not to train, from 0.
     evaluating_passes: tuple[int, ...] = ()
+    # When a step of its own was first seen to train, and when its process began to exit.
+    trained_at: float | None = None
+    ended_at: float | None = None
+    # What `feedrate.watch` took for its reports between passes, which is not the job's time.
+    reporting_seconds: float = 0.0
     background: bool = False
+    # The one that read its latest pass.
+    thread: int | None = None
+    # Whether the device's own clock tells how much of the waits it spent at work.
+    is_device_timed: bool = False
     first_item_seconds: float | None = None
     epoch_records: int | None = None
     # Whether `--loader` names it.
@@ -67,9 +76,13 @@ class Track:
         self.recent: Floats = np.empty((0, ring.COLUMNS))
         self.first_step: Floats | None = None
         self.pass_starts: Floats = np.empty((0, ring.COLUMNS))
+        # The whole rows of the timeline's points.
+        self.points: Floats = np.empty((0, ring.COLUMNS))
         # For the timeline's points: their seconds, and those that its clock had left out by then.
         self.left_out: Floats = np.empty((0, 2))
         self.read_at = self.waiting_seconds = 0.0
+        # The moment of the last item, if what came later has been forgotten.
+        self.cut_at: float | None = None
         self._ring = source
         self._origin_seconds = 0.0
 
@@ -90,6 +103,8 @@ class Track:
         del restarts[max(len(restarts) - int(are_restarts(self.recent[~is_kept]).sum()), 0) :]
         self.recent = self.recent[is_kept]
         self.pass_starts = self.pass_starts[self.pass_starts[:, ITEMS] <= items]
+        self.cut_at = self.latest(ring.AT)
+        self.points = np.vstack([self.points[self.points[:, ITEMS] < items], self.recent[-1]])
         last = self.recent[-1, :POINT_COLUMNS]
         timeline = self.timeline = self.timeline.until(last[SECONDS])
         # Thinning may have taken the last item's own mark.
@@ -154,16 +169,17 @@ class Track:
             restart_waits_seconds=boundaries[are_restarts(boundaries), ring.OPENING].tolist(),
         )
         self.timeline.add(chunk)
-        self._note_what_was_left_out(rows)
+        self._keep_points(rows)
 
-    def _note_what_was_left_out(self, rows: Floats) -> None:
-        seconds = rows[:, SECONDS]
-        more = np.column_stack([seconds, rows[:, ring.AT] - self._origin_seconds - seconds])
-        left_out = np.concatenate([self.left_out, more])
+    def _keep_points(self, rows: Floats) -> None:
+        points = np.concatenate([self.points, rows])
         kept = np.concatenate([self.timeline.marks, self.timeline.epoch_ends])[:, SECONDS]
-        if len(left_out) > 2 * len(kept):
-            left_out = left_out[np.isin(left_out[:, 0], kept)]
-        self.left_out = left_out[left_out[:, 0].argsort(kind="stable")]
+        if len(points) > 2 * len(kept):
+            points = points[np.isin(points[:, SECONDS], kept)]
+        points = self.points = points[np.lexsort((points[:, ring.AT], points[:, SECONDS]))]
+        seconds = points[:, SECONDS]
+        left_out_seconds = points[:, ring.AT] - self._origin_seconds - seconds
+        self.left_out = np.column_stack([seconds, left_out_seconds])
 
 
 def _unread(rows: ring.Rows) -> Floats:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
-from feedrate.jobs.track import Track
+from feedrate.jobs.track import Facts, Track
 from feedrate.jobs.track_passes import training_part
 from feedrate.model.result import Caveat, Result, Unobserved, WatchedLoop
 from feedrate.runners.resources import Usage
@@ -95,13 +95,15 @@ def _of_the_loader_alone(result: Result) -> Result:
     )
 
 
+def upper_bound_of(facts: Facts) -> str | None:
+    """Why the model may be at work while the loop waits."""
+    if facts.background:
+        return "a background thread fetches the items, while the step may go on"
+    return facts.device and f"{facts.device} works on a step after the call for it has returned"
+
+
 def _loop(track: Track) -> WatchedLoop:
     facts = track.facts
-    upper_bound = None
-    if facts.background:
-        upper_bound = "a background thread fetches the items, while the step may go on"
-    elif facts.device:
-        upper_bound = f"{facts.device} works on a step after the call for it has returned"
     return WatchedLoop(
         kind=facts.kind,
         where=next(iter(facts.lines), None),
@@ -111,7 +113,7 @@ def _loop(track: Track) -> WatchedLoop:
         items=track.items,
         epochs=int(track.latest(EPOCHS)) + bool(track.items),
         counts_restarts=True,
-        upper_bound=upper_bound,
+        upper_bound=upper_bound_of(facts),
     )
 
 

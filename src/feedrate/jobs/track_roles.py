@@ -1,10 +1,12 @@
-"""What to call each watched loader, and which of them the verdict is about."""
+"""What to call each watched loader, and which of them feed the training."""
 
 import os
 from collections import Counter
 
 from feedrate.agent.timeline import ring
 from feedrate.jobs.track import Track
+from feedrate.jobs.track_result import FEW_ITEMS
+from feedrate.timing.timeline import WAITED
 
 # Lets the count of items decide between loops whose steps take no time.
 LEAST_STEP_SECONDS = 1e-3
@@ -12,8 +14,11 @@ LEAST_STEP_SECONDS = 1e-3
 
 def main_track(tracks: list[Track]) -> Track | None:
     """The loader that feeds the most training. Among ranks, the one that waits most."""
-    timed = [track for track in tracks if track.steps]
-    best = max(timed, key=_weight, default=None)
+    tracks = named(tracks)
+    # A loop that makes a new iterator for each step has only passes.
+    timed = [track for track in tracks if track.steps or track.passes >= FEW_ITEMS]
+    outer = [track for track in timed if not any(_may_wrap(each, track) for each in timed)]
+    best = max(outer, key=_weight, default=None)
     for track in tracks:
         if track.facts.unobserved and _may_outweigh(track, best):
             return track
@@ -22,16 +27,25 @@ def main_track(tracks: list[Track]) -> Track | None:
     return max(peers(best, timed), key=_mean_wait_seconds)
 
 
+def named(tracks: list[Track]) -> list[Track]:
+    """Those that `--loader` names, or else all."""
+    return [track for track in tracks if track.facts.is_named] or tracks
+
+
 def peers(track: Track, tracks: list[Track]) -> list[Track]:
     """The same loader in each process."""
     by_process: dict[int, list[Track]] = {}
     for other in tracks:
-        if (other.facts.lines, other.facts.evaluating) == (
-            track.facts.lines,
-            track.facts.evaluating,
-        ):
+        if _identity(other) == _identity(track):
             by_process.setdefault(other.facts.pid, []).append(other)
-    return [max(own, key=_weight) for own in by_process.values()]
+    return [track if track in own else max(own, key=_weight) for own in by_process.values()]
+
+
+def evaluating(tracks: list[Track]) -> list[Track]:
+    """Those of one thread that do not train. Not every trainer fetches under `no_grad`."""
+    others = [track for track in tracks if not track.facts.evaluating]
+    training = [track for track in others if track.facts.trained_at] or others
+    return [track for track in tracks if track not in training]
 
 
 def names(tracks: list[Track]) -> list[str]:
@@ -55,9 +69,22 @@ def names(tracks: list[Track]) -> list[str]:
     return found
 
 
+def _identity(track: Track) -> tuple[object, ...]:
+    return track.facts.kind, track.facts.lines, track.facts.evaluating
+
+
 def _weight(track: Track) -> tuple[bool, bool, float]:
-    stepped_seconds = track.stepped_seconds + LEAST_STEP_SECONDS * track.items
-    return not track.facts.evaluating, not track.facts.background, stepped_seconds
+    facts, seconds = track.facts, max(track.stepped_seconds, track.latest(ring.STEPPED))
+    return not facts.evaluating, bool(facts.trained_at), seconds + LEAST_STEP_SECONDS * track.items
+
+
+def _may_wrap(outer: Track, inner: Track) -> bool:
+    """Whether a training loop read the one while a background thread read the other."""
+    if outer.facts.background or outer.facts.evaluating or not inner.facts.background:
+        return False
+    began_at = max(outer.facts.began_at, inner.facts.began_at)
+    is_at_once = began_at < min(outer.latest(ring.AT), inner.latest(ring.AT))
+    return is_at_once and outer.facts.pid == inner.facts.pid
 
 
 def _may_outweigh(unobserved: Track, best: Track | None) -> bool:
@@ -73,6 +100,8 @@ def _may_outweigh(unobserved: Track, best: Track | None) -> bool:
 
 
 def _mean_wait_seconds(track: Track) -> float:
+    if not track.steps:
+        return track.latest(WAITED) / track.items
     return (track.running_seconds - track.stepped_seconds) / track.steps
 
 

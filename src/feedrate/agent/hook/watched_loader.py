@@ -15,8 +15,9 @@ from ..items.counts import Batching, as_function, choose_count
 from ..items.sizes import rough_size_bytes
 from ..loaders.loader import Loader
 from ..settings import Settings
+from ..timeline.device_clock import DeviceClock
 from ..timeline.ring import ASKED_AT, ENOUGH, LAST_ITEM
-from ..timeline.watched_loop import Loop
+from ..timeline.watched_loop import PEEK_ITEMS, Loop
 from .windows import SampledStages, Stages
 
 # The facts are written anew after a tenth of the time so far, within these limits.
@@ -24,6 +25,8 @@ SOONEST_SECONDS = 0.25
 LATEST_SECONDS = 10.0
 # The facts name the first so many passes that did not train: one an epoch, for most jobs.
 MOST_EVALUATING_PASSES = 512
+# An evaluation's stages are worth sampling once its waits alone could make the job input-bound.
+NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,11 @@ class Watched:
         self._count: Callable[[Any], int] | None = None
         self._began = perf_counter()
         self._due = 0.0
-        self._opened = self._is_evaluating = False
+        self._opened = self._is_minor = False
+        self._device = DeviceClock(loop)
+        # Until a step is seen to train: autograd's counter, and its count when the step began.
+        self._count_nodes: Callable[[], int] | None = None
+        self._nodes: int | None = None
         # The fields of the reader's `Facts`.
         self.facts: dict[str, Any] = {"kind": subject.kind, "lines": lines, "pid": os.getpid()}
         self.facts.update(settings=subject.settings, began_at=self._began)
@@ -76,12 +83,17 @@ class Watched:
     def begin(self, pipeline: Any) -> float:
         self.stages.pause()
         self.stages.begin(pipeline)
+        if self._device.is_on:
+            self._device.asked()
         began = self._head[ASKED_AT] = perf_counter()
         return began
 
     def opened(self, began: float) -> None:
         self._head[ASKED_AT] = 0.0
-        self.loop.open(began, perf_counter())
+        self.loop.open(began, self._end_opening(began))
+        # What came between two passes was no step, unless each step makes a new iterator.
+        if self.loop.items or self.loop.all_items <= PEEK_ITEMS:
+            self._nodes = None
         self._opened = True
         if not self._due:
             self.refresh()
@@ -89,7 +101,11 @@ class Watched:
     def ask(self) -> float:
         if self._head[LAST_ITEM]:
             self._exit_if_asked()
-        self.stages.asked(self._is_evaluating)
+        if self._count_nodes and self._nodes is not None and self._count_nodes() != self._nodes:
+            self._note_training()
+        self.stages.asked(self._is_minor)
+        if self._device.is_on:
+            self._device.asked()
         asked = self._head[ASKED_AT] = perf_counter()
         return asked
 
@@ -111,6 +127,8 @@ class Watched:
     def deliver(self, asked: float, records: int) -> None:
         arrived = perf_counter()
         self._head[ASKED_AT] = 0.0
+        if self._device.is_on:
+            self._device.arrived(arrived - asked, self.loop.is_opening)
         if self._opened:
             self._opened = False
             self._note_the_pass()
@@ -118,11 +136,14 @@ class Watched:
         self.stages.delivered(records, arrived)
         if arrived >= self._due:
             self.refresh()
+        if self._count_nodes:
+            self._nodes = self._count_nodes()
         self.loop.begin_step(perf_counter())
 
     def end(self, asked: float) -> None:
         self._head[ASKED_AT] = 0.0
-        self.loop.end(asked, perf_counter())
+        self.loop.end(asked, self._end_opening(asked))
+        self._nodes = None
         self.stages.pause()
         if asked >= self._due or self.loop.epochs == 1:
             self.refresh()
@@ -138,7 +159,18 @@ class Watched:
         if self._head[ENOUGH]:
             self.stop()
             return
+        now = perf_counter()
+        # Another thread has a stream of its own, and its waits are not the step's.
+        if self.facts.get("background"):
+            self._device.stop()
+        elif self.loop.all_items:
+            self._device.find_device()
+        is_quick = self.loop.waited_seconds < NOTABLE_SHARE * (now - self._began)
+        self._is_minor = self.facts.get("evaluating", False) and is_quick
+        if is_last and self._publish:
+            self.facts["ended_at"] = now
         self.facts.update(
+            is_device_timed=self._device.is_on,
             rank=surroundings.rank() if self.facts.get("rank") is None else self.facts["rank"],
             device=surroundings.asynchronous_device(),
             versions=surroundings.versions(),
@@ -157,6 +189,16 @@ class Watched:
         self.idle()
         self.stages.stop()
 
+    def _end_opening(self, began: float) -> float:
+        now = perf_counter()
+        if self._device.is_on:
+            self._device.arrived(now - began, is_opening=True)
+        return now
+
+    def _note_training(self) -> None:
+        self.facts["trained_at"] = perf_counter()
+        self._count_nodes, self._due = None, 0.0
+
     def _exit_if_asked(self) -> None:
         """In any other thread, that would end only the thread, and look like the data's end."""
         is_main = threading.current_thread() is threading.main_thread()
@@ -169,8 +211,14 @@ class Watched:
         passes = self.facts.get("evaluating_passes", ())
         if evaluating and len(passes) < MOST_EVALUATING_PASSES:
             self.facts["evaluating_passes"] = (*passes, self.loop.all_items - self.loop.items)
+        if "trained_at" not in self.facts:
+            self._count_nodes = None if evaluating else surroundings.autograd_counter()
+            if not evaluating and surroundings.is_fitting():
+                self._note_training()
         if self.loop.items:
             evaluating = evaluating and self.facts.get("evaluating", True)
         background = threading.current_thread() is not threading.main_thread()
-        self._is_evaluating = evaluating
-        self.facts.update(evaluating=evaluating, background=background)
+        self._is_minor &= evaluating
+        self.facts.update(
+            evaluating=evaluating, background=background, thread=threading.get_ident()
+        )

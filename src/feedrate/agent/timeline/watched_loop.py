@@ -42,14 +42,25 @@ class Loop:
         self._lane = lane
         self._records = self._whole_steps = self._pass_items = self._pass_records = 0
         self._clock = self._waited = self._opened = self._whole_seconds = self._pass_stepped = 0.0
-        self._longest_step = 0.0
+        self._longest_step = self._longest_turn = 0.0
+        self._stepped = self._overlap = self._opened_overlap = 0.0
         # What the next pass's first item has been waited for before it is asked for.
         self._opening_seconds = 0.0
         self._arrived_at = self._left_at = 0.0
         # The two latest times at which it was used. An opening counts as both.
         self._used_at = self._used_before = -math.inf
 
+    @property
+    def is_opening(self) -> bool:
+        """Whether the next item is the first of a pass."""
+        return not self._pass_items
+
+    @property
+    def waited_seconds(self) -> float:
+        return self._waited
+
     def open(self, began: float, ended: float) -> None:
+        self._end_turn(began, may_be_last=True)
         if self._pass_items > 1:
             # That pass was broken off, so the end of its last step was not seen.
             usual = self._pass_stepped / (self._pass_items - 1)
@@ -65,6 +76,7 @@ class Loop:
 
     def end(self, asked: float, ended: float) -> None:
         """The time that it took to say so, as in joining workers, goes to the restart."""
+        self._end_turn(asked, may_be_last=True)
         if self._pass_items:
             step = self._step(asked)
             self._end_epoch(min(step, self._longest_step) if self._pass_items > 1 else step)
@@ -73,6 +85,7 @@ class Loop:
         self._use(asked, ended)
 
     def deliver(self, asked: float, arrived: float, records: int) -> None:
+        self._end_turn(asked, False)
         wait = arrived - asked
         self.all_items += 1
         self._records += records
@@ -97,9 +110,28 @@ class Loop:
         """What the hook has done since the item arrived is no part of the step."""
         self._arrived_at = now
 
+    def overlap(self, seconds: float, is_opening: bool) -> None:
+        """The device has been found to have worked for so much of an earlier wait."""
+        if is_opening:
+            self._opened_overlap += seconds
+        else:
+            self._overlap += seconds
+
+    def _end_turn(self, now: float, may_be_last: bool) -> None:
+        """The thread's time since the latest item, from whichever loader, is that loader's."""
+        last = self._lane.last
+        if last is None or not last._pass_items or now < last._arrived_at:
+            return
+        seconds = now - last._arrived_at
+        if seconds > last._longest_turn:
+            if may_be_last and last._pass_items > 1:
+                seconds = last._longest_turn
+            last._longest_turn = seconds
+        last._stepped += seconds
+
     def _begin_pass(self) -> None:
         self._pass_items = self._pass_records = 0
-        self._pass_stepped = self._longest_step = 0.0
+        self._pass_stepped = self._longest_step = self._longest_turn = 0.0
 
     def _deliver_first(self, arrived: float, wait: float) -> None:
         if self.first_item_seconds is None:
@@ -124,6 +156,7 @@ class Loop:
         return (
             self._clock, self.all_items, self._records, self._waited, self.epochs, wait,
             at, step, opening, self.all_items - self.items, self._opened,
+            self._stepped, self._overlap, self._opened_overlap,
         )  # fmt: skip
 
     def _step(self, asked: float) -> float:

@@ -4,11 +4,21 @@ import shlex
 from dataclasses import replace
 
 from feedrate.model import figures
-from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.diagnosis import Diagnosis, verdict_of
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report.document import Code, Document, Listing, Row, Statement, Table, columns
-from feedrate.report.views import cases, course, diagnosis
+from feedrate.report.document import (
+    Code,
+    Document,
+    KeyFigure,
+    Listing,
+    Row,
+    Statement,
+    Table,
+    columns,
+    present,
+)
+from feedrate.report.views import cases, course, diagnosis, wall_clock
 
 # A screen shows more ranks than this by their slowest.
 _MOST_LOADERS = 10
@@ -24,10 +34,16 @@ def document(run: Run) -> Document:
     # Of the other loaders, only one that may be stuck matters. The run file has every warning.
     stuck = [each for each in results[1:] if cases.has_warning(each, "still-waiting")]
     found = diagnosis.body(run, _headline(run.diagnosis, main), main)
+    warned = [*results[:1], *stuck]
+    # A run that was saved without an account of its time has only its loaders' own figures.
+    if has_account := run.diagnosis.wall_clock is not None:
+        found = _with_account(found, run.diagnosis, main)
+        tables = [*wall_clock.tables(run.diagnosis), *(replace(t, is_detail=True) for t in tables)]
+    caveats = cases.warnings(warned, left_out=["upper-bound"] * has_account)
     return replace(
         found,
         next_step=_next_step(run.diagnosis, run.command),
-        warnings=[*_unobserved(results), *found.warnings, *cases.warnings([*results[:1], *stuck])],
+        warnings=[*_unobserved(results), *found.warnings, *caveats],
         tables=[*tables, *found.tables],
     )
 
@@ -38,10 +54,28 @@ def summary(run: Run) -> str:
     if main is None or main.rate is None or main.stall_share is None:
         return "feedrate: no steady loader has been seen so far."
     assert main.loop is not None
+    found = run.diagnosis
+    waiting = wall_clock.lost(found) if found and found.wall_clock else cases.waiting(main)
     memory = f", {figures.size(main.peak_memory_bytes)}" if main.peak_memory_bytes else ""
     return (
         f"feedrate: step {main.loop.items:,}, {figures.count(main.rate.value)} records/s, "
-        f"waiting {cases.waiting(main)}{memory}"
+        f"waiting {waiting}{memory}"
+    )
+
+
+def _with_account(document: Document, found: Diagnosis, main: Result | None) -> Document:
+    """The answer is the whole job's, and not its main loader's."""
+    lost = KeyFigure(wall_clock.lost(found), "lost to data")
+    rate, others = document.key_figures[:1], document.key_figures[2:]
+    about = None
+    if main and main.rate:
+        length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
+        about = f"In the loop over {main.name}, a{length} step waits {cases.waiting(main)}."
+    return replace(
+        document,
+        headline=wall_clock.headline(found),
+        remarks=present(*wall_clock.remarks(found), about, *document.remarks),
+        key_figures=[*rate, lost, *others],
     )
 
 
@@ -62,7 +96,8 @@ def _headline(found: Diagnosis, main: Result | None) -> str:
 
 def _next_step(found: Diagnosis, command: list[str]) -> list[Statement]:
     """The command that would try fixes, if there is something to fix."""
-    if command[1:2] != ["watch"] or not (found.verdict == "input-bound" or found.findings):
+    may_wait = verdict_of(found.stall_share) == "input-bound"
+    if command[1:2] != ["watch"] or not (may_wait or found.findings):
         return []
     if "--" in command:
         line = shlex.join(["feedrate", "diagnose", *command[command.index("--") :]])
