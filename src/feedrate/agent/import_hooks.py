@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
 # These are in `sys.modules` already, and still lack some of their names.
 _running: set[str] = set()
+_noticing: list[Callable[[str], Callable[[ModuleType], object] | None]] = []
 
 
 def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable[[], None]:
@@ -30,8 +31,7 @@ def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable
         return lambda: None
     actions = _waiting.setdefault(name, [])
     actions.append(action)
-    if _FINDER not in sys.meta_path:
-        sys.meta_path.insert(0, _FINDER)
+    _join()
 
     def cancel() -> None:
         if action in actions:
@@ -39,6 +39,20 @@ def when_imported(name: str, action: Callable[[ModuleType], object]) -> Callable
         _leave_if_idle()
 
     return cancel
+
+
+def before_imports(notice: Callable[[str], Callable[[ModuleType], object] | None]) -> None:
+    """From now on, `notice` is given the name of each module that is looked for. It may not raise.
+
+    It may return a function, which is then given the module just before that runs.
+    """
+    _noticing.append(notice)
+    _join()
+
+
+def _join() -> None:
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
 
 
 def _call(action: Callable[[ModuleType], object], module: ModuleType) -> None:
@@ -49,7 +63,7 @@ def _call(action: Callable[[ModuleType], object], module: ModuleType) -> None:
 
 
 def _leave_if_idle() -> None:
-    if not any(list(_waiting.values())):
+    if not (_noticing or any(list(_waiting.values()))):
         # A new list, because another thread's import may be part of the way through the old one.
         sys.meta_path = [each for each in sys.meta_path if each is not _FINDER]
 
@@ -62,7 +76,10 @@ class _Finder:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         question = _thread.get_ident(), name
-        if not _waiting.get(name) or question in self._asking:
+        if question in self._asking:
+            return None
+        early = [action for notice in _noticing if (action := notice(name))]
+        if not (early or _waiting.get(name)):
             return None
         self._asking.add(question)
         try:
@@ -73,16 +90,17 @@ class _Finder:
         finally:
             self._asking.discard(question)
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(name, spec.loader)  # type: ignore[assignment]
+            spec.loader = _Loader(name, spec.loader, early)  # type: ignore[assignment]
         return spec
 
 
 class _Loader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(self, name: str, loader: Any) -> None:
+    def __init__(self, name: str, loader: Any, early: list[Callable[[ModuleType], object]]) -> None:
         self._name = name
         self._loader = loader
+        self._early = early
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -92,8 +110,14 @@ class _Loader:
         if module.__spec__ is not None:
             module.__spec__.loader = self._loader
         _running.add(self._name)
+        for action in self._early:
+            _call(action, module)
         try:
             self._loader.exec_module(module)
+        except BaseException as error:
+            # Without this frame, as `patches.hide_this_frame` has it, which imports too much.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
         finally:
             _running.discard(self._name)
         actions = _waiting.pop(self._name, [])

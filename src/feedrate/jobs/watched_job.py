@@ -2,16 +2,16 @@
 
 import contextlib
 import logging
-import math
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from feedrate.agent.hook.named_loader import TARGET
 from feedrate.agent.hook.session import TRACED
 from feedrate.agent.timeline.ring import AT
-from feedrate.jobs import track_roles
+from feedrate.jobs import loader_name, track_roles
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.job_end import stop_job
 from feedrate.jobs.script import Script, hook_folder
@@ -42,7 +42,7 @@ class Limit:
 
 
 class WatchedJob:
-    def __init__(self, script: Script, folder: Path, relay: Relay) -> None:
+    def __init__(self, script: Script, folder: Path, relay: Relay, loader: str | None) -> None:
         # Where the hook reports.
         self.folder = folder
         self.follower = Follower(folder)
@@ -52,8 +52,9 @@ class WatchedJob:
         self.reached_limit = False
         self._script = script
         self._relay = relay
+        self._loader = loader
         self._was_stopped = False
-        self._hint_due = script.began + PATIENCE_SECONDS
+        self._may_hint = True
 
     def follow(self, limit: Limit, every_seconds: float) -> Iterator[None]:
         """Yields whenever a summary is due, and ends when it is time to report."""
@@ -70,11 +71,11 @@ class WatchedJob:
         return self._relay.interrupted and not self.reached_limit
 
     def notes(self) -> list[str]:
-        return notes_on(self.follower, self.exit_code())
+        return notes_on(self.follower, self.exit_code(), self._why_unseen())
 
     def release(self, stop: bool) -> None:
         """Time no more of it. With `stop`, a job that is running is ended between two steps."""
-        self._hint_due = math.inf
+        self._may_hint = False
         if stop and (self.reached_limit or self.exit_code() is None):
             self._was_stopped = True
             stop_job(self._script, self.follower, self._relay)
@@ -98,12 +99,21 @@ class WatchedJob:
         """Wait for one poll. If no loader has turned up in good time, say so once."""
         time.sleep(POLL_SECONDS)
         self.pass_on_signals()
-        if time.perf_counter() >= self._hint_due and self.exit_code() is None:
-            self._hint_due = math.inf
+        is_late = time.perf_counter() >= self.began + PATIENCE_SECONDS
+        if is_late and self._may_hint and self.exit_code() is None:
+            self._may_hint = False
             self.follower.read()
-            if not self.follower.tracks:
-                why = _NO_LOADER if self.follower.is_hooked else _NOT_HOOKED
-                _log.warning("feedrate: No loader after %g s. %s", PATIENCE_SECONDS, why)
+            if why := self._why_unseen():
+                _log.warning("feedrate: After %g s, the job goes on. %s", PATIENCE_SECONDS, why)
+
+    def _why_unseen(self) -> str | None:
+        """None once there is a loader to report on."""
+        tracks = self.follower.tracks
+        if not self.follower.is_hooked:
+            return None if tracks else _NOT_HOOKED
+        if self._loader is not None:
+            return loader_name.why_unmatched(self._loader, self.folder, tracks)
+        return None if tracks else _NO_LOADER
 
     def _is_over(self, limit: Limit) -> bool:
         """Waits a moment first."""
@@ -141,22 +151,23 @@ def watching(
     prepare: Callable[[Path], object] | None = None,
 ) -> Iterator[WatchedJob]:
     """`prepare` is given the hook's folder before the script starts."""
+    target = None if loader is None else loader_name.target_of(loader)
     with hook_folder() as (folder, relay), catching(relay):
+        if target:
+            (folder / TARGET).write_bytes(target.encode())
         if is_traced:
             (folder / TRACED).touch()
         if prepare:
             prepare(folder)
-        job = WatchedJob(Script(command, folder, env or {}, stdout), folder, relay)
+        job = WatchedJob(Script(command, folder, env or {}, stdout), folder, relay, loader)
         try:
             yield job
         finally:
             job.wait()  # whatever has gone wrong here, the script is seen to its end
 
 
-def notes_on(follower: Follower, exit_code: int | None) -> list[str]:
-    notes = []
-    if not follower.tracks:
-        notes.append(_NO_LOADER if follower.is_hooked else _NOT_HOOKED)
+def notes_on(follower: Follower, exit_code: int | None, why_unseen: str | None) -> list[str]:
+    notes = [why_unseen] if why_unseen else []
     if fault := follower.fault:
         notes.append(fault)
     if exit_code and exit_code < 0:

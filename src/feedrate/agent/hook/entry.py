@@ -22,7 +22,7 @@ _IS_BY_PATH = __name__.partition(".")[0] == _BY_PATH
 
 
 @functools.lru_cache(maxsize=1)
-def _session() -> Session:
+def this_session() -> Session:
     folder = os.environ[FOLDER_VARIABLE] if _IS_BY_PATH else None
     return Session(folder)
 
@@ -30,7 +30,7 @@ def _session() -> Session:
 def watch_library(package: str) -> None:
     loader = loader_of_library(package)
     if loader.classes:
-        hook = Hook(_session(), loader)
+        hook = Hook(this_session(), loader)
         # First, so that the profiler's wrappers run inside the hook's. Timing does not need them.
         with contextlib.suppress(Exception):
             instrument_library(package)
@@ -48,7 +48,7 @@ def watch_iterable(iterable: Iterable[Any]) -> tuple[Watched | None, Callable[[A
     if is_hooked() and not _IS_BY_PATH:
         hooks_own = importlib.import_module(f"{_BY_PATH}.hook.entry")
         return hooks_own.watch_iterable(iterable)  # type: ignore[no-any-return]
-    hook = Hook(_session(), loader_for(iterable))
+    hook = Hook(this_session(), loader_for(iterable))
     found = hook.harmless(None, hook.watched, iterable)
     return found and found[0], hook.beginning(lambda _: found, lambda start: start())
 

@@ -40,12 +40,26 @@ def await_library(package: str) -> None:
     load("import_hooks").when_imported(package, watch)
 
 
+def await_named_loader() -> None:
+    named = load("hook.named_loader")
+
+    def watch(namespace: "dict[str, Any]", name: str) -> None:
+        try:
+            leave(named.DEFINED, load("hook.named_code").watch(namespace, name) or "")
+        except Exception as error:
+            leave(named.DEFINED, "the hook failed on it with " + repr(error))
+
+    named.expect(FOLDER, watch)
+
+
 def hook() -> None:
     leave("hooked", "")
     agent = sys.modules[PACKAGE] = type(sys)(PACKAGE)
     agent.__path__ = [os.path.dirname(os.path.dirname(HERE))]
     for package in load("loaders.libraries").LOADERS:
         await_library(package)
+    if os.path.exists(os.path.join(FOLDER, "loader")):
+        await_named_loader()
 
 
 def give_way() -> None:
