@@ -128,6 +128,8 @@ def test_keras_fit_is_timed_and_an_iterator_in_a_function_is_not_observed(shell)
     assert (hidden["status"], hidden["stall_share"]) == ("skipped", None)
     assert places(run) == [line(shell, mark) for mark in ("source", "slow", "train")]
     assert run["diagnosis"]["stages"][0]["share"] is None
+    parts = {(each["kind"], each["loader"]) for each in run["diagnosis"]["wall_clock"]}
+    assert parts > {("steps", train["name"]), ("evaluation", validation["name"])}
 
 
 def test_only_the_last_of_grains_iterators_is_a_loader(shell):

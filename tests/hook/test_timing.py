@@ -33,6 +33,10 @@ class Script:
         self.loops[self.tracks[-1]] = Loop(memory, self.lane)
         return self.loops[self.tracks[-1]]
 
+    def change(self, line, **facts):
+        (track,) = [each for each in self.tracks if each.name == line]
+        track.facts = dataclasses.replace(track.facts, **facts)
+
     def spend(self, seconds):
         self.now += seconds
         return self.now - seconds, self.now

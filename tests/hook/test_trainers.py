@@ -6,10 +6,13 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import torch
 from torch.utils.data import DataLoader
 
 import feedrate
+from feedrate.agent.hook import watched_loader
 from feedrate.agent.loaders.pipeline import tunables
+from tests.timing.fakes import FakeTime
 
 STEPS = 12
 X, Y = np.ones((4, 2), np.float32), np.ones((4, 1), np.float32)
@@ -123,3 +126,18 @@ def test_a_pydataset_is_sent_to_its_own_workers_and_no_diagnosis_offers_a_prefet
     with pytest.raises(feedrate.FeedrateError, match="Give its constructor `workers`"):
         feedrate.configure(Batches(), {"prefetch": 2})
     assert [tunable.setting for tunable in tunables(Batches())] == ["library_threads"]
+
+
+def test_training_begins_with_the_first_step_that_builds_a_graph(monkeypatch):
+    time, model = FakeTime(), torch.nn.Linear(2, 1)
+    monkeypatch.setattr(watched_loader, "perf_counter", time.now)
+    loader = feedrate.watch(DataLoader([torch.ones(2)] * STEPS), quiet=True)
+    for batch in loader:
+        batch.mean()
+        time.sleep(1)
+    model(batch)  # to learn the shapes
+    for batch in loader:
+        model(batch).sum().backward()
+        time.sleep(0.1)
+    seconds = {part.kind: part.seconds for part in loader.run.diagnosis.wall_clock}
+    assert (seconds["start-up"], seconds["steps"]) == pytest.approx((12.1, 1.1), abs=0.01)

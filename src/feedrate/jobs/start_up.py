@@ -100,6 +100,8 @@ def _is_a_look(first: Pass, later: list[Pass]) -> bool:
 
 def _is_light(first: Pass, later: list[Pass]) -> bool:
     """For each item or for each record, as a pass for statistics may have other batches."""
+    if first.track.facts.device:  # a step that only queues its work looks light
+        return False
     later_seconds = sum(each.step_seconds for each in later)
     share = min(
         sum(each.items for each in later) / max(first.items, 1),

@@ -17,7 +17,7 @@ def main_track(tracks: list[Track]) -> Track | None:
     tracks = named(tracks)
     # A loop that makes a new iterator for each step has only passes.
     timed = [track for track in tracks if track.steps or track.passes >= FEW_ITEMS]
-    outer = [track for track in timed if not any(_may_wrap(each, track) for each in timed)]
+    outer = [track for track in timed if not _may_be_wrapped(track, timed)]
     best = max(outer, key=_weight, default=None)
     for track in tracks:
         if track.facts.unobserved and _may_outweigh(track, best):
@@ -78,13 +78,15 @@ def _weight(track: Track) -> tuple[bool, bool, float]:
     return not facts.evaluating, bool(facts.trained_at), seconds + LEAST_STEP_SECONDS * track.items
 
 
-def _may_wrap(outer: Track, inner: Track) -> bool:
-    """Whether a training loop read the one while a background thread read the other."""
-    if outer.facts.background or outer.facts.evaluating or not inner.facts.background:
-        return False
-    began_at = max(outer.facts.began_at, inner.facts.began_at)
-    is_at_once = began_at < min(outer.latest(ring.AT), inner.latest(ring.AT))
-    return is_at_once and outer.facts.pid == inner.facts.pid
+def _may_be_wrapped(inner: Track, tracks: list[Track]) -> bool:
+    """Whether a background thread read it while the main thread read a loader for training."""
+    return inner.facts.background and any(
+        max(outer.facts.began_at, inner.facts.began_at)
+        < min(outer.latest(ring.AT), inner.latest(ring.AT))
+        for outer in tracks
+        if outer.facts.pid == inner.facts.pid
+        and not (outer.facts.background or outer.facts.evaluating)
+    )
 
 
 def _may_outweigh(unobserved: Track, best: Track | None) -> bool:

@@ -71,6 +71,7 @@ class Watched:
         self._count: Callable[[Any], int] | None = None
         self._began = perf_counter()
         self._due = 0.0
+        self._refreshed_items = 0
         self._opened = self._is_minor = False
         self._device = DeviceClock(loop)
         # Until a step is seen to train: autograd's counter, and its count when the step began.
@@ -163,7 +164,10 @@ class Watched:
         # Another thread has a stream of its own, and its waits are not the step's.
         if self.facts.get("background"):
             self._device.stop()
-        elif self.loop.all_items:
+        # A device that the script starts after a loader's last item had no part in its steps.
+        if self.loop.all_items > self._refreshed_items:
+            self._refreshed_items = self.loop.all_items
+            self.facts["device"] = surroundings.asynchronous_device()
             self._device.find_device()
         is_quick = self.loop.waited_seconds < NOTABLE_SHARE * (now - self._began)
         self._is_minor = self.facts.get("evaluating", False) and is_quick
@@ -172,7 +176,6 @@ class Watched:
         self.facts.update(
             is_device_timed=self._device.is_on,
             rank=surroundings.rank() if self.facts.get("rank") is None else self.facts["rank"],
-            device=surroundings.asynchronous_device(),
             versions=surroundings.versions(),
             first_item_seconds=self.loop.first_item_seconds,
             epoch_records=self.loop.epoch_records,

@@ -71,6 +71,10 @@ def _with_account(document: Document, found: Diagnosis, main: Result | None) -> 
     if main and main.rate:
         length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
         about = f"In the loop over {main.name}, a{length} step waits {cases.waiting(main)}."
+        if main.loop and main.loop.upper_bound and not found.upper_bound:
+            about = (
+                f"That is the time in which the device sat idle. The main loader is {main.name}."
+            )
     return replace(
         document,
         headline=wall_clock.headline(found),
