@@ -69,7 +69,7 @@ def watch(
 
     def run_so_far() -> "Run":
         tracks, usage_of = job.follower.tracks, job.follower.meters.usage
-        run = run_of(call.command, call.started, tracks, usage_of, job.notes())
+        run = run_of(call.command, call.started, tracks, usage_of, job.notes(), began=job.began)
         return redact_run(run, os.environ)
 
     def save_run() -> None:

@@ -227,11 +227,14 @@ class _Passes:
     def __init__(self, hook: _NamedHook, iterator: Iterator[Any], seconds: float) -> None:
         self._hook, self._iterator, self._seconds = hook, iterator, seconds
         self._cursor: Cursor | None = None
+        self._lane_used_at = this_session().lane.last_at
 
     def next(self) -> Any:
         if is_traced(self._iterator):
             return next(self._iterator)
         if self._cursor is None:
+            if this_session().lane.last_at != self._lane_used_at:
+                self._seconds = 0.0  # it was made long before, and another loop has run since
             self._cursor, self._seconds = self._hook.begin(self._iterator, self._seconds), 0.0
         try:
             return next(self._cursor)
