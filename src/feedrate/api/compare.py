@@ -14,16 +14,26 @@ if TYPE_CHECKING:
     from feedrate.timing.observer import Observer
 
 DEFAULT_BUDGET = "60s"
+# Each run of a command has a warm-up of its own, and should hold an epoch.
+COMMANDS_BUDGET = "2m"
 
-_BASELINE = "A source, as for measure or micro, or a run file."
+_BASELINE = "A source, as for measure or micro, a run file, or a command."
 _CANDIDATE = "Another. It may be left out if an option changes the candidate."
 _SETTING = "A setting for the candidate only. Repeatable."
 _GATE = "Exit 3 if shown to take this much more time, as in 5%."
+_COMMANDS = (
+    "Compare two training commands, each one quoted string. Both run for real, several times."
+)
+_BUDGET = options.budget(f"{DEFAULT_BUDGET}, or {COMMANDS_BUDGET} with --commands", in_all=True)
 
 _CHANGES = ("--candidate-set", "--candidate-env", "--candidate-python")
 _OF_PIPELINES = ("--fields", "--step-time", "--step", "--records-per-item", "--cache")
 # These ask for nothing that saved runs cannot give.
 _OF_SAVED_RUNS = ("--max-slowdown", "--margin", "--budget", "--micro", "--output", "--force")
+_OF_COMMANDS = (
+    *("--commands", "--env", "--candidate-env", "--max-slowdown", "--margin", "--budget"),
+    *("--output", "--force"),
+)
 
 
 def compare(
@@ -40,12 +50,13 @@ def compare(
     candidate_python: Annotated[
         options.Path | None, Option("The candidate's interpreter.", "PATH")
     ] = None,
+    commands: Annotated[bool, switch(_COMMANDS)] = False,
     micro: Annotated[bool, switch("Compare functions, or each bench_* of two files.")] = False,
     max_slowdown: Annotated[float | str | None, Option(_GATE, "SHARE")] = None,
     margin: Annotated[
         float | str | None, Option("Call it the same within this. Default: 3%.", "SHARE")
     ] = None,
-    budget: Annotated[values.Duration | None, options.budget(DEFAULT_BUDGET, in_all=True)] = None,
+    budget: Annotated[values.Duration | None, _BUDGET] = None,
     settings: options.Settings = None,
     args: options.Args = None,
     fields: options.Fields = None,
@@ -62,13 +73,15 @@ def compare(
     """Find whether `candidate` is faster than `baseline`. The answer is in `run.comparisons`.
 
     They are two sources as `measure` takes them, two as `micro` takes them, or two runs or run
-    files. With a `candidate_...` argument, `candidate` may be left out. Shares are numbers below 1,
-    or text such as `"5%"`. docs/compare.md describes every argument.
+    files. With `commands`, they are two training commands as a shell takes them, and both run for
+    real, several times. With a `candidate_...` argument, `candidate` may be left out. Shares are
+    numbers below 1, or text such as `"5%"`. docs/compare.md describes every argument.
 
     A gate that fails raises nothing: its comparison's `gate` is `"failed"`.
     """
     from feedrate.api.invocation import Invocation, hand_over
     from feedrate.comparison import saved
+    from feedrate.comparison.commands import CommandPairs, commands_of, compare_commands
     from feedrate.comparison.live import compare_live
     from feedrate.comparison.sides import Sides, Wanted, single
     from feedrate.timing import step_options
@@ -78,11 +91,27 @@ def compare(
     fields = values.patterns(fields)
     call = Invocation(compare, locals())
     goal = PairGoal(
-        values.budget_seconds(budget, DEFAULT_BUDGET),
+        values.budget_seconds(budget, COMMANDS_BUDGET if commands else DEFAULT_BUDGET),
         DEFAULT_MARGIN if margin is None else values.share("--margin", margin),
         None if max_slowdown is None else values.share("--max-slowdown", max_slowdown),
     )
     both = [each for each in (baseline, candidate) if each is not None]
+    process = values.process(candidate_python or python, {**(env or {}), **(candidate_env or {})})
+    if commands:
+        call.refuse(
+            (flag for flag in call.given if flag not in _OF_COMMANDS),
+            "does not go with --commands, which run as they are written. Leave it out.",
+        )
+        if candidate is None and not candidate_env:
+            raise UsageError(
+                "There is nothing to compare it with. Give a second command, each in quotes of "
+                "its own, or change one side with --candidate-env."
+            )
+        given = commands_of(both, dict(call.process.env), dict(process.env))
+        call.check_outputs(word.strip("'\"") for text in both for word in text.split())
+        pairs = CommandPairs(given, goal, budget is not None, call.observer)
+        run, error = compare_commands(pairs, call.command, call.started)
+        return hand_over(run, call.output, error)
     if any(map(saved.is_run, both)):
         call.refuse(
             (flag for flag in call.given if flag not in _OF_SAVED_RUNS),
@@ -99,7 +128,6 @@ def compare(
     real = step_options.real_step(step, step_time)
     if micro:
         call.refuse(_OF_PIPELINES, "does not go with --micro. Leave it out.")
-    process = values.process(candidate_python or python, {**(env or {}), **(candidate_env or {})})
     sides = Sides(
         Wanted(baseline, common, call.process),
         Wanted(both[-1], common | changed, process),

@@ -97,6 +97,8 @@ add_command(
     handlers.show_diagnosis,
     """Find what holds a pipeline back, and prove a fix.
 
+    A command after -- really runs, and runs on to its own end unless you give --stop.
+
     \b
     Examples:
       feedrate diagnose train.py:make_loader --step-time 20ms
@@ -111,10 +113,12 @@ add_command(
     handlers.show_trials,
     """Find whether a change helped, or gate CI on it.
 
-    An option holds for both sides, unless it begins with --candidate.
+    An option holds for both sides, unless it begins with --candidate. With --commands, both
+    commands run for real, several times, and each run is ended between two steps.
 
     \b
     Examples:
+      feedrate compare --commands "python old.py" "python new.py"
       feedrate compare old.py:make_loader new.py:make_loader
       feedrate compare train.py:make_loader --candidate-set num_workers=4
       feedrate compare --micro main/bench.py pr/bench.py --max-slowdown 5%

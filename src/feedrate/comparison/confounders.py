@@ -93,6 +93,13 @@ def repeats_by_epochs(baseline: Result, candidate: Result) -> Repeats:
     return Repeats() if is_rounding else Repeats(new / old)
 
 
+def repeats_by_copies(baseline: Result, candidate: Result, copies: float | None) -> Repeats:
+    """`copies` is what fingerprints have shown, if anything. Equal epochs gain nothing by it."""
+    counted = repeats_by_epochs(baseline, candidate)
+    is_as_long = baseline.epoch_records and candidate.epoch_records and counted.factor == 1
+    return counted if copies is None or is_as_long else Repeats(copies, is_shown=True)
+
+
 def repeats_by_fingerprints(
     cases: list[Case], results: list[Result], runner: Runner, observer: Observer, inline: bool
 ) -> Repeats:

@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+from feedrate.agent.case import Case
 from feedrate.agent.errors import FeedrateError
-from feedrate.comparison import confounders
+from feedrate.agent.record_check.digest import DIGESTED_EPOCHS, Digest
+from feedrate.agent.record_check.digest_task import DigestTask
+from feedrate.comparison import confounders, records
 from feedrate.comparison.checkouts import check_own_code
 from feedrate.comparison.sides import Sides
+from feedrate.diagnosis.record_check import FEWEST_ITEMS
+from feedrate.diagnosis.trials import Trials, UnansweredError, in_short
 from feedrate.microbench.micro.functions import in_calls
 from feedrate.model.comparison import Compared, Comparison
 from feedrate.model.result import Result
@@ -16,6 +21,13 @@ from feedrate.timing.caveats import OF_THE_INTERVAL
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
 from feedrate.timing.pairing import SIDE_COVER_SHARE, PairGoal, Pairing
+
+# Of the budget: what the pairs leave for the records' check, and how long that reads of an epoch
+# that is too long to read whole.
+RECORDS_SHARE = 0.1
+PREFIX_SHARE = 0.005
+# Each side may be read twice, and fingerprints may halve its rate.
+_EPOCH_COST = 2 * 2 * DIGESTED_EPOCHS * 2
 
 
 class _Pairings:
@@ -30,6 +42,8 @@ class _Pairings:
         self.started: list[Pairing] = []
         # None until the records have been looked at.
         self.repeats: confounders.Repeats | None = None
+        self.judged = None if sides.of_functions else records.Judged(records.UNFINISHED)
+        self._pairs_share = 1.0 if sides.of_functions else 1 - RECORDS_SHARE
         self._inline = inline
         self._sides = sides
         self._goal = goal
@@ -46,21 +60,62 @@ class _Pairings:
                 budget_seconds=max(self._left_seconds, 0.01) / (len(pairs) - number),
                 false_alarm_rate=self._goal.false_alarm_rate / len(pairs),
                 # A function's calls have no epoch, and no shards to end.
-                cover_share=0.0 if self._sides.of_functions else SIDE_COVER_SHARE,
+                cover_share=0.0
+                if self._sides.of_functions
+                else SIDE_COVER_SHARE / self._pairs_share,
             )
             self.started.append(Pairing(baseline, candidate, goal, self._runner, self._observer))
             _run_naming_the_side(self.started[-1])
         still_open = [each for each in self.started if each.is_open and len(pairs) > 1]
         for number, pairing in enumerate(still_open):
             pairing.resume(self._left_seconds / (len(still_open) - number))
-        if self._sides.may_repeat and all(each.rate for each in self.started[0].results()):
+        if not self._sides.of_functions:
+            self._check_records(pairs[0], self.started[0].results())
+
+    def _check_records(self, cases: list[Case], results: list[Result]) -> None:
+        if not all(each.rate for each in results):
+            self.judged = records.not_checked("a side has no rate")
+            return
+        if self._sides.may_repeat:
             self.repeats = confounders.repeats_by_fingerprints(
-                pairs[0], self.started[0].results(), self._runner, self._observer, self._inline
+                cases, results, self._runner, self._observer, self._inline
             )
+            if self.repeats.is_shown and self.repeats.factor != 1:
+                self.judged = records.repeating(self.repeats.factor)
+                return
+        self._observer.phase("comparing the records")
+        try:
+            self.judged = self._by_fingerprints(cases, results)
+        except (UnansweredError, FeedrateError) as error:
+            self.judged = records.not_checked(in_short(str(error)))
+
+    def _by_fingerprints(self, cases: list[Case], results: list[Result]) -> records.Judged:
+        budget_seconds = self._goal.budget_seconds
+        seconds = max(self._left_seconds, 0.0) + RECORDS_SHARE * budget_seconds
+        epochs = [(each.epoch_records or 0) / each.rate.value for each in results if each.rate]
+        whole_seconds = 2 * max(epochs) if _EPOCH_COST * max(epochs) <= seconds else 0.0
+        epoch_seconds = PREFIX_SHARE * budget_seconds + whole_seconds
+        trials = Trials(cases[0], seconds, self._runner, self._observer)
+
+        def read(seed: int) -> list[Digest]:
+            task = DigestTask(seed, epoch_seconds, FEWEST_ITEMS, one_thread=not self._inline)
+            found = []
+            for case in cases:
+                trials.case = case  # so that both sides draw on one budget
+                found.append(trials.ask({}, task, 1.0))
+            return found
+
+        old, new = both = read(0)
+        if new.owns_generator and not old.owns_generator:
+            return records.not_checked("the candidate's workers may repeat one random generator")
+        # Randomness that is tied to a record's index is the same on both sides, and hides nothing.
+        return records.judge(both, lambda: read(0 if old.pinned and new.pinned else 1))
 
     @property
     def _left_seconds(self) -> float:
-        return self._goal.budget_seconds - sum(each.spent_seconds for each in self.started)
+        """For pairs."""
+        spent_seconds = sum(each.spent_seconds for each in self.started)
+        return self._pairs_share * self._goal.budget_seconds - spent_seconds
 
 
 def _run_naming_the_side(pairing: Pairing) -> None:
@@ -91,6 +146,8 @@ def compare_live(
         both = [_shown(each, sides.of_functions) for each in pairing.results()]
         doubts = confounders.doubts(*both)
         comparison = replace(pairing.comparison(), unit=both[0].unit, warnings=doubts)
+        if judged := outcome.experiment.judged:
+            comparison = replace(comparison, records=judged.records)
         if sides.may_repeat:
             repeats = outcome.experiment.repeats or confounders.repeats_by_epochs(*both)
             comparison, both[1] = confounders.allowing_for_repeats(comparison, both[1], repeats)

@@ -163,14 +163,21 @@ class Sides:
     def _named(self, baseline: Case, candidate: Case) -> list[Case]:
         """Each with the settings, variables and interpreter that set it apart."""
         cases = baseline, candidate
-        traits = [_traits(case) for case in cases]
-        names = [
-            " ".join([case.name, *(word for word in own if word not in other)])
-            for case, own, other in zip(cases, traits, reversed(traits), strict=True)
-        ]
-        if names[0] == names[1]:
-            names = [f"{names[0]} (baseline)", f"{names[1]} (candidate)"]
+        names = names_apart([(case.name, _traits(case)) for case in cases])
         return [replace(case, name=name) for case, name in zip(cases, names, strict=True)]
+
+
+def names_apart(sides: Sequence[tuple[str, Settings]]) -> list[str]:
+    """Each side's name, with those of its settings that the other lacks."""
+    traits = [
+        [f"{name}={value}" for name, value in redact_settings(settings).items()]
+        for _, settings in sides
+    ]
+    names = [
+        " ".join([name, *(word for word in own if word not in other)])
+        for (name, _), own, other in zip(sides, traits, reversed(traits), strict=True)
+    ]
+    return [f"{names[0]} (baseline)", f"{names[1]} (candidate)"] if names[0] == names[1] else names
 
 
 def _function_name(case: Case) -> str:
@@ -179,7 +186,6 @@ def _function_name(case: Case) -> str:
     return function.attribute if isinstance(function, NamedSource) else case.name
 
 
-def _traits(case: Case) -> list[str]:
+def _traits(case: Case) -> Settings:
     python: Settings = {"python": case.process.python} if case.process.python else {}
-    shown = redact_settings({**case.settings, **dict(case.process.env), **python})
-    return [f"{name}={value}" for name, value in shown.items()]
+    return {**case.settings, **dict(case.process.env), **python}

@@ -68,6 +68,11 @@ def repeated_share(found: Rows) -> float:
     return 1 - distinct(found) / len(found) if len(found) else 0.0
 
 
+def missing(first: Rows, second: Rows) -> int:
+    """How many of the first's records the second lacks."""
+    return (_counted(first) - _counted(second)).total()
+
+
 def distinct(found: Rows) -> int:
     return len(_counted(found))
 

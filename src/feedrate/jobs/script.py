@@ -26,13 +26,27 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox", "make")
 
 class Script:
     def __init__(
-        self, command: Sequence[str], folder: Path, env: Mapping[str, str], stdout: int | None
+        self,
+        command: Sequence[str],
+        folder: Path,
+        env: Mapping[str, str],
+        stdout: int | None,
+        is_detached: bool = False,
     ) -> None:
+        """A detached one has no input, prints only to `stdout`, and gets no terminal's Ctrl-C."""
         variables = {**os.environ, **env, FOLDER_VARIABLE: str(folder)}
         put_hook_on_path(variables)
         try:
             # Descriptors that this process was given are the script's too.
-            self._process = subprocess.Popen(command, env=variables, stdout=stdout, close_fds=False)
+            self._process = subprocess.Popen(
+                command,
+                env=variables,
+                stdin=subprocess.DEVNULL if is_detached else None,
+                stdout=stdout,
+                stderr=stdout if is_detached else None,
+                close_fds=False,
+                start_new_session=is_detached,
+            )
         except OSError as error:
             remedy = " Put the interpreter before it." if command[0].endswith(".py") else ""
             raise UsageError(f"Cannot run {command[0]}: {error.strerror}.{remedy}") from None

@@ -8,6 +8,16 @@ from feedrate.model.result import Caveat, Estimate
 
 Verdict: TypeAlias = Literal["faster", "slower", "same", "inconclusive"]
 Gate: TypeAlias = Literal["passed", "failed", "undecided"]
+RecordsOutcome: TypeAlias = Literal["identical", "reordered", "different", "not-checked"]
+
+
+@dataclass(frozen=True)
+class ComparedRecords:
+    """Whether the two sides deliver the same records."""
+
+    outcome: RecordsOutcome
+    # How many were compared, what differs, or why they could not be compared.
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +41,8 @@ class Comparison:
     more_seconds: float | None = None
     # The candidate's peak less the baseline's.
     memory_change_bytes: int | None = None
+    # None for functions and for saved runs, which have none to look at.
+    records: ComparedRecords | None = None
     # Why there is no speed-up, or no interval.
     reason: str | None = None
     warnings: list[Caveat] = field(default_factory=list)

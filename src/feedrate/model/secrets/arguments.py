@@ -92,12 +92,15 @@ class ArgumentFilter:
         """A command of feedrate's. The user's own follows `--`."""
         end = words.index("--") if "--" in words else len(words)
         shown = list(words[: min(2, end)])
+        has_commands = "--commands" in words[:end]
         for before, word in pairwise(words[1:end]):
             name, equals, text = word.partition("=")
             if equals and before in _SWEPT_OPTIONS:
                 shown.append(f"{name}={self._swept(name, text)}")
             elif before in _NAMING_OPTIONS + _SWEPT_OPTIONS:
                 shown.append(f"{name}={self.value(name, text)}" if equals else self.value("", word))
+            elif has_commands and not word.startswith("-"):
+                shown.append(self.command_line(word))
             else:
                 shown.append(word if before == "--fields" else self.source(word))
         return shown + self.command(words[end:])
@@ -106,6 +109,10 @@ class ArgumentFilter:
         """Also the value of an option. feedrate itself takes no credential as a plain path."""
         is_path = _LOCAL_PATH.fullmatch(text) and not any(secret_items(text))
         return text if is_path or _MODULE_FUNCTION.fullmatch(text) else self._unnamed(text)
+
+    def command_line(self, text: str) -> str:
+        """One string, as a shell is given it."""
+        return self._shell(text) if re.search(r"\s", text) else self.source(text)
 
     def command(self, words: Sequence[str]) -> list[str]:
         shown: list[str] = []

@@ -81,6 +81,11 @@ def redact_source(text: str) -> str:
     return ArgumentFilter().source(text)
 
 
+def redact_command(text: str) -> str:
+    """The name under which a shell's command line is shown."""
+    return _settled(ArgumentFilter().command_line, text)
+
+
 def redact_settings(settings: Settings) -> Settings:
     """A hidden value is tagged where that is safe, so that another run knows it again."""
     return {name: _setting(name, value) for name, value in settings.items()}

@@ -8,7 +8,7 @@ from typing import get_args
 
 from feedrate.agent.settings import SettingValue
 from feedrate.model import figures
-from feedrate.model.comparison import Compared, Comparison, Difference, Verdict
+from feedrate.model.comparison import Compared, ComparedRecords, Comparison, Difference, Verdict
 from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.report import charts
@@ -29,10 +29,12 @@ def document(run: Run) -> Document:
     assert run.compared is not None
     comparisons, sides = run.comparisons or [], run.results or []
     tones = {_TONES.get(word) for each in comparisons for word in (each.verdict, each.gate)}
+    checks = [each.records for each in comparisons if each.records]
+    is_good = "good" in tones and all(each.outcome != "different" for each in checks)
     return Document(
         headline=_headline(comparisons),
-        tone="bad" if "bad" in tones else "good" if "good" in tones else "neutral",
-        remarks=present(_gate(comparisons), _budget_needed(comparisons)),
+        tone="bad" if "bad" in tones else "good" if is_good else "neutral",
+        remarks=present(*map(_records, checks), _gate(comparisons), _budget_needed(comparisons)),
         # A saved run gave its own warnings when it was made.
         warnings=cases.warnings(sides) if run.compared.paired else [],
         tables=[*_tables(comparisons, run.compared, sides), _differences(run.compared.differences)],
@@ -75,6 +77,15 @@ def _verdict(comparison: Comparison) -> str:
         "same": f"The same within {_percent(comparison.margin or 0)}: {ratio}.",
         "inconclusive": f"Inconclusive: {ratio}.",
     }[comparison.verdict]
+
+
+def _records(found: ComparedRecords) -> str:
+    return {
+        "identical": f"Identical records ({found.reason}).",
+        "reordered": f"The same records in another order ({found.reason}).",
+        "different": f"Different records: {found.reason}. The verdict is only about speed.",
+        "not-checked": f"The records were not checked: {found.reason}.",
+    }[found.outcome]
 
 
 def _gate(comparisons: list[Comparison]) -> str | None:

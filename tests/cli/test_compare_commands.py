@@ -1,0 +1,118 @@
+"""`feedrate compare --commands` with real processes. tests/timing has its logic."""
+
+import json
+import signal
+
+import pytest
+
+import feedrate
+from feedrate.agent.errors import UsageError
+from feedrate.model import runfile
+from feedrate.model.secrets.redaction import redact_command
+from feedrate.report import markdown
+from feedrate.report.kinds import document_of
+
+TRAIN = """
+    import os, time
+    import feedrate
+
+    print("the job's own output", flush=True)
+    batches = feedrate.watch([{"id": number} for number in range(8)])
+    try:
+        while True:
+            for batch in batches:
+                with open("checkpoint", "w") as file:
+                    file.write("half")
+                    file.flush()
+                    time.sleep(float(os.environ.get("STEP", 0.002)))
+                    file.write(" and whole")
+            time.sleep(float(os.environ.get("VALIDATION", 0)))
+    finally:
+        open("ended", "a").write("x")
+"""
+
+
+def test_a_slower_validation_fails_the_gate_and_every_run_ends_between_steps(shell):
+    shell.write("job/train.py", TRAIN)
+    old = f"cd job && API_TOKEN=hush-hush {shell.python} train.py; touch next"
+    options = ("--candidate-env", "VALIDATION=0.25", "--max-slowdown", "5%", "--budget", "12s")
+    done = shell.run("compare", "--commands", old, *options, "--json", "-o", "run.json")
+    assert done.returncode == 3, done.stderr
+    assert "run for real" in done.stderr
+    assert "hush" not in done.stdout + done.stderr
+    (found,) = json.loads(done.stdout)["comparisons"]
+    assert (found["verdict"], found["gate"]) == ("slower", "failed")
+    assert found["records"] == {"outcome": "identical", "reason": "two epochs of 8"}
+    assert found["candidate"] == f"{found['baseline']} VALIDATION=0.25"
+    job = shell.folder / "job"
+    assert (job / "checkpoint").read_text() == "half and whole"
+    assert len((job / "ended").read_text()) >= 2 + 2 * found["pairs"]
+    assert not (job / "next").exists()
+    run = runfile.load(shell.folder / "run.json")
+    assert b"Identical records" in markdown.render(document_of(run))
+    assert [each.verdict for each in feedrate.compare(run, run).comparisons] != ["faster"] * 2
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("echo refused $API_TOKEN >&2; exit 7", "code 7. Its last output:\nrefused ***"),
+        ("echo done", "No Python process in it loaded the hook"),
+    ],
+)
+def test_a_command_that_cannot_be_timed_fails_with_its_last_output(command, said):
+    run = feedrate.compare("false", command, commands=True, env={"API_TOKEN": "hush-hush"})
+    assert [each.status for each in run.results] == ["skipped", "failed"]
+    assert said in run.results[1].reason
+    assert run.comparisons[0].speedup is None
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_feedrates_end_leaves_nothing_running_and_cuts_no_file(shell, number):
+    shell.write("train.py", TRAIN)
+    command = f"STEP=0.2 {shell.python} train.py"
+    with shell.start("compare", "--commands", command, command) as process:
+        shell.wait_until((shell.folder / "checkpoint").exists)
+        process.send_signal(number)
+        process.communicate(timeout=100)
+    shell.wait_until(lambda: not shell.leftovers())
+    assert process.returncode == (130 if number == signal.SIGINT else -number)
+    assert (shell.folder / "checkpoint").read_text() == "half and whole"
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "said"),
+    [
+        (["python a.py"], {}, "nothing to compare"),
+        (["python a.py", ["python", "b.py"]], {}, "one quoted string"),
+        (["python a.py", " "], {}, "one quoted string"),
+        (["PYTHONPATH=old python a.py", "python a.py"], {}, "--candidate-env PYTHONPATH"),
+        (["a", "b"], {"step_time": "20ms"}, "--step-time does not go with --commands"),
+        (["a", "b"], {"candidate_settings": {"n": 1}}, "--candidate-set does not go"),
+        (["a", "b"], {"micro": True}, "--micro does not go"),
+    ],
+)
+def test_what_makes_no_sense_is_refused(texts, options, said):
+    with pytest.raises(UsageError, match=said):
+        feedrate.compare(*texts, commands=True, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HF_TOKEN=hunter2 ./train",
+        "export HF_TOKEN=hunter2 && train",
+        "cd run;HF_TOKEN=hunter2 train",
+        "cd run&&HF_TOKEN=hunter2 train",
+        "torchrun train.py --password 'hunter2'",
+        "train --data https://me:hunter2@localhost/a.tar",
+        "bash -c 'WANDB_API_KEY=hunter2 python train.py'",
+    ],
+)
+def test_a_commands_name_has_no_credential(text):
+    assert "hunter2" not in redact_command(text)
+
+
+def test_a_harmless_command_keeps_its_text():
+    text = "cd new && W=4 torchrun --nproc-per-node 2 train.py --lr 0.1 | tee log.txt"
+    assert redact_command(text) == text
