@@ -1,8 +1,9 @@
 PYTHON ?= python3
+GPU_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test bench check-install lint setup petastorm-env
+.PHONY: demo test bench check-gpu check-install lint setup petastorm-env
 
 demo: .venv/.core
 	$(BIN)/feedrate demo
@@ -22,6 +23,10 @@ bench: setup petastorm-env
 	$(foreach name,$(BENCHMARKS),echo "== $(name)"; \
 	  $(BIN)/python benchmarks/$(name)/run.py $(ARGUMENTS_$(name)) || missed="$$missed $(name)";) \
 	if [ -n "$$missed" ]; then echo "Missed a target or failed:$$missed"; exit 1; fi
+
+# GPU_PYTHON runs the jobs, and needs only a CUDA build of PyTorch, which the pinned one is not.
+check-gpu: .venv/.core
+	$(BIN)/python tests/gpu/check_gpu.py --python '$(GPU_PYTHON)' $(ARGUMENTS)
 
 # It downloads several environments, so neither `make test` nor CI runs it.
 check-install: setup
