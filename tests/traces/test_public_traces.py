@@ -51,8 +51,8 @@ def test_every_event_is_counted_and_no_wrapper_is_ranked(shared_data, expected):
 @pytest.mark.parametrize(
     ("name", "share", "verdict"),
     [
-        ("kineto_resnet50_workers0.pt.trace.json.gz", 0.396, "input-bound"),
-        ("kineto_resnet50_workers4.pt.trace.json.gz", 0.010, "not-input-bound"),
+        ("kineto_resnet50_workers0.pt.trace.json.gz", 0.3286, "input-bound"),
+        ("kineto_resnet50_workers4.pt.trace.json.gz", 0.0042, "not-input-bound"),
         ("tf1_shuffle_batch_timeline.json", 0.971, "input-bound"),
         ("tf1_cpu_merged_5_runs.json", None, "unknown"),
         ("kineto_sampled_rank-0.json.gz", None, "unknown"),
@@ -61,6 +61,27 @@ def test_every_event_is_counted_and_no_wrapper_is_ranked(shared_data, expected):
 def test_the_stall_share_is_the_known_one(shared_data, name, share, verdict):
     summary = summarised(shared_data / "trace" / name)
     assert (summary.stall_share, summary.verdict) == (pytest.approx(share, abs=0.0005), verdict)
+
+
+@pytest.mark.parametrize("workers", [0, 4])
+def test_a_real_gpus_idle_time_is_as_counted_by_the_microsecond(shared_data, workers):
+    path = shared_data / f"trace/kineto_resnet50_workers{workers}.pt.trace.json.gz"
+    events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+
+    def moments(key, prefixes, skipped=0):
+        spans = [each for each in events if each.get(key, "").startswith(prefixes)]
+        spans.sort(key=lambda each: each["ts"])
+        return {
+            us for each in spans[skipped:] for us in range(each["ts"], each["ts"] + each["dur"])
+        }
+
+    steps = moments("name", "ProfilerStep#", skipped=1)
+    waits = moments("name", "enumerate(DataLoader)") & steps
+    idle = waits - moments("cat", ("Kernel", "Memcpy", "Memset"))
+    (loop,) = summarised(path).consumers
+    assert (loop.steps, loop.upper_bound) == (5, None)
+    assert loop.stall_share == pytest.approx(len(idle) / len(steps))
+    assert loop.host_wait_share == pytest.approx(len(waits) / len(steps))
 
 
 def test_the_command_blames_the_queue_without_a_framework(shared_data, tmp_path):

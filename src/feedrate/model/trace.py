@@ -33,6 +33,11 @@ class Consumer:
     steps: int
     # Of all its steps together, the waits included.
     seconds: float
+    # Where the stall share is a device's idle time: the host's waits in the same steps.
+    host_wait_share: float | None = None
+    # Why the stall share may be too high, and how low it may then be, if that is known.
+    upper_bound: str | None = None
+    least_stall_share: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +48,7 @@ class TraceSummary:
     verdict: Verdict = "unknown"
     # Why there is no stall share, or else what was taken for a step.
     reason: str | None = None
+    upper_bound: str | None = None
     input_op: str | None = None
     consumers: list[Consumer] = field(default_factory=list)
     devices: list[Track] = field(default_factory=list)

@@ -21,6 +21,7 @@ from feedrate.traces.perfetto import GENERATOR
 # Three years. A longer span is an unsigned counter that has wrapped around.
 _LONGEST_NS = 10**17
 _OWN = re.compile(rf'"otherData"\s*:\s*(?=\{{\s*"generator"\s*:\s*"{GENERATOR}")')
+_LISTED_DEVICE = re.compile(r'"deviceProperties"\s*:\s*\[\s*\{')
 
 
 # An event that has not ended after this much text is taken to be damaged.
@@ -170,6 +171,7 @@ def read(pieces: Iterator[str], path: str, events: Events) -> None:
         with contextlib.suppress(ValueError, KeyError, TypeError):
             about, _ = json.JSONDecoder().raw_decode(stream.head, own.end())
             events.notes += map(str, about["notes"])
+    events.lists_devices = bool(_LISTED_DEVICE.search(stream.head))
     reader = _Reader(events)
     for batch in stream.batches():
         reader.take(batch)
@@ -181,6 +183,7 @@ def read(pieces: Iterator[str], path: str, events: Events) -> None:
     if dropped or stream.repaired:
         events.notes.append(f"Damaged events: {stream.repaired:,} repaired, {dropped:,} dropped.")
     if stream.is_cut:
+        events.is_cut = True
         events.notes.append("The file is cut short, so these figures leave out the rest of it.")
     if reader.asynchronous:
         events.notes.append(

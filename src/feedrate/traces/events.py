@@ -25,6 +25,8 @@ _INPUT_OP = re.compile(
 )
 # PyTorch repeats each annotation on the GPU's streams, around the kernels that it launched.
 _WRAPPER_CATEGORIES = ("Trace", "gpu_user_annotation")
+# PyTorch's categories for a device's work. They had capitals at first.
+_KERNEL_CATEGORIES = ("kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset")
 
 # A session's graph starts with this node on each device.
 SESSION_START = "_SOURCE"
@@ -43,6 +45,7 @@ _OTHER_NAMES = "(other names)"
 
 class Role(enum.IntEnum):
     WORK = enum.auto()
+    KERNEL = enum.auto()
     WRAPPER = enum.auto()
     OWN_STEP = enum.auto()
     OWN_WAIT = enum.auto()
@@ -63,6 +66,8 @@ def role_of(name: str, category: str, is_own: bool) -> Role:
         return Role.OWN_WAIT if category == spans.WAIT else Role.OWN_STEP
     if category in _WRAPPER_CATEGORIES or name.startswith("PyTorch Profiler ("):
         return Role.WRAPPER
+    if category in _KERNEL_CATEGORIES:
+        return Role.KERNEL
     if name.startswith("ProfilerStep#"):
         return Role.PROFILER_STEP
     if category == NUMBERED_STEP:
@@ -135,6 +140,9 @@ class Events:
     def __init__(self) -> None:
         self.count = 0
         self.dropped = 0
+        self.is_cut = False
+        # Whether the profiler found an accelerator, even if it recorded nothing on it.
+        self.lists_devices = False
         self.notes: list[str] = []
         # Whether feedrate wrote the trace, and so gave its categories their meaning.
         self.is_own = False
@@ -147,6 +155,7 @@ class Events:
         self._places: dict[tuple[object, object], tuple[int, int]] = {}
         self._kinds: dict[tuple[str, str], int] = {}
         self._names_bytes = 0
+        self._has_pooled = False
         self._spans = Sorter()
         self._edges = Sorter()
         self._edge_count = 0
@@ -216,9 +225,10 @@ class Events:
         role = role_of(name, category, self.is_own)
         if role in MARKERS:
             name, category = "", role.name
-        elif self._names_bytes > NAMES_BYTES and role is Role.WORK:
-            name, category = _OTHER_NAMES, ""
-            if (name, category) not in self._kinds:
+        elif self._names_bytes > NAMES_BYTES and role in (Role.WORK, Role.KERNEL):
+            name, category = _OTHER_NAMES, category if role is Role.KERNEL else ""
+            if not self._has_pooled:
+                self._has_pooled = True
                 self.notes.append(
                     f"Names after the first {len(self.kinds):,} are counted as {_OTHER_NAMES}."
                 )

@@ -1,25 +1,19 @@
 """Summarise a trace in one pass: self time by operation, thread and device, and the verdict."""
 
 import heapq
-import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 
-from feedrate.model.diagnosis import verdict_of
-from feedrate.model.trace import Operation, TraceSummary, Track
+from feedrate.model.diagnosis import Verdict, verdict_of
+from feedrate.model.trace import Consumer, Operation, TraceSummary, Track
 from feedrate.traces.events import MARKERS, Events, Kind, Role, Row
 from feedrate.traces.stalls import Stalls
 
 _TOP_OPERATIONS = 20
 _TOP_TRACKS = 32
 _TOP_OF_A_TRACK = 5
-_ACCELERATOR = re.compile(r"\b[GT]PU[ :]\d", re.IGNORECASE)
-_UPPER_BOUND = (
-    "An accelerator may go on working while the host waits for input, so the share is an upper "
-    "bound."
-)
 
 
 class _Costs:
@@ -51,7 +45,6 @@ def summarise(events: Events) -> TraceSummary:
     kinds, stalls, whole = events.kinds, Stalls(events), _Costs()
     devices: list[Track] = []
     threads: list[Track] = []
-    has_accelerator = False
     for _, of_process in groupby(stalls.watch(events.drain()), itemgetter(0)):
         process, device = _Costs(), ""
         for thread, rows in groupby(of_process, itemgetter(1)):
@@ -60,24 +53,36 @@ def summarise(events: Events) -> TraceSummary:
             threads = _busiest(threads + costs.track(kinds, device, events.thread_name(thread)))
         whole.add(process)
         devices = _busiest(devices + process.track(kinds, device, None))
-        has_accelerator |= bool(_ACCELERATOR.search(device))
     consumers, reason = stalls.consumers()
-    share = consumers[0].stall_share if consumers else None
+    worst = consumers[0] if consumers else None
+    share = worst.stall_share if worst else None
     # The cases of a sweep wait in different ops, and only the worst one's share is given.
     is_blamable = len(consumers) == 1 if events.is_own else bool(consumers)
     return TraceSummary(
         events=events.count,
         stall_share=share,
         top=whole.top(kinds, _TOP_OPERATIONS),
-        verdict=verdict_of(share),
+        verdict=_verdict(consumers),
         reason=reason if events.count else "The trace has no timed events.",
+        upper_bound=worst.upper_bound if worst else None,
         input_op=_input_op(whole, kinds) if is_blamable else None,
         consumers=consumers,
         devices=devices,
         threads=threads,
         dropped_events=events.dropped,
-        notes=events.notes + [_UPPER_BOUND] * (has_accelerator and bool(consumers)),
+        notes=events.notes,
     )
+
+
+def _verdict(consumers: list[Consumer]) -> Verdict:
+    """A high upper bound shows nothing, and a low one is enough."""
+    if not consumers:
+        return "unknown"
+    least = max(
+        (each.least_stall_share or 0.0) if each.upper_bound else each.stall_share
+        for each in consumers
+    )
+    return verdict_of(least if verdict_of(least) == verdict_of(consumers[0].stall_share) else None)
 
 
 def _self_times(rows: Iterable[Row], kinds: list[Kind]) -> _Costs:

@@ -16,17 +16,26 @@ _MOST_OPERATIONS = 8
 _MOST_TRACKS = 4
 # More would be too long to take in.
 _MOST_BARS = 12
+_LABELS = {
+    "input-bound": "Input-bound",
+    "not-input-bound": "Not input-bound",
+    "unknown": "May be input-bound",
+}
 
 
 def document(run: Run) -> Document:
     summary = run.trace
     assert summary is not None
-    is_waiting = summary.input_op and summary.verdict == "input-bound"
+    is_waiting = summary.input_op and summary.verdict != "not-input-bound"
     events = figures.counted(summary.events, "timed event")
     return Document(
         headline=_headline(summary),
         tone=cases.TONES[summary.verdict],
-        remarks=present(f"It waits in {summary.input_op}." if is_waiting else None, summary.reason),
+        remarks=present(
+            f"It waits in {summary.input_op}." if is_waiting else None,
+            *_about_the_device(summary),
+            summary.reason,
+        ),
         tables=list(_tables(summary, events)),
         charts=lambda: [_self_times(summary.top)],
         footer=[events],
@@ -37,11 +46,22 @@ def _headline(summary: TraceSummary) -> str:
     if not summary.consumers:
         return "No verdict on input."
     worst = summary.consumers[0]
-    label = "Input-bound" if summary.verdict == "input-bound" else "Not input-bound"
     step = figures.duration(worst.seconds / worst.steps)
     steps = f"{figures.counted(worst.steps, 'step')} of {step}"
-    share = f"{'up to ' * (len(summary.consumers) > 1)}{_waiting(worst.stall_share)}"
-    return f"{label}: {share} of step time waits for input ({steps})."
+    bound = "at most " if summary.upper_bound else "up to " * (len(summary.consumers) > 1)
+    share = f"{bound}{_waiting(worst.stall_share)}"
+    return f"{_LABELS[summary.verdict]}: {share} of step time waits for input ({steps})."
+
+
+def _about_the_device(summary: TraceSummary) -> Iterator[str]:
+    for worst in summary.consumers[:1]:
+        if worst.host_wait_share is not None:
+            host = _waiting(worst.host_wait_share)
+            yield f"That is the device's idle time in the waits. The host waits for {host}."
+        if worst.upper_bound:
+            yield f"The share is an upper bound: {worst.upper_bound}."
+        if worst.least_stall_share is not None:
+            yield f"It is at least {_waiting(worst.least_stall_share)}."
 
 
 def _waiting(stall_share: float) -> str:
@@ -52,7 +72,10 @@ def _waiting(stall_share: float) -> str:
 def _tables(summary: TraceSummary, events: str) -> Iterator[Table]:
     if len(summary.consumers) > 1:
         columns = [Column("loop", "symbol"), Column("waiting"), Column("steps")]
-        cells = ([e.name, _waiting(e.stall_share), f"{e.steps:,}"] for e in summary.consumers)
+        cells = (
+            [e.name, "at most " * bool(e.upper_bound) + _waiting(e.stall_share), f"{e.steps:,}"]
+            for e in summary.consumers
+        )
         yield Table("Loops", columns, _rows(cells, _MOST_LOOPS))
 
     columns = [Column("operation", "symbol"), Column("self time"), Column("calls")]
