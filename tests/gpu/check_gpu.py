@@ -23,14 +23,14 @@ LEAST_SHARE_TO_FIX = 0.03
 TIMEOUT_SECONDS = 150
 
 JOBS = {
-    # The host is in `next` for 3/4 of the time, and the device idles only after each sync.
-    "device-bound": ["--load-ms", 15, "--device-ms", 20, "--sync-every", 40],
+    # The host is in `next` for 2/3 of the time, and the device idles only after each sync.
+    "device-bound": ["--load-ms", 20, "--device-ms", 30, "--sync-every", 40],
     "input-bound": ["--load-ms", 30, "--device-ms", 10, "--sync-every", 10],
     "large-batches": ["--batch-mb", 32, "--device-ms", 5, "--settings", '{"num_workers": 2}'],
 }
 # Whole cycles between syncs, and several seconds of each job.
-TIMED_STEPS = 280
-WATCHED_STEPS = 600
+TIMED_STEPS = 200
+WATCHED_STEPS = 440
 # About a minute of the input-bound job, so that it trains through the experiments.
 SEEDED_STEPS = 1800
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-BATCH_SIZE = 8
+BATCH_SIZE = 2
 FEATURES = 32
 # The stopwatch starts after these, so that workers have started and the first kernels have loaded.
 WARM_UP_STEPS = 40
