@@ -13,13 +13,16 @@ from ..profiler.profiler import Profiler
 from ..profiler.state import OFF, TIMING
 
 # A window lasts this long and for this many items. The first step, which may compile, is over.
-WINDOW_SECONDS = 1.0
+WINDOW_SECONDS = 5.0
 WINDOW_ITEMS = 4
 FIRST_ITEM = 2
-# Sampling slows a busy loader, so the gap after a window is many windows long, and grows.
-FIRST_GAP_WINDOWS = 30
+# A trace needs its samples close together. That slows the job more, and gives as many in this time.
+TRACED_WINDOW_SECONDS = 1.0
+# Sampling slows the job, so the gap after a window is long, and grows. It stretches with a window
+# that had to wait for its items.
+FIRST_GAP_SECONDS = 30.0
 GAP_GROWTH = 3
-LONGEST_GAP_WINDOWS = 300
+LONGEST_GAP_SECONDS = 300.0
 # By then the workers have reported on a window.
 REPORTING_SECONDS = 0.1
 # A loop that asks for nothing for this long may have been left.
@@ -63,16 +66,18 @@ class _Shared:
         self.open: set[Stages] = set()
         # Then the stages of a loader that only evaluates are not worth their cost.
         self.has_training = False
+        self.window_seconds = WINDOW_SECONDS
         os.register_at_fork(after_in_child=lambda: self.open.clear())
 
     def install(self, keeps_spans: bool) -> None:
         """For good, and before the hook's wrappers, so that the profiler's own run inside those."""
-        self.profiler = Profiler(activity=keeps_spans)
+        self.profiler = Profiler(activity=keeps_spans, is_gentle=not keeps_spans)
+        self.window_seconds = TRACED_WINDOW_SECONDS if keeps_spans else WINDOW_SECONDS
         self.join(Stages(""))
 
     def join(self, user: Stages) -> Any:
         self.users.add(user)
-        self.profiler = self.profiler or Profiler()
+        self.profiler = self.profiler or Profiler(is_gentle=True)
         return self.profiler
 
     def switch(self, user: Stages, is_open: bool) -> None:
@@ -103,7 +108,7 @@ class SampledStages(Stages):
         self._news_at: float | None = None
         self._idle_since: float | None = None
         self._due = self._window_seconds = 0.0
-        self._gap_windows = FIRST_GAP_WINDOWS
+        self._gap_seconds = FIRST_GAP_SECONDS
         self._raw: dict[str, Any] | None = None
 
     def begin(self, pipeline: Any) -> None:
@@ -126,10 +131,10 @@ class SampledStages(Stages):
             return
         self._window_items += 1
         seconds = self._window_seconds + now - opened_at
-        if seconds >= WINDOW_SECONDS and self._window_items >= WINDOW_ITEMS:
+        if seconds >= SHARED.window_seconds and self._window_items >= WINDOW_ITEMS:
             self.pause()
-            self._due = now + self._gap_windows * seconds
-            self._gap_windows = min(self._gap_windows * GAP_GROWTH, LONGEST_GAP_WINDOWS)
+            self._due = now + self._gap_seconds * seconds / SHARED.window_seconds
+            self._gap_seconds = min(self._gap_seconds * GAP_GROWTH, LONGEST_GAP_SECONDS)
             self._window_items, self._window_seconds = 0, 0.0
 
     def pause(self) -> None:

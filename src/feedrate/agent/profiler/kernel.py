@@ -29,6 +29,8 @@ _SCHED_OTHER = 0
 _SHORTEST_SLICE_NANOSECONDS = 100_000
 # A library's thread that is ready to run for less of the time than this is not a busy pool's.
 _BUSY_SHARE = 0.05
+# A few of the scheduler's slices. Less work than this does not show how crowded the cores are.
+_LEAST_CPU_SECONDS = 0.01
 
 
 class Status(NamedTuple):
@@ -156,6 +158,7 @@ class Accounts:
         self._began = self._settled = time.perf_counter()
         self._last = {member: read_clocks(member) for member in list(STATE.members.values())}
         self._libraries = {} if since_birth else self._library_times()
+        self._cpu_seconds = self._core_seconds = 0.0
         self.ended: list[tuple[Member, Reading | None]] = []
 
     def settle(self) -> None:
@@ -165,6 +168,7 @@ class Accounts:
             readings.append(self.ended.pop())
         for member, reading in readings:
             self._settle_thread(member, reading)
+        STATE.crowding = 1 + self._core_seconds / max(self._cpu_seconds, _LEAST_CPU_SECONDS)
         self._last = {member: self._last.get(member) for member in members}
         for (loader, group), count in Counter((m.loader, m.group) for m in members).items():
             self._tallies[loader].most(("group", place_of(group)), {"threads": count})
@@ -186,6 +190,8 @@ class Accounts:
         if last is None:
             return
         seconds, cpu, core = now.at - last.at, now.cpu - last.cpu, now.core - last.core
+        self._cpu_seconds += cpu
+        self._core_seconds += core
         paused = 0.0
         if member.track:
             paused, member.track.paused = member.track.paused, 0.0

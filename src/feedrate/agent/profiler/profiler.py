@@ -38,18 +38,23 @@ _children: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionar
 
 class Profiler:
     def __init__(
-        self, own: Iterable[str] = (), activity: bool = False, whole_process: bool = False
+        self,
+        own: Iterable[str] = (),
+        activity: bool = False,
+        whole_process: bool = False,
+        is_gentle: bool = False,
     ) -> None:
         """`own` are paths of the user's that lie among installed packages.
 
         `activity` also keeps spans. `whole_process` says that the process does nothing but run
-        the pipeline, so that its libraries' threads are the pipeline's too.
+        the pipeline, so that its libraries' threads are the pipeline's too. `is_gentle` takes
+        samples a fifth as often, to spare a job that is running.
         """
         self._delivered: dict[tuple[str | None, int], list[int]] = {}
         with contextlib.suppress(Exception):
             if STATE.worker_of is None:
                 STATE.own, STATE.activity = tuple(own), activity
-                STATE.whole_process = whole_process
+                STATE.whole_process, STATE.is_gentle = whole_process, is_gentle
                 _install()
 
     def enter(self, loader: str, counting: bool = True) -> None:
@@ -274,8 +279,8 @@ def _process_run(process: BaseProcess, parent: Member) -> WorkerRun:
     _children[process] = parent.loader
     STATE.note(parent.loader, "most", ("workers",), {"processes": others + 1})
     STATE.note(parent.loader, "add", ("workers",), {"started": 1})
-    settings = (STATE.mailbox.folder, parent.loader, asked_at, STATE.own, STATE.activity)
-    return WorkerRun(*settings)
+    inherited = STATE.own, STATE.activity, STATE.is_gentle
+    return WorkerRun(STATE.mailbox.folder, parent.loader, asked_at, *inherited)
 
 
 def _is_running(process: Any) -> bool:
@@ -298,7 +303,7 @@ class WorkerRun:
         process = multiprocessing.current_process()
         vars(process).pop("run", None)
         try:
-            folder, loader, asked_at, STATE.own, STATE.activity = self._settings
+            folder, loader, asked_at, STATE.own, STATE.activity, STATE.is_gentle = self._settings
             mailbox = Mailbox(folder)
             _install()
             STATE.reset()

@@ -49,6 +49,9 @@ class ProfilerThread:
         # Held by whoever touches the tallies.
         self._lock = threading.RLock()
         self._askers: list[int] = []
+        # The sampler sleeps with that lock, and on this one, which an asker releases to wake it.
+        self._doorbell = _thread.allocate_lock()
+        self._doorbell.acquire()
         self._wake = threading.Event()
         self._mode = OFF
         self._report_due = 0.0
@@ -63,6 +66,8 @@ class ProfilerThread:
     def locked(self) -> Iterator[None]:
         self._askers.append(1)
         try:
+            if threading.get_native_id() != self.native_id:
+                self._ring()
             with self._lock:
                 yield
         finally:
@@ -79,6 +84,7 @@ class ProfilerThread:
     def end(self) -> None:
         self._ending = True
         self._wake.set()
+        self._ring()
         if self._lock.acquire(timeout=PATIENCE_SECONDS):
             try:
                 self._follow()
@@ -94,6 +100,10 @@ class ProfilerThread:
                 for report in STATE.mailbox.receive():
                     for loader, raw in report:
                         self.tallies[loader].merge(raw)
+
+    def _ring(self) -> None:
+        with contextlib.suppress(RuntimeError):  # someone else has
+            self._doorbell.release()
 
     def _run(self) -> None:
         self.native_id = threading.get_native_id()
@@ -114,13 +124,13 @@ class ProfilerThread:
         elif STATE.mode != TIMING and not self._slept_until_a_window():
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
-        if self._askers:  # the lock is not fair, and this thread would always get it back first
+        while self._askers:  # the lock is not fair, and this thread would get it back first
             time.sleep(_GIVING_WAY_SECONDS)
         with self._lock:
             if STATE.worker_of is not None:
                 self._follow()
             if self.sampler and STATE.mode == TIMING:
-                self.sampler.sample()
+                self.sampler.sample(self._doorbell)
             if self._mode != OFF and time.perf_counter() > self._report_due:
                 self._report()
 

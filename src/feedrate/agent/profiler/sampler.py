@@ -11,6 +11,7 @@ from __future__ import annotations
 import random
 import sys
 import time
+from _thread import LockType
 from threading import get_ident
 from types import FrameType
 from typing import NamedTuple
@@ -23,9 +24,6 @@ from .stage import IGNORED
 from .state import CONSUMER, HAS_CPU_CLOCKS, STATE, Member, collection_paused, place_of
 from .tally import Tallies
 
-_SHORTEST_GAP_SECONDS = 1e-3
-# The most of a process's time for which the sampler holds the GIL.
-_DUTY_SHARE = 0.08
 _SWITCH_SECONDS = 25e-6
 # From the sampler's timer to its having the GIL, if nothing is in the way.
 _WAKING_SECONDS = 120e-6
@@ -44,6 +42,25 @@ _OUTSIDE = Spot(IGNORED, None, None, True)
 _UNREADABLE = Spot(None, None, None, False)
 
 
+class Pace(NamedTuple):
+    shortest_gap_seconds: float
+    # The most of a process's time for which the sampler reads its threads.
+    duty_share: float
+    # A thread that a sample has stopped has to queue for a core again, about a millisecond where
+    # they are all busy. The gaps then stretch as the threads' work does, by up to this factor.
+    most_stretch: float
+
+    def gap_seconds(self, cost_seconds: float, crowding: float) -> float:
+        gap = max(self.shortest_gap_seconds, cost_seconds / self.duty_share)
+        return gap * min(crowding, self.most_stretch)
+
+
+BRISK = Pace(1e-3, 0.08, 1.0)
+# A sample stops a running thread for about 0.3 ms. A third of that is the reading, and the rest
+# is waking up and passing the GIL there and back. So this pace slows a job by about 5%.
+GENTLE = Pace(6e-3, 0.025, 3.0)
+
+
 class Moment(NamedTuple):
     # How long the sampler slept, and how much later than that it had the GIL.
     pause: float
@@ -60,24 +77,32 @@ class Sampler:
         self._guess = None if HAS_CPU_CLOCKS else CpuGuess()
         self._has_other_cores = len(allowed_cores(0)) > 1
         self._random = random.Random()
-        self._gap = _SHORTEST_GAP_SECONDS
+        self._pace = GENTLE if STATE.is_gentle else BRISK
+        self._gap = self._pace.gap_seconds(0.0, STATE.crowding)
         self._cost = self._waiters = 0.0
         self._last = time.perf_counter()
         # How much more often each spot was seen asleep than on a core.
         self._sleepiness: dict[Spot, int] = {}
         self.usual_interval = sys.getswitchinterval()
 
-    def sample(self) -> None:
-        """Sleep, then take one sample."""
+    def sample(self, doorbell: LockType) -> None:
+        """Sleep, then take one sample. If the doorbell is released meanwhile, return at once.
+
+        The gaps have no memory, so one that is cut short leaves no bias.
+        """
         contended = self._waiters > _CONTENDED_THREADS
         sharp = not contended or int(self._last / _PERIOD_SECONDS) % 3 == 0
         pause = self._gap * min(max(self._random.expovariate(1.0), 0.1), 5.0)
         sleeps = self._kernel.sleeps() if self._kernel else 0
         if sharp:
             sys.setswitchinterval(_SWITCH_SECONDS * (1 + self._waiters))
-        time.sleep(pause)
+        # A bare lock, since an Event would run Python code before the next line.
+        is_rung = doorbell.acquire(timeout=pause)
         # At once, or the thread that has just lost the GIL would take it back.
         sys.setswitchinterval(self.usual_interval)
+        if is_rung:
+            self._last = time.perf_counter()
+            return
         now, began = time.perf_counter(), time.thread_time()
         held = self._kernel is not None and self._kernel.sleeps() - sleeps > 1
         with collection_paused():
@@ -93,7 +118,7 @@ class Sampler:
             track.paused += cost if track.is_active else 0.0
         self._waiters += (waiters - self._waiters) / _MEMORY
         self._cost += (cost - self._cost) / _MEMORY
-        self._gap = max(_SHORTEST_GAP_SECONDS, self._cost / _DUTY_SHARE)
+        self._gap = self._pace.gap_seconds(self._cost, STATE.crowding)
         self._last = time.perf_counter()
 
     def mark(self, track: Track, spot: Spot | None, now: float) -> None:

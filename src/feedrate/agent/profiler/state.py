@@ -60,6 +60,7 @@ class State:
         self.own: tuple[str, ...] = ()
         self.activity = False
         self.whole_process = False
+        self.is_gentle = False
         # The modules whose workers have a hook that calls `ready`.
         self.announcing: set[str] = set()
         self.reset()
@@ -71,6 +72,8 @@ class State:
         self.thread: Any = None
         # The sampler has switched the garbage collector off for a moment.
         self.owes_collection = False
+        # How many times as long the threads' work took lately, for their waiting for a core.
+        self.crowding = 1.0
         self.mailbox: Any = None
         # In a worker: its loader, the start of its epoch, and when it became able to work.
         self.worker_of: str | None = None
