@@ -30,26 +30,48 @@ class Model(keras.Sequential):
     began = 0.0
 
     def train_step(self, data):
-        def accelerate():
-            Model.began = time.perf_counter()
-            time.sleep(0.03)
-            return True
-
-        with tf.control_dependencies([tf.numpy_function(accelerate, [], tf.bool)]):
+        with accelerating():
             return super().train_step(data)
+
+    def test_step(self, data):
+        with accelerating():
+            return super().test_step(data)
+
+
+def accelerating():
+    def accelerate():
+        Model.began = time.perf_counter()
+        time.sleep(0.03)
+        return True
+
+    return tf.control_dependencies([tf.numpy_function(accelerate, [], tf.bool)])
 
 
 class Timer(keras.callbacks.Callback):
+    """A pass's first wait runs from the pass's start, so that it holds the making of the iterator."""
+
     def __init__(self):
-        self.clock, self.asked, self.began = OwnClock(), 0.0, 0.0
+        self.clock, self.asked, self.has_validated = OwnClock(), 0.0, False
+
+    def ask(self, *_):
+        self.asked = time.perf_counter()
+
+    on_epoch_begin = on_test_begin = ask
 
     def on_train_batch_begin(self, batch, logs=None):
-        self.asked, self.began = time.perf_counter(), Model.began
+        if batch:
+            self.ask()
+
+    on_test_batch_begin = on_train_batch_begin
 
     def on_train_batch_end(self, batch, logs=None):
-        if batch:
-            self.clock.steps.append(self.asked - self.began)
-            self.clock.waits.append(Model.began - self.asked)
+        self.clock.note_wait(self.asked, Model.began)
+        self.clock.start()
+
+    def on_test_batch_end(self, batch, logs=None):
+        if self.has_validated:  # the first one compiles, which is no wait for data
+            self.clock.note_wait(self.asked, Model.began)
+        self.has_validated = True
 
 
 def main():

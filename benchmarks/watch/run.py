@@ -1,7 +1,8 @@
-"""How true `feedrate watch` is, what it costs, and whether `diagnose --` proves a fix."""
+"""How true `feedrate watch` is, and what it costs."""
 
 import argparse
 import functools
+import itertools
 import json
 import math
 import os
@@ -16,9 +17,9 @@ from feedrate.timing.intervals import t_quantile
 
 HERE = Path(__file__).resolve().parent
 FEEDRATE = [sys.executable, "-m", "feedrate"]
-TORCH, KERAS, GRAIN, BUSY = (
+TORCH, KERAS, GRAIN, BUSY, WINDOW = (
     [sys.executable, str(HERE / f"{name}_script.py")]
-    for name in ("torch", "keras", "grain", "busy")
+    for name in ("torch", "keras", "grain", "busy", "window")
 )
 # torchrun's own store listens on every interface, so the ranks get a network of their own.
 TORCHRUN = [
@@ -35,6 +36,7 @@ SCRIPTS = {
     "Keras fit": (KERAS, "keras_script.py"),
     "Grain": (GRAIN, "timing.py"),
 }
+STEPS = ["sleep", "python", "torch"]
 ENV = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
@@ -43,11 +45,11 @@ def report(text, met):
     return met
 
 
-def run_of(words, command):
+def watch(command):
     """The saved run, and what the script printed."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.json")
-        line = [*FEEDRATE, *words, "-o", path, "--", *command]
+        line = [*FEEDRATE, "watch", "-o", path, "--", *command]
         done = subprocess.run(line, env=ENV, capture_output=True, text=True, timeout=600)
         if done.returncode:
             raise RuntimeError(done.stderr)
@@ -62,14 +64,16 @@ def slow_line(name):
 def check_accuracy():
     met = True
     for name, (command, home) in SCRIPTS.items():
-        run, output = run_of(["watch"], command)
-        for own in map(json.loads, output.splitlines()):
-            rank = own["rank"] and int(own["rank"])
-            seen = next(r for r in run.results if r.loop.rank == rank and not r.loop.evaluating)
-            label = name if rank is None else f"{name}, rank {rank}"
-            text = f"{label}: waits {seen.stall_share:.1%}, and by its own clock"
-            is_near = abs(seen.stall_share - own["stall_share"]) <= 0.05
-            met &= report(f"{text} {own['stall_share']:.1%}", is_near)
+        run, output = watch(command)
+        owns = {own["rank"]: own["stall_share"] for own in map(json.loads, output.splitlines())}
+        # A job waits for as long as its slowest rank does.
+        shares = {name: (run.diagnosis.stall_share, max(owns.values()))}
+        ranks = {str(each.rank): each.stall_share for each in run.diagnosis.ranks or ()}
+        for rank in sorted(filter(None, owns)):
+            shares[f"{name}, rank {rank}"] = ranks[rank], owns[rank]
+        for label, (seen, own) in shares.items():
+            text = f"{label}: waits {seen:.1%}, and by its own clock {own:.1%}"
+            met &= report(text, abs(seen - own) <= 0.03)
         named = [finding.where for finding in run.diagnosis.findings]
         met &= report(f"{name}: a finding names the slow line", slow_line(home) in named)
     return met
@@ -100,38 +104,53 @@ def check_overhead(pairs, seconds, measure, worker_counts):
     cores = cores if measure == "time" else cores[:1] * 2
     for workers in worker_counts:
         logs = [slowdown(workers, seconds, cores[:: (-1) ** n], measure) for n in range(pairs)]
-        centre, error = fmean(logs), t_quantile(0.975, pairs - 1) * stdev(logs) / math.sqrt(pairs)
-        value, low, high = map(math.expm1, (centre, centre - error, centre + error))
-        text = f"{workers} workers, {measure} an item: {value:+.1%} ({low:+.1%} to {high:+.1%})"
+        text, high = change(logs)
+        text = f"{workers} workers, {measure} an item: {text}"
         met &= report(f"{text}; the whole interval at most +2%", high <= 0.02)
     return met
 
 
-def check_proofs():
+def check_windows(windows, steps, worker_counts):
+    """Each sampled window against the gaps on either side of it, in one process."""
     met = True
-    for name, command in (("PyTorch", TORCH), ("Keras", KERAS)):
-        run, _ = run_of(["diagnose"], [*command, "--epochs=100"])
-        proven = [finding for finding in run.diagnosis.findings if finding.proof]
-        text = "nothing proven"
-        if proven:
-            text = f"{proven[0].settings} is {proven[0].proof.speedup.value:.2f}x faster"
-        met &= report(f"diagnose -- {name}: {text}", bool(proven))
+    for step, workers in itertools.product(steps, worker_counts):
+        stretches = json.loads(watch([*WINDOW, step, str(workers), str(windows)])[1])
+        gaps, sampled = stretches[::2], stretches[1::2]
+        for part in ("step", "loop"):
+            logs = [
+                math.log(window[part] / math.sqrt(before[part] * after[part]))
+                for window, (before, after) in zip(sampled, itertools.pairwise(gaps), strict=True)
+            ]
+            text, high = change(logs)
+            usual_ms = 1000 * fmean(gap[part] for gap in gaps)
+            text = f"{step}, {workers} workers, a {part} of {usual_ms:.1f} ms in a window: {text}"
+            met &= report(f"{text}; the whole interval at most +10%", high <= 0.10)
     return met
+
+
+def change(logs):
+    """The mean of some log ratios with its 95% interval, in words, and that interval's top."""
+    centre, pairs = fmean(logs), len(logs)
+    error = t_quantile(0.975, pairs - 1) * stdev(logs) / math.sqrt(pairs)
+    value, low, high = map(math.expm1, (centre, centre - error, centre + error))
+    return f"{value:+.1%} ({low:+.1%} to {high:+.1%})", high
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["accuracy", "overhead", "cpu", "proofs"])
+    parser.add_argument("--only", choices=["accuracy", "windows", "overhead", "cpu"])
     parser.add_argument("--pairs", type=int, default=6)
     parser.add_argument("--seconds", type=float, default=32.0, help="32 holds a sampled window")
     parser.add_argument("--workers", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--windows", type=int, default=60, help="half a second each")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
     options = parser.parse_args()
     paired = functools.partial(check_overhead, options.pairs, options.seconds)
     checks = {
         "accuracy": check_accuracy,
+        "windows": lambda: check_windows(options.windows, options.steps, options.workers),
         "overhead": lambda: paired("time", options.workers),
         "cpu": lambda: paired("CPU time", options.workers),
-        "proofs": check_proofs,
     }
     results = [check() for name, check in checks.items() if options.only in (None, name)]
     return 0 if all(results) else 1

@@ -13,26 +13,32 @@ def load(index, milliseconds=2.0):
 
 
 class OwnClock:
-    """Times steps and waits as a careful user would. The wait for a later epoch counts."""
+    """The share of a job's time that goes to waiting for any of its loaders, restarts included.
+
+    Its time runs from the end of the first step, which may compile, to the report.
+    """
 
     def __init__(self):
-        self.waits, self.steps = [], []
-        self.asked = self.step = None
+        self.began, self.waited = None, 0.0
+
+    def start(self):
+        self.began = self.began or time.perf_counter()
+
+    def note_wait(self, asked, arrived):
+        if self.began:
+            self.waited += arrived - asked
 
     def over(self, loader):
+        """Opening the loader is a wait, and so is hearing that it has ended."""
+        asked = time.perf_counter()
         for item in loader:
-            arrived = time.perf_counter()
-            if self.step is not None:
-                self.waits.append(arrived - self.asked)
-                self.steps.append(self.step)
-            self.away = 0.0
+            self.note_wait(asked, time.perf_counter())
             yield item
-            self.asked = time.perf_counter()
-            self.step = self.asked - arrived - self.away
+            self.start()
+            asked = time.perf_counter()
+        self.note_wait(asked, time.perf_counter())
 
     def report(self):
-        """The first step, which may compile, is left out too."""
-        waited, stepped = sum(self.waits[1:]), sum(self.steps[1:])
-        own = {"rank": os.environ.get("RANK"), "stall_share": waited / (waited + stepped)}
-        own["items_per_second"] = (len(self.waits) - 1) / (waited + stepped)
+        stall_share = self.waited / (time.perf_counter() - self.began)
+        own = {"rank": os.environ.get("RANK"), "stall_share": stall_share}
         os.write(1, f"{json.dumps(own)}\n".encode())

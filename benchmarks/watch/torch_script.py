@@ -54,12 +54,10 @@ def main():
                 torch.distributed.all_reduce(model.weight.grad)
             time.sleep(options.step_ms / 1000)
             if step % options.validate_every == 0:
-                began = time.perf_counter()
                 with torch.no_grad():
-                    for inputs, _ in validation:
+                    for inputs, _ in clock.over(validation):
                         model(inputs)
                         time.sleep(0.03)
-                clock.away = time.perf_counter() - began
     clock.report()
     if rank is not None:
         torch.distributed.destroy_process_group()
