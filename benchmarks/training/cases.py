@@ -44,7 +44,9 @@ KERAS = Case(
 
 # The slowest comes first, so that it does not end up running alone.
 PROOFS = [
-    Case("long_step", "plain.py --read-ms=170 --step-ms=1000", WORKERS, has_long_step=True),
+    Case(
+        "long_step", "plain.py --read-ms=170 --step-ms=1000 --width=16", WORKERS, has_long_step=True
+    ),
     PLAIN,
     Case("device", "queued_device.py", {"num_workers": 3}),
     Case("device_busy", "queued_device.py --read-ms=4.5 --step-ms=23 --log-every=24", WORKERS),
@@ -59,7 +61,7 @@ PROOFS = [
     Case("grain", "grain_reads.py", {"num_threads": 4}),
     Case("generator", "own_loader.py --kind=generator", {"prefetch": 2}),
     Case("iterable", "own_loader.py --kind=class", {"prefetch": 2}),
-    Case("healthy", "plain.py --read-ms=5 --step-ms=45 --workers=2"),
+    Case("healthy", "plain.py --read-ms=5 --step-ms=65 --workers=2"),
     KERAS,
     Case("cpu_model", "cpu_model.py", {"num_workers": 1}, computes=True),
 ]

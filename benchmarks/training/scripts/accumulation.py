@@ -9,7 +9,7 @@ from job import epochs
 from torch.utils.data import DataLoader
 from torch_job import Records, TorchJob
 
-MICRO_BATCHES = 7
+MICRO_BATCHES = 6
 
 
 def main():
@@ -18,7 +18,7 @@ def main():
     accelerator = Accelerator(cpu=True, gradient_accumulation_steps=MICRO_BATCHES)
     model = torch.nn.Linear(16, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    loader = DataLoader(Records(read_ms=5.5), batch_size=2, shuffle=True, num_workers=1)
+    loader = DataLoader(Records(read_ms=17.0, width=16), batch_size=2, shuffle=True, num_workers=1)
     model, optimizer, loader = accelerator.prepare(model, optimizer, job.loader(loader))
     batches, clock = epochs(loader), job.stopwatch()
     while True:
@@ -28,7 +28,7 @@ def main():
         for batch in group:
             with accelerator.accumulate(model):
                 accelerator.backward(model(batch).square().mean())
-                time.sleep(0.012)
+                time.sleep(0.042)
                 optimizer.step()
                 optimizer.zero_grad()
 

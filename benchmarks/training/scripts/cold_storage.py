@@ -6,7 +6,6 @@ import struct
 import tempfile
 import time
 
-import torch
 from job import epochs
 from torch.utils.data import DataLoader, Dataset
 from torch_job import LONG_EPOCH, TorchJob
@@ -29,7 +28,7 @@ class Storage(Dataset):
 
     def __getitem__(self, index):
         time.sleep(max(0.0, self.request(index) - time.monotonic()))
-        return torch.full((16,), float(index))
+        return f"line {index}"
 
     def request(self, index):
         """When the record will be there."""

@@ -29,7 +29,7 @@ class Pictures(Dataset):
 
     def __getitem__(self, index):
         picture = Image.open(io.BytesIO(self.files[index % len(self.files)]))
-        pixels = np.array(picture.rotate(index % 360).resize((48, 48)), np.float32) / 255
+        pixels = np.array(picture.resize((56, 56)).rotate(index % 360), np.float32) / 255
         return torch.from_numpy(pixels).permute(2, 0, 1), index % CLASSES
 
 
@@ -38,8 +38,8 @@ def main():
     # So that there is a core for a worker to gain.
     torch.set_num_threads(1)
     model = nn.Sequential(
-        *(nn.Conv2d(3, 24, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(24, 48, 3), nn.ReLU()),
-        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(48, CLASSES)),
+        *(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(32, 64, 3), nn.ReLU()),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, CLASSES)),
     )
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     loader = DataLoader(Pictures(), batch_size=16, shuffle=True)

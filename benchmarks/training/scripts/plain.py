@@ -8,7 +8,7 @@ from torch_job import LONG_EPOCH, Records, TorchJob
 
 
 def main():
-    job = TorchJob(read_ms=7.0, step_ms=22.0, batch=4, records=LONG_EPOCH, width=16, workers=0)
+    job = TorchJob(read_ms=7.0, step_ms=22.0, batch=4, records=LONG_EPOCH, width=0, workers=0)
     options = job.options
     records = Records(options.read_ms, options.records, options.width)
     loader = DataLoader(records, options.batch, shuffle=True, num_workers=options.workers)

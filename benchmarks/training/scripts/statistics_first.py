@@ -1,4 +1,4 @@
-"""A pass that only waits, to find the data's range, and then training that hardly does."""
+"""A pass that only waits, to find the longest line, and then training that hardly does."""
 
 import time
 
@@ -10,14 +10,14 @@ from torch_job import Records, TorchJob
 def main():
     job = TorchJob()
     records = Records(read_ms=4.0, length=600)
-    largest = max(batch.max() for batch in DataLoader(records, batch_size=4))
-    loader = DataLoader(records, 6, shuffle=True, num_workers=2, persistent_workers=True)
+    longest = max(len(line) for batch in DataLoader(records, batch_size=4) for line in batch)
+    print(f"The longest line has {longest} characters.")
+    loader = DataLoader(records, 8, shuffle=True, num_workers=2, persistent_workers=True)
     clock = job.stopwatch(cycle=len(loader))
-    for batch in epochs(job.loader(loader)):
+    for _ in epochs(job.loader(loader)):
         if clock.tick():
             break
-        batch.div(largest)
-        time.sleep(0.042)
+        time.sleep(0.055)
 
 
 if __name__ == "__main__":

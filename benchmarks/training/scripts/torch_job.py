@@ -13,9 +13,13 @@ ARGUMENTS = ("batch_size", "num_workers", "pin_memory", "in_order", *WORKER_ARGU
 
 
 class Records(Dataset):
-    """Each takes a while to come, as from a network drive."""
+    """Each takes a while to come, as from a network drive: a line of text, or `width` floats.
 
-    def __init__(self, read_ms, length=LONG_EPOCH, width=16):
+    A worker takes milliseconds to hand over a tensor, and several times that on busy cores. So
+    only text gives a short step the same speed whatever runs beside it.
+    """
+
+    def __init__(self, read_ms, length=LONG_EPOCH, width=None):
         self.read_ms, self.length, self.width = read_ms, length, width
 
     def __len__(self):
@@ -24,7 +28,7 @@ class Records(Dataset):
     def __getitem__(self, index):
         if self.read_ms:
             time.sleep(self.read_ms / 1000)
-        return torch.full((self.width,), index / self.length)
+        return torch.full((self.width,), index / self.length) if self.width else f"line {index}"
 
 
 class TorchJob(Job):

@@ -13,12 +13,12 @@ def main():
     job = TorchJob()
     distributed.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 1))
-    records = Records(read_ms=(1.5, 10.0)[distributed.get_rank()])
+    records = Records(read_ms=(2.5, 18.0)[distributed.get_rank()], width=16)
     loader = DataLoader(records, batch_size=4, sampler=DistributedSampler(records))
     clock = job.stopwatch()
     for batch in epochs(job.loader(loader)):
         is_over = torch.tensor(int(clock.tick()))
-        time.sleep(0.035)
+        time.sleep(0.065)
         model(batch).mean().backward()
         distributed.all_reduce(is_over)
         if is_over:
