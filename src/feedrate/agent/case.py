@@ -90,8 +90,6 @@ class Case:
     process: Process = Process()
     records_per_item: int | None = None
     step_seconds: float | None = None
-    # The cores that the emulated step keeps busy.
-    step_cores: float = 0.0
     step: TrainingStep | None = None
     files: LocalFiles | None = None
     rank: Rank | None = None

@@ -73,6 +73,12 @@ def offer_to_the_oom_killer() -> None:
         file.write("1000")
 
 
+def return_free_memory() -> None:
+    """glibc keeps what has been freed in the middle of its heap."""
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def keep_to_core(number: int) -> None:
     """Only the calling thread, and only on Linux."""
     with contextlib.suppress(AttributeError, OSError):

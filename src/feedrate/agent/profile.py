@@ -35,6 +35,7 @@ TunableKind = Literal[
     "tuned-threads",
     "persistence",
     "unordered",
+    "pinning",
     "library-threads",
     "batch-first",
     "shuffle-first",

@@ -4,14 +4,18 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import options
-from feedrate.api.options import COUNT, SOURCE, Option
+from feedrate.api.options import COUNT, SOURCE, Option, switch
+from feedrate.api.watch import LoaderName
 from feedrate.model import values
 
 if TYPE_CHECKING:
+    from feedrate.agent.case import Case
+    from feedrate.api.invocation import Invocation
+    from feedrate.diagnosis.trials import Question
     from feedrate.model.run import Run
     from feedrate.timing.observer import Observer
 
@@ -21,11 +25,23 @@ DEMO_STEP_TIME = "25ms"
 
 SOURCE_OR_COMMAND = Option(
     "A dataset's path, or file.py:name or package.module:name for a pipeline. Or a training "
-    "command, which is held at a step while its loader is diagnosed, and then ended.",
+    "command, which really runs, and goes on to its own end.",
     "SOURCE | -- COMMAND...",
     SOURCE,
 )
 _OF_A_SOURCE = ("--step", "--arg", "--fields", "--python")
+_OF_A_COMMAND = ("--stop", "--adopt", "--loader")
+_OF_A_COPY = ("--step-time", "--accelerators", "--set")
+_STOP = "End the command after the report, between two steps."
+_ADOPT = "Let the command go on with the proven settings, from its next epoch."
+
+
+class JobListener(Protocol):
+    def report(self, run: "Run") -> None:
+        """Given the run as soon as it is known, while the job goes on."""
+
+    def ended(self, exit_code: int) -> None:
+        """Negative for a signal, and 0 if the job was stopped."""
 
 
 def diagnose(
@@ -41,6 +57,9 @@ def diagnose(
     max_memory: Annotated[
         int | str | None, Option("Recommend no fix that needs more, as in 8GB.", "SIZE")
     ] = None,
+    stop: Annotated[bool, switch(_STOP)] = False,
+    adopt: Annotated[bool, switch(_ADOPT)] = False,
+    loader: LoaderName = None,
     records_per_item: options.RecordsPerItem = None,
     trace: options.Trace = None,
     python: options.Python = None,
@@ -48,6 +67,7 @@ def diagnose(
     output: options.Output = None,
     force: options.Force = False,
     _observer: "Observer | None" = None,
+    _listener: JobListener | None = None,
 ) -> "Run":
     """Say whether input is the limit, which stage and line, why, and which change helps.
 
@@ -55,8 +75,7 @@ def diagnose(
     name, or is the function `step`, which is given each batch. docs/diagnose.md describes every
     argument. The answer is the run's `diagnosis`.
     """
-    from feedrate.api.invocation import Invocation, hand_over
-    from feedrate.diagnosis.script_diagnosis import diagnose_script
+    from feedrate.api.invocation import Invocation
     from feedrate.diagnosis.source_diagnosis import diagnose_source, make_question, start_case
     from feedrate.runners.source_names import resolve
     from feedrate.timing import step_options
@@ -70,13 +89,13 @@ def diagnose(
 
     if isinstance(source, values.TrainingCommand):
         call.refuse(_OF_A_SOURCE, "is for a SOURCE. A command brings its own: leave it out.")
+        if adopt:
+            call.refuse(("--stop", *_OF_A_COPY), "does not go with --adopt. Leave one out.")
         call.check_outputs(source.words)
-        words, env = source.words, dict(call.process.env)
-        run, error = diagnose_script(
-            words, env, case, question, call.trace, call.observer, call.command, call.started
-        )
-        return hand_over(run, call.output, error)
+        question = replace(question, budget_seconds=0.0) if budget is None else question
+        return _diagnose_job(source.words, call, case, question, _listener)
 
+    call.refuse(_OF_A_COMMAND, "is for a command, as in: diagnose --stop -- python train.py")
     resolved = resolve(source, call.args, fields)
     if accelerators and step is None and step_time is None:
         raise UsageError("--accelerators needs the step of one: add --step-time or --step.")
@@ -89,6 +108,44 @@ def diagnose(
         source, call.args, step, resolved.dataset, case, question, call.trace, call.observer
     )
     return call.finish(measured)
+
+
+def _diagnose_job(
+    words: list[str],
+    call: "Invocation",
+    case: "Case",
+    question: "Question",
+    listener: JobListener | None,
+) -> "Run":
+    from feedrate.api import outputs
+    from feedrate.api.invocation import hand_over
+    from feedrate.diagnosis.job_inquiry import Request
+    from feedrate.diagnosis.script_diagnosis import diagnosing
+    from feedrate.model.secrets.redaction import redact_run
+
+    stop = "--stop" in call.given
+    request = Request(
+        case=case,
+        question=question,
+        adopts="--adopt" in call.given,
+        trace=call.trace,
+        observer=call.observer,
+        command=call.command,
+        started=call.started,
+    )
+    end = "is ended after the report" if stop else "goes on to its own end"
+    run = None
+    with diagnosing(words, dict(call.process.env), call.given.get("--loader"), request) as found:
+        call.observer.phase(f"the command really runs, writes its files, and {end}")
+        for run in found.reports(stop):
+            outputs.checkpoint(run, call.output)
+            if listener and not stop:
+                listener.report(redact_run(run, os.environ))
+        exit_code = found.job.wait()
+        run = run if run and stop else found.run()
+    if listener:
+        listener.ended(exit_code)
+    return hand_over(run, call.output)
 
 
 def demo(

@@ -10,7 +10,7 @@ import shutil
 import sys
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -95,22 +95,64 @@ def show_diagnosis(
 ) -> None:
     # One word after `--` may also be a source, such as a path that begins with a dash.
     if "--" in sys.argv and (len(source) > 1 or shutil.which(source[0])):
-        call = partial(call, TrainingCommand(source))
-    elif len(source) > 1:
+        _show_job_diagnosis(partial(call, TrainingCommand(source)), html, as_json, verbose)
+    if len(source) > 1:
         raise UsageError("diagnose takes one SOURCE. Put a command after --, as in: -- python x.py")
-    else:
-        call = partial(call, source[0])
-    show_trials(call, html=html, as_json=as_json, verbose=verbose)
+    show_trials(partial(call, source[0]), html=html, as_json=as_json, verbose=verbose)
+
+
+def _show_job_diagnosis(
+    call: "partial[Run]", html: str | None, as_json: bool, verbose: bool
+) -> NoReturn:
+    """The job's own exit code comes before any of feedrate's."""
+    from feedrate.cli.progress import beside_a_job
+
+    reporter, own_code = _DiagnosisReporter(_Page(html, call), as_json), 0
+    try:
+        show(
+            partial(call, _observer=beside_a_job(verbose), _listener=reporter),
+            html=html,
+            as_json=as_json,
+        )
+    except typer.Exit as error:
+        own_code = error.exit_code
+    except FeedrateError as error:
+        if not reporter.exit_code:
+            raise
+        shell.complain(str(error))
+    _exit_as_the_job(reporter.exit_code, own_code)
+
+
+class _DiagnosisReporter:
+    def __init__(self, page: "_Page", as_json: bool) -> None:
+        self.exit_code = 0
+        self._page = page
+        self._stream = sys.stderr if as_json else sys.stdout
+
+    def report(self, run: "Run") -> None:
+        from feedrate.report import text
+
+        self._page.save(run)  # the last save reports a failure
+        text.draw(run, self._stream)
+        print(file=self._stream, flush=True)
+        shell.complain("The job goes on, and is reported on again at its end.")
+
+    def ended(self, exit_code: int) -> None:
+        self.exit_code = exit_code
+
+
+def _exit_as_the_job(code: int, own_code: int) -> NoReturn:
+    if code < 0:
+        shell.die_of(-code)
+        raise typer.Exit(128 - code)
+    raise typer.Exit(code or own_code)
 
 
 def show_job(call: "partial[int]", *, html: Html = None) -> None:
     """The job's own exit code comes before any of feedrate's."""
     reporter = _JobReporter(_Page(html, call))
     code = call(listener=reporter)
-    if code < 0:
-        shell.die_of(-code)
-        raise typer.Exit(128 - code)
-    raise typer.Exit(code or (shell.BAD_USAGE if reporter.failures else 0))
+    _exit_as_the_job(code, shell.BAD_USAGE if reporter.failures else 0)
 
 
 class _JobReporter:

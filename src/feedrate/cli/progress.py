@@ -46,6 +46,16 @@ def observing(verbose: bool) -> Iterator[Observer]:
         yield Observer()
 
 
+def beside_a_job(verbose: bool) -> Observer:
+    """Whole lines, since the job's own output comes between them."""
+    return _Log() if verbose else _Phases()
+
+
+class _Phases(Observer):
+    def phase(self, doing: str) -> None:
+        print(f"feedrate: {figures.line(doing[:1].upper() + doing[1:])}.", file=sys.stderr)
+
+
 class _WithUnits(Observer):
     def __init__(self) -> None:
         # A transfer that turns out to copy no bytes counts its calls.

@@ -1,7 +1,6 @@
 """Measure the pipeline as it is, until it is clear whether the step waits for it.
 
-The step is a sleep, the user's own function, or an emulation of a script's that keeps as many cores
-busy as that does.
+The step is a sleep, or the user's own function.
 """
 
 import math
@@ -17,7 +16,7 @@ from feedrate.model.diagnosis import INPUT_BOUND_SHARE, verdict_of
 from feedrate.model.result import Result
 from feedrate.timing.missed_pauses import unmet_wait_seconds
 from feedrate.timing.pairing import PairGoal
-from feedrate.timing.pilot import COVER_SHARE, Pilot, ShortPilot
+from feedrate.timing.pilot import COVER_SHARE, Pilot
 from feedrate.timing.recording import Recording
 from feedrate.timing.repetition import Repetition
 from feedrate.timing.timeline import ITEMS, WAIT
@@ -38,12 +37,6 @@ CLEAR_STALL_SHARE = 0.25
 LEAST_RESTART_SHARE = 0.1
 # With fewer, Student's t makes the rate's interval too wide to be of use.
 INTERVAL_TRIALS = 4
-# Less is within the error of the two readings, and takes next to nothing from the loader.
-LEAST_STEP_CORES = 0.25
-# With fewer cores idle than this, more work makes a process slower and not busier.
-SPARE_CORES = 0.25
-# A promised gain should show in training within this factor, and cannot if its baseline does not.
-ALIKE_FACTOR = 1.2
 
 
 class Baseline:
@@ -64,8 +57,6 @@ class Baseline:
 
     def run(self) -> None:
         trials, question = self._trials, self._question
-        if question.script and not question.accelerators:
-            self._match_step(question.script)
         if trials.case.step and not self._find_ceiling():
             return
         if (question.accelerators or question.record_step_seconds) and not self._emulate_step():
@@ -152,23 +143,6 @@ class Baseline:
         error = 3 * stdev(stalls) / math.sqrt(len(stalls)) if len(stalls) > 2 else math.inf
         return abs(fmean(stalls) - INPUT_BOUND_SHARE) > error
 
-    def _match_step(self, script: Result) -> None:
-        """A step that only slept would promise the loader cores that the model needs."""
-        trials = self._trials
-        pilot = ShortPilot(trials.budget_seconds / 2)
-        sleeping = trials.repeat(trials.case, trials.seconds(MOST_SHARE), pilot)
-        cores = step_cores(script, sleeping.result(), self._question.machine.usable_cores)
-        trials.case = replace(trials.case, step_cores=cores or 0.0)
-        if sleeping.failure:
-            self.repetition = sleeping
-        elif cores is None:
-            self.notes.append(
-                "How much CPU the step needs is not known, so in the trials it only slept. If it "
-                "needs much, the gain will be smaller."
-            )
-        elif cores:
-            self.notes.append(f"The step keeps {cores:.1f} cores busy, and did so in the trials.")
-
     def _find_ceiling(self) -> bool:
         """Time in `next()` is no measure of the loss, as the device may be busy meanwhile."""
         trials = self._trials
@@ -232,35 +206,3 @@ def _lacks_epoch(repetition: Repetition) -> bool:
         return False
     result = repetition.result()
     return (result.epoch_restart_seconds or 0.0) > LEAST_RESTART_SHARE * result.trials[0].seconds
-
-
-def step_cores(script: Result, sleeping: Result, usable_cores: float) -> float | None:
-    """What the script used beyond a copy of its loader whose step only sleeps. None if unknown."""
-    if not (script.items_per_second and script.step_seconds and sleeping.items_per_second):
-        return None
-    if script.busy_cores is None or sleeping.busy_cores is None:
-        return None
-    loader_cores = sleeping.busy_cores
-    # Busy cores do not swing with the machine's speed as rates do, so rates are a last resort.
-    if script.busy_cores > usable_cores - SPARE_CORES:
-        loader_cores *= min(script.items_per_second / sleeping.items_per_second, 1.0)
-    cores = (script.busy_cores - loader_cores) / (script.items_per_second * script.step_seconds)
-    return min(cores, usable_cores) if cores >= LEAST_STEP_CORES else 0.0
-
-
-def emulation_doubt(script: Result, emulated: Result) -> str | None:
-    """A step can share more with its loader than cores: thread pools, locks, memory."""
-    if not (script.items_per_second and emulated.items_per_second):
-        return None
-    factor = emulated.items_per_second / script.items_per_second
-    # A script that was held within its first epoch has no restart in its rate.
-    has_restarts = script.loop and script.loop.restart_share is not None
-    if emulated.rate and emulated.epoch_records and not has_restarts:
-        epoch_seconds = emulated.epoch_records / emulated.rate.value
-        factor /= max(1 - (emulated.epoch_restart_seconds or 0.0) / epoch_seconds, 0.01)
-    if 1 / ALIKE_FACTOR <= factor <= ALIKE_FACTOR:
-        return None
-    return (
-        f"The trials of the unchanged loader ran at {factor:.2f}x the script's own rate, "
-        f"so a fix may gain {'more' if factor > 1 else 'less'} in training than it did here."
-    )

@@ -72,12 +72,18 @@ class Evidence:
     has_a_file_per_record: bool = False
     # How often each record comes in an epoch, where the workers are to blame for more than once.
     copies: float | None = None
+    # The local ranks. Each runs the loader, and has its part of the cores, memory and /dev/shm.
+    ranks: int = 1
+    # The items that a job's loop takes in a row, with no step between them.
+    burst_items: int = 1
     shm_bytes: int | None = field(default_factory=_shm_bytes)
     unit_costs: UnitCosts = field(default_factory=_measure_unit_costs)
 
     @property
     def cores(self) -> float:
-        return min(self.machine.usable_cores, self.profile.allowed_cores or math.inf)
+        own = self.machine.usable_cores
+        own = max(own / self.ranks, min(own, 1.0))
+        return min(own, self.profile.allowed_cores or math.inf)
 
     @property
     def memory_bytes(self) -> int:
@@ -169,7 +175,7 @@ class Evidence:
 
     def shm_overflow_bytes(self, items: int) -> float | None:
         """What so many items in flight need, if that is too much for /dev/shm."""
-        needed_bytes = items * (self.profile.item_bytes or 0.0)
+        needed_bytes = self.ranks * items * (self.profile.item_bytes or 0.0)
         is_too_much = self.shm_bytes and needed_bytes >= MOST_SHM_SHARE * self.shm_bytes
         return needed_bytes if is_too_much else None
 

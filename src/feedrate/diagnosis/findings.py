@@ -7,7 +7,7 @@ from feedrate.diagnosis.candidates import Candidate, ranked
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence, field_stage_name
 from feedrate.diagnosis.search import Outcome
-from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage, verdict_of
+from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage, Verdict, verdict_of
 from feedrate.model.result import Result
 
 # The stages' shares are not known so well that a larger gain could be named.
@@ -118,10 +118,13 @@ def _ends_waiting(finding: Finding) -> bool:
     return bool(finding.proof and verdict_of(finding.proof.stall_share) == "not-input-bound")
 
 
-def diagnose_unproven(evidence: Evidence) -> Diagnosis:
-    """From evidence alone, where nothing can be tried, as for a loader that was only watched."""
+def diagnose_unproven(evidence: Evidence, verdict: Verdict | None = None) -> Diagnosis:
+    """From evidence alone, where nothing can be tried, as for a loader that was only watched.
+
+    `verdict` is the whole job's, where that has other loaders too.
+    """
     result = evidence.result
-    verdict = verdict_of(result.stall_share)
+    verdict = verdict or verdict_of(result.stall_share)
     likely = [
         each
         for each in candidates_in(evidence, is_tuning=verdict != "not-input-bound")

@@ -17,6 +17,8 @@ MOST_WAITING_PROCESSES = 32
 LEAST_STAGE_SHARE = 0.08
 # Room for the swings in a stage's speed.
 HEADROOM = 1.2
+# Items ahead for each worker, where a loader without workers states none: PyTorch's default.
+USUAL_PREFETCH = 2
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,18 @@ def more_in_flight(evidence: Evidence, now: int) -> tuple[Fix, ...]:
     first = max(min(_needed(evidence, now), filling, most // 4), 2 * now, 2)
     most = min(most, max(2 * filling, first))
     return _around(evidence, kind, now, first, most) if first <= most else ()
+
+
+def deep_enough(evidence: Evidence, workers: int) -> Change | None:
+    """A prefetch that holds all that the loop takes at once, if the present one cannot."""
+    depth = math.ceil(evidence.burst_items / workers) if workers else 0
+    found = counts(evidence, "prefetch", [depth]) if depth > items_ahead_of_each(evidence) else ()
+    return found[0].changes[0] if found else None
+
+
+def items_ahead_of_each(evidence: Evidence) -> int:
+    depths = (each.now for each in evidence.tunables("prefetch") if isinstance(each.now, int))
+    return max(depths, default=0) or USUAL_PREFETCH
 
 
 def _needed(evidence: Evidence, now: int) -> int:

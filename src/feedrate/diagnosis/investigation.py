@@ -7,6 +7,7 @@ from feedrate.agent.messages import Ready
 from feedrate.agent.profile import Profile
 from feedrate.diagnosis import findings
 from feedrate.diagnosis.baseline import Baseline
+from feedrate.diagnosis.bench import CopyBench, Duel
 from feedrate.diagnosis.candidates import Candidate, ranked
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence
@@ -19,7 +20,6 @@ from feedrate.model.diagnosis import Diagnosis, Finding, verdict_of
 from feedrate.model.result import Result
 from feedrate.runners.runner import Runner
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import Pairing
 
 # With no limit given, a fix may take this much of the memory that there is. The model needs some.
 MEMORY_SHARE = 0.8
@@ -51,7 +51,7 @@ class Investigation:
         result = replace(result, epoch_records=baseline.epoch_records)
         evidence = self._gather(take_profile(trials, self._question, result), result)
         check = RecordCheck(trials, evidence.epoch_seconds, self._question.is_isolated)
-        evidence = self._evidence = _with_copies(evidence, check)
+        evidence = self._evidence = with_copies(evidence, check)
         found = candidates_in(evidence, self._is_tuning(evidence))
         # A small cause may be what is left to fix once a large one is gone.
         self._candidates = ranked(found, kept={each.cause for each in found})
@@ -59,10 +59,10 @@ class Investigation:
         if self._question.most_memory_bytes and result.peak_memory_bytes is None:
             baseline.notes.append("Memory was not measured, so --max-memory was not checked.")
         most_bytes = self._question.most_memory_bytes or MEMORY_SHARE * evidence.memory_bytes
-        self._experiments = Experiments(trials, evidence, check, repetition, most_bytes)
+        self._experiments = Experiments(CopyBench(trials, repetition), evidence, check, most_bytes)
         trials.observer.phase("trying fixes")
         self._experiments.run(self._candidates)
-        if not self._pairings:
+        if not self._duels:
             baseline.add_trials()
 
     def _gather(self, profile: Profile, result: Result) -> Evidence:
@@ -101,12 +101,12 @@ class Investigation:
 
     def results(self) -> list[Result]:
         """The baseline first, then each fix that went to a proof, then what served the verdict."""
-        fixed = [self._trials.with_stall(pairing.results()[1]) for pairing in self._pairings]
+        fixed = [duel.results()[1] for duel in self._duels]
         baseline = self._baseline_result()
         return [*([baseline] if baseline else []), *fixed, *self._baseline.others]
 
     def comparisons(self) -> list[Comparison]:
-        return [pairing.comparison() for pairing in self._pairings]
+        return [duel.comparison() for duel in self._duels]
 
     def diagnosis(self) -> Diagnosis:
         baseline, evidence, experiments = self._baseline_result(), self._evidence, self._experiments
@@ -128,8 +128,8 @@ class Investigation:
         )
 
     @property
-    def _pairings(self) -> list[Pairing]:
-        return self._experiments.pairings if self._experiments else []
+    def _duels(self) -> list[Duel]:
+        return self._experiments.duels if self._experiments else []
 
     def _findings(self, evidence: Evidence) -> list[Finding]:
         if not (experiments := self._experiments):
@@ -141,15 +141,15 @@ class Investigation:
     def _baseline_result(self) -> Result | None:
         """The proof's trials are more, and ran beside the fix's. They must not undo the verdict."""
         first = self._baseline.result()
-        if not (first and self._pairings) or self._trials.ceiling:
+        if not (first and self._duels) or self._trials.ceiling:
             return first
-        paired = self._pairings[0].results()[0]
+        paired = self._duels[0].results()[0]
         agrees = verdict_of(paired.stall_share) == verdict_of(first.stall_share)
         is_better = paired.rate and agrees and len(paired.trials) > len(first.trials)
         return paired if is_better else first
 
 
-def _with_copies(evidence: Evidence, check: RecordCheck) -> Evidence:
+def with_copies(evidence: Evidence, check: RecordCheck) -> Evidence:
     try:
         return replace(evidence, copies=check.copies(evidence.profile))
     except UnansweredError as error:

@@ -11,36 +11,28 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import TunableKind
 from feedrate.agent.settings import Settings
 from feedrate.diagnosis import fixes
+from feedrate.diagnosis.bench import Bench, Contender
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.fixes import Change, Fix
 from feedrate.diagnosis.record_check import Different, NotChecked, RecordCheck, Same
-from feedrate.diagnosis.trials import Trials, in_short
+from feedrate.diagnosis.trials import in_short
 from feedrate.model import figures
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Attempt, Proof, Rejection
 from feedrate.model.result import Result
-from feedrate.timing.pilot import ShortPilot
-from feedrate.timing.repetition import Repetition
-from feedrate.timing.trial_plan import plan_short
 
-# Shares of the budget: what sizes a change's first trial, at a twentieth to a sixth of it, and what
-# is kept back for the check and the proof.
-PILOT_SHARE = 0.35
+# Of the budget, what is kept back for the check and the proof.
 PROOF_SHARE = 0.4
 # A change costs something, if only an edit, so it has to gain this much to beat a cheaper one.
 LEAST_GAIN = 0.12
 # One trial on a busy machine can be off by this much, so a smaller gain gets a second look.
 CLEAR_GAIN = 0.35
-# Short enough that the default budget has room for a second look at every change.
-SECOND_LOOK_SECONDS = 0.7
 # Far enough below the verdict's line that a short trial's noise does not cross it.
 FED_STALL_SHARE = 0.6 * INPUT_BOUND_SHARE
 # New workers that lose this much of an epoch to starting are also tried as persistent ones.
 RESTART_SHARE = 0.1
 # If so many values of a setting harm the records, the rest will too.
 MOST_CHECKS = 2
-# Items ahead for each worker, where a loader without workers states none: PyTorch's default.
-USUAL_PREFETCH = 2
 
 _OF_WORKERS = {"processes", "persistence", "prefetch", "unordered"}
 
@@ -64,12 +56,12 @@ class Variant:
     """The pipeline under a change, with its trials so far. The baseline's change is None."""
 
     change: Change | None
-    repetition: Repetition
+    contender: Contender
 
     @property
     def rate(self) -> float:
         """Nearly nothing for one whose later trial has failed."""
-        rate = self.repetition.result().rate
+        rate = self.contender.result().rate
         return rate.value if rate else 1e-12
 
 
@@ -82,19 +74,15 @@ class _Move(NamedTuple):
 class Search:
     def __init__(
         self,
-        trials: Trials,
+        bench: Bench,
         evidence: Evidence,
         check: RecordCheck,
-        baseline: Repetition,
         most_memory_bytes: float,
     ) -> None:
-        self.best = self._baseline = Variant(None, baseline)
+        self.best = self._baseline = Variant(None, bench.baseline)
         self.tried: list[Attempt] = []
-        self._trials, self._evidence, self._check = trials, evidence, check
+        self._bench, self._evidence, self._check = bench, evidence, check
         self._most_memory_bytes = most_memory_bytes
-        first = baseline.recordings[0]
-        start_seconds = first.ready.setup_seconds + first.timeline.first_item_seconds
-        self._pilot_seconds = PILOT_SHARE * trials.budget_seconds + 5 * start_seconds
         self._seen: list[Settings] = []
         # What the latest change took to try.
         self._trial_seconds = 0.0
@@ -104,7 +92,7 @@ class Search:
 
     @property
     def is_fed(self) -> bool:
-        return _is_fed(self._result(self.best))
+        return _is_fed(self.best.contender.result())
 
     @property
     def gain(self) -> float:
@@ -131,7 +119,7 @@ class Search:
             moves += self._fall(start, fix.changes[: fix.first], top)
         self.best = start
         for variant, own in reversed(moves[-MOST_CHECKS:]):
-            if self._is_safe(variant):
+            if self._is_safe(variant.change):
                 self.best = variant
                 outcome.change = outcome.change + own if outcome.change else own
                 return
@@ -151,7 +139,7 @@ class Search:
                 self._reject(move.variant.change, "no-gain")
                 break
             # A change that breaks the records mostly does so at its smallest value.
-            if not (moves or self._is_safe(move.variant, if_at_risk=True)):
+            if not (moves or self._is_safe(move.variant.change, if_at_risk=True)):
                 break
             self.best = move.variant
             moves.append(move)
@@ -192,17 +180,21 @@ class Search:
         """New workers whose restarts cost much are tried as persistent ones too."""
         if self._keeps_workers and "processes" in change.kinds:
             change += self._keeps_workers
+        # Nor can they keep up with a loop that takes more items at once than they keep ready.
+        workers = [each.value for each in change.edits if each.tunable.kind == "processes"]
+        if workers and (deeper := fixes.deep_enough(self._evidence, int(workers[0] or 0))):
+            change += deeper
         variant = self._run(start, change)
         if variant and (extra := self._persistence(change, variant)):
             self._has_tried_persistence = True
             kept = self._run(start, change + extra)
-            if kept and self._beats(kept, variant) and self._is_safe(kept):
+            if kept and self._beats(kept, variant) and self._is_safe(kept.change):
                 self._keeps_workers = extra
                 return _Move(kept, change + extra)
         return _Move(variant, change) if variant else None
 
     def _persistence(self, change: Change, variant: Variant) -> Change | None:
-        result = self._result(variant)
+        result = variant.contender.result()
         found = fixes.switches(self._evidence, "persistence")
         records = result.epoch_records or self._evidence.epoch_records
         if not (found and "processes" in change.kinds and result.rate and records):
@@ -219,8 +211,8 @@ class Search:
     @property
     def _has_time(self) -> bool:
         """For one more trial. Until there is something to prove, less is kept back."""
-        trials, kept_share = self._trials, PROOF_SHARE if self._has_winner else PROOF_SHARE / 2
-        return trials.left_seconds - self._trial_seconds > kept_share * trials.budget_seconds
+        bench, kept_share = self._bench, PROOF_SHARE if self._has_winner else PROOF_SHARE / 2
+        return bench.left_seconds - self._trial_seconds > kept_share * bench.budget_seconds
 
     def _run(self, start: Variant, own: Change) -> Variant | None:
         change = start.change + own if start.change else own
@@ -228,26 +220,26 @@ class Search:
         if reason := _why_too_large(change, self._evidence, self._most_memory_bytes):
             self._reject(change, "too-much-memory", reason)
             return None
-        trials, pilot = self._trials, ShortPilot(self._pilot_seconds)
-        case = trials.variant(change.settings)
+        if self._bench.could_harm(change) and not self._is_safe(change):
+            return None
         try:
-            repetition = trials.repeat(case, trials.seconds(PILOT_SHARE), pilot)
+            contender = self._bench.first_look(change)
         except UsageError as error:  # a rewrite that does not fit this pipeline
             self._reject(change, "failed", in_short(str(error)))
             return None
-        result, self._trial_seconds = repetition.result(), repetition.spent_seconds
+        result, self._trial_seconds = contender.result(), contender.spent_seconds
         peak_bytes = result.peak_memory_bytes or 0
         if result.rate is None:
-            self._reject(change, "failed", in_short(repetition.failure or result.reason or ""))
+            self._reject(change, "failed", in_short(contender.failure or result.reason or ""))
         elif peak_bytes > self._most_memory_bytes:
             self._reject(change, "too-much-memory", f"it needed {figures.size(peak_bytes)}")
         else:
-            return Variant(change, repetition)
+            return Variant(change, contender)
         return None
 
     def _beats(self, variant: Variant, rival: Variant) -> bool:
         # A step that hardly waits can gain only a little, and its rate is the steadier for it.
-        least = min(LEAST_GAIN, 0.3 * (self._result(rival).stall_share or 1.0))
+        least = min(LEAST_GAIN, 0.3 * (rival.contender.result().stall_share or 1.0))
         gain = variant.rate / rival.rate - 1
         # The baseline's trial is the oldest, and wrongly losing to it can cost the only fix.
         is_first_fix = rival is self._baseline and not self._has_winner
@@ -260,20 +252,16 @@ class Search:
         self._has_winner |= wins
         return wins
 
-    def _is_safe(self, variant: Variant, if_at_risk: bool = False) -> bool:
-        assert variant.change is not None
-        if if_at_risk and not self._check.is_at_risk(variant.change):
+    def _is_safe(self, change: Change | None, if_at_risk: bool = False) -> bool:
+        assert change is not None
+        if if_at_risk and not self._check.is_at_risk(change):
             return True
-        found = self._check.judge(variant.change)
+        found = self._check.judge(change)
         if isinstance(found, Different):
-            self._reject(variant.change, "changed-data", found.reason)
+            self._reject(change, "changed-data", found.reason)
         elif isinstance(found, NotChecked):
-            reason = f"its records were not checked: {found.reason}"
-            self._reject(variant.change, "unconfirmed", reason)
+            self._reject(change, "unconfirmed", f"its records were not checked: {found.reason}")
         return isinstance(found, Same)
-
-    def _result(self, variant: Variant) -> Result:
-        return self._trials.with_stall(variant.repetition.result())
 
     def _reject(self, change: Change | None, why: Rejection, reason: str | None = None) -> None:
         assert change is not None
@@ -286,9 +274,8 @@ def _is_fed(result: Result) -> bool:
 
 
 def _look_again(*variants: Variant) -> None:
-    for repetition in (each.repetition for each in variants):
-        if not repetition.failure:
-            repetition.run_trial(plan_short(repetition.recordings, SECOND_LOOK_SECONDS))
+    for variant in variants:
+        variant.contender.look_again()
 
 
 def _why_too_large(change: Change, evidence: Evidence, most_memory_bytes: float) -> str | None:
@@ -296,7 +283,7 @@ def _why_too_large(change: Change, evidence: Evidence, most_memory_bytes: float)
     held_records = float(evidence.epoch_records or 0) if "cache" in change.kinds else 0.0
     for tunable in evidence.tunables("processes"):
         held_records += int(change.settings.get(tunable.setting) or 0) * evidence.records_per_item
-    least_bytes = held_records * (evidence.record_bytes or 0.0)
+    least_bytes = evidence.ranks * held_records * (evidence.record_bytes or 0.0)
     if least_bytes > most_memory_bytes:
         return f"it would need {figures.size(least_bytes)}"
 
@@ -305,7 +292,7 @@ def _why_too_large(change: Change, evidence: Evidence, most_memory_bytes: float)
         return max((each for each in values if isinstance(each, int)), default=0)
 
     # Its trial would not show this: with no step, a queue never fills.
-    items = count("processes") * (count("prefetch") or USUAL_PREFETCH) + 1
+    items = count("processes") * (count("prefetch") or fixes.USUAL_PREFETCH) + 1
     is_deeper = items > (evidence.profile.items_in_flight or 0) + 1
     if is_deeper and (shared_bytes := evidence.shm_overflow_bytes(items)):
         return f"its batches in flight would need {figures.size(shared_bytes)} of /dev/shm"

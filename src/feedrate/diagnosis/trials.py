@@ -34,8 +34,6 @@ class Question:
     accelerators: int | None = None
     # A step that is given for each record, and so depends on the pipeline's batch size.
     record_step_seconds: float | None = None
-    # The loader as a script used it, where the trials are to emulate that script's step.
-    script: Result | None = None
     dataset: DatasetInfo | None = None
     dataset_records: int | None = None
     has_a_file_per_record: bool = False
@@ -79,9 +77,8 @@ class Trials:
             self.spent_seconds += trial.spent_seconds if trial else 0.0
 
     def variant(self, settings: Settings) -> Case:
-        name = " ".join(f"{key}={value}" for key, value in redact_settings(settings).items())
         merged = self.case.settings | settings
-        return replace(self.case, name=name or self.case.name, settings=merged)
+        return replace(self.case, name=name_of(settings) or self.case.name, settings=merged)
 
     def repeat(self, case: Case, budget_seconds: float, pilot: Pilot | None = None) -> Repetition:
         """After its first trial. The caller runs more while it wants them."""
@@ -117,6 +114,10 @@ class Trials:
             utilisation=used_share,
             unmeasured={key: why for key, why in result.unmeasured.items() if key not in stepped},
         )
+
+
+def name_of(settings: Settings) -> str:
+    return " ".join(f"{key}={value}" for key, value in redact_settings(settings).items())
 
 
 def in_short(failure: TrialFailedError | str) -> str:

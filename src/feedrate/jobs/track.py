@@ -62,6 +62,8 @@ class Facts:
     epoch_records: int | None = None
     # Whether `--loader` names it.
     is_named: bool = False
+    # The items that it had given when it went on with the settings of `--adopt`.
+    adopted_at_item: int | None = None
     # Why it cannot be timed.
     unobserved: str | None = None
     stages: dict[str, Any] | None = None

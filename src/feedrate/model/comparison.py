@@ -31,7 +31,7 @@ class Comparison:
     baseline_rate: Estimate | None = None
     candidate_rate: Estimate | None = None
     # How the sides took turns: in short slices, in whole trials, or not at all.
-    design: Literal["slices", "trials", "unpaired"] | None = None
+    design: Literal["slices", "trials", "blocks", "unpaired"] | None = None
     pairs: int | None = None
     # "same" means within this share, either way.
     margin: float | None = None

@@ -19,7 +19,8 @@ class ProcessTree:
     """A process and its descendants. Each other process is looked at once, to stay cheap."""
 
     def __init__(self, pid: int) -> None:
-        self._members = {pid: psutil.Process(pid)}
+        self.root = psutil.Process(pid)
+        self._members = {pid: self.root}
         self._strangers: set[int] = set()
 
     def refresh(self) -> list[psutil.Process]:

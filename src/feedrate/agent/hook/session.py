@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import functools
 import json
 import os
 import time
 import traceback
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
+from .. import scratch
+from ..experiment import orders
+from ..experiment.taps import Steering, Tap, Taps
+from ..patches import replaced
 from ..timeline.ring import Ring
 from ..timeline.watched_loop import Lane, Loop
 from ..user_code import origin_lines, users_lines
 from . import named_loader, record_log
 from .side_table import SideTable
 from .watched_loader import Subject, Watched
-from .windows import SHARED
+from .windows import SHARED, Stages
 
 FOLDER_VARIABLE = "FEEDRATE_WATCH"
 # Files in that folder, which say that the hook has run and that it has failed.
@@ -45,7 +50,10 @@ class Session:
         self.by_iterator: SideTable[Watched] = SideTable()
         self._by_pipeline: SideTable[Watched] = SideTable()
         self._by_key: dict[tuple[Any, ...], Watched] = {}
-        if folder:
+        self.taps: Taps | None = None
+        if folder and os.path.exists(os.path.join(folder, orders.SOCKET)):
+            self.taps = Taps(self, _experiment)
+        elif folder:
             SHARED.install(keeps_spans=os.path.exists(os.path.join(folder, TRACED)))
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._last_words)
@@ -92,9 +100,17 @@ class Session:
                 _write(os.path.join(self.folder, FAULT), text)
 
     def retire(self) -> None:
-        """From here on, the loaders in this process and its forks are not the script's."""
+        """In a fork of the job, whose loaders are copies."""
         self._is_retired = True
-        self._forget()
+        # A spawned worker needs the agent to read such a copy, whatever the script has set.
+        put_hook_on_path(os.environ)
+        scratch.use_scratch(self.folder or "")
+
+    @contextlib.contextmanager
+    def ignoring_loaders(self) -> Iterator[None]:
+        """While the job waits, and copies run in its process."""
+        with replaced(self, "_is_retired", True):
+            yield
 
     def _free_or_new(self, subject: Subject, lines: tuple[str, ...]) -> Watched | None:
         taken = self._by_pipeline.values()
@@ -113,6 +129,9 @@ class Session:
             name = _new_name()
             stem = os.path.join(self.folder or "", name)
             loop = Loop(Ring.create(f"{stem}.ring"), self.lane)
+            # The profiler would slow the steps that are to be compared.
+            if self.taps or record_log.is_compared(self.folder or ""):
+                subject = dataclasses.replace(subject, stages=Stages)
             publish = functools.partial(_publish, stem)
             watched = self._by_key[key] = Watched(name, subject, lines, loop, publish)
             watched.facts["is_named"] = named_loader.is_named(lines)
@@ -136,6 +155,13 @@ class Session:
                     watched.stages.pause()
                     watched.refresh(is_last=True)
         SHARED.close()
+
+
+def _experiment(taps: Taps, first: Tap) -> Steering:
+    """Imported only now, since most of the processes below a command never get that far."""
+    from ..experiment.order_loop import Experiment
+
+    return Experiment(taps, first)
 
 
 def _new_name() -> str:

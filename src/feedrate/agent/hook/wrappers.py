@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Optional
 
+from ..experiment.read_ahead import Fetch
 from ..loaders.loader import Loader
 from ..loaders.proxies import proxy
 from ..patches import Method, Patches, hide_this_frame
@@ -38,6 +39,8 @@ class Hook:
         self.harmless = session.harmless
         self._session = session
         self._loader = loader
+        if session.taps:
+            self.harmless(None, loader.prepare_for_experiments, self.patches)
 
     def watch_class(self, kind: type) -> None:
         """Time every loop over an instance, whatever sort of iterator its `__iter__` gives."""
@@ -74,9 +77,14 @@ class Hook:
         defer: Method | None = None,
     ) -> None:
         """Time a method of an iterator's. `defer` takes over a result that is not yet the item."""
-        self.patches.wrap(
-            kind, name, lambda method: self._fetching(method, ends_with, can_time, defer)
-        )
+        taps = self._session.taps
+
+        def make(method: Method) -> Method:
+            if taps:
+                method = taps.fetching(Fetch(name, method, ends_with), can_time)
+            return self._fetching(method, ends_with, can_time, defer)
+
+        self.patches.wrap(kind, name, make)
 
     def after(self, kind: type, name: str, action: Method) -> None:
         """As `Patches.after`, but only for the script's own calls, and not for a loader's."""
@@ -108,12 +116,16 @@ class Hook:
     def beginning(self, recognise: Callable[[Any], Found], start: Method) -> Method:
         """A function that begins a timed pass: it gives `start(argument)` as a `Cursor`."""
         self.watch_fetch(Cursor)
-        return self._opening(lambda argument: Cursor(start(argument)), recognise, None)
+        return self._opening(lambda argument: Cursor(start(argument)), recognise, None, Cursor)
 
     def _opening(
-        self, original: Method, recognise: Callable[[Any], Found], adopt: Method | None
+        self,
+        original: Method,
+        recognise: Callable[[Any], Found],
+        adopt: Method | None,
+        around: Method | None = None,
     ) -> Method:
-        lane, harmless = self._session.lane, self.harmless
+        lane, harmless, taps = self._session.lane, self.harmless, self._session.taps
 
         def wrapper(loader: Any, *args: Any, **kwargs: Any) -> Any:
             found = None if lane.inside else harmless(None, recognise, loader)
@@ -125,7 +137,10 @@ class Hook:
             if profiler:
                 profiler.enter(watched.name)
             try:
-                iterator = original(loader, *args, **kwargs)
+                start = functools.partial(original, loader, *args, **kwargs)
+                iterator = (
+                    taps.open(watched, self._loader, pipeline, start, around) if taps else start()
+                )
             except BaseException as error:
                 watched.idle()
                 hide_this_frame(error)

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .libraries import ARRAYS
+
+# Of a device's free memory. The step's own need may grow.
+DEVICE_SHARE = 0.25
 
 
 class Framework:
@@ -20,6 +24,13 @@ class Framework:
 
     def wait(self, value: Any) -> None:
         raise NotImplementedError
+
+    def catch_up(self) -> None:
+        """Wait until the device that is in use, if one is, has done all that it was given."""
+
+    def room_bytes(self, value: Any) -> float:
+        """How much more can safely be kept where this value is. Infinite for the host's memory."""
+        return 0.0 if self.is_asynchronous(value) else math.inf
 
     def size_bytes(self, value: Any) -> int | None:
         """The size of a value whose `nbytes` is missing or misleading."""

@@ -18,7 +18,8 @@ from ..items.counts import Batching
 from ..profile import Tunable, TunableKind
 from ..record_check import generators
 from ..settings import Settings, true_or_false, whole_number
-from .loader import Layout, Loader, length_of, library_loader, loader_for
+from .in_job import InJob, length_of
+from .loader import Layout, Loader, library_loader, loader_for
 from .proxies import original_of
 
 # For the profiler: an iterator that is written in C runs with a buffer's frame innermost.
@@ -79,8 +80,25 @@ class PlainLoader(Loader):
             pipeline = (_ahead if isinstance(pipeline, Iterator) else _Prefetched)(pipeline, items)
         return _Cached(pipeline) if caches else pipeline
 
+    def in_job(self, pipeline: Any) -> InJob:
+        return _JobIterable(pipeline)
+
 
 LOADER = PlainLoader()
+
+
+class _JobIterable(InJob):
+    own_settings = ("prefetch",)
+
+    def why_no_queue(self, iterator: Any) -> str | None:
+        if not getattr(iterator, "can_read_ahead", True):
+            return "its function is given other arguments at each step"
+        moves = [
+            name
+            for name in _MOVES
+            if isinstance(self.pipeline, Iterator) and hasattr(iterator, name)
+        ]
+        return f"its {moves[0]}() would pass over the items that are held" if moves else None
 
 
 def _inner_loader(wrapper: Any) -> Any:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from typing import Any
 
-from .framework import Framework
+from .. import surroundings
+from .framework import DEVICE_SHARE, Framework
 
 
 class Jax(Framework):
@@ -13,6 +16,17 @@ class Jax(Framework):
 
     def wait(self, value: Any) -> None:
         value.block_until_ready()
+
+    def catch_up(self) -> None:
+        if surroundings.asynchronous_device() == "JAX":
+            jax = sys.modules["jax"]
+            jax.block_until_ready(jax.live_arrays())
+
+    def room_bytes(self, value: Any) -> float:
+        devices = value.devices() if self.is_asynchronous(value) else ()
+        used = [each.memory_stats() or {} for each in devices if each.platform != "cpu"]
+        free = (each.get("bytes_limit", 0) - each.get("peak_bytes_in_use", 0) for each in used)
+        return float(DEVICE_SHARE * min(free, default=math.inf))
 
 
 FRAMEWORK = Jax()

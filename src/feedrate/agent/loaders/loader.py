@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +17,7 @@ from ..settings import Settings
 from ..spans import Activity
 from ..user_code import made_at, note_origin
 from .framework import packages_of
+from .in_job import InJob, length_of
 from .libraries import LOADERS, PLAIN_LOADER
 
 
@@ -148,6 +149,13 @@ class Loader:
         """For a pipeline that runs outside Python, its own kind of `hook.windows.Stages`."""
         return None
 
+    def prepare_for_experiments(self, patches: Patches) -> None:
+        """From now on, note whatever `in_job` will have to know."""
+
+    def in_job(self, pipeline: Any) -> InJob:
+        """Asked as each pass begins, so it has to be quick."""
+        return InJob(pipeline)
+
 
 class Wrapper(Loader):
     """For loaders that wrap another. They are timed from outside, and tuned by the inner one."""
@@ -225,10 +233,3 @@ def _loaded(module: str) -> Loader:
 
 def is_iterable(value: Any) -> bool:
     return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
-
-
-def length_of(value: Any) -> int | None:
-    try:
-        return len(value) if isinstance(value, Sized) else None
-    except (TypeError, OverflowError, NotImplementedError):
-        return None

@@ -32,9 +32,12 @@ def global_states() -> tuple[object, ...]:
 
 def held_by(value: Any) -> Iterator[Any]:
     """The generators that seeding the global ones does not reach."""
-    kinds = _kinds()
-    found = parts_where(value, lambda part: isinstance(part, kinds))
-    return (each for each in found if not isinstance(each, random.SystemRandom))
+    return parts_where(value, is_one)
+
+
+def is_one(value: Any) -> bool:
+    """With a state, which the system's generator has not."""
+    return isinstance(value, _kinds()) and not isinstance(value, random.SystemRandom)
 
 
 def parts_where(value: Any, is_wanted: Callable[[Any], bool], depth: int = DEPTH) -> Iterator[Any]:

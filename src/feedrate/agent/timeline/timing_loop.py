@@ -26,12 +26,10 @@ LONGEST_SIZING_STRIDE = 16_384
 
 
 class TimingLoop:
-    def __init__(
-        self, workload: Workload, step_seconds: float | None, clock: Clock, step_cores: float = 0.0
-    ) -> None:
+    def __init__(self, workload: Workload, step_seconds: float | None, clock: Clock) -> None:
         self._feed = Feed(workload)
         self._clock = clock
-        self._step = Step(step_seconds, clock, step_cores) if step_seconds else None
+        self._step = Step(step_seconds, clock) if step_seconds else None
         self._sampler = SizeSampler(clock.now)
         self._recorder: Recorder | None = None
         self._exhausted = False

@@ -1,32 +1,28 @@
-"""The process that trials are started from: one of feedrate's, or a script that is held.
+"""The process that trials are started from: one of feedrate's, or a job or a fork of it.
 
 One of feedrate's imports the frameworks once for all its trials, and runs nothing of theirs.
 """
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import gc
 import importlib
-import multiprocessing.process
 import os
-import signal
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from contextlib import AbstractContextManager
 
 from ..case import Build
 from ..channel import Channel
-from ..loaders import pipeline
 from ..messages import Done, Hello, Import, Launch, Preload, ServerOrder
-from ..procfs import adopt_orphans
 from ..version import VERSION
-from . import lifecycle, process_facts, shutdown, unguarded
+from . import lifecycle, process_facts, shutdown
 from .sources import build_workload
+
+AroundThread = Callable[[], AbstractContextManager[None]]
 
 _FRESH = (
     "import sys; sys.path[:] = sys.argv[2:]; import socket; "
@@ -37,39 +33,38 @@ _FRESH = (
 def serve(
     connection: socket.socket,
     build: Build = build_workload,
-    can_fork: bool = True,
-    after_fork: Callable[[], object] = tuple,
+    around_thread: AroundThread | None = None,
 ) -> None:
-    """Returns once the controller has gone."""
+    """Returns once the controller has gone. With `around_thread`, it cannot be forked."""
     connection.set_inheritable(False)
     channel: Channel[ServerOrder] = Channel(connection)
     with contextlib.suppress(EOFError, ConnectionError):
-        channel.send(Hello(VERSION, os.getpid(), process_facts.allocator(), can_fork))
+        channel.send(Hello(VERSION, os.getpid(), process_facts.allocator(), around_thread is None))
         while True:
             order = channel.receive()
             if isinstance(order, Preload):
                 _preload(order.needed)
                 channel.send(Done(0))
             elif isinstance(order, Launch):
-                channel.send(Done(_launch(order, connection, build, after_fork)))
+                channel.send(Done(_launch(order, connection, build, around_thread)))
             else:
                 channel.send(Done(os.waitstatus_to_exitcode(os.waitpid(order.pid, 0)[1])))
 
 
 def _launch(
-    order: Launch, orders: socket.socket, build: Build, after_fork: Callable[[], object]
+    order: Launch, orders: socket.socket, build: Build, around_thread: AroundThread | None
 ) -> int:
     _, (number,), _, _ = socket.recv_fds(orders, 1, 1)
     connection = socket.socket(fileno=number)
     connection.settimeout(None)  # whatever default a script has set
-    if order.within == "thread":
-        threading.Thread(target=_run_in_thread, args=(connection, build), daemon=True).start()
+    if around_thread:
+        arguments = (connection, build, around_thread)
+        threading.Thread(target=_run_in_thread, args=arguments, daemon=True).start()
         return os.getpid()
     lifecycle.flush_output()
     pid = os.fork()
     if pid == 0:
         orders.close()
-        after_fork()
         if order.within == "fork":
             lifecycle.run(connection, build)
         connection.set_inheritable(True)
@@ -78,8 +73,8 @@ def _launch(
     return pid
 
 
-def _run_in_thread(connection: socket.socket, build: Build) -> None:
-    with connection:
+def _run_in_thread(connection: socket.socket, build: Build, around: AroundThread) -> None:
+    with connection, around():
         lifecycle.attempt(Channel(connection), build)
         # The copy's threads and workers must be gone before the socket says that it has ended.
         with shutdown.patiently():
@@ -118,44 +113,3 @@ def _set_variables(values: dict[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-
-
-def serve_in_script(
-    connection: socket.socket, loader: Any, can_fork: bool, place: tuple[str, int] | None
-) -> None:
-    """Serve trials of copies of `loader`, from a script that is held between two steps.
-
-    `place` is the script's top-level line from which the loader is used.
-    """
-    _fall_silent()
-    adopt_orphans()
-    _freeze()
-    build = partial(pipeline.build, loader, {})
-    # OpenMP hangs in a fork of a thread that has used it. A new thread has not, and is also free of
-    # the script's modes, such as no_grad and autocast.
-    arguments = (connection, build, can_fork, _disown_the_script)
-    thread = threading.Thread(target=serve, args=arguments, daemon=True)
-    with unguarded.running(place):
-        thread.start()
-        thread.join()
-
-
-def _fall_silent() -> None:
-    """What the copies print is not the script's output, and its signal handlers are not theirs."""
-    lifecycle.flush_output()
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for number in (0, 1, 2):
-        os.dup2(nowhere, number)
-    with contextlib.suppress(ValueError):  # only the main thread may
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-
-
-def _disown_the_script() -> None:
-    """Its exit handlers and workers are not a trial's to run or to end."""
-    atexit._clear()
-    multiprocessing.process._children.clear()  # type: ignore[attr-defined]
-    # A trial needs a `forkserver` of its own, whose workers are then its descendants.
-    if module := sys.modules.get("multiprocessing.forkserver"):
-        server = module._forkserver
-        server._forkserver_address = server._forkserver_alive_fd = server._forkserver_pid = None

@@ -44,7 +44,7 @@ def run(connection: socket.socket, build: Build = build_workload) -> NoReturn:
         connection.set_inheritable(False)
         channel: Channel[Order] = Channel(connection)
         attempt(channel, build)
-        if not _finish():
+        if not finish():
             # Only from outside can its threads be stopped between two writes.
             with contextlib.suppress(OSError):
                 channel.send(Finished())
@@ -61,7 +61,7 @@ def attempt(channel: Channel[Order], build: Build) -> None:
             _serve(channel, build, ending)
         except BaseException as error:
             if os.getpid() != pid:  # a fork of the user's has run on to here
-                _finish()
+                finish()
                 os._exit(0)
             channel.send(failure(error))
 
@@ -75,7 +75,9 @@ def perform(case: Case, build: Build) -> Any:
 def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) -> None:
     start = channel.receive()
     assert isinstance(start, Start)
-    _become_a_process_of_its_own(start)
+    # In any other thread, the process is a job's.
+    if threading.current_thread() is threading.main_thread():
+        _become_a_process_of_its_own(start)
     ending.enter_context(sparing_caches())
     _import_loaders()
     clock = Clock()
@@ -88,7 +90,7 @@ def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) 
         began = clock.now()
         workload = build(start.case)
         setup_seconds = clock.now() - began - imports.seconds
-        loop = TimingLoop(workload, start.case.step_seconds, clock, start.case.step_cores)
+        loop = TimingLoop(workload, start.case.step_seconds, clock)
         ending.callback(loop.close)
         channel.send(process_facts.ready(workload, setup_seconds))
         while not isinstance(order := channel.receive(), Stop):
@@ -129,7 +131,7 @@ def _import_loaders() -> None:
             loader_of_library(package)
 
 
-def _finish() -> bool:
+def finish() -> bool:
     """What an interpreter does at exit. Returns whether the user's threads have come to rest."""
     with shutdown.patiently():
         gc.collect()

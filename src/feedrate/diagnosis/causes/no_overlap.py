@@ -48,4 +48,4 @@ def _in_background(evidence: Evidence) -> tuple[Fix, ...]:
     is_unset = any(tunable.now is None for tunable in evidence.tunables("prefetch"))
     if is_unset and evidence.tunables("processes"):
         return ()
-    return fixes.counts(evidence, "prefetch", [2])
+    return fixes.counts(evidence, "prefetch", [max(evidence.burst_items, 2)])

@@ -5,15 +5,16 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from feedrate.agent.settings import Settings
 from feedrate.model import figures
-from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Proof, Stage
+from feedrate.model.diagnosis import Adoption, Attempt, Diagnosis, Finding, Proof, Stage
 from feedrate.model.figures import or_dash
 from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.report import charts
 from feedrate.report.charts import Bar, BarChart
 from feedrate.report.document import Card, Code, Column, Document, Entry, Row, Table, present
-from feedrate.report.views import cases, context, results
+from feedrate.report.views import cases, context, results, wall_clock
 
 # What fits one screen beside the findings.
 _MOST_STAGES = 7
@@ -45,6 +46,8 @@ def document(run: Run) -> Document:
     assert run.diagnosis is not None
     measured = run.results or []
     baseline = measured[0] if measured else None
+    if run.diagnosis.wall_clock:
+        return _of_a_job(run, run.diagnosis, measured)
     found = body(run, _headline(run.diagnosis, baseline), baseline)
     fed = run.diagnosis.accelerators_fed
     enough = f"At full speed it makes enough for {figures.count(fed)} such steps." if fed else None
@@ -56,6 +59,41 @@ def document(run: Run) -> Document:
         tables=[*found.tables, *(replace(t, is_detail=True) for t in results.tables(measured))],
         footer=[context.machine_line(run.machine)],
     )
+
+
+def _of_a_job(run: Run, diagnosis: Diagnosis, measured: list[Result]) -> Document:
+    """Its stall share is the whole job's, and each result's that of one loop."""
+    baseline = replace(measured[0], stall_share=diagnosis.stall_share)
+    found = body(run, wall_clock.headline(diagnosis), baseline)
+    details = [replace(each, is_detail=True) for each in results.tables(measured)]
+    return replace(
+        found,
+        remarks=present(
+            *wall_clock.remarks(diagnosis), _adopted(diagnosis.adoption), *found.remarks
+        ),
+        warnings=[*found.warnings, *cases.warnings(measured[:1])],
+        tables=[*wall_clock.tables(diagnosis), *found.tables, *details],
+        footer=[context.machine_line(run.machine)],
+    )
+
+
+def _adopted(adoption: Adoption | None) -> str | None:
+    if adoption is None:
+        return None
+    settings = _settings(adoption.settings)
+    if speedup := adoption.speedup:
+        return (
+            f"Adopted {settings}: over the {adoption.items:,} items since, the job ran "
+            f"{figures.count(speedup.value)}x as fast "
+            f"({figures.interval(speedup.low, speedup.high)})."
+        )
+    if adoption.reason:
+        return f"{'Adopted' if adoption.items else 'Did not adopt'} {settings}: {adoption.reason}."
+    return f"The job goes on with {settings} from its next epoch."
+
+
+def _settings(settings: Settings) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def body(run: Run, headline: str, subject: Result | None) -> Document:
@@ -128,21 +166,25 @@ def _entries(number: int, findings: list[Finding]) -> Iterator[Entry]:
         together = f"With {' and '.join(map(str, others))}, " if others else ""
         checked = f"Checked on {proof.checked}." if proof.checked else ""
         yield Entry("Proof", together + _proof(proof), note=checked)
-    if finding.settings:
+    # `--set` is for a source. Under a command, it would ask about a copy.
+    if finding.settings and not (proof and proof.measured_in == "training"):
         pairs = (shlex.quote(f"{name}={value}") for name, value in finding.settings.items())
         yield Entry("Try", Code([" ".join(f"--set {pair}" for pair in pairs)]))
 
 
 def _proof(proof: Proof) -> str:
     speedup, memory = proof.speedup, proof.extra_memory_bytes
+    bounds = figures.interval(speedup.low, speedup.high)
+    place = " in your training loop" if proof.measured_in == "training" else ""
     parts = [
-        f"{figures.count(speedup.value)}x faster ({figures.interval(speedup.low, speedup.high)})",
+        f"{figures.count(speedup.value)}x faster{place} ({bounds})",
         _DATA[proof.data],
     ]
     if memory and abs(memory) >= _LEAST_MEMORY_BYTES:
         parts.append(f"{'+' if memory > 0 else '-'}{figures.size(abs(memory))}")
     stall_share = proof.stall_share
-    now = "" if stall_share is None else f" The step now waits {figures.share(stall_share)}."
+    then = "The job then loses" if place else "The step now waits"
+    now = "" if stall_share is None else f" {then} {figures.share(stall_share)}."
     return f"{', '.join(parts)}.{now}"
 
 
@@ -152,9 +194,8 @@ def _unproven(finding: Finding) -> str:
 
 
 def _attempt(tried: Attempt) -> str:
-    settings = " ".join(f"{name}={value}" for name, value in tried.settings.items())
     reason = f" ({tried.reason})" if tried.reason else ""
-    return f"Tried, {_OUTCOMES[tried.outcome]}: {settings}{reason}."
+    return f"Tried, {_OUTCOMES[tried.outcome]}: {_settings(tried.settings)}{reason}."
 
 
 def _place(where: str | None) -> str:

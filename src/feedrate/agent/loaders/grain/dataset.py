@@ -17,6 +17,7 @@ from ...items.counts import Batching
 from ...profile import Tunable, TunableKind
 from ...settings import Settings, whole_number
 from ...user_code import frames, made_at, package_of
+from ..in_job import InJob
 from ..loader import Layout, Loader
 from .stages import STAGES, batch_sizes
 
@@ -106,6 +107,9 @@ class GrainLoader(Loader):
     def watched_settings(self, pipeline: Any) -> Settings:
         return {}
 
+    def in_job(self, pipeline: Any) -> InJob:
+        return _JobPipeline(pipeline)
+
     def watch(self, hook: Hook) -> None:
         """Each class has methods of its own, which are wrapped when the first of it is made."""
 
@@ -132,6 +136,24 @@ class GrainLoader(Loader):
 
 
 LOADER = GrainLoader()
+
+
+class _JobPipeline(InJob):
+    """Its threads share the GIL with the step, so a candidate's have to as well."""
+
+    has_threads = gives_fresh_items = True
+    takes_turns = False
+
+    def epoch_items(self) -> int | None:
+        return LOADER.layout(self.pipeline).epoch_items
+
+    def roots(self, iterator: Any) -> list[Any]:
+        return [self.pipeline]
+
+    def why_not_adopted(self, settings: Settings) -> str | None:
+        if settings.keys() & {_WORKERS, "worker_count"}:
+            return "the script as it is written could not load a checkpoint of other workers"
+        return None
 
 
 def _grains_own(kind: type, method: str) -> type | None:

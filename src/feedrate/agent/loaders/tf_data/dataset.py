@@ -16,6 +16,7 @@ from ...patches import Patches
 from ...profile import Profile, Tunable, TunableKind
 from ...settings import Settings
 from ...spans import Activity
+from ..in_job import InJob
 from ..loader import Check, Layout, Loader
 from . import batch_stages, origins, stage_settings
 from .op_graph import CANNOT_OPEN
@@ -109,6 +110,16 @@ class TfDataLoader(Loader):
         from .watched_stages import GraphStages
 
         return GraphStages
+
+    def prepare_for_experiments(self, patches: Patches) -> None:
+        from .job_dataset import note_sources
+
+        note_sources(patches)
+
+    def in_job(self, pipeline: Any) -> InJob:
+        from .job_dataset import JobDataset
+
+        return JobDataset(pipeline)
 
 
 LOADER = TfDataLoader()

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ... import surroundings
 from ..framework import Framework
 
 
@@ -16,6 +17,10 @@ class TensorFlow(Framework):
 
     def wait(self, value: Any) -> None:
         tf.test.experimental.sync_devices()
+
+    def catch_up(self) -> None:
+        if surroundings.asynchronous_device() == "GPU":
+            tf.test.experimental.sync_devices()
 
     def size_bytes(self, value: Any) -> int | None:
         if isinstance(value, (tf.SparseTensor, tf.RaggedTensor)):

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from torch.utils.data import IterableDataset, dataloader
@@ -47,6 +49,11 @@ def wrapped_batching(loader: Any) -> Batching:
     passed_on = _wrapped.setdefault(id(sampler), _PassedOn(own))
     passed_on.sampler = sampler
     return Batching(own.sizes, passed_on.count, is_wrapped=True)
+
+
+def note_latest() -> Callable[[], object]:
+    """A function that makes the batch which was given last the latest again."""
+    return partial(setattr, _latest, "records", _latest.records)
 
 
 def index_sampler(loader: Any) -> Any:

@@ -9,8 +9,10 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, dataload
 from ...items.counts import Batching
 from ...profile import Tunable, TunableKind
 from ...settings import Settings
-from ..loader import Check, Layout, Loader, length_of
+from ..in_job import InJob, length_of
+from ..loader import Check, Layout, Loader
 from . import batch_sizes, loader_settings, pinned_copy
+from .job_loader import JobLoader
 from .stages import STAGES
 
 if TYPE_CHECKING:
@@ -64,6 +66,9 @@ class TorchLoader(Loader):
     def watched_settings(self, pipeline: Any) -> Settings:
         found = {name: getattr(pipeline, name, None) for name in _WATCHED}
         return {name: value for name, value in found.items() if isinstance(value, int)}
+
+    def in_job(self, pipeline: Any) -> InJob:
+        return JobLoader(pipeline)
 
     def watch(self, hook: Hook) -> None:
         """It is PyTorch's own iterator that is timed, whatever a subclass puts around it."""

@@ -7,6 +7,7 @@ import multiprocessing
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch.utils.data import BatchSampler, IterableDataset, default_collate, default_convert
 
 from ...errors import UsageError
@@ -92,6 +93,11 @@ def tunables(loader: Any) -> list[Tunable]:
         for kind, name, to in _ARGUMENTS
         if hasattr(loader, name)
     ]
+    if can_pin():
+        code = "DataLoader(..., pin_memory=True)"
+        found.append(
+            Tunable("pinning", "pin_memory", loader.pin_memory, code, True, call="DataLoader")
+        )
     if can_fetch_batches(loader):
         code = _FETCH_BATCHES
         found.append(
@@ -101,6 +107,17 @@ def tunables(loader: Any) -> list[Tunable]:
         code = "dataset = [dataset[i] for i in range(len(dataset))]"
         found.append(Tunable(kind="cache", setting="cache", now=False, to=True, code=code))
     return found
+
+
+def can_pin() -> bool:
+    """Whether this process, or the job that it is a fork of, feeds a CUDA device."""
+    return bool(getattr(torch.cuda, "_initialized", False))  # `is_initialized` is False in a fork
+
+
+def forget_the_device() -> None:
+    """For a fork, which cannot use CUDA. A loader then does not try to pin."""
+    for module in (torch.cuda, getattr(torch, "accelerator", torch.cuda)):
+        vars(module)["is_available"] = bool
 
 
 def is_indexed(loader: Any) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from ... import surroundings
 from ...record_check import generators
-from ..framework import Framework
+from ..framework import DEVICE_SHARE, Framework
 from . import pinned_copy
 
 
@@ -21,6 +22,15 @@ class Torch(Framework):
             torch.cuda.synchronize(value.device)
         else:
             getattr(torch, value.device.type).synchronize()
+
+    def catch_up(self) -> None:
+        if (device := surroundings.asynchronous_device()) in ("CUDA", "XPU", "MPS"):
+            getattr(torch, device.lower()).synchronize()
+
+    def room_bytes(self, value: Any) -> float:
+        if getattr(value, "is_cuda", False):
+            return float(DEVICE_SHARE * torch.cuda.mem_get_info(value.device)[0])
+        return super().room_bytes(value)
 
     def size_bytes(self, value: Any) -> int | None:
         if not isinstance(value, torch.Tensor):

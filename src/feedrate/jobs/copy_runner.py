@@ -1,9 +1,9 @@
-"""Run trials on copies of a loader, inside a script that is held at a step boundary."""
+"""Run trials on copies of a loader, in forks or threads of a job that waits between two steps."""
 
 import contextlib
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from feedrate.agent.case import Case, Process
 from feedrate.agent.channel import readable
 from feedrate.agent.messages import Start
 from feedrate.agent.profile import Profile
-from feedrate.runners.fork_server_link import IMPORT_LIMIT_SECONDS, ForkServer
+from feedrate.runners.fork_server_link import ForkServer
 from feedrate.runners.runner import TrialFailedError
 from feedrate.runners.trial_process import EXIT_SECONDS, ForkedTrial
 
@@ -21,44 +21,46 @@ from feedrate.runners.trial_process import EXIT_SECONDS, ForkedTrial
 THREAD_GRACE_SECONDS = 5.0
 
 
-class HeldRunner:
+class CopyRunner:
     def __init__(
-        self, connection: socket.socket, made_at: str | None, scratch_folder: Path
+        self,
+        connection: socket.socket,
+        made_at: str | None,
+        scratch_folder: Path,
+        poll: Callable[[], None],
     ) -> None:
-        """Raises `ServerLostError` if the script cannot serve."""
+        """Raises `ServerLostError` if the job cannot serve. `poll` is called during a trial."""
         self._server = ForkServer(connection, str(scratch_folder))
-        # It first collects its garbage, which takes long if it holds a dataset as Python objects.
-        self.can_fork = self._server.greet(IMPORT_LIMIT_SECONDS).can_fork
-        self._made_at = made_at
+        self.can_fork = self._server.greet().can_fork
+        self._made_at, self._poll = made_at, poll
         # The sockets of trials in threads that have been told to end.
         self._ending: list[socket.socket] = []
 
     @contextlib.contextmanager
     def start(self, case: Case, allowance_seconds: float) -> Iterator[ForkedTrial]:
         if case.process.env or "allocator" in case.settings:
-            raise TrialFailedError("It needs a new interpreter, and a held script has its own.")
+            raise TrialFailedError("It needs a new interpreter, and a job has its own.")
         self._ending = [
             each for each in self._ending if not _closes_soon(each, THREAD_GRACE_SECONDS)
         ]
         if self._ending:
-            raise TrialFailedError("An earlier trial is stuck in the script, and cannot be ended.")
+            raise TrialFailedError("An earlier trial is stuck in the job, and cannot be ended.")
         start = Start(
             replace(case, process=Process(fork=self.can_fork)),
             preloaded=None,
             scratch_folder=self._server.scratch_folder,
         )
-        trial = _HeldTrial(self._server, start, allowance_seconds, self._made_at, self._ending)
+        trial = _CopyTrial(self._server, start, allowance_seconds, self._made_at, self._ending)
+        trial.poll = self._poll
         try:
             yield trial
-        except Exception:
+        finally:
             trial.end()
-            raise
-        # Ctrl-C skips this: the whole script is about to be ended.
-        trial.end()
 
 
-class _HeldTrial(ForkedTrial):
+class _CopyTrial(ForkedTrial):
     _unforked = "thread"
+    poll: Callable[[], None]
 
     def __init__(
         self,
@@ -80,6 +82,10 @@ class _HeldTrial(ForkedTrial):
             return answer
         tunables = [replace(each, where=each.where or self._made_at) for each in answer.tunables]
         return replace(answer, made_at=self._made_at, tunables=tunables)
+
+    def _seconds_left(self) -> float:
+        self.poll()
+        return super()._seconds_left()
 
     def end(self, grace_seconds: float | None = None) -> int | None:
         if self._is_forked:

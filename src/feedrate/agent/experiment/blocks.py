@@ -1,0 +1,242 @@
+"""A block of the job's steps, which wait for their own loader, for a candidate, or for nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from ..loaders.framework import loaded_frameworks
+from ..record_check import generators
+from .candidate_loaders import Candidate, CandidateError, InProcess
+from .orders import Block, Place, Refused, Run
+from .reach import Reach
+from .read_ahead import Pass
+from .taps import Tap, live_passes
+
+# A buffer is empty once two windows of this length give about as many items. The first slow item
+# does not show that, since each of a pipeline's stages may have a buffer.
+WINDOW_SECONDS = 0.1
+ALIKE_SHARE = 0.75
+# No item that lies ready takes this long, unless the buffer's size is unknown.
+SLOW_ITEM_SECONDS = 0.005
+
+
+class Draws:
+    """Which random generators the loaders and the step have been seen to draw from."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        own = (each for each in Reach(roots).objects if generators.is_one(each))
+        self._generators = {f"the loader's {type(each).__name__}": each for each in own}
+        known = {"random": "_inst", "numpy.random.mtrand": "_rand", "torch": "default_generator"}
+        for home, name in known.items():
+            if (found := getattr(sys.modules.get(home), name, None)) is not None:
+                self._generators[f"{home.removesuffix('.mtrand')}'s global generator"] = found
+        self.by_loader: set[str] = set()
+        self.by_step: set[str] = set()
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return tuple(sorted(self.by_loader & self.by_step))
+
+    def watch(self) -> Callable[[], set[str]]:
+        """A function that names those which have been drawn from since."""
+        then = {name: generators.state_of(each) for name, each in self._generators.items()}
+        now = self._generators.items()
+        return lambda: {name for name, each in now if generators.state_of(each) != then[name]}
+
+    def keep(self) -> Callable[[Iterable[str] | None], None]:
+        """A function that puts back those that it is given, or else all."""
+        restorers = {name: generators.note_state(each) for name, each in self._generators.items()}
+
+        def restore(names: Iterable[str] | None) -> None:
+            for name in restorers if names is None else names:
+                restorers[name]()
+
+        return restore
+
+
+class RunningBlock:
+    def __init__(
+        self,
+        order: Run,
+        taps: dict[Tap, float],
+        candidates: dict[Tap, Candidate],
+        draws: Draws,
+        most_bytes: float,
+    ) -> None:
+        """`most_bytes` is for each loader's queue."""
+        self._order, self._taps, self._draws = order, taps, draws
+        self._candidates, self._most_bytes = dict(candidates), most_bytes
+        self._all_candidates = list(candidates.values())
+        self._is_epoch = order.steps is None
+        self._asked_at: list[float] = []
+        self._waits: list[float] = []
+        # In each step: feedrate's own work, which is taken off the clock.
+        self._excused: list[float] = []
+        self._restart_seconds = 0.0
+        self._is_sound, self._has_ended = True, False
+        self._failure: str | None = None
+        self._drawn, self._restore = draws.watch(), draws.keep()
+        self._candidates_drew: set[str] = set()
+
+    def reach(self, place: Place) -> Block | Refused | None:
+        """Of the first loader. None while the block goes on."""
+        now, order = perf_counter(), self._order
+        if not self._asked_at:
+            if place != "item":  # Keras opens an iterator that it never reads
+                return None
+            self._prepare()
+        elif place != "item" or self._has_ended:
+            return self._finish(has_ended=True)
+        if not self._is_epoch:
+            if len(self._asked_at) == order.warm_up_steps + (order.steps or 0):
+                self._asked_at.append(now)
+                return self._finish(has_ended=False)
+            if len(self._asked_at) == order.warm_up_steps:
+                _let_the_device_catch_up()
+        self._asked_at.append(perf_counter())
+        self._waits.append(0.0)
+        self._excused.append(0.0)
+        return None
+
+    def wait(self, tap: Tap, own: Pass) -> None:
+        if (
+            not self._asked_at or self._has_ended
+        ):  # a later loader, with the step before the block's first
+            return
+        candidate = self._candidates.get(tap)
+        if candidate and (own.entries or candidate.feeds_the_job):
+            with self._giving_up():
+                self._is_sound &= candidate.next() or self._is_epoch
+        elif self._waits_for_its_own(tap):
+            if own.entries:
+                # An item that was read to the end shows no wait where the loop would have had one.
+                self._is_sound &= own.read()
+        elif not own.entries and self._is_first(tap):
+            self._is_sound &= self._is_epoch
+
+    def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:
+        own = tap.latest
+        excused = own.take_overhead_seconds() if own else 0.0
+        if not self._asked_at or self._has_ended:
+            self._restart_seconds += seconds * (place == "opening" and not self._has_ended)
+            return
+        self._waits[-1] += seconds - excused
+        self._excused[-1] += excused
+        # The request that finds the end is no step's.
+        if self._is_first(tap) and (
+            place == "end" or (self._is_epoch and own and own.job.is_end(item))
+        ):
+            self._restart_seconds += self._waits.pop()
+            self._has_ended = True
+
+    def abandon(self) -> None:
+        self._rest()
+
+    def _is_first(self, tap: Tap) -> bool:
+        return tap is next(iter(self._taps))
+
+    def _waits_for_its_own(self, tap: Tap) -> bool:
+        return self._order.kind != "ceiling" and tap not in self._candidates and not self._failure
+
+    def _prepare(self) -> None:
+        """Each buffer has filled while its loader rested, and would hide what that lacks."""
+        for tap, own in live_passes(self._taps):
+            candidate = self._candidates.get(tap)
+            own.settle()
+            if self._order.kind == "ceiling":
+                own.rewrite(own.job.for_device(None))
+            elif candidate:
+                own.rewrite(candidate.for_device)
+        for tap, own in live_passes(self._taps):
+            if self._waits_for_its_own(tap) and self._order.drains and not self._is_epoch:
+                self._is_sound &= _drain(partial(own.read, self._most_bytes), own.job.items_ahead)
+                tap.ahead = own
+            own.take_overhead_seconds()
+        self._drawn, self._restore = self._draws.watch(), self._draws.keep()
+        for candidate in list(self._candidates.values()):
+            with self._giving_up():
+                self._ready(candidate)
+        self._candidates_drew = self._drawn()
+
+    def _ready(self, candidate: Candidate) -> None:
+        if self._is_epoch:
+            began = perf_counter()
+            candidate.restart()
+            self._restart_seconds += perf_counter() - began
+        elif not _drain(candidate.next, candidate.items_ahead):
+            candidate.restart()
+            candidate.next()
+
+    def _finish(self, has_ended: bool) -> Block | Refused:
+        began = perf_counter()
+        _let_the_device_catch_up()
+        device_seconds = perf_counter() - began
+        first, times = self._order.warm_up_steps, self._asked_at
+        steps = [
+            later - asked - waited - excused
+            for asked, later, waited, excused in zip(times, times[1:], self._waits, self._excused)
+        ]
+        if self._order.kind == "ceiling":
+            self._draws.by_step |= self._drawn()
+        self._rest()
+        if self._failure:
+            return Refused(self._failure)
+        is_sound = self._is_sound and has_ended == self._is_epoch
+        waits = self._waits[first:]
+        return Block(
+            steps[first:],
+            waits,
+            self._restart_seconds * self._is_epoch,
+            device_seconds,
+            is_sound,
+            self._draws.shared,
+        )
+
+    def _rest(self) -> None:
+        """A copy in this process draws from the job's generators, until it is closed."""
+        for candidate in self._all_candidates:
+            candidate.rest()
+            if isinstance(candidate, InProcess) and self._candidates_drew:
+                with contextlib.suppress(Exception):
+                    candidate.close_epoch()
+        self._restore(self._candidates_drew - self._draws.by_step)
+        self._draws.by_loader |= self._candidates_drew
+
+    @contextlib.contextmanager
+    def _giving_up(self) -> Any:
+        """The steps go on from the queue, since the other ranks run as many."""
+        try:
+            yield
+        except CandidateError as error:
+            self._failure = str(error)
+            for candidate in self._candidates.values():
+                candidate.rest()
+            self._candidates = {}
+
+
+def _drain(pull: Callable[[], bool], items_ahead: int | None) -> bool:
+    """Take the items that lie ready. False if no more could be taken before that."""
+    left, rate = math.inf if items_ahead is None else items_ahead + bool(items_ahead), math.inf
+    while True:
+        began, items = perf_counter(), 0
+        while items < 2 or perf_counter() - began < WINDOW_SECONDS:
+            if not left:
+                return True
+            if not pull():
+                return False
+            items, left = items + 1, left - 1
+        before, rate = rate, items / (perf_counter() - began)
+        if rate > ALIKE_SHARE * before and (items_ahead is None or 1 / rate > SLOW_ITEM_SECONDS):
+            return True
+
+
+def _let_the_device_catch_up() -> None:
+    for framework in loaded_frameworks():
+        with contextlib.suppress(Exception):  # a block of whole cycles does without
+            framework.catch_up()

@@ -1,0 +1,86 @@
+"""Watch a few of the job's ordinary steps, for what reading ahead or a copy could disturb."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from ..items.leaves import walk
+from .orders import Inspected, LoaderFacts, Place
+from .reach import Reach
+from .read_ahead import Pass
+from .taps import Tap, live_passes
+
+# As torchrun, Open MPI, MPICH and Slurm say it.
+_SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+class Inspection:
+    def __init__(self, taps: dict[Tap, float], steps: int) -> None:
+        # For each loader, a number of the user's that moves on with its items.
+        self.positions: dict[Tap, str] = {}
+        self._taps, self._steps = taps, steps
+        self._why_no_queue: str | None = None
+        # What each loader's code could reach, and in what state, when it was last left or entered.
+        self._seen: dict[Tap, tuple[Pass, Reach, list[Any]]] = {}
+
+    def reach(self, place: Place) -> Inspected | None:
+        self._steps -= place == "item"
+        if self._steps >= 0 or place != "item":
+            return None
+        self._seen.clear()
+        passes = list(live_passes(self._taps))
+        reasons = (own.job.why_no_queue(own.iterator) for _, own in passes)
+        return Inspected(
+            {tap.watched.name: _facts(tap, own) for tap, own in passes},
+            self._why_no_queue or next(filter(None, reasons), None),
+            _world_size(),
+        )
+
+    def wait(self, tap: Tap, own: Pass) -> None:
+        earlier, reach, state = self._seen.pop(tap, (None, None, []))
+        if earlier is own and reach:
+            if changed := reach.changed_since(state):
+                self._why_no_queue = f"the training loop changes `{changed}`, which the loader uses"
+            self._seen[tap] = own, reach, reach.state()
+
+    def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:
+        _, reach, state = self._seen.pop(tap, (None, None, []))
+        own = tap.latest
+        if place != "item" or not (own and own.job.takes_turns):
+            return
+        if reach and (moved := reach.changed_since(state, numbers_only=True)):
+            self.positions[tap] = moved
+        # The step may well change its own batch, which the loader's variables still hold.
+        reach = Reach(own.job.roots(own.iterator), apart=(part for _, part in walk(item)))
+        self._seen[tap] = own, reach, reach.state()
+
+    def abandon(self) -> None:
+        self._seen.clear()
+
+
+def _facts(tap: Tap, own: Pass) -> LoaderFacts:
+    job = own.job
+    stream = Reach(job.copied_roots(own.iterator)).stream(job.is_indexed)
+    why_no_copies = (
+        f"it reads {stream}, whose records a copy would take" if stream else job.why_no_copies()
+    )
+    return LoaderFacts(
+        settings={} if why_no_copies else tap.loader.settings(job.pipeline),
+        epoch_items=job.epoch_items(),
+        items_ahead=job.items_ahead,
+        can_skip=job.is_indexed,
+        has_cache=not why_no_copies and job.has_cache(),
+        own_settings=job.own_settings,
+        worker_pids=job.worker_pids(own.iterator),
+        why_no_copies=why_no_copies,
+    )
+
+
+def _world_size() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_world_size())
+    values = (os.environ.get(name, "") for name in _SIZE_VARIABLES)
+    return next((int(value) for value in values if value.isdecimal()), 1)

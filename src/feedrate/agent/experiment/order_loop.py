@@ -1,0 +1,344 @@
+"""Keep the job between two steps, and carry out the controller's orders there."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Protocol
+
+from .. import procfs, surroundings
+from ..case import Case
+from ..channel import Channel
+from ..loaders import pipeline
+from ..profiler.profile_task import ProfileTask
+from ..trial import fork_server, unguarded
+from ..workload import Workload
+from . import candidate_loaders, orders
+from .blocks import Draws, RunningBlock
+from .candidate_loaders import Candidate, CandidateError, Forked, InProcess, Pinning, Prefetching
+from .forks import Fork, is_from_a_signal
+from .inspection import Inspection
+from .orders import Done, Order, Place, Refused, Reply
+from .read_ahead import Pass
+from .taps import Tap, Taps, live_passes
+
+# A controller that gives no order for this long is stuck. NCCL gives up on a rank after 10 minutes.
+PATIENCE_SECONDS = 300.0
+# A trial in a thread ends at its next item once the controller has gone.
+THREAD_GRACE_SECONDS = 30.0
+# Each copy starts this much further from the epoch's end, so that none reads what another has.
+SKIP_SHARE = 0.09
+# Enough to show whether the job's iterator goes on in another thread.
+PROBED_ITEMS = 2
+
+
+class Task(Protocol):
+    """An order that takes steps."""
+
+    def reach(self, place: Place) -> Reply | None: ...
+
+    def wait(self, tap: Tap, own: Pass) -> None: ...
+
+    def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None: ...
+
+    def abandon(self) -> None: ...
+
+
+class _Seeking:
+    def __init__(self, place: Place, first: Tap) -> None:
+        self._place, self._first = place, first
+
+    def reach(self, place: Place) -> Reply | None:
+        own = self._first.latest
+        is_at_the_start = place == "opening" or bool(own and not own.items)
+        return Done() if place == self._place and is_at_the_start else None
+
+    def wait(self, tap: Tap, own: Pass) -> None:
+        pass
+
+    def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:
+        pass
+
+    def abandon(self) -> None:
+        pass
+
+
+class Experiment:
+    """The `Steering` of a process. Whatever goes wrong ends it, and the job goes on."""
+
+    def __init__(self, taps: Taps, first: Tap) -> None:
+        self.is_over = False
+        self._all, self._host, self._first = taps, taps.host, first
+        self._taps = {first: 1.0}
+        self._task: Task | None = None
+        self._inspection: Inspection | None = None
+        self._draws = Draws(())
+        self._most_bytes = 0.0
+        self._candidates: dict[int, dict[Tap, Candidate]] = {}
+        self._copies = 0
+        self._top_level_place = surroundings.top_level_place()
+        # Held by a trial that runs in a thread of this process.
+        self._in_use = threading.Lock()
+        self._channel: Channel[Order] = Channel(self._connect())
+        self._channel.connection.settimeout(PATIENCE_SECONDS)
+        self._channel.send(orders.Arrived(os.getpid()))
+
+    def reach(self, tap: Tap, place: Place) -> None:
+        if tap is self._first:
+            self._guarded(self._take_orders, place)
+
+    def wait(self, tap: Tap, own: Pass) -> None:
+        if self._task and tap in self._taps:
+            self._guarded(self._task.wait, tap, own)
+
+    def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:
+        if self._task and tap in self._taps:
+            self._guarded(self._task.took, tap, place, seconds, item)
+
+    def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except BaseException as error:
+            is_the_scripts = not isinstance(error, Exception) or is_from_a_signal(error)
+            if not is_the_scripts:
+                with contextlib.suppress(OSError):
+                    self._channel.send(
+                        Refused(f"the experiment itself failed with {error!r}", True)
+                    )
+            self._end()
+            if is_the_scripts:
+                raise
+
+    def _end(self) -> None:
+        self.is_over, task, self._task = True, self._task, None
+        endings: list[Callable[[], object]] = [task.abandon] if task else []
+        endings += [partial(self._drop, orders.Drop(number)) for number in self._candidates]
+        endings += [partial(self._channel.connection.shutdown, socket.SHUT_RDWR)]
+        for ending in (*endings, self._channel.connection.close, procfs.return_free_memory):
+            with contextlib.suppress(Exception):
+                ending()
+        self._in_use.acquire(timeout=THREAD_GRACE_SECONDS)
+
+    def _connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(None)  # whatever default the script has set
+        connection.connect(os.path.join(self._host.folder or "", orders.SOCKET))
+        return connection
+
+    def _take_orders(self, place: Place) -> None:
+        while True:
+            if self._task:
+                if (reply := self._task.reach(place)) is None:
+                    return
+                self._task = None
+            elif (reply := self._obey(self._channel.receive(), place)) is None:
+                continue
+            self._channel.send(reply)
+
+    def _obey(self, order: Order, place: Place) -> Reply | None:
+        """None for an order that has become the task."""
+        if isinstance(order, orders.Seek):
+            self._task = _Seeking(order.place, self._first)
+        elif isinstance(order, orders.Run):
+            candidates = {} if order.candidate is None else self._candidates[order.candidate]
+            self._task = RunningBlock(order, self._taps, candidates, self._draws, self._most_bytes)
+        elif isinstance(order, orders.Drop):
+            return self._drop(order)
+        elif isinstance(order, orders.Inspect):
+            self._inspect(order)
+        elif place != "item":
+            return orders.BetweenEpochs()
+        elif isinstance(order, orders.Fill):
+            return self._fill(order)
+        else:
+            try:
+                if isinstance(order, orders.Start):
+                    return self._start(order)
+                return self._serve(order) if isinstance(order, orders.Serve) else self._adopt(order)
+            except CandidateError as error:
+                return Refused(str(error))
+        return None
+
+    def _inspect(self, order: orders.Inspect) -> None:
+        self._taps = {self._all.by_name[name]: share for name, share in order.loaders.items()}
+        self._most_bytes = order.most_bytes / len(self._taps)
+        passes = (own for _, own in live_passes(self._taps))
+        self._draws = Draws(root for own in passes for root in own.job.roots(own.iterator))
+        self._task = self._inspection = Inspection(self._taps, order.steps)
+
+    def _fill(self, order: orders.Fill) -> orders.Filled:
+        """The loaders are read in turns, as the steps would read them."""
+        passes = [(t, own) for t, own in live_passes(self._taps) if t.watched.name in order.loaders]
+        steps, drawn = 0, self._draws.watch()
+        is_open = bool(passes)
+        while is_open and steps < order.steps:
+            steps += 1
+            for tap, own in passes:
+                tap.ahead, wanted = own, math.ceil(self._taps[tap] * steps)
+                while own.steps_ahead < wanted and own.read(self._most_bytes):
+                    pass
+                is_needed = own.limit or tap is passes[0][0]
+                is_open &= own.steps_ahead >= wanted or not is_needed
+        self._draws.by_loader |= drawn()
+        held = [(own, own.steps_ahead / self._taps[tap]) for tap, own in passes]
+        counted = [steps for own, steps in held if own is held[0][0] or not own.has_ended]
+        limit = next((own.limit for own, _ in held if own.limit), None)
+        return orders.Filled(int(min(counted, default=0)), limit)
+
+    # Copies
+
+    def _pass_of(self, name: str) -> tuple[Tap, Pass]:
+        tap = self._all.by_name[name]
+        if tap.latest is None or tap.latest.iterator is None:
+            raise CandidateError("the script has dropped the loader")
+        return tap, tap.latest
+
+    def _next_share(self) -> float:
+        self._copies += 1
+        return (1 - self._copies * SKIP_SHARE) % 1
+
+    @contextlib.contextmanager
+    def _sparing(self, own: Pass) -> Iterator[None]:
+        """Around a copy that runs in this process while the job waits."""
+        with self._in_use, own.job.sparing(), self._host.ignoring_loaders():
+            restore = self._draws.keep()
+            try:
+                with unguarded.running(self._top_level_place):
+                    yield
+            finally:
+                restore(None)
+
+    @contextlib.contextmanager
+    def _in_a_fork(self) -> Iterator[None]:
+        self._host.retire()
+        with unguarded.running(self._top_level_place):
+            yield
+
+    def _serve(self, order: orders.Serve) -> Done:
+        _, own = self._pass_of(order.loader)
+        job, share = own.job, self._next_share()
+
+        def build(case: Case) -> Workload:
+            copy = job.copy()
+            if job.is_indexed and isinstance(case.task, ProfileTask):
+                copy = job.skipping(copy, share)
+            return pipeline.build(copy, {}, case)
+
+        def serve_forks(_: socket.socket) -> None:
+            with self._in_a_fork():
+                fork_server.serve(connection, build)
+
+        connection = self._connect()
+        if not job.can_fork:
+            arguments = (connection, build, partial(self._sparing, own))
+            threading.Thread(target=fork_server.serve, args=arguments, daemon=True).start()
+            return Done()
+        with connection, contextlib.closing(Fork(serve_forks, connection)) as fork:
+            return Done([fork.pid])
+
+    def _start(self, order: orders.Start) -> Done:
+        made = self._candidates[order.number] = {}
+        restarts = []
+        try:
+            for tap, own in map(self._pass_of, order.loaders):
+                made[tap], seconds = self._candidate(tap, own, order)
+                restarts.append(seconds)
+        except CandidateError:
+            self._drop(orders.Drop(order.number))
+            raise
+        return Done([each.pid for each in made.values() if each.pid], sum(restarts))
+
+    def _candidate(self, tap: Tap, own: Pass, order: orders.Start) -> tuple[Candidate, float]:
+        """With the seconds that its restart takes."""
+        job, loader, share = own.job, tap.loader, self._next_share()
+        forks, patience_seconds = not job.has_threads, order.patience_seconds
+        if order.settings.keys() & job.own_settings:
+            return self._prefetching(tap, own, order), 0.0
+        settings = candidate_loaders.checked(loader, job.pipeline, order.settings)
+        stack = contextlib.ExitStack()
+
+        def make() -> Any:
+            if forks:
+                stack.enter_context(self._in_a_fork())  # for as long as that process lives
+            copy = loader.configure(job.copy(), settings) if settings else job.copy()
+            return loader.for_trial(job.skipping(copy, share) if job.is_indexed else copy)
+
+        candidate: Candidate = Forked(make, patience_seconds) if forks else InProcess(make)
+        candidate.items_ahead = job.items_ahead_under(settings)
+        warm_up = partial(candidate_loaders.warm_up, candidate, order.fills_cache, patience_seconds)
+        try:
+            if forks:
+                seconds = warm_up()
+            else:
+                with self._sparing(own):
+                    drawn = self._draws.watch()
+                    seconds = self._in_a_thread(warm_up, 2 * patience_seconds)
+                    if drawn() and isinstance(candidate, InProcess):
+                        candidate.close_epoch()
+            if forks and (pin := job.for_device(settings)):
+                tap.ahead = own
+                if own.entries or (own.read() and own.steps_ahead):
+                    candidate = Pinning(candidate, pin, own.entries[0].item)
+        except CandidateError:
+            if forks:
+                candidate.close()
+            raise
+        return candidate, seconds
+
+    def _prefetching(self, tap: Tap, own: Pass, order: orders.Start) -> Candidate:
+        """An error in the job's own iterator would end the job, so a fork of it goes first."""
+        assert self._inspection is not None
+        if moving := self._inspection.positions.get(tap):
+            raise CandidateError(f"`{moving}` would be ahead of the model in a checkpoint")
+        with contextlib.closing(Forked(lambda: own.iterator, order.patience_seconds)) as probe:
+            probe.restart()
+            for _ in range(PROBED_ITEMS):
+                probe.next()
+
+        def present() -> Pass:
+            tap.ahead = self._pass_of(tap.watched.name)[1]
+            return tap.ahead
+
+        return Prefetching(present, int(order.settings["prefetch"] or 1), self._enter_a_loader)
+
+    def _enter_a_loader(self) -> None:
+        self._host.lane.inside = True
+
+    def _in_a_thread(self, function: Callable[[], float], patience_seconds: float) -> float:
+        """Where the job can go on without it, if it hangs."""
+        outcome: list[Any] = []
+
+        def run() -> None:
+            self._enter_a_loader()
+            try:
+                outcome.append(function())
+            except CandidateError as error:
+                outcome.append(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        thread.join(patience_seconds)
+        if not outcome:
+            raise CandidateError(f"no item came for {patience_seconds:.0f} s")
+        if isinstance(outcome[0], CandidateError):
+            raise outcome[0]
+        return float(outcome[0])
+
+    def _drop(self, order: orders.Drop) -> Done:
+        for candidate in self._candidates.pop(order.candidate, {}).values():
+            candidate.close()
+        return Done()
+
+    def _adopt(self, order: orders.Adopt) -> Done:
+        found = list(map(self._pass_of, order.loaders))
+        for _, own in found:
+            if reason := own.job.why_not_adopted(order.settings):
+                raise CandidateError(reason)
+        for tap, _ in found if order.is_final else ():
+            tap.adopted = order.settings
+        return Done()

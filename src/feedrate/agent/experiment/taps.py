@@ -1,0 +1,195 @@
+"""The innermost wrappers of a loader's `iter` and `next`, in a job that takes part in experiments.
+
+They lie inside those that time the loader, and go on working where those have stopped: an item that
+has been read ahead is the job's.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from time import perf_counter
+from typing import Any, Protocol
+
+from ..hook.side_table import SideTable
+from ..hook.watched_loader import Watched
+from ..loaders.loader import Loader
+from ..patches import Method
+from ..settings import Settings
+from ..timeline.ring import HOLD_AT
+from ..timeline.watched_loop import Lane
+from ..user_code import is_overhead
+from .orders import Place
+from .read_ahead import Fetch, Pass
+
+
+class Host(Protocol):
+    """The hook's session."""
+
+    folder: str | None
+    lane: Lane
+
+    def retire(self) -> None: ...
+
+    def ignoring_loaders(self) -> AbstractContextManager[None]: ...
+
+    def harmless(self, watched: Watched | None, action: Method, *arguments: Any) -> Any: ...
+
+
+class Steering(Protocol):
+    """An experiment that is under way. None of its own faults leaves these methods."""
+
+    is_over: bool
+
+    def reach(self, tap: Tap, place: Place) -> None:
+        """The loop has got there, and may be kept waiting."""
+
+    def wait(self, tap: Tap, own: Pass) -> None:
+        """Before an item is taken."""
+
+    def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:
+        """After that, or after an opening."""
+
+
+class Tap:
+    """One of the job's loaders, through all of its passes."""
+
+    def __init__(self, watched: Watched, loader: Loader) -> None:
+        self.watched = watched
+        self.loader = loader
+        self.adopted: Settings | None = None
+        # Kept alive while it has a queue, whose items the next pass may be owed.
+        self.ahead: Pass | None = None
+        self._latest: Callable[[], Pass | None] = lambda: None
+        self._adoptions: SideTable[list[Any]] = SideTable()
+
+    @property
+    def latest(self) -> Pass | None:
+        return self._latest()
+
+    def to_iterate(self, pipeline: Any) -> Any:
+        """With the adopted settings. One copy serves all epochs, as its shuffles have to go on."""
+        if self.adopted is None:
+            return pipeline
+        if (known := self._adoptions.get(pipeline)) is None:
+            configured = self.loader.configure(pipeline, self.adopted)
+            adopted = self.loader.in_job(pipeline).adopt(pipeline, configured)
+            self._adoptions.put(pipeline, known := [] if adopted is pipeline else [adopted])
+            self.watched.facts.setdefault("adopted_at_item", self.watched.loop.all_items)
+            self.watched.refresh()
+        return next(iter(known), pipeline)
+
+    def begin(self, own: Pass) -> None:
+        earlier, self.ahead = self.ahead, None
+        if earlier and earlier.entries and own.follow(earlier):
+            self.ahead = own
+        self._latest = weakref.ref(own)
+
+
+class Taps:
+    def __init__(self, host: Host, begin: Callable[[Taps, Tap], Steering]) -> None:
+        """`begin` is called when the controller wants the job to wait for its orders."""
+        self.host = host
+        self.by_name: dict[str, Tap] = {}
+        self._begin = begin
+        self._passes: SideTable[tuple[Tap, Pass]] = SideTable()
+        self._steering: Steering | None = None
+        # A fork drops nothing, since an iterator that dies would end workers that are not its own.
+        self._is_a_fork = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_a_fork", True))
+
+    def open(
+        self,
+        watched: Watched,
+        loader: Loader,
+        pipeline: Any,
+        start: Callable[[], Any],
+        around: Method | None,
+    ) -> Any:
+        """`start` makes the iterator. `around` is what the hook puts around the user's own."""
+        tap = self.by_name.get(watched.name) or Tap(watched, loader)
+        self.by_name[watched.name] = tap
+        try:
+            if steering := self._active():
+                steering.reach(tap, "opening")
+            began = perf_counter()
+            adopted = self.host.harmless(None, tap.to_iterate, pipeline)
+            if adopted is None or adopted is pipeline:
+                iterator = start()
+            else:
+                iterator = around(iter(adopted)) if around else iter(adopted)
+            if steering:
+                steering.took(tap, "opening", perf_counter() - began, None)
+        except BaseException as error:
+            _hide_own_frames(error)
+            raise
+        self.host.harmless(None, self._note, tap, pipeline, iterator, around is not None)
+        return iterator
+
+    def fetching(self, fetch: Fetch, is_real: Callable[[Any], bool] | None) -> Method:
+        """`is_real` is False for a call that only adds a fetch to a graph."""
+        find = self._passes.get
+
+        def method(iterator: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                tap, own = find(iterator) or (None, None)
+                if not (tap and own) or self._is_a_fork or own.is_reading:
+                    return fetch.method(iterator, *args, **kwargs)
+                if is_real and own.entries and not is_real(iterator):
+                    return fetch.method(iterator, *args, **kwargs)
+                if self._steering or tap.watched.loop.ring.head[HOLD_AT]:
+                    return self._steered(tap, own, iterator, fetch, *args, **kwargs)
+                return own.take(iterator, fetch, *args, **kwargs)
+            except BaseException as error:
+                _hide_own_frames(error)
+                raise
+
+        return method
+
+    def _note(self, tap: Tap, pipeline: Any, iterator: Any, is_wrapped: bool) -> None:
+        own = Pass(tap.loader.in_job(pipeline), iterator, is_wrapped)
+        tap.begin(own)
+        self._passes.put(iterator, (tap, own))
+
+    def _steered(
+        self, tap: Tap, own: Pass, iterator: Any, fetch: Fetch, *args: Any, **kwargs: Any
+    ) -> Any:
+        own.fetch, head = fetch, tap.watched.loop.ring.head
+        if not self._active() and 0 < head[HOLD_AT] <= tap.watched.loop.all_items and _is_main():
+            head[HOLD_AT] = 0.0
+            self._steering = self.host.harmless(None, self._begin, self, tap)
+        if not (steering := self._active()):
+            return own.take(iterator, fetch, *args, **kwargs)
+        steering.reach(tap, "item")
+        began = perf_counter()
+        steering.wait(tap, own)
+        try:
+            item = own.take(iterator, fetch, *args, **kwargs)
+        except fetch.ends_with:
+            steering.took(tap, "end", perf_counter() - began, None)
+            steering.reach(tap, "end")
+            raise
+        steering.took(tap, "item", perf_counter() - began, item)
+        return item
+
+    def _active(self) -> Steering | None:
+        if self._steering and self._steering.is_over:
+            self._steering = None
+        return self._steering if _is_main() and not self._is_a_fork else None
+
+
+def _is_main() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _hide_own_frames(error: BaseException) -> None:
+    """So that the script's traceback reads as it would have."""
+    while (frames := error.__traceback__) and is_overhead(frames.tb_frame):
+        error.__traceback__ = frames.tb_next
+
+
+def live_passes(taps: dict[Tap, float]) -> Iterator[tuple[Tap, Pass]]:
+    return ((tap, own) for tap in taps if (own := tap.latest) and own.iterator is not None)

@@ -1,0 +1,111 @@
+"""What an experiment on a running job has to know of a loader, so as to leave the job unharmed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sized
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..settings import Settings
+
+
+def length_of(value: Any) -> int | None:
+    try:
+        return len(value) if isinstance(value, Sized) else None
+    except (TypeError, OverflowError, NotImplementedError):
+        return None
+
+
+class InJob:
+    """One pass of a job over a loader. These answers are the safe ones for any loader."""
+
+    # False where a fork would lose threads that the library needs.
+    can_fork = True
+    # A candidate in a fork can crash, hang or change its state without harm. But threads of its own
+    # would compete with the step, so a library that has them gets a copy in the job's process.
+    has_threads = False
+    # The settings that are tried by reading the job's own iterator in a thread.
+    own_settings: tuple[str, ...] = ()
+    # The items that it makes before they are asked for, if that is known.
+    items_ahead: int | None = None
+    # Whether an item is known to stay as it is while later ones are made.
+    gives_fresh_items = False
+    # Whether all that `roots` reach runs only while an item is asked for.
+    takes_turns = True
+    # Whether its records are fetched by their indices.
+    is_indexed = False
+
+    def __init__(self, pipeline: Any) -> None:
+        self.pipeline = pipeline
+
+    def epoch_items(self) -> int | None:
+        return length_of(self.pipeline)
+
+    # Reading ahead.
+
+    def roots(self, iterator: Any) -> list[Any]:
+        """The objects whose code runs in the job's process to make its items.
+
+        Without an iterator, only those that outlast a pass.
+        """
+        return [self.pipeline, iterator]
+
+    def why_no_queue(self, iterator: Any) -> str | None:
+        """Why its items cannot be read ahead, where only the library can tell."""
+        return None
+
+    def note_fetch(self) -> Callable[[], object]:
+        """A function that makes the latest item the one that the library has just given."""
+        return tuple
+
+    def is_end(self, item: Any) -> bool:
+        """For a method that ends a pass by what it returns."""
+        return False
+
+    def recast(self, item: Any, method: str) -> Any:
+        """An item that one of the iterator's methods has given, as that other one would give it."""
+        return item
+
+    def for_device(self, settings: Settings | None) -> Callable[[Any], Any] | None:
+        """What makes an item quick to copy to the device: under these settings, or else at best."""
+        return None
+
+    # Copies.
+
+    def copied_roots(self, iterator: Any) -> list[Any]:
+        """The objects whose code a copy would run, in any process."""
+        return self.roots(iterator)
+
+    def why_no_copies(self) -> str | None:
+        return None
+
+    def copy(self) -> Any:
+        """A pipeline that can be given settings and iterated, in a fork if one can be made."""
+        return self.pipeline
+
+    def skipping(self, copy: Any, share: float) -> Any:
+        """For a loader that `is_indexed`: one that starts so far into its epoch."""
+        return copy
+
+    def items_ahead_under(self, settings: Settings) -> int | None:
+        return None
+
+    def has_cache(self) -> bool:
+        return False
+
+    def sparing(self) -> AbstractContextManager[Any]:
+        """Around the use of copies in the job's own process, while the job waits."""
+        return contextlib.nullcontext()
+
+    def worker_pids(self, iterator: Any) -> tuple[int, ...]:
+        return ()
+
+    # Going on with other settings.
+
+    def why_not_adopted(self, settings: Settings) -> str | None:
+        return None
+
+    def adopt(self, pipeline: Any, configured: Any) -> Any:
+        """What the job is to iterate in place of its `pipeline`."""
+        return configured

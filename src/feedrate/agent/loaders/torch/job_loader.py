@@ -1,0 +1,103 @@
+"""A DataLoader in a running job."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.utils.data import default_collate
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from ...settings import Settings
+from ..in_job import InJob
+from . import batch_sizes, loader_settings
+
+# A sampler gives about a million indices in this time, which is far enough from the job's.
+MOST_SKIPPING_SECONDS = 0.5
+_DEPTH = ("num_workers", "prefetch_factor")
+
+
+class JobLoader(InJob):
+    def __init__(self, loader: Any) -> None:
+        # The loader itself may hold its iterator, and both have to die when the script drops them.
+        super().__init__(loader_settings.apply(loader, {}))
+        workers = loader.num_workers
+        self.items_ahead = self.items_ahead_under({})
+        is_stacked = loader.collate_fn is default_collate
+        self.gives_fresh_items = bool(workers) or is_stacked
+        self.is_indexed = loader_settings.is_indexed(loader)
+        self._has_state = hasattr(loader, "state_dict")
+
+    def epoch_items(self) -> int | None:
+        """A stream is not asked, as it may read itself through to answer."""
+        return super().epoch_items() if self.is_indexed else None
+
+    def roots(self, iterator: Any) -> list[Any]:
+        loader = self.pipeline
+        sampler = batch_sizes.index_sampler(loader)
+        if loader.num_workers:
+            return [sampler]
+        stream = getattr(getattr(iterator, "_dataset_fetcher", None), "dataset_iter", None)
+        return [sampler, loader.dataset, loader.collate_fn, stream]
+
+    def note_fetch(self) -> Callable[[], object]:
+        return batch_sizes.note_latest()
+
+    def for_device(self, settings: Settings | None) -> Callable[[Any], Any] | None:
+        pins = settings is None or settings.get("pin_memory", self.pipeline.pin_memory)
+        return pin_memory if pins and loader_settings.can_pin() else None
+
+    def copied_roots(self, iterator: Any) -> list[Any]:
+        """A subclass may keep an iterator of its own, whose workers are the job's."""
+        return [*self.roots(iterator), *vars(self.pipeline).values()]
+
+    def copy(self) -> Any:
+        loader_settings.forget_the_device()
+        return loader_settings.apply(self.pipeline, {})
+
+    def skipping(self, copy: Any, share: float) -> Any:
+        name = "sampler" if copy.batch_sampler is None else "batch_sampler"
+        vars(copy)[name] = _Skipping(getattr(copy, name), share)
+        return copy
+
+    def items_ahead_under(self, settings: Settings) -> int:
+        counts = {name: settings[name] for name in _DEPTH if name in settings}
+        changed = loader_settings.apply(self.pipeline, counts)
+        return int(changed.num_workers * (changed.prefetch_factor or 0))
+
+    def worker_pids(self, iterator: Any) -> tuple[int, ...]:
+        return tuple(worker.pid for worker in getattr(iterator, "_workers", ()))
+
+    def why_not_adopted(self, settings: Settings) -> str | None:
+        if self._has_state and "num_workers" in settings:
+            return "the script as it is written could not load a checkpoint of other workers"
+        return None
+
+    def adopt(self, pipeline: Any, configured: Any) -> Any:
+        """In place, since a trainer's wrapper and a checkpoint know only that object."""
+        vars(pipeline).update(vars(configured))
+        return pipeline
+
+
+class _Skipping:
+    """A sampler whose epochs are as long as another's, and begin part of the way through those."""
+
+    def __init__(self, sampler: Any, share: float) -> None:
+        self._sampler = sampler
+        self._indices = itertools.chain.from_iterable(itertools.repeat(sampler))
+        self._length = len(sampler) if hasattr(sampler, "__len__") else None
+        deadline = time.monotonic() + share * MOST_SKIPPING_SECONDS
+        for _ in itertools.islice(self._indices, self._length and int(share * self._length)):
+            if time.monotonic() > deadline:
+                break
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._sampler, name)
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.islice(self._indices, self._length)

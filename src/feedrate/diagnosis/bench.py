@@ -1,0 +1,168 @@
+"""Where a change is timed. Here that is in trials of copies; `job_bench` is the job's own loop."""
+
+import math
+from typing import Literal, Protocol
+
+from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.trials import Trials
+from feedrate.model.comparison import Comparison
+from feedrate.model.result import Result
+from feedrate.runners.runner import TrialFailedError
+from feedrate.timing.observer import Observer
+from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.pilot import ShortPilot
+from feedrate.timing.repetition import Repetition
+from feedrate.timing.trial_plan import BIAS_SHARE, plan_short
+
+# Of the budget: what sizes a change's first trial, at a twentieth to a sixth of it.
+PILOT_SHARE = 0.35
+# Short enough that the default budget has room for a second look at every change.
+SECOND_LOOK_SECONDS = 0.7
+# Once a gain is certain, its proof goes on until the interval is this narrow each way. Nobody needs
+# to know one of more than five times so well.
+HALF_WIDTH_SHARE = 0.2
+# The larger a gain, the rougher and shorter the trials that can prove it, up to this error.
+MOST_BIAS_SHARE = 0.08
+# The last pair may take longer than planned, by about this much of the budget.
+SPARE_SHARE = 0.04
+
+_FILLED_CACHE = (
+    "The pipeline became far faster as it ran, as when a cache on disk or in memory is filled. "
+    "The fix was tried after that; the rest may hold only for a first epoch."
+)
+
+
+class Contender(Protocol):
+    """The pipeline under some settings, and what has been seen of it."""
+
+    @property
+    def failure(self) -> TrialFailedError | None: ...
+
+    @property
+    def spent_seconds(self) -> float: ...
+
+    def result(self) -> Result:
+        """With its stall share."""
+
+    def look_again(self) -> None: ...
+
+
+class Duel(Protocol):
+    """A change against the baseline, in fresh pairs. It can be read before `run` has ended."""
+
+    @property
+    def failure(self) -> TrialFailedError | None: ...
+
+    @property
+    def notes(self) -> list[str]: ...
+
+    def run(self) -> None: ...
+
+    def results(self) -> list[Result]:
+        """The baseline's, and the change's with its stall share."""
+
+    def comparison(self) -> Comparison: ...
+
+
+class Bench(Protocol):
+    @property
+    def measured_in(self) -> Literal["training", "copy"]: ...
+
+    @property
+    def observer(self) -> Observer: ...
+
+    @property
+    def budget_seconds(self) -> float: ...
+
+    @property
+    def left_seconds(self) -> float: ...
+
+    @property
+    def baseline(self) -> Contender: ...
+
+    def could_harm(self, change: Change) -> bool:
+        """If so, its records are checked before it runs."""
+
+    def first_look(self, change: Change) -> Contender:
+        """Raises UsageError for a change that does not fit the pipeline."""
+
+    def duel(self, contender: Contender, gain: float) -> Duel: ...
+
+
+class CopyBench:
+    measured_in: Literal["copy"] = "copy"
+
+    def __init__(self, trials: Trials, baseline: Repetition) -> None:
+        self.observer, self.budget_seconds = trials.observer, trials.budget_seconds
+        self.baseline = _Copy(trials, baseline)
+        self._trials = trials
+        first = baseline.recordings[0]
+        start_seconds = first.ready.setup_seconds + first.timeline.first_item_seconds
+        self._pilot_seconds = PILOT_SHARE * trials.budget_seconds + 5 * start_seconds
+
+    @property
+    def left_seconds(self) -> float:
+        return self._trials.left_seconds
+
+    def could_harm(self, change: Change) -> bool:
+        return False
+
+    def first_look(self, change: Change) -> Contender:
+        trials, pilot = self._trials, ShortPilot(self._pilot_seconds)
+        case = trials.variant(change.settings)
+        return _Copy(trials, trials.repeat(case, trials.seconds(PILOT_SHARE), pilot))
+
+    def duel(self, contender: Contender, gain: float) -> Duel:
+        assert isinstance(contender, _Copy)
+        # It passes HALF_WIDTH_SHARE at a gain of five.
+        rough_share = math.log(gain) / 8
+        goal = PairGoal(
+            max(self.left_seconds - SPARE_SHARE * self.budget_seconds, 0.0),
+            half_width_share=max(rough_share, HALF_WIDTH_SHARE),
+            bias_share=min(max(rough_share, BIAS_SHARE), MOST_BIAS_SHARE),
+        )
+        pairing = self._trials.pair(self.baseline.repetition, contender.repetition, goal)
+        return _CopyDuel(self._trials, pairing)
+
+
+class _Copy:
+    def __init__(self, trials: Trials, repetition: Repetition) -> None:
+        self.repetition, self._trials = repetition, trials
+
+    @property
+    def failure(self) -> TrialFailedError | None:
+        return self.repetition.failure
+
+    @property
+    def spent_seconds(self) -> float:
+        return self.repetition.spent_seconds
+
+    def result(self) -> Result:
+        return self._trials.with_stall(self.repetition.result())
+
+    def look_again(self) -> None:
+        if not self.failure:
+            self.repetition.run_trial(plan_short(self.repetition.recordings, SECOND_LOOK_SECONDS))
+
+
+class _CopyDuel:
+    def __init__(self, trials: Trials, pairing: Pairing) -> None:
+        self._trials, self._pairing = trials, pairing
+
+    @property
+    def failure(self) -> TrialFailedError | None:
+        return self._pairing.candidate_failure
+
+    @property
+    def notes(self) -> list[str]:
+        return [_FILLED_CACHE] if self._pairing.met_a_filled_cache else []
+
+    def run(self) -> None:
+        self._pairing.run()
+
+    def results(self) -> list[Result]:
+        baseline, fixed = self._pairing.results()
+        return [baseline, self._trials.with_stall(fixed)]
+
+    def comparison(self) -> Comparison:
+        return self._pairing.comparison()

@@ -1,0 +1,242 @@
+"""Run blocks of a held job's steps, each long enough to be fair and clear of its epoch's end."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from feedrate.agent.experiment import orders
+from feedrate.agent.experiment.orders import BlockKind, Inspected
+from feedrate.agent.settings import Settings
+from feedrate.agent.timeline import ring
+from feedrate.jobs.held_job import HeldJob, NotHeldError, RefusedError
+from feedrate.jobs.track import Track
+from feedrate.timing import step_cycle
+from feedrate.timing.step_cycle import Cycle, Turn
+from feedrate.timing.timeline import ITEMS, SECONDS, WAITED, Floats
+
+# A shared machine's speed swings within seconds, so many short blocks beat a few long ones.
+BLOCK_SECONDS = 0.5
+FEWEST_STEPS = 4
+# After a pause the caches are cold and a device is idle. A long step makes up for that at once.
+WARM_UP_STEPS = 2
+LONG_TURN_SECONDS = 0.25
+# A longer rhythm is that of a checkpoint, unless it has as few steps as an accumulation.
+LONGEST_CYCLE_SECONDS = 3.0
+MOST_ACCUMULATED_STEPS = 64
+# An epoch is one block up to the first length, and up to the second if its restart matters.
+SHORT_EPOCH_SECONDS = 1.2
+RESTARTED_EPOCH_SECONDS = 3.0
+RESTART_SHARE = 0.1
+# A loop that waits less has full buffers, and so its blocks have to begin with full ones.
+FULL_BUFFER_SHARE = 0.03
+# For a block that meets the end of an epoch, or of its candidate's.
+ATTEMPTS = 4
+# Each holds its workers' memory. The search needs only its best so far and its latest.
+MOST_CANDIDATES = 2
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Of the undisturbed loop. A turn is a step with its waits, by the first loader's items."""
+
+    turn_seconds: float
+    wait_share: float
+    # The longest run within one epoch.
+    steps: Floats
+    # The items that each loader gives in a turn.
+    shares: dict[Track, float]
+
+    @property
+    def cycle(self) -> Cycle:
+        cycle = step_cycle.cycle_of(self.steps, self.turn_seconds)
+        is_short = cycle.steps * self.turn_seconds <= LONGEST_CYCLE_SECONDS
+        is_accumulation = 1 < cycle.burst_items <= MOST_ACCUMULATED_STEPS
+        return cycle if is_short or is_accumulation or cycle.steps <= 2 * FEWEST_STEPS else Cycle()
+
+
+def pace_of(loaders: Sequence[Track]) -> Pace | None:
+    """None before enough steps have followed the first, which may compile."""
+    first = loaders[0]
+    rows = first.recent[2:]
+    is_stepped = rows[:, ring.STEP] >= 0
+    if is_stepped.sum() < FEWEST_STEPS:
+        return None
+    runs = np.split(rows[:, ring.STEP], np.flatnonzero(~is_stepped))
+    steps = max((run[run >= 0] for run in runs), key=len)
+    turns, began, ended = len(rows) - 1, rows[0, ring.AT], rows[-1, ring.AT]
+    shares, waited = {}, 0.0
+    for track in loaders:
+        own = track.recent[(track.recent[:, ring.AT] >= began) & (track.recent[:, ring.AT] < ended)]
+        shares[track] = max(len(own), 1) / turns
+        waited += np.ptp(own[:, WAITED]) if len(own) else 0.0
+    seconds = float(np.ptp(rows[:, SECONDS]))
+    return Pace(seconds / turns, float(waited) / seconds, steps, shares)
+
+
+@dataclass(eq=False)
+class Side:
+    """What a block's steps wait for."""
+
+    kind: BlockKind
+    settings: Settings = field(default_factory=dict)
+    # Workers deliver in bursts of so many.
+    workers: int = 0
+    fills_cache: bool = False
+    # Of a candidate, once it has started.
+    restart_seconds: float | None = None
+    memory_bytes: int | None = None
+    pids: list[int] = field(default_factory=list)
+
+
+class JobBlocks:
+    def __init__(
+        self,
+        held: HeldJob,
+        pace: Pace,
+        inspected: Inspected,
+        changed: Sequence[Track],
+        patience_seconds: float,
+    ) -> None:
+        """A candidate takes the place of each of the loaders that are `changed`."""
+        self.cycle = pace.cycle
+        self.turn_seconds = pace.turn_seconds
+        self.shared_generators: set[str] = set()
+        self._held, self._pace, self._changed = held, pace, changed
+        self._patience_seconds = patience_seconds
+        self._first = next(iter(pace.shares))
+        self._facts = inspected.loaders[self._first.name]
+        self._started: dict[Side, int] = {}
+        self._numbers = iter(range(1, 1 << 30))
+        # Decided once, since blocks of the two kinds cannot be compared.
+        self.is_by_epoch = self._has_short_epochs()
+
+    @property
+    def epoch_steps(self) -> int | None:
+        """As the loop has had them, since it may break off. Else as the loader declares them."""
+        lengths = np.diff(self._first.pass_starts[:, ITEMS])
+        is_past_a_look = len(lengths) and lengths.max() > max(FEWEST_STEPS, self._first.items / 8)
+        if is_past_a_look or len(lengths) > FEWEST_STEPS:
+            return int(lengths.max())
+        return self._facts.epoch_items
+
+    @property
+    def block_seconds(self) -> float:
+        """About how long one of the job's own takes."""
+        steps = self.epoch_steps if self.is_by_epoch else self._steps(0) + self._warm_up_steps
+        return (steps or 0) * self.turn_seconds
+
+    def run(self, side: Side) -> Turn:
+        """Raises RefusedError where a candidate fails."""
+        number = self.start(side) if side.kind == "candidate" else None
+        for _ in range(ATTEMPTS):
+            order = self._by_epoch(side, number) if self.is_by_epoch else self._within(side, number)
+            if order is None:
+                continue
+            self._held.rest(1.0 + (self._facts.items_ahead or 0) * self.turn_seconds)
+            blocks = self._held.ask(order, orders.Block)
+            self.shared_generators.update(*(block.shared_generators for block in blocks))
+            if all(block.is_sound and block.step_seconds for block in blocks):
+                turns = [step_cycle.turn_of(each, self.cycle, self.turn_seconds) for each in blocks]
+                return step_cycle.slowest(turns)
+        failure = RefusedError if side.kind == "candidate" else NotHeldError
+        raise failure("no block of steps came clear of an epoch's end and of a full buffer")
+
+    def start(self, side: Side) -> int:
+        if side in self._started:
+            self._started[side] = self._started.pop(side)
+            return self._started[side]
+        self.keep_only(list(self._started)[1 - MOST_CANDIDATES :])
+        held, number = self._held, next(self._numbers)
+        before = None if side.memory_bytes else held.memory_bytes()
+        self._started[side] = number
+        try:
+            replies = held.ask(
+                lambda name: orders.Start(
+                    number,
+                    tuple(map(name, self._changed)),
+                    side.settings,
+                    side.fills_cache,
+                    self._patience_seconds,
+                ),
+                orders.Done,
+            )
+        except RefusedError:
+            self.keep_only(set(self._started) - {side})
+            raise
+        side.pids = [pid for reply in replies for pid in reply.pids]
+        side.restart_seconds = max(reply.restart_seconds or 0.0 for reply in replies)
+        if before:
+            held.rest(1.0)
+            side.memory_bytes = (held.memory_bytes() or before) - before
+        return number
+
+    def keep_only(self, sides: Sequence[Side] | set[Side]) -> None:
+        for side in [each for each in self._started if each not in sides]:
+            self._held.ask(orders.Drop(self._started.pop(side)), orders.Done)
+            self._held.end_forks(side.pids)
+
+    @property
+    def _warm_up_steps(self) -> int:
+        return max(self.cycle.steps, 1 if self.turn_seconds > LONG_TURN_SECONDS else WARM_UP_STEPS)
+
+    def _steps(self, workers: int) -> int:
+        """Whole cycles of the loop, and whole bursts of the workers if both fit."""
+        least = max(math.ceil(BLOCK_SECONDS / self.turn_seconds), FEWEST_STEPS)
+        unit = math.lcm(self.cycle.steps, max(workers, 1))
+        if unit > 2 * max(least, workers, self.cycle.steps):
+            unit, least = self.cycle.steps, max(least, 2 * workers)
+        return math.ceil(least / unit) * unit
+
+    def _has_short_epochs(self) -> bool:
+        if not (steps := self.epoch_steps):
+            return False
+        seconds, start_seconds = steps * self.turn_seconds, self._first.facts.first_item_seconds
+        if (start_seconds or 0.0) > RESTART_SHARE * seconds and seconds <= RESTARTED_EPOCH_SECONDS:
+            return True
+        needed = self._steps(0) + self._warm_up_steps + (self._facts.items_ahead or 0)
+        return seconds <= SHORT_EPOCH_SECONDS or steps < 2 * needed
+
+    def _read_ahead_for(self, side: Side) -> Sequence[Track]:
+        """A thread that reads the job's own iterator needs no queue."""
+        if side.kind == "candidate":
+            return () if side.settings.keys() & self._facts.own_settings else self._changed
+        return list(self._pace.shares) if side.kind == "ceiling" else ()
+
+    def _fill(self, loaders: Sequence[Track], steps: int) -> orders.Filled:
+        fills = self._held.ask(
+            lambda name: orders.Fill(tuple(map(name, loaders)), steps), orders.Filled
+        )
+        return min(fills, key=lambda filled: filled.steps)
+
+    def _by_epoch(self, side: Side, number: int | None) -> orders.Run | None:
+        self._held.ask(orders.Seek("opening" if side.kind == "own" else "item"), orders.Done)
+        if loaders := self._read_ahead_for(side):
+            steps = self.epoch_steps or 0
+            # One more finds the end, unless the loop is known to break off before it.
+            filled = self._fill(loaders, steps + (steps >= (self._facts.epoch_items or 0)))
+            if filled.limit:
+                self.is_by_epoch = False
+                return None
+        return orders.Run(side.kind, None, candidate=number)
+
+    def _within(self, side: Side, number: int | None) -> orders.Run | None:
+        warm_up, steps = self._warm_up_steps, self._steps(side.workers)
+        if loaders := self._read_ahead_for(side):
+            filled = self._fill(loaders, warm_up + steps)
+            # What an earlier block has left in the queue makes this one longer, at no cost.
+            unit = self.cycle.steps if filled.steps < warm_up + steps else self._unit(side, steps)
+            fitting = (filled.steps - warm_up) // unit * unit
+            if filled.limit and fitting < max(unit, 2):
+                raise NotHeldError(f"too few items can be read ahead, as {filled.limit}")
+            if fitting < steps and not filled.limit:
+                self._held.ask(orders.Seek("item"), orders.Done)
+                return None
+            steps = min(fitting, 4 * steps)
+        drains = self._pace.wait_share > FULL_BUFFER_SHARE
+        return orders.Run(side.kind, steps, warm_up, number, drains)
+
+    def _unit(self, side: Side, steps: int) -> int:
+        unit = math.lcm(self.cycle.steps, max(side.workers, 1))
+        return self.cycle.steps if steps % unit else unit
