@@ -53,7 +53,11 @@ def beside_a_job(verbose: bool) -> Observer:
 
 class _Phases(Observer):
     def phase(self, doing: str) -> None:
-        print(f"feedrate: {figures.line(doing[:1].upper() + doing[1:])}.", file=sys.stderr)
+        print(f"feedrate: {_sentence(doing)}", file=sys.stderr)
+
+
+def _sentence(doing: str) -> str:
+    return f"{figures.line(doing[:1].upper() + doing[1:])}."
 
 
 class _WithUnits(Observer):
@@ -72,7 +76,7 @@ class _WithUnits(Observer):
 
 class _Log(_WithUnits):
     def phase(self, doing: str) -> None:
-        print(f"{doing.capitalize()}.", file=sys.stderr)
+        print(_sentence(doing), file=sys.stderr)
 
     def trial_started(self, case: Case, number: int, estimate: Estimate | None) -> None:
         print(f"{figures.line(case.name)}: trial {number}", file=sys.stderr)
@@ -80,6 +84,10 @@ class _Log(_WithUnits):
     def interval(self, case: Case, seconds: float, rate: float, gauges: dict[str, int]) -> None:
         depths = "".join(f"  {name} {depth}" for name, depth in gauges.items())
         print(f"  {seconds:7.2f} s  {self._rate(case, rate, 12)}{depths}", file=sys.stderr)
+
+    def block(self, name: str, steps: int, seconds: float, wait_seconds: float) -> None:
+        each = f"{figures.duration(seconds)} each, waiting {figures.duration(wait_seconds)}"
+        print(f"  {figures.line(name)}: {steps:,} steps of {each}", file=sys.stderr)
 
     def output(self, text: str) -> None:
         sys.stderr.write(text)

@@ -56,7 +56,9 @@ class Blocks:
             turn = None if self.failure else self._bench.run(self.side)
         except RefusedError as error:
             turn, self.failure = None, TrialFailedError(str(error))
-        self.turns += [turn] if turn else []
+        if turn:
+            self.turns.append(turn)
+            self._bench.observer.block(self.name, turn.steps, turn.seconds, turn.wait_seconds)
         self.spent_seconds = time.perf_counter() - began
         return turn
 

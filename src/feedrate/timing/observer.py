@@ -20,6 +20,9 @@ class Observer:
     def interval(self, case: Case, seconds: float, rate: float, gauges: dict[str, int]) -> None:
         """The case's rate since the last call, at `seconds` into the trial."""
 
+    def block(self, name: str, steps: int, seconds: float, wait_seconds: float) -> None:
+        """A block of a job's steps has ended. The seconds are the mean of one, with its wait."""
+
     def budget_used(self, case: Case, share: float) -> None:
         """A case that has ended has used all of it."""
 
