@@ -12,15 +12,17 @@ from feedrate.model.secrets.redaction import redact_command
 from feedrate.report import markdown
 from feedrate.report.kinds import document_of
 
+COMPARE = ("compare", "--commands")
 TRAIN = """
     import os, time
-    import feedrate
+
+    def read():
+        yield from ({"id": number} for number in range(8))
 
     print("the job's own output", flush=True)
-    batches = feedrate.watch([{"id": number} for number in range(8)])
     try:
         while True:
-            for batch in batches:
+            for batch in read():
                 with open("checkpoint", "w") as file:
                     file.write("half")
                     file.flush()
@@ -35,22 +37,23 @@ TRAIN = """
 def test_a_slower_validation_fails_the_gate_and_every_run_ends_between_steps(shell):
     shell.write("job/train.py", TRAIN)
     old = f"cd job && API_TOKEN=hush-hush {shell.python} train.py; touch next"
-    options = ("--candidate-env", "VALIDATION=0.25", "--max-slowdown", "5%", "--budget", "12s")
-    done = shell.run("compare", "--commands", old, *options, "--json", "-o", "run.json")
+    options = ("--candidate-env", "VALIDATION=0.15", "--max-slowdown", "5%", "--budget", "9s")
+    outputs = ("--json", "-o", "run.json")
+    done = shell.run(*COMPARE, old, "--loader", "job/train.py:read", *options, *outputs)
     assert done.returncode == 3, done.stderr
     assert "run for real" in done.stderr
     assert "hush" not in done.stdout + done.stderr
     (found,) = json.loads(done.stdout)["comparisons"]
     assert (found["verdict"], found["gate"]) == ("slower", "failed")
     assert found["records"] == {"outcome": "identical", "reason": "two epochs of 8"}
-    assert found["candidate"] == f"{found['baseline']} VALIDATION=0.25"
+    assert found["candidate"] == f"{found['baseline']} VALIDATION=0.15"
     job = shell.folder / "job"
     assert (job / "checkpoint").read_text() == "half and whole"
     assert len((job / "ended").read_text()) >= 2 + 2 * found["pairs"]
     assert not (job / "next").exists()
     run = runfile.load(shell.folder / "run.json")
     assert b"Identical records" in markdown.render(document_of(run))
-    assert [each.verdict for each in feedrate.compare(run, run).comparisons] != ["faster"] * 2
+    assert [each.speedup.value for each in feedrate.compare(run, run).comparisons] == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -67,11 +70,15 @@ def test_a_command_that_cannot_be_timed_fails_with_its_last_output(command, said
     assert run.comparisons[0].speedup is None
 
 
+def test_what_a_command_left_in_the_background_is_ended(shell):
+    assert shell.run(*COMPARE, "true", "sleep 100 &").returncode == 1
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_feedrates_end_leaves_nothing_running_and_cuts_no_file(shell, number):
     shell.write("train.py", TRAIN)
     command = f"STEP=0.2 {shell.python} train.py"
-    with shell.start("compare", "--commands", command, command) as process:
+    with shell.start(*COMPARE, command, command, "--loader", "train.py:read") as process:
         shell.wait_until((shell.folder / "checkpoint").exists)
         process.send_signal(number)
         process.communicate(timeout=100)
@@ -90,6 +97,7 @@ def test_feedrates_end_leaves_nothing_running_and_cuts_no_file(shell, number):
         (["a", "b"], {"step_time": "20ms"}, "--step-time does not go with --commands"),
         (["a", "b"], {"candidate_settings": {"n": 1}}, "--candidate-set does not go"),
         (["a", "b"], {"micro": True}, "--micro does not go"),
+        (["a", "b"], {"loader": "absent.py:read"}, "there is no file"),
     ],
 )
 def test_what_makes_no_sense_is_refused(texts, options, said):

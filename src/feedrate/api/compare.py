@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from feedrate.agent.errors import UsageError
 from feedrate.api import options
-from feedrate.api.options import SETTINGS, SOURCE, VARIABLES, Option, switch
+from feedrate.api.options import SETTINGS, SOURCE, TEXTS, VARIABLES, Option, switch
 from feedrate.model import values
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _GATE = "Exit 3 if shown to take this much more time, as in 5%."
 _COMMANDS = (
     "Compare two training commands, each one quoted string. Both run for real, several times."
 )
+_LOADER = "With --commands, as for watch. Given twice, the second is the candidate's."
 _BUDGET = options.budget(f"{DEFAULT_BUDGET}, or {COMMANDS_BUDGET} with --commands", in_all=True)
 
 _CHANGES = ("--candidate-set", "--candidate-env", "--candidate-python")
@@ -32,7 +33,7 @@ _OF_PIPELINES = ("--fields", "--step-time", "--step", "--records-per-item", "--c
 _OF_SAVED_RUNS = ("--max-slowdown", "--margin", "--budget", "--micro", "--output", "--force")
 _OF_COMMANDS = (
     *("--commands", "--env", "--candidate-env", "--max-slowdown", "--margin", "--budget"),
-    *("--output", "--force"),
+    *("--loader", "--output", "--force"),
 )
 
 
@@ -51,6 +52,7 @@ def compare(
         options.Path | None, Option("The candidate's interpreter.", "PATH")
     ] = None,
     commands: Annotated[bool, switch(_COMMANDS)] = False,
+    loader: Annotated[options.Names | None, Option(_LOADER, "FILE:NAME", TEXTS)] = None,
     micro: Annotated[bool, switch("Compare functions, or each bench_* of two files.")] = False,
     max_slowdown: Annotated[float | str | None, Option(_GATE, "SHARE")] = None,
     margin: Annotated[
@@ -107,11 +109,13 @@ def compare(
                 "There is nothing to compare it with. Give a second command, each in quotes of "
                 "its own, or change one side with --candidate-env."
             )
-        given = commands_of(both, dict(call.process.env), dict(process.env))
+        envs = [dict(call.process.env), dict(process.env)]
+        given = commands_of(both, envs, values.patterns(loader))
         call.check_outputs(word.strip("'\"") for text in both for word in text.split())
         pairs = CommandPairs(given, goal, budget is not None, call.observer)
         run, error = compare_commands(pairs, call.command, call.started)
         return hand_over(run, call.output, error)
+    call.refuse(["--loader"], "names the loader of a training command. Add --commands.")
     if any(map(saved.is_run, both)):
         call.refuse(
             (flag for flag in call.given if flag not in _OF_SAVED_RUNS),

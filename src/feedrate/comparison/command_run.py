@@ -13,11 +13,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from feedrate.agent.hook import record_log
+from feedrate.agent.hook import named_loader, record_log
 from feedrate.agent.record_check.digest import DIGESTED_EPOCHS, Digest, EpochDigest
 from feedrate.agent.timeline import ring
 from feedrate.comparison.job_rate import Arrivals
-from feedrate.jobs import track_roles
+from feedrate.jobs import loader_name, track_roles
 from feedrate.jobs.follower import Follower
 from feedrate.jobs.job_end import stop_job
 from feedrate.jobs.script import Script, hook_folder
@@ -44,8 +44,8 @@ _NOT_HOOKED = (
     "does a launcher or container that replaces PYTHONPATH."
 )
 _NO_LOADER = (
-    "No DataLoader, tf.data or Grain iterator was found. For any other loader, loop over "
-    "feedrate.watch(loader)."
+    "No DataLoader, tf.data or Grain iterator was found. For any other loader, name the function "
+    "that fetches a batch with --loader FILE:NAME, or loop over feedrate.watch(loader)."
 )
 
 _log = logging.getLogger("feedrate")
@@ -69,6 +69,8 @@ class Command:
     name: str
     text: str
     env: Mapping[str, str]
+    # As `--loader` takes it.
+    loader: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,13 +107,16 @@ def run_command(command: Command, order: Order, output: Callable[[str], None]) -
         (folder / record_log.COMPARED).touch()
         if order.wants_records:
             (folder / record_log.WANTED).touch()
+        if command.loader:
+            target = loader_name.target_of(command.loader)
+            (folder / named_loader.TARGET).write_bytes(target.encode())
         # A file, since a pipe that lost its reader would fail the job in the middle of a write.
         path = folder / "output"
         with path.open("ab") as sink, path.open(errors="replace") as printed:
             words = [shutil.which("bash") or "/bin/sh", "-c", command.text]
             env = {"PYTHONUNBUFFERED": "1", **command.env}
             script = Script(words, folder, env, sink.fileno(), is_detached=True)
-            job = _Job(script, folder, order, _Output(printed, output))
+            job = _Job(script, folder, command.loader, order, _Output(printed, output))
             try:
                 job.follow()
             finally:
@@ -178,8 +183,10 @@ class _Rank:
 
 
 class _Job:
-    def __init__(self, script: Script, folder: Path, order: Order, output: _Output) -> None:
-        self.follower = Follower(folder)
+    def __init__(
+        self, script: Script, folder: Path, loader: str | None, order: Order, output: _Output
+    ) -> None:
+        self.follower, self._loader = Follower(folder), loader
         self._script, self._folder, self._order, self._output = script, folder, order, output
         self._rows: dict[Track, Floats] = {}
         self._ranks: list[_Rank] = []
@@ -190,6 +197,11 @@ class _Job:
     @property
     def is_training(self) -> bool:
         return any(track.items for track in self.follower.tracks)
+
+    @property
+    def _tracks(self) -> list[Track]:
+        """Those that may be counted."""
+        return [each for each in self.follower.tracks if each.facts.is_named or not self._loader]
 
     def follow(self) -> None:
         while True:
@@ -243,7 +255,7 @@ class _Job:
     def _read(self) -> None:
         self._output.read()
         self.follower.read()
-        for track in self.follower.tracks:
+        for track in self._tracks:
             rows = self._rows.get(track, track.recent[:0])
             new = track.recent[:, ITEMS] > rows[-1:, ITEMS].max(initial=0.0)
             self._rows[track] = np.concatenate([rows, track.recent[new]])
@@ -253,7 +265,7 @@ class _Job:
 
     def _counted(self) -> list[Track]:
         """Which of two loaders that feed one step seems the main one can turn on the very edit."""
-        tracks, wanted = self.follower.tracks, self._order.place
+        tracks, wanted = self._tracks, self._order.place
         known = {track: (track.facts.kind, track.facts.lines) for track in tracks}
         loaders = list(dict.fromkeys(known.values()))
         training = [each for each in tracks if not each.facts.evaluating]
@@ -287,7 +299,7 @@ class _Job:
         )
 
     def _check_progress(self, now: float) -> None:
-        tracks, patience_seconds = self.follower.tracks, self._order.patience_seconds
+        tracks, patience_seconds = self._tracks, self._order.patience_seconds
         if self.follower.fault and tracks:
             raise self._failure("")
         main = track_roles.main_track(tracks)
@@ -301,15 +313,23 @@ class _Job:
                 "longer --budget."
             )
 
+    def _why_unseen(self) -> str | None:
+        if self._tracks:
+            return None
+        if not self.follower.is_hooked:
+            return _NOT_HOOKED
+        if self._loader:
+            return loader_name.why_unmatched(self._loader, self._folder, self.follower.tracks)
+        return _NO_LOADER
+
     def _why_untimed(self) -> str | None:
-        main = track_roles.main_track(self.follower.tracks)
+        main = track_roles.main_track(self._tracks)
         if main and main.facts.unobserved:
             return f"Its loader cannot be timed: {main.facts.unobserved}."
         return None
 
     def _failure(self, reason: str) -> CommandFailedError:
-        unseen = _NO_LOADER if self.follower.is_hooked else _NOT_HOOKED
-        notes = notes_on(self.follower, self._exit_code, None if self.follower.tracks else unseen)
+        notes = notes_on(self.follower, self._exit_code, self._why_unseen())
         # A command that has crashed had no chance to reach its loader.
         said = notes[-1:] if self._exit_code else [reason, *notes]
         return CommandFailedError(" ".join([*filter(None, said), self._output.quoted()]))

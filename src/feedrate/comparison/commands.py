@@ -30,6 +30,7 @@ from feedrate.comparison.command_run import (
 )
 from feedrate.comparison.job_rate import Arrivals, Rate, Reach, Stretch, stretch_of
 from feedrate.comparison.sides import names_apart
+from feedrate.jobs import loader_name
 from feedrate.jobs.watched_job import PATIENCE_SECONDS
 from feedrate.model import figures
 from feedrate.model.comparison import Compared, Comparison
@@ -74,8 +75,13 @@ _log = logging.getLogger("feedrate")
 
 
 def commands_of(
-    texts: Sequence[Any], env: Mapping[str, str], candidate_env: Mapping[str, str]
+    texts: Sequence[Any], envs: Sequence[Mapping[str, str]], loaders: Sequence[str]
 ) -> list[Command]:
+    """One text or loader is that of both sides."""
+    if len(loaders) > 2:
+        raise UsageError("Give --loader once for both commands, or twice, the baseline's first.")
+    for loader in loaders:
+        loader_name.target_of(loader)
     for text in texts:
         if not isinstance(text, str) or not text.strip() or "\0" in text:
             raise UsageError(
@@ -88,9 +94,8 @@ def commands_of(
                 "PYTHONPATH=DIR:$PYTHONPATH within single quotes, or use --env PYTHONPATH=DIR "
                 "and --candidate-env PYTHONPATH=DIR."
             )
-    sides = [(texts[0], env), (texts[-1], candidate_env)]
-    names = names_apart([(redact_command(text), dict(own)) for text, own in sides])
-    return [Command(name, *side) for name, side in zip(names, sides, strict=True)]
+    names = names_apart([(redact_command(texts[n]), dict(envs[n])) for n in (0, -1)])
+    return [Command(names[n], texts[n], envs[n], loaders[n] if loaders else None) for n in (0, -1)]
 
 
 class _OutOfTimeError(Exception):
@@ -372,7 +377,7 @@ class CommandPairs:
             yield Caveat(
                 "no-step",
                 f"The loop over {firsts[0].loader} did next to nothing between its items. If it "
-                "is a pass before training, give a --budget of over ten times its length.",
+                "is a pass before training, name the training loader with --loader FILE:LINE.",
             )
         if sum(each.facts.records_rule == "one-per-item" for each in firsts) == 1:
             yield Caveat(

@@ -12,7 +12,7 @@ import psutil
 from feedrate.agent.errors import UsageError
 from feedrate.agent.hook.session import FOLDER_VARIABLE, put_hook_on_path
 from feedrate.agent.trial.writes import between_writes
-from feedrate.runners.processes import ProcessTree, all_end, end_all, is_alive
+from feedrate.runners.processes import ProcessTree, all_end, end_all, in_session, is_alive
 from feedrate.runners.signal_relay import Relay, witnessed
 from feedrate.runners.supervisor import end_with_folder, scratch_folder
 
@@ -52,7 +52,7 @@ class Script:
             raise UsageError(f"Cannot run {command[0]}: {error.strerror}.{remedy}") from None
         self.began = time.perf_counter()
         self._tree = ProcessTree(self._process.pid)
-        self._folder = folder
+        self._folder, self._is_detached = folder, is_detached
         self._held_shells: list[psutil.Process] = []
         self._noted: set[psutil.Process] = set()
 
@@ -66,6 +66,8 @@ class Script:
     def note_processes(self) -> None:
         """For a script that is to be ended, even once a parent in it or this process has gone."""
         members = set(self._tree.refresh())
+        if self._is_detached:  # `job &` is an orphan before the tree can have seen it
+            members.update(in_session(self._process.pid))
         end_with_folder(self._folder, members - self._noted)
         self._noted = members
 
