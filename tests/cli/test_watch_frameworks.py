@@ -103,7 +103,7 @@ def places(run):
 @pytest.mark.parametrize(("start", "epochs"), [("fork", 2), ("spawn", 1)])
 def test_a_dataloader_is_seen_into_its_workers_and_gives_the_same_batches(shell, start, epochs):
     done, run = watch(shell, TORCH, start, epochs)
-    train, validation = run["results"]
+    train, validation = sorted(run["results"], key=lambda each: each["loop"]["evaluating"])
     assert (train["loop"]["items"], train["trials"][0]["records"]) == (13 * epochs, 100 * epochs)
     assert line(shell, "train").rpartition(":")[2] in train["name"]
     assert (validation["loop"]["evaluating"], validation["loop"]["items"]) == (True, 13)

@@ -24,7 +24,7 @@ STATEFUL = """
             return self._get_iterator()
 
     loader = StatefulDataLoader(Records(), 8, num_workers=1, persistent_workers=True)  # stateful
-    seen = [batch.sum().item() for batch in loader]
+    seen = [time.sleep(0.01) or batch.sum().item() for batch in loader]
     for number, batch in enumerate(loader):
         time.sleep(0.01)
         if number == 7:

@@ -285,7 +285,7 @@ def test_stages_are_sampled_at_the_start_and_then_ever_more_rarely(script, monke
         sampled.asked(is_evaluating=False)
         script.spend(0.25)
         sampled.delivered(8, script.now)
-    assert opened == [0.5, 31.5, 122.5, 393.5, 694.5, 995.5]
+    assert opened == [0.5, 35.5, 130.5, 405.5, 710.5]
 
 
 def test_the_verdict_is_about_training_on_the_rank_that_waits_most(script):

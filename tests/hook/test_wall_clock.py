@@ -38,7 +38,7 @@ def test_the_parts_add_up_to_the_wall_clock_and_a_slow_validation_is_the_main_lo
         script.epoch(train, [0.001] * 30, 0.02, opening=0.5)
         script.epoch(validation, [0.03] * 30, 0.005)
         script.spend(1)
-    script.change("train", ended_at=script.now)
+    script.change("val", ended_at=script.now)
     job = job_of(script, began=100)
     assert seconds_of(job) == pytest.approx(
         {
@@ -120,6 +120,7 @@ def test_a_pass_for_statistics_is_start_up(script, own_loader, step, has_sign):
     assert job.stall_share == pytest.approx(2 / 52, abs=0.001)
     assert [each.name for each in job.startup] == ["statistics"] * own_loader
     assert (job.main.name, job.has_trained) == ("train", has_sign or None)
+    assert script.run().results[0].stall_share == pytest.approx(2 / 52, abs=0.001)
 
 
 @pytest.mark.parametrize(("step", "device"), [(0.03, None), (0.0001, "JAX")])

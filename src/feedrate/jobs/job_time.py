@@ -75,7 +75,7 @@ def account(tracks: list[Track], began: float | None = None) -> JobTime | None:
 
 def _of_process(
     training: Track, names: dict[Track, str], began: float | None
-) -> tuple[JobTime, float] | None:
+) -> tuple[JobTime, float | None] | None:
     """With the training loader's records per second."""
     own = [each for each in names if each.facts.pid == training.facts.pid and each.items]
     # Another thread's time passes beside this one's, and is in the waits of what wraps its loader.
@@ -133,7 +133,9 @@ def _of_process(
         has_trained=has_trained or (False if len(evaluating) == len(tracks) else None),
         main_share=lost[main],
     )
-    return job, float(spans[training][RECORDS]) / whole
+    trained_seconds = min(_last_used_at(training), until) - since
+    records = float(spans[training][RECORDS])
+    return job, records / trained_seconds if records and trained_seconds > 0 else None
 
 
 def _thread(track: Track) -> tuple[bool, int | None]:
@@ -144,7 +146,12 @@ def _end(tracks: list[Track]) -> float:
     """A limit, or the script's end. While it runs, and if it was killed, its latest item."""
     if limits := [each.cut_at for each in tracks if each.cut_at]:
         return min(limits)
-    return max(max(each.facts.ended_at or 0.0, float(each.points[-1, ring.AT])) for each in tracks)
+    last = max(tracks, key=_last_used_at)
+    return max(last.facts.ended_at or 0.0, _last_used_at(last))
+
+
+def _last_used_at(track: Track) -> float:
+    return float(track.points[-1, ring.AT])
 
 
 def _between(track: Track, since: float, until: float) -> Floats:

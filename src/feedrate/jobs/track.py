@@ -48,7 +48,8 @@ class Facts:
     evaluating: bool = False
     # The numbers of the passes that were known not to train, from 0.
     evaluating_passes: tuple[int, ...] = ()
-    # When a step of its own was first seen to train, and when its process began to exit.
+    # When a step of its own was first seen to train, and when its process began to exit. Joining
+    # the workers of its last pass is a part of that, and restarts nothing.
     trained_at: float | None = None
     ended_at: float | None = None
     # What `feedrate.watch` took for its reports between passes, which is not the job's time.

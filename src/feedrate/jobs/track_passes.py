@@ -29,14 +29,17 @@ from feedrate.timing.timeline import (
 LOOK_SHARE = 0.25
 
 
-def training_part(track: Track) -> Track:
-    """A copy that is as if the other passes had not been made. The track itself if it had none."""
+def training_part(track: Track, began_at: float = 0.0) -> Track:
+    """A copy that is as if the other passes had not been made. The track itself if it had none.
+
+    Those whose first item came before `began_at` were start-up.
+    """
     starts = track.pass_starts[: track.passes]  # a start may have been read before its mark
     if len(starts) < 2 or len(starts) != track.passes:  # among too many to keep, a look is nothing
         return track
     edges = _edges(track.timeline, starts)
     spans = np.diff(edges, axis=0)
-    is_other = _are_other(track, spans)
+    is_other = _are_other(track, spans) | (starts[:, ring.AT] < began_at)
     if is_other.all() or not is_other.any():
         return track
     # For each pass, the sum of those that are taken out before it.

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
+from feedrate.jobs.start_up import first_training_pass
 from feedrate.jobs.track import Facts, Track
 from feedrate.jobs.track_passes import training_part
 from feedrate.model.result import Caveat, Result, Unobserved, WatchedLoop
@@ -28,7 +29,8 @@ NOTABLE_SHARE = 0.05
 def result_of(track: Track, name: str, usage: Usage) -> Result:
     facts = track.facts
     settings = facts.settings | ({} if facts.rank is None else {"rank": facts.rank})
-    training = training_part(track)
+    first = first_training_pass([track])
+    training = training_part(track, first.began_at if first else 0.0)
     run = _recording(training, usage) if track.steps >= FEWEST_STEPS else None
     found = run and run.sustained()
     if run and found:

@@ -59,6 +59,11 @@ class Loop:
     def waited_seconds(self) -> float:
         return self._waited
 
+    @property
+    def closing_seconds(self) -> float:
+        """What it took to say that the latest pass had ended, if no item has come since."""
+        return self._opening_seconds
+
     def open(self, began: float, ended: float) -> None:
         self._end_turn(began, may_be_last=True)
         if self._pass_items > 1:
