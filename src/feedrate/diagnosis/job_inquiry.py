@@ -16,7 +16,7 @@ from feedrate.diagnosis.job_shares import Reading, Shares
 from feedrate.diagnosis.source_diagnosis import TracedInvestigation
 from feedrate.diagnosis.trials import Question
 from feedrate.jobs import track_roles
-from feedrate.jobs.held_job import HeldJob, NotHeldError, RefusedError
+from feedrate.jobs.held_job import HeldJob, JobEndedError, NotHeldError, RefusedError
 from feedrate.jobs.job_blocks import Pace
 from feedrate.jobs.job_time import JobTime, account
 from feedrate.jobs.watched_job import WatchedJob
@@ -77,7 +77,7 @@ class Inquiry:
         """`watched` is the job so far."""
         self.main, self.loaders = found.main, found.together
         # Whether the loop has turned out to be a pass over the data before training.
-        self.was_start_up = False
+        self.was_start_up = self.saw_the_end = False
         self._job, self._listener, self._request = job, listener, request
         self._found, self._pace, self._watched = found, pace, watched
         tracks = job.follower.tracks
@@ -114,6 +114,7 @@ class Inquiry:
             finally:
                 held.release()
         except (NotHeldError, RefusedError, FeedrateError) as error:
+            self.saw_the_end = isinstance(error, JobEndedError)
             self._notes.append(f"The experiments were cut short, as {str(error).rstrip('.')}.")
         self._job.follower.read()
         self._released_at_item = self.loaders[0].items
@@ -223,7 +224,7 @@ class Inquiry:
         measured = next(iter(found.results()), None)
         upper_bound = None if measured else watched.upper_bound
         verdict = verdict_of(shares.stall_share)
-        findings = [shares.scaled(each) for each in found.findings()]
+        findings = [shares.scaled(each) for each in found.findings(verdict)]
         notes = found.all_notes()
         if len(found.changed) > 1 and any(each.settings for each in findings):
             notes.insert(

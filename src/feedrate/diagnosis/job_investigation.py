@@ -27,7 +27,7 @@ from feedrate.jobs.held_job import HeldJob, NotHeldError, RefusedError
 from feedrate.jobs.job_blocks import JobBlocks, Pace
 from feedrate.jobs.track import Track
 from feedrate.model.comparison import Comparison
-from feedrate.model.diagnosis import Attempt, Finding, Stage, verdict_of
+from feedrate.model.diagnosis import Attempt, Finding, Stage, Verdict, verdict_of
 from feedrate.model.result import Result
 from feedrate.timing.observer import Observer
 
@@ -93,15 +93,21 @@ class JobInvestigation:
             self.notes.append(f"No experiment was run on the job, as {why}.")
         else:
             self.bench = self._make_bench(inspected)
-        profile = self._profile(facts.why_no_copies)
-        self._name_causes(profile, subject.watched, 1.0)
+        if profile := self._profile(facts.why_no_copies):
+            self._evidence = Evidence(
+                profile=profile,
+                result=subject.watched,
+                machine=self._question.machine,
+                ranks=held.ranks,
+                burst_items=subject.pace.cycle.burst_items,
+            )
         if not (bench := self.bench):
             return
         bench.find_verdict()
-        result = self._loop_result()
-        evidence = self._name_causes(profile, result, loop_share())
-        if evidence and self.runner:
-            self._try_fixes(evidence, bench, loop_share())
+        if self._evidence:
+            self._try_fixes(
+                replace(self._evidence, result=self._loop_result()), bench, loop_share()
+            )
         bench.narrow_verdict()
 
     def copies(self) -> CopyRunner:
@@ -186,32 +192,14 @@ class JobInvestigation:
         own, watched = self.bench.baseline.result(), self._subject.watched
         return replace(own, busy_cores=watched.busy_cores, wait_seconds=watched.wait_seconds)
 
-    def _name_causes(
-        self, profile: Profile | None, result: Result, loop_share: float
-    ) -> Evidence | None:
-        if profile is None:
-            return None
-        self._evidence = evidence = Evidence(
-            profile=profile,
-            result=result,
-            machine=self._question.machine,
-            ranks=self._held.ranks,
-            burst_items=self._subject.pace.cycle.burst_items,
-        )
-        self._rank(evidence, loop_share)
-        return evidence
-
-    def _rank(self, evidence: Evidence, loop_share: float) -> None:
-        """The speed of wrong data is of no interest."""
-        verdict = verdict_of((evidence.result.stall_share or 0.0) * loop_share)
-        found = candidates_in(evidence, is_tuning=verdict == "input-bound" and not evidence.copies)
-        self._candidates = ranked(found, kept={each.cause for each in found})
-
     def _try_fixes(self, evidence: Evidence, bench: JobBench, loop_share: float) -> None:
         assert self.runner is not None
         check = _Checks(self._trials(self.runner), evidence.epoch_seconds, self.runner.can_fork)
         self._evidence = evidence = with_copies(evidence, check)
-        self._rank(evidence, loop_share)
+        # The speed of wrong data is of no interest.
+        verdict = verdict_of((evidence.result.stall_share or 0.0) * loop_share)
+        found = candidates_in(evidence, is_tuning=verdict == "input-bound" and not evidence.copies)
+        self._candidates = ranked(found, kept={each.cause for each in found})
         for track in self.changed[1:] if self._candidates else ():
             with contextlib.suppress(RefusedError):
                 trials = self._trials(self._held.serve(track))
@@ -238,12 +226,14 @@ class JobInvestigation:
     def stages(self) -> list[Stage]:
         return findings.stages(self._evidence) if self._evidence else []
 
-    def findings(self) -> list[Finding]:
+    def findings(self, verdict: Verdict | None = None) -> list[Finding]:
+        """`verdict` is the whole job's."""
         evidence, experiments = self._evidence, self._experiments
         if not evidence:
             return []
+        evidence = replace(evidence, result=next(iter(self.results()), evidence.result))
         if not experiments:
-            return findings.diagnose_unproven(evidence).findings
+            return findings.diagnose_unproven(evidence, verdict).findings
         return findings.after_experiments(
             self._candidates, evidence, experiments.outcomes, experiments.tried
         )

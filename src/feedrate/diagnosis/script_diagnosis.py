@@ -44,7 +44,11 @@ class DiagnosedJob:
             inquiry = Inquiry(self.job, self._listener, *found, self._request, self._watched())
             self._inquiries.append(inquiry)
             inquiry.run()
-            if inquiry.was_start_up or self.job.exit_code() is not None:
+            if (
+                inquiry.was_start_up
+                or (inquiry.saw_the_end and not stop)
+                or self.job.exit_code() is not None
+            ):
                 continue
             yield self.run()
             is_quick = found[1].turn_seconds < LEAST_TIMED_TURN_SECONDS

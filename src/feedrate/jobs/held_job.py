@@ -41,6 +41,11 @@ class NotHeldError(Exception):
     """The job takes no more orders. Carries why, as a clause."""
 
 
+class JobEndedError(NotHeldError):
+    def __init__(self) -> None:
+        super().__init__("the job ended")
+
+
 class RefusedError(Exception):
     """An order could not be carried out, and the next one may."""
 
@@ -162,7 +167,7 @@ class HeldJob:
     def _poll(self) -> None:
         self._job.pass_on_signals()
         if self._job.exit_code() is not None:
-            raise NotHeldError("the job ended")
+            raise JobEndedError
 
     def _arrive(self, straggler_seconds: float) -> bool:
         deadline = math.inf
@@ -216,7 +221,7 @@ class HeldJob:
                 try:
                     replies[waiting[channel]] = channel.receive()
                 except EOFError:
-                    raise NotHeldError("the job ended") from None
+                    raise JobEndedError from None
                 deadline = min(deadline, time.monotonic() + STRAGGLER_SECONDS)
         return [replies[pid] for pid in pids]
 
@@ -246,7 +251,7 @@ def _peers(loaders: Sequence[Track], tracks: list[Track]) -> dict[int, dict[Trac
             if is_alive(psutil.Process(pid)):
                 found[pid] = peers
     if own_pid not in found:
-        raise NotHeldError("the job ended")
+        raise JobEndedError
     return found
 
 
