@@ -79,11 +79,10 @@ def _diagnosis(job: JobTime, result: Result, machine: Machine) -> Diagnosis:
 
 def _of_main_loader(job: JobTime, result: Result, machine: Machine) -> Diagnosis:
     profile = _profile(job.main, result, machine.usable_cores)
+    ranks = len(job.ranks) if job.ranks else 1
+    evidence = Evidence(profile=profile, result=result, machine=machine, ranks=ranks)
     # Whether it is worth tuning is for the job to say: several small waits add up.
-    is_alike = verdict_of(result.stall_share) == verdict_of(job.stall_share)
-    judged = result if is_alike else replace(result, stall_share=job.stall_share)
-    evidence = Evidence(profile=profile, result=judged, machine=machine)
-    found = diagnose_unproven(evidence)
+    found = diagnose_unproven(evidence, verdict_of(job.stall_share))
     scale = job.main_share / evidence.lost_share
     found = replace(found, findings=[_for_the_job(each, scale) for each in found.findings])
     ops = (job.main.facts.stages or {}).get("ops")
