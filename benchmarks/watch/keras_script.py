@@ -66,12 +66,13 @@ class Timer(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch, logs=None):
         self.clock.note_wait(self.asked, Model.began)
-        self.clock.start()
+        self.clock.note_step()
 
     def on_test_batch_end(self, batch, logs=None):
         if self.has_validated:  # the first one compiles, which is no wait for data
             self.clock.note_wait(self.asked, Model.began)
         self.has_validated = True
+        self.clock.note_step()
 
 
 def main():

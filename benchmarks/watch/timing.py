@@ -15,14 +15,17 @@ def load(index, milliseconds=2.0):
 class OwnClock:
     """The share of a job's time that goes to waiting for any of its loaders, restarts included.
 
-    Its time runs from the end of the first step, which may compile, to the report.
+    Its time runs from the end of the first step, which may compile, to the end of the last.
     """
 
     def __init__(self):
-        self.began, self.waited = None, 0.0
+        self.began, self.waited, self.stall_share = None, 0.0, None
 
-    def start(self):
-        self.began = self.began or time.perf_counter()
+    def note_step(self):
+        if self.began:
+            self.stall_share = self.waited / (time.perf_counter() - self.began)
+        else:
+            self.began = time.perf_counter()
 
     def note_wait(self, asked, arrived):
         if self.began:
@@ -34,11 +37,10 @@ class OwnClock:
         for item in loader:
             self.note_wait(asked, time.perf_counter())
             yield item
-            self.start()
+            self.note_step()
             asked = time.perf_counter()
         self.note_wait(asked, time.perf_counter())
 
     def report(self):
-        stall_share = self.waited / (time.perf_counter() - self.began)
-        own = {"rank": os.environ.get("RANK"), "stall_share": stall_share}
+        own = {"rank": os.environ.get("RANK"), "stall_share": self.stall_share}
         os.write(1, f"{json.dumps(own)}\n".encode())
