@@ -58,7 +58,7 @@ def test_the_functions_of_two_files_are_matched_by_name(shell):
     options = ("--micro", "--candidate-python", sys.executable, *BRIEFLY)
     run = shell.json("compare", "old.py", "new.py", *options)
     (found,) = run["comparisons"]
-    assert (found["baseline"], found["unit"]) == ("bench_sum", "calls")
+    assert (found["baseline"], found["unit"], found["records"]) == ("bench_sum", "calls", None)
     assert [result["unit"] for result in run["results"]] == ["calls"] * 2
     unmatched = run["compared"]["only_baseline"], run["compared"]["only_candidate"]
     assert unmatched == (["bench_gone"], ["bench_new"])
@@ -71,6 +71,7 @@ def test_a_dataset_is_compared_under_two_settings(shell):
     assert [result["settings"]["batch_size"] for result in run["results"]] == [4, 8]
     assert [result["name"] for result in run["results"]] == [f"data batch_size={n}" for n in (4, 8)]
     assert run["dataset"]["format"] == "parquet"
+    assert run["comparisons"][0]["records"]["outcome"] in ("identical", "reordered")
 
 
 def test_an_error_names_the_side_that_met_it():
@@ -107,6 +108,7 @@ def test_live_sources_that_cannot_be_sent_are_compared_here():
     assert [result.epoch_records for result in run.results] == [500, 700]
     assert {result.warnings[0].code for result in run.results} == {"in-process"}
     assert "other-records" in [caveat.code for caveat in run.comparisons[0].warnings]
+    assert "500 in the baseline and 700" in run.comparisons[0].records.reason
 
 
 @pytest.mark.parametrize(

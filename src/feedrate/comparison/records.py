@@ -119,8 +119,10 @@ def _by_values(
         return not_checked("an epoch is too long to read whole, and what it starts with is random")
     if outcome := _kept(both, fixed, slack):
         if len(fixed) < parts:
-            random = f"{parts - len(fixed)} of their {parts} parts"
-            return not_checked(f"{random} vary from one reading to the next; the rest are the same")
+            return not_checked(
+                f"they vary from one reading to the next in {parts - len(fixed)} of their {parts} "
+                "parts, and the rest are the same"
+            )
         return Judged(ComparedRecords(outcome, f"{_extent(both)}, but for a last batch"), 1.0)
     kept = {n: outcome for n in fixed if (outcome := _kept(both, [n], slack))}
     in_order = [n for n, outcome in kept.items() if outcome == "identical"]
@@ -133,7 +135,9 @@ def _by_values(
     if may_be_padded and is_regrouped:
         return not_checked("they come in other batches, whose padding may be all that differs")
     altered = ", ".join(str(n + 1) for n in fixed if n not in kept)
-    return _different("their values differ" + f", in part {altered} of {parts}" * (parts > 1))
+    reason = "their values differ" + f", in part {altered} of {parts}" * (parts > 1)
+    may_be_seeded = _common_epochs(both) == 1 and not all(each.pinned for each in both)
+    return _different(reason + " (as they do if seeded random draws change order)" * may_be_seeded)
 
 
 def _different(reason: str, copies: float | None = None) -> Judged:

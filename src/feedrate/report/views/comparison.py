@@ -131,8 +131,9 @@ def _tables(comparisons: list[Comparison], compared: Compared, sides: list[Resul
         columns("case", "speed-up", "95% interval", "memory", "verdict"),
         [Row(_cells(each), tone=_TONES.get(each.verdict, "neutral")) for each in comparisons],
     )
+    has_cores = any(each.busy_cores is not None for each in sides)
     rates = replace(
-        cases.table(sides, detail=("95% interval", "p99 wait")),
+        cases.table(sides, detail=("95% interval", "p99 wait", *["cores"] * (not has_cores))),
         title="Both sides" if compared.paired else "The candidate's run",
         notes=(),
         details=cases.conditions(sides),
