@@ -2,13 +2,12 @@
 
 import contextlib
 import json
-import math
 import re
 import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, median, stdev
+from statistics import median
 
 import numpy as np
 import psutil
@@ -21,12 +20,14 @@ from scripts.stopwatch import tick_seconds
 MOST_SPEED_CHANGE = 0.005
 # For the job to use up what was read ahead, and for the candidates' workers to end.
 SETTLE_SECONDS = 4
-SPEED_SECONDS = 30
+# It goes on to the next while the interval is too wide to resolve the target.
+SPEED_SECONDS = (20, 40, 80, 160)
 MEMORY_SECONDS = 6
 ADOPTED_SECONDS = 10
-# Either side may hold a batch more at any moment, and the agent's own code stays loaded.
+# Either side may hold a batch more at any moment.
 MOST_SHM_BYTES = 1.5 * BATCH_BYTES
-MOST_MEMORY_BYTES = 3 * BATCH_BYTES
+# Two unwatched jobs have differed by two batches, and the agent's own code stays loaded.
+MOST_MEMORY_BYTES = 4 * BATCH_BYTES
 
 
 @dataclass(frozen=True)
@@ -50,26 +51,28 @@ def twins(case, folder):
         job.end()
 
 
+def ticks_between(edges, ticks):
+    """To a fraction of a tick, so that no pause falls between two stretches."""
+    return np.diff(np.interp(edges, ticks, range(len(ticks))))
+
+
 def check_speed(case, options):
     with twins(case, options.folder) as (job, twin):
         start = job.wait_for_report() + SETTLE_SECONDS
-        job.run_until(start + SPEED_SECONDS)
-    # Ticks are counted in each second, to a fraction, so that no pause falls between two seconds.
-    edges = [start + second for second in range(SPEED_SECONDS + 1)]
-    watched, unwatched = (ticks_between(edges, side.log().ticks) for side in (job, twin))
-    changes = (watched - unwatched) / unwatched.mean()
-    change = fmean(changes)
-    error = stats.t.ppf(0.975, len(changes) - 1) * stdev(changes) / math.sqrt(len(changes))
+        for seconds in SPEED_SECONDS:
+            job.run_until(start + seconds + 1)
+            edges = start + np.arange(seconds + 1)
+            watched, unwatched = (ticks_between(edges, side.log().ticks) for side in (job, twin))
+            changes = (watched - unwatched) / unwatched.mean()
+            change, error = changes.mean(), stats.t.ppf(0.975, seconds - 1) * stats.sem(changes)
+            if error <= MOST_SPEED_CHANGE / 3:
+                break
     return Check(
         abs(change) + error <= MOST_SPEED_CHANGE,
         f"{case.name}: after the report, {change:+.2%} ({change - error:+.2%} to "
         f"{change + error:+.2%}) on its unwatched {unwatched.mean():.1f} steps/s; "
         f"the whole interval within {MOST_SPEED_CHANGE:.1%}",
     )
-
-
-def ticks_between(edges, ticks):
-    return np.diff(np.interp(edges, ticks, range(len(ticks))))
 
 
 def usage(pid):
