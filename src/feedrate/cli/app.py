@@ -104,6 +104,8 @@ add_command(
       feedrate diagnose train.py:make_loader --step-time 20ms
       feedrate diagnose train.py:make_loader --step train.py:train_step
       feedrate diagnose -- python train.py --epochs 3
+      feedrate diagnose --stop -- python train.py
+      feedrate diagnose --adopt -- python train.py
       feedrate diagnose data/train --step-time resnet50-h100 --accelerators 8
     """,
 )
