@@ -148,5 +148,7 @@ def waits_only_between_epochs(result: Result) -> bool:
     restart_share = result.loop.restart_share if result.loop else None
     if not restart_share or result.stall_share is None:
         return False
+    if restart_share < result.stall_share / 2:  # one of several loaders, which each lose little
+        return False
     within_share = (result.stall_share - restart_share) / max(1 - restart_share, 1e-9)
     return verdict_of(within_share) == "not-input-bound"

@@ -12,7 +12,7 @@ from feedrate.agent.experiment.orders import LoaderFacts
 from feedrate.diagnosis.bench import Contender, Duel
 from feedrate.diagnosis.fixes import Change
 from feedrate.diagnosis.trials import name_of
-from feedrate.jobs.held_job import RefusedError
+from feedrate.jobs.held_job import NotHeldError, RefusedError
 from feedrate.jobs.job_blocks import JobBlocks, Side
 from feedrate.jobs.track import Track
 from feedrate.model import figures
@@ -25,7 +25,7 @@ from feedrate.timing.step_cycle import Turn
 
 # The stall share is held to 3 points, and a promised gain to 10%.
 STALL_HALF_WIDTH = 0.02
-GAIN_HALF_WIDTH_SHARE = 0.06
+GAIN_HALF_WIDTH_SHARE = 0.08
 # What a block's edges may add to its error, which more pairs do not average out.
 BIAS_SHARE = 0.01
 # From here on, a first pair or two are enough to go on to the fixes.
@@ -105,6 +105,7 @@ class JobBench:
         self._seen_restarts = list(main.timeline.restart_waits_seconds)
         # For each round with a ceiling: the job's own block, and that one.
         self._ceiling_pairs: list[tuple[Turn, Turn]] = []
+        self.error: NotHeldError | None = None
         self._rounds = random.randrange(2)
 
     @property
@@ -118,6 +119,9 @@ class JobBench:
         finally:
             usual_seconds = EXCUSED_FACTOR * max(self.blocks.block_seconds, 1.0)
             self._deadline += max(time.perf_counter() - began - usual_seconds, 0.0)
+
+    def give_up(self, error: NotHeldError) -> None:
+        self.error, self._deadline = error, 0.0
 
     def round(self, *others: Blocks) -> dict[Blocks, Turn]:
         """A block of each, beside one of the job's own. Each two rounds have both orders."""
@@ -299,6 +303,13 @@ class _Duel:
         return self._fixed.failure
 
     def run(self) -> None:
+        """The pairs so far may be a proof, also where the job takes no more orders."""
+        try:
+            self._run()
+        except NotHeldError as error:
+            self._bench.give_up(error)
+
+    def _run(self) -> None:
         bench, fixed = self._bench, self._fixed
         bench.blocks.keep_only([fixed.side])
         if gain := bench.gain_of_a_second_read(fixed, self._gain):

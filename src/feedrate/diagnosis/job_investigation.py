@@ -1,6 +1,7 @@
 """One diagnosis of a running job: the verdict and proof from its steps, the rest from copies."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -31,8 +32,10 @@ from feedrate.model.diagnosis import Attempt, Finding, Stage, Verdict, verdict_o
 from feedrate.model.result import Result
 from feedrate.timing.observer import Observer
 
-# With the steps that are watched first and the last block's overrun, that is under a minute.
-BUDGET_SECONDS = 50.0
+# From the loop's first step. With the last block's overrun, that is under a minute.
+BUDGET_SECONDS = 54.0
+# Of that, what the experiments get however long the loop was watched before.
+LEAST_SHARE = 0.75
 # From this step or this turn on, the budget is as many of the job's own blocks as a verdict, a
 # search and a proof take, with reading ahead.
 LONG_STEP_SECONDS = 0.1
@@ -108,6 +111,8 @@ class JobInvestigation:
             self._try_fixes(
                 replace(self._evidence, result=self._loop_result()), bench, loop_share()
             )
+        if bench.error:
+            raise bench.error
         bench.narrow_verdict()
 
     def copies(self) -> CopyRunner:
@@ -152,7 +157,12 @@ class JobInvestigation:
         blocks = JobBlocks(held, pace, inspected[0], self.changed, patience_seconds)
         step_seconds = pace.turn_seconds * (1 - pace.wait_share)
         is_long = step_seconds >= LONG_STEP_SECONDS or pace.turn_seconds >= LONG_TURN_SECONDS
-        needed_seconds = max(BUDGET_SECONDS, BUDGET_BLOCKS * blocks.block_seconds * is_long)
+        watched_seconds = time.perf_counter() - main.facts.began_at
+        needed_seconds = max(
+            BUDGET_SECONDS - watched_seconds,
+            LEAST_SHARE * BUDGET_SECONDS,
+            BUDGET_BLOCKS * blocks.block_seconds * is_long,
+        )
         budget_seconds = self._question.budget_seconds or needed_seconds
         facts = inspected[0].loaders[main.name]
         bench = JobBench(

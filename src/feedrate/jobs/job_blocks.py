@@ -19,6 +19,7 @@ from feedrate.timing.timeline import ITEMS, SECONDS, WAITED, Floats
 # A shared machine's speed swings within seconds, so many short blocks beat a few long ones.
 BLOCK_SECONDS = 0.5
 FEWEST_STEPS = 4
+LONGEST_BLOCK_FACTOR = 6
 # After a pause the caches are cold and a device is idle. A long step makes up for that at once.
 WARM_UP_STEPS = 2
 LONG_TURN_SECONDS = 0.25
@@ -31,6 +32,8 @@ RESTARTED_EPOCH_SECONDS = 3.0
 RESTART_SHARE = 0.1
 # A loop that waits less has full buffers, and so its blocks have to begin with full ones.
 FULL_BUFFER_SHARE = 0.03
+# For the buffers to fill, beyond what their size is known to need.
+REST_SECONDS = 1.0
 # For a block that meets the end of an epoch, or of its candidate's.
 ATTEMPTS = 4
 # Each holds its workers' memory. The search needs only its best so far and its latest.
@@ -108,6 +111,8 @@ class JobBlocks:
         self._first = next(iter(pace.shares))
         self._facts = inspected.loaders[self._first.name]
         self._started: dict[Side, int] = {}
+        self._items_ahead = self._facts.items_ahead or 0
+        self._latest: BlockKind | None = None
         self._numbers = iter(range(1, 1 << 30))
         # Decided once, since blocks of the two kinds cannot be compared.
         self.is_by_epoch = self._has_short_epochs()
@@ -134,12 +139,18 @@ class JobBlocks:
             order = self._by_epoch(side, number) if self.is_by_epoch else self._within(side, number)
             if order is None:
                 continue
-            self._held.rest(1.0 + (self._facts.items_ahead or 0) * self.turn_seconds)
-            blocks = self._held.ask(order, orders.Block)
+            # Each time that it fills and is emptied, tf.data doubles a buffer. So one that the
+            # last block has left empty stays so.
+            if not (side.kind == self._latest == "own"):
+                self._held.rest(REST_SECONDS + 2 * self._items_ahead * self.turn_seconds)
+            blocks, self._latest = self._held.ask(order, orders.Block), side.kind
             self.shared_generators.update(*(block.shared_generators for block in blocks))
+            self._items_ahead = max(self._items_ahead, *(each.queued_items for each in blocks))
             if all(block.is_sound and block.step_seconds for block in blocks):
                 turns = [step_cycle.turn_of(each, self.cycle, self.turn_seconds) for each in blocks]
                 return step_cycle.slowest(turns)
+            if any(block.holds_the_end for block in blocks):
+                self._held.ask(orders.Seek("item"), orders.Done)
         failure = RefusedError if side.kind == "candidate" else NotHeldError
         raise failure("no block of steps came clear of an epoch's end and of a full buffer")
 
@@ -148,7 +159,7 @@ class JobBlocks:
             self._started[side] = self._started.pop(side)
             return self._started[side]
         self.keep_only(list(self._started)[1 - MOST_CANDIDATES :])
-        held, number = self._held, next(self._numbers)
+        held, number, self._latest = self._held, next(self._numbers), None
         before = None if side.memory_bytes else held.memory_bytes()
         self._started[side] = number
         try:
@@ -168,7 +179,7 @@ class JobBlocks:
         side.pids = [pid for reply in replies for pid in reply.pids]
         side.restart_seconds = max(reply.restart_seconds or 0.0 for reply in replies)
         if before:
-            held.rest(1.0)
+            held.rest(REST_SECONDS)
             side.memory_bytes = (held.memory_bytes() or before) - before
         return number
 
@@ -233,7 +244,7 @@ class JobBlocks:
             if fitting < steps and not filled.limit:
                 self._held.ask(orders.Seek("item"), orders.Done)
                 return None
-            steps = min(fitting, 4 * steps)
+            steps = min(fitting, math.ceil(LONGEST_BLOCK_FACTOR * steps / unit) * unit)
         drains = self._pace.wait_share > FULL_BUFFER_SHARE
         return orders.Run(side.kind, steps, warm_up, number, drains)
 

@@ -188,21 +188,23 @@ class RunningBlock:
         if self._failure:
             return Refused(self._failure)
         is_sound = self._is_sound and has_ended == self._is_epoch
-        waits = self._waits[first:]
+        own = next(iter(self._taps)).latest
         return Block(
-            steps[first:],
-            waits,
-            self._restart_seconds * self._is_epoch,
-            device_seconds,
-            is_sound,
-            self._draws.shared,
+            step_seconds=steps[first:],
+            wait_seconds=self._waits[first:],
+            restart_seconds=self._restart_seconds * self._is_epoch,
+            device_seconds=device_seconds,
+            is_sound=is_sound,
+            queued_items=own.steps_ahead if own else 0,
+            holds_the_end=bool(own and own.has_ended),
+            shared_generators=self._draws.shared,
         )
 
     def _rest(self) -> None:
         """A copy in this process draws from the job's generators, until it is closed."""
         for candidate in self._all_candidates:
             candidate.rest()
-            if isinstance(candidate, InProcess) and self._candidates_drew:
+            if isinstance(candidate, InProcess) and (self._candidates_drew or candidate.is_quick):
                 with contextlib.suppress(Exception):
                     candidate.close_epoch()
         self._restore(self._candidates_drew - self._draws.by_step)

@@ -150,6 +150,8 @@ class InProcess(Candidate):
     """A copy whose threads share the job's process with the step, as they would after the fix."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
+        # Then it starts anew for each block, so that tf.data does not go on doubling its buffers.
+        self.is_quick = False
         self._make = make
         self._pipeline: Any = None
         self._iterator: Iterator[Any] | None = None

@@ -33,6 +33,8 @@ PATIENCE_SECONDS = 300.0
 THREAD_GRACE_SECONDS = 30.0
 # Each copy starts this much further from the epoch's end, so that none reads what another has.
 SKIP_SHARE = 0.09
+# Less than a block takes.
+QUICK_RESTART_SECONDS = 0.3
 # Enough to show whether the job's iterator goes on in another thread.
 PROBED_ITEMS = 2
 
@@ -278,7 +280,9 @@ class Experiment:
                 with self._sparing(own):
                     drawn = self._draws.watch()
                     seconds = self._in_a_thread(warm_up, 2 * patience_seconds)
-                    if drawn() and isinstance(candidate, InProcess):
+                    assert isinstance(candidate, InProcess)
+                    candidate.is_quick = seconds < QUICK_RESTART_SECONDS
+                    if drawn() or candidate.is_quick:
                         candidate.close_epoch()
             if forks and (pin := job.for_device(settings)):
                 tap.ahead = own

@@ -129,6 +129,9 @@ class Block:
     device_seconds: float
     # Whether it ran as ordered: no epoch ended in it, and no buffer was left full.
     is_sound: bool
+    # What it has left in the first loader's queue, and whether the epoch's end is among that.
+    queued_items: int
+    holds_the_end: bool
     # The global generators that both the loader and the step have been seen to draw from.
     shared_generators: tuple[str, ...] = ()
 
