@@ -43,7 +43,7 @@ def feedrate(*words, python=sys.executable):
 
 
 def diagnosed(train, run_file):
-    feedrate("diagnose", "-o", run_file, "--", *train)
+    feedrate("diagnose", "--stop", "-o", run_file, "--", *train)
     findings = json.loads(run_file.read_text())["diagnosis"]["findings"]
     for finding in findings:
         if finding["proof"]:
@@ -83,7 +83,8 @@ STORIES = {story.__name__: story for story in (image_classifier, sparse_keras, p
 
 def epoch_seconds(train):
     """By the script's own clock. The first epoch also compiles the model, which no loader helps."""
-    return fmean(map(float, re.findall(r"^epoch .* ([\d.]+) s$", output_of(*train), re.M)[1:]))
+    output = output_of(*train, "--epochs", 3)
+    return fmean(map(float, re.findall(r"^epoch .* ([\d.]+) s$", output, re.M)[1:]))
 
 
 def train_in_turn(promise, rounds):

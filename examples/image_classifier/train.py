@@ -40,7 +40,7 @@ def block(inputs, outputs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=1, help="for the model, which is small")
     parser.add_argument("--settings", type=json.loads, help="a finding's, to try without an edit")

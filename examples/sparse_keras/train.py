@@ -54,7 +54,7 @@ class Progress(keras.callbacks.Callback):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--settings", type=json.loads, help="a finding's, to try without an edit")
     options = parser.parse_args()
 

@@ -66,7 +66,6 @@ class Manual:
             ),
             "HOME": str(self.folder),
             "GITHUB_STEP_SUMMARY": "summary.md",
-            "STAND_IN_EPOCHS": "1000" if " diagnose " in command else "1",
         }
         # With a second command, bash stays the first one's parent, where completion looks for it.
         script = f"set -o pipefail; {command}; exit $?"

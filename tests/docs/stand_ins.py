@@ -37,12 +37,7 @@ predict = bench_sum
 loader = Loader()
 
 if __name__ == "__main__":
-    import os
-
     import feedrate
 
-    # A script that is to be diagnosed has to last until it is held.
-    watched = feedrate.watch(loader)
-    for _ in range(int(os.environ["STAND_IN_EPOCHS"])):
-        for batch in watched:
-            train(batch)
+    for batch in feedrate.watch(loader):
+        train(batch)

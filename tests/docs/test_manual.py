@@ -16,6 +16,7 @@ NOT_RUN = {
     r"\bbenchmarks/": "it takes minutes, and make bench runs it",
     r"\bexamples/\w+/": "a story trains for minutes, and make bench runs it",
     r"--cluster\b|\bcluster=": "it needs a real cluster; tests/cluster has one on loopback",
+    r"--commands\b": "it runs each command five times or more, and tests/cli does that",
     r"--device cuda\b": "it needs a GPU",
     r"--path grpc\b": "it starts TensorFlow's server, as tests/transfer does in a private network",
     r"\.venv-petastorm/": "it needs Petastorm's environment, in which tests/engines runs it",
