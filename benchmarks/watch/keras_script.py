@@ -48,7 +48,7 @@ def accelerating():
 
 
 class Timer(keras.callbacks.Callback):
-    """A pass's first wait runs from the pass's start, so that it holds the making of the iterator."""
+    """A pass's first wait runs from its start, and so holds the making of the iterator."""
 
     def __init__(self):
         self.clock, self.asked, self.has_validated = OwnClock(), 0.0, False

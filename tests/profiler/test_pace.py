@@ -21,10 +21,10 @@ def profiler():
 @pytest.mark.parametrize(
     ("pace", "cost_ms", "crowding", "gap_ms"),
     [
-        (GENTLE, 0.1, 1, 6),
-        (GENTLE, 0.5, 1, 20),
-        (GENTLE, 0.1, 2, 12),
-        (GENTLE, 0.1, 50, 18),
+        (GENTLE, 0.1, 1, 10),
+        (GENTLE, 0.5, 1, 25),
+        (GENTLE, 0.1, 1.5, 15),
+        (GENTLE, 0.1, 50, 20),
         (BRISK, 0.01, 50, 1),
     ],
     ids=["usual", "many threads", "busy cores", "no limit to the load", "a trial"],

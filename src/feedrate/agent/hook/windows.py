@@ -16,7 +16,7 @@ from ..profiler.state import OFF, TIMING
 WINDOW_SECONDS = 5.0
 WINDOW_ITEMS = 4
 FIRST_ITEM = 2
-# A trace needs its samples close together. That slows the job more, and gives as many in this time.
+# A trace needs its samples close together. That slows the job more, and gives enough in this time.
 TRACED_WINDOW_SECONDS = 1.0
 # Sampling slows the job, so the gap after a window is long, and grows. It stretches with a window
 # that had to wait for its items.

@@ -48,7 +48,7 @@ class Profiler:
 
         `activity` also keeps spans. `whole_process` says that the process does nothing but run
         the pipeline, so that its libraries' threads are the pipeline's too. `is_gentle` takes
-        samples a fifth as often, to spare a job that is running.
+        samples far less often, to spare a job that is running.
         """
         self._delivered: dict[tuple[str | None, int], list[int]] = {}
         with contextlib.suppress(Exception):

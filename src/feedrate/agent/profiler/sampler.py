@@ -56,9 +56,9 @@ class Pace(NamedTuple):
 
 
 BRISK = Pace(1e-3, 0.08, 1.0)
-# A sample stops a running thread for about 0.3 ms. A third of that is the reading, and the rest
-# is waking up and passing the GIL there and back. So this pace slows a job by about 5%.
-GENTLE = Pace(6e-3, 0.025, 3.0)
+# A sample costs a running thread 0.3 to 0.5 ms. A third of that is the reading, and the rest is
+# waking up and passing the GIL there and back. So this pace slows a job by about 5%.
+GENTLE = Pace(10e-3, 0.02, 2.0)
 
 
 class Moment(NamedTuple):
