@@ -7,6 +7,7 @@ import pytest
 
 import feedrate
 from feedrate.agent.errors import UsageError
+from feedrate.comparison.command_run import Command, Order, Place, run_command
 from feedrate.model import runfile
 from feedrate.model.secrets.redaction import redact_command
 from feedrate.report import markdown
@@ -56,11 +57,39 @@ def test_a_slower_validation_fails_the_gate_and_every_run_ends_between_steps(she
     assert [each.speedup.value for each in feedrate.compare(run, run).comparisons] == [1, 1]
 
 
+def test_a_pass_for_statistics_over_the_training_loader_is_not_timed(shell):
+    source = """
+        import itertools, sys, time, types
+
+        def read(items):
+            for number in range(items):
+                time.sleep(0.01)
+                yield number
+
+        nodes = []
+        sys.modules["torch.autograd"] = types.SimpleNamespace(_get_sequence_nr=nodes.__len__)
+        for epoch in itertools.count():
+            for batch in read(20 if epoch else 40):
+                nodes += [batch] * epoch
+    """
+    shell.write("train.py", source)
+    path = shell.folder / "train.py"
+    order = Order(
+        is_enough=lambda run: bool(run.epoch_records or run.total_records > 25),
+        most_seconds=60,
+        patience_seconds=60,
+        place=Place(0, 1, trains=True),
+        wants_records=False,
+    )
+    run = run_command(Command("", f"{shell.python} {path}", {}, f"{path}:read"), order, print)
+    assert (run.arrivals.epoch_records, run.place) == (20, order.place)
+
+
 @pytest.mark.parametrize(
     ("command", "said"),
     [
         ("echo refused $API_TOKEN >&2; exit 7", "code 7. Its last output:\nrefused ***"),
-        ("echo done", "No Python process in it loaded the hook"),
+        ("echo done", "no process below the command has loaded it"),
     ],
 )
 def test_a_command_that_cannot_be_timed_fails_with_its_last_output(command, said):
@@ -121,6 +150,12 @@ def test_a_commands_name_has_no_credential(text):
     assert "hunter2" not in redact_command(text)
 
 
-def test_a_harmless_command_keeps_its_text():
-    text = "cd new && W=4 torchrun --nproc-per-node 2 train.py --lr 0.1 | tee log.txt"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cd new && W=4 torchrun --nproc-per-node 2 train.py --lr 0.1 | tee log.txt",
+        """sh -c 'cd new && exec "$@"' sh python train.py""",
+    ],
+)
+def test_a_harmless_command_keeps_its_text(text):
     assert redact_command(text) == text

@@ -1,11 +1,13 @@
 """The device's idle time, from a stand-in for `torch.cuda` that queues its work on a fake clock."""
 
+import contextlib
 import sys
+import threading
 
 import pytest
 
 import feedrate
-from feedrate.agent.hook import watched_loader
+from feedrate.agent.hook import entry, watched_loader
 from feedrate.api.report import render
 from tests.timing.fakes import FakeTime
 
@@ -16,6 +18,7 @@ class Cuda:
     def __init__(self, time):
         self.time, self.free_at, self.busy_seconds = time, 0.0, 0.0
         self.events, self.used, self.is_capturing, self.records_left = 0, {1}, False, 10**9
+        self.current, self.queries = 0, 0
 
     def launch(self, seconds):
         self.free_at = max(self.free_at, self.time.now()) + seconds
@@ -30,11 +33,20 @@ class Cuda:
     def device_count(self):
         return 2
 
+    def current_device(self):
+        return self.current
+
+    @contextlib.contextmanager
+    def device(self, number):
+        before, self.current = self.current, number
+        yield
+        self.current = before
+
     def memory_reserved(self, device):
         return 2**20 * (device in self.used)
 
     def is_current_stream_capturing(self):
-        return self.is_capturing
+        return self.is_capturing and self.current == 1
 
     def current_stream(self, device=None):
         assert device == 1
@@ -58,7 +70,8 @@ class Event:
         self.at = max(stream.free_at, stream.time.now())
 
     def query(self):
-        assert not self.cuda.is_capturing
+        assert (self.cuda.is_capturing, self.cuda.current) == (False, 1)
+        self.cuda.queries += 1
         return self.at <= self.cuda.time.now()
 
     def elapsed_time(self, end_event):
@@ -126,3 +139,16 @@ def test_cuda_is_not_touched_before_the_script_has_started_it(cuda):
     cuda.used = set()
     train(cuda, 0.012)
     assert cuda.events == 0
+
+
+def test_a_loader_that_moves_to_another_thread_makes_no_more_calls(cuda):
+    watched, begin = entry.watch_iterable(range(3))
+    cursor = begin(lambda: iter(range(3)))
+    next(cursor), next(cursor)
+    queries = cuda.queries
+    thread = threading.Thread(target=next, args=[cursor])
+    thread.start()
+    thread.join()
+    assert watched.loop.all_items == 3
+    assert cuda.queries == queries > 0
+    watched.stop()

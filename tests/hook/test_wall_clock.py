@@ -1,12 +1,20 @@
 """The account of a whole job, on times that are made up."""
 
+import contextlib
+import sys
 from collections import Counter
+from dataclasses import replace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
+import feedrate
+from feedrate.agent.hook import watched_loader
+from feedrate.api import watch_loop
 from feedrate.api.report import render
 from feedrate.jobs.job_time import account
 from tests.hook.test_timing import Script
+from tests.timing.fakes import FakeTime
 
 
 @pytest.fixture
@@ -211,3 +219,76 @@ def test_steps_that_return_at_once_may_be_feeding_a_device(script, usual, period
     for step in script.over(script.loader("train"), [0.012] * 200):
         script.spend(0.09 if step % period == period - 1 else usual)
     assert bool(job_of(script).upper_bound) == is_bound
+
+
+@pytest.mark.parametrize("read_every", [10, 400], ids=["every start is read", "some are lost"])
+def test_thousands_of_epochs_are_not_start_up(script, read_every):
+    train = script.loader("train", trained_at=100.02)
+    for epoch in range(2000):
+        script.epoch(train, [0.03 if epoch < 1000 else 0.01] * 4, 0.02)
+        if epoch % read_every == 0:
+            script.tracks[0].read()
+    job = job_of(script)
+    assert seconds_of(job)["start-up", None] < 1
+    assert job.stall_share == pytest.approx(0.5, abs=0.005)
+
+
+def test_one_fix_serves_all_the_loaders_that_a_line_has_made(script):
+    loops = [script.loader(name, lines=(name[0],)) for name in ("a1", "a2", "b")]
+    for _ in zip(*map(script.over, loops, [[0.02] * 99] * 2 + [[0.01] * 99]), strict=True):
+        script.spend(0.05)
+    assert job_of(script).main_share == pytest.approx(0.4, abs=0.01)
+
+
+@pytest.mark.parametrize("loader", [["--loader", "t.py:read"], ["--loader=t.py:read"]])
+def test_the_next_step_names_the_same_loader(script, loader):
+    script.epoch(script.loader("train"), [0.01] * 50, 0.01)
+    run = replace(script.run(), command=["feedrate", "watch", "--stop", *loader, "--", "./t.py"])
+    assert f"feedrate diagnose {' '.join(loader)} -- ./t.py" in render(run, "text").decode()
+
+
+@pytest.fixture
+def time(monkeypatch):
+    found = FakeTime()
+    monkeypatch.setattr(watched_loader, "perf_counter", found.now)
+    monkeypatch.setattr(watch_loop, "time", SimpleNamespace(perf_counter=found.now))
+    return found
+
+
+class Slow:
+    """Each of its 50 items takes 10 ms."""
+
+    def __init__(self, time):
+        self.time = time
+
+    def __iter__(self):
+        return (self.time.sleep(0.01) for _ in range(50))
+
+
+def test_the_pauses_between_a_notebooks_cells_are_not_the_jobs_time(time, monkeypatch):
+    notebook = ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    monkeypatch.setattr(sys, "ps1", "In : ", raising=False)
+    notebook.loader, notebook.time = feedrate.watch(Slow(time), quiet=True), time
+    train = "for _ in range(2):\n for _ in loader: time.sleep(0.01)\n time.sleep(1)"
+    look = "next(iter(loader))"
+    for cell in (look, train, look, train, train):
+        exec(cell, vars(notebook))
+        time.sleep(600)
+    # Of the six checkpoints, those within a cell count.
+    assert notebook.loader.run.diagnosis.stall_share == pytest.approx(3 / 9, abs=0.01)
+
+
+def test_the_wait_for_a_fetch_that_ends_a_pass_with_nothing_is_a_restart(time):
+    class Failing(Slow):
+        def __iter__(self):
+            yield from super().__iter__()
+            time.sleep(1)
+            raise OSError
+
+    loader = feedrate.watch(Failing(time), quiet=True)
+    for _ in range(3):
+        with contextlib.suppress(OSError):
+            for _ in loader:
+                time.sleep(0.01)
+    assert loader.run.diagnosis.stall_share == pytest.approx(3.5 / 5, abs=0.01)

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from types import CodeType, FrameType
 
 from .user_code import FRAMEWORK_PACKAGES, frames, package_of
 
@@ -15,13 +16,29 @@ _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 
 def top_level_place() -> tuple[str, int] | None:
     """The file and line that the script's top level has got to, if it is running."""
+    frame = _top_level_frame()
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def is_interactive() -> bool:
+    """At Python's prompt, or in a notebook."""
+    return hasattr(sys, "ps1")
+
+
+def running_cell() -> CodeType | None:
+    """The statement that a prompt or a notebook is running. It is compiled anew for each run."""
+    frame = _top_level_frame() if is_interactive() else None
+    return frame.f_code if frame else None
+
+
+def _top_level_frame() -> FrameType | None:
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    place, script = None, vars(sys.modules["__main__"])
+    found, script = None, vars(sys.modules["__main__"])
     while frame is not None:
         if frame.f_globals is script and frame.f_code.co_name == "<module>":
-            place = frame.f_code.co_filename, frame.f_lineno
+            found = frame
         frame = frame.f_back
-    return place
+    return found
 
 
 def is_evaluating() -> bool:

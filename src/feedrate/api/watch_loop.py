@@ -170,8 +170,6 @@ class _Record:
         self._meters.add(self._pid)
         self._unread = self._passed_items = self._reported_items = 0
         self._read_due = 0.0
-        # The time of all reports between passes, and of those that a later item has followed.
-        self._reporting_seconds = self._followed_seconds = 0.0
         self._summary_due = time.perf_counter() + SUMMARY_SECONDS
         self._tracks = [Track("", watched.loop.ring, self._facts())] if watched else []
 
@@ -187,7 +185,6 @@ class _Record:
 
     def read_if_due(self) -> None:
         self._unread += 1
-        self._followed_seconds = self._reporting_seconds
         now = time.perf_counter()
         if now < self._read_due and self._unread < ring.ROWS // 2:
             return
@@ -207,7 +204,7 @@ class _Record:
         if not is_a_look:
             began = time.perf_counter()
             self._report(aloud=not self._reported_items)
-            self._reporting_seconds += time.perf_counter() - began
+            self._watched.loop.set_aside(began, time.perf_counter())
 
     def finish(self, is_own: bool) -> None:
         self._report(aloud=not self._saw_nothing())
@@ -237,8 +234,7 @@ class _Record:
 
     def _facts(self) -> Facts:
         why = {"unobserved": self.unobserved} if self._saw_nothing() else {}
-        own = {"reporting_seconds": self._followed_seconds}
-        return msgspec.convert(self._watched.facts | why | own, Facts)
+        return msgspec.convert(self._watched.facts | why, Facts)
 
 
 @contextlib.contextmanager

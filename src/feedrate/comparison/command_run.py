@@ -39,15 +39,6 @@ LAST_CHARACTERS = 4000
 # A loop that does less than this between its items may be a pass before training, as for a mean.
 LEAST_STEP_SHARE = 0.02
 
-_NOT_HOOKED = (
-    "No Python process in it loaded the hook. `python -I`, `-E` and `-S` keep that out, as "
-    "does a launcher or container that replaces PYTHONPATH."
-)
-_NO_LOADER = (
-    "No DataLoader, tf.data or Grain iterator was found. For any other loader, name the function "
-    "that fetches a batch with --loader FILE:NAME, or loop over feedrate.watch(loader)."
-)
-
 _log = logging.getLogger("feedrate")
 
 
@@ -62,6 +53,8 @@ class Place(NamedTuple):
     among: int
     # False for the other side's, which says something only if this one has as many loaders.
     is_own: bool = True
+    # Whether its steps were seen to train. Until they are again, a pass over it is start-up.
+    trains: bool = False
 
 
 @dataclass(frozen=True)
@@ -156,6 +149,8 @@ class _Rank:
         records = np.diff(rows[:, RECORDS], prepend=0.0)
         sizes = np.bincount(passes, records)
         trains = ~np.isin(np.arange(len(sizes)), track.facts.evaluating_passes)
+        # Such as one for statistics, before the pass whose step was the first to train.
+        trains[: passes[rows[:, ring.AT] <= (track.facts.trained_at or 0.0)].max(initial=0)] = False
         trains[:-1] &= sizes[:-1] >= LOOK_SHARE * sizes[trains].max(initial=0.0)
         self.rows, self.records = rows[trains[passes]], records[trains[passes]]
         ends = track.timeline.epoch_ends
@@ -187,7 +182,7 @@ class _Job:
         self, script: Script, folder: Path, loader: str | None, order: Order, output: _Output
     ) -> None:
         self.follower, self._loader = Follower(folder), loader
-        self._script, self._folder, self._order, self._output = script, folder, order, output
+        self._script, self._order, self._output = script, order, output
         self._rows: dict[Track, Floats] = {}
         self._ranks: list[_Rank] = []
         self._place = Place(0, 0)
@@ -270,14 +265,16 @@ class _Job:
         loaders = list(dict.fromkeys(known.values()))
         training = [each for each in tracks if not each.facts.evaluating]
         if wanted and (wanted.is_own or wanted.among == len(loaders)):
-            trained = training if wanted.is_own else [x for x in training if x.facts.trained_at]
-            there = [
-                each for each in trained or training if loaders.index(known[each]) == wanted.number
-            ]
+            trained = [each for each in training if each.facts.trained_at]
+            if not (wanted.is_own and wanted.trains):
+                trained = training if wanted.is_own else trained or training
+            there = [each for each in trained if loaders.index(known[each]) == wanted.number]
             training = there if there or wanted.is_own else training
         if (main := track_roles.main_track(training)) is None:
             return []
-        self._place = Place(loaders.index(known[main]), len(loaders))
+        self._place = Place(
+            loaders.index(known[main]), len(loaders), trains=bool(main.facts.trained_at)
+        )
         return track_roles.peers(main, training)
 
     @property
@@ -313,15 +310,6 @@ class _Job:
                 "longer --budget."
             )
 
-    def _why_unseen(self) -> str | None:
-        if self._tracks:
-            return None
-        if not self.follower.is_hooked:
-            return _NOT_HOOKED
-        if self._loader:
-            return loader_name.why_unmatched(self._loader, self._folder, self.follower.tracks)
-        return _NO_LOADER
-
     def _why_untimed(self) -> str | None:
         main = track_roles.main_track(self._tracks)
         if main and main.facts.unobserved:
@@ -329,14 +317,14 @@ class _Job:
         return None
 
     def _failure(self, reason: str) -> CommandFailedError:
-        notes = notes_on(self.follower, self._exit_code, self._why_unseen())
+        notes = notes_on(self.follower, self._exit_code, self._loader)
         # A command that has crashed had no chance to reach its loader.
         said = notes[-1:] if self._exit_code else [reason, *notes]
         return CommandFailedError(" ".join([*filter(None, said), self._output.quoted()]))
 
     def _log_of(self, track: Track) -> list[dict[str, Any]]:
         lines = []
-        path = record_log.path_of(str(self._folder), track.name)
+        path = record_log.path_of(str(self.follower.folder), track.name)
         with contextlib.suppress(OSError, ValueError), open(path, encoding="ascii") as file:
             for line in file:  # the last may be cut short
                 lines.append(json.loads(line))

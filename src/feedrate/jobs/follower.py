@@ -61,7 +61,7 @@ class Meters:
 class Follower:
     def __init__(self, folder: Path) -> None:
         self.meters = Meters()
-        self._folder = folder
+        self.folder = folder
         self._tracks: dict[str, Track] = {}
         self._versions: dict[str, tuple[int, int]] = {}
         self._read_at = self._due = 0.0
@@ -72,12 +72,12 @@ class Follower:
 
     @property
     def is_hooked(self) -> bool:
-        return (self._folder / HOOKED).exists()
+        return (self.folder / HOOKED).exists()
 
     @property
     def fault(self) -> str | None:
         with contextlib.suppress(OSError):
-            return (self._folder / FAULT).read_text(errors="replace")
+            return (self.folder / FAULT).read_text(errors="replace")
         return None
 
     def read_if_due(self) -> None:
@@ -95,7 +95,7 @@ class Follower:
 
     def read(self) -> None:
         # A cleaner of temporary files may have been here. The rings that are open still work.
-        with contextlib.suppress(OSError), os.scandir(self._folder) as entries:
+        with contextlib.suppress(OSError), os.scandir(self.folder) as entries:
             for entry in entries:
                 name, _, ending = entry.name.partition(".")
                 if ending == "json":
@@ -112,6 +112,6 @@ class Follower:
         self._versions[name] = version
         facts = msgspec.convert(json.loads(Path(entry).read_bytes()), Facts)
         if is_new:
-            self._tracks[name] = Track(name, Ring.open(f"{self._folder / name}.ring"), facts)
+            self._tracks[name] = Track(name, Ring.open(f"{self.folder / name}.ring"), facts)
             self.meters.add(facts.pid)
         self._tracks[name].facts = facts

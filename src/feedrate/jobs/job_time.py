@@ -42,7 +42,7 @@ class JobTime:
     # True once a step has built an autograd graph, or Keras's `fit` has fetched. False while every
     # loop is known to evaluate. Otherwise nothing shows it, as under JAX.
     has_trained: bool | None
-    # The part of `stall_share` that is lost to `main`.
+    # The part of `stall_share` that is lost to `main`, and to others that its lines have made.
     main_share: float
 
 
@@ -100,7 +100,8 @@ def _of_process(
     other_seconds = until - since - sum(seconds.values())
     # An iterator that was made during start-up is billed with its first item, which may be later.
     early_seconds = max(-other_seconds, 0.0)
-    other_seconds = max(other_seconds - training.facts.reporting_seconds, 0.0)
+    aside_seconds = sum(float(span[ring.ASIDE]) for span in spans.values())
+    other_seconds = max(other_seconds - aside_seconds, 0.0)
     whole = sum(seconds.values()) + other_seconds
     lost = {
         track: (seconds["waits", track] + seconds["restarts", track]) / whole for track in tracks
@@ -131,9 +132,9 @@ def _of_process(
         ranks=None,
         upper_bound=_upper_bound(training, used),
         has_trained=has_trained or (False if len(evaluating) == len(tracks) else None),
-        main_share=lost[main],
+        main_share=sum(lost[each] for each in tracks if each.facts.lines == main.facts.lines),
     )
-    trained_seconds = min(_last_used_at(training), until) - since
+    trained_seconds = min(_last_used_at(training), until) - since - aside_seconds
     records = float(spans[training][RECORDS])
     return job, records / trained_seconds if records and trained_seconds > 0 else None
 
@@ -206,7 +207,8 @@ def _upper_bound(training: Track, used: list[Track]) -> str | None:
     if period := _queueing_period(training):
         return (
             f"most steps return at once and one in {period} is long, as when a device works on "
-            "after the call for it has returned"
+            "after the call for it has returned. If the loop only gathers several batches for one "
+            "step, the share is exact"
         )
     return None
 

@@ -40,7 +40,7 @@ class Pass:
 
 
 def passes_of(track: Track) -> Iterator[Pass]:
-    """The last one holds all those whose starts were too many to keep."""
+    """Where starts were too many to keep, the mean of those passes stands for them."""
     starts = track.pass_starts
     if not len(starts):
         return
@@ -48,16 +48,19 @@ def passes_of(track: Track) -> Iterator[Pass]:
     spans[-1, ITEMS] += 1
     next_ats = [*starts[1:, ring.AT].tolist(), math.inf]
     evaluations = set(track.facts.evaluating_passes)
-    for number, span in enumerate(spans.tolist()):
+    numbers = starts[:, ring.PASSES].astype(int) - 1
+    counts = np.maximum(np.diff(numbers, append=track.passes), 1)
+    for index, span in enumerate((spans / counts[:, None]).tolist()):
+        is_evaluation = bool(counts[index] == 1) and numbers[index] in evaluations
         yield Pass(
             track=track,
-            began_at=float(starts[number, ring.AT]),
-            next_at=next_ats[number],
+            began_at=float(starts[index, ring.AT]),
+            next_at=next_ats[index],
             items=span[ITEMS],
             records=span[RECORDS],
             step_seconds=max(span[SECONDS] - span[WAITED], span[ring.STEPPED]),
             own_seconds=span[ring.STEPPED],
-            is_evaluation=track.facts.evaluating or number in evaluations,
+            is_evaluation=track.facts.evaluating or is_evaluation,
         )
 
 

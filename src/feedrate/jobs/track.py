@@ -26,7 +26,7 @@ from feedrate.timing.timeline import (
 
 # The items whose waits and steps a trace shows.
 RECENT_ROWS = 10_000
-# The passes whose starts are kept: more than the epochs of most jobs, in 115 kB.
+# The passes whose starts are kept: more than the epochs of most jobs, in 123 kB.
 MOST_PASSES = 1024
 
 
@@ -52,8 +52,6 @@ class Facts:
     # the workers of its last pass is a part of that, and restarts nothing.
     trained_at: float | None = None
     ended_at: float | None = None
-    # What `feedrate.watch` took for its reports between passes, which is not the job's time.
-    reporting_seconds: float = 0.0
     background: bool = False
     # The one that read its latest pass.
     thread: int | None = None

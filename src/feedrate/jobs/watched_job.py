@@ -71,7 +71,7 @@ class WatchedJob:
         return self._relay.interrupted and not self.reached_limit
 
     def notes(self) -> list[str]:
-        return notes_on(self.follower, self.exit_code(), self._why_unseen())
+        return notes_on(self.follower, self.exit_code(), self._loader)
 
     def release(self, stop: bool) -> None:
         """Time no more of it. With `stop`, a job that is running is ended between two steps."""
@@ -103,17 +103,8 @@ class WatchedJob:
         if is_late and self._may_hint and self.exit_code() is None:
             self._may_hint = False
             self.follower.read()
-            if why := self._why_unseen():
+            if why := _why_unseen(self.follower, self._loader):
                 _log.warning("feedrate: After %g s, the job goes on. %s", PATIENCE_SECONDS, why)
-
-    def _why_unseen(self) -> str | None:
-        """None once there is a loader to report on."""
-        tracks = self.follower.tracks
-        if not self.follower.is_hooked:
-            return None if tracks else _NOT_HOOKED
-        if self._loader is not None:
-            return loader_name.why_unmatched(self._loader, self.folder, tracks)
-        return None if tracks else _NO_LOADER
 
     def _is_over(self, limit: Limit) -> bool:
         """Waits a moment first."""
@@ -166,8 +157,18 @@ def watching(
             job.wait()  # whatever has gone wrong here, the script is seen to its end
 
 
-def notes_on(follower: Follower, exit_code: int | None, why_unseen: str | None) -> list[str]:
-    notes = [why_unseen] if why_unseen else []
+def _why_unseen(follower: Follower, loader: str | None) -> str | None:
+    """None once there is a loader to report on."""
+    if not follower.is_hooked:
+        return None if follower.tracks else _NOT_HOOKED
+    if loader is not None:
+        return loader_name.why_unmatched(loader, follower.folder, follower.tracks)
+    return None if follower.tracks else _NO_LOADER
+
+
+def notes_on(follower: Follower, exit_code: int | None, loader: str | None) -> list[str]:
+    """`loader` is as `--loader` gives it."""
+    notes = [why] if (why := _why_unseen(follower, loader)) else []
     if fault := follower.fault:
         notes.append(fault)
     if exit_code and exit_code < 0:

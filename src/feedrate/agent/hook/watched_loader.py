@@ -72,6 +72,8 @@ class Watched:
         self._began = perf_counter()
         self._due = 0.0
         self._refreshed_items = 0
+        # The wait for the latest fetch, if it has given neither an item nor the pass's end.
+        self._unanswered_seconds = 0.0
         self._opened = self._is_minor = False
         self._device = DeviceClock(loop)
         # Until a step is seen to train: autograd's counter, and its count when the step began.
@@ -91,7 +93,9 @@ class Watched:
 
     def opened(self, began: float) -> None:
         self._head[ASKED_AT] = 0.0
-        self.loop.open(began, self._end_opening(began))
+        # That fetch ended the last pass, as tf.data's empty optional does.
+        began_waiting, self._unanswered_seconds = began - self._unanswered_seconds, 0.0
+        self.loop.open(began_waiting, self._end_opening(began), surroundings.running_cell())
         # What came between two passes was no step, unless each step makes a new iterator.
         if self.loop.items or self.loop.all_items <= PEEK_ITEMS:
             self._nodes = None
@@ -127,7 +131,7 @@ class Watched:
 
     def deliver(self, asked: float, records: int) -> None:
         arrived = perf_counter()
-        self._head[ASKED_AT] = 0.0
+        self._head[ASKED_AT] = self._unanswered_seconds = 0.0
         if self._device.is_on:
             self._device.arrived(arrived - asked, self.loop.is_opening)
         if self._opened:
@@ -142,7 +146,7 @@ class Watched:
         self.loop.begin_step(perf_counter())
 
     def end(self, asked: float) -> None:
-        self._head[ASKED_AT] = 0.0
+        self._head[ASKED_AT] = self._unanswered_seconds = 0.0
         self.loop.end(asked, self._end_opening(asked))
         self._nodes = None
         self.stages.pause()
@@ -150,7 +154,8 @@ class Watched:
             self.refresh()
 
     def idle(self) -> None:
-        self._head[ASKED_AT] = 0.0
+        asked, self._head[ASKED_AT] = self._head[ASKED_AT], 0.0
+        self._unanswered_seconds = asked and perf_counter() - asked
 
     def not_observed(self, reason: str) -> None:
         self.facts.update(unobserved=reason, evaluating=surroundings.is_evaluating())
@@ -161,9 +166,6 @@ class Watched:
             self.stop()
             return
         now = perf_counter()
-        # Another thread has a stream of its own, and its waits are not the step's.
-        if self.facts.get("background"):
-            self._device.stop()
         # A device that the script starts after a loader's last item had no part in its steps.
         if self.loop.all_items > self._refreshed_items:
             self._refreshed_items = self.loop.all_items
@@ -171,7 +173,7 @@ class Watched:
             self._device.find_device()
         is_quick = self.loop.waited_seconds < NOTABLE_SHARE * (now - self._began)
         self._is_minor = self.facts.get("evaluating", False) and is_quick
-        if is_last and self._publish:
+        if is_last and self._publish and not surroundings.is_interactive():
             self.facts["ended_at"] = now - self.loop.closing_seconds
         self.facts.update(
             is_device_timed=self._device.is_on,

@@ -6,8 +6,10 @@ The device stamps each when it gets there, so the time between them is the time 
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
+import threading
 import weakref
 from collections import deque
 from typing import Any
@@ -44,7 +46,7 @@ class DeviceClock:
         The thread's current device need not be that one. With several, one may work while another
         is idle.
         """
-        if self._has_failed:
+        if not self._may_go_on():
             return
         try:
             cuda = self._cuda = sys.modules.get("torch.cuda")
@@ -63,10 +65,13 @@ class DeviceClock:
 
     def asked(self) -> None:
         cuda, self._stream = self._cuda, None
+        if not self._may_go_on():
+            return
         try:
             # An event would become a part of the graph, and a query would spoil the capture.
-            if cuda.is_current_stream_capturing():
-                return
+            with self._on_the_device():
+                if cuda.is_current_stream_capturing():
+                    return
             if not self._free:
                 self._free.append((cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)))
             self._stream = cuda.current_stream(self._device)
@@ -81,9 +86,21 @@ class DeviceClock:
         try:
             self._free[-1][1].record(stream)
             self._unread.append((self._free.pop(), wait_seconds, is_opening))
-            self._read()
+            with self._on_the_device():
+                self._read()
         except Exception:
             self.stop()
+
+    def _may_go_on(self) -> bool:
+        """Another thread's waits are not the step's, and its query would spoil a capture."""
+        if threading.current_thread() is not threading.main_thread():
+            self.stop()
+        return not self._has_failed
+
+    def _on_the_device(self) -> Any:
+        """A query has no guard of PyTorch's, and may create a context on the current device."""
+        is_current = self._cuda.current_device() == self._device
+        return contextlib.nullcontext() if is_current else self._cuda.device(self._device)
 
     def _read(self) -> None:
         unread = self._unread

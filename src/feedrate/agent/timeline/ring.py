@@ -17,8 +17,11 @@ from .marks import POINT_COLUMNS
 # OPENED are the running count and time of such waits. STEPPED is the running time from each item
 # until any loader was asked again, which no two loaders share. OVERLAP is the running time of the
 # other waits during which the device was seen to work, and OPENED_OVERLAP that of the openings.
-COLUMNS = POINT_COLUMNS + 8
-AT, STEP, OPENING, PASSES, OPENED, STEPPED, OVERLAP, OPENED_OVERLAP = range(POINT_COLUMNS, COLUMNS)
+# ASIDE is the running time between passes that was not the job's.
+COLUMNS = POINT_COLUMNS + 9
+AT, STEP, OPENING, PASSES, OPENED, STEPPED, OVERLAP, OPENED_OVERLAP, ASIDE = range(
+    POINT_COLUMNS, COLUMNS
+)
 # ASKED_AT is 0 unless an item is being waited for. The reader sets ENOUGH once it has reported.
 # It sets LAST_ITEM to have the script exit in place of asking for more than so many items.
 # It sets HOLD_AT to have the script take orders for experiments, once it has had so many.

@@ -19,6 +19,8 @@ class Lane(threading.local):
     inside = False
     last: Loop | None = None
     last_at = 0.0
+    # Of a notebook: the one in which the latest pass began.
+    cell: object = None
 
     def __init__(self) -> None:
         self.loops: weakref.WeakSet[Loop] = weakref.WeakSet()
@@ -43,7 +45,7 @@ class Loop:
         self._records = self._whole_steps = self._pass_items = self._pass_records = 0
         self._clock = self._waited = self._opened = self._whole_seconds = self._pass_stepped = 0.0
         self._longest_step = self._longest_turn = 0.0
-        self._stepped = self._overlap = self._opened_overlap = 0.0
+        self._stepped = self._overlap = self._opened_overlap = self._aside = 0.0
         # What the next pass's first item has been waited for before it is asked for.
         self._opening_seconds = 0.0
         self._arrived_at = self._left_at = 0.0
@@ -64,7 +66,12 @@ class Loop:
         """What it took to say that the latest pass had ended, if no item has come since."""
         return self._opening_seconds
 
-    def open(self, began: float, ended: float) -> None:
+    def open(self, began: float, ended: float, cell: object = None) -> None:
+        lane = self._lane
+        if cell is not lane.cell and lane.last_at:  # the session has waited for its user
+            self.set_aside(lane.last_at, began)
+            lane.last = None
+        lane.cell = cell
         self._end_turn(began, may_be_last=True)
         if self._pass_items > 1:
             # That pass was broken off, so the end of its last step was not seen.
@@ -115,6 +122,11 @@ class Loop:
         """What the hook has done since the item arrived is no part of the step."""
         self._arrived_at = now
 
+    def set_aside(self, began: float, ended: float) -> None:
+        """Time between two passes that is not the job's, such as that of a report."""
+        self._aside += max(ended - began, 0.0)
+        self._lane.last_at = ended
+
     def overlap(self, seconds: float, is_opening: bool) -> None:
         """The device has been found to have worked for so much of an earlier wait."""
         if is_opening:
@@ -161,7 +173,7 @@ class Loop:
         return (
             self._clock, self.all_items, self._records, self._waited, self.epochs, wait,
             at, step, opening, self.all_items - self.items, self._opened,
-            self._stepped, self._overlap, self._opened_overlap,
+            self._stepped, self._overlap, self._opened_overlap, self._aside,
         )  # fmt: skip
 
     def _step(self, asked: float) -> float:

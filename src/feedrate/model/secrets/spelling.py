@@ -13,8 +13,8 @@ MOST_DIGITS = 20
 
 _NUMBER = re.compile(rf"[-+]?(?:\d{{1,{MOST_DIGITS}}}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 # Of paths, globs, shard patterns, lists, versions and variables. The rest only stand by a number,
-# as in `cuda:0`, `train@128`, `train[:10%]` and `%05d`.
-_SPELLING = re.compile(r"(?:[\w./,+~*?=\[\]{}-]|[:@%](?=[\d:\]*{-])|(?<=\d)%|(?<!\w)\$)*")
+# as in `cuda:0`, `train@128`, `train[:10%]` and `%05d`. A shell's `$@` is a variable.
+_SPELLING = re.compile(r"(?:[\w./,+~*?=\[\]{}-]|[:@%](?=[\d:\]*{-])|(?<=\d)%|(?<!\w)\$(?:@\Z)?)*")
 _NAME = re.compile(r"[\w+-]+")
 _RUN = re.compile(r"[^\W_]+")
 _PIECE = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![^\W\d_A-Z])|\d+")

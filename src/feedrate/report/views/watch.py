@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import replace
+from itertools import pairwise
 
 from feedrate.model import figures
 from feedrate.model.diagnosis import Diagnosis, verdict_of
@@ -104,7 +105,11 @@ def _next_step(found: Diagnosis, command: list[str]) -> list[Statement]:
     if command[1:2] != ["watch"] or not (may_wait or found.findings):
         return []
     if "--" in command:
-        line = shlex.join(["feedrate", "diagnose", *command[command.index("--") :]])
+        own, script = command[: command.index("--")], command[command.index("--") :]
+        loader = [
+            word for before, word in pairwise(own) if "--loader" in (before, word.partition("=")[0])
+        ]
+        line = shlex.join(["feedrate", "diagnose", *loader, *script])
     else:
         step_time = f"{found.step_seconds:.3g}" if found.step_seconds else "..."
         line = f"feedrate.diagnose(loader, step_time={step_time})"
