@@ -40,7 +40,7 @@ def make_step(kind):
         return lambda: time.sleep(STEP_SECONDS)
     if kind == "python":
         return repeated(lambda: sum(number * number for number in range(500)))
-    # Small operations, each of which lets go of the GIL and takes it back, as launching kernels does.
+    # Small operations, each of which lets go of the GIL, as launching a kernel does.
     layer, inputs = torch.nn.Linear(64, 64), torch.ones(32, 64)
     return repeated(lambda: layer(inputs).relu().sum().backward())
 
