@@ -38,7 +38,7 @@ TRAIN = """
 def test_a_slower_validation_fails_the_gate_and_every_run_ends_between_steps(shell):
     shell.write("job/train.py", TRAIN)
     old = f"cd job && API_TOKEN=hush-hush {shell.python} train.py; touch next"
-    options = ("--candidate-env", "VALIDATION=0.15", "--max-slowdown", "5%", "--budget", "9s")
+    options = ("--candidate-env", "VALIDATION=0.15", "--max-slowdown", "5%", "--budget", "6s")
     outputs = ("--json", "-o", "run.json")
     done = shell.run(*COMPARE, old, "--loader", "job/train.py:read", *options, *outputs)
     assert done.returncode == 3, done.stderr

@@ -1,5 +1,7 @@
 """`compare --commands` on made-up jobs, whose true speed-up is known."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,7 @@ class Jobs:
     def __init__(self, old, new, cold_seconds=0.0):
         self.jobs, self.order = {"old": old, "new": new}, []
         self.cold_seconds, self.cached_items = cold_seconds, 0
+        self.startup_seconds = 1.0
 
     def __call__(self, command, order, _output):
         gap, epoch, total = self.jobs[command.name]
@@ -50,7 +53,7 @@ class Jobs:
             place=Place(0, 1),
             loader="loader",
             facts=Facts(kind="", lines=(), pid=0, began_at=0),
-            startup_seconds=1.0,
+            startup_seconds=self.startup_seconds,
             spent_seconds=float(run.seconds[-1]),
             ended_by_itself=items == total,
             digest=digest(IDS),
@@ -101,6 +104,16 @@ def test_a_cache_that_the_first_runs_fill_favours_neither_side():
 def test_a_cache_that_each_run_fills_in_its_first_epoch_has_paid_off():
     cached = (lambda n: np.where(n < 50, 0.05, 0.01), 50, None)
     assert Jobs(job(0.05, epoch=50), cached).compared().speedup.value == pytest.approx(5)
+
+
+def test_the_budget_that_would_settle_it_allows_for_long_start_ups():
+    def more_seconds(startup_seconds):
+        steps = itertools.cycle([0.010, 0.011, 0.012])
+        jobs = Jobs(job(0.0125), (lambda n: np.full(len(n), next(steps)), None, None))
+        jobs.startup_seconds = startup_seconds
+        return jobs.compared(budget_seconds=3, is_firm=True).more_seconds
+
+    assert more_seconds(100) > 10 * more_seconds(0.01)
 
 
 def test_a_pause_that_came_once_widens_the_interval():

@@ -358,7 +358,10 @@ class CommandPairs:
         if not self._log_ratios:
             return FEWEST_PAIRS * self._goal.budget_seconds if self._is_out_of_time else None
         pairs = self._widened_goal.more_pairs(self._log_ratios)
-        return pairs * self._pair_seconds if pairs else None
+        # Long start-ups end the pairs before the budget does.
+        startup_seconds = sum(side.paired[-1][0].startup_seconds for side in self._sides)
+        whole_seconds = self._pair_seconds + startup_seconds
+        return pairs * max(self._pair_seconds, whole_seconds / MOST_BUDGETS) if pairs else None
 
     def _caveats(self) -> Iterator[Caveat]:
         firsts = [side.first for side in self._sides if side.first]

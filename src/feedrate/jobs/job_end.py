@@ -49,9 +49,9 @@ def _exits(follower: Follower, pause: Callable[[], None]) -> bool:
         with contextlib.suppress(psutil.Error):
             processes.append(psutil.Process(track.facts.pid))
     # One step for all, or those that went on would wait for the others, and fail, inside a step.
-    last_item = max(track.items + _items_within(track, NOTICE_SECONDS) for track in ranks)
+    last_item = max(track.items + _items_within(track, NOTICE_SECONDS) for track in ranks) + 1
     for track in ranks:
-        track.exit_after(last_item + (len(ranks) > 1))
+        track.exit_after(last_item if len(ranks) > 1 else track.items)
     patience_seconds = GRACE_SECONDS + 3 * max(map(_longest_turn_seconds, ranks))
     if all_end(processes, patience_seconds, pause):
         return True

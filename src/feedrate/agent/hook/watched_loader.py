@@ -174,7 +174,7 @@ class Watched:
         is_quick = self.loop.waited_seconds < NOTABLE_SHARE * (now - self._began)
         self._is_minor = self.facts.get("evaluating", False) and is_quick
         if is_last and self._publish and not surroundings.is_interactive():
-            self.facts["ended_at"] = now - self.loop.closing_seconds
+            self.facts["ended_at"] = now - self.loop.closing_seconds - self._unanswered_seconds
         self.facts.update(
             is_device_timed=self._device.is_on,
             rank=surroundings.rank() if self.facts.get("rank") is None else self.facts["rank"],
