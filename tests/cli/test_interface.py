@@ -29,6 +29,8 @@ NARROWED = {
     ("--set", "compare"),
     ("--accelerators", "diagnose"),
     ("--output", "report"),
+    ("--loader", "compare"),
+    ("--stop", "diagnose"),
 }
 
 
@@ -72,7 +74,10 @@ def test_one_declaration_gives_the_flag_its_help_its_check_and_the_saved_command
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_every_parameter_of_a_function_is_on_the_command_line(name):
-    parameters = inspect.signature(getattr(feedrate, name)).parameters.keys() - {"_observer"}
+    parameters = inspect.signature(getattr(feedrate, name)).parameters.keys() - {
+        "_observer",
+        "_listener",
+    }
     assert parameters <= {each.name for each in COMMANDS[name].params}
 
 

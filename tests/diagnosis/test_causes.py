@@ -6,10 +6,13 @@ import pytest
 
 from feedrate.diagnosis import fixes
 from feedrate.diagnosis.candidates import ranked
+from feedrate.diagnosis.causes import pageable_memory, shallow_prefetch
 from feedrate.diagnosis.causes.table import CAUSES, candidates_in
-from feedrate.diagnosis.findings import diagnose_unproven
+from feedrate.diagnosis.findings import after_experiments, diagnose_unproven
 from feedrate.diagnosis.pipeline_profile import disturbance
+from feedrate.diagnosis.search import Outcome
 from feedrate.model.dataset import DatasetInfo
+from feedrate.model.diagnosis import Proof
 from feedrate.model.result import Estimate, WatchedLoop
 from tests.diagnosis.made_up import MACHINE, evidence, profile, stage, tunable
 
@@ -64,6 +67,10 @@ EXAMPLES = {
         profile(stage(**DECODE, **POOL), tunables=[tunable("cache", to=True, stages=("fetch",))])
     ),
     "serial-stage": evidence(profile(stage(**DECODE), tunables=[tunable("processes")])),
+    "shallow-prefetch": evidence(
+        profile(stage(**DECODE, **IN_WORKERS), workers=2, tunables=[tunable("prefetch", now=2)]),
+        burst_items=16,
+    ),
     "shared-memory": evidence(
         profile(stage(**DECODE), workers=4, items_in_flight=8, item_bytes=1e7), shm_bytes=2**26
     ),
@@ -102,8 +109,39 @@ def test_each_cause_comes_first_on_its_own_evidence(cause):
 
 def test_every_cause_has_an_example_and_a_row_in_the_docs():
     page = (Path(__file__).parents[2] / "docs" / "causes.md").read_text()
-    assert len(CAUSES) == len(EXAMPLES)
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)) == set(EXAMPLES)
+    named = {*EXAMPLES, "pageable-memory"}  # which no evidence shows
+    assert len(CAUSES) == len(named)
+    assert set(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE)) == named
+
+
+@pytest.mark.parametrize(
+    ("workers", "burst_items", "depth"), [(2, 16, 8), (3, 16, 6), (2, 4, None), (0, 16, None)]
+)
+def test_the_workers_keep_as_many_items_ready_as_the_loop_takes_at_once(
+    workers, burst_items, depth
+):
+    found = profile(stage(**DECODE), workers=workers, tunables=[tunable("prefetch", now=2)])
+    candidate = shallow_prefetch.candidate(evidence(found, burst_items=burst_items))
+    assert (candidate and candidate.changes[0].settings["prefetch"]) == depth
+
+
+def test_pageable_memory_is_tried_only_with_a_real_step_and_named_only_with_a_proof():
+    pinning = tunable("pinning", "pin_memory", False, to=True)
+    found = profile(stage(**DECODE), tunables=[pinning], item_bytes=1e7)
+    assert pageable_memory.candidate(evidence(found, result=stepped(0.01, 0.5))) is None
+    real = evidence(found, result=stepped(0.01, 0.5), has_real_step=True)
+    candidate = pageable_memory.candidate(real)
+    (change,) = candidate.changes
+    assert change.settings == {"pin_memory": True}
+    assert "pageable-memory" not in [each.cause for each in diagnose_unproven(real).findings]
+
+    def findings(outcome):
+        return after_experiments([candidate], real, {candidate.cause: outcome}, [])
+
+    assert findings(Outcome(is_unfinished=True)) == findings(Outcome(change, 1.3)) == []
+    proof = Proof(speedup=Estimate(1.3, 1.2, 1.4), data="identical")
+    (finding,) = findings(Outcome(change, 1.3, proven=(change, proof)))
+    assert (finding.proof, finding.most_speedup) == (proof, None)
 
 
 def test_more_cores_and_a_cache_follow_the_work_that_they_would_hide():

@@ -119,7 +119,7 @@ def _diagnose_job(
 ) -> "Run":
     from feedrate.api import outputs
     from feedrate.api.invocation import hand_over
-    from feedrate.diagnosis.job_inquiry import Request
+    from feedrate.diagnosis.job_investigation import Request
     from feedrate.diagnosis.script_diagnosis import diagnosing
     from feedrate.model.secrets.redaction import redact_run
 
@@ -127,6 +127,7 @@ def _diagnose_job(
     request = Request(
         case=case,
         question=question,
+        stops=stop,
         adopts="--adopt" in call.given,
         trace=call.trace,
         observer=call.observer,
@@ -134,18 +135,17 @@ def _diagnose_job(
         started=call.started,
     )
     end = "is ended after the report" if stop else "goes on to its own end"
-    run = None
     with diagnosing(words, dict(call.process.env), call.given.get("--loader"), request) as found:
         call.observer.phase(f"the command really runs, writes its files, and {end}")
-        for run in found.reports(stop):
+        for run, goes_on in found.reports():
             outputs.checkpoint(run, call.output)
-            if listener and not stop:
+            if listener and goes_on:
                 listener.report(redact_run(run, os.environ))
         exit_code = found.job.wait()
-        run = run if run and stop else found.run()
-    if listener:
-        listener.ended(exit_code)
-    return hand_over(run, call.output)
+        if listener:
+            listener.ended(exit_code)
+        run = found.run()
+    return hand_over(run, call.output, found.error)
 
 
 def demo(

@@ -3,6 +3,7 @@
 `--help` loads this module, so each handler imports the reports only when it runs.
 """
 
+import contextlib
 import os
 import re
 import shlex
@@ -115,8 +116,9 @@ def _show_job_diagnosis(
             as_json=as_json,
         )
     except typer.Exit as error:
-        own_code = error.exit_code
-    except FeedrateError as error:
+        # What Ctrl-C has meant is for the job to say.
+        own_code = 0 if error.exit_code == shell.INTERRUPTED else error.exit_code
+    except (FeedrateError, OSError) as error:
         if not reporter.exit_code:
             raise
         shell.complain(str(error))
@@ -133,9 +135,9 @@ class _DiagnosisReporter:
         from feedrate.report import text
 
         self._page.save(run)  # the last save reports a failure
-        text.draw(run, self._stream)
-        print(file=self._stream, flush=True)
-        shell.complain("The job goes on, and is reported on again at its end.")
+        with contextlib.suppress(OSError):  # the job is followed on, whoever still reads
+            text.draw(run, self._stream)
+            print(file=self._stream, flush=True)
 
     def ended(self, exit_code: int) -> None:
         self.exit_code = exit_code

@@ -53,7 +53,8 @@ def beside_a_job(verbose: bool) -> Observer:
 
 class _Phases(Observer):
     def phase(self, doing: str) -> None:
-        print(f"feedrate: {_sentence(doing)}", file=sys.stderr)
+        with contextlib.suppress(OSError):  # a terminal that has gone ends no diagnosis
+            print(f"feedrate: {_sentence(doing)}", file=sys.stderr)
 
 
 def _sentence(doing: str) -> str:

@@ -32,8 +32,8 @@ _FILLED_CACHE = (
 )
 
 
-class Contender(Protocol):
-    """The pipeline under some settings, and what has been seen of it."""
+class Arm(Protocol):
+    """One arm of the experiment: the pipeline under some settings, and its trials so far."""
 
     @property
     def failure(self) -> TrialFailedError | None: ...
@@ -47,7 +47,7 @@ class Contender(Protocol):
     def look_again(self) -> None: ...
 
 
-class Duel(Protocol):
+class Pairs(Protocol):
     """A change against the baseline, in fresh pairs. It can be read before `run` has ended."""
 
     @property
@@ -55,6 +55,10 @@ class Duel(Protocol):
 
     @property
     def notes(self) -> list[str]: ...
+
+    @property
+    def ended_by(self) -> str:
+        """What has stopped them, if the answer is still open."""
 
     def run(self) -> None: ...
 
@@ -78,15 +82,15 @@ class Bench(Protocol):
     def left_seconds(self) -> float: ...
 
     @property
-    def baseline(self) -> Contender: ...
+    def baseline(self) -> Arm: ...
 
     def could_harm(self, change: Change) -> bool:
         """If so, its records are checked before it runs."""
 
-    def first_look(self, change: Change) -> Contender:
+    def first_look(self, change: Change) -> Arm:
         """Raises UsageError for a change that does not fit the pipeline."""
 
-    def duel(self, contender: Contender, gain: float) -> Duel: ...
+    def pair(self, arm: Arm, gain: float) -> Pairs: ...
 
 
 class CopyBench:
@@ -107,13 +111,13 @@ class CopyBench:
     def could_harm(self, change: Change) -> bool:
         return False
 
-    def first_look(self, change: Change) -> Contender:
+    def first_look(self, change: Change) -> Arm:
         trials, pilot = self._trials, ShortPilot(self._pilot_seconds)
         case = trials.variant(change.settings)
         return _Copy(trials, trials.repeat(case, trials.seconds(PILOT_SHARE), pilot))
 
-    def duel(self, contender: Contender, gain: float) -> Duel:
-        assert isinstance(contender, _Copy)
+    def pair(self, arm: Arm, gain: float) -> Pairs:
+        assert isinstance(arm, _Copy)
         # It passes HALF_WIDTH_SHARE at a gain of five.
         rough_share = math.log(gain) / 8
         goal = PairGoal(
@@ -121,8 +125,8 @@ class CopyBench:
             half_width_share=max(rough_share, HALF_WIDTH_SHARE),
             bias_share=min(max(rough_share, BIAS_SHARE), MOST_BIAS_SHARE),
         )
-        pairing = self._trials.pair(self.baseline.repetition, contender.repetition, goal)
-        return _CopyDuel(self._trials, pairing)
+        pairing = self._trials.pair(self.baseline.repetition, arm.repetition, goal)
+        return _CopyPairs(self._trials, pairing)
 
 
 class _Copy:
@@ -145,7 +149,9 @@ class _Copy:
             self.repetition.run_trial(plan_short(self.repetition.recordings, SECOND_LOOK_SECONDS))
 
 
-class _CopyDuel:
+class _CopyPairs:
+    ended_by = "the budget ended"
+
     def __init__(self, trials: Trials, pairing: Pairing) -> None:
         self._trials, self._pairing = trials, pairing
 

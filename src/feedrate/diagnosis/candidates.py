@@ -49,6 +49,8 @@ class Candidate:
     fixes: tuple[Fix, ...] = ()
     # The evidence only suggests it, so it is dropped if its fixes do not help.
     needs_proof: bool = False
+    # No evidence measures its cost, so it is named only with a proof.
+    is_unseen: bool = False
     # Its fix adds to the others', and it stays behind them however much that gains.
     is_last_touch: bool = False
     # Its cost is paid as an epoch starts, so it holds also where no later step waits.

@@ -60,6 +60,8 @@ def after_experiments(
 
 
 def _stands(candidate: Candidate, outcome: Outcome, tried: Sequence[Attempt]) -> bool:
+    if candidate.is_unseen:
+        return bool(outcome.proven)
     if outcome.change or not candidate.needs_proof:
         return True
     if outcome.is_refuted or candidate.nature != "relief":

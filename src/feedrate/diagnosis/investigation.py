@@ -7,7 +7,7 @@ from feedrate.agent.messages import Ready
 from feedrate.agent.profile import Profile
 from feedrate.diagnosis import findings
 from feedrate.diagnosis.baseline import Baseline
-from feedrate.diagnosis.bench import CopyBench, Duel
+from feedrate.diagnosis.bench import CopyBench, Pairs
 from feedrate.diagnosis.candidates import Candidate, ranked
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence
@@ -62,7 +62,7 @@ class Investigation:
         self._experiments = Experiments(CopyBench(trials, repetition), evidence, check, most_bytes)
         trials.observer.phase("trying fixes")
         self._experiments.run(self._candidates)
-        if not self._duels:
+        if not self._proofs:
             baseline.add_trials()
 
     def _gather(self, profile: Profile, result: Result) -> Evidence:
@@ -73,6 +73,7 @@ class Investigation:
             machine=question.machine,
             dataset=question.dataset,
             has_a_file_per_record=question.has_a_file_per_record,
+            has_real_step=self._trials.case.step is not None,
         )
         return self._evidence
 
@@ -101,12 +102,12 @@ class Investigation:
 
     def results(self) -> list[Result]:
         """The baseline first, then each fix that went to a proof, then what served the verdict."""
-        fixed = [duel.results()[1] for duel in self._duels]
+        fixed = [pairs.results()[1] for pairs in self._proofs]
         baseline = self._baseline_result()
         return [*([baseline] if baseline else []), *fixed, *self._baseline.others]
 
     def comparisons(self) -> list[Comparison]:
-        return [duel.comparison() for duel in self._duels]
+        return [pairs.comparison() for pairs in self._proofs]
 
     def diagnosis(self) -> Diagnosis:
         baseline, evidence, experiments = self._baseline_result(), self._evidence, self._experiments
@@ -128,8 +129,8 @@ class Investigation:
         )
 
     @property
-    def _duels(self) -> list[Duel]:
-        return self._experiments.duels if self._experiments else []
+    def _proofs(self) -> list[Pairs]:
+        return self._experiments.proofs if self._experiments else []
 
     def _findings(self, evidence: Evidence) -> list[Finding]:
         if not (experiments := self._experiments):
@@ -141,9 +142,9 @@ class Investigation:
     def _baseline_result(self) -> Result | None:
         """The proof's trials are more, and ran beside the fix's. They must not undo the verdict."""
         first = self._baseline.result()
-        if not (first and self._duels) or self._trials.ceiling:
+        if not (first and self._proofs) or self._trials.ceiling:
             return first
-        paired = self._duels[0].results()[0]
+        paired = self._proofs[0].results()[0]
         agrees = verdict_of(paired.stall_share) == verdict_of(first.stall_share)
         is_better = paired.rate and agrees and len(paired.trials) > len(first.trials)
         return paired if is_better else first

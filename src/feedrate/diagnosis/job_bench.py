@@ -4,13 +4,14 @@ import math
 import random
 import time
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from statistics import fmean, stdev
 from typing import Literal
 
 from feedrate.agent.experiment.orders import LoaderFacts
-from feedrate.diagnosis.bench import Contender, Duel
+from feedrate.diagnosis.bench import Arm, Pairs
 from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.job_shares import LoopCost
 from feedrate.diagnosis.trials import name_of
 from feedrate.jobs.held_job import NotHeldError, RefusedError
 from feedrate.jobs.job_blocks import JobBlocks, Side
@@ -21,7 +22,7 @@ from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import TrialFailedError
 from feedrate.timing import intervals
 from feedrate.timing.observer import Observer
-from feedrate.timing.step_cycle import Turn
+from feedrate.timing.step_cycle import Iteration
 
 # The stall share is held to 3 points, and a promised gain to 10%.
 STALL_HALF_WIDTH = 0.02
@@ -36,42 +37,48 @@ VERDICT_SHARE = 0.3
 LEAST_RESTART_SHARE = 0.01
 # An unchanged copy that gains this much, or a third of what the fix does, reads from a cache.
 CACHE_GAIN = 0.1
-# A block that takes this many times its usual has met a validation, which is not charged for.
-EXCUSED_FACTOR = 6
+# A block that takes this many times its usual has waited for a validation, or for the loop's next
+# pass. It is charged to the budget as two ordinary ones, with reading ahead.
+EXCUSED_FACTOR = 5
+CHARGED_FACTOR = 2
+
+_NOT_IN_BLOCKS = "blocks of the job's steps do not show it"
 
 
 class Blocks:
-    """A side's blocks so far. It is the `Contender` of a job."""
+    """A side's blocks so far. It is the `Arm` of a job."""
 
     def __init__(self, bench: "JobBench", side: Side, name: str) -> None:
         self.side, self.name = side, name
-        self.turns: list[Turn] = []
+        self.iterations: list[Iteration] = []
         self.failure: TrialFailedError | None = None
         self.spent_seconds = 0.0
         self._bench = bench
 
-    def run(self) -> Turn | None:
-        began = time.perf_counter()
+    def run(self) -> Iteration | None:
+        left_seconds = self._bench.left_seconds
         try:
-            turn = None if self.failure else self._bench.run(self.side)
+            iteration = None if self.failure else self._bench.run(self.side)
         except RefusedError as error:
-            turn, self.failure = None, TrialFailedError(str(error))
-        if turn:
-            self.turns.append(turn)
-            self._bench.observer.block(self.name, turn.steps, turn.seconds, turn.wait_seconds)
-        self.spent_seconds = time.perf_counter() - began
-        return turn
+            iteration, self.failure = None, TrialFailedError(str(error))
+        if iteration:
+            self.iterations.append(iteration)
+            self._bench.observer.block(
+                self.name, iteration.steps, iteration.seconds, iteration.wait_seconds
+            )
+        self.spent_seconds = left_seconds - self._bench.left_seconds
+        return iteration
 
     def look_again(self) -> None:
         self.run()
 
     def result(self) -> Result:
-        if self.failure or not self.turns:
+        if self.failure or not self.iterations:
             reason = str(self.failure or "No block of its steps was run.")
             return Result(
                 name=self.name, settings=self.side.settings, status="failed", reason=reason
             )
-        return self._bench.result_of(self, self.turns)
+        return self._bench.result_of(self, self.iterations)
 
 
 class JobBench:
@@ -83,7 +90,7 @@ class JobBench:
         main: Track,
         watched: Result,
         facts: LoaderFacts,
-        items_per_turn: float,
+        items_per_iteration: float,
         budget_seconds: float,
         observer: Observer,
     ) -> None:
@@ -95,16 +102,13 @@ class JobBench:
         # The memory of the job, and the part of it that a candidate's workers would replace.
         self.memory_bytes: int | None = None
         self.workers_bytes = 0
-        self.sees_the_device = bool(
-            main.facts.device and watched.loop and not watched.loop.upper_bound
-        )
         self._main, self._watched, self._facts = main, watched, facts
-        self._items_per_turn = items_per_turn
+        self._items_per_iteration = items_per_iteration
         self._deadline = time.perf_counter() + budget_seconds
         self._unchanged = Blocks(self, Side("candidate", workers=len(facts.worker_pids)), "a copy")
         self._seen_restarts = list(main.timeline.restart_waits_seconds)
         # For each round with a ceiling: the job's own block, and that one.
-        self._ceiling_pairs: list[tuple[Turn, Turn]] = []
+        self._ceiling_pairs: list[tuple[Iteration, Iteration]] = []
         self.error: NotHeldError | None = None
         self._rounds = random.randrange(2)
 
@@ -112,27 +116,35 @@ class JobBench:
     def left_seconds(self) -> float:
         return max(self._deadline - time.perf_counter(), 0.0)
 
-    def run(self, side: Side) -> Turn:
+    def run(self, side: Side) -> Iteration:
+        if side.kind == "candidate":
+            self.blocks.start(side)
         began = time.perf_counter()
-        try:
-            return self.blocks.run(side)
-        finally:
-            usual_seconds = EXCUSED_FACTOR * max(self.blocks.block_seconds, 1.0)
-            self._deadline += max(time.perf_counter() - began - usual_seconds, 0.0)
+        iteration = self.blocks.run(side)
+        seconds, usual_seconds = time.perf_counter() - began, self.blocks.block_seconds
+        if seconds > EXCUSED_FACTOR * max(usual_seconds, iteration.steps * iteration.seconds, 1.0):
+            self.excuse(seconds - CHARGED_FACTOR * usual_seconds)
+        return iteration
+
+    def excuse(self, seconds: float) -> None:
+        """So long is not charged to the budget."""
+        self._deadline += seconds
 
     def give_up(self, error: NotHeldError) -> None:
         self.error, self._deadline = error, 0.0
 
-    def round(self, *others: Blocks) -> dict[Blocks, Turn]:
+    def round(self, *others: Blocks) -> dict[Blocks, Iteration]:
         """A block of each, beside one of the job's own. Each two rounds have both orders."""
         self._rounds += 1
         sides = [others[0], self.baseline, *others[1:]]
         # The first ceiling shows whether the queue can hold a block at all.
-        sides = sides[::-1] if self._rounds % 2 and self.ceiling.turns else sides
-        turns = {each: turn for each in sides if (turn := each.run())}
-        if self.ceiling in turns:
-            self._ceiling_pairs.append((turns[self.baseline], turns[self.ceiling]))
-        return turns
+        sides = sides[::-1] if self._rounds % 2 and self.ceiling.iterations else sides
+        iterations = {each: iteration for each in sides if (iteration := each.run())}
+        if failure := self.baseline.failure or self.ceiling.failure:
+            raise NotHeldError(str(failure))
+        if self.ceiling in iterations:
+            self._ceiling_pairs.append((iterations[self.baseline], iterations[self.ceiling]))
+        return iterations
 
     # The verdict
 
@@ -151,11 +163,25 @@ class JobBench:
             return math.inf
         return intervals.t_quantile(0.975, len(shares) - 1) * stdev(shares) / math.sqrt(len(shares))
 
+    @property
+    def cost(self) -> LoopCost | None:
+        if (stall_share := self.stall_share) is None:
+            return None
+        own = self.baseline.iterations
+        seconds = [self.seconds(self.baseline, [each]) for each in own]
+        step_seconds = fmean(each.step_seconds for each in own)
+        return LoopCost(
+            rate=_rate(1.0, seconds),
+            stall_share=stall_share,
+            step_seconds=step_seconds,
+            rare_seconds=fmean(each.rare_seconds for each in own + self.ceiling.iterations),
+        )
+
     def find_verdict(self) -> None:
         self.observer.phase("timing the job's steps with free data")
         until_seconds = (1 - VERDICT_SHARE) * self.budget_seconds
         self.round(self.ceiling)
-        self.blocks.turn_seconds = _mean(self.baseline.turns)
+        self.blocks.iteration_seconds = _mean(self.baseline.iterations)
         while self.left_seconds > until_seconds and self.stall_half_width > STALL_HALF_WIDTH:
             shares = [1 - free.seconds / own.seconds for own, free in self._ceiling_pairs]
             if min(shares) > CLEAR_STALL_SHARE * (3 if len(shares) == 1 else 1):
@@ -165,6 +191,7 @@ class JobBench:
 
     def narrow_verdict(self) -> None:
         """With the time that is left."""
+        self.blocks.keep_only([])
         while self.stall_half_width > STALL_HALF_WIDTH and self.has_time_for(2):
             self.round(self.ceiling)
 
@@ -174,34 +201,39 @@ class JobBench:
 
     # Restarts, which a block within an epoch does not meet
 
-    def seconds(self, blocks: Blocks, turns: Iterable[Turn]) -> float:
-        """Of the mean turn, with its part of a restart."""
-        return _mean(turns) + self.restart_part_seconds(blocks)
+    def seconds(self, blocks: Blocks, iterations: Iterable[Iteration]) -> float:
+        """Of the mean iteration, with its part of a restart."""
+        restart_seconds = self._restart_part_seconds(blocks)
+        return fmean(each.seconds + restart_seconds * (not each.has_restart) for each in iterations)
 
-    def restart_part_seconds(self, blocks: Blocks) -> float:
-        """Until the job has begun a second epoch, it may have none. A fix then gains nothing by a
-        quicker restart, and is still charged for a slower one."""
+    def _restart_part_seconds(self, blocks: Blocks) -> float:
+        """Until the job has begun a second epoch, it may have none. A fix is then given the lesser
+        of its gains with restarts and without."""
         steps = self.blocks.epoch_steps
-        if self.blocks.is_by_epoch or not steps or blocks is self.ceiling:
+        if not steps or blocks is self.ceiling:
             return 0.0
-        own = self._restart_seconds(self.baseline)
-        seconds = self._restart_seconds(blocks) - own * (self._main.passes < 2)
-        return max(seconds, 0.0) / steps
+        part, own_part = (self._restart_seconds(each) / steps for each in (blocks, self.baseline))
+        if self._main.passes > 1:
+            return part
+        seconds, own_seconds = _mean(blocks.iterations), _mean(self.baseline.iterations)
+        return max(own_seconds * (seconds + part) / (own_seconds + own_part) - seconds, 0.0)
 
     def _restart_seconds(self, blocks: Blocks) -> float:
         """Beyond the wait that any item has."""
+        if blocks.side.reads_own:
+            return self._restart_seconds(self.baseline)
         seconds = blocks.side.restart_seconds
         if blocks is self.baseline:
             seen = fmean(self._seen_restarts) if self._seen_restarts else None
             seconds = (
                 seen or self._unchanged.side.restart_seconds or self._watched.first_item_seconds
             )
-        usual = fmean(each.wait_seconds for each in blocks.turns) if blocks.turns else 0.0
+        usual = fmean(each.wait_seconds for each in blocks.iterations) if blocks.iterations else 0.0
         return max((seconds or 0.0) - usual, 0.0)
 
     def _time_own_restart(self) -> None:
         """The first epoch's start has costs that later ones have not."""
-        epoch_seconds = (self.blocks.epoch_steps or math.inf) * self.blocks.turn_seconds
+        epoch_seconds = (self.blocks.epoch_steps or math.inf) * self.blocks.iteration_seconds
         matters = self._restart_seconds(self.baseline) > LEAST_RESTART_SHARE * epoch_seconds
         is_known = self._seen_restarts or self.blocks.is_by_epoch
         if matters and not is_known and not self._facts.why_no_copies:
@@ -215,34 +247,33 @@ class JobBench:
     def could_harm(self, change: Change) -> bool:
         return bool(change.settings.keys() & self._facts.own_settings)
 
-    def first_look(self, change: Change) -> Contender:
+    def first_look(self, change: Change) -> Arm:
         counts = (each.value for each in change.edits if each.tunable.kind == "processes")
         workers = int(next(counts, self.baseline.side.workers) or 0)
         fills_cache = "cache" in change.kinds or self._unchanged_fills_cache
-        blocks = Blocks(
-            self, Side("candidate", change.settings, workers, fills_cache), name_of(change.settings)
-        )
+        side = Side("candidate", change.settings, workers, fills_cache, self.could_harm(change))
+        blocks = Blocks(self, side, name_of(change.settings))
         self.observer.phase(f"trying {blocks.name} in the job")
         if fills_cache and self._main.passes < 2:
             blocks.failure = TrialFailedError("the job has not begun the epoch that a cache serves")
         blocks.run()
         return blocks
 
-    def duel(self, contender: Contender, gain: float) -> Duel:
-        assert isinstance(contender, Blocks)
-        return _Duel(self, contender, gain)
+    def pair(self, arm: Arm, gain: float) -> Pairs:
+        assert isinstance(arm, Blocks)
+        return _BlockPairs(self, arm, gain)
 
     def gain_of_a_second_read(self, fixed: Blocks, gain: float) -> float | None:
         """If a copy owes much of its gain to reading what the job has just read."""
-        if self._facts.can_skip or fixed.side.settings.keys() & self._facts.own_settings:
+        if self._facts.can_skip or fixed.side.reads_own:
             return None
         self._unchanged.side.fills_cache = self._unchanged_fills_cache
         ratios: list[float] = []
         while len(ratios) < intervals.fewest_pairs(intervals.FALSE_ALARM_RATE):
-            turns = self.round(self._unchanged)
-            if self._unchanged not in turns:
+            iterations = self.round(self._unchanged)
+            if self._unchanged not in iterations:
                 return None
-            ratios.append(turns[self.baseline].seconds / turns[self._unchanged].seconds)
+            ratios.append(iterations[self.baseline].seconds / iterations[self._unchanged].seconds)
             if ratios[-1] < 1 + max(CACHE_GAIN, (gain - 1) / 3) / 2:
                 return None
         return fmean(ratios) if fmean(ratios) > 1 + max(CACHE_GAIN, (gain - 1) / 3) else None
@@ -255,17 +286,15 @@ class JobBench:
         added = blocks.side.memory_bytes
         return None if added is None else added - self.workers_bytes
 
-    def result_of(self, blocks: Blocks, turns: list[Turn]) -> Result:
+    def result_of(self, blocks: Blocks, iterations: list[Iteration]) -> Result:
         """As the main loader's, in the loop alone."""
-        watched, seconds = self._watched, self.seconds(blocks, turns)
+        watched, seconds = self._watched, self.seconds(blocks, iterations)
         assert watched.rate is not None
         assert watched.items_per_second is not None
-        records = watched.rate.value / watched.items_per_second * self._items_per_turn
-        rates = [records / self.seconds(blocks, [turn]) for turn in turns]
-        rate = intervals.rate_estimate(rates, BIAS_SHARE)
+        records = watched.rate.value / watched.items_per_second * self._items_per_iteration
         own_share, stall_share, step_seconds = self.stall_share, None, None
         if own_share is not None:
-            step_seconds = (1 - own_share) * self.seconds(self.baseline, self.baseline.turns)
+            step_seconds = (1 - own_share) * self.seconds(self.baseline, self.baseline.iterations)
             stall_share = (
                 own_share if blocks is self.baseline else max(1 - step_seconds / seconds, 0.0)
             )
@@ -277,30 +306,40 @@ class JobBench:
         )
         restart_seconds = self._restart_seconds(blocks) if blocks is not self.ceiling else None
         steps = self.blocks.epoch_steps
-        return Result(
+        result = Result(
             name=blocks.name,
             settings=blocks.side.settings,
             status="ok",
-            rate=intervals.scaled(rate, records / seconds / rate.value),
-            items_per_second=self._items_per_turn / seconds,
+            rate=_rate(records, [self.seconds(blocks, [each]) for each in iterations]),
+            items_per_second=self._items_per_iteration / seconds,
             records_rule=watched.records_rule,
             epoch_records=round(steps * records) if steps else None,
-            step_seconds=step_seconds and step_seconds / self._items_per_turn,
+            step_seconds=step_seconds and step_seconds / self._items_per_iteration,
             stall_share=None if blocks is self.ceiling else stall_share,
             epoch_restart_seconds=restart_seconds or None,
             peak_memory_bytes=memory_bytes,
         )
+        # The figures of a trial, which the watched loader's result has or gives its own reason for.
+        names = (each.name for each in fields(Result) if getattr(result, each.name) is None)
+        known = [name for name in names if getattr(watched, name) or name in watched.unmeasured]
+        return replace(
+            result, unmeasured={name: _NOT_IN_BLOCKS for name in known if name != "loop"}
+        )
 
 
-class _Duel:
+class _BlockPairs:
     def __init__(self, bench: JobBench, fixed: Blocks, gain: float) -> None:
         self.notes: list[str] = []
         self._bench, self._fixed, self._gain = bench, fixed, gain
-        self._pairs: list[tuple[Turn, Turn]] = []
+        self._pairs: list[tuple[Iteration, Iteration]] = []
 
     @property
     def failure(self) -> TrialFailedError | None:
         return self._fixed.failure
+
+    @property
+    def ended_by(self) -> str:
+        return "the experiments ended" if self._bench.error else "the budget ended"
 
     def run(self) -> None:
         """The pairs so far may be a proof, also where the job takes no more orders."""
@@ -324,8 +363,10 @@ class _Duel:
             # Once there is a proof, the verdict can have its share of the time.
             has_interval = bool((speedup := self._speedup()) and (speedup.low or 0.0) > 1)
             is_rough = bench.stall_half_width > STALL_HALF_WIDTH and bench.has_time_for(3)
-            turns = bench.round(fixed, *[bench.ceiling] * (has_interval and is_rough))
-            self._pairs += [(turns[bench.baseline], turns[fixed])] if fixed in turns else []
+            iterations = bench.round(fixed, *[bench.ceiling] * (has_interval and is_rough))
+            self._pairs += (
+                [(iterations[bench.baseline], iterations[fixed])] if fixed in iterations else []
+            )
         bench.blocks.keep_only([])
 
     def results(self) -> list[Result]:
@@ -373,5 +414,11 @@ class _Duel:
         return intervals.half_width_share(speedup) <= GAIN_HALF_WIDTH_SHARE
 
 
-def _mean(turns: Iterable[Turn]) -> float:
-    return fmean(turn.seconds for turn in turns)
+def _rate(count: float, seconds: list[float]) -> Estimate:
+    """So many in each of these times: their sum over the whole time."""
+    rate = intervals.rate_estimate([count / each for each in seconds], BIAS_SHARE)
+    return intervals.scaled(rate, count / fmean(seconds) / rate.value)
+
+
+def _mean(iterations: Iterable[Iteration]) -> float:
+    return fmean(iteration.seconds for iteration in iterations)

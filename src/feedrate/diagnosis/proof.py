@@ -1,6 +1,6 @@
 """Search for the best change, and prove it against the baseline in fresh, interleaved pairs."""
 
-from feedrate.diagnosis.bench import Bench, Duel
+from feedrate.diagnosis.bench import Bench, Pairs
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.record_check import RecordCheck, Same
@@ -13,8 +13,6 @@ from feedrate.timing.intervals import DEFAULT_MARGIN
 SECOND_ROUND_SHARE = 0.3
 # A cache is filled five times or more, so an epoch may take this much of the budget.
 LONGEST_CACHED_SHARE = 0.1
-
-_UNFINISHED = "A fix looked faster, and the budget ended before that was proven."
 
 
 class Experiments:
@@ -29,7 +27,7 @@ class Experiments:
     ) -> None:
         # By cause. A candidate whose turn has not come has none.
         self.outcomes: dict[str, Outcome] = {}
-        self.duels: list[Duel] = []
+        self.proofs: list[Pairs] = []
         self.notes: list[str] = []
         self._bench, self._evidence, self._check = bench, evidence, check
         self._most_memory_bytes = most_memory_bytes
@@ -79,10 +77,10 @@ class Experiments:
         records = self._check.judge(change)
         assert isinstance(records, Same)  # the search keeps no other
         bench.observer.phase("proving the fix")
-        self.duels.append(duel := bench.duel(search.best.contender, search.gain))
-        duel.run()
-        self.notes += duel.notes
-        comparison, fixed = duel.comparison(), duel.results()[1]
+        self.proofs.append(pairs := bench.pair(search.best.arm, search.gain))
+        pairs.run()
+        self.notes += pairs.notes
+        comparison, fixed = pairs.comparison(), pairs.results()[1]
         speedup = comparison.speedup
         if speedup and (speedup.low or 0.0) > 1:
             return Proof(
@@ -94,11 +92,14 @@ class Experiments:
                 measured_in=bench.measured_in,
             )
         may_be_faster = not speedup or speedup.value > 1 + DEFAULT_MARGIN
-        if failure := duel.failure:
+        if failure := pairs.failure:
             failed = Attempt(settings=change.settings, outcome="failed", reason=in_short(failure))
             self._withdraw(search, failed)
         elif comparison.verdict == "inconclusive" and may_be_faster:
-            self.notes += [] if duel.notes and not speedup else [_UNFINISHED]
+            if speedup or not pairs.notes:
+                self.notes.append(
+                    f"A fix looked faster, and {pairs.ended_by} before that was proven."
+                )
         else:
             self._withdraw(search, Attempt(settings=change.settings, outcome="no-gain"))
         return None

@@ -11,7 +11,7 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import TunableKind
 from feedrate.agent.settings import Settings
 from feedrate.diagnosis import fixes
-from feedrate.diagnosis.bench import Bench, Contender
+from feedrate.diagnosis.bench import Arm, Bench
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.fixes import Change, Fix
@@ -56,12 +56,12 @@ class Variant:
     """The pipeline under a change, with its trials so far. The baseline's change is None."""
 
     change: Change | None
-    contender: Contender
+    arm: Arm
 
     @property
     def rate(self) -> float:
         """Nearly nothing for one whose later trial has failed."""
-        rate = self.contender.result().rate
+        rate = self.arm.result().rate
         return rate.value if rate else 1e-12
 
 
@@ -92,7 +92,7 @@ class Search:
 
     @property
     def is_fed(self) -> bool:
-        return _is_fed(self.best.contender.result())
+        return _is_fed(self.best.arm.result())
 
     @property
     def gain(self) -> float:
@@ -194,7 +194,7 @@ class Search:
         return _Move(variant, change) if variant else None
 
     def _persistence(self, change: Change, variant: Variant) -> Change | None:
-        result = variant.contender.result()
+        result = variant.arm.result()
         found = fixes.switches(self._evidence, "persistence")
         records = result.epoch_records or self._evidence.epoch_records
         if not (found and "processes" in change.kinds and result.rate and records):
@@ -223,23 +223,23 @@ class Search:
         if self._bench.could_harm(change) and not self._is_safe(change):
             return None
         try:
-            contender = self._bench.first_look(change)
+            arm = self._bench.first_look(change)
         except UsageError as error:  # a rewrite that does not fit this pipeline
             self._reject(change, "failed", in_short(str(error)))
             return None
-        result, self._trial_seconds = contender.result(), contender.spent_seconds
+        result, self._trial_seconds = arm.result(), arm.spent_seconds
         peak_bytes = result.peak_memory_bytes or 0
         if result.rate is None:
-            self._reject(change, "failed", in_short(contender.failure or result.reason or ""))
+            self._reject(change, "failed", in_short(arm.failure or result.reason or ""))
         elif peak_bytes > self._most_memory_bytes:
             self._reject(change, "too-much-memory", f"it needed {figures.size(peak_bytes)}")
         else:
-            return Variant(change, contender)
+            return Variant(change, arm)
         return None
 
     def _beats(self, variant: Variant, rival: Variant) -> bool:
         # A step that hardly waits can gain only a little, and its rate is the steadier for it.
-        least = min(LEAST_GAIN, 0.3 * (rival.contender.result().stall_share or 1.0))
+        least = min(LEAST_GAIN, 0.3 * (rival.arm.result().stall_share or 1.0))
         gain = variant.rate / rival.rate - 1
         # The baseline's trial is the oldest, and wrongly losing to it can cost the only fix.
         is_first_fix = rival is self._baseline and not self._has_winner
@@ -275,7 +275,7 @@ def _is_fed(result: Result) -> bool:
 
 def _look_again(*variants: Variant) -> None:
     for variant in variants:
-        variant.contender.look_again()
+        variant.arm.look_again()
 
 
 def _why_too_large(change: Change, evidence: Evidence, most_memory_bytes: float) -> str | None:

@@ -1,7 +1,8 @@
 """What a diagnosis is asked, and the trials that it runs out of one budget to answer that."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -50,18 +51,26 @@ class UnansweredError(Exception):
 class Trials:
     """Of one case and its variants. It is a runner itself, and so knows what each has cost."""
 
-    def __init__(self, case: Case, budget_seconds: float, runner: Runner, observer: Observer):
+    def __init__(
+        self,
+        case: Case,
+        budget_seconds: float,
+        runner: Runner,
+        observer: Observer,
+        most_seconds: Callable[[], float] = lambda: math.inf,
+    ):
+        """`most_seconds` gives what is left of a larger budget that this one is a part of."""
         self.case = case
         self.budget_seconds = budget_seconds
         self.spent_seconds = 0.0
         self.observer = observer
         # With a real step: the items per second that it takes when they cost nothing.
         self.ceiling: float | None = None
-        self._runner = runner
+        self._runner, self._most_seconds = runner, most_seconds
 
     @property
     def left_seconds(self) -> float:
-        return max(self.budget_seconds - self.spent_seconds, 0.0)
+        return max(min(self.budget_seconds - self.spent_seconds, self._most_seconds()), 0.0)
 
     def seconds(self, share: float) -> float:
         """That share of the budget, if so much is left."""

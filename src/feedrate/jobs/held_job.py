@@ -35,6 +35,8 @@ REST_SECONDS = 0.05
 TICK_SECONDS = 0.011
 # For a copy to finish its item and close its workers.
 CLOSING_SECONDS = 5.0
+# A rank that has had no order for five minutes goes on, so it gets one during long trials.
+REMINDER_SECONDS = 60.0
 
 
 class NotHeldError(Exception):
@@ -61,6 +63,12 @@ def listen(listener: socket.socket, folder: Path) -> None:
     listener.listen(socket.SOMAXCONN)
 
 
+def turn_away(listener: socket.socket) -> None:
+    """A rank that arrives once nobody waits for it any more would wait for orders in vain."""
+    while readable([listener], 0.0):
+        listener.accept()[0].close()
+
+
 class HeldJob:
     def __init__(
         self,
@@ -70,6 +78,10 @@ class HeldJob:
         check: Callable[[], None],
     ) -> None:
         """`loaders` are one rank's. `check` is called during each wait, and may raise."""
+        # From when to when the job has waited for orders, by `perf_counter`.
+        self.waits: list[tuple[float, float]] = []
+        self._waiting_since: float | None = None
+        self._asked_at = time.monotonic()
         self._job, self._listener, self._check = job, listener, check
         self._pid = loaders[0].facts.pid
         self._peers = _peers(loaders, job.follower.tracks)
@@ -85,16 +97,16 @@ class HeldJob:
     def ranks(self) -> int:
         return len(self._peers)
 
-    def hold(self, turn_seconds: float) -> None:
+    def hold(self, iteration_seconds: float) -> None:
         """One step for all, or those that went on would wait for the others inside a step."""
         firsts = [own[self._first] for own in self._peers.values()]
         for attempt in range(HOLD_ATTEMPTS):
             self._job.follower.read()
-            notice = math.ceil(NOTICE_SECONDS * 4**attempt / turn_seconds) + 1
+            notice = math.ceil(NOTICE_SECONDS * 4**attempt / iteration_seconds) + 1
             for track in firsts:
                 track.hold_after(max(each.items for each in firsts) + notice * (self.ranks > 1))
             try:
-                if self._arrive(CLOSING_SECONDS + 3 * turn_seconds):
+                if self._arrive(CLOSING_SECONDS + 3 * iteration_seconds):
                     return
             finally:
                 for track in firsts:
@@ -118,7 +130,7 @@ class HeldJob:
         self._servers.append(connection)
         try:
             made_at = next(iter(track.facts.lines), None)
-            return CopyRunner(connection, made_at, self._job.folder, self._poll)
+            return CopyRunner(connection, made_at, self._job.folder, self._remind)
         except ServerLostError as error:
             raise RefusedError(str(error)) from None
 
@@ -161,8 +173,19 @@ class HeldJob:
         self.end_forks(self._forks)
 
     def _let_go(self) -> None:
+        self._end_wait()
         while self._channels:
             self._channels.popitem()[1].connection.close()
+
+    def _end_wait(self) -> None:
+        if self._waiting_since:
+            self.waits.append((self._waiting_since, time.perf_counter()))
+        self._waiting_since = None
+
+    def _remind(self) -> None:
+        self._poll()
+        if time.monotonic() > self._asked_at + REMINDER_SECONDS:
+            self.ask(orders.Drop(0), orders.Done)  # no candidate has that number
 
     def _poll(self) -> None:
         self._job.pass_on_signals()
@@ -194,7 +217,11 @@ class HeldJob:
             names = {track: peer.name for track, peer in self._peers[pid].items()}
             with contextlib.suppress(OSError):  # which the missing reply reports
                 self._channels[pid].send(order(names.__getitem__) if callable(order) else order)
+        if isinstance(order, orders.Seek | orders.Run):
+            self._end_wait()
         replies = self._replies(pids)
+        self._waiting_since = self._waiting_since or time.perf_counter()
+        self._asked_at = time.monotonic() if len(pids) == self.ranks else self._asked_at
         for pid in (pid for each in replies if isinstance(each, orders.Done) for pid in each.pids):
             with contextlib.suppress(psutil.Error):
                 self._forks[pid] = tree = ProcessTree(pid)

@@ -1,8 +1,8 @@
 """Run blocks of a held job's steps, each long enough to be fair and clear of its epoch's end."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,16 +13,20 @@ from feedrate.agent.timeline import ring
 from feedrate.jobs.held_job import HeldJob, NotHeldError, RefusedError
 from feedrate.jobs.track import Track
 from feedrate.timing import step_cycle
-from feedrate.timing.step_cycle import Cycle, Turn
+from feedrate.timing.step_cycle import Cycle, Iteration
 from feedrate.timing.timeline import ITEMS, SECONDS, WAITED, Floats
 
 # A shared machine's speed swings within seconds, so many short blocks beat a few long ones.
 BLOCK_SECONDS = 0.5
 FEWEST_STEPS = 4
+# A job that has had few steps may have few left. Its blocks take no more than this share of those
+# so far, down to half of their time and to this many steps.
+SEEN_STEPS_SHARE = 0.04
+SHORT_BLOCK_STEPS = 8
 LONGEST_BLOCK_FACTOR = 6
 # After a pause the caches are cold and a device is idle. A long step makes up for that at once.
 WARM_UP_STEPS = 2
-LONG_TURN_SECONDS = 0.25
+LONG_ITERATION_SECONDS = 0.25
 # A longer rhythm is that of a checkpoint, unless it has as few steps as an accumulation.
 LONGEST_CYCLE_SECONDS = 3.0
 MOST_ACCUMULATED_STEPS = 64
@@ -42,40 +46,43 @@ MOST_CANDIDATES = 2
 
 @dataclass(frozen=True)
 class Pace:
-    """Of the undisturbed loop. A turn is a step with its waits, by the first loader's items."""
+    """Of the undisturbed loop. An iteration is a step with its waits, by the first loader."""
 
-    turn_seconds: float
+    iteration_seconds: float
     wait_share: float
     # The longest run within one epoch.
     steps: Floats
-    # The items that each loader gives in a turn.
+    # How many it is the mean of.
+    iterations: int
+    # The items that each loader gives in an iteration.
     shares: dict[Track, float]
 
     @property
     def cycle(self) -> Cycle:
-        cycle = step_cycle.cycle_of(self.steps, self.turn_seconds)
-        is_short = cycle.steps * self.turn_seconds <= LONGEST_CYCLE_SECONDS
+        cycle = step_cycle.cycle_of(self.steps, self.iteration_seconds)
+        is_short = cycle.steps * self.iteration_seconds <= LONGEST_CYCLE_SECONDS
         is_accumulation = 1 < cycle.burst_items <= MOST_ACCUMULATED_STEPS
         return cycle if is_short or is_accumulation or cycle.steps <= 2 * FEWEST_STEPS else Cycle()
 
 
-def pace_of(loaders: Sequence[Track]) -> Pace | None:
-    """None before enough steps have followed the first, which may compile."""
+def pace_of(loaders: Sequence[Track], since: float) -> Pace | None:
+    """None before enough steps have followed the first, and the job's start-up until `since`."""
     first = loaders[0]
     rows = first.recent[2:]
+    rows = rows[rows[:, ring.AT] >= since]
     is_stepped = rows[:, ring.STEP] >= 0
     if is_stepped.sum() < FEWEST_STEPS:
         return None
     runs = np.split(rows[:, ring.STEP], np.flatnonzero(~is_stepped))
     steps = max((run[run >= 0] for run in runs), key=len)
-    turns, began, ended = len(rows) - 1, rows[0, ring.AT], rows[-1, ring.AT]
+    iterations, began, ended = len(rows) - 1, rows[0, ring.AT], rows[-1, ring.AT]
     shares, waited = {}, 0.0
     for track in loaders:
         own = track.recent[(track.recent[:, ring.AT] >= began) & (track.recent[:, ring.AT] < ended)]
-        shares[track] = max(len(own), 1) / turns
+        shares[track] = max(len(own), 1) / iterations
         waited += np.ptp(own[:, WAITED]) if len(own) else 0.0
     seconds = float(np.ptp(rows[:, SECONDS]))
-    return Pace(seconds / turns, float(waited) / seconds, steps, shares)
+    return Pace(seconds / iterations, float(waited) / seconds, steps, iterations, shares)
 
 
 @dataclass(eq=False)
@@ -87,6 +94,8 @@ class Side:
     # Workers deliver in bursts of so many.
     workers: int = 0
     fills_cache: bool = False
+    # A candidate that is the job's own iterator, read by a thread, and no copy.
+    reads_own: bool = False
     # Of a candidate, once it has started.
     restart_seconds: float | None = None
     memory_bytes: int | None = None
@@ -100,11 +109,11 @@ class JobBlocks:
         pace: Pace,
         inspected: Inspected,
         changed: Sequence[Track],
-        patience_seconds: float,
+        patience_seconds: Callable[[], float],
     ) -> None:
         """A candidate takes the place of each of the loaders that are `changed`."""
         self.cycle = pace.cycle
-        self.turn_seconds = pace.turn_seconds
+        self.iteration_seconds = pace.iteration_seconds
         self.shared_generators: set[str] = set()
         self._held, self._pace, self._changed = held, pace, changed
         self._patience_seconds = patience_seconds
@@ -114,8 +123,7 @@ class JobBlocks:
         self._items_ahead = self._facts.items_ahead or 0
         self._latest: BlockKind | None = None
         self._numbers = iter(range(1, 1 << 30))
-        # Decided once, since blocks of the two kinds cannot be compared.
-        self.is_by_epoch = self._has_short_epochs()
+        self._holds_an_epoch = True
 
     @property
     def epoch_steps(self) -> int | None:
@@ -127,28 +135,43 @@ class JobBlocks:
         return self._facts.epoch_items
 
     @property
+    def is_by_epoch(self) -> bool:
+        """An epoch's length may become known, or prove too much for the queue, at any time."""
+        return self._holds_an_epoch and self._has_short_epochs()
+
+    @property
     def block_seconds(self) -> float:
         """About how long one of the job's own takes."""
         steps = self.epoch_steps if self.is_by_epoch else self._steps(0) + self._warm_up_steps
-        return (steps or 0) * self.turn_seconds
+        return (steps or 0) * self.iteration_seconds
 
-    def run(self, side: Side) -> Turn:
+    def run(self, side: Side) -> Iteration:
         """Raises RefusedError where a candidate fails."""
         number = self.start(side) if side.kind == "candidate" else None
-        for _ in range(ATTEMPTS):
+        has_device = bool(self._first.facts.device)
+        for attempt in range(ATTEMPTS):
             order = self._by_epoch(side, number) if self.is_by_epoch else self._within(side, number)
             if order is None:
                 continue
             # Each time that it fills and is emptied, tf.data doubles a buffer. So one that the
             # last block has left empty stays so.
             if not (side.kind == self._latest == "own"):
-                self._held.rest(REST_SECONDS + 2 * self._items_ahead * self.turn_seconds)
+                self._held.rest(REST_SECONDS + 2 * self._items_ahead * self.iteration_seconds)
             blocks, self._latest = self._held.ask(order, orders.Block), side.kind
             self.shared_generators.update(*(block.shared_generators for block in blocks))
             self._items_ahead = max(self._items_ahead, *(each.queued_items for each in blocks))
             if all(block.is_sound and block.step_seconds for block in blocks):
-                turns = [step_cycle.turn_of(each, self.cycle, self.turn_seconds) for each in blocks]
-                return step_cycle.slowest(turns)
+                found = step_cycle.slowest(
+                    [
+                        step_cycle.iteration_of(
+                            each, self.cycle, self.iteration_seconds, has_device
+                        )
+                        for each in blocks
+                    ]
+                )
+                # A checkpoint in a block of one cycle has no other cycle to stand out from.
+                if attempt or found.step_seconds <= step_cycle.RARE_FACTOR * self.iteration_seconds:
+                    return replace(found, has_restart=order.steps is None)
             if any(block.holds_the_end for block in blocks):
                 self._held.ask(orders.Seek("item"), orders.Done)
         failure = RefusedError if side.kind == "candidate" else NotHeldError
@@ -169,7 +192,7 @@ class JobBlocks:
                     tuple(map(name, self._changed)),
                     side.settings,
                     side.fills_cache,
-                    self._patience_seconds,
+                    self._patience_seconds(),
                 ),
                 orders.Done,
             )
@@ -190,11 +213,21 @@ class JobBlocks:
 
     @property
     def _warm_up_steps(self) -> int:
-        return max(self.cycle.steps, 1 if self.turn_seconds > LONG_TURN_SECONDS else WARM_UP_STEPS)
+        return max(
+            self.cycle.steps,
+            1 if self.iteration_seconds > LONG_ITERATION_SECONDS else WARM_UP_STEPS,
+        )
+
+    @property
+    def _full_steps(self) -> int:
+        return max(math.ceil(BLOCK_SECONDS / self.iteration_seconds), FEWEST_STEPS)
 
     def _steps(self, workers: int) -> int:
         """Whole cycles of the loop, and whole bursts of the workers if both fit."""
-        least = max(math.ceil(BLOCK_SECONDS / self.turn_seconds), FEWEST_STEPS)
+        spared = round(SEEN_STEPS_SHARE * self._first.items)
+        least = min(
+            self._full_steps, max(spared, math.ceil(self._full_steps / 2), SHORT_BLOCK_STEPS)
+        )
         unit = math.lcm(self.cycle.steps, max(workers, 1))
         if unit > 2 * max(least, workers, self.cycle.steps):
             unit, least = self.cycle.steps, max(least, 2 * workers)
@@ -203,16 +236,19 @@ class JobBlocks:
     def _has_short_epochs(self) -> bool:
         if not (steps := self.epoch_steps):
             return False
-        seconds, start_seconds = steps * self.turn_seconds, self._first.facts.first_item_seconds
+        seconds, start_seconds = (
+            steps * self.iteration_seconds,
+            self._first.facts.first_item_seconds,
+        )
         if (start_seconds or 0.0) > RESTART_SHARE * seconds and seconds <= RESTARTED_EPOCH_SECONDS:
             return True
-        needed = self._steps(0) + self._warm_up_steps + (self._facts.items_ahead or 0)
+        timed = math.ceil(self._full_steps / self.cycle.steps) * self.cycle.steps
+        needed = timed + self._warm_up_steps + (self._facts.items_ahead or 0)
         return seconds <= SHORT_EPOCH_SECONDS or steps < 2 * needed
 
     def _read_ahead_for(self, side: Side) -> Sequence[Track]:
-        """A thread that reads the job's own iterator needs no queue."""
         if side.kind == "candidate":
-            return () if side.settings.keys() & self._facts.own_settings else self._changed
+            return () if side.reads_own else self._changed
         return list(self._pace.shares) if side.kind == "ceiling" else ()
 
     def _fill(self, loaders: Sequence[Track], steps: int) -> orders.Filled:
@@ -222,13 +258,15 @@ class JobBlocks:
         return min(fills, key=lambda filled: filled.steps)
 
     def _by_epoch(self, side: Side, number: int | None) -> orders.Run | None:
-        self._held.ask(orders.Seek("opening" if side.kind == "own" else "item"), orders.Done)
-        if loaders := self._read_ahead_for(side):
+        loaders = self._read_ahead_for(side)
+        # The job's own iterator is timed with its opening.
+        self._held.ask(orders.Seek("item" if loaders else "opening"), orders.Done)
+        if loaders:
             steps = self.epoch_steps or 0
             # One more finds the end, unless the loop is known to break off before it.
             filled = self._fill(loaders, steps + (steps >= (self._facts.epoch_items or 0)))
             if filled.limit:
-                self.is_by_epoch = False
+                self._holds_an_epoch = False
                 return None
         return orders.Run(side.kind, None, candidate=number)
 

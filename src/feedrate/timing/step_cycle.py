@@ -1,7 +1,7 @@
 """The rhythm of a training loop's steps, and what a block of them measures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ BURST_SHARE = 0.1
 # A cycle with a checkpoint or a validation in it: its steps take this many times the usual, and
 # longer than two whole cycles of the job as it is.
 RARE_FACTOR = 3.0
+RARE_CYCLES = 2
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,17 @@ class Cycle:
     burst_items: int = 1
 
 
-def cycle_of(steps: Floats, turn_seconds: float) -> Cycle:
-    """`steps` are the seconds of each of a run. A turn is a step with its wait."""
+def cycle_of(steps: Floats, iteration_seconds: float) -> Cycle:
+    """`steps` are the seconds of each of a run. An iteration is a step with its wait."""
     lags = range(1, min(len(steps) // 2, MOST_CYCLE_STEPS) + 1)
     apart = np.array([np.abs(steps[lag:] - steps[:-lag]).mean() for lag in lags])
-    if len(apart) < 2 or apart[0] < LEAST_SWING_SHARE * turn_seconds:
+    if len(apart) < 2 or apart.min() > ALIKE_SHARE * apart[0]:
         return Cycle()
-    if apart.min() > ALIKE_SHARE * apart[0]:
+    # A sync that is short while the device waits for data is long once it does not.
+    may_sync = (
+        _are_light(steps, iteration_seconds) and steps.max() > BURST_SHARE * iteration_seconds
+    )
+    if apart[0] < LEAST_SWING_SHARE * iteration_seconds and not may_sync:
         return Cycle()
     length = 1 + int(np.argmax(apart <= apart.min() + CHANCE_SHARE * apart[0]))
     usual = np.array([np.median(steps[phase::length]) for phase in range(length)])
@@ -47,17 +52,40 @@ def cycle_of(steps: Floats, turn_seconds: float) -> Cycle:
     return Cycle(length, int(np.diff([*long, long[0] + length]).max()))
 
 
-def may_be_in_a_cycle(steps: Floats, turn_seconds: float) -> bool:
+def may_be_in_a_cycle(steps: Floats, iteration_seconds: float) -> bool:
     """Whether a long step, or the want of any, says that a cycle may show if one waits."""
-    if cycle_of(steps, turn_seconds).steps > 1:
+    if cycle_of(steps, iteration_seconds).steps > 1:
         return False
+    if _are_light(steps, iteration_seconds):
+        return True
     usual = float(np.median(steps))
-    is_long = steps > RARE_FACTOR * usual + turn_seconds
-    return bool(steps[is_long].sum() > 2 * LEAST_SWING_SHARE * turn_seconds * len(steps))
+    is_long = steps > RARE_FACTOR * usual + iteration_seconds
+    return bool(steps[is_long].sum() > 2 * LEAST_SWING_SHARE * iteration_seconds * len(steps))
+
+
+def rare_seconds(steps: Floats, cycle: Cycle, own_seconds: float, has_device: bool) -> float:
+    """What checkpoints and validations add to the mean of these steps.
+
+    `own_seconds` is an iteration of the job as it is.
+    """
+    sums = steps[: len(steps) // cycle.steps * cycle.steps].reshape(-1, cycle.steps).sum(axis=1)
+    if not len(sums):
+        return 0.0
+    usual, least_steps = float(np.quantile(sums, 0.5, method="lower")), RARE_CYCLES * cycle.steps
+    if cycle.steps == 1 and (has_device or _are_light(steps, own_seconds)):
+        # A sync waits for all the work that the steps before it have queued.
+        least_steps += min(len(steps), MOST_CYCLE_STEPS)
+    is_rare = sums > max(RARE_FACTOR * usual, least_steps * own_seconds)
+    return float((sums[is_rare] - usual).sum()) / len(steps)
+
+
+def _are_light(steps: Floats, iteration_seconds: float) -> bool:
+    """As when they only queue their work."""
+    return bool(np.median(steps) < LEAST_SWING_SHARE * iteration_seconds)
 
 
 @dataclass(frozen=True)
-class Turn:
+class Iteration:
     """The mean of a block's steps, each with its wait."""
 
     seconds: float
@@ -65,22 +93,22 @@ class Turn:
     # What was left out, as no part of the steps.
     rare_seconds: float
     steps: int
+    # Whether the block was a whole epoch, and so has met a restart.
+    has_restart: bool = False
+
+    @property
+    def step_seconds(self) -> float:
+        return self.seconds - self.wait_seconds
 
 
-def turn_of(block: Block, cycle: Cycle, own_turn_seconds: float) -> Turn:
+def iteration_of(block: Block, cycle: Cycle, own_seconds: float, has_device: bool) -> Iteration:
     steps, count = np.array(block.step_seconds), len(block.wait_seconds)
-    sums = steps[: len(steps) // cycle.steps * cycle.steps].reshape(-1, cycle.steps).sum(axis=1)
-    usual = float(np.median(sums)) if len(sums) >= 3 else np.inf
-    is_rare = sums > max(RARE_FACTOR * usual, 2 * cycle.steps * own_turn_seconds)
-    rare_seconds = float((sums[is_rare] - usual).sum()) / len(steps)
+    rare = rare_seconds(steps, cycle, own_seconds, has_device)
     wait_seconds = (sum(block.wait_seconds) + block.restart_seconds) / count
-    seconds = float(steps.mean()) - rare_seconds + wait_seconds + block.device_seconds / count
-    return Turn(seconds, wait_seconds, rare_seconds, count)
+    seconds = float(steps.mean()) - rare + wait_seconds + block.device_seconds / count
+    return Iteration(seconds, wait_seconds, rare, count)
 
 
-def slowest(turns: Sequence[Turn]) -> Turn:
-    """Of the ranks' turns in one block: the longest, with the first rank's wait."""
-    first = turns[0]
-    return Turn(
-        max(each.seconds for each in turns), first.wait_seconds, first.rare_seconds, first.steps
-    )
+def slowest(iterations: Sequence[Iteration]) -> Iteration:
+    """Of the ranks in one block: the longest, with the first rank's wait."""
+    return replace(iterations[0], seconds=max(each.seconds for each in iterations))

@@ -85,10 +85,15 @@ def _adopted(adoption: Adoption | None) -> str | None:
         return (
             f"Adopted {settings}: over the {adoption.items:,} items since, the job ran "
             f"{figures.count(speedup.value)}x as fast "
-            f"({figures.interval(speedup.low, speedup.high)})."
+            f"({figures.interval(speedup.low, speedup.high)}). The other figures are from before."
         )
     if adoption.reason:
-        return f"{'Adopted' if adoption.items else 'Did not adopt'} {settings}: {adoption.reason}."
+        done = (
+            f"Adopted {settings}, with no gain timed"
+            if adoption.items
+            else f"Did not adopt {settings}"
+        )
+        return f"{done}: {adoption.reason}."
     return f"The job goes on with {settings} from its next epoch."
 
 
@@ -109,7 +114,7 @@ def body(run: Run, headline: str, subject: Result | None) -> Document:
         key_figures=cases.key_figures(subject, proof),
         findings=[
             Card(
-                each.summary, each.cause, each.evidence, bool(each.proof), [*_entries(n, findings)]
+                each.summary, each.cause, each.evidence, bool(each.proof), [*_entries(n, diagnosis)]
             )
             for n, each in enumerate(findings, 1)
         ],
@@ -144,8 +149,9 @@ def _nothing_found(diagnosis: Diagnosis) -> str | None:
     return "No cause was established."
 
 
-def _entries(number: int, findings: list[Finding]) -> Iterator[Entry]:
+def _entries(number: int, diagnosis: Diagnosis) -> Iterator[Entry]:
     """Of the finding with this number, counted from 1."""
+    findings = diagnosis.findings
     finding = findings[number - 1]
     if finding.where:
         yield Entry("Where", Code([_place(finding.where)]))
@@ -167,7 +173,7 @@ def _entries(number: int, findings: list[Finding]) -> Iterator[Entry]:
         checked = f"Checked on {proof.checked}." if proof.checked else ""
         yield Entry("Proof", together + _proof(proof), note=checked)
     # `--set` is for a source. Under a command, it would ask about a copy.
-    if finding.settings and not (proof and proof.measured_in == "training"):
+    if finding.settings and not diagnosis.wall_clock:
         pairs = (shlex.quote(f"{name}={value}") for name, value in finding.settings.items())
         yield Entry("Try", Code([" ".join(f"--set {pair}" for pair in pairs)]))
 
