@@ -44,7 +44,7 @@ class Seen:
 
 @pytest.fixture
 def diagnose(monkeypatch):
-    def run(passes, stops=True, adopts=False, budget=0.0, records=None, **options):
+    def run(passes, stops=True, adopts=False, budget=0.0, records=None, shown=replace, **options):
         time = FakeTime()
         clock = SimpleNamespace(perf_counter=time.now, monotonic=time.now)
         for module in (script_diagnosis, job_investigation, job_bench, held_job):
@@ -64,7 +64,8 @@ def diagnose(monkeypatch):
         )
         job = SimulatedJob(time, passes, **options)
         found = script_diagnosis.DiagnosedJob(job, SimpleNamespace(close=tuple), request)
-        reports = [(time.now() - job.began, run) for run, _ in found.reports()]
+        reports = []
+        found.follow(lambda run, _: reports.append((time.now() - job.began, shown(run))))
         while job.exit_code() is None:
             job.pause()
         return Seen(job, reports, found.run())
@@ -243,6 +244,12 @@ def test_a_fault_of_feedrates_own_loses_neither_the_job_nor_the_report(
     assert seen.job.steps == 400
     assert seen.diagnosis.stall_share == pytest.approx(2 / 3, abs=0.01)
     assert "feedrate itself failed with ZeroDivisionError" in seen.notes
+
+
+def test_a_report_that_cannot_be_shown_does_not_keep_the_job_from_being_stopped(diagnose):
+    seen = diagnose(epochs(loader(40, 20)), shown=lambda run: 1 / 0)
+    assert seen.job.was_stopped
+    assert seen.proof
 
 
 def test_records_per_item_changes_the_rates_and_no_share(diagnose):

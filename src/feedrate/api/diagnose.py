@@ -135,12 +135,15 @@ def _diagnose_job(
         started=call.started,
     )
     end = "is ended after the report" if stop else "goes on to its own end"
+
+    def report(run: "Run", goes_on: bool) -> None:
+        outputs.checkpoint(run, call.output)
+        if listener and goes_on:
+            listener.report(redact_run(run, os.environ))
+
     with diagnosing(words, dict(call.process.env), call.given.get("--loader"), request) as found:
         call.observer.phase(f"the command really runs, writes its files, and {end}")
-        for run, goes_on in found.reports():
-            outputs.checkpoint(run, call.output)
-            if listener and goes_on:
-                listener.report(redact_run(run, os.environ))
+        found.follow(report)
         exit_code = found.job.wait()
         if listener:
             listener.ended(exit_code)

@@ -72,24 +72,22 @@ class JobRun:
         """With the waits for any experiments in it."""
         job, request = self._job, self._request
         tracks, usage_of = job.follower.tracks, job.follower.meters.usage
-        return job_diagnosis.run_of(
+        run = job_diagnosis.run_of(
             request.command, request.started, tracks, usage_of, [], job.began
         )
+        if not (run.results and run.diagnosis):
+            return run
+        factor = self._records_factor(run.results[0])
+        ranks = [
+            replace(each, rate=each.rate and each.rate * factor)
+            for each in run.diagnosis.ranks or ()
+        ]
+        diagnosis = replace(run.diagnosis, ranks=ranks or None)
+        return replace(run, results=list(map(self._recounted, run.results)), diagnosis=diagnosis)
 
     def result_of(self, track: Track) -> Result:
         usage = self._job.follower.meters.usage(track.facts.pid)
-        result = result_of(track, self._names[track], usage)
-        records = self._request.case.records_per_item
-        if not (records and result.rate and result.items_per_second):
-            return result
-        factor = records * result.items_per_second / result.rate.value
-        return replace(
-            result,
-            rate=intervals.scaled(result.rate, factor),
-            records_rule="option",
-            epoch_records=result.epoch_records and round(result.epoch_records * factor),
-            trials=[],  # which count as the hook did
-        )
+        return self._recounted(result_of(track, self._names[track], usage))
 
     def reading(self, track: Track) -> Reading | None:
         return job_shares.read(track.facts.pid, self._job.follower.tracks, self._job.began)
@@ -138,16 +136,30 @@ class JobRun:
         tracks = self._job.follower.tracks
         return dict(zip(tracks, track_roles.names(tracks), strict=True))
 
-    def _only_watched(self) -> Run:
-        run, tracks = self.watched(), {name: track for track, name in self._names.items()}
-        assert run.diagnosis is not None
-        results = [
-            replace(self.result_of(tracks[each.name]), loop=each.loop) for each in run.results or ()
-        ]
-        notes = [*[_NO_EXPERIMENT] * bool(results), *run.diagnosis.notes]
+    def _records_factor(self, result: Result) -> float:
+        """From the records that the hook has counted to those of `--records-per-item`."""
+        records = self._request.case.records_per_item
+        if not (records and result.rate and result.items_per_second):
+            return 1.0
+        return records * result.items_per_second / result.rate.value
+
+    def _recounted(self, result: Result) -> Result:
+        if (factor := self._records_factor(result)) == 1 or not result.rate:
+            return result
         return replace(
-            run, results=self.tracer.noted(results), diagnosis=replace(run.diagnosis, notes=notes)
+            result,
+            rate=intervals.scaled(result.rate, factor),
+            records_rule="option",
+            epoch_records=result.epoch_records and round(result.epoch_records * factor),
+            trials=[],  # which count as the hook did
         )
+
+    def _only_watched(self) -> Run:
+        run = self.watched()
+        assert run.diagnosis is not None
+        notes = [*[_NO_EXPERIMENT] * bool(run.results), *run.diagnosis.notes]
+        diagnosis = replace(run.diagnosis, notes=notes)
+        return replace(run, results=self.tracer.noted(run.results or []), diagnosis=diagnosis)
 
     def _loaders(self, loop: Loop, has_a_baseline: bool) -> Iterator[Result]:
         """The main one first. Those that experiments have disturbed are as they were before."""

@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -73,14 +73,15 @@ class DiagnosedJob:
         self._let_go_at: dict[Track, float] = {}
         self._checked_at = self._looked_at = 0.0
 
-    def reports(self) -> Iterator[tuple[Run, bool]]:
-        """Yields each time that there is something new to say, with whether the job goes on."""
+    def follow(self, report: Callable[[Run, bool], None]) -> None:
+        """Each time that there is news, `report` is given it and told whether the job goes on."""
         try:
-            yield from self._reports()
+            self._follow_loops(report)
         except Exception as error:
             self._note_failure(error)
             if self.job.exit_code() is None:
-                yield self.run(), not self._request.stops
+                with contextlib.suppress(Exception):  # it may be what has failed
+                    report(self.run(), not self._request.stops)
                 self._release()
 
     def run(self) -> Run:
@@ -105,11 +106,11 @@ class DiagnosedJob:
             diagnosis=replace(run.diagnosis, notes=notes),
         )
 
-    def _reports(self) -> Iterator[tuple[Run, bool]]:
+    def _follow_loops(self, report: Callable[[Run, bool], None]) -> None:
         stops, observer, has_news = self._request.stops, self._request.observer, False
         has_told_of_no_loop = False
         while self.job.exit_code() is None:
-            self._follow()
+            self._pause()
             # The last report waits for any loop that matters more. Others come as soon as they can.
             is_due = stops if has_news else time.perf_counter() > self._looked_at + LOOK_SECONDS
             if is_due or not self._loops:
@@ -127,14 +128,14 @@ class DiagnosedJob:
             if has_news and self.job.exit_code() is None:
                 has_news, is_last = False, self._is_too_quick()
                 self._notes += [_NO_MORE_TIMING] * is_last
-                yield self.run(), True
+                report(self.run(), True)
                 why = " in spite of --stop, until it is seen to train" if stops else ""
                 observer.phase(f"the job goes on{why}, and is reported on again at its end")
                 if is_last:
                     self._release()
                     return
         if stops and self.job.exit_code() is None:
-            yield self.run(), False
+            report(self.run(), False)
             self._release()
 
     def _release(self) -> None:
@@ -152,7 +153,7 @@ class DiagnosedJob:
 
     # Which loop, and when
 
-    def _follow(self) -> None:
+    def _pause(self) -> None:
         self.job.pause()
         self.job.follower.read_if_due()
         held_job.turn_away(self._listener)
@@ -277,13 +278,13 @@ class DiagnosedJob:
         try:
             self._hold(loop)
         except JobEndedError:
-            loop.notes.append(
-                "The job ended before the experiments did. They need a few hundred steps."
-            )
             # Its launcher, if it has one, follows soon.
             deadline = time.perf_counter() + LAUNCHER_SECONDS
             while job.exit_code() is None and time.perf_counter() < deadline:
                 job.pause()
+            was_short = not (job.exit_code() or job.interrupted or loop.has_a_proof)
+            remedy = " A proof needs a few hundred steps, or a dozen short epochs." * was_short
+            loop.notes.append(f"The job ended before the experiments did.{remedy}")
         except UsageError as error:
             self.error = error
         except (NotHeldError, RefusedError, FeedrateError) as error:
