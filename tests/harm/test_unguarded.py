@@ -194,10 +194,12 @@ if {condition}:
 
 
 @pytest.mark.parametrize("guarded", [True, False])
-def test_a_held_scripts_trials_use_a_fork_server_only_behind_a_guard(shell, guarded):
+def test_a_jobs_copies_use_a_fork_server_only_behind_a_guard(shell, guarded):
     condition = "__name__ == '__main__'" if guarded else "True"
     shell.write("train.py", FORK_SERVER.format(guarded=guarded, condition=condition))
-    done = shell.run("diagnose", "--budget", "6s", "--", shell.python, "train.py")
+    done = shell.run("diagnose", "--stop", "--budget", "6s", "--", shell.python, "train.py")
     assert (shell.folder / "runs").read_text() == "training\n"
     assert "ChildProcessError" not in done.stdout + done.stderr
-    assert ("Each worker would run train.py again" in done.stderr) != guarded
+    assert (
+        "Each worker would run train.py again" in " ".join((done.stdout + done.stderr).split())
+    ) != guarded

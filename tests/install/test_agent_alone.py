@@ -116,7 +116,7 @@ def test_diagnose_proves_a_fix_where_only_the_framework_is_installed(
     found = subprocess.check_output([python, "-c", look, *names], text=True, timeout=60)
     assert found == f"{[package]}\n"
     shell.write("train.py", script)
-    done = shell.run("diagnose", "--json", "--", python, "train.py")
+    done = shell.run("diagnose", "--stop", "--json", "--", python, "train.py")
     assert done.returncode == 0, done.stderr
     finding = json.loads(done.stdout)["diagnosis"]["findings"][0]
     assert finding["cause"] == "blocking-io"

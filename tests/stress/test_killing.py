@@ -55,12 +55,14 @@ def test_ctrl_c_before_a_diagnosis_has_a_trial_still_saves_a_run(shell):
     assert shell.leftovers() == []
 
 
-def test_a_script_that_was_to_be_diagnosed_does_not_outlive_a_killed_feedrate(shell):
-    script = (sys.executable, "-c", "import pipe; pipe.wait()")
+def test_a_script_that_was_to_be_diagnosed_outlives_a_killed_feedrate(shell):
+    script = (sys.executable, "-c", "import pipe; pipe.wait(); open('finished', 'w')")
     with shell.held("diagnose", "--", *script) as (process, _):
-        shell.wait_until(lambda: any(shell.temporary.glob("*/noted-processes")))
         process.kill()
+        shell.wait_until(lambda: not any(shell.temporary.iterdir()))
+        (shell.folder / "go").touch()
         shell.wait_until(lambda: shell.leftovers() == [])
+    assert (shell.folder / "finished").exists()
 
 
 def test_killing_a_watched_jobs_whole_group_leaves_no_folder(shell):

@@ -78,7 +78,7 @@ def test_a_program_that_is_no_python_leaves_no_folder(shell):
     assert shell.leftovers() == []
 
 
-def test_a_held_scripts_new_processes_find_the_agent_though_it_has_replaced_its_path(shell):
+def test_the_new_processes_of_a_jobs_copy_find_the_agent_without_its_path(shell):
     shell.write(
         "train.py",
         """
@@ -96,5 +96,5 @@ def test_a_held_scripts_new_processes_find_the_agent_though_it_has_replaced_its_
             time.sleep(0.01)
         """,
     )
-    shell.run("diagnose", "--budget", "2s", "--", sys.executable, "train.py")
+    shell.run("diagnose", "--stop", "--budget", "2s", "--", sys.executable, "train.py")
     assert (shell.folder / "found").exists()

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from time import perf_counter
 from typing import Any
 
 from ..loaders.framework import loaded_frameworks
-from ..record_check import generators
 from .candidate_loaders import Candidate, CandidateError, InProcess
+from .draws import Draws
 from .orders import Block, Place, Refused, Run
-from .reach import Reach
 from .read_ahead import Pass
 from .taps import Tap, live_passes
 
@@ -24,40 +22,6 @@ WINDOW_SECONDS = 0.1
 ALIKE_SHARE = 0.75
 # No item that lies ready takes this long, unless the buffer's size is unknown.
 SLOW_ITEM_SECONDS = 0.005
-
-
-class Draws:
-    """Which random generators the loaders and the step have been seen to draw from."""
-
-    def __init__(self, roots: Iterable[Any]) -> None:
-        own = (each for each in Reach(roots).objects if generators.is_one(each))
-        self._generators = {f"the loader's {type(each).__name__}": each for each in own}
-        known = {"random": "_inst", "numpy.random.mtrand": "_rand", "torch": "default_generator"}
-        for home, name in known.items():
-            if (found := getattr(sys.modules.get(home), name, None)) is not None:
-                self._generators[f"{home.removesuffix('.mtrand')}'s global generator"] = found
-        self.by_loader: set[str] = set()
-        self.by_step: set[str] = set()
-
-    @property
-    def shared(self) -> tuple[str, ...]:
-        return tuple(sorted(self.by_loader & self.by_step))
-
-    def watch(self) -> Callable[[], set[str]]:
-        """A function that names those which have been drawn from since."""
-        then = {name: generators.state_of(each) for name, each in self._generators.items()}
-        now = self._generators.items()
-        return lambda: {name for name, each in now if generators.state_of(each) != then[name]}
-
-    def keep(self) -> Callable[[Iterable[str] | None], None]:
-        """A function that puts back those that it is given, or else all."""
-        restorers = {name: generators.note_state(each) for name, each in self._generators.items()}
-
-        def restore(names: Iterable[str] | None) -> None:
-            for name in restorers if names is None else names:
-                restorers[name]()
-
-        return restore
 
 
 class RunningBlock:
@@ -82,7 +46,7 @@ class RunningBlock:
         self._is_sound, self._has_ended = True, False
         self._failure: str | None = None
         self._drawn, self._restore = draws.watch(), draws.keep()
-        self._candidates_drew: set[str] = set()
+        self._candidates_drew: set[int] = set()
 
     def reach(self, place: Place) -> Block | Refused | None:
         """Of the first loader. None while the block goes on."""
@@ -156,13 +120,12 @@ class RunningBlock:
         for tap, own in live_passes(self._taps):
             if self._waits_for_its_own(tap) and self._order.drains and not self._is_epoch:
                 self._is_sound &= _drain(partial(own.read, self._most_bytes), own.job.items_ahead)
-                tap.ahead = own
             own.take_overhead_seconds()
         self._drawn, self._restore = self._draws.watch(), self._draws.keep()
         for candidate in list(self._candidates.values()):
             with self._giving_up():
                 self._ready(candidate)
-        self._candidates_drew = self._drawn()
+        self._candidates_drew = self._drawn().union(*(e.draws for e in self._all_candidates))
 
     def _ready(self, candidate: Candidate) -> None:
         if self._is_epoch:
@@ -197,8 +160,12 @@ class RunningBlock:
             is_sound=is_sound,
             queued_items=own.steps_ahead if own else 0,
             holds_the_end=bool(own and own.has_ended),
-            shared_generators=self._draws.shared,
+            shared_generators=self._shared_generators(),
         )
+
+    def _shared_generators(self) -> tuple[str, ...]:
+        by_copies = self._draws.names(self._draws.by_copies & self._draws.by_step)
+        return tuple(sorted(by_copies.union(*(tap.queues.shared_generators for tap in self._taps))))
 
     def _rest(self) -> None:
         """A copy in this process draws from the job's generators, until it is closed."""
@@ -207,8 +174,13 @@ class RunningBlock:
             if isinstance(candidate, InProcess) and (self._candidates_drew or candidate.is_quick):
                 with contextlib.suppress(Exception):
                     candidate.close_epoch()
-        self._restore(self._candidates_drew - self._draws.by_step)
-        self._draws.by_loader |= self._candidates_drew
+        # Another of the job's loaders may have drawn too, and would draw the same again.
+        if len(self._all_candidates) < len(self._taps):
+            self._draws.by_step |= self._candidates_drew
+        for key in self._candidates_drew - self._draws.by_step:
+            self._restore[key]()
+        self._draws.by_copies |= self._candidates_drew
+        self._candidates_drew = set()
 
     @contextlib.contextmanager
     def _giving_up(self) -> Any:

@@ -17,8 +17,9 @@ from ..errors import FeedrateError
 from ..loaders.loader import Loader
 from ..settings import Settings
 from ..trial import lifecycle, shutdown
-from .forks import Fork, is_from_a_signal
+from .forks import Fork
 from .read_ahead import Entry, Pass
+from .signals import is_an_interruption
 
 _NEXT, _RESTART, _ITEM, _END, _FAILED = b"n", b"r", b"i", b"e", b"!"
 # A reason stands in a sentence of the report.
@@ -37,6 +38,8 @@ class Candidate:
     feeds_the_job = False
     # Makes an item quick to copy to the device, if the candidate does.
     for_device: Callable[[Any], Any] | None = None
+    # The job's generators that it has been seen to draw from, by their keys in `Draws`.
+    draws: frozenset[int] = frozenset()
 
     def restart(self) -> None:
         """End its epoch, if one has begun, and open the next."""
@@ -79,9 +82,10 @@ class Forked(Candidate):
             connection.sendall(order, getattr(socket, "MSG_NOSIGNAL", 0))
             answer = connection.recv(_MOST_REASON_BYTES)
         except OSError as error:
-            if is_from_a_signal(error):
+            if is_an_interruption(error):
                 raise
             if isinstance(error, socket.timeout):
+                self.close()
                 raise CandidateError(f"no item came for {self._patience_seconds:.0f} s") from None
             answer = b""
         if answer not in (_ITEM, _END):
@@ -149,34 +153,66 @@ class Pinning(Candidate):
 class InProcess(Candidate):
     """A copy whose threads share the job's process with the step, as they would after the fix."""
 
-    def __init__(self, make: Callable[[], Any]) -> None:
+    def __init__(
+        self, make: Callable[[], Any], patience_seconds: float, enter: Callable[[], None]
+    ) -> None:
+        """It is read in a thread, which the job can leave behind. That calls `enter` first."""
         # Then it starts anew for each block, so that tf.data does not go on doubling its buffers.
         self.is_quick = False
-        self._make = make
+        self._make, self._patience_seconds = make, patience_seconds
         self._pipeline: Any = None
         self._iterator: Iterator[Any] | None = None
+        self._calls: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
+        self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._is_busy = False
+        threading.Thread(target=self._serve, args=(enter,), daemon=True).start()
 
     def restart(self) -> None:
-        with _failing():
-            self.close_epoch()
-            if self._pipeline is None:
-                self._pipeline = self._make()
-            self._iterator = iter(self._pipeline)
+        self._call(self._restart)
 
     def next(self) -> bool:
         if self._iterator is None:
             self.restart()
-        with _failing():
-            return _fetch(self._iterator)
+        return bool(self._call(lambda: _fetch(self._iterator)))
 
     def close_epoch(self) -> None:
-        iterator, self._iterator = self._iterator, None
-        getattr(iterator, "close", tuple)()
+        self._call(self._close_epoch)
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(CandidateError):
             self.close_epoch()
-        self._pipeline = None
+        self._calls.put(None)
+
+    def _call(self, function: Callable[[], Any]) -> Any:
+        with contextlib.suppress(queue.Empty):
+            if not self._is_busy:
+                self._is_busy = True
+                self._calls.put(function)
+                answer = self._answers.get(timeout=self._patience_seconds)
+                self._is_busy = False
+                if isinstance(answer, CandidateError):
+                    raise answer
+                return answer
+        raise CandidateError(f"no item came for {self._patience_seconds:.0f} s")
+
+    def _serve(self, enter: Callable[[], None]) -> None:
+        enter()
+        while function := self._calls.get():
+            try:
+                self._answers.put(function())
+            except BaseException as error:
+                self._answers.put(CandidateError(_reason(error)))
+        self._pipeline = self._iterator = None
+
+    def _restart(self) -> None:
+        self._close_epoch()
+        if self._pipeline is None:
+            self._pipeline = self._make()
+        self._iterator = iter(self._pipeline)
+
+    def _close_epoch(self) -> None:
+        iterator, self._iterator = self._iterator, None
+        getattr(iterator, "close", tuple)()
 
 
 class Prefetching(Candidate):
@@ -199,13 +235,14 @@ class Prefetching(Candidate):
             self._pass, self._is_resting = self._own(), False
             if self._pass.has_ended:
                 return False
+            self._pass.hand_to_a_thread()
             # One more is in the thread's hands while it waits for room.
             self._room = threading.Semaphore(self._items + 1)
             self._thread = threading.Thread(target=self._read, args=(self._pass,), daemon=True)
             self._thread.start()
         assert self._pass is not None
         if not self._pass.has_ended:
-            self._pass.entries.append(self._ready.get())
+            self._pass.append(self._ready.get(), is_checked=False)
             self._room.release()
         return not self._pass.has_ended
 
@@ -215,7 +252,8 @@ class Prefetching(Candidate):
             self._room.release()
             self._thread.join()
             while not self._ready.empty():
-                self._pass.entries.append(self._ready.get())
+                self._pass.append(self._ready.get(), is_checked=False)
+            self._pass.take_back()
         self._thread = self._pass = None
 
     close = rest
@@ -233,7 +271,7 @@ def _failing() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_from_a_signal(error):
+        if is_an_interruption(error):
             raise
         raise CandidateError(_reason(error)) from None
 

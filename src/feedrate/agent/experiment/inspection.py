@@ -42,7 +42,7 @@ class Inspection:
         earlier, reach, state = self._seen.pop(tap, (None, None, []))
         if earlier is own and reach:
             if changed := reach.changed_since(state):
-                self._why_no_queue = f"the training loop changes `{changed}`, which the loader uses"
+                self._why_no_queue = f"the training loop changes {changed}, which the loader uses"
             self._seen[tap] = own, reach, reach.state()
 
     def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:

@@ -18,12 +18,14 @@ from ..loaders import pipeline
 from ..profiler.profile_task import ProfileTask
 from ..trial import fork_server, unguarded
 from ..workload import Workload
-from . import candidate_loaders, orders
-from .blocks import Draws, RunningBlock
+from . import candidate_loaders, orders, signals
+from .blocks import RunningBlock
 from .candidate_loaders import Candidate, CandidateError, Forked, InProcess, Pinning, Prefetching
-from .forks import Fork, is_from_a_signal
+from .draws import Draws
+from .forks import Fork, hang_up
 from .inspection import Inspection
 from .orders import Done, Order, Place, Refused, Reply
+from .reach import Reach, is_number
 from .read_ahead import Pass
 from .taps import Tap, Taps, live_passes
 
@@ -49,6 +51,12 @@ class Task(Protocol):
     def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None: ...
 
     def abandon(self) -> None: ...
+
+
+class _Socket(socket.socket):
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        """With the controller gone, SIGPIPE would kill a script that no longer ignores it."""
+        super().sendall(data, flags | getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class _Seeking:
@@ -106,28 +114,35 @@ class Experiment:
         try:
             action(*arguments)
         except BaseException as error:
-            is_the_scripts = not isinstance(error, Exception) or is_from_a_signal(error)
-            if not is_the_scripts:
-                with contextlib.suppress(OSError):
-                    self._channel.send(
-                        Refused(f"the experiment itself failed with {error!r}", True)
-                    )
+            reason = f"the experiment itself failed with {error!r}"
+            if is_the_scripts := signals.is_an_interruption(error) or isinstance(error, SystemExit):
+                reason = "the job got a signal"
+            with contextlib.suppress(OSError):
+                self._channel.send(Refused(reason, True))
             self._end()
-            if is_the_scripts:
+            if isinstance(error, signals.Signalled):
+                if error.error:
+                    raise error.error from None
+            elif is_the_scripts:
                 raise
 
     def _end(self) -> None:
         self.is_over, task, self._task = True, self._task, None
         endings: list[Callable[[], object]] = [task.abandon] if task else []
         endings += [partial(self._drop, orders.Drop(number)) for number in self._candidates]
-        endings += [partial(self._channel.connection.shutdown, socket.SHUT_RDWR)]
-        for ending in (*endings, self._channel.connection.close, procfs.return_free_memory):
+        endings += [partial(hang_up, self._channel.connection), procfs.return_free_memory]
+        for ending in (*endings, self._await_the_trial):
             with contextlib.suppress(Exception):
                 ending()
-        self._in_use.acquire(timeout=THREAD_GRACE_SECONDS)
+
+    def _await_the_trial(self) -> None:
+        """One in a thread has the job's random generators, until it has put them back."""
+        if not self._in_use.acquire(timeout=THREAD_GRACE_SECONDS):
+            raise TimeoutError("a trial of a copy does not end")
+        self._in_use.release()
 
     def _connect(self) -> socket.socket:
-        connection = socket.socket(socket.AF_UNIX)
+        connection = _Socket(socket.AF_UNIX)
         connection.settimeout(None)  # whatever default the script has set
         connection.connect(os.path.join(self._host.folder or "", orders.SOCKET))
         return connection
@@ -138,12 +153,15 @@ class Experiment:
                 if (reply := self._task.reach(place)) is None:
                     return
                 self._task = None
-            elif (reply := self._obey(self._channel.receive(), place)) is None:
-                continue
-            self._channel.send(reply)
+                self._channel.send(reply)
+            with signals.ending_the_wait():
+                while self._task is None:
+                    if (reply := self._obey(self._channel.receive(), place)) is not None:
+                        self._channel.send(reply)
 
     def _obey(self, order: Order, place: Place) -> Reply | None:
         """None for an order that has become the task."""
+        self._await_the_trial()
         if isinstance(order, orders.Seek):
             self._task = _Seeking(order.place, self._first)
         elif isinstance(order, orders.Run):
@@ -169,24 +187,26 @@ class Experiment:
     def _inspect(self, order: orders.Inspect) -> None:
         self._taps = {self._all.by_name[name]: share for name, share in order.loaders.items()}
         self._most_bytes = order.most_bytes / len(self._taps)
-        passes = (own for _, own in live_passes(self._taps))
-        self._draws = Draws(root for own in passes for root in own.job.roots(own.iterator))
+        passes = [own for _, own in live_passes(self._taps) if own.job.has_threads]
+        # Of what a copy in this process has in common with the job.
+        reach = Reach(root for own in passes for root in own.job.roots(own.iterator))
+        counters = (slot for slot in reach.slots if slot.is_users and is_number(slot.value))
+        self._draws = Draws(reach.objects, bool(passes), counters)
         self._task = self._inspection = Inspection(self._taps, order.steps)
 
     def _fill(self, order: orders.Fill) -> orders.Filled:
         """The loaders are read in turns, as the steps would read them."""
         passes = [(t, own) for t, own in live_passes(self._taps) if t.watched.name in order.loaders]
-        steps, drawn = 0, self._draws.watch()
+        steps = 0
         is_open = bool(passes)
         while is_open and steps < order.steps:
             steps += 1
             for tap, own in passes:
-                tap.ahead, wanted = own, math.ceil(self._taps[tap] * steps)
+                wanted = math.ceil(self._taps[tap] * steps)
                 while own.steps_ahead < wanted and own.read(self._most_bytes):
                     pass
                 is_needed = own.limit or tap is passes[0][0]
                 is_open &= own.steps_ahead >= wanted or not is_needed
-        self._draws.by_loader |= drawn()
         held = [(own, own.steps_ahead / self._taps[tap]) for tap, own in passes]
         counted = [steps for own, steps in held if own is held[0][0] or not own.has_ended]
         limit = next((own.limit for own, _ in held if own.limit), None)
@@ -208,12 +228,13 @@ class Experiment:
     def _sparing(self, own: Pass) -> Iterator[None]:
         """Around a copy that runs in this process while the job waits."""
         with self._in_use, own.job.sparing(), self._host.ignoring_loaders():
-            restore = self._draws.keep()
+            kept = self._draws.keep()
             try:
                 with unguarded.running(self._top_level_place):
                     yield
             finally:
-                restore(None)
+                for restore in kept.values():
+                    restore()
 
     @contextlib.contextmanager
     def _in_a_fork(self) -> Iterator[None]:
@@ -231,7 +252,7 @@ class Experiment:
                 copy = job.skipping(copy, share)
             return pipeline.build(copy, {}, case)
 
-        def serve_forks(_: socket.socket) -> None:
+        def serve_forks(connection: socket.socket) -> None:
             with self._in_a_fork():
                 fork_server.serve(connection, build)
 
@@ -270,7 +291,11 @@ class Experiment:
             copy = loader.configure(job.copy(), settings) if settings else job.copy()
             return loader.for_trial(job.skipping(copy, share) if job.is_indexed else copy)
 
-        candidate: Candidate = Forked(make, patience_seconds) if forks else InProcess(make)
+        candidate: Candidate = (
+            Forked(make, patience_seconds)
+            if forks
+            else InProcess(make, patience_seconds, self._enter_a_loader)
+        )
         candidate.items_ahead = job.items_ahead_under(settings)
         warm_up = partial(candidate_loaders.warm_up, candidate, order.fills_cache, patience_seconds)
         try:
@@ -278,19 +303,17 @@ class Experiment:
                 seconds = warm_up()
             else:
                 with self._sparing(own):
-                    drawn = self._draws.watch()
-                    seconds = self._in_a_thread(warm_up, 2 * patience_seconds)
                     assert isinstance(candidate, InProcess)
+                    drawn, seconds = self._draws.watch(), warm_up()
                     candidate.is_quick = seconds < QUICK_RESTART_SECONDS
-                    if drawn() or candidate.is_quick:
+                    candidate.draws = frozenset(drawn())
+                    if candidate.draws or candidate.is_quick:
                         candidate.close_epoch()
-            if forks and (pin := job.for_device(settings)):
-                tap.ahead = own
-                if own.entries or (own.read() and own.steps_ahead):
-                    candidate = Pinning(candidate, pin, own.entries[0].item)
-        except CandidateError:
-            if forks:
-                candidate.close()
+            pin = job.for_device(settings) if forks else None
+            if pin and (own.entries or (own.read() and own.steps_ahead)):
+                candidate = Pinning(candidate, pin, own.entries[0].item)
+        except BaseException:
+            candidate.close()
             raise
         return candidate, seconds
 
@@ -298,40 +321,19 @@ class Experiment:
         """An error in the job's own iterator would end the job, so a fork of it goes first."""
         assert self._inspection is not None
         if moving := self._inspection.positions.get(tap):
-            raise CandidateError(f"`{moving}` would be ahead of the model in a checkpoint")
+            raise CandidateError(f"{moving} would be ahead of the model in a checkpoint")
         with contextlib.closing(Forked(lambda: own.iterator, order.patience_seconds)) as probe:
             probe.restart()
             for _ in range(PROBED_ITEMS):
                 probe.next()
 
         def present() -> Pass:
-            tap.ahead = self._pass_of(tap.watched.name)[1]
-            return tap.ahead
+            return self._pass_of(tap.watched.name)[1]
 
         return Prefetching(present, int(order.settings["prefetch"] or 1), self._enter_a_loader)
 
     def _enter_a_loader(self) -> None:
         self._host.lane.inside = True
-
-    def _in_a_thread(self, function: Callable[[], float], patience_seconds: float) -> float:
-        """Where the job can go on without it, if it hangs."""
-        outcome: list[Any] = []
-
-        def run() -> None:
-            self._enter_a_loader()
-            try:
-                outcome.append(function())
-            except CandidateError as error:
-                outcome.append(error)
-
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        thread.join(patience_seconds)
-        if not outcome:
-            raise CandidateError(f"no item came for {patience_seconds:.0f} s")
-        if isinstance(outcome[0], CandidateError):
-            raise outcome[0]
-        return float(outcome[0])
 
     def _drop(self, order: orders.Drop) -> Done:
         for candidate in self._candidates.pop(order.candidate, {}).values():
@@ -340,9 +342,13 @@ class Experiment:
 
     def _adopt(self, order: orders.Adopt) -> Done:
         found = list(map(self._pass_of, order.loaders))
-        for _, own in found:
-            if reason := own.job.why_not_adopted(order.settings):
+        assert self._inspection is not None
+        for tap, own in found:
+            job, moving = own.job, self._inspection.positions.get(tap)
+            if reason := job.why_not_adopted(order.settings):
                 raise CandidateError(reason)
+            if moving and job.items_ahead_under(order.settings) != job.items_ahead:
+                raise CandidateError(f"{moving} would no longer be at the model's position")
         for tap, _ in found if order.is_final else ():
             tap.adopted = order.settings
         return Done()

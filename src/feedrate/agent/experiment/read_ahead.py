@@ -1,7 +1,6 @@
 """One pass of the script's loop over a loader, and the queue of its items that were read ahead.
 
-The loop always gets the oldest item, or in its turn the error or the end that the loader gave. For
-as long as the loader is ahead, it tells whoever asks for its position the one that the loop is at.
+The loop always gets the oldest item, or in its turn the error or the end that the loader gave.
 """
 
 from __future__ import annotations
@@ -15,27 +14,25 @@ import shutil
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from ..items.leaves import leaves
 from ..items.sizes import rough_size_bytes
 from ..loaders.framework import framework_of
-from ..loaders.in_job import InJob
-from ..patches import Method, Patches
-from ..record_check import generators
+from ..loaders.in_job import InJob, reference
+from ..patches import Method
 from ..record_check.fingerprints import fingerprints
-from .forks import is_from_a_signal
-from .reach import Reach, is_users_object
+from . import signals
+from .position import Position
+from .reach import Reach
 
 # A tensor from a worker keeps a memory mapping, of which Linux allows a process 65,530.
 MOST_ITEMS = 2000
 # Of the descriptors that the process may open, and of /dev/shm. The job needs the rest.
 MOST_SHARE = 0.5
-# By which the checkpoints of PyTorch, Hugging Face and Grain read a position, and set it.
-_POSITIONS = {"state_dict": "load_state_dict", "get_state": "set_state"}
 
 
 class Fetch(NamedTuple):
@@ -53,38 +50,57 @@ class Entry:
     error: BaseException | None = None
     is_end: bool = False
     size_bytes: float = 0.0
-    position: list[Any] | None = None
     make_latest: Callable[[], object] = tuple
     # Where the loader may write over the item: a copy of it, and what its contents were.
     spare: tuple[Any, bytes] | None = None
+    # Whether another item can be read after it.
+    is_safe: bool = False
+
+
+@dataclass
+class Queues:
+    """What one loader's passes have in common."""
+
+    # Those with a queue are kept alive here, since the next pass may be owed its items.
+    passes: set[Pass] = field(default_factory=set)
+    # The random generators whose draws have come in another order.
+    shared_generators: set[str] = field(default_factory=set)
 
 
 class Pass:
     """It keeps neither its iterator nor the script's loader alive."""
 
-    def __init__(self, job: InJob, iterator: Any, is_wrapped: bool) -> None:
+    def __init__(self, job: InJob, iterator: Any, is_wrapped: bool, queues: Queues) -> None:
         """`is_wrapped` if the iterator is the hook's `Cursor` around the user's own."""
         self.job = job
         self.entries: deque[Entry] = deque()
         self.fetch: Fetch | None = None
         self.items = 0
         self.limit: str | None = None
-        self._iterator = weakref.ref(iterator)
+        self.is_with_a_thread = False
+        drop = _weakly(self._drop)
+        self._iterator = weakref.ref(iterator, lambda _: drop())
         self._is_wrapped = is_wrapped
+        self._queues = queues
         self._readers: set[int] = set()
-        self._position: _Position | None = None
-        # The user's own iterator, while a later pass may go on with it.
-        self._unfinished: Any = None
+        self._position: Position | None = None
+        # While there is a queue: the user's iterator, and what that reads only once.
+        self._users_iterator: Callable[[], Any] = lambda: None
+        self._sources: list[Callable[[], Any]] = []
         self._earlier: Pass | None = None
         self._is_settled = True
         self._reuses_buffers = False
         self._overhead_seconds = 0.0
+        if self.iterator is job.pipeline:
+            job.hold_weakly()
+        for earlier in list(queues.passes):
+            self._follow(earlier)
 
     @property
     def iterator(self) -> Any:
         """The user's own. None once the script has dropped it."""
         iterator = self._iterator()
-        return iterator.iterator if self._is_wrapped and iterator else iterator
+        return iterator.iterator if self._is_wrapped and iterator is not None else iterator
 
     @property
     def is_reading(self) -> bool:
@@ -104,10 +120,8 @@ class Pass:
         """The loop's next item."""
         self.fetch = fetch
         self.items += 1
-        if self._earlier:
-            self._take_over()
-        if self._position and self._position.was_moved():
-            self.clear()
+        if self._earlier or self._position:
+            self._review()
         if self.entries:
             entry = self._oldest()
             if entry.error and (entry.fetch.name == fetch.name or not entry.is_end):
@@ -125,37 +139,67 @@ class Pass:
 
     def read(self, most_bytes: float = math.inf) -> bool:
         """Add an item to the queue, unless the pass has ended or `limit` says why not."""
+        self._review()
         began = perf_counter()
         self.limit = None if self.has_ended else self._why_full(most_bytes)
-        if self.has_ended or self.limit or not (self.fetch and self._iterator()):
+        if self.has_ended or self.limit or not self.fetch or self._iterator() is None:
             return False
-        self._position = position = self._position or _Position(self)
-        self._unfinished = self.iterator if self._is_wrapped else None
-        with position.at_the_loaders():
+
+        def fetch() -> Entry:
+            nonlocal began
             began -= perf_counter()
-            self.entries.append(entry := self.read_entry())
+            entry = self.read_entry()
             began += perf_counter()
-            entry.position = position.read()
-        self._is_settled = False
-        with contextlib.suppress(Exception):  # the item is the job's, whatever else fails
-            if not (entry.error or entry.is_end):
-                entry.size_bytes = rough_size_bytes(self.job.recast(entry.item, "")) or 0.0
-            if not (entry.error or self.job.gives_fresh_items):
-                entry.spare = _copy(entry.item), _contents(entry.item)
-                entry.size_bytes *= 2
+            return entry
+
+        with signals.deferred():
+            if self._position is None:
+                shared, on_restore = self._queues.shared_generators, _weakly(self._clear)
+                self._position = Position(self.job, self.iterator, shared, on_restore)
+            self._keep()
+            self.append(entry := self._position.read(fetch, is_ahead=bool(self.entries)))
         self._overhead_seconds += perf_counter() - began
         return not entry.is_end
+
+    def hand_to_a_thread(self) -> None:
+        """Which calls `read_entry` while the loop runs, so that no position can be shown."""
+        self._review()
+        self._keep()
+        self._release_position()
+        self.is_with_a_thread = True
+
+    def take_back(self) -> None:
+        self.is_with_a_thread = False
+        if not self.entries:
+            self._clear()
+
+    def append(self, entry: Entry, is_checked: bool = True) -> None:
+        """Unless it `is_checked`, it is known not to be written over."""
+        self.entries.append(entry)
+        self._queues.passes.add(self)
+        self._is_settled = False
+        with contextlib.suppress(Exception):  # the item is the job's, whatever else fails
+            if is_checked and not (entry.error or entry.is_end):
+                entry.size_bytes = rough_size_bytes(self.job.recast(entry.item, "")) or 0.0
+                if not self.job.gives_fresh_items:
+                    entry.spare = _copy(entry.item), _contents(entry.item)
+                    entry.size_bytes *= 2
+        entry.is_safe = not is_checked or self.job.gives_fresh_items or bool(entry.spare)
 
     def read_entry(self) -> Entry:
         assert self.fetch is not None
         entry, reader = Entry(self.fetch), threading.get_ident()
         self._readers.add(reader)
         try:
-            entry.item = self.fetch.method(self._iterator())
-        except Exception as error:
-            if is_from_a_signal(error):
+            if (iterator := self._iterator()) is None:  # the loop has broken off
+                raise StopIteration
+            entry.item = self.fetch.method(iterator)
+        except BaseException as error:
+            if signals.is_an_interruption(error):
                 raise
             entry.error, entry.is_end = error, isinstance(error, self.fetch.ends_with)
+            if entry.is_end:  # its frames would keep the iterator alive
+                error.__traceback__ = error.__context__ = None
             return entry
         finally:
             self._readers.discard(reader)
@@ -181,49 +225,92 @@ class Pass:
             if function and not (entry.error or self._reuses_buffers):
                 entry.item = function(entry.item)
 
-    def clear(self) -> None:
-        self.entries.clear()
-        self._unfinished = None
+    def _keep(self) -> None:
+        if self not in self._queues.passes:
+            self._queues.passes.add(self)
+            self._users_iterator = reference(self.iterator)
+            self._sources = list(map(reference, self._sources_of(self.iterator)))
+
+    def _sources_of(self, iterator: Any) -> list[Any]:
+        return Reach(self.job.order_roots(iterator)).sources()
+
+    def _reads_one_of(self, sources: list[Any]) -> bool:
+        return not {id(each()) for each in self._sources}.isdisjoint(map(id, sources))
+
+    def _release_position(self) -> None:
         if self._position:
+            self._position.catch_up()
             self._position.release()
             self._position = None
 
-    def follow(self, earlier: Pass) -> bool:
-        """Whether this pass may be owed the queue of one that the script has broken off."""
-        if earlier._unfinished is not None and earlier._unfinished is self.iterator:
-            self.entries, earlier.entries = earlier.entries, deque()
-            self._position, earlier._position = earlier._position, None
-            self._unfinished, self._is_settled = self.iterator, False
-            if self._position:
-                self._position.own = weakref.proxy(self)
-            return True
-        reach = Reach(self.job.roots(None))
-        if self.job.takes_turns and (reach.iterators() or reach.stream(self.job.is_indexed)):
-            self._earlier = earlier
-        # An iterator that the script still has may be read on. Workers that persist start anew.
-        else:
-            kept = [] if earlier.iterator is self.iterator else list(earlier.entries)
-            earlier.clear()
-            earlier.entries.extend(kept)
-        return self._earlier is not None
+    def _clear(self) -> None:
+        """The queue is void, and its items are as if they had not been read."""
+        self.entries.clear()
+        if self._position:
+            self._position.rewind()
+        self._release_position()
+        self._users_iterator, self._sources = lambda: None, []
+        self._queues.passes.discard(self)
 
-    def _take_over(self) -> None:
-        """A source that the new pass has not made anew goes on where the queue had got to."""
+    def _drop(self) -> None:
+        """The script has dropped the iterator, as by `break`."""
+        with contextlib.suppress(Exception):
+            is_kept = self.job.is_its_own_iterator or self.is_with_a_thread
+            if is_kept or self not in self._queues.passes:
+                return
+            if not self._reads_one_of(self._sources_of(None)):
+                self.entries.clear()
+                self._sources = []
+                if not (self._position and self._position.rewind()):
+                    self._clear()
+
+    def _follow(self, earlier: Pass) -> None:
+        """Settle what becomes of the queue of a pass that has not come to its end."""
+        is_same = earlier._users_iterator() is self.iterator
+        if is_same and (self.job.restarts_in_place or self.job.why_no_queue(self.iterator)):
+            earlier._clear()
+        elif is_same:
+            if earlier.steps_ahead and not (
+                earlier._position and earlier._position.was_moved(True)
+            ):
+                self._inherit(earlier)
+            earlier._clear()
+        elif earlier.steps_ahead and earlier._reads_one_of(self._sources_of(self.iterator)):
+            self._earlier = earlier
+        elif earlier.iterator is None:
+            earlier._clear()
+        elif earlier._position:  # the script may read on from that iterator
+            earlier._position.let_go_of_the_loader()
+
+    def _inherit(self, earlier: Pass) -> None:
+        self.entries, earlier.entries = earlier.entries, deque()
+        self._position, earlier._position = earlier._position, None
+        self._is_settled, self._reuses_buffers = False, earlier._reuses_buffers
+        if self._position:
+            self._position.on_restore = _weakly(self._clear)
+        self._keep()
+
+    def _review(self) -> None:
+        """Before the queue is used, in case the script has changed what it is owed."""
         earlier, self._earlier = self._earlier, None
-        assert earlier is not None
-        before = Reach(self.job.roots(None))
-        iterators, is_stream = before.iterators(), before.stream(self.job.is_indexed)
-        if earlier._position:
-            earlier._position.catch_up()
-        earlier.settle()
-        owed = [entry for entry in earlier.entries if not entry.is_end]
-        earlier.clear()
-        first = self.read_entry()
-        still_there = {id(each) for each in Reach(self.job.roots(None)).iterators()}
-        if is_stream or all(id(each) in still_there for each in iterators):
-            self.entries.extend(owed)
-            self._is_settled, self._reuses_buffers = False, earlier._reuses_buffers
-        self.entries.append(first)
+        if earlier and earlier.steps_ahead:
+            self._take_over(earlier)
+        if self._position and self._position.was_moved():
+            self._clear()
+
+    def _take_over(self, earlier: Pass) -> None:
+        """A source that the first item has not made anew goes on where the queue had got to."""
+        position = earlier._position
+        first = position.read(self.read_entry, True) if position else self.read_entry()
+        if earlier._reads_one_of(self._sources_of(self.iterator)):
+            self._inherit(earlier)
+            if self.entries[-1].is_end:
+                self.entries.pop()
+        earlier._release_position()
+        if earlier.iterator is None or not earlier.entries:
+            earlier._clear()
+        self._keep()
+        self.append(first)
 
     def _oldest(self) -> Entry:
         began, entry = perf_counter(), self.entries.popleft()
@@ -232,10 +319,12 @@ class Pass:
         if entry.spare and self._reuses_buffers:
             entry.item = entry.spare[0]
         entry.make_latest()
-        if self._position and entry.position is not None:
-            self._position.show(entry.position)
-        if not self.entries:
-            self.clear()
+        with contextlib.suppress(Exception):  # the item is the job's, whatever else fails
+            if self._position and self._position.items_ahead > len(self.entries):
+                self._position.advance()
+            if not (self.entries or self.is_with_a_thread):
+                self._release_position()
+                self._clear()
         self._overhead_seconds += perf_counter() - began
         return entry
 
@@ -253,7 +342,7 @@ class Pass:
         if not self.entries:
             return None
         last = self.entries[-1]
-        if not (self.job.gives_fresh_items or last.spare):
+        if not last.is_safe:
             return "its items cannot be copied, and the next may be written over them"
         if math.isinf(most_bytes):  # one joins the queue as another leaves
             return None
@@ -291,104 +380,6 @@ def _contents(item: Any) -> bytes:
     return fingerprints(item, 1).rows
 
 
-class _Position:
-    """How far a loader says that it is: by its `state_dict`, or in a number of the user's."""
-
-    def __init__(self, own: Pass) -> None:
-        iterator = own.iterator
-        reach = Reach(own.job.roots(iterator))
-        self.own = weakref.proxy(own)
-        # Only an iterator whose whole state is in its attributes starts again when those are set.
-        self._follows_numbers = is_users_object(iterator) or hasattr(iterator, "can_read_ahead")
-        self._methods = _position_methods([iterator, *reach.objects])
-        numbers = (slot for slot in reach.slots if slot.is_users_number)
-        self._slots = list(numbers) if own.job.takes_turns else []
-        self._is_loaders = True
-        self._shown = self._latest = self.read()
-        self._is_loaders = False
-        self._patches = Patches()
-        for kind, name in {(type(holder()), name) for holder, name in self._methods}:
-            self._patch(kind, name)
-
-    def read(self) -> list[Any]:
-        states = [copy.deepcopy(getattr(holder(), name)()) for holder, name in self._methods]
-        self._latest = [*(slot.value for slot in self._slots), *states]
-        return self._latest
-
-    def show(self, position: list[Any]) -> None:
-        self._set(self._shown, position)
-        self._shown = position
-
-    @contextlib.contextmanager
-    def at_the_loaders(self) -> Iterator[None]:
-        self._set(self._shown, self._latest)
-        self._is_loaders = True
-        try:
-            yield
-        finally:
-            self._is_loaders = False
-            self._set(self._latest, self._shown)
-
-    def catch_up(self) -> None:
-        self.show(self._latest)
-
-    def was_moved(self) -> bool:
-        """Whether the loop has set one of the numbers that the loader counts in, as by `reset`."""
-        return self._follows_numbers and any(
-            shown != latest and slot.value != shown
-            for slot, shown, latest in zip(self._slots, self._shown, self._latest)
-        )
-
-    def release(self) -> None:
-        self._patches.undo()
-
-    def _set(self, old: list[Any], new: list[Any]) -> None:
-        """What the loop has set meanwhile stays."""
-        for slot, before, after in zip(self._slots, old, new):
-            if before != after and slot.value == before:
-                slot.space[slot.name] = after
-
-    def _patch(self, kind: type, name: str) -> None:
-        pid = os.getpid()
-
-        def place_of(value: Any) -> int | None:
-            if self._is_loaders or os.getpid() != pid:
-                return None
-            held = enumerate(self._methods, len(self._slots))
-            return next((i for i, (holder, own) in held if holder() is value and own == name), None)
-
-        def reading(original: Method) -> Method:
-            def read(value: Any, *args: Any, **kwargs: Any) -> Any:
-                if (place := place_of(value)) is None or args or kwargs:
-                    return original(value, *args, **kwargs)
-                return copy.deepcopy(self._shown[place])
-
-            return read
-
-        def setting(original: Method) -> Method:
-            def restore(value: Any, *args: Any, **kwargs: Any) -> Any:
-                if place_of(value) is not None and value is self.own.iterator:
-                    self.own.clear()
-                return original(value, *args, **kwargs)
-
-            return restore
-
-        # Each position has wrappers of its own, which `Patches` tells apart by their names.
-        reading.__qualname__ += str(id(self))
-        setting.__qualname__ += str(id(self))
-        self._patches.wrap(kind, name, reading)
-        if hasattr(kind, _POSITIONS[name]):
-            self._patches.wrap(kind, _POSITIONS[name], setting)
-
-
-def _position_methods(objects: list[Any]) -> list[tuple[Callable[[], Any], str]]:
-    """A model, an optimizer and a random generator have such methods too, and are no loaders."""
-    found = {}
-    for each in objects:
-        kind = type(each)
-        is_other = hasattr(kind, "parameters") or hasattr(kind, "step") or generators.is_one(each)
-        for name in () if is_other else _POSITIONS:
-            with contextlib.suppress(Exception):  # then the job cannot call it either
-                getattr(kind, name)(each)
-                found[id(each), name] = weakref.ref(each), name
-    return list(found.values())
+def _weakly(method: Callable[[], None]) -> Callable[[], None]:
+    found = weakref.WeakMethod(method)
+    return lambda: alive() if (alive := found()) else None

@@ -6,6 +6,7 @@ has been read ahead is the job's.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import weakref
@@ -16,14 +17,15 @@ from typing import Any, Protocol
 
 from ..hook.side_table import SideTable
 from ..hook.watched_loader import Watched
+from ..loaders.in_job import reference
 from ..loaders.loader import Loader
-from ..patches import Method
+from ..patches import Method, replaced
 from ..settings import Settings
 from ..timeline.ring import HOLD_AT
 from ..timeline.watched_loop import Lane
 from ..user_code import is_overhead
 from .orders import Place
-from .read_ahead import Fetch, Pass
+from .read_ahead import Fetch, Pass, Queues
 
 
 class Host(Protocol):
@@ -61,32 +63,30 @@ class Tap:
         self.watched = watched
         self.loader = loader
         self.adopted: Settings | None = None
-        # Kept alive while it has a queue, whose items the next pass may be owed.
-        self.ahead: Pass | None = None
+        self.queues = Queues()
         self._latest: Callable[[], Pass | None] = lambda: None
-        self._adoptions: SideTable[list[Any]] = SideTable()
+        self._adoption: tuple[Callable[[], Any], Callable[[Any], Any]] | None = None
 
     @property
     def latest(self) -> Pass | None:
         return self._latest()
 
-    def to_iterate(self, pipeline: Any) -> Any:
-        """With the adopted settings. One copy serves all epochs, as its shuffles have to go on."""
-        if self.adopted is None:
-            return pipeline
-        if (known := self._adoptions.get(pipeline)) is None:
-            configured = self.loader.configure(pipeline, self.adopted)
-            adopted = self.loader.in_job(pipeline).adopt(pipeline, configured)
-            self._adoptions.put(pipeline, known := [] if adopted is pipeline else [adopted])
-            self.watched.facts.setdefault("adopted_at_item", self.watched.loop.all_items)
-            self.watched.refresh()
-        return next(iter(known), pipeline)
-
-    def begin(self, own: Pass) -> None:
-        earlier, self.ahead = self.ahead, None
-        if earlier and earlier.entries and own.follow(earlier):
-            self.ahead = own
+    @latest.setter
+    def latest(self, own: Pass) -> None:
         self._latest = weakref.ref(own)
+
+    def to_iterate(self, pipeline: Any, iterate: Callable[[Any], Any]) -> Any:
+        """With the adopted settings. One copy serves all epochs, as its shuffles have to go on."""
+        if (settings := self.adopted) is None:
+            return pipeline
+        if not self._adoption or self._adoption[0]() is not pipeline:
+            job = self.loader.in_job(pipeline)
+            adopted = job.adopt(pipeline, lambda e: self.loader.configure(e, settings), iterate)
+            self._adoption = reference(pipeline), adopted
+            self.watched.facts.setdefault("adopted_at_item", self.watched.loop.all_items)
+            with contextlib.suppress(OSError):  # feedrate may have gone, and its folder with it
+                self.watched.refresh()
+        return self._adoption[1](pipeline)
 
 
 class Taps:
@@ -110,13 +110,12 @@ class Taps:
         around: Method | None,
     ) -> Any:
         """`start` makes the iterator. `around` is what the hook puts around the user's own."""
-        tap = self.by_name.get(watched.name) or Tap(watched, loader)
-        self.by_name[watched.name] = tap
+        tap = self._tap(watched, loader)
         try:
             if steering := self._active():
                 steering.reach(tap, "opening")
             began = perf_counter()
-            adopted = self.host.harmless(None, tap.to_iterate, pipeline)
+            adopted = self.host.harmless(None, tap.to_iterate, pipeline, self._iterate)
             if adopted is None or adopted is pipeline:
                 iterator = start()
             else:
@@ -126,8 +125,21 @@ class Taps:
         except BaseException as error:
             _hide_own_frames(error)
             raise
-        self.host.harmless(None, self._note, tap, pipeline, iterator, around is not None)
+        self.host.harmless(None, self.note, watched, loader, pipeline, iterator, around is not None)
         return iterator
+
+    def must_see(self, watched: Watched) -> bool:
+        """Whether a loader's openings matter, also once it is no longer timed."""
+        tap = None if self._is_a_fork else self.by_name.get(watched.name)
+        return bool(tap and (tap.queues.passes or tap.adopted is not None))
+
+    def note(
+        self, watched: Watched, loader: Loader, pipeline: Any, iterator: Any, is_wrapped: bool
+    ) -> None:
+        """A pass has begun."""
+        tap = self._tap(watched, loader)
+        tap.latest = own = Pass(loader.in_job(pipeline), iterator, is_wrapped, tap.queues)
+        self._passes.put(iterator, (tap, own))
 
     def fetching(self, fetch: Fetch, is_real: Callable[[Any], bool] | None) -> Method:
         """`is_real` is False for a call that only adds a fetch to a graph."""
@@ -138,9 +150,10 @@ class Taps:
                 tap, own = find(iterator) or (None, None)
                 if not (tap and own) or self._is_a_fork or own.is_reading:
                     return fetch.method(iterator, *args, **kwargs)
-                if is_real and own.entries and not is_real(iterator):
+                is_steered = self._steering or tap.watched.loop.ring.head[HOLD_AT]
+                if is_real and (is_steered or own.entries) and not is_real(iterator):
                     return fetch.method(iterator, *args, **kwargs)
-                if self._steering or tap.watched.loop.ring.head[HOLD_AT]:
+                if is_steered:
                     return self._steered(tap, own, iterator, fetch, *args, **kwargs)
                 return own.take(iterator, fetch, *args, **kwargs)
             except BaseException as error:
@@ -149,10 +162,15 @@ class Taps:
 
         return method
 
-    def _note(self, tap: Tap, pipeline: Any, iterator: Any, is_wrapped: bool) -> None:
-        own = Pass(tap.loader.in_job(pipeline), iterator, is_wrapped)
-        tap.begin(own)
-        self._passes.put(iterator, (tap, own))
+    def _tap(self, watched: Watched, loader: Loader) -> Tap:
+        if watched.name not in self.by_name:
+            self.by_name[watched.name] = Tap(watched, loader)
+        return self.by_name[watched.name]
+
+    def _iterate(self, pipeline: Any) -> Any:
+        """For an adopted buffer, which opens the script's loader in a thread or at a later time."""
+        with replaced(self.host.lane, "inside", True):
+            return iter(pipeline)
 
     def _steered(
         self, tap: Tap, own: Pass, iterator: Any, fetch: Fetch, *args: Any, **kwargs: Any
@@ -163,6 +181,7 @@ class Taps:
             self._steering = self.host.harmless(None, self._begin, self, tap)
         if not (steering := self._active()):
             return own.take(iterator, fetch, *args, **kwargs)
+        tap.latest = own  # the script may have had a look through another iterator
         steering.reach(tap, "item")
         began = perf_counter()
         steering.wait(tap, own)

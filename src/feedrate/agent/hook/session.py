@@ -73,7 +73,7 @@ class Session:
                 return None
             with contextlib.suppress(TypeError):  # a list takes no weak reference
                 self._by_pipeline.put(pipeline, watched)
-        return watched if watched.is_on else None
+        return watched if watched.is_on or (self.taps and self.taps.must_see(watched)) else None
 
     def not_observed(self, kind: str, reason: str, pipeline: Any = None) -> None:
         lines = origin_lines(pipeline) or users_lines()

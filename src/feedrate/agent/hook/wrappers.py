@@ -10,7 +10,7 @@ from typing import Any, Optional
 from ..experiment.read_ahead import Fetch
 from ..loaders.loader import Loader
 from ..loaders.proxies import proxy
-from ..patches import Method, Patches, hide_this_frame
+from ..patches import Method, Patches, hide_this_frame, replaced
 from .session import Session
 from .watched_loader import Subject, Watched
 
@@ -108,7 +108,10 @@ class Hook:
         """Time the fetches of an iterator that has been made without its loader's `__iter__`."""
         if found:
             watched, pipeline = found
-            self._opened(watched, watched.begin(pipeline), iterator, None)
+            if watched.is_on:
+                self._opened(watched, watched.begin(pipeline), iterator, None)
+            if taps := self._session.taps:
+                taps.note(watched, self._loader, pipeline, iterator, False)
 
     def not_observed(self, reason: str, pipeline: Any = None) -> None:
         self._session.not_observed(self._loader.kind, reason, pipeline)
@@ -131,13 +134,16 @@ class Hook:
             found = None if lane.inside else harmless(None, recognise, loader)
             watched, pipeline = found or (None, None)
             began = watched and watched.is_on and harmless(watched, watched.begin, pipeline)
+            start = functools.partial(original, loader, *args, **kwargs)
+            if taps and watched and not began and taps.must_see(watched):
+                with replaced(lane, "inside", True):
+                    return taps.open(watched, self._loader, pipeline, start, around)
             if not (watched and began):
                 return original(loader, *args, **kwargs)
             profiler, lane.inside = watched.stages.profiler, True
             if profiler:
                 profiler.enter(watched.name)
             try:
-                start = functools.partial(original, loader, *args, **kwargs)
                 iterator = (
                     taps.open(watched, self._loader, pipeline, start, around) if taps else start()
                 )

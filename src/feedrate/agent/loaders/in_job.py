@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Callable, Sized
 from contextlib import AbstractContextManager
 from typing import Any
 
 from ..settings import Settings
+
+Change = Callable[[Any], Any]
 
 
 def length_of(value: Any) -> int | None:
@@ -15,6 +18,14 @@ def length_of(value: Any) -> int | None:
         return len(value) if isinstance(value, Sized) else None
     except (TypeError, OverflowError, NotImplementedError):
         return None
+
+
+def reference(value: Any) -> Callable[[], Any]:
+    """A weak one, if the value takes that."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
 
 
 class InJob:
@@ -35,9 +46,20 @@ class InJob:
     takes_turns = True
     # Whether its records are fetched by their indices.
     is_indexed = False
+    # Whether an iterator that `iter` gives a second time begins a new epoch.
+    restarts_in_place = False
+    is_its_own_iterator = False
 
     def __init__(self, pipeline: Any) -> None:
-        self.pipeline = pipeline
+        self._pipeline: Callable[[], Any] = lambda: pipeline
+
+    @property
+    def pipeline(self) -> Any:
+        return self._pipeline()
+
+    def hold_weakly(self) -> None:
+        """For a pipeline that is its own iterator, and has to die when the script drops it."""
+        self._pipeline, self.is_its_own_iterator = reference(self.pipeline), True
 
     def epoch_items(self) -> int | None:
         return length_of(self.pipeline)
@@ -50,6 +72,10 @@ class InJob:
         Without an iterator, only those that outlast a pass.
         """
         return [self.pipeline, iterator]
+
+    def order_roots(self, iterator: Any) -> list[Any]:
+        """Those of them that decide which records come next."""
+        return self.roots(iterator)
 
     def why_no_queue(self, iterator: Any) -> str | None:
         """Why its items cannot be read ahead, where only the library can tell."""
@@ -106,6 +132,10 @@ class InJob:
     def why_not_adopted(self, settings: Settings) -> str | None:
         return None
 
-    def adopt(self, pipeline: Any, configured: Any) -> Any:
-        """What the job is to iterate in place of its `pipeline`."""
-        return configured
+    def adopt(self, pipeline: Any, configure: Change, iterate: Change) -> Change:
+        """A function that is given the `pipeline` at each epoch, and gives what to iterate.
+
+        `configure` makes a copy with the new settings. `iterate` is `iter`, unseen by the hook.
+        """
+        configured = configure(pipeline)
+        return lambda _: configured

@@ -6,6 +6,7 @@ It has no settings of its own, so feedrate gives it a prefetch and a cache.
 from __future__ import annotations
 
 import contextlib
+import functools
 import queue
 import sys
 import threading
@@ -14,11 +15,12 @@ from types import GeneratorType
 from typing import Any
 
 from ..errors import UsageError
+from ..experiment.reach import Reach
 from ..items.counts import Batching
 from ..profile import Tunable, TunableKind
 from ..record_check import generators
 from ..settings import Settings, true_or_false, whole_number
-from .in_job import InJob, length_of
+from .in_job import Change, InJob, length_of
 from .loader import Layout, Loader, library_loader, loader_for
 from .proxies import original_of
 
@@ -93,12 +95,39 @@ class _JobIterable(InJob):
     def why_no_queue(self, iterator: Any) -> str | None:
         if not getattr(iterator, "can_read_ahead", True):
             return "its function is given other arguments at each step"
-        moves = [
-            name
-            for name in _MOVES
-            if isinstance(self.pipeline, Iterator) and hasattr(iterator, name)
-        ]
-        return f"its {moves[0]}() would pass over the items that are held" if moves else None
+        if self._wraps_accelerate:
+            return "accelerate would sync the gradients at a batch that is not the loop's last"
+        moves = [name for name in _MOVES if hasattr(iterator, name)]
+        if moves and isinstance(self.pipeline, Iterator):
+            return f"its {moves[0]}() would pass over the items that are held"
+        return None
+
+    def why_not_adopted(self, settings: Settings) -> str | None:
+        pipeline = self.pipeline
+        if hasattr(pipeline, "can_read_ahead"):
+            return "a function has no epochs"
+        if isinstance(pipeline, Iterator):
+            return None if type(pipeline) is GeneratorType else "the script calls its iterator"
+        if Reach([pipeline]).sources():
+            return "an epoch that is broken off would lose the items that are held"
+        return None
+
+    def adopt(self, pipeline: Any, configure: Change, iterate: Change) -> Change:
+        unseen = pipeline if isinstance(pipeline, Iterator) else _Unseen(pipeline, iterate)
+        return super().adopt(unseen, configure, iterate)
+
+    @functools.cached_property
+    def _wraps_accelerate(self) -> bool:
+        held = Reach([self.pipeline]).objects
+        return any(hasattr(type(each), "end_of_dataloader") for each in held)
+
+
+class _Unseen:
+    def __init__(self, pipeline: Any, iterate: Change) -> None:
+        self._pipeline, self._iterate = pipeline, iterate
+
+    def __iter__(self) -> Any:
+        return self._iterate(self._pipeline)
 
 
 def _inner_loader(wrapper: Any) -> Any:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import grain
 
 from ...errors import UsageError
+from ...experiment.reach import Reach
 from ...items.counts import Batching
 from ...profile import Tunable, TunableKind
 from ...settings import Settings, whole_number
@@ -149,6 +150,10 @@ class _JobPipeline(InJob):
 
     def roots(self, iterator: Any) -> list[Any]:
         return [self.pipeline]
+
+    def why_no_copies(self) -> str | None:
+        is_shared = Reach([self.pipeline]).sources(users_only=True)
+        return "a copy would read one of its iterators too" if is_shared else None
 
     def why_not_adopted(self, settings: Settings) -> str | None:
         if settings.keys() & {_WORKERS, "worker_count"}:

@@ -4,12 +4,12 @@ process, and with it any Python function that the pipeline calls."""
 from __future__ import annotations
 
 import contextlib
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
+from tensorflow.python.ops import script_ops
 
 from ...experiment.reach import Reach
 from ...hook.side_table import SideTable
@@ -17,21 +17,18 @@ from ...patches import Method, Patches, optional, replaced
 from ...settings import Settings
 from ...user_code import is_users_file
 from ..in_job import InJob
-from . import op_graph, stage_settings, traits
+from . import copies, op_graph, stage_settings, traits
 from .watched_stages import TOKENS, chain
 
-# So many of the script's functions and generators are remembered, the latest ones.
-_MOST_FUNCTIONS = 64
-_functions: list[Any] = []
-# For each dataset that `from_generator` has made: the function, and its variables at that time.
-_generators: SideTable[tuple[Any, Reach, list[Any]]] = SideTable()
+# On a dataset that `from_generator` has made: the function, and its variables at that time. A
+# table of those would keep alive a dataset that its own function can reach.
+_GENERATOR = "_feedrate_generator"
 _checkpointed: SideTable[bool] = SideTable()
 
 
 def note_sources(patches: Patches) -> None:
-    """From now on, remember the Python that pipelines call and the iterators that are saved."""
+    """From now on, remember the generators that pipelines call and the iterators that are saved."""
     from tensorflow.python.data.ops import from_generator_op
-    from tensorflow.python.ops import script_ops
     from tensorflow.python.trackable import base
 
     def noting_generator(original: Method) -> Method:
@@ -39,13 +36,10 @@ def note_sources(patches: Patches) -> None:
             dataset = original(generator, *args, **kwargs)
             with contextlib.suppress(Exception):
                 reach = Reach([generator])
-                _generators.put(dataset, (generator, reach, reach.state()))
+                setattr(dataset, _GENERATOR, (generator, reach, reach.state()))
             return dataset
 
         return from_generator
-
-    def note_function(_registry: Any, function: Any) -> None:
-        _functions[:] = [*_functions, getattr(function, "_func", function)][-_MOST_FUNCTIONS:]
 
     def tracking(original: Method) -> Method:
         def track(parent: Any, trackable: Any, *args: Any, **kwargs: Any) -> Any:
@@ -56,7 +50,6 @@ def note_sources(patches: Patches) -> None:
         return track
 
     patches.wrap(from_generator_op, "_from_generator", noting_generator)
-    patches.after(script_ops.FuncRegistry, "insert", note_function)
     with optional():
         patches.wrap(base.Trackable, "_track_trackable", tracking)
 
@@ -73,7 +66,9 @@ class JobDataset(InJob):
         return items if items >= 0 else None
 
     def roots(self, iterator: Any) -> list[Any]:
-        return list(_functions) if any(map(TOKENS.get, chain(self.pipeline))) else []
+        tokens = (token for stage in chain(self.pipeline) for token in TOKENS.get(stage) or ())
+        functions = (getattr(each, "_func", each) for each in map(script_ops._py_funcs.get, tokens))
+        return [*functions, *(each[0] for each in self._own_generators())]
 
     def why_no_queue(self, iterator: Any) -> str | None:
         if _checkpointed.get(iterator):
@@ -88,15 +83,15 @@ class JobDataset(InJob):
             return tf.experimental.Optional.from_value(item)
         return item.get_value() if isinstance(item, tf.experimental.Optional) else item
 
-    def copied_roots(self, iterator: Any) -> list[Any]:
-        return [*self.roots(iterator), *(each[0] for each in self._own_generators())]
-
     def why_no_copies(self) -> str | None:
         if not isinstance(self.pipeline, tf.data.Dataset):
             return "it is made for each replica by a function"
         for generator, reach, state in self._own_generators():
             if reason := _why_not_run_twice(generator, reach, state):
                 return f"a copy would run its generator a second time, and {reason}"
+        reach = Reach(self.roots(None))
+        if reach.sources() or reach.seeks:
+            return "a copy would read an iterator or an open file that the job's Python reads"
         try:
             plan = stage_settings.original_plan(self.pipeline)
         except op_graph.CANNOT_OPEN:
@@ -134,19 +129,22 @@ class JobDataset(InJob):
     def why_not_adopted(self, settings: Settings) -> str | None:
         if tf.distribute.has_strategy():
             return "a distribution strategy has made pipelines of its own from it"
-        if op_graph.holds_changing_values(stage_settings.original_plan(self.pipeline).nodes):
+        plan = stage_settings.original_plan(self.pipeline)
+        if op_graph.holds_changing_values(plan.nodes):
             return "a copy of the pipeline would not follow the variables that it reads"
+        if copies.locks(plan):
+            return "it is still writing its cache file"
         return None
 
     def _own_generators(self) -> list[tuple[Any, Reach, list[Any]]]:
-        return list(filter(None, map(_generators.get, chain(self.pipeline))))
+        return [vars(e)[_GENERATOR] for e in chain(self.pipeline) if _GENERATOR in vars(e)]
 
 
 def _why_not_run_twice(generator: Any, reach: Reach, state: list[Any]) -> str | None:
     code = getattr(getattr(generator, "func", generator), "__code__", None)
     if not (code and is_users_file(code.co_filename)):
         return "that is a library's"
-    if any(inspect.isgenerator(each) or hasattr(type(each), "__next__") for each in reach.objects):
+    if reach.sources():
         return "both would read one iterator"
     changed = reach.changed_since(state)
-    return changed and f"both would change `{changed}`"
+    return changed and f"both would change {changed}"

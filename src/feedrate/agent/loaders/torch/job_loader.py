@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import multiprocessing
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 from torch.utils.data import default_collate
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from ...experiment.reach import Reach
 from ...settings import Settings
-from ..in_job import InJob
+from .. import thread_pools
+from ..in_job import Change, InJob
 from . import batch_sizes, loader_settings
 
 # A sampler gives about a million indices in this time, which is far enough from the job's.
@@ -20,6 +23,8 @@ _DEPTH = ("num_workers", "prefetch_factor")
 
 
 class JobLoader(InJob):
+    restarts_in_place = True
+
     def __init__(self, loader: Any) -> None:
         # The loader itself may hold its iterator, and both have to die when the script drops them.
         super().__init__(loader_settings.apply(loader, {}))
@@ -42,12 +47,15 @@ class JobLoader(InJob):
         stream = getattr(getattr(iterator, "_dataset_fetcher", None), "dataset_iter", None)
         return [sampler, loader.dataset, loader.collate_fn, stream]
 
+    def order_roots(self, iterator: Any) -> list[Any]:
+        return self.roots(iterator)[: 1 if self.is_indexed else None]
+
     def note_fetch(self) -> Callable[[], object]:
         return batch_sizes.note_latest()
 
     def for_device(self, settings: Settings | None) -> Callable[[Any], Any] | None:
         pins = settings is None or settings.get("pin_memory", self.pipeline.pin_memory)
-        return pin_memory if pins and loader_settings.can_pin() else None
+        return _pinned if pins and loader_settings.can_pin() else None
 
     def copied_roots(self, iterator: Any) -> list[Any]:
         """A subclass may keep an iterator of its own, whose workers are the job's."""
@@ -71,14 +79,47 @@ class JobLoader(InJob):
         return tuple(worker.pid for worker in getattr(iterator, "_workers", ()))
 
     def why_not_adopted(self, settings: Settings) -> str | None:
+        loader = self.pipeline
         if self._has_state and "num_workers" in settings:
             return "the script as it is written could not load a checkpoint of other workers"
+        has_position = any(hasattr(type(each), "state_dict") for each in self._parts())
+        is_deeper = self.items_ahead_under(settings) != self.items_ahead
+        if has_position and is_deeper and not self._has_state:
+            return "its state_dict() would no longer be at the model's position"
+        if settings.keys() & loader_settings.REWRITES.keys():
+            return "it would replace `loader.dataset`, which the script may use"
+        context = loader.multiprocessing_context or multiprocessing
+        if thread_pools.SETTING in settings and context.get_start_method() != "fork":
+            return "its spawned workers could not start without feedrate"
         return None
 
-    def adopt(self, pipeline: Any, configured: Any) -> Any:
+    def _parts(self) -> list[Any]:
+        loader = self.pipeline
+        return [loader.sampler, loader.batch_sampler, loader.dataset]
+
+    def adopt(self, pipeline: Any, configure: Change, iterate: Change) -> Change:
         """In place, since a trainer's wrapper and a checkpoint know only that object."""
-        vars(pipeline).update(vars(configured))
-        return pipeline
+        did_persist, states = pipeline.persistent_workers, [None]
+        vars(pipeline).update(vars(configure(pipeline)))
+
+        def renew(loader: Any) -> Any:
+            """Workers that persist would not see what the script has set, as by `set_epoch`."""
+            if loader.persistent_workers and not did_persist:
+                state: Any = Reach([loader.dataset, loader.collate_fn]).state()
+                if state != states[0]:
+                    loader._iterator, states[0] = None, state
+            return loader
+
+        return renew
+
+
+def _pinned(item: Any) -> Any:
+    """PyTorch's own makes a list of a tuple, and fails on a tensor that is on the device."""
+    try:
+        pinned = pin_memory(item)
+    except RuntimeError:
+        return item
+    return tuple(pinned) if type(item) is tuple else pinned
 
 
 class _Skipping:

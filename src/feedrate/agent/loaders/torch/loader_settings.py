@@ -40,7 +40,7 @@ def read(loader: Any) -> Settings:
         del found["batch_size"]
     context = loader.multiprocessing_context
     found[_CONTEXT] = context.get_start_method() if context else None
-    offered = _REWRITES if is_indexed(loader) else ()
+    offered = REWRITES if is_indexed(loader) else ()
     return found | dict.fromkeys(offered, False) | {thread_pools.SETTING: None}
 
 
@@ -55,8 +55,8 @@ def apply(loader: Any, settings: Settings) -> Any:
         elif name == thread_pools.SETTING:
             threads = whole_number(name, value, 1)
             state["worker_init_fn"] = CappedStart(loader.worker_init_fn, threads)
-        elif name in _REWRITES:
-            state.update(_REWRITES[name](changed) if true_or_false(name, value) else {})
+        elif name in REWRITES:
+            state.update(REWRITES[name](changed) if true_or_false(name, value) else {})
         elif name in _SWITCHES:
             state[name] = true_or_false(name, value)
         else:
@@ -145,7 +145,7 @@ def cached(loader: Any) -> dict[str, Any]:
 
 
 # Settings that the constructor has no argument for.
-_REWRITES = {"cache": cached, "fetch_batches": fetching_batches}
+REWRITES = {"cache": cached, "fetch_batches": fetching_batches}
 
 
 class _BatchIndexed:

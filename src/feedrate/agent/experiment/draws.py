@@ -1,0 +1,49 @@
+"""The random generators that a loader can draw from, and who has been seen to."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from ..record_check import generators
+from .reach import Slot
+
+_GLOBAL = {"random": "_inst", "numpy.random.mtrand": "_rand", "torch": "default_generator"}
+
+
+class Draws:
+    """Each generator is known by a key. A counter that a copy would advance is kept like one."""
+
+    def __init__(
+        self, objects: Iterable[Any], with_globals: bool = True, counters: Iterable[Slot] = ()
+    ) -> None:
+        self._generators = {id(each): each for each in objects if generators.is_one(each)}
+        self._names = {
+            key: f"the loader's {type(each).__name__}" for key, each in self._generators.items()
+        }
+        for home, name in _GLOBAL.items() if with_globals else ():
+            if (found := getattr(sys.modules.get(home), name, None)) is not None:
+                self._generators[id(found)] = found
+                self._names[id(found)] = f"{home.removesuffix('.mtrand')}'s global generator"
+        self._counters = {id(slot): slot for slot in counters}
+        self.by_copies: set[int] = set()
+        self.by_step: set[int] = set()
+
+    def names(self, keys: Iterable[int]) -> set[str]:
+        return {self._names[key] for key in keys if key in self._names}
+
+    def state(self, key: int) -> Any:
+        counter = self._counters.get(key)
+        return counter.value if counter else generators.state_of(self._generators[key])
+
+    def watch(self) -> Callable[[], set[int]]:
+        """A function that gives those which have been drawn from since."""
+        then = {key: self.state(key) for key in (*self._generators, *self._counters)}
+        return lambda: {key for key, state in then.items() if self.state(key) != state}
+
+    def keep(self) -> dict[int, Callable[[], object]]:
+        """For each, a function that puts it back as it is now."""
+        kept = {key: generators.note_state(each) for key, each in self._generators.items()}
+        return kept | {key: partial(slot.set, slot.value) for key, slot in self._counters.items()}
