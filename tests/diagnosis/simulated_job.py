@@ -35,6 +35,7 @@ class Loader:
     restart_seconds: float = 0.0
     # What the hook says of it.
     evaluating: bool = False
+    trains: bool = False
     # The step only queues its work, and the loop waits for the device at this interval.
     sync_steps: int = 0
     # The most items that its queue can hold.
@@ -115,6 +116,7 @@ class SimulatedJob:
                 evaluating=loader.evaluating,
             )
             loader.track = Track(name, ring, facts)
+            self._publish(loader, trained_at=self.time.now() if loader.trains else None)
             self.follower.tracks.append(loader.track)
             self.loaders[name], self._loops[loader] = loader, Loop(ring, self._lane)
         return self._loops[loader]

@@ -186,6 +186,14 @@ def test_a_statistics_pass_is_start_up_however_long_it_takes(diagnose, items, is
     assert all("Nothing shows that" in str(run.diagnosis.notes) for _, run in seen.reports[:-1])
 
 
+def test_training_that_goes_on_with_another_loader_is_followed_there(diagnose):
+    first, second = loader(40, 20, items=50, trains=True), loader(400, 200, trains=True)
+    seen = diagnose([first, second])
+    assert "did not come back" in seen.notes
+    assert_true(seen, 2 / 3, 2.0)
+    assert seen.reports[0][0] < 400
+
+
 def test_a_job_of_a_few_hundred_steps_gets_a_proof(diagnose):
     assert_true(diagnose(epochs(loader(40, 20)), stops=False, steps=200, noise=0.02), 2 / 3, 2.0)
 

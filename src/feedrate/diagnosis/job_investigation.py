@@ -180,7 +180,7 @@ class JobInvestigation:
         question = replace(
             self._question, is_isolated=runner.can_fork, budget_seconds=budget_seconds
         )
-        self._notes += [_OF_A_COPY, *[_IN_THE_JOB.message] * (not runner.can_fork)]
+        self._notes += [_IN_THE_JOB.message] * (not runner.can_fork)
         self.of_a_copy = TracedInvestigation(
             self._stepped_case, question, runner, self._observer, self._request.trace
         )
@@ -345,7 +345,7 @@ class JobInvestigation:
         return self._experiments.tried if self._experiments else []
 
     def notes(self) -> list[str]:
-        notes = list(self._notes)
+        notes = [*[_OF_A_COPY] * bool(self.of_a_copy and self.of_a_copy.results()), *self._notes]
         if self.bench and (shared := sorted(self.bench.blocks.shared_generators)):
             notes.append(
                 f"The loader and the step both draw from {' and '.join(shared)}. Reading ahead "

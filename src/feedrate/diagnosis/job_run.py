@@ -116,7 +116,7 @@ class JobRun:
         timed = [each for each in self.loops if each.investigation and each.investigation.results()]
         loop = timed[-1] if timed else self.loops[0]
         found = loop.investigation
-        if found and found.of_a_copy:
+        if found and found.of_a_copy and found.of_a_copy.results():
             diagnosis, results = found.of_a_copy.diagnosis(), found.of_a_copy.results()
             diagnosis = replace(diagnosis, notes=[*found.notes(), *diagnosis.notes])
             comparisons = found.of_a_copy.comparisons()

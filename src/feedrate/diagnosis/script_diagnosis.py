@@ -44,6 +44,8 @@ CHECK_SECONDS = 1.0
 LOOK_SECONDS = 10.0
 # A loop that has had no item for this long may not come back. A validation seldom takes longer.
 ABSENCE_SECONDS = 1800.0
+# Or for this long, while training goes on with another loader.
+REPLACED_SECONDS = 120.0
 MOST_LOOPS = 3
 
 _MAY_BE_START_UP = (
@@ -326,7 +328,12 @@ class DiagnosedJob:
         self.job.follower.read()
         if self._was_start_up(loop):
             raise NotHeldError("the loop was only start-up")
-        if not first.waiting_seconds and now - first.latest(AT) > ABSENCE_SECONDS:
+        trained_until = max(
+            (each.latest(AT) for each in self.job.follower.tracks if each.facts.trained_at),
+            default=0.0,
+        )
+        is_replaced = first.facts.trained_at and trained_until > first.latest(AT) + REPLACED_SECONDS
+        if not first.waiting_seconds and (is_replaced or now > first.latest(AT) + ABSENCE_SECONDS):
             raise NotHeldError("the job did not come back to the loader")
 
 

@@ -278,7 +278,7 @@ class JobBlocks:
             unit = self.cycle.steps if filled.steps < warm_up + steps else self._unit(side, steps)
             fitting = (filled.steps - warm_up) // unit * unit
             if filled.limit and fitting < max(unit, 2):
-                raise NotHeldError(f"too few items can be read ahead, as {filled.limit}")
+                raise NotHeldError(f"too few items can be read ahead: {filled.limit}")
             if fitting < steps and not filled.limit:
                 self._held.ask(orders.Seek("item"), orders.Done)
                 return None
