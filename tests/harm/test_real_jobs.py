@@ -180,6 +180,23 @@ FUNCTION = """
 
     Trainer().train()
 """
+CLASS = """
+    import threading
+    from common import *
+
+    class Data:
+        def __iter__(self):
+            for number in range(100):
+                pause(0.01)
+                yield [number, threading.current_thread().name]
+
+    loader, epochs, last = Data(), [], False
+    while not last:
+        last = is_over(len(epochs) + 1)
+        epochs.append([item for item in loader if not pause(0.01)])
+    threads = [epochs[0][0][1], epochs[-1][0][1]]
+    finish(len(epochs), [[item[0] for item in each] for each in epochs], threads=threads)
+"""
 
 
 def outcome(shell, name):
@@ -226,6 +243,13 @@ def test_a_grain_job_resumes_from_mid_block(shell):
 
 def test_a_named_method_keeps_its_position(shell):
     unharmed(shell, FUNCTION, "--budget", "3s", "--loader", "train.py:Trainer.get_batch")
+
+
+def test_a_named_class_adopts_a_prefetch_and_keeps_its_records(shell):
+    options = ("--budget", "25s", "--adopt", "--loader", "train.py:Data")
+    run, job = unharmed(shell, CLASS, *options)
+    assert run["diagnosis"]["adoption"], run["diagnosis"]
+    assert job["threads"] == ["MainThread", "feedrate-prefetch"]
 
 
 def test_a_job_outlives_a_crashing_copy_and_feedrate_with_its_samplers_count_right(shell):

@@ -121,6 +121,8 @@ class RunningBlock:
             if self._waits_for_its_own(tap) and self._order.drains and not self._is_epoch:
                 self._is_sound &= _drain(partial(own.read, self._most_bytes), own.job.items_ahead)
             own.take_overhead_seconds()
+        if self._order.kind != "own":
+            self._draws.await_rest()
         self._drawn, self._restore = self._draws.watch(), self._draws.keep()
         for candidate in list(self._candidates.values()):
             with self._giving_up():

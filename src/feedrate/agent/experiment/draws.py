@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -10,6 +11,10 @@ from typing import Any
 from ..record_check import generators
 from .reach import Slot
 
+# A loader's threads have filled their buffers once they have not drawn for this long. They may be
+# waiting for storage, and so use no CPU time that would tell.
+QUIET_SECONDS = 0.15
+MOST_FILLING_SECONDS = 10.0
 _GLOBAL = {"random": "_inst", "numpy.random.mtrand": "_rand", "torch": "default_generator"}
 
 
@@ -30,6 +35,7 @@ class Draws:
         self._counters = {id(slot): slot for slot in counters}
         self.by_copies: set[int] = set()
         self.by_step: set[int] = set()
+        self._since_rest: Callable[[], set[int]] | None = None
 
     def names(self, keys: Iterable[int]) -> set[str]:
         return {self._names[key] for key in keys if key in self._names}
@@ -42,6 +48,13 @@ class Draws:
         """A function that gives those which have been drawn from since."""
         then = {key: self.state(key) for key in (*self._generators, *self._counters)}
         return lambda: {key for key, state in then.items() if self.state(key) != state}
+
+    def await_rest(self) -> None:
+        """Until the job's own threads draw no more, so that it is known whose any draw is."""
+        deadline = time.monotonic() + MOST_FILLING_SECONDS
+        while not self._since_rest or (self._since_rest() and time.monotonic() < deadline):
+            self._since_rest = self.watch()
+            time.sleep(QUIET_SECONDS if self._generators else 0)
 
     def keep(self) -> dict[int, Callable[[], object]]:
         """For each, a function that puts it back as it is now."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
+import multiprocessing.forkserver
 import os
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -228,6 +230,7 @@ class Experiment:
     def _sparing(self, own: Pass) -> Iterator[None]:
         """Around a copy that runs in this process while the job waits."""
         with self._in_use, own.job.sparing(), self._host.ignoring_loaders():
+            self._draws.await_rest()
             kept = self._draws.keep()
             try:
                 with unguarded.running(self._top_level_place):
@@ -253,6 +256,7 @@ class Experiment:
             return pipeline.build(copy, {}, case)
 
         def serve_forks(connection: socket.socket) -> None:
+            _preload_for_workers()
             with self._in_a_fork():
                 fork_server.serve(connection, build)
 
@@ -352,3 +356,10 @@ class Experiment:
         for tap, _ in found if order.is_final else ():
             tap.adopted = order.settings
         return Done()
+
+
+def _preload_for_workers() -> None:
+    """Trials are not timed, and would spend their budget on each worker's import of PyTorch."""
+    server: Any = vars(multiprocessing.forkserver)["_forkserver"]
+    loaded = [name for name in ("numpy", "torch") if name in sys.modules]
+    server.set_forkserver_preload([*loaded, *server._preload_modules])

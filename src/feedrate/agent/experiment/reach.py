@@ -182,6 +182,10 @@ class Reach:
             self._follow([value.fget], is_users)
         elif kind is functools.partial:
             self._follow([value.func, *value.args, *value.keywords.values()], is_users)
+        elif kind is types.FunctionType and value.__globals__.get("__name__", "").startswith(
+            _AGENT
+        ):
+            self._follow([getattr(value, "__wrapped__", None)], is_users)  # and not the hook
         elif kind is types.FunctionType:
             cells = dict(zip(value.__code__.co_freevars, value.__closure__ or ()))
             self._open_code(value.__code__, value.__globals__, cells, value.__defaults__ or ())

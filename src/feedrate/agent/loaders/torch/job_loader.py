@@ -14,7 +14,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from ...experiment.reach import Reach
 from ...settings import Settings
 from .. import thread_pools
-from ..in_job import Change, InJob
+from ..in_job import Change, InJob, length_of
 from . import batch_sizes, loader_settings
 
 # A sampler gives about a million indices in this time, which is far enough from the job's.
@@ -128,7 +128,7 @@ class _Skipping:
     def __init__(self, sampler: Any, share: float) -> None:
         self._sampler = sampler
         self._indices = itertools.chain.from_iterable(itertools.repeat(sampler))
-        self._length = len(sampler) if hasattr(sampler, "__len__") else None
+        self._length = length_of(sampler)
         deadline = time.monotonic() + share * MOST_SKIPPING_SECONDS
         for _ in itertools.islice(self._indices, self._length and int(share * self._length)):
             if time.monotonic() > deadline:
