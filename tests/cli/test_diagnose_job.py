@@ -8,6 +8,9 @@ import pytest
 # torchrun's own store listens on every interface, so the ranks get a network of their own.
 OWN_NETWORK = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
+# A busy machine would use all of any budget to narrow the intervals.
+BUDGET = "--budget=25s"
+
 PLAIN = """
     import sys, time
     import feedrate
@@ -36,7 +39,7 @@ def proven(run):
 
 
 def stopped(shell, *command):
-    done = shell.run("diagnose", "--stop", "--json", "--budget", "2m", "--", shell.python, *command)
+    done = shell.run("diagnose", "--stop", "--json", BUDGET, "--", shell.python, *command)
     assert done.returncode == 0, done.stderr
     assert "trained" not in done.stderr
     return json.loads(done.stdout)
@@ -84,7 +87,7 @@ def test_two_ranks_share_one_proof_and_the_slow_one_is_named(shell):
         """,
     )
     torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1")
-    feedrate = (shell.python, "-m", "feedrate", "diagnose", "--stop", "--budget=2m")
+    feedrate = (shell.python, "-m", "feedrate", "diagnose", "--stop", BUDGET)
     done = subprocess.run(
         [*OWN_NETWORK, *feedrate, "-o", "run.json", "--", shell.python, *torchrun, "train.py"],
         cwd=shell.folder,
@@ -112,26 +115,26 @@ def test_an_adopted_fix_runs_from_the_next_epoch_and_its_gain_is_reported(shell)
 
         class Lines:
             def __len__(self):
-                return 24
+                return 12
 
             def __getitem__(self, index):
-                time.sleep(0.03)
+                time.sleep(0.045)
                 return f"line {index}"
 
         loader, epochs_with_workers = DataLoader(Lines()), 0
         for _ in range(100):
             lines = [batch[0] for batch in loader if not time.sleep(0.015)]
-            assert lines == [f"line {index}" for index in range(24)]
+            assert lines == [f"line {index}" for index in range(12)]
             epochs_with_workers += loader.num_workers > 0
             if epochs_with_workers == 4:
                 break
         """,
     )
-    done = shell.run("diagnose", "--adopt", "--json", "--budget=2m", "--", shell.python, "train.py")
+    done = shell.run("diagnose", "--adopt", "--json", BUDGET, "--", shell.python, "train.py")
     assert done.returncode == 0, done.stderr
     run = json.loads(done.stdout)
     adoption = run["diagnosis"]["adoption"]
-    assert (adoption["settings"], adoption["items"]) == (proven(run), 4 * 24)
+    assert (adoption["settings"], adoption["items"]) == (proven(run), 4 * 12)
     assert adoption["speedup"]["value"] > 1
 
 
@@ -140,7 +143,7 @@ def test_keras_gets_a_proof(shell):
     shell.write(
         "train.py",
         """
-        import time
+        import os, time
         import keras, numpy as np, tensorflow as tf
 
         def read(index):
@@ -153,6 +156,7 @@ def test_keras_gets_a_proof(shell):
         class Step(keras.callbacks.Callback):
             def on_train_batch_begin(self, batch, logs=None):
                 time.sleep(0.02)
+                self.model.stop_training = os.path.exists("run.json")
 
         model = keras.Sequential([keras.Input([4]), keras.layers.Dense(1)])
         model.compile("adam", "mae")
@@ -160,7 +164,10 @@ def test_keras_gets_a_proof(shell):
         model.fit(dataset, callbacks=[Step()], shuffle=False, verbose=0)
         """,
     )
-    assert proven(stopped(shell, "train.py"))
+    done = shell.run("diagnose", "-o", "run.json", "--budget=35s", "--", shell.python, "train.py")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Input-bound") == 2
+    assert proven(json.loads((shell.folder / "run.json").read_text()))
 
 
 def test_grain_gets_a_proof(shell):

@@ -37,8 +37,8 @@ _ADOPT = "Let the command go on with the proven settings, from its next epoch."
 
 
 class JobListener(Protocol):
-    def report(self, run: "Run") -> None:
-        """Given the run as soon as it is known, while the job goes on."""
+    def report(self, run: "Run", goes_on: bool) -> None:
+        """Given the run as soon as it is known, while the job runs or before it is stopped."""
 
     def ended(self, exit_code: int) -> None:
         """Negative for a signal, and 0 if the job was stopped."""
@@ -138,8 +138,8 @@ def _diagnose_job(
 
     def report(run: "Run", goes_on: bool) -> None:
         outputs.checkpoint(run, call.output)
-        if listener and goes_on:
-            listener.report(redact_run(run, os.environ))
+        if listener:
+            listener.report(redact_run(run, os.environ), goes_on)
 
     with diagnosing(words, dict(call.process.env), call.given.get("--loader"), request) as found:
         call.observer.phase(f"the command really runs, writes its files, and {end}")

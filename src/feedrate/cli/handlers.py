@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -44,23 +45,33 @@ Verbose = Annotated[bool, switch(_VERBOSE, "-v", "--verbose")]
 
 
 def show(call: "partial[Run]", *, html: Html = None, as_json: Json = False) -> None:
-    """Also what was finished before a Ctrl-C or a failure to save."""
+    _show(call, _Page(html, call), partial(_print, as_json=as_json))
+
+
+def _print(run: "Run", as_json: bool) -> None:
     from feedrate.model import runfile
+    from feedrate.report import text
+
+    if as_json:
+        sys.stdout.write(runfile.encode(run))
+    else:
+        text.draw(run, sys.stdout)
+    sys.stdout.flush()
+
+
+def _show(call: "partial[Run]", page: "_Page", print_run: Callable[["Run"], None]) -> None:
+    """Also what was finished before a Ctrl-C or a failure to save."""
     from feedrate.model.run import Interrupted, UnsavedRunError
     from feedrate.report import text
 
-    page, failures = _Page(html, call), []
+    failures = []
     try:
         run = call()
     except Interrupted as interruption:
         run = interruption.run
     except UnsavedRunError as error:
         run, failures = error.run, [str(error)]
-    if as_json:
-        sys.stdout.write(runfile.encode(run))
-    else:
-        text.draw(run, sys.stdout)
-    sys.stdout.flush()
+    print_run(run)
     text.draw_failures(run, sys.stderr)
     failures += page.save(run)
     if failures:
@@ -108,12 +119,13 @@ def _show_job_diagnosis(
     """The job's own exit code comes before any of feedrate's."""
     from feedrate.cli.progress import beside_a_job
 
-    reporter, own_code = _DiagnosisReporter(_Page(html, call), as_json), 0
+    page, own_code = _Page(html, call), 0
+    reporter = _DiagnosisReporter(page, as_json)
     try:
-        show(
+        _show(
             partial(call, _observer=beside_a_job(verbose), _listener=reporter),
-            html=html,
-            as_json=as_json,
+            page,
+            reporter.print_last,
         )
     except typer.Exit as error:
         # What Ctrl-C has meant is for the job to say.
@@ -129,15 +141,24 @@ class _DiagnosisReporter:
     def __init__(self, page: "_Page", as_json: bool) -> None:
         self.exit_code = 0
         self._page = page
-        self._stream = sys.stderr if as_json else sys.stdout
+        self._as_json, self._has_printed_last = as_json, False
 
-    def report(self, run: "Run") -> None:
+    def report(self, run: "Run", goes_on: bool) -> None:
         from feedrate.report import text
 
         self._page.save(run)  # the last save reports a failure
+        stream = sys.stderr if self._as_json else sys.stdout
         with contextlib.suppress(OSError):  # the job is followed on, whoever still reads
-            text.draw(run, self._stream)
-            print(file=self._stream, flush=True)
+            if goes_on:
+                text.draw(run, stream)
+                print(file=stream, flush=True)
+            else:  # a job may take a minute to end
+                self.print_last(run)
+
+    def print_last(self, run: "Run") -> None:
+        if not self._has_printed_last:
+            _print(run, self._as_json)
+        self._has_printed_last = True
 
     def ended(self, exit_code: int) -> None:
         self.exit_code = exit_code
