@@ -162,9 +162,10 @@ def test_keras_gets_a_proof(shell):
         model.compile("adam", "mae")
         dataset = tf.data.Dataset.range(100_000).map(example).batch(4)
         model.fit(dataset, callbacks=[Step()], shuffle=False, verbose=0)
+        os._exit(0)  # TensorFlow hangs at exit while it prefetches from a Python function
         """,
     )
-    done = shell.run("diagnose", "-o", "run.json", "--budget=35s", "--", shell.python, "train.py")
+    done = shell.run("diagnose", "-o", "run.json", "--budget=30s", "--", shell.python, "train.py")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Input-bound") == 2
     assert proven(json.loads((shell.folder / "run.json").read_text()))
