@@ -69,6 +69,8 @@ def keeps_earlier(run: Run, path: OutputPath, kind: Kind) -> bool:
 def has_figures(run: Run) -> bool:
     if run.results is None:
         return bool(run.dataset or run.trace)
+    if run.diagnosis and run.diagnosis.stall_share is not None:
+        return True
     return any(each.rate or each.items_per_second or each.transfer for each in run.results)
 
 
