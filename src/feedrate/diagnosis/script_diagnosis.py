@@ -280,10 +280,7 @@ class DiagnosedJob:
         try:
             self._hold(loop)
         except JobEndedError:
-            # Its launcher, if it has one, follows soon.
-            deadline = time.perf_counter() + LAUNCHER_SECONDS
-            while job.exit_code() is None and time.perf_counter() < deadline:
-                job.pause()
+            self._await_the_end()
             was_short = not (job.exit_code() or job.interrupted or loop.has_a_proof)
             remedy = " A proof needs a few hundred steps, or a dozen short epochs." * was_short
             loop.notes.append(f"The job ended before the experiments did.{remedy}")
@@ -293,12 +290,20 @@ class DiagnosedJob:
             loop.notes.append(f"The experiments were cut short, as {str(error).rstrip('.')}.")
         except Exception as error:
             self._note_failure(error)
+        if job.interrupted:
+            self._await_the_end()
         job.follower.read()
         loop.released_at_item = first.items
         if self._was_start_up(loop):
             self._let_go_at |= dict.fromkeys(results, time.perf_counter())
         self._drop_start_up()
         return loop in self._loops
+
+    def _await_the_end(self) -> None:
+        """So that a job that is ending gets one report. A launcher outlasts its ranks a little."""
+        deadline = time.perf_counter() + LAUNCHER_SECONDS
+        while self.job.exit_code() is None and time.perf_counter() < deadline:
+            self.job.pause()
 
     def _hold(self, loop: Loop) -> None:
         subject, found = loop.subject, self._found
