@@ -89,3 +89,24 @@ def test_a_copy_that_runs_to_its_end_leaves_what_the_job_owns(tmp_path, monkeypa
             assert b"".join(record for _, record in own) == b"bcdef"
         finally:
             helper.kill()
+
+
+def test_a_file_that_a_copy_makes_appears_only_once_it_is_whole(tmp_path):
+    def items():
+        with open(tmp_path / "sample", "w") as file:
+            file.write("half")
+            file.flush()
+            yield
+            file.write(" and half")
+        open(tmp_path / "dropped", "wb").write(b"whole")  # noqa: SIM115
+        yield (tmp_path / "sample").read_text()
+
+    candidate = Forked(items, 60)
+    try:
+        candidate.restart()
+        assert (candidate.next(), (tmp_path / "sample").exists()) == (True, False)
+        assert candidate.next()
+    finally:
+        candidate.close()
+    found = {each.name: each.read_text() for each in tmp_path.iterdir()}
+    assert found == {"sample": "half and half", "dropped": "whole"}

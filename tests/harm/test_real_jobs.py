@@ -188,14 +188,15 @@ CLASS = """
         def __iter__(self):
             for number in range(100):
                 pause(0.01)
-                yield [number, threading.current_thread().name]
+                threads.add(threading.current_thread().name)
+                yield number
 
-    loader, epochs, last = Data(), [], False
+    threads, epochs, last = set(), [], False
     while not last:
         last = is_over(len(epochs) + 1)
-        epochs.append([item for item in loader if not pause(0.01)])
-    threads = [epochs[0][0][1], epochs[-1][0][1]]
-    finish(len(epochs), [[item[0] for item in each] for each in epochs], threads=threads)
+        threads.clear()
+        epochs.append([item for item in Data() if not pause(0.01)])
+    finish(len(epochs), epochs, threads=list(threads))
 """
 
 
@@ -245,11 +246,12 @@ def test_a_named_method_keeps_its_position(shell):
     unharmed(shell, FUNCTION, "--budget", "3s", "--loader", "train.py:Trainer.get_batch")
 
 
-def test_a_named_class_adopts_a_prefetch_and_keeps_its_records(shell):
+def test_a_class_that_is_made_for_each_epoch_stays_one_loader_and_adopts_a_prefetch(shell):
     options = ("--budget", "25s", "--adopt", "--loader", "train.py:Data")
     run, job = unharmed(shell, CLASS, *options)
     assert run["diagnosis"]["adoption"], run["diagnosis"]
-    assert job["threads"] == ["MainThread", "feedrate-prefetch"]
+    assert job["threads"] == ["feedrate-prefetch"]
+    assert not any("#2" in each["name"] for each in run["results"])
 
 
 def test_a_job_outlives_a_crashing_copy_and_feedrate_with_its_samplers_count_right(shell):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from ..errors import FeedrateError
+from ..errors import CaseFailedError, FeedrateError
 from ..loaders.loader import Loader
 from ..settings import Settings
 from ..trial import lifecycle, shutdown
@@ -24,6 +24,8 @@ from .signals import is_an_interruption
 _NEXT, _RESTART, _ITEM, _END, _FAILED = b"n", b"r", b"i", b"e", b"!"
 # A reason stands in a sentence of the report.
 _MOST_REASON_BYTES = 1000
+# Workers that import a framework take this long at every start, so one start tells enough.
+_SLOW_START_SECONDS = 3.0
 
 
 class CandidateError(Exception):
@@ -116,7 +118,7 @@ def _fetch(iterator: Any) -> bool:
 
 def _reason(error: BaseException) -> str:
     """Its last line, since a worker's error holds the worker's whole traceback."""
-    if isinstance(error, FeedrateError):
+    if isinstance(error, (FeedrateError, CaseFailedError)):
         return str(error)
     return "".join(traceback.format_exception_only(type(error), error)).strip().splitlines()[-1]
 
@@ -283,12 +285,21 @@ def checked(loader: Loader, pipeline: Any, settings: Settings) -> Settings:
     return settings
 
 
-def warm_up(candidate: Candidate, fills_cache: bool, patience_seconds: float) -> float:
-    """Returns the seconds that a restart takes."""
-    deadline = time.perf_counter() + patience_seconds
+def warm_up(
+    candidate: Candidate, fills_cache: bool, is_cold: bool, patience_seconds: float
+) -> float:
+    """Returns the seconds that a restart takes. It `is_cold` if no worker outlasts an epoch."""
+    began = time.perf_counter()
+    deadline = began + patience_seconds
     candidate.restart()
     if not candidate.next():
         raise CandidateError("it gave no items")
+    if (
+        is_cold
+        and not fills_cache
+        and (seconds := time.perf_counter() - began) > _SLOW_START_SECONDS
+    ):
+        return seconds
     while fills_cache and candidate.next():
         if time.perf_counter() > deadline:
             raise CandidateError(f"its cache was not full after {patience_seconds:.0f} s")

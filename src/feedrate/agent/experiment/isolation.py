@@ -1,6 +1,7 @@
 """Cut a fork of the job off from what the job owns: its handlers, descriptors, workers and files.
 
-The fork runs the loader's own code, clean-ups included. It may make new files, as for a cache.
+The fork runs the loader's own code, clean-ups included. It may make new files, as for a cache,
+which appear once they are whole.
 """
 
 from __future__ import annotations
@@ -18,6 +19,9 @@ import signal
 import stat
 import sys
 import time
+import uuid
+import weakref
+from functools import partial
 from typing import Any
 
 from ..patches import Method, Patches
@@ -115,9 +119,10 @@ class Guard:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("open", "os.mkdir") and (path := _absolute(arguments[0])):
-            if (found := _stat(path)) is None:
+            found = _stat(path)
+            if found is None and (event == "os.mkdir" or arguments[2] & os.O_CREAT):
                 self._made.add(path)
-            elif stat.S_ISFIFO(found.st_mode):
+            elif found and stat.S_ISFIFO(found.st_mode):
                 raise PermissionError(f"{path} is a pipe, whose records are the job's")
 
     def _is_foreign(self, path: str | None) -> bool:
@@ -133,8 +138,11 @@ class Guard:
     def _opening(self, original: Method) -> Method:
         def opening(file: Any, mode: Any = "r", *args: Any, **kwargs: Any) -> Any:
             is_written = isinstance(mode, str) and ("w" in mode or "a" in mode)
-            if is_written and self._is_foreign(_absolute(file)) and os.path.isfile(file):
-                file = os.devnull
+            if is_written and (path := _absolute(file)) and self._is_foreign(path):
+                if os.path.isfile(path):
+                    file = os.devnull
+                elif "w" in mode and not (kwargs.get("opener") or os.path.lexists(path)):
+                    return _draft(partial(original, file, mode, *args, **kwargs), path)
             return original(file, mode, *args, **kwargs)
 
         return _Unbound(opening)
@@ -164,6 +172,25 @@ class Guard:
                 original(pid, number)
 
         return _Unbound(kill)
+
+
+def _draft(open_by: Method, path: str) -> Any:
+    """The job's own workers would take a file that is half written for one that is cached."""
+    draft = os.path.join(os.path.dirname(path), f".feedrate-{uuid.uuid4().hex}")
+    file = open_by(opener=lambda _, flags: os.open(draft, flags, 0o666))
+    held, pid = weakref.ref(file), os.getpid()
+
+    def close() -> None:
+        if (own := held()) is not None:
+            type(own).close(own)
+        if os.getpid() == pid and os.path.exists(draft):
+            if os.path.lexists(path):  # the job has made it meanwhile
+                os.remove(draft)
+            else:
+                os.replace(draft, path)
+
+    file.close = close
+    return file
 
 
 class _Unbound:

@@ -301,7 +301,13 @@ class Experiment:
             else InProcess(make, patience_seconds, self._enter_a_loader)
         )
         candidate.items_ahead = job.items_ahead_under(settings)
-        warm_up = partial(candidate_loaders.warm_up, candidate, order.fills_cache, patience_seconds)
+        warm_up = partial(
+            candidate_loaders.warm_up,
+            candidate,
+            order.fills_cache,
+            job.starts_cold(settings),
+            patience_seconds,
+        )
         try:
             if forks:
                 seconds = warm_up()

@@ -133,6 +133,13 @@ class Taps:
         tap = None if self._is_a_fork else self.by_name.get(watched.name)
         return bool(tap and (tap.queues.passes or tap.adopted is not None))
 
+    def holds(self, watched: Watched) -> bool:
+        """Whether a loader that nobody reads may be alive only for a copy's sake."""
+        tap = self.by_name.get(watched.name)
+        if not (tap and (self._active() or tap.adopted is not None or tap.queues.passes)):
+            return False
+        return tap.latest is None or tap.latest.iterator is None
+
     def note(
         self, watched: Watched, loader: Loader, pipeline: Any, iterator: Any, is_wrapped: bool
     ) -> None:

@@ -113,7 +113,7 @@ class Session:
             yield
 
     def _free_or_new(self, subject: Subject, lines: tuple[str, ...]) -> Watched | None:
-        taken = self._by_pipeline.values()
+        taken = [e for e in self._by_pipeline.values() if not (self.taps and self.taps.holds(e))]
         for slot in range(MOST_LOADERS):
             watched = self._entry((lines, subject.trait, slot), subject, lines)
             if watched is None:

@@ -117,6 +117,10 @@ class InJob:
     def items_ahead_under(self, settings: Settings) -> int | None:
         return None
 
+    def starts_cold(self, settings: Settings) -> bool:
+        """Whether each epoch under these settings starts workers, as the first does."""
+        return False
+
     def has_cache(self) -> bool:
         return False
 

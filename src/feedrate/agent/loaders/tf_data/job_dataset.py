@@ -120,7 +120,9 @@ class JobDataset(InJob):
         seeds = getattr(context.context(), "_rng", None)
         state = seeds and seeds.getstate()
         try:
-            with replaced(context.Context, "_set_global_seed", lambda *_: None):
+            # A cache's lock is the job's own, and none that a killed run has left.
+            unlocked = replaced(copies, "locks", lambda _: [])
+            with replaced(context.Context, "_set_global_seed", lambda *_: None), unlocked:
                 yield
         finally:
             if seeds:

@@ -75,6 +75,10 @@ class JobLoader(InJob):
         changed = loader_settings.apply(self.pipeline, counts)
         return int(changed.num_workers * (changed.prefetch_factor or 0))
 
+    def starts_cold(self, settings: Settings) -> bool:
+        persists = settings.get("persistent_workers", self.pipeline.persistent_workers)
+        return bool(self.items_ahead_under(settings) and not persists)
+
     def worker_pids(self, iterator: Any) -> tuple[int, ...]:
         return tuple(worker.pid for worker in getattr(iterator, "_workers", ()))
 
