@@ -134,8 +134,9 @@ def _import_loaders() -> None:
 def finish() -> bool:
     """What an interpreter does at exit. Returns whether the user's threads have come to rest."""
     with shutdown.patiently():
-        gc.collect()
+        # First, since the collector would close their queues before it told them to end.
         shutdown.end_kept_workers()
+        gc.collect()
         is_at_rest = shutdown.threads_come_to_rest()
         atexit._run_exitfuncs()
     flush_output()
