@@ -186,6 +186,13 @@ def test_a_statistics_pass_is_start_up_however_long_it_takes(diagnose, items, is
     assert all("Nothing shows that" in str(run.diagnosis.notes) for _, run in seen.reports[:-1])
 
 
+def test_a_long_loop_that_may_not_train_is_stopped_with_that_doubt(diagnose):
+    seen = diagnose(epochs(loader(40, 0.5, items=1_000_000)))
+    assert seen.job.was_stopped
+    assert seen.job.steps < 10_000
+    assert "Nothing shows that" in seen.notes
+
+
 def test_training_that_goes_on_with_another_loader_is_followed_there(diagnose):
     first, second = loader(40, 20, items=50, trains=True), loader(400, 200, trains=True)
     seen = diagnose([first, second])

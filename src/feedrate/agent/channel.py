@@ -16,6 +16,8 @@ T = TypeVar("T")
 _LENGTH = struct.Struct("<Q")
 # The newest that Python 3.9 reads.
 _PROTOCOL = 5
+# With the other side gone, SIGPIPE would kill a script that no longer ignores it.
+NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 # This package as it is installed, and as it is loaded by its path.
 _NAMES = ("feedrate.agent.", "_feedrate_agent.")
 
@@ -72,7 +74,7 @@ class Channel(Generic[T]):
 
     def send(self, message: object) -> None:
         body = encode(message)
-        self.connection.sendall(_LENGTH.pack(len(body)) + body)
+        self.connection.sendall(_LENGTH.pack(len(body)) + body, NO_SIGNAL)
 
     def receive(self) -> T:
         """The next message. Raises EOFError once the other side has gone."""

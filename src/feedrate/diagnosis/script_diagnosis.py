@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import socket
 import sys
 import time
@@ -47,10 +48,12 @@ ABSENCE_SECONDS = 1800.0
 # Or for this long, while training goes on with another loader.
 REPLACED_SECONDS = 120.0
 MOST_LOOPS = 3
+# `--stop` waits for the end of a pass that may be start-up, if all of it takes no longer.
+LONGEST_START_UP_SECONDS = 120.0
 
 _MAY_BE_START_UP = (
     "Nothing shows that this loop trains. If it is a pass over the data before training, these "
-    "figures are not training's, and another report will follow."
+    "figures are not training's, which only a later report can give."
 )
 _NO_MORE_TIMING = (
     "The steps are so short that timing them would slow the job, so it ended with the first report."
@@ -119,7 +122,7 @@ class DiagnosedJob:
                 if subject := self._look():
                     has_news |= self._investigate(subject)
                     continue
-                if self._loops and stops and not self._is_in_doubt():
+                if self._loops and stops and not self._is_worth_a_wait():
                     break
             if not (self._loops or has_told_of_no_loop) and (track := self._untimeable()):
                 # What cannot be timed may be start-up too, and cannot be ended between two steps.
@@ -250,6 +253,13 @@ class DiagnosedJob:
         return self._may_be_start_up(
             subject.loaders, cost.stall_share if cost else subject.pace.wait_share
         )
+
+    def _is_worth_a_wait(self) -> bool:
+        """Whether training may soon follow the first loop. One without an end is the job itself."""
+        found = self._loops[0].investigation
+        steps = found.bench.blocks.epoch_steps if found and found.bench else None
+        seconds = (steps or math.inf) * self._loops[0].subject.pace.iteration_seconds
+        return self._is_in_doubt() and seconds <= LONGEST_START_UP_SECONDS
 
     def _was_start_up(self, loop: Loop) -> bool:
         first = self._first_training_pass(loop.subject.main)

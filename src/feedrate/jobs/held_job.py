@@ -135,14 +135,14 @@ class HeldJob:
             raise RefusedError(str(error)) from None
 
     def rest(self, most_seconds: float) -> None:
-        """Wait for the loaders to fill their buffers, so that they take no cores from a block."""
+        """Wait for the loaders to fill their buffers, and so leave a block the cores and storage."""
         deadline = time.monotonic() + min(most_seconds, self._most_rest_seconds)
-        before = self._cpu_seconds()
+        cpu_seconds, wakings = self._activity()
         while time.monotonic() < deadline:
             time.sleep(REST_SECONDS)
-            if (now := self._cpu_seconds()) - before <= TICK_SECONDS:
+            before, (cpu_seconds, wakings) = (cpu_seconds, wakings), self._activity()
+            if cpu_seconds - before[0] <= TICK_SECONDS and wakings == before[1]:
                 return
-            before = now
         # Something in the job never rests, such as a thread that polls.
         self._most_rest_seconds = min(most_seconds, self._most_rest_seconds) / 2
 
@@ -255,12 +255,14 @@ class HeldJob:
     def _processes(self) -> set[psutil.Process]:
         return {each for tree in (*self._trees, *self._forks.values()) for each in tree.refresh()}
 
-    def _cpu_seconds(self) -> float:
-        total = 0.0
+    def _activity(self) -> tuple[float, int]:
+        """CPU seconds, and how often workers have woken: one that reads storage uses no CPU."""
+        cpu_seconds, wakings = 0.0, 0
         for process in self._processes():
             with contextlib.suppress(psutil.Error):
-                total += sum(process.cpu_times()[:4])
-        return total
+                cpu_seconds += sum(process.cpu_times()[:4])
+                wakings += process.num_ctx_switches().voluntary * (process.pid not in self._peers)
+        return cpu_seconds, wakings
 
 
 def _peers(loaders: Sequence[Track], tracks: list[Track]) -> dict[int, dict[Track, Track]]:

@@ -46,7 +46,8 @@ def of_results(
     """A comparison goes in its candidate's row."""
     against = {
         each.candidate: {
-            name: getattr(each, name) for name in ("baseline", "speedup", "verdict", "gate", "records")
+            name: getattr(each, name)
+            for name in ("baseline", "speedup", "verdict", "gate", "records")
         }
         for each in comparisons
     }

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from ..channel import NO_SIGNAL
 from ..errors import CaseFailedError, FeedrateError
 from ..loaders.loader import Loader
 from ..settings import Settings
@@ -81,7 +82,7 @@ class Forked(Candidate):
     def _ask(self, order: bytes) -> bytes:
         connection = self._fork.connection
         try:
-            connection.sendall(order, getattr(socket, "MSG_NOSIGNAL", 0))
+            connection.sendall(order, NO_SIGNAL)
             answer = connection.recv(_MOST_REASON_BYTES)
         except OSError as error:
             if is_an_interruption(error):

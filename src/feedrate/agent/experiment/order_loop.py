@@ -55,12 +55,6 @@ class Task(Protocol):
     def abandon(self) -> None: ...
 
 
-class _Socket(socket.socket):
-    def sendall(self, data: Any, flags: int = 0) -> None:
-        """With the controller gone, SIGPIPE would kill a script that no longer ignores it."""
-        super().sendall(data, flags | getattr(socket, "MSG_NOSIGNAL", 0))
-
-
 class _Seeking:
     def __init__(self, place: Place, first: Tap) -> None:
         self._place, self._first = place, first
@@ -144,7 +138,7 @@ class Experiment:
         self._in_use.release()
 
     def _connect(self) -> socket.socket:
-        connection = _Socket(socket.AF_UNIX)
+        connection = socket.socket(socket.AF_UNIX)
         connection.settimeout(None)  # whatever default the script has set
         connection.connect(os.path.join(self._host.folder or "", orders.SOCKET))
         return connection

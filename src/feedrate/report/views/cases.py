@@ -197,7 +197,7 @@ def rate_bars(results: list[Result], labels: Sequence[str]) -> list[Bar]:
         if result.rate:
             unit = charts.rate_unit(result.unit)
             text = "not steady: " * _is_unsteady(result) + unit.words(result.rate)
-            tip = f"From {figures.counted(len(result.trials), 'trial')}. "
+            tip = f"From {figures.counted(len(result.trials), 'trial')}. " * bool(result.trials)
             tip += ", ".join(f"{name}={value}" for name, value in result.settings.items())
             colour = charts.GREEN if result.best else charts.BLUE
             bars.append(
