@@ -18,6 +18,8 @@ ENV = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "TF_CPP_MIN_LOG_LEVEL": "2"}
 HANG_SECONDS = 600
 POLL_SECONDS = 0.2
 TIMED_SECONDS = 4
+# The cores' speed swings, and tf.data takes up to two seconds to close one epoch in three.
+COMPUTING_SECONDS = 15
 
 
 class RunError(Exception):
@@ -34,7 +36,7 @@ class Command:
         words = [*case.command(folder), *options, f"--seconds={seconds}"]
         words += ["--ticks=ticks.txt", "--until=end"]
         if diagnose is not None:
-            words = [*FEEDRATE, "diagnose", *diagnose, "-o", "run.json", "--", *words]
+            words = [*FEEDRATE, "diagnose", "-v", *diagnose, "-o", "run.json", "--", *words]
         with open(self.home / "output.txt", "w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             self.process = psutil.Popen([*case.prefix, *words], cwd=self.home, env=ENV, **streams)
@@ -112,7 +114,8 @@ def separate_run(case, folder, label, options=(), reuse=False):
     key = zlib.crc32(json.dumps([case.script, options, sources]).encode())
     kept = folder / case.name / f"{label}.{key:08x}.seconds"
     if not (reuse and kept.exists()):
-        with Command(case, folder, label, options, seconds=TIMED_SECONDS) as command:
+        seconds = COMPUTING_SECONDS if case.computes else TIMED_SECONDS
+        with Command(case, folder, label, options, seconds=seconds) as command:
             command.wait()
         kept.write_text(str(command.log().steady_tick_seconds()))
     return float(kept.read_text())

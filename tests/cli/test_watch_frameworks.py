@@ -137,3 +137,22 @@ def test_only_the_last_of_grains_iterators_is_a_loader(shell):
     (result,) = run["results"]
     assert (result["loop"]["items"], result["epoch_records"], done.stdout) == (26, 100, "9900\n")
     assert line(shell, "slow") in places(run)
+
+
+def test_the_time_that_tf_data_takes_to_drop_an_iterator_is_a_restart(shell):
+    script = """
+        import time
+        import tensorflow as tf
+
+        def read(index):
+            time.sleep(0.4 * (index >= 8))  # which is under way when the loop breaks off
+            return index
+
+        data = tf.data.Dataset.range(100).map(lambda i: tf.numpy_function(read, [i], tf.int64))
+        for epoch in range(4):
+            for _ in zip(range(8), data.prefetch(1)):
+                time.sleep(0.02)
+    """
+    _, run = watch(shell, script)
+    seconds = {each["kind"]: each["seconds"] for each in run["diagnosis"]["wall_clock"]}
+    assert seconds["restarts"] > 0.9

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedrate.agent.experiment import blocks
 from feedrate.agent.experiment.orders import Block
 from feedrate.timing.step_cycle import Cycle, cycle_of, iteration_of, may_be_in_a_cycle
 
@@ -51,3 +52,24 @@ def test_a_checkpoint_is_taken_out_of_a_block_and_a_sync_is_not(steps, has_devic
     found = iteration_of(block, Cycle(), 0.03, has_device)
     assert found.rare_seconds == pytest.approx(rare_seconds)
     assert found.seconds == pytest.approx(np.mean(steps) + 0.01 - rare_seconds)
+
+
+@pytest.mark.parametrize("phase", range(4))
+def test_a_block_is_timed_from_just_after_a_sync(phase):
+    steps = [0.05 if number % 4 == phase else 0.001 for number in range(12)]
+    steps[(phase + 1) % 4] = 0.06  # the first step after a pause may be slow too
+    assert blocks.after_the_long_step(steps, 4) == phase + 1
+
+
+@pytest.mark.parametrize("ready_items", [0, 30, 400])
+def test_a_buffer_of_unknown_size_is_emptied(monkeypatch, ready_items):
+    clock, taken = [0.0], []
+
+    def pull():
+        taken.append(len(taken) < ready_items)
+        clock[0] += 0.001 if taken[-1] else 0.008
+        return True
+
+    monkeypatch.setattr(blocks, "perf_counter", lambda: clock[0])
+    assert blocks.drain(pull, None, wait_seconds=0.005)
+    assert ready_items < len(taken) < ready_items + 45

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterable
 from dataclasses import fields, replace
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 from typing import Literal
 
 from feedrate.agent.experiment.orders import LoaderFacts
@@ -35,6 +35,8 @@ CLEAR_STALL_SHARE = 0.15
 VERDICT_SHARE = 0.3
 # A restart that takes less of an epoch is not worth starting a copy to time it.
 LEAST_RESTART_SHARE = 0.01
+# Nor is one that the job has shown so often.
+FEWEST_RESTARTS = 3
 # An unchanged copy that gains this much, or a third of what the fix does, reads from a cache.
 CACHE_GAIN = 0.1
 # A block that takes this many times its usual has waited for a validation, or for the loop's next
@@ -224,9 +226,10 @@ class JobBench:
             return self._restart_seconds(self.baseline)
         seconds = blocks.side.restart_seconds
         if blocks is self.baseline:
-            seen = fmean(self._seen_restarts) if self._seen_restarts else None
+            # A copy is timed as a candidate is. A few of the job's own may be far from the usual.
+            seen = median(self._seen_restarts) if self._seen_restarts else None
             seconds = (
-                seen or self._unchanged.side.restart_seconds or self._watched.first_item_seconds
+                self._unchanged.side.restart_seconds or seen or self._watched.first_item_seconds
             )
         usual = fmean(each.wait_seconds for each in blocks.iterations) if blocks.iterations else 0.0
         return max((seconds or 0.0) - usual, 0.0)
@@ -235,7 +238,7 @@ class JobBench:
         """The first epoch's start has costs that later ones have not."""
         epoch_seconds = (self.blocks.epoch_steps or math.inf) * self.blocks.iteration_seconds
         matters = self._restart_seconds(self.baseline) > LEAST_RESTART_SHARE * epoch_seconds
-        is_known = self._seen_restarts or self.blocks.is_by_epoch
+        is_known = len(self._seen_restarts) >= FEWEST_RESTARTS or self.blocks.is_by_epoch
         if matters and not is_known and not self._facts.why_no_copies:
             try:
                 self.blocks.start(self._unchanged.side)

@@ -108,7 +108,7 @@ class DiagnosedJob:
         return replace(
             run,
             interrupted=job.interrupted and job.exit_code() is not None and not is_done,
-            diagnosis=replace(run.diagnosis, notes=notes),
+            diagnosis=replace(run.diagnosis, notes=list(dict.fromkeys(notes))),
         )
 
     def _follow_loops(self, report: Callable[[Run, bool], None]) -> None:
@@ -140,6 +140,7 @@ class DiagnosedJob:
                     self._release()
                     return
         if stops and self.job.exit_code() is None:
+            self._notes += [_MAY_BE_START_UP] * self._is_in_doubt()
             report(self.run(), False)
             self._release()
 

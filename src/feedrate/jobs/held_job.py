@@ -135,7 +135,7 @@ class HeldJob:
             raise RefusedError(str(error)) from None
 
     def rest(self, most_seconds: float) -> None:
-        """Wait for the loaders to fill their buffers, and so leave a block the cores and storage."""
+        """Wait until the loaders' buffers are full, so that a block has the cores and storage."""
         deadline = time.monotonic() + min(most_seconds, self._most_rest_seconds)
         cpu_seconds, wakings = self._activity()
         while time.monotonic() < deadline:

@@ -283,8 +283,9 @@ class JobBlocks:
                 self._held.ask(orders.Seek("item"), orders.Done)
                 return None
             steps = min(fitting, math.ceil(LONGEST_BLOCK_FACTOR * steps / unit) * unit)
-        drains = self._pace.wait_share > FULL_BUFFER_SHARE
-        return orders.Run(side.kind, steps, warm_up, number, drains)
+        share = self._pace.wait_share
+        wait_seconds = share * self._pace.iteration_seconds * (share > FULL_BUFFER_SHARE)
+        return orders.Run(side.kind, steps, warm_up, number, wait_seconds, self.cycle.steps)
 
     def _unit(self, side: Side, steps: int) -> int:
         unit = math.lcm(self.cycle.steps, max(side.workers, 1))

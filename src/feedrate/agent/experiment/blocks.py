@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +23,10 @@ WINDOW_SECONDS = 0.1
 ALIKE_SHARE = 0.75
 # No item that lies ready takes this long, unless the buffer's size is unknown.
 SLOW_ITEM_SECONDS = 0.005
+# With the cores to itself, a loader may be this much quicker than beside the step.
+WAIT_SHARE = 0.6
+# It may also have become quicker for good, as when a cache has filled.
+MOST_WINDOWS = 10
 
 
 class RunningBlock:
@@ -69,9 +74,8 @@ class RunningBlock:
         return None
 
     def wait(self, tap: Tap, own: Pass) -> None:
-        if (
-            not self._asked_at or self._has_ended
-        ):  # a later loader, with the step before the block's first
+        # A later loader may be asked for the step before the block's first.
+        if not self._asked_at or self._has_ended:
             return
         candidate = self._candidates.get(tap)
         if candidate and (own.entries or candidate.feeds_the_job):
@@ -87,6 +91,13 @@ class RunningBlock:
     def took(self, tap: Tap, place: Place, seconds: float, item: Any) -> None:
         own = tap.latest
         excused = own.take_overhead_seconds() if own else 0.0
+        if (
+            own
+            and self._waits_for_its_own(tap)
+            and (own.job.items_ahead or not own.job.takes_turns)
+        ):
+            # The loader has worked on meanwhile, so the loop would have waited for it anyway.
+            excused = max(excused - self._order.wait_seconds, 0.0)
         if not self._asked_at or self._has_ended:
             self._restart_seconds += seconds * (place == "opening" and not self._has_ended)
             return
@@ -118,8 +129,10 @@ class RunningBlock:
             elif candidate:
                 own.rewrite(candidate.for_device)
         for tap, own in live_passes(self._taps):
-            if self._waits_for_its_own(tap) and self._order.drains and not self._is_epoch:
-                self._is_sound &= _drain(partial(own.read, self._most_bytes), own.job.items_ahead)
+            if self._waits_for_its_own(tap) and self._order.wait_seconds and not self._is_epoch:
+                wait_seconds = self._order.wait_seconds * (len(self._taps) == 1)
+                read = partial(own.read, self._most_bytes)
+                self._is_sound &= drain(read, own.job.items_ahead, wait_seconds)
             own.take_overhead_seconds()
         if self._order.kind != "own":
             self._draws.await_rest()
@@ -134,20 +147,24 @@ class RunningBlock:
             began = perf_counter()
             candidate.restart()
             self._restart_seconds += perf_counter() - began
-        elif not _drain(candidate.next, candidate.items_ahead):
+        elif not (candidate.is_open and drain(candidate.next, candidate.items_ahead)):
             candidate.restart()
             candidate.next()
 
     def _finish(self, has_ended: bool) -> Block | Refused:
         began = perf_counter()
-        _let_the_device_catch_up()
+        is_synced = _let_the_device_catch_up()
         device_seconds = perf_counter() - began
-        first, times = self._order.warm_up_steps, self._asked_at
+        order, times = self._order, self._asked_at
         steps = [
             later - asked - waited - excused
             for asked, later, waited, excused in zip(times, times[1:], self._waits, self._excused)
         ]
-        if self._order.kind == "ceiling":
+        first = order.warm_up_steps
+        if order.cycle_steps > 1 and not is_synced:
+            first = after_the_long_step(steps, order.cycle_steps)
+        timed = slice(first, order.steps and first + order.steps)
+        if order.kind == "ceiling":
             self._draws.by_step |= self._drawn()
         self._rest()
         if self._failure:
@@ -155,8 +172,8 @@ class RunningBlock:
         is_sound = self._is_sound and has_ended == self._is_epoch
         own = next(iter(self._taps)).latest
         return Block(
-            step_seconds=steps[first:],
-            wait_seconds=self._waits[first:],
+            step_seconds=steps[timed],
+            wait_seconds=self._waits[timed],
             restart_seconds=self._restart_seconds * self._is_epoch,
             device_seconds=device_seconds,
             is_sound=is_sound,
@@ -196,10 +213,14 @@ class RunningBlock:
             self._candidates = {}
 
 
-def _drain(pull: Callable[[], bool], items_ahead: int | None) -> bool:
-    """Take the items that lie ready. False if no more could be taken before that."""
+def drain(pull: Callable[[], bool], items_ahead: int | None, wait_seconds: float = 0.0) -> bool:
+    """Take the items that lie ready. False if no more could be taken before that.
+
+    A loader for which each step has waited `wait_seconds` makes its items no faster than that.
+    """
     left, rate = math.inf if items_ahead is None else items_ahead + bool(items_ahead), math.inf
-    while True:
+    least_seconds = SLOW_ITEM_SECONDS if items_ahead else WAIT_SHARE * wait_seconds
+    for window in itertools.count(1):
         began, items = perf_counter(), 0
         while items < 2 or perf_counter() - began < WINDOW_SECONDS:
             if not left:
@@ -208,11 +229,19 @@ def _drain(pull: Callable[[], bool], items_ahead: int | None) -> bool:
                 return False
             items, left = items + 1, left - 1
         before, rate = rate, items / (perf_counter() - began)
-        if rate > ALIKE_SHARE * before and (items_ahead is None or 1 / rate > SLOW_ITEM_SECONDS):
-            return True
+        if rate > ALIKE_SHARE * before and (1 / rate > least_seconds or window >= MOST_WINDOWS):
+            break
+    return True
 
 
-def _let_the_device_catch_up() -> None:
-    for framework in loaded_frameworks():
-        with contextlib.suppress(Exception):  # a block of whole cycles does without
-            framework.catch_up()
+def after_the_long_step(steps: list[float], cycle_steps: int) -> int:
+    """The first such step. If the long one is a sync, the device has no backlog there, while at any
+    other point of the cycle its backlog grows as the loader's buffer fills."""
+    return 1 + max(range(cycle_steps), key=lambda phase: sum(steps[phase::cycle_steps]))
+
+
+def _let_the_device_catch_up() -> bool:
+    """Whether there is one that could be waited for."""
+    with contextlib.suppress(Exception):
+        return any(framework.catch_up() for framework in loaded_frameworks())
+    return False

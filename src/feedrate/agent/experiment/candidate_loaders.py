@@ -18,6 +18,7 @@ from ..errors import CaseFailedError, FeedrateError
 from ..loaders.loader import Loader
 from ..settings import Settings
 from ..trial import lifecycle, shutdown
+from . import signals
 from .forks import Fork
 from .read_ahead import Entry, Pass
 from .signals import is_an_interruption
@@ -27,6 +28,9 @@ _NEXT, _RESTART, _ITEM, _END, _FAILED = b"n", b"r", b"i", b"e", b"!"
 _MOST_REASON_BYTES = 1000
 # Workers that import a framework take this long at every start, so one start tells enough.
 _SLOW_START_SECONDS = 3.0
+# A copy that hangs does so from the start. After so many items it is read in the job's own thread,
+# since passing each request to another thread adds a tenth to a step of 5 ms.
+GUARDED_ITEMS = 24
 
 
 class CandidateError(Exception):
@@ -43,6 +47,11 @@ class Candidate:
     for_device: Callable[[Any], Any] | None = None
     # The job's generators that it has been seen to draw from, by their keys in `Draws`.
     draws: frozenset[int] = frozenset()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an epoch is under way, whose buffers may have filled."""
+        return True
 
     def restart(self) -> None:
         """End its epoch, if one has begun, and open the next."""
@@ -159,7 +168,7 @@ class InProcess(Candidate):
     def __init__(
         self, make: Callable[[], Any], patience_seconds: float, enter: Callable[[], None]
     ) -> None:
-        """It is read in a thread, which the job can leave behind. That calls `enter` first."""
+        """It starts in a thread, which the job can leave behind. That calls `enter` first."""
         # Then it starts anew for each block, so that tf.data does not go on doubling its buffers.
         self.is_quick = False
         self._make, self._patience_seconds = make, patience_seconds
@@ -167,16 +176,26 @@ class InProcess(Candidate):
         self._iterator: Iterator[Any] | None = None
         self._calls: queue.SimpleQueue[Callable[[], Any] | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._is_busy = False
+        self._is_busy, self._items = False, 0
         threading.Thread(target=self._serve, args=(enter,), daemon=True).start()
+
+    @property
+    def is_open(self) -> bool:
+        return self._iterator is not None
 
     def restart(self) -> None:
         self._call(self._restart)
 
     def next(self) -> bool:
-        if self._iterator is None:
-            self.restart()
-        return bool(self._call(lambda: _fetch(self._iterator)))
+        self._items += 1
+        if self._items <= GUARDED_ITEMS or self._is_busy:
+            return bool(self._call(lambda: _fetch(self._iterator)))
+        try:
+            return _fetch(self._iterator)
+        except Exception as error:
+            if signals.is_an_interruption(error):
+                raise
+            raise CandidateError(_reason(error)) from None
 
     def close_epoch(self) -> None:
         self._call(self._close_epoch)

@@ -37,6 +37,8 @@ PATIENCE_SECONDS = 300.0
 THREAD_GRACE_SECONDS = 30.0
 # Each copy starts this much further from the epoch's end, so that none reads what another has.
 SKIP_SHARE = 0.09
+# An epoch that is this many times what the job has read is too long for a check to read whole.
+UNREAD_FACTOR = 5
 # Less than a block takes.
 QUICK_RESTART_SECONDS = 0.3
 # Enough to show whether the job's iterator goes on in another thread.
@@ -240,12 +242,14 @@ class Experiment:
             yield
 
     def _serve(self, order: orders.Serve) -> Done:
-        _, own = self._pass_of(order.loader)
+        tap, own = self._pass_of(order.loader)
         job, share = own.job, self._next_share()
+        # A check that read on past the job would fill the caches for the job's own next blocks.
+        is_unread = (job.epoch_items() or 0) > UNREAD_FACTOR * tap.watched.loop.all_items
 
         def build(case: Case) -> Workload:
             copy = job.copy()
-            if job.is_indexed and isinstance(case.task, ProfileTask):
+            if job.is_indexed and case.task and (is_unread or isinstance(case.task, ProfileTask)):
                 copy = job.skipping(copy, share)
             return pipeline.build(copy, {}, case)
 

@@ -112,8 +112,10 @@ class Run:
     # Steps before those, which are not timed.
     warm_up_steps: int = 0
     candidate: int | None = None
-    # Whether first to empty the buffers of what the steps will wait for.
-    drains: bool = True
+    # What a step of the undisturbed loop waits. If nothing, its own buffers are left full.
+    wait_seconds: float = 0.0
+    # The length of the loop's cycle. The warm-up is at least one.
+    cycle_steps: int = 1
 
 
 @dataclass(frozen=True)

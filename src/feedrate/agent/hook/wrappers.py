@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from time import perf_counter
 from typing import Any, Optional
 
 from ..experiment.read_ahead import Fetch
@@ -85,6 +87,21 @@ class Hook:
             return self._fetching(method, ends_with, can_time, defer)
 
         self.patches.wrap(kind, name, make)
+
+    def watch_release(self, kind: type, release: Method) -> None:
+        """For an iterator that takes long to die. `release` does then what would follow anyway."""
+        find, lane = self._session.by_iterator.get, self._session.lane
+        is_finalizing = sys.is_finalizing  # by then, a module's globals may be gone
+
+        def __del__(iterator: Any) -> None:
+            if is_finalizing() or lane.inside or not (watched := find(iterator)):
+                return
+            began = perf_counter()
+            self.harmless(watched, release, iterator)
+            watched.loop.close(perf_counter() - began)
+
+        if not hasattr(kind, "__del__"):
+            kind.__del__ = __del__  # type: ignore[attr-defined]
 
     def after(self, kind: type, name: str, action: Method) -> None:
         """As `Patches.after`, but only for the script's own calls, and not for a loader's."""

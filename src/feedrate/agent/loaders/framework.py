@@ -25,8 +25,9 @@ class Framework:
     def wait(self, value: Any) -> None:
         raise NotImplementedError
 
-    def catch_up(self) -> None:
-        """Wait until the device that is in use, if one is, has done all that it was given."""
+    def catch_up(self) -> bool:
+        """Wait until the device has done all that it was given. False if none is in use."""
+        return False
 
     def room_bytes(self, value: Any) -> float:
         """How much more can safely be kept where this value is. Infinite for the host's memory."""

@@ -17,10 +17,11 @@ class Jax(Framework):
     def wait(self, value: Any) -> None:
         value.block_until_ready()
 
-    def catch_up(self) -> None:
-        if surroundings.asynchronous_device() == "JAX":
+    def catch_up(self) -> bool:
+        if is_in_use := surroundings.asynchronous_device() == "JAX":
             jax = sys.modules["jax"]
             jax.block_until_ready(jax.live_arrays())
+        return is_in_use
 
     def room_bytes(self, value: Any) -> float:
         devices = value.devices() if self.is_asynchronous(value) else ()

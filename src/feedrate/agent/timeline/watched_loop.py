@@ -96,6 +96,10 @@ class Loop:
         self._opening_seconds += ended - asked
         self._use(asked, ended)
 
+    def close(self, seconds: float) -> None:
+        """Dropping an iterator has taken so long, which goes to the next restart."""
+        self._opening_seconds += seconds
+
     def deliver(self, asked: float, arrived: float, records: int) -> None:
         self._end_turn(asked, False)
         wait = arrived - asked

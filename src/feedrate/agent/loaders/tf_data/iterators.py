@@ -41,6 +41,8 @@ class Iterators:
         hook.after(dataset_ops.DatasetV2, "__init__", self._note_stage)
         hook.watch_opening(dataset_ops.DatasetV2, self._recognise)
         self._watch_fetches(iterator_ops.OwnedIterator, "_next_internal")
+        # It waits for the autotuner, at times for over a second.
+        hook.watch_release(iterator_ops.OwnedIterator, _release)
         hook.after(dataset_ops.DatasetV2, "reduce", self._is_eager)
         hook.after(iterator_ops.Iterator, "get_next", self._is_eager)
 
@@ -107,6 +109,10 @@ class Iterators:
             return item
 
         return get_value
+
+
+def _release(iterator: Any) -> None:
+    iterator._iterator_resource = None
 
 
 def _calling(original: Method) -> Method:

@@ -18,9 +18,10 @@ class TensorFlow(Framework):
     def wait(self, value: Any) -> None:
         tf.test.experimental.sync_devices()
 
-    def catch_up(self) -> None:
-        if surroundings.asynchronous_device() == "GPU":
+    def catch_up(self) -> bool:
+        if is_in_use := surroundings.asynchronous_device() == "GPU":
             tf.test.experimental.sync_devices()
+        return is_in_use
 
     def size_bytes(self, value: Any) -> int | None:
         if isinstance(value, (tf.SparseTensor, tf.RaggedTensor)):

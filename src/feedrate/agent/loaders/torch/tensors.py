@@ -23,9 +23,11 @@ class Torch(Framework):
         else:
             getattr(torch, value.device.type).synchronize()
 
-    def catch_up(self) -> None:
-        if (device := surroundings.asynchronous_device()) in ("CUDA", "XPU", "MPS"):
+    def catch_up(self) -> bool:
+        device = surroundings.asynchronous_device() or ""
+        if is_in_use := device in ("CUDA", "XPU", "MPS"):
             getattr(torch, device.lower()).synchronize()
+        return is_in_use
 
     def room_bytes(self, value: Any) -> float:
         if getattr(value, "is_cuda", False):
