@@ -31,6 +31,10 @@ def bench_sum():
     return normalise()
 
 
+def get_batch():
+    return next(iter(loader))
+
+
 old_loader = new_loader = make_loader
 step = train_step = train
 predict = bench_sum
