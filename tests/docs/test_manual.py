@@ -17,7 +17,7 @@ NOT_RUN = {
     r"\bexamples/\w+/": "a story trains for minutes, and make bench runs it",
     r"--cluster\b|\bcluster=": "it needs a real cluster; tests/cluster has one on loopback",
     r"--commands\b": "it runs each command five times or more, and tests/cli does that",
-    r"--loader \S+:(\d|\w+\.)": "it names a line or a method of the reader's own, as tests/cli does",
+    r"--loader \S+:(\d|\w+\.)": "it names the reader's own line or method, as tests/cli does",
     r"--device cuda\b": "it needs a GPU",
     r"--path grpc\b": "it starts TensorFlow's server, as tests/transfer does in a private network",
     r"\.venv-petastorm/": "it needs Petastorm's environment, in which tests/engines runs it",

@@ -11,6 +11,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 from feedrate.agent.experiment.taps import Tap
 from feedrate.agent.loaders.loader import loader_for
+from feedrate.agent.timeline.watched_loop import Lane, Loop
 
 
 def why_not(pipeline, **settings):
@@ -20,7 +21,7 @@ def why_not(pipeline, **settings):
 def epochs_under(pipeline, **settings):
     """A function that opens the next epoch."""
     assert why_not(pipeline, **settings) is None
-    tap = Tap(mock.Mock(), loader_for(pipeline))
+    tap = Tap(mock.Mock(loop=Loop(None, Lane())), loader_for(pipeline))
     tap.adopted = settings
     return lambda: iter(tap.to_iterate(pipeline, iter))
 

@@ -215,8 +215,8 @@ def gain_since(items: int, track: Track, pace: Pace, cost: LoopCost) -> Estimate
     loop_seconds = epochs[:, SECONDS].sum() - rare_seconds * epochs[:, ITEMS].sum()
     rate = intervals.rate_estimate((iterations / epochs[:, SECONDS]).tolist(), 0.0)
     rate = intervals.scaled(rate, float(iterations.sum() / loop_seconds) / rate.value)
-    own_seconds = float(iterations.sum()) / cost.rate.value
+    dropping_share = track.facts.dropping_seconds * pace.shares[track] * cost.rate.value
+    own_rate = intervals.scaled(cost.rate, 1 / (1 + dropping_share))
+    own_seconds = float(iterations.sum()) / own_rate.value
     other_seconds = max(float(epochs[:, ring.AT].sum() - loop_seconds), 0.0)
-    return _of_the_job(
-        intervals.ratio(rate, cost.rate), own_seconds / (own_seconds + other_seconds)
-    )
+    return _of_the_job(intervals.ratio(rate, own_rate), own_seconds / (own_seconds + other_seconds))

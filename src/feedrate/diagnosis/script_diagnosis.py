@@ -37,8 +37,8 @@ PATIENCE_SECONDS = 12.0
 # its steps, and makes no more passes.
 LEAST_STEP_SHARE = 0.05
 MOST_START_UP_PASSES = 2
-# The hook takes about 10 microseconds of each iteration, which is 0.25% of this.
-LEAST_TIMED_ITERATION_SECONDS = 0.004
+# With the caches that a step leaves, timing takes 50 microseconds an item, which is 0.25% of this.
+LEAST_TIMED_ITERATION_SECONDS = 0.02
 # While an order is carried out, the loaders' roles are looked at this often.
 CHECK_SECONDS = 1.0
 # After a report, the job is read this often for a loader that has come to cost it more.
@@ -228,6 +228,10 @@ class DiagnosedJob:
 
     def _is_too_quick(self) -> bool:
         if not self._loops or self._loops[-1].has_adopted or self._is_in_doubt():
+            return False
+        latest = self._loops[-1]
+        has_room = not latest.has_a_proof and len(self._loops) < MOST_LOOPS
+        if has_room and self._found.costliest_other(self._found.shares(latest)):
             return False
         return self._loops[0].subject.pace.iteration_seconds < LEAST_TIMED_ITERATION_SECONDS
 

@@ -63,6 +63,8 @@ class Facts:
     is_named: bool = False
     # The items that it had given when it went on with the settings of `--adopt`.
     adopted_at_item: int | None = None
+    # Until then, for each item: the time that dropping its iterators took, which no block meets.
+    dropping_seconds: float = 0.0
     # Why it cannot be timed.
     unobserved: str | None = None
     stages: dict[str, Any] | None = None

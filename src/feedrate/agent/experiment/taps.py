@@ -83,7 +83,9 @@ class Tap:
             job = self.loader.in_job(pipeline)
             adopted = job.adopt(pipeline, lambda e: self.loader.configure(e, settings), iterate)
             self._adoption = reference(pipeline), adopted
-            self.watched.facts.setdefault("adopted_at_item", self.watched.loop.all_items)
+            facts, loop = self.watched.facts, self.watched.loop
+            facts.setdefault("adopted_at_item", loop.all_items)
+            facts.setdefault("dropping_seconds", loop.dropping_seconds / max(loop.all_items, 1))
             with contextlib.suppress(OSError):  # feedrate may have gone, and its folder with it
                 self.watched.refresh()
         return self._adoption[1](pipeline)
@@ -155,7 +157,9 @@ class Taps:
         def method(iterator: Any, *args: Any, **kwargs: Any) -> Any:
             try:
                 tap, own = find(iterator) or (None, None)
-                if not (tap and own) or self._is_a_fork or own.is_reading:
+                if not (tap and own and (tap.watched.is_on or tap.queues.passes or self._steering)):
+                    return fetch.method(iterator, *args, **kwargs)
+                if self._is_a_fork or own.is_reading:
                     return fetch.method(iterator, *args, **kwargs)
                 is_steered = self._steering or tap.watched.loop.ring.head[HOLD_AT]
                 if is_real and (is_steered or own.entries) and not is_real(iterator):

@@ -39,6 +39,7 @@ class Loop:
         self.all_items = self.epochs = 0
         # The items that followed a step, and the time of those steps and waits.
         self.items, self.seconds = 0, 0.0
+        self.dropping_seconds = 0.0
         self.first_item_seconds: float | None = None
         self.epoch_records: int | None = None
         self._lane = lane
@@ -99,6 +100,7 @@ class Loop:
     def close(self, seconds: float) -> None:
         """Dropping an iterator has taken so long, which goes to the next restart."""
         self._opening_seconds += seconds
+        self.dropping_seconds += seconds
 
     def deliver(self, asked: float, arrived: float, records: int) -> None:
         self._end_turn(asked, False)
