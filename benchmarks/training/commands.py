@@ -36,7 +36,7 @@ class Command:
         words = [*case.command(folder), *options, f"--seconds={seconds}"]
         words += ["--ticks=ticks.txt", "--until=end"]
         if diagnose is not None:
-            words = [*FEEDRATE, "diagnose", "-v", *diagnose, "-o", "run.json", "--", *words]
+            words = [*FEEDRATE, "diagnose", *diagnose, "-v", "-o", "run.json", "--", *words]
         with open(self.home / "output.txt", "w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             self.process = psutil.Popen([*case.prefix, *words], cwd=self.home, env=ENV, **streams)
