@@ -12,6 +12,8 @@ from .user_code import FRAMEWORK_PACKAGES, frames, package_of
 
 # In the order in which launchers that nest, such as srun around torchrun, should be believed.
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+# As torchrun, Open MPI, MPICH and Slurm say it.
+_SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 def top_level_place() -> tuple[str, int] | None:
@@ -72,10 +74,20 @@ def is_keras_reading() -> bool:
 
 
 def rank() -> int | None:
+    return _of_the_group("get_rank", _RANK_VARIABLES)
+
+
+def world_size() -> int:
+    size = _of_the_group("get_world_size", _SIZE_VARIABLES)
+    return 1 if size is None else size
+
+
+def _of_the_group(getter: str, variables: tuple[str, ...]) -> int | None:
+    """A figure from PyTorch's process group, or from the launcher where there is no group."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank())
-    values = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+        return int(getattr(distributed, getter)())
+    values = (os.environ.get(name, "") for name in variables)
     return next((int(value) for value in values if value.isdecimal()), None)
 
 

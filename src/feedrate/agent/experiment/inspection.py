@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import Any
 
 from ..items.leaves import walk
+from ..surroundings import world_size
 from .orders import Inspected, LoaderFacts, Place
 from .reach import Reach
 from .read_ahead import Pass
 from .taps import Tap, live_passes
-
-# As torchrun, Open MPI, MPICH and Slurm say it.
-_SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
 
 class Inspection:
@@ -35,7 +31,7 @@ class Inspection:
         return Inspected(
             {tap.watched.name: _facts(tap, own) for tap, own in passes},
             self._why_no_queue or next(filter(None, reasons), None),
-            _world_size(),
+            world_size(),
         )
 
     def wait(self, tap: Tap, own: Pass) -> None:
@@ -76,11 +72,3 @@ def _facts(tap: Tap, own: Pass) -> LoaderFacts:
         worker_pids=job.worker_pids(own.iterator),
         why_no_copies=why_no_copies,
     )
-
-
-def _world_size() -> int:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_world_size())
-    values = (os.environ.get(name, "") for name in _SIZE_VARIABLES)
-    return next((int(value) for value in values if value.isdecimal()), 1)
