@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .arguments import Argument
 from .settings import Settings, SettingValue
 from .spans import Activity
 
@@ -113,6 +114,8 @@ class Tunable:
     where: str | None = None
     # The call that takes `setting` as a keyword, so that two such edits can be shown as one call.
     call: str | None = None
+    # Where the user gives it, if it is an argument of a call of theirs.
+    argument: Argument | None = None
 
 
 @dataclass(frozen=True)

@@ -73,14 +73,14 @@ def frames() -> Iterator[FrameType]:
 
 def users_lines() -> tuple[str, ...]:
     """The `path:line` of each call in the user's own code, innermost first."""
-    return tuple(map(_line_of, _users(list(frames()))))
+    return tuple(map(line_of, users_among(list(frames()))))
 
 
 def users_call() -> tuple[str, str | None]:
     """The library function that the user's innermost line has called, and that line."""
     stack = list(frames())
-    for frame in _users(stack)[:1]:
-        return stack[max(stack.index(frame) - 1, 0)].f_code.co_name, _line_of(frame)
+    for frame in users_among(stack)[:1]:
+        return stack[max(stack.index(frame) - 1, 0)].f_code.co_name, line_of(frame)
     return stack[0].f_code.co_name, None
 
 
@@ -95,7 +95,7 @@ def note_origin(made: Any, *_: Any) -> None:
         outside.add(frame)
         frame = frame.f_back
     # Nor is the line of a subclass's `super().__init__()` where the object is made.
-    makers = _users(
+    makers = users_among(
         [
             frame
             for frame in frames()
@@ -103,7 +103,7 @@ def note_origin(made: Any, *_: Any) -> None:
             and not (frame.f_code.co_name == "__init__" and first_argument(frame) is made)
         ]
     )
-    vars(made)[_ORIGIN] = tuple(map(_line_of, makers)), any(map(is_users, makers))
+    vars(made)[_ORIGIN] = tuple(map(line_of, makers)), any(map(is_users, makers))
 
 
 def pass_origin_on(made: Any, to: Any) -> None:
@@ -126,7 +126,7 @@ def _origin(made: Any) -> tuple[tuple[str, ...], bool]:
     return origin
 
 
-def _users(stack: list[FrameType]) -> list[FrameType]:
+def users_among(stack: list[FrameType]) -> list[FrameType]:
     """For a script that is itself installed, they are those outside Python and the frameworks."""
     written = [frame for frame in stack if not _is_generated(frame)]
     return list(filter(is_users, written)) or [
@@ -147,7 +147,7 @@ def _scripts() -> str:
     return sysconfig.get_path("scripts")
 
 
-def _line_of(frame: FrameType) -> str:
+def line_of(frame: FrameType) -> str:
     return where(frame.f_code, frame.f_lineno)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedrate.agent.items.counts import RecordsRule
+from feedrate.agent.profile import Tunable
 from feedrate.agent.settings import Settings
 from feedrate.agent.timeline import ring
 from feedrate.agent.timeline.marks import Chunk
@@ -40,6 +41,7 @@ class Facts:
     pid: int
     began_at: float
     settings: Settings = field(default_factory=dict)
+    tunables: list[Tunable] = field(default_factory=list)
     rank: int | None = None
     device: str | None = None
     versions: dict[str, str] = field(default_factory=dict)

@@ -72,6 +72,8 @@ class Attempt:
     settings: Settings
     outcome: Rejection
     reason: str | None = None
+    # For a change whose records could not be checked: its gain, measured as a proof's is.
+    speedup: Estimate | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from time import perf_counter
 from typing import Any
 
@@ -14,6 +14,7 @@ from .. import surroundings
 from ..items.counts import Batching, as_function, choose_count
 from ..items.sizes import rough_size_bytes
 from ..loaders.loader import Loader
+from ..profile import Tunable
 from ..settings import Settings
 from ..timeline.device_clock import DeviceClock
 from ..timeline.ring import ASKED_AT, ENOUGH, LAST_ITEM
@@ -39,12 +40,17 @@ class Subject:
     stages: type[Stages] = Stages
     # Tells apart loaders that one line makes in turn.
     trait: Any = None
+    tunables: list[Tunable] = field(default_factory=list)
 
     @classmethod
     def of(cls, loader: Loader, pipeline: Any) -> Subject:
         stages = loader.watched_stages() or SampledStages
         return cls(
-            loader.kind, loader.batching(pipeline), loader.watched_settings(pipeline), stages
+            loader.kind,
+            loader.batching(pipeline),
+            loader.watched_settings(pipeline),
+            stages,
+            tunables=loader.watched_tunables(pipeline),
         )
 
 
@@ -82,6 +88,7 @@ class Watched:
         # The fields of the reader's `Facts`.
         self.facts: dict[str, Any] = {"kind": subject.kind, "lines": lines, "pid": os.getpid()}
         self.facts.update(settings=subject.settings, began_at=self._began)
+        self.facts["tunables"] = list(map(asdict, subject.tunables))
 
     def begin(self, pipeline: Any) -> float:
         self.stages.pause()

@@ -8,6 +8,8 @@ imported that package. Every process below a watched command reads this, so it i
 LOADERS = {
     "datasets": ".hugging_face",
     "grain": ".grain.dataset",
+    "keras": ".keras_dataset",
+    "ray.data": ".ray_data",
     "tensorflow": ".tf_data.dataset",
     "torchdata.stateful_dataloader": ".torchdata",
     "torch": ".torch.dataloader",

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..arguments import note_call
 from ..items.counts import Batching
 from ..patches import Patches
 from ..profile import Profile, Tunable, TunableKind
@@ -114,7 +116,7 @@ class Loader:
     def note_origins(self, patches: Patches) -> None:
         """From now on, remember which line of the user's makes each one."""
         for kind in self.classes:
-            patches.after(kind, "__init__", note_origin)
+            note_making(patches, kind)
 
     # In a trial.
 
@@ -144,6 +146,10 @@ class Loader:
     def watched_settings(self, pipeline: Any) -> Settings:
         """Those that `watch` reports. Reading them must not disturb or delay the loop."""
         return self.settings(pipeline)
+
+    def watched_tunables(self, pipeline: Any) -> list[Tunable]:
+        """Those that `watch` can name in a fix, on the same terms."""
+        return self.tunables(pipeline) if self.watched_settings(pipeline) else []
 
     def watched_stages(self) -> type | None:
         """For a pipeline that runs outside Python, its own kind of `hook.windows.Stages`."""
@@ -209,6 +215,17 @@ class Wrapper(Loader):
     def _opened(self, pipeline: Any) -> tuple[Loader, Any]:
         inner = self.inner(pipeline)
         return loader_for(inner), inner
+
+
+def note_making(patches: Patches, kind: type) -> None:
+    """From now on, each instance remembers the user's call that has made it."""
+    constructor = inspect.getattr_static(kind, "__init__")
+
+    def note(made: Any, *_: Any) -> None:
+        note_origin(made)
+        note_call(made, constructor)
+
+    patches.after(kind, "__init__", note)
 
 
 def loader_for(pipeline: Any) -> Loader:

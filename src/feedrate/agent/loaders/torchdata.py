@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchdata.stateful_dataloader import (  # type: ignore[import-untyped]
+from torchdata.stateful_dataloader import (
     StatefulDataLoader,
     stateful_dataloader,
 )

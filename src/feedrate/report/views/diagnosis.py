@@ -201,6 +201,10 @@ def _unproven(finding: Finding) -> str:
 
 def _attempt(tried: Attempt) -> str:
     reason = f" ({tried.reason})" if tried.reason else ""
+    if speedup := tried.speedup:
+        bounds = figures.interval(speedup.low, speedup.high)
+        gain = f"{figures.count(speedup.value)}x as fast ({bounds})"
+        return f"Tried, not proven: {_settings(tried.settings)} was {gain}, but {tried.reason}."
     return f"Tried, {_OUTCOMES[tried.outcome]}: {_settings(tried.settings)}{reason}."
 
 

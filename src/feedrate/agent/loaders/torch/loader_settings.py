@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import multiprocessing
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.utils.data import BatchSampler, IterableDataset, default_collate, default_convert
 
+from ...arguments import argument
 from ...errors import UsageError
 from ...profile import Tunable, TunableKind
 from ...settings import Settings, SettingValue, true_or_false, whole_number
@@ -87,6 +89,7 @@ def tunables(loader: Any) -> list[Tunable]:
             now=getattr(loader, name),
             to=to,
             call="DataLoader",
+            argument=argument(loader, name),
             copies_source=kind == "processes" and not is_indexed(loader),
             code=f"DataLoader(..., {name}={'{}' if to is None else to})",
         )
@@ -95,9 +98,8 @@ def tunables(loader: Any) -> list[Tunable]:
     ]
     if can_pin():
         code = "DataLoader(..., pin_memory=True)"
-        found.append(
-            Tunable("pinning", "pin_memory", loader.pin_memory, code, True, call="DataLoader")
-        )
+        pinning = Tunable("pinning", "pin_memory", loader.pin_memory, code, True, call="DataLoader")
+        found.append(replace(pinning, argument=argument(loader, "pin_memory")))
     if can_fetch_batches(loader):
         code = _FETCH_BATCHES
         found.append(

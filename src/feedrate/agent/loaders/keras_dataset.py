@@ -1,0 +1,5 @@
+"""Keras's PyDataset."""
+
+from .loader import Loader
+
+LOADER = Loader()

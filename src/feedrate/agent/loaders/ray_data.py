@@ -1,0 +1,5 @@
+"""Ray Data's iterators."""
+
+from .loader import Loader
+
+LOADER = Loader()
