@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from types import CodeType
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
 from typing import Any
 
-from .user_code import first_argument, frames, line_of, users_among
+from . import command_line
+from .command_line import Option
+from .user_code import end_of_call, first_argument, frames, line_of, users_among
 
 # On a loader. It holds only built-in values, so that a pickle of it opens without feedrate.
 _CALL = "_feedrate_call"
+# Among a caller's holders: the function itself, whose parameters are a parser's options.
+PARAMETERS = "()"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What is known of one of the user's calls, besides its line."""
+
+    # The line and the column at which it ends. Python has those from 3.11 on.
+    end: tuple[int, ...] = ()
+    # The variables there that hold a parser's options, as `args` and `self.cfg` may, each with
+    # what the keys of those options begin with.
+    holders: dict[str, str] = field(default_factory=dict)
+    # In a method, the class of `self`.
+    owner: str = ""
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,14 @@ class Argument:
     position: int | None
     # The `path:line` of that call, and of the user's calls that led to it.
     lines: tuple[str, ...]
+    # By those lines.
+    callers: dict[str, Caller] = field(default_factory=dict)
+    # The keyword and the position of each setting that the call takes.
+    takes: dict[str, tuple[str, int | None]] = field(default_factory=dict)
+    # Those of the command line that may have given it its value.
+    options: tuple[Option, ...] = ()
+    # What `command_line.endings` gives.
+    endings: tuple[tuple[int, int], ...] = ()
 
 
 def note_call(made: Any, function: Callable[..., Any]) -> None:
@@ -40,24 +67,65 @@ def note_call(made: Any, function: Callable[..., Any]) -> None:
     else:
         name = type(first_argument(between[0]) if between else made).__name__
     keywords = {keyword: (keyword, position) for keyword, position in _taken(codes).items()}
-    vars(made)[_CALL] = name, keywords, tuple(map(line_of, users))
+    vars(made)[_CALL] = name, keywords, tuple(map(line_of, users)), _surroundings(stack, users)
 
 
 def argument(made: Any, setting: str) -> Argument | None:
     """None if the user's call does not take it, or was not seen."""
-    name, keywords, lines = getattr(made, "__dict__", {}).get(_CALL, ("", {}, ()))
-    if setting not in keywords:
+    own = getattr(made, "__dict__", {})
+    if _CALL not in own or setting not in own[_CALL][1]:
         return None
+    name, keywords, lines, (callers, all_options, endings) = own[_CALL]
+    now = own.get(setting)
+    options = tuple(
+        option
+        for option in map(Option._make, all_options)
+        if type(now) not in (int, bool) or option.value in (now, None)
+    )
+    known = {line: Caller(*each) for line, each in callers.items()}
     keyword, position = keywords[setting]
-    return Argument(name, keyword, position, lines)
+    return Argument(name, keyword, position, lines, known, keywords, options, endings)
 
 
 def pass_call_on(made: Any, to: Any, prefix: str = "") -> None:
     """`to` has its settings from `made`, whose keywords for them begin with `prefix`."""
     if _CALL in vars(made):
-        name, keywords, lines = vars(made)[_CALL]
+        name, keywords, *rest = vars(made)[_CALL]
         own = {key.removeprefix(prefix): e for key, e in keywords.items() if key.startswith(prefix)}
-        vars(to)[_CALL] = name, own, lines
+        vars(to)[_CALL] = name, own, *rest
+
+
+def _surroundings(stack: Sequence[FrameType], users: Sequence[FrameType]) -> tuple[Any, ...]:
+    """The fields of each `Caller` by its line, those of each `Option`, and the endings."""
+    parsers = command_line.parsed(stack)
+    callers = {}
+    for frame in reversed(users):
+        own, holders = _locals(frame), {}
+        itself = own.get("self")
+        named = {**frame.f_globals, **own, PARAMETERS: frame.f_code} if parsers else {}
+        with contextlib.suppress(Exception):
+            attributes = object.__getattribute__(itself, "__dict__") if parsers else {}
+            named.update({f"self.{name}": value for name, value in attributes.items()})
+        for parser in parsers:
+            with contextlib.suppress(Exception):
+                keys = {name: parser.key_of(value) for name, value in named.items()}
+                holders.update({name: key for name, key in keys.items() if key})
+        owner = type(itself).__name__ if "self" in own else ""
+        callers[line_of(frame)] = end_of_call(frame), holders, owner
+    options = [tuple(option) for parser in parsers for option in parser.options]
+    return callers, options, command_line.endings() if options else ()
+
+
+def _locals(frame: FrameType) -> Mapping[str, Any]:
+    """Before Python 3.13 the frame keeps what is read, so a later `del` would free nothing."""
+    code, snapshot = frame.f_code, frame.f_locals
+    found = dict(snapshot)
+    # The frame, the variable and the argument. Any other holder has called `locals()`.
+    is_private = sys.getrefcount(snapshot) <= 3 and sys.gettrace() is None
+    if isinstance(snapshot, dict) and code.co_flags & inspect.CO_OPTIMIZED and is_private:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+    return found
 
 
 def _taken(codes: list[CodeType]) -> dict[str, int | None]:

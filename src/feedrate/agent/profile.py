@@ -94,6 +94,20 @@ class StageCost:
 
 
 @dataclass(frozen=True)
+class Rewrite:
+    """A mechanical change to the user's source, other than giving an argument the new value."""
+
+    # The `argument` is given the text; the text follows that call, as a further stage does; or,
+    # for the function that is defined at its line, the text is a decorator or comes after it.
+    how: Literal["argument", "stage", "decorator", "statement"]
+    argument: Argument
+    # With `{}` for a count.
+    text: str
+    # A function that the text calls, which has to be defined before it.
+    helper: str = ""
+
+
+@dataclass(frozen=True)
 class Tunable:
     """A setting that `configure` takes, described so that a cause need not know the framework."""
 
@@ -116,6 +130,8 @@ class Tunable:
     call: str | None = None
     # Where the user gives it, if it is an argument of a call of theirs.
     argument: Argument | None = None
+    # Else, all that a patch has to do for it and for `also`.
+    rewrites: tuple[Rewrite, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from types import CodeType, FrameType
 from typing import Any
 
@@ -41,7 +42,7 @@ def is_users_file(path: str) -> bool:
     # Cython gives its frames the relative paths of sources that are not there.
     if path.endswith((".pyx", ".pxi")) or path.startswith(("<", _STANDARD_LIBRARY, _FEEDRATE)):
         return False
-    return not _is_installed(path)
+    return not is_installed(path)
 
 
 def is_overhead(frame: FrameType) -> bool:
@@ -57,7 +58,7 @@ def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
     return any(part in path for part in _INSTALLED)
 
 
@@ -132,7 +133,7 @@ def users_among(stack: list[FrameType]) -> list[FrameType]:
     return list(filter(is_users, written)) or [
         frame
         for frame in written
-        if _is_installed(frame.f_code.co_filename) and package_of(frame) not in FRAMEWORK_PACKAGES
+        if is_installed(frame.f_code.co_filename) and package_of(frame) not in FRAMEWORK_PACKAGES
     ]
 
 
@@ -149,6 +150,15 @@ def _scripts() -> str:
 
 def line_of(frame: FrameType) -> str:
     return where(frame.f_code, frame.f_lineno)
+
+
+def end_of_call(frame: FrameType) -> tuple[int, ...]:
+    """The line and the column at which the frame's present call ends, if Python knows them."""
+    if not hasattr(frame.f_code, "co_positions"):
+        return ()
+    # There is one for each two bytes of code.
+    _, line, _, column = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    return () if line is None or column is None else (line, column)
 
 
 def where(code: CodeType, line: int | None) -> str:

@@ -33,6 +33,7 @@ _OF_A_SOURCE = ("--step", "--arg", "--fields", "--python")
 _OF_A_COMMAND = ("--stop", "--adopt", "--loader")
 _OF_A_COPY = ("--step-time", "--accelerators", "--set")
 _STOP = "End the command after the report, between two steps."
+_PATCH = "Save the proven fix as a diff for git apply. No source file is touched."
 _ADOPT = "Let the command go on with the proven settings, from its next epoch."
 
 
@@ -61,6 +62,7 @@ def diagnose(
     adopt: Annotated[bool, switch(_ADOPT)] = False,
     loader: LoaderName = None,
     records_per_item: options.RecordsPerItem = None,
+    patch: Annotated[options.Path | None, Option(_PATCH, "FILE", is_saved=False)] = None,
     trace: options.Trace = None,
     python: options.Python = None,
     env: options.Env = None,
@@ -137,6 +139,8 @@ def _diagnose_job(
     end = "is ended after the report" if stop else "goes on to its own end"
 
     def report(run: "Run", goes_on: bool) -> None:
+        # With --stop this is the last report that is printed, so a pipe cannot wait.
+        run = call.patch.save(found.handover.patch, run, is_last=not goes_on)
         outputs.checkpoint(run, call.output)
         if listener:
             listener.report(redact_run(run, os.environ), goes_on)
@@ -148,7 +152,8 @@ def _diagnose_job(
         if listener:
             listener.ended(exit_code)
         run = found.run()
-    return hand_over(run, call.output, found.error)
+    run = call.patch.save(found.handover.patch, run)
+    return hand_over(run, call.output, found.error, call.patch.failure)
 
 
 def demo(

@@ -8,7 +8,8 @@ from typing import Any
 
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.api import options, outputs
-from feedrate.model import values
+from feedrate.api.patch_file import PatchFile
+from feedrate.model import patch, values
 from feedrate.model.measured import NO_TRACE, UNFINISHED, Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Caveat
@@ -42,6 +43,7 @@ class Invocation:
         # Where to save, once `check_outputs` has allowed it.
         self.output: OutputPath | None = None
         self.trace: OutputPath | None = None
+        self.patch = PatchFile(None)
 
     def _add(self, option: options.Option, value: Any, is_flag: bool) -> None:
         for text in [] if value is None else option.form.write(value):
@@ -62,13 +64,18 @@ class Invocation:
     def check_outputs(self, inputs: Iterable[str] = ()) -> None:
         """Before any work. `inputs` are the files that the command reads."""
         output, trace = self.given.get("--output"), self.given.get("--trace")
-        self.output, self.trace = outputs.checked(inputs, output, trace, "--force" in self.given)
+        inputs, force = list(inputs), "--force" in self.given
+        self.output, self.trace = outputs.checked(inputs, output, trace, force)
+        if (path := self.given.get("--patch")) is not None:
+            outputs.refuse_one_file_for_two({"-o": output, "--trace": trace, "--patch": path})
+            self.patch = PatchFile(outputs.checked_one(inputs, path, patch.KIND, force))
 
     def checkpoint(self, so_far: Measured) -> None:
         outputs.checkpoint(self._run_of(so_far), self.output)
 
     def finish(self, measured: Measured) -> Run:
-        return hand_over(self._run_of(measured), self.output, measured.ending.error)
+        run = self.patch.save(measured.patch, self._run_of(measured))
+        return hand_over(run, self.output, measured.ending.error, self.patch.failure)
 
     def _run_of(self, measured: Measured) -> Run:
         return Run(
@@ -91,7 +98,12 @@ def _is_default(value: object, parameter: inspect.Parameter) -> bool:
     return is_plain and value == parameter.default
 
 
-def hand_over(run: Run, output: OutputPath | None, error: FeedrateError | None = None) -> Run:
+def hand_over(
+    run: Run,
+    output: OutputPath | None,
+    error: FeedrateError | None = None,
+    patch_failure: str | None = None,
+) -> Run:
     """Take the credentials out of the run, save it, and pass on what ended it early.
 
     After an error, a run without any rate is not worth the file that it would replace.
@@ -105,7 +117,7 @@ def hand_over(run: Run, output: OutputPath | None, error: FeedrateError | None =
         run, failure = _saved(replace(run, interrupted=True), output)
     notes = run.results[0].warnings if run.results else []
     problems = [each.message for each in notes if each.code in (NO_TRACE, UNFINISHED)]
-    problems += [failure] if failure else []
+    problems += filter(None, [failure, patch_failure])
     if problems:
         raise UnsavedRunError("\n".join(problems), run) from error
     if run.interrupted:

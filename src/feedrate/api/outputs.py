@@ -6,7 +6,8 @@ A command calls `checked`, and saves to the paths that it returns.
 import contextlib
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import combinations
 
 from feedrate.agent.errors import DataError, FeedrateError, UsageError
 from feedrate.model import output_file, runfile
@@ -22,13 +23,21 @@ def checked(
     inputs: Iterable[str], output: OutputPath | None, trace: OutputPath | None, force: bool
 ) -> tuple[OutputPath | None, OutputPath | None]:
     """Where to save the run and the trace."""
-    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
-        raise UsageError(f"-o and --trace both name {output}. Give each a file of its own.")
+    refuse_one_file_for_two({"-o": output, "--trace": trace})
     inputs = list(inputs)
     return (
         None if output is None else checked_one(inputs, output, runfile.KIND, force),
         None if trace is None else checked_one(inputs, trace, perfetto.KIND, force),
     )
+
+
+def refuse_one_file_for_two(paths: Mapping[str, OutputPath | None]) -> None:
+    """They are by their flags."""
+    for (flag, path), (other_flag, other) in combinations(paths.items(), 2):
+        if path and other and os.path.realpath(path) == os.path.realpath(other):
+            raise UsageError(
+                f"{flag} and {other_flag} both name {path}. Give each a file of its own."
+            )
 
 
 def checked_one(inputs: Iterable[str], path: OutputPath, kind: Kind, force: bool) -> OutputPath:

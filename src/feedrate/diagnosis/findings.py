@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from feedrate.agent.profile import Tunable
 from feedrate.diagnosis.candidates import Candidate, ranked
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence, field_stage_name
+from feedrate.diagnosis.fixes import Change
+from feedrate.diagnosis.handover.drafts import Draft
 from feedrate.diagnosis.search import Outcome
 from feedrate.model.diagnosis import Attempt, Diagnosis, Finding, Stage, Verdict, verdict_of
 from feedrate.model.result import Result
@@ -14,6 +17,7 @@ from feedrate.model.result import Result
 MOST_SPEEDUP = 100.0
 # What only an experiment could settle is mentioned without one if it would explain this much.
 LEAST_GUESSED_SHARE = 0.4
+_REWRITES = {"cache", "batch-first", "shuffle-first"}
 
 
 def stages(evidence: Evidence) -> list[Stage]:
@@ -52,7 +56,10 @@ def after_experiments(
     helped = {cause for cause, outcome in outcomes.items() if outcome.change}
     found: list[Finding] = []
     for candidate in ranked(standing, kept=helped):
-        finding = _with_outcome(unproven(candidate, evidence), outcomes[candidate.cause])
+        outcome = outcomes[candidate.cause]
+        finding = _with_outcome(unproven(candidate, evidence), outcome, evidence)
+        if not (outcome.change or outcome.is_refuted):
+            finding = _with_a_setting(finding, candidate, evidence, tried)
         # Below a fix that ends the waiting, untried ways to the same end are only noise.
         if finding.proof or candidate.nature == "hazard" or not any(map(_ends_waiting, found)):
             found.append(finding)
@@ -97,16 +104,33 @@ def unproven(candidate: Candidate, evidence: Evidence) -> Finding:
     )
 
 
-def _with_outcome(finding: Finding, outcome: Outcome) -> Finding:
+def _with_a_setting(
+    finding: Finding, candidate: Candidate, evidence: Evidence, tried: Sequence[Attempt] = ()
+) -> Finding:
+    """The change that would have been tried first, unless one of its settings has had its turn."""
+    change = _first_change(candidate)
+    if not change or any(change.settings.keys() & each.settings.keys() for each in tried):
+        return finding
+    return Draft.of(finding, change, change, evidence.profile.tunables)
+
+
+def _first_change(candidate: Candidate) -> Change | None:
+    """Only comparing the records shows that a cache or a rewrite would be right."""
+    firsts = (fix.changes[fix.first] for fix in candidate.fixes)
+    return next((each for each in firsts if each.edits and not each.kinds & _REWRITES), None)
+
+
+def _with_outcome(finding: Finding, outcome: Outcome, evidence: Evidence) -> Finding:
     """Only a change whose records were checked is ever handed over, proven or not."""
     if not (own := outcome.change):
         return finding
     if not outcome.proven:
-        return replace(finding, fix=own.code, fix_where=own.where, settings=own.settings)
+        finding = replace(finding, fix=own.code, fix_where=own.where, settings=own.settings)
+        return Draft.of(finding, own, own, evidence.profile.tunables)
     whole, proof = outcome.proven
     # A later candidate's fix may have taken the same setting further.
     shown = own if own.settings.items() <= whole.settings.items() else whole
-    return replace(
+    finding = replace(
         finding,
         fix=shown.code,
         fix_where=shown.where,
@@ -114,16 +138,20 @@ def _with_outcome(finding: Finding, outcome: Outcome) -> Finding:
         proof=proof,
         most_speedup=None,
     )
+    return Draft.of(finding, shown, whole, evidence.profile.tunables)
 
 
 def _ends_waiting(finding: Finding) -> bool:
     return bool(finding.proof and verdict_of(finding.proof.stall_share) == "not-input-bound")
 
 
-def diagnose_unproven(evidence: Evidence, verdict: Verdict | None = None) -> Diagnosis:
+def diagnose_unproven(
+    evidence: Evidence, verdict: Verdict | None = None, tunables: Sequence[Tunable] = ()
+) -> Diagnosis:
     """From evidence alone, where nothing can be tried, as for a loader that was only watched.
 
-    `verdict` is the whole job's, where that has other loaders too.
+    `verdict` is the whole job's, where that has other loaders too. `tunables` are those of a
+    watched loader. They name a finding's setting, and have no part in which causes are found.
     """
     result = evidence.result
     verdict = verdict or verdict_of(result.stall_share)
@@ -135,12 +163,18 @@ def diagnose_unproven(evidence: Evidence, verdict: Verdict | None = None) -> Dia
     ]
     if waits_only_between_epochs(result):
         likely = [each for each in likely if each.is_between_epochs or not each.is_about_speed]
+    profile = evidence.profile
+    tunable = replace(evidence, profile=replace(profile, tunables=[*profile.tunables, *tunables]))
+    with_fixes = {each.cause: each for each in candidates_in(tunable, is_tuning=True)}
     return Diagnosis(
         verdict=verdict,
         stall_share=result.stall_share,
         step_seconds=result.step_seconds,
         stages=stages(evidence),
-        findings=[unproven(each, evidence) for each in ranked(likely)],
+        findings=[
+            _with_a_setting(unproven(each, evidence), with_fixes.get(each.cause, each), tunable)
+            for each in ranked(likely)
+        ],
         notes=list(evidence.profile.blind_spots),
     )
 

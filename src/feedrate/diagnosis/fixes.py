@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -58,16 +59,29 @@ class Change:
         """A line for each edit, except that the arguments of one call share theirs."""
         lines: dict[str, list[Edit]] = {}
         for edit in self.edits:
-            lines.setdefault(edit.tunable.call or edit.tunable.setting, []).append(edit)
+            call = _as_keyword(edit)
+            lines.setdefault(f"{call[0]}()" if call else edit.tunable.setting, []).append(edit)
         return "\n".join(map(_line, lines.values()))
 
 
+def _as_keyword(edit: Edit) -> tuple[str, str] | None:
+    """The call and the keyword, if the edit is just that."""
+    if argument := edit.tunable.argument:
+        return argument.call, argument.keyword
+    found = re.fullmatch(r"([\w.]+)\(\.\.\., (\w+)=[\w{}]+\)", edit.tunable.code)
+    return (found[1], found[2]) if found and found[2] == edit.tunable.setting else None
+
+
 def _line(edits: Sequence[Edit]) -> str:
-    first = edits[0]
-    if len(edits) == 1:
-        return first.tunable.code.replace("{}", str(first.value))
-    arguments = ", ".join(f"{edit.tunable.setting}={edit.value}" for edit in edits)
-    return f"{first.tunable.call}(..., {arguments})"
+    if not (call := _as_keyword(edits[0])):
+        return edits[0].tunable.code.replace("{}", str(edits[0].value))
+    values: Settings = {}
+    for edit in edits:
+        tunable = edit.tunable
+        takes = tunable.argument.takes if tunable.argument else {}
+        values[(_as_keyword(edit) or call)[1]] = edit.value
+        values |= {takes.get(name, (name,))[0]: value for name, value in tunable.also.items()}
+    return f"{call[0]}(..., {', '.join(f'{name}={value!r}' for name, value in values.items())})"
 
 
 @dataclass(frozen=True)

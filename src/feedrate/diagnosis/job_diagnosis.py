@@ -1,5 +1,6 @@
 """The run of a job that was only watched: each loader's result, and the main one's diagnosis."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ from feedrate.agent.profile import Profile, StageCost
 from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.findings import MOST_SPEEDUP, diagnose_unproven, waits_only_between_epochs
+from feedrate.diagnosis.handover.drafts import Handover
 from feedrate.jobs import track_roles
 from feedrate.jobs.job_time import JobTime, account
 from feedrate.jobs.track import Track
@@ -50,7 +52,8 @@ def run_of(
         assert first.loop is not None
         ordered = [replace(first, loop=replace(first.loop, main=True)), *results.values()]
         if job:
-            diagnosis = _diagnosis(job, first, machine)
+            age_seconds = time.perf_counter() - (began or main.facts.began_at)
+            diagnosis = Handover(command, age_seconds).finish(_diagnosis(job, first, machine))
     return Run(
         command=command,
         started=started,
@@ -82,7 +85,7 @@ def _of_main_loader(job: JobTime, result: Result, machine: Machine) -> Diagnosis
     ranks = len(job.ranks) if job.ranks else 1
     evidence = Evidence(profile=profile, result=result, machine=machine, ranks=ranks)
     # Whether it is worth tuning is for the job to say: several small waits add up.
-    found = diagnose_unproven(evidence, verdict_of(job.stall_share))
+    found = diagnose_unproven(evidence, verdict_of(job.stall_share), job.main.facts.tunables)
     scale = job.main_share / evidence.lost_share
     found = replace(found, findings=[_for_the_job(each, scale) for each in found.findings])
     ops = (job.main.facts.stages or {}).get("ops")

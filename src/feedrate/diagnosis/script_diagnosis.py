@@ -13,6 +13,7 @@ from functools import partial
 
 from feedrate.agent.errors import FeedrateError, UsageError
 from feedrate.agent.timeline.ring import AT
+from feedrate.diagnosis.handover.drafts import Handover
 from feedrate.diagnosis.job_investigation import JobInvestigation, Request, Subject
 from feedrate.diagnosis.job_run import JobRun, Loop
 from feedrate.diagnosis.job_shares import Reading, end_of_start_up
@@ -70,6 +71,9 @@ class DiagnosedJob:
         self._listener, self._request = listener, request
         self._found = JobRun(job, request)
         self._loops = self._found.loops
+        age_seconds = time.perf_counter() - job.began
+        # Its patch is that of the last run that was made.
+        self.handover = Handover(request.command, age_seconds, bool(request.case.settings))
         # The last that could be made. Once the job is no longer timed, it is the final one.
         self._latest: Run | None = None
         self._is_timed = True
@@ -95,7 +99,7 @@ class DiagnosedJob:
             if self._is_timed:
                 job.follower.read()
                 self._drop_start_up()
-                self._latest = self._found.run()
+                self._latest = self._handed_over(self._found.run())
                 notes = [_MAY_BE_START_UP] * (self._is_in_doubt() and job.exit_code() is None)
         except Exception as error:
             self._note_failure(error)
@@ -110,6 +114,13 @@ class DiagnosedJob:
             interrupted=job.interrupted and job.exit_code() is not None and not is_done,
             diagnosis=replace(run.diagnosis, notes=list(dict.fromkeys(notes))),
         )
+
+    def _handed_over(self, run: Run) -> Run:
+        assert run.diagnosis is not None
+        found = [each.investigation for each in self._loops if each.investigation]
+        changed = next((each.changed for each in reversed(found) if each.results()), [])
+        others = [track.facts.tunables for track in changed[1:]]
+        return replace(run, diagnosis=self.handover.finish(run.diagnosis, others))
 
     def _follow_loops(self, report: Callable[[Run, bool], None]) -> None:
         stops, observer, has_news = self._request.stops, self._request.observer, False

@@ -12,6 +12,7 @@ from feedrate.agent.trial import training_step
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.agent.workload import Workload
 from feedrate.datasets import cases
+from feedrate.diagnosis.handover.drafts import Handover
 from feedrate.diagnosis.investigation import Investigation
 from feedrate.diagnosis.trials import Question
 from feedrate.model import values
@@ -114,6 +115,7 @@ def diagnose_source(
     observer: Observer,
 ) -> Measured:
     """The first three are as the user gave them, for where they cannot be sent to a trial."""
+    handover = Handover([], has_own_start=bool(case.settings))
     if dataset:
         case, question = _for_dataset(dataset, case, question)
 
@@ -137,13 +139,15 @@ def diagnose_source(
 
         outcome = run_anywhere([case], design, build_inline, observer)
     found = outcome.experiment
+    diagnosis = handover.finish(found.diagnosis())
     return Measured(
         outcome.noted(found.results()),
         found.ready,
         outcome.ending,
         dataset=question.dataset,
-        diagnosis=found.diagnosis(),
+        diagnosis=diagnosis,
         comparisons=found.comparisons(),
+        patch=handover.patch,
     )
 
 

@@ -51,6 +51,18 @@ class Proof:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Edit:
+    """One part of a fix, in the user's own terms: words for the command line, or code."""
+
+    code: str
+    is_flag: bool = False
+    where: str | None = None
+    # The values that it replaces.
+    now: Settings = field(default_factory=dict)
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     cause: str
     summary: str = ""
@@ -60,6 +72,10 @@ class Finding:
     fix: str
     fix_where: str | None = None
     settings: Settings | None = None
+    # The words to add to the command. As `settings` are, they are those of the whole proof.
+    flag: list[str] | None = None
+    # The parts of the fix. Beside advice, those of a setting that is worth a try.
+    edits: list[Edit] = field(default_factory=list)
     proof: Proof | None = None
     # Without a proof: the speed-up if the cost vanished and nothing else changed.
     most_speedup: float | None = None
@@ -121,5 +137,7 @@ class Diagnosis:
     ranks: list[RankShare] | None = None
     upper_bound: str | None = None
     adoption: Adoption | None = None
+    # What came of `--patch`, in words.
+    patch: str | None = None
     # What could not be seen or tried, and why.
     notes: list[str] = field(default_factory=list)

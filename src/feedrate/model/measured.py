@@ -10,6 +10,7 @@ from feedrate.model.cluster import Cluster
 from feedrate.model.comparison import Comparison
 from feedrate.model.dataset import DatasetInfo
 from feedrate.model.diagnosis import Diagnosis
+from feedrate.model.patch import NOTHING_PROVEN, Patch
 from feedrate.model.result import Result
 from feedrate.model.trace import TraceSummary
 
@@ -55,3 +56,4 @@ class Measured:
     comparisons: list[Comparison] | None = None
     trace: TraceSummary | None = None
     cluster: Cluster | None = None
+    patch: Patch = NOTHING_PROVEN

@@ -90,6 +90,18 @@ class Calls:
         self.ahead += 1
         return item
 
+    def as_written(self) -> tuple[Method, str | None]:
+        """The function, and its arguments if they are only words, numbers and switches."""
+        args, pairs = self._marks
+        named = [*(("", each) for each in args), *((f"{key}=", each) for key, each in pairs)]
+        are_plain = all(
+            type(value) in (int, float, bool, type(None))
+            or (type(value) is str and _WORD.fullmatch(value))
+            for _, value in named
+        )
+        words = ", ".join(f"{prefix}{value!r}" for prefix, value in named)
+        return self._function, words if are_plain else None
+
     def _usual_arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args, pairs = self._marks
         return tuple(map(_unmarked, args)), {key: _unmarked(mark) for key, mark in pairs}

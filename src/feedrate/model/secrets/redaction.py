@@ -26,7 +26,9 @@ _FIXED = frozenset(
     {
         "cause",
         "code",
+        "edits",
         "fix",
+        "flag",
         "where",
         "fix_where",
         "unit",

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from feedrate.agent.settings import Settings
 from feedrate.model import figures
-from feedrate.model.diagnosis import Adoption, Attempt, Diagnosis, Finding, Proof, Stage
+from feedrate.model.diagnosis import Adoption, Attempt, Diagnosis, Edit, Finding, Proof, Stage
 from feedrate.model.figures import or_dash
 from feedrate.model.result import Result
 from feedrate.model.run import Run
 from feedrate.report import charts
 from feedrate.report.charts import Bar, BarChart
-from feedrate.report.document import Card, Code, Column, Document, Entry, Row, Table, present
+from feedrate.report.document import Card, Code, Column, Document, Entry, Row, Table, Tone, present
 from feedrate.report.views import cases, context, results, wall_clock
 
 # What fits one screen beside the findings.
@@ -119,6 +119,7 @@ def body(run: Run, headline: str, subject: Result | None) -> Document:
             for n, each in enumerate(findings, 1)
         ],
         tried=[_attempt(each) for each in diagnosis.tried],
+        next_step=present(diagnosis.patch),
         warnings=diagnosis.notes,
         tables=[_stages(diagnosis.stages)],
         charts=lambda: [
@@ -158,9 +159,14 @@ def _entries(number: int, diagnosis: Diagnosis) -> Iterator[Entry]:
     place = "" if finding.fix_where == finding.where else _place(finding.fix_where)
     if not (finding.settings or finding.proof):
         yield Entry("Fix", f"{finding.fix} {_unproven(finding)}", place)
+        yield from _edits(finding.edits, "Try", "neutral", "unproven")
         return
-    fix = Code(finding.fix.split("\n")) if finding.settings else finding.fix
-    yield Entry("Fix", fix, place, tone="good" if finding.proof else "neutral")
+    tone: Tone = "good" if finding.proof else "neutral"
+    if finding.edits:
+        yield from _edits(finding.edits, "Fix", tone)
+    else:
+        fix = Code(finding.fix.split("\n")) if finding.settings else finding.fix
+        yield Entry("Fix", fix, place, tone=tone)
     if (proof := finding.proof) is None:
         yield Entry("Proof", _unproven(finding))
     else:
@@ -176,6 +182,14 @@ def _entries(number: int, diagnosis: Diagnosis) -> Iterator[Entry]:
     if finding.settings and not diagnosis.wall_clock:
         pairs = (shlex.quote(f"{name}={value}") for name, value in finding.settings.items())
         yield Entry("Try", Code([" ".join(f"--set {pair}" for pair in pairs)]))
+
+
+def _edits(edits: list[Edit], label: str, tone: Tone, mark: str | None = None) -> Iterator[Entry]:
+    for index, edit in enumerate(edits):
+        now = _settings(edit.now) if len(edit.now) > 1 else " ".join(map(str, edit.now.values()))
+        place = "; ".join(present(mark, now and f"now {now}", _place(edit.where)))
+        code = Code(edit.code.split("\n"))
+        yield Entry("And" if index else label, code, place, edit.note or "", tone)
 
 
 def _proof(proof: Proof) -> str:

@@ -15,6 +15,7 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 FOLDER = os.environ.get("FEEDRATE_WATCH", "")
 # The agent's name where it is loaded by its path, as this interpreter need not have feedrate.
 PACKAGE = "_feedrate_agent"
+ARGV = getattr(sys, "argv", None)
 
 
 def load(name: str) -> "Any":
@@ -40,6 +41,13 @@ def await_library(package: str) -> None:
     load("import_hooks").when_imported(package, watch)
 
 
+def await_argparse() -> None:
+    def watch(argparse: object) -> None:
+        load("command_line").watch_argparse(argparse, ARGV)
+
+    load("import_hooks").when_imported("argparse", watch)
+
+
 def await_named_loader() -> None:
     named = load("hook.named_loader")
 
@@ -58,6 +66,7 @@ def hook() -> None:
     agent.__path__ = [os.path.dirname(os.path.dirname(HERE))]
     for package in load("loaders.libraries").LOADERS:
         await_library(package)
+    await_argparse()
     if os.path.exists(os.path.join(FOLDER, "loader")):
         await_named_loader()
 
