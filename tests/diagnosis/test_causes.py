@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from feedrate.agent.profile import Tunable
 from feedrate.diagnosis import fixes
 from feedrate.diagnosis.candidates import ranked
 from feedrate.diagnosis.causes import pageable_memory, shallow_prefetch
@@ -247,11 +248,12 @@ def test_a_watched_loop_that_waits_only_at_restarts_has_no_fault_in_its_stages(s
 
 
 def test_the_arguments_of_one_call_are_one_edit_with_each_at_its_last_value():
-    workers, kept = tunable("processes", call="f"), tunable("persistence", to=True, call="f")
+    workers, kept = tunable("processes"), tunable("persistence", to=True)
+    threads = Tunable("threads", "threads", 1, "g(..., threads={})")
     found = evidence(profile(stage(**DECODE)))
-    change = fixes.change(found, workers, 1) + fixes.change(found, tunable("threads"), 3)
+    change = fixes.change(found, workers, 1) + fixes.change(found, threads, 3)
     change += fixes.change(found, kept) + fixes.change(found, workers, 2)
-    assert change.code == "f(..., processes=2, persistence=True)\nf(..., threads=3)"
+    assert change.code == "f(..., processes=2, persistence=True)\ng(..., threads=3)"
 
 
 def test_small_files_explain_only_the_reading_where_each_record_has_to_be_decoded_anyway():
