@@ -269,7 +269,7 @@ def test_both_sides_get_the_indices_of_a_sampler_with_a_state_of_its_own(sampler
         checker = in_process(DataLoader(Long(make), batch_size=8, sampler=sampler()))
         return judge(checker, {"num_workers": 2, "in_order": in_order}, "processes")
 
-    assert judged(wrong_in_a_worker) == Different("the records' values change")
+    assert "values change: part 1 of 1 differs in" in refusal(judged(wrong_in_a_worker))
     assert judged(lambda index: (index, torch.rand(2))) == Same(
         "other-randomness", "the first 32 records of two epochs"
     )
@@ -394,5 +394,8 @@ def test_workers_may_batch_a_stream_differently_but_not_lose_part_of_it(batching
     def judged(dataset):
         return judge(in_process(DataLoader(dataset, batch_size=4, **batching), 60.0), *WORKERS)
 
-    assert judged(Sentences()) == Same("reordered", "two epochs of 20 records, in batches of one")
-    assert judged(Sentences(skipped_in_workers=2)) == Different("records are lost")
+    found = judged(Sentences())
+    assert found.data == "reordered"
+    assert found.checked.endswith("of 20 records" + ", in batches of one" * (len(batching) == 1))
+    lost = Different("records are lost: an epoch has 18 in place of 20")
+    assert judged(Sentences(skipped_in_workers=2)) == lost

@@ -27,11 +27,13 @@ def match(first: Digest, second: Digest, columns: Sequence[int] | None = None) -
     """The worst of the epochs. Where `first` has only an epoch's start, `second` may have more."""
     if first.structure != second.structure or first.columns != second.columns:
         return "altered"
-    matches = (
-        _match(rows(first, epoch, columns), own.whole, rows(second, epoch, columns), other.whole)
-        for epoch, (own, other) in enumerate(zip(first.epochs, second.epochs, strict=False))
-    )
-    return max(matches, key=_MATCHES.index)
+    epochs = range(min(len(first.epochs), len(second.epochs)))
+    return max((_of(first, second, epoch, columns) for epoch in epochs), key=_MATCHES.index)
+
+
+def _of(first: Digest, second: Digest, epoch: int, columns: Sequence[int] | None) -> Match:
+    own, other = rows(first, epoch, columns), rows(second, epoch, columns)
+    return _match(own, first.epochs[epoch].whole, other, second.epochs[epoch].whole)
 
 
 def _match(first: Rows, first_is_whole: bool, second: Rows, second_is_whole: bool) -> Match:
@@ -61,6 +63,41 @@ def _covering(first: Rows, second: Rows) -> Rows | None:
         if not left:
             return second[:length]
     return None
+
+
+def difference(first: Digest, second: Digest, columns: Sequence[int] | None = None) -> str:
+    """What `match` has seen, in figures, where that is neither a match nor unclear."""
+    if first.structure != second.structure or first.columns != second.columns:
+        own, other = (set(each.structure.split()) for each in (first, second))
+        if own == other:
+            return f"an item has {second.columns} parts in place of {first.columns}"
+        before, after = (", ".join(sorted(each)) or "none" for each in (own - other, other - own))
+        return f"an item's part {before} becomes {after}"
+    epochs = range(min(len(first.epochs), len(second.epochs)))
+    epoch = max(epochs, key=lambda n: _MATCHES.index(_of(first, second, n, columns)))
+    own_rows, other_rows = rows(first, epoch, columns), rows(second, epoch, columns)
+    count, found = len(own_rows), _of(first, second, epoch, columns)
+    if found == "lost" or (
+        found == "repeated" and first.epochs[epoch].whole and len(other_rows) > count
+    ):
+        more = "" if second.epochs[epoch].whole else "at least "
+        of = "" if first.epochs[epoch].whole else "at least "
+        return f"an epoch has {more}{len(other_rows):,} in place of {of}{count:,}"
+    if found == "repeated":
+        kinds = distinct(other_rows[:count])
+        return (
+            f"the first {count:,} hold {kinds:,} different ones in place of {distinct(own_rows):,}"
+        )
+    changed = {
+        column: missing(rows(first, epoch, [column]), rows(second, epoch, [column]))
+        for column in columns or range(first.columns)
+    }
+    column = max(changed, key=changed.__getitem__)
+    if not changed[column]:
+        return f"{missing(own_rows, other_rows):,} of {count:,} have another one's parts"
+    name = "".join(first.names[column : column + 1])
+    part = f"`{name}`" if name else f"part {column + 1} of {first.columns}"
+    return f"{part} differs in {changed[column]:,} of {count:,}"
 
 
 def repeated_share(found: Rows) -> float:

@@ -8,7 +8,7 @@ from feedrate.diagnosis.job_investigation import BUDGET_SECONDS, JobInvestigatio
 from feedrate.diagnosis.job_shares import Disturbance, Reading, Shares
 from feedrate.jobs import track_roles
 from feedrate.jobs.track import Track
-from feedrate.jobs.track_result import result_of
+from feedrate.jobs.track_result import result_of, untimed_wrapper
 from feedrate.jobs.watched_job import WatchedJob
 from feedrate.model import figures
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Adoption, Diagnosis, verdict_of
@@ -208,7 +208,7 @@ class JobRun:
             diagnosis,
             stages=found.stages(),
             findings=findings,
-            tried=found.tried,
+            tried=[shares.scaled_attempt(each, disturbance) for each in found.tried],
             adoption=found.adoption and self._adopted(found.adoption, loop),
             notes=notes,
         )
@@ -227,6 +227,8 @@ class JobRun:
                 f"{self._names[other]} loses {figures.share(shares.lost_to([other]))} of the time, "
                 f"and was not looked into. For that, add --loader {where}."
             )
+        if found and found.results():  # else the loader's own result comes first, and says so
+            yield from (each.message for each in untimed_wrapper(loop.subject.main.facts))
         first = self.loops[0].subject.loaders[0]
         if self._job.exit_code() is None and not first.timeline.epochs:
             yield "No epoch has ended, so a later validation or restart is not counted."

@@ -16,7 +16,7 @@ from feedrate.jobs import track_roles
 from feedrate.jobs.job_blocks import Pace
 from feedrate.jobs.job_time import JobTime, account
 from feedrate.jobs.track import Track
-from feedrate.model.diagnosis import Finding, TimeKind, TimePart
+from feedrate.model.diagnosis import Attempt, Finding, TimeKind, TimePart
 from feedrate.model.result import Estimate
 from feedrate.timing import intervals, step_cycle
 from feedrate.timing.timeline import ITEMS, SECONDS
@@ -125,6 +125,10 @@ class Shares:
         speedup = _of_the_job(proof.speedup, share)
         stall_share = max(1 - (1 - self.stall_share) * speedup.value, 0.0)
         return replace(finding, proof=replace(proof, speedup=speedup, stall_share=stall_share))
+
+    def scaled_attempt(self, tried: Attempt, loop: Disturbance) -> Attempt:
+        speedup = tried.speedup and _of_the_job(tried.speedup, self.loop_share(loop))
+        return replace(tried, speedup=speedup)
 
 
 def _of_the_job(speedup: Estimate, loop_share: float) -> Estimate:

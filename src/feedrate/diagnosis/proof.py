@@ -1,10 +1,12 @@
 """Search for the best change, and prove it against the baseline in fresh, interleaved pairs."""
 
+from dataclasses import replace
+
 from feedrate.diagnosis.bench import Bench, Pairs
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.record_check import RecordCheck, Same
-from feedrate.diagnosis.search import Outcome, Search
+from feedrate.diagnosis.search import LEAST_GAIN, Outcome, Search, Variant
 from feedrate.diagnosis.trials import UnansweredError, in_short
 from feedrate.model.diagnosis import Attempt, Proof
 from feedrate.timing.intervals import DEFAULT_MARGIN
@@ -69,7 +71,24 @@ class Experiments:
         if search.best.change and (proof := self._prove(search)):
             for outcome in (self.outcomes[each.cause] for each in candidates):
                 outcome.proven = (search.best.change, proof) if outcome.change else None
+        if search.unchecked and search.unchecked.rate > (1 + LEAST_GAIN) * search.best.rate:
+            self._time_unchecked(search, search.unchecked)
         return search
+
+    def _time_unchecked(self, search: Search, variant: Variant) -> None:
+        """Its gain is measured as a proof's is, and stays among what was only tried."""
+        self._bench.observer.phase("timing a change whose records could not be checked")
+        pairs = self._bench.pair(variant.arm, search.gain_of(variant))
+        pairs.run()
+        speedup, settings = pairs.comparison().speedup, variant.change and variant.change.settings
+        search.tried[:] = [
+            replace(each, speedup=speedup)
+            if speedup
+            and speedup.low
+            and (each.settings, each.outcome) == (settings, "unconfirmed")
+            else each
+            for each in search.tried
+        ]
 
     def _prove(self, search: Search) -> Proof | None:
         bench, change = self._bench, search.best.change

@@ -6,14 +6,13 @@ cases of a sweep, and `compare` its two sides.
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import Profile
 from feedrate.agent.profiler.profile_task import DescribeTask
-from feedrate.agent.record_check.digest import Digest
+from feedrate.agent.record_check.digest import DIGESTED_EPOCHS, Digest
 from feedrate.agent.record_check.digest_task import DigestTask
 from feedrate.agent.settings import Settings
 from feedrate.diagnosis import digests
@@ -26,6 +25,9 @@ from feedrate.timing import reducer
 # Shares of the budget, for each epoch: one that would end by the second is read whole.
 PREFIX_SHARE = 0.02
 WHOLE_SHARE = 0.04
+# Where an epoch's start decides nothing, the whole may take so many times as long, up to a share.
+LONG_FACTOR = 8
+LONG_SHARE = 0.16
 # The most that one trial may take, with starting up.
 MOST_SHARE = 0.3
 # However slow they are. With fewer, workers that repeat each other might not show.
@@ -54,9 +56,11 @@ class Same:
 
 @dataclass(frozen=True)
 class Different:
-    """The change loses, repeats or alters records."""
+    """The change was seen to lose, repeat or alter records."""
 
     reason: str
+    # Whether other batches alone could explain what was seen.
+    may_be_batching: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -68,12 +72,27 @@ class NotChecked:
 
 Judgement: TypeAlias = Same | Different | NotChecked
 
-_HARMS = [Different(reason) for reason in _PROBLEMS.values()]
 _NO_OVERLAP = NotChecked("an epoch is too long to compare in another order")
 _ALL_RANDOM = NotChecked("its records are random in a way that no seed fixes")
 _RANDOM_START = NotChecked("an epoch is too long to read whole, and what it starts with is random")
 _ALIKE = NotChecked("its records are too much alike to tell by an epoch's start")
-_COPIED_GENERATOR = Different("each worker would repeat the dataset's own random generator")
+_SHARED_DRAWS = NotChecked(
+    "two workers drew the same numbers from the dataset's own generator, which may only shuffle"
+)
+# More of an epoch, or a plainer copy of the pipeline, may settle these.
+_OF_THE_START = (_NO_OVERLAP, _RANDOM_START, _ALIKE, _SHARED_DRAWS)
+_COPIED_GENERATOR = Different(
+    "two workers drew the same numbers from the dataset's own random generator"
+)
+
+
+class _View(NamedTuple):
+    """How both sides are read."""
+
+    # In batches of one, and without the shuffles that its library can leave out.
+    is_plain: bool = False
+    is_whole: bool = False
+    epochs: int = DIGESTED_EPOCHS
 
 
 def without_rate(result: Result, reason: str) -> Result:
@@ -98,6 +117,8 @@ class RecordCheck:
         self._baseline: Digest | UnansweredError | None = None
         self._again: dict[int, Digest] = {}
         self._judged: dict[str, Judgement] = {}
+        self._view = _View()
+        self._others: dict[_View, RecordCheck] = {}
         # Settings that both sides are read with.
         self._shared: Settings = {}
 
@@ -164,30 +185,65 @@ class RecordCheck:
         key = repr(sorted(change.settings.items()))
         if key not in self._judged:
             try:
-                self._judged[key] = self._allowing_for_batches(self._judge(change), change)
+                self._judged[key] = self._settled(change)
             except UnansweredError as error:
                 self._judged[key] = NotChecked(str(error))
         return self._judged[key]
 
-    def _allowing_for_batches(self, found: Judgement, change: Change) -> Judgement:
-        """Each worker batches its own part of a stream: it pads to other lengths, and `drop_last`
-        drops other records. In batches of one, neither happens."""
-        first = self.baseline()
-        is_whole = digests.is_whole(first)
-        may_be_batching = found in _HARMS if is_whole else found == _NO_OVERLAP
-        if may_be_batching and "processes" in change.kinds and not first.pinned:
-            with contextlib.suppress(UnansweredError, UsageError):  # it may have no such setting
-                singly = self._singly._judge(change)
-                is_as_far = digests.is_whole(self._singly.baseline()) or not is_whole
-                if isinstance(singly, Same) and is_as_far:
-                    data = "reordered" if singly.data == "identical" else singly.data
-                    return Same(data, f"{singly.checked}, in batches of one")
+    def _settled(self, change: Change) -> Judgement:
+        """Workers each shuffle and batch their own part of a stream, and pad to other lengths.
+
+        Where that hides whether the records are kept, they are read again in a way that shows it.
+        """
+        found, first = self._judge(change), self.baseline()
+        is_split, is_whole = (
+            "processes" in change.kinds and not first.pinned,
+            digests.is_whole(first),
+        )
+        if found in _OF_THE_START and is_split and (first.can_unshuffle or found == _NO_OVERLAP):
+            found = self._judged_as(change, is_plain=True) or found
+        if found in _OF_THE_START and not is_whole and self._may_fit(first):
+            again = self._judged_as(change, is_whole=True)
+            found, is_whole = again or found, again is not None
+        if isinstance(found, Different) and found.may_be_batching and is_split and is_whole:
+            plain = self._judged_as(change, is_plain=True, is_whole=True)
+            if isinstance(plain, (Same, Different)):
+                return plain
+            if self._others[_view_for(change, True, True)]._shared:
+                return NotChecked(f"its batches differ, as padding may explain: {found.reason}")
         return found
 
-    @cached_property
-    def _singly(self) -> "RecordCheck":
+    def _may_fit(self, first: Digest) -> bool:
+        return (first.epoch_items or 0) <= LONG_FACTOR * first.epochs[0].items
+
+    def _judged_as(
+        self, change: Change, is_plain: bool = False, is_whole: bool = False
+    ) -> Judgement | None:
+        """None where the pipeline cannot be read in that way."""
+        view = _view_for(change, is_plain, is_whole)
+        if view not in self._others:
+            self._others[view] = self._viewed(view)
+        other = self._others[view]
+        with contextlib.suppress(UnansweredError):
+            if digests.is_whole(other.baseline()) or not is_whole:
+                return other._judge(change)
+        return None
+
+    def _viewed(self, view: _View) -> "RecordCheck":
         other = RecordCheck(self.trials, None, self._is_isolated)
-        other._epoch_seconds, other._shared = self._epoch_seconds, {"batch_size": 1}
+        other._view, other._epoch_seconds = view, self._epoch_seconds
+        if view.is_whole:
+            most_seconds = LONG_SHARE * self.trials.budget_seconds / view.epochs
+            long_seconds = min(LONG_FACTOR * self._epoch_seconds, most_seconds)
+            other._epoch_seconds = max(long_seconds, self._epoch_seconds)
+        if view.is_plain:
+            other._shared = {"batch_size": 1}
+            try:
+                other.baseline()
+            except UsageError:  # it has no such setting
+                other._shared = {}
+            except UnansweredError:  # or cannot do with it
+                other._shared, other._baseline = {}, None
         return other
 
     def _judge(self, change: Change) -> Judgement:
@@ -198,64 +254,97 @@ class RecordCheck:
             return Different("records would share their random values")
         if not first.epochs[0].rows:
             return NotChecked("the pipeline gave no records")
-        second = self._digest(change.settings, 0, first, SEARCHED_FACTOR)
-        found = digests.match(first, second)
-        if found == "unclear" and "processes" in change.kinds and not first.pinned:
+        turns = 1
+        if "processes" in change.kinds and not first.pinned:
             # Workers that each take a stretch of the stream bring the first one's start in turn.
-            turns = 1 + max(int(value) for value in change.settings.values() if type(value) is int)
-            second = self._digest(change.settings, 0, first, turns, turns)
-            found = digests.match(first, second)
+            turns += max(
+                (each for each in change.settings.values() if type(each) is int), default=0
+            )
+        second = self._digest(change.settings, 0, first, max(SEARCHED_FACTOR, turns), turns)
+        found = digests.match(first, second)
         if found in ("lost", "repeated"):
-            return Different(_PROBLEMS[found])
-        if self._copies_generator(first, second, change, found):
-            return _COPIED_GENERATOR
+            return _harm(found, first, second)
+        if refusal := self._copied_generator(first, second, change):
+            return refusal
+        is_frozen = digests.is_shuffled(first) and not digests.is_shuffled(second)
+        if is_frozen and (found in _KEPT or found == "unclear"):
+            return Different("each epoch would repeat the first one's order")
+        if found == "unclear" and first.can_unshuffle and not self._view.is_plain:
+            return _NO_OVERLAP
         if found != "identical" and found != "reordered":
             return self._judge_random(first, second, change)
-        if digests.is_shuffled(first) and not digests.is_shuffled(second):
-            return Different("each epoch would repeat the first one's order")
         if _may_be_chance(first, digests.rows(first, 0), found, change):
             return _ALIKE
-        return Same(_in_training(found, first, change), _extent(first))
+        return Same(self._in_training(found, change), self._extent())
 
-    def _copies_generator(
-        self, first: Digest, second: Digest, change: Change, found: digests.Match
-    ) -> bool:
-        if "processes" not in change.kinds:
-            return False
-        if not first.pinned:
-            return first.owns_generator and found not in _KEPT
-        # It is harmless where the dataset seeds the generator itself for each record.
-        return second.owns_generator and digests.match(first, self._under(1)) not in _KEPT
+    def _copied_generator(self, first: Digest, second: Digest, change: Change) -> Judgement | None:
+        if not ("processes" in change.kinds and second.owns_generator):
+            return None
+        # It is harmless where it changes no value, or the dataset seeds it for each record.
+        again = self._under(1)
+        if digests.match(first, again) in _KEPT:
+            return None
+        if first.pinned or _is_in_step(first, again):
+            return _COPIED_GENERATOR
+        fixed = {*_agreeing(first, again), *_shuffled_only(first, again)}
+        if len(fixed) == first.columns:
+            return None
+        return _COPIED_GENERATOR if digests.is_whole(first) and not fixed else _SHARED_DRAWS
 
     def _judge_random(self, first: Digest, second: Digest, change: Change) -> Judgement:
         """The values differ. That is harmless only in parts that are random anyway, and stay so."""
+        is_counted = first.pinned or digests.is_whole(first)
+        # Of a stream's start, more comes again in the next epoch when more shards are open.
         chance_share = digests.recurring_share(first) + digests.CHANCE_SHARE
-        if digests.recurring_share(second) > chance_share:
+        if digests.recurring_share(second) > max(chance_share, 0.0 if is_counted else 0.99):
             return Different("each epoch would repeat the same random values")
         if change.rounds and first.structure == second.structure:
             return Different("batching rounds floats differently, in their last bits")
         if first.structure != second.structure or "batch-first" in change.kinds:
-            return Different(_PROBLEMS["altered"])
+            return _harm("altered", first, second)
         again = self._under(0 if first.pinned else 1)
         fixed, is_threaded = _agreeing(first, again), not first.pinned and change.kinds & _THREADS
         if is_threaded and first.drew_random and digests.match(first, again) == "identical":
             # The pipeline sets its own seed. Its draws then show only as parallel calls race.
             fixed = _agreeing(second, self._digest(change.settings, 0, second, 1), ["identical"])
-        elif not (first.pinned or digests.is_whole(first)):
+        elif not is_counted:
             fixed = sorted({*fixed, *_shuffled_only(first, again)})
         if not fixed:
-            return _ALL_RANDOM if first.pinned or digests.is_whole(first) else _RANDOM_START
+            return _ALL_RANDOM if is_counted else _RANDOM_START
         found, rows = digests.match(first, second, fixed), digests.rows(first, 0, fixed)
         if found in _PROBLEMS:
-            return Different(_PROBLEMS[found])
+            return _harm(found, first, second, fixed)
         if digests.distinct(rows) < 2:
             return _ALL_RANDOM
         if found == "unclear":
-            return Different(_PROBLEMS["altered"]) if _is_in_step(first, second) else _NO_OVERLAP
+            is_seen = _is_in_step(first, second)
+            return _harm("altered", first, second, fixed) if is_seen else _NO_OVERLAP
         if _may_be_chance(first, rows, found, change):
             return _ALIKE
+        if len(fixed) == first.columns:
+            return Same("reordered", self._extent())
         parts = f"{first.columns - len(fixed)} of {first.columns} parts"
-        return Same("other-randomness", f"{_extent(first)}, less their random values ({parts})")
+        return Same("other-randomness", f"{self._extent()}, less their random values ({parts})")
+
+    def _in_training(self, found: SameData, change: Change) -> SameData:
+        """The check pins the random streams and the sampler, and may miss a rare race."""
+        first = self.baseline()
+        if first.pinned and first.drew_random and change.kinds & {"processes", "persistence"}:
+            return "other-randomness"
+        is_redrawn = first.pinned and digests.is_shuffled(first) and "persistence" in change.kinds
+        is_moved = is_redrawn or "unordered" in change.kinds or self._view.is_plain
+        return "reordered" if is_moved else found
+
+    def _extent(self) -> str:
+        digest = self.baseline()
+        counts = [len(digests.rows(digest, n)) for n, each in enumerate(digest.epochs) if each.rows]
+        count, epochs = min(counts), "two epochs" if len(counts) == 2 else "one epoch"
+        extent = f"the first {count:,} records of {epochs}"
+        if digests.is_whole(digest):
+            extent = f"{epochs} of {count:,} records"
+        ways = ["in batches of one"] * bool(self._shared)
+        ways += ["unshuffled"] * (self._view.is_plain and digest.can_unshuffle)
+        return ", ".join([extent, *ways])
 
     def _under(self, seed: int) -> Digest:
         """The baseline again, to show which of its parts are random."""
@@ -268,6 +357,7 @@ class RecordCheck:
     ) -> Digest:
         """`most` and `least` are its length, in lengths of the digest that it is to be like."""
         task = DigestTask(seed, self._epoch_seconds, FEWEST_ITEMS, one_thread=self._is_isolated)
+        task = replace(task, epochs=self._view.epochs, is_unshuffled=self._view.is_plain)
         if like:
             items = max(epoch.items for epoch in like.epochs)
             task = replace(task, fewest_items=least * items, most_items=most * items)
@@ -280,6 +370,19 @@ class RecordCheck:
         if digest.opaque:
             raise UnansweredError(f"its records hold a {digest.opaque}, which cannot be compared")
         return digest
+
+
+def _view_for(change: Change, is_plain: bool, is_whole: bool) -> _View:
+    """The first look has compared two epochs. Only workers that persist need the second again."""
+    return _View(is_plain, is_whole, DIGESTED_EPOCHS if "persistence" in change.kinds else 1)
+
+
+def _harm(
+    found: digests.Match, first: Digest, second: Digest, columns: Sequence[int] | None = None
+) -> Different:
+    reason = f"{_PROBLEMS[found]}: {digests.difference(first, second, columns)}"
+    # A dataset that makes its own batches may drop the last one of each worker.
+    return Different(reason, found == "altered" or (found == "lost" and first.can_unshuffle))
 
 
 def _agreeing(first: Digest, other: Digest, matches: Sequence[str] = _KEPT) -> list[int]:
@@ -310,20 +413,3 @@ def _may_be_chance(first: Digest, rows: digests.Rows, found: digests.Match, chan
     if "processes" in change.kinds:
         return digests.repeated_share(rows) >= 0.5
     return found == "reordered" and digests.repeated_share(rows) >= 0.99
-
-
-def _in_training(found: SameData, baseline: Digest, change: Change) -> SameData:
-    """The check pins the random streams and the sampler, and may miss a rare race."""
-    if baseline.pinned and baseline.drew_random and change.kinds & {"processes", "persistence"}:
-        return "other-randomness"
-    is_sampled = baseline.pinned and digests.is_shuffled(baseline)
-    is_redrawn = is_sampled and "persistence" in change.kinds
-    return "reordered" if is_redrawn or "unordered" in change.kinds else found
-
-
-def _extent(digest: Digest) -> str:
-    counts = [len(digests.rows(digest, n)) for n, each in enumerate(digest.epochs) if each.rows]
-    count, epochs = min(counts), "two epochs" if len(counts) == 2 else "one epoch"
-    if digests.is_whole(digest):
-        return f"{epochs} of {count:,} records"
-    return f"the first {count:,} records of {epochs}"

@@ -81,6 +81,8 @@ class Search:
     ) -> None:
         self.best = self._baseline = Variant(None, bench.baseline)
         self.tried: list[Attempt] = []
+        # The fastest of those that helped, and whose records could not be checked.
+        self.unchecked: Variant | None = None
         self._bench, self._evidence, self._check = bench, evidence, check
         self._most_memory_bytes = most_memory_bytes
         self._seen: list[Settings] = []
@@ -96,7 +98,10 @@ class Search:
 
     @property
     def gain(self) -> float:
-        return self.best.rate / self._baseline.rate
+        return self.gain_of(self.best)
+
+    def gain_of(self, variant: Variant) -> float:
+        return variant.rate / self._baseline.rate
 
     def pursue(self, candidate: Candidate) -> Outcome:
         """Try its fixes on top of the best change so far."""
@@ -122,6 +127,10 @@ class Search:
             if self._is_safe(variant.change):
                 self.best = variant
                 outcome.change = outcome.change + own if outcome.change else own
+                return
+            if self.tried[-1].outcome == "unconfirmed":
+                if not self.unchecked or variant.rate > self.unchecked.rate:
+                    self.unchecked = variant
                 return
 
     def _rise(self, start: Variant, changes: Sequence[Change], outcome: Outcome) -> list[_Move]:
@@ -257,6 +266,8 @@ class Search:
         if if_at_risk and not self._check.is_at_risk(change):
             return True
         found = self._check.judge(change)
+        if if_at_risk and isinstance(found, NotChecked):  # its gain is still worth knowing
+            return True
         if isinstance(found, Different):
             self._reject(change, "changed-data", found.reason)
         elif isinstance(found, NotChecked):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # The second shows what an epoch keeps of the one before.
 DIGESTED_EPOCHS = 2
 # Of each epoch. It keeps a digest of the smallest records to a few seconds and megabytes.
-MOST_DIGESTED_RECORDS = 100_000
+MOST_DIGESTED_RECORDS = 200_000
 
 
 class OpaqueError(Exception):
@@ -42,11 +42,17 @@ class Digest:
     epochs: list[EpochDigest]
     # The types of the first item's parts, and their numbers of dimensions.
     structure: str
+    # For each column, its keys in the item, where it has any.
+    names: tuple[str, ...] = ()
+    # The items that the pipeline says an epoch has. Infinite if it has no end.
+    epoch_items: float | None = None
+    # Whether its library knows how to leave its shuffles out.
+    can_unshuffle: bool = False
     # Whether each record's randomness was tied to its index, and so to no particular worker.
     pinned: bool = False
     drew_random: bool = False
-    # The dataset holds a random generator that nothing reseeds, which every worker would copy.
-    # Where it is pinned: two workers, or two epochs, were seen to draw from the same state.
+    # Two workers were seen to draw from one state of a generator of the dataset's own. Where it is
+    # pinned, they may be of two epochs.
     owns_generator: bool = False
     # An item changed when the next one was made, so items cannot be made ahead or kept.
     reuses_buffers: bool = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -10,13 +11,13 @@ from typing import Any
 from ..case import Build, Case
 from ..items.meter import meter_for
 from ..loaders.framework import loaded_frameworks
-from ..loaders.loader import Check, library_loader
+from ..loaders.loader import Check, library_loader, loader_for
 from ..loaders.thread_pools import cap_thread_pools
 from ..timeline.feed import Feed
 from ..workload import Workload
 from . import generators, random_state
 from .digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, Digest, EpochDigest, OpaqueError
-from .fingerprints import fingerprints, structure
+from .fingerprints import fingerprints, names, structure
 
 # The first item is looked at again as each of this many more is made, in case they share a buffer.
 WATCHED_ITEMS = 6
@@ -35,6 +36,9 @@ class DigestTask:
     one_thread: bool = False
     # For each epoch, an earlier digest's indices, to take the place of the sampler's own.
     indices: tuple[bytes | None, ...] = ()
+    epochs: int = DIGESTED_EPOCHS
+    # Without the shuffles that its library can leave out.
+    is_unshuffled: bool = False
 
     def perform(self, case: Case, build: Build) -> Digest:
         return digest(case, self, build)
@@ -57,9 +61,11 @@ def digest(case: Case, task: DigestTask, build: Build) -> Digest:
 def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
     if task.one_thread:
         cap_thread_pools(1)
-    loader = library_loader(workload.pipeline)
-    check = loader.for_checking(workload.pipeline, task.seed) if loader else None
-    if loader and check:
+    pipeline = workload.pipeline
+    loader = loader_for(pipeline)
+    unshuffled = loader.unshuffled(pipeline)
+    check = loader.for_checking(unshuffled if task.is_unshuffled else pipeline, task.seed)
+    if check:
         checked = loader.describe(check.pipeline)
         workload = replace(
             workload,
@@ -68,8 +74,10 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
         )
     reader = _Reader(workload, task)
     epochs, drew = [], False
-    for number in range(DIGESTED_EPOCHS if workload.restartable else 1):
-        if number and loader is None:  # the first may have been broken off at any point
+    for number in range(task.epochs if workload.restartable else 1):
+        if number and not library_loader(
+            pipeline
+        ):  # the first may have been broken off at any point
             seed = task.seed + DIGESTED_EPOCHS * number
             _seed(seed, seed)
         if check:
@@ -78,7 +86,11 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
         epoch = reader.epoch()
         epochs.append(replace(epoch, indices=check.indices() if check else None))
         drew |= states != generators.global_states()
-    found = reader.digest(epochs, check)
+    found = replace(
+        reader.digest(epochs, check),
+        epoch_items=math.inf if workload.layout.endless else workload.layout.epoch_items,
+        can_unshuffle=unshuffled is not pipeline,
+    )
     return replace(found, drew_random=True) if drew and not found.pinned else found
 
 
@@ -96,6 +108,7 @@ class _Reader:
         self._task = task
         self._columns: int | None = None
         self._structure = ""
+        self._names: tuple[str, ...] = ()
         self._reuses_buffers = False
         self._opaque: str | None = None
 
@@ -124,6 +137,7 @@ class _Reader:
             found = fingerprints(item, count, self._columns)
             if self._columns is None:
                 self._columns, self._structure = found.columns, structure(item, count)
+                self._names = names(item, count)
             rows.append(found.rows)
             first = (first or (item, count)) if len(rows) <= WATCHED_ITEMS else None
             records += count
@@ -138,6 +152,7 @@ class _Reader:
             columns=self._columns or 1,
             epochs=epochs,
             structure=self._structure,
+            names=self._names,
             pinned=epochs[0].indices is not None,
             drew_random=bool(check and check.drew_random()),
             owns_generator=bool(check and check.owns_generator()),

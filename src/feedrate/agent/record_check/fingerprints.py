@@ -50,6 +50,12 @@ def structure(item: Any, records: int) -> str:
     return " ".join(sorted(set(described)))
 
 
+def names(item: Any, records: int) -> tuple[str, ...]:
+    """Of the columns. A part that has only a place in a tuple has none."""
+    found = (name.strip(".") for name, _ in _parts(item, records, "", 0))
+    return tuple("" if "#" in name else name for name in found)[: MOST_COLUMNS - 1]
+
+
 def _parts(item: Any, records: int, name: str, depth: int) -> Iterator[tuple[str, Any]]:
     """The fields of a batch: those that hold a value for each record are not taken apart."""
     fields = None if depth >= DEEPEST or _lists_records(item, records) else _fields(item)
