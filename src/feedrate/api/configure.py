@@ -1,5 +1,6 @@
 """`feedrate.configure`."""
 
+import sys
 import types
 import warnings
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 from feedrate.agent.case import ALLOCATORS
 from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import proxies
+from feedrate.agent.loaders.iterable import BUFFERS
 from feedrate.agent.loaders.loader import is_iterable, library_loader
 from feedrate.agent.loaders.pipeline import configured
 from feedrate.agent.settings import Settings, SettingValue
@@ -16,8 +18,6 @@ from feedrate.agent.trial import process_facts
 from feedrate.runners import allocators
 
 _NAME = "The pipeline"
-# Lightning keeps a loader's constructor arguments, and then calls to make on each rebuilt one.
-_SAVED_ARGUMENTS, _REPLAYED_CALLS = "__pl_saved_args", "__pl_attrs_record"
 
 
 def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any:
@@ -44,23 +44,15 @@ def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any
         warnings.warn(f"A running process cannot change to {allocator}. {remedy}", stacklevel=2)
     original = proxies.original_of(pipeline)
     if not (own and library_loader(original)):
-        return _buffered(pipeline, own)
+        # The others are those of a loader that it wraps, which a copy of it then holds.
+        buffers = {name: own.pop(name) for name in BUFFERS if name in own}
+        return _buffered(configured(pipeline, own, _NAME), buffers)
     changed = configured(original, own, _NAME)
-    _keep_when_rebuilt(changed, own)
+    if "torch" in sys.modules:
+        from feedrate.agent.loaders.lightning import keep_when_rebuilt
+
+        keep_when_rebuilt(changed, own)
     return changed
-
-
-def _keep_when_rebuilt(pipeline: Any, settings: Settings) -> None:
-    """Lightning adds its sampler by calling the constructor again, with the first arguments."""
-    state = getattr(pipeline, "__dict__", {})
-    if _SAVED_ARGUMENTS in state:
-        state[_REPLAYED_CALLS] = [*state.get(_REPLAYED_CALLS, ()), ((settings,), _apply)]
-
-
-def _apply(rebuilt: Any, settings: Settings) -> None:
-    rebuilt = proxies.original_of(rebuilt)
-    if loader := library_loader(rebuilt):
-        vars(rebuilt).update(vars(loader.configure(rebuilt, settings)))
 
 
 def _buffered(pipeline: Any, settings: Settings) -> Any:

@@ -61,6 +61,10 @@ class Facts:
     is_device_timed: bool = False
     first_item_seconds: float | None = None
     epoch_records: int | None = None
+    # The name and the place of a wrapper that reads it, and that could not be timed from outside.
+    read_through: tuple[str, str] | None = None
+    # Whether each step makes a new iterator, whose opening and closing are then a part of its wait.
+    is_renewed: bool = False
     # Whether `--loader` names it.
     is_named: bool = False
     # The items that it had given when it went on with the settings of `--adopt`.

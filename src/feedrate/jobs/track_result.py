@@ -1,5 +1,6 @@
 """A watched loader's result: the reducer's figures, and what only a watched loop has to add."""
 
+import os
 import socket
 from collections.abc import Iterator
 from dataclasses import replace
@@ -60,7 +61,7 @@ def result_of(track: Track, name: str, usage: Usage) -> Result:
         epoch_records=counted_records or result.epoch_records,
         first_item_seconds=first_item_seconds,
         loop=loop,
-        warnings=[*_unfinished_wait(track), *warnings],
+        warnings=[*_unfinished_wait(track), *untimed_wrapper(facts), *warnings],
         trials=[
             replace(each, first_item_seconds=first_item_seconds or 0.0) for each in result.trials
         ],
@@ -139,6 +140,18 @@ def _unfinished_wait(track: Track) -> Iterator[Caveat]:
             "still-waiting",
             f"The script had been waiting {track.waiting_seconds:,.0f} s for an item, which no "
             "figure counts. The loader may be stuck.",
+        )
+
+
+def untimed_wrapper(facts: Facts) -> Iterator[Caveat]:
+    if facts.read_through and not facts.is_named:
+        name, where = facts.read_through
+        path = os.path.basename(where.rpartition(":")[0])
+        yield Caveat(
+            "untimed-wrapper",
+            f"The loop reads the loader through {name}, whose own work counts as step time and "
+            f"whose items may be others. To time it from outside, add --loader "
+            f"{path}:{name.removesuffix('.__iter__').removesuffix('.__next__')}.",
         )
 
 

@@ -28,6 +28,8 @@ class Inspection:
         self._seen.clear()
         passes = list(live_passes(self._taps))
         reasons = (own.job.why_no_queue(own.iterator) for _, own in passes)
+        if any(tap.watched.facts.get("is_renewed") for tap in self._taps):
+            self._why_no_queue = "each step makes a new iterator, which cannot be read ahead"
         return Inspected(
             {tap.watched.name: _facts(tap, own) for tap, own in passes},
             self._why_no_queue or next(filter(None, reasons), None),

@@ -29,13 +29,12 @@ def this_session() -> Session:
 
 def watch_library(package: str) -> None:
     loader = loader_of_library(package)
-    if loader.classes:
-        hook = Hook(this_session(), loader)
-        # First, so that the profiler's wrappers run inside the hook's. Timing does not need them.
-        with contextlib.suppress(Exception):
-            instrument_library(package)
-        loader.note_origins(hook.patches)
-        loader.watch(hook)
+    hook = Hook(this_session(), loader)
+    # First, so that the profiler's wrappers run inside the hook's. Timing does not need them.
+    with contextlib.suppress(Exception):
+        instrument_library(package)
+    loader.note_origins(hook.patches)
+    loader.watch(hook)
 
 
 def is_hooked() -> bool:

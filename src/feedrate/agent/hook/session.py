@@ -67,8 +67,8 @@ class Session:
             return None
         watched = self._by_pipeline.get(pipeline)
         if watched is None:
-            lines = origin_lines(pipeline) or users_lines()
-            watched = self._free_or_new(describe(), lines)
+            subject = describe()
+            watched = self._free_or_new(subject, subject.lines or users_lines())
             if watched is None:
                 return None
             with contextlib.suppress(TypeError):  # a list takes no weak reference

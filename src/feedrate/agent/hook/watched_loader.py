@@ -38,6 +38,8 @@ class Subject:
     batching: Batching | None = None
     settings: Settings = field(default_factory=dict)
     stages: type[Stages] = Stages
+    # The user's lines that made it, if those were noted.
+    lines: tuple[str, ...] = ()
     # Tells apart loaders that one line makes in turn.
     trait: Any = None
     tunables: list[Tunable] = field(default_factory=list)
@@ -50,7 +52,8 @@ class Subject:
             loader.batching(pipeline),
             loader.watched_settings(pipeline),
             stages,
-            tunables=loader.watched_tunables(pipeline),
+            *loader.origin(pipeline),
+            loader.watched_tunables(pipeline),
         )
 
 
@@ -81,6 +84,12 @@ class Watched:
         # The wait for the latest fetch, if it has given neither an item nor the pass's end.
         self._unanswered_seconds = 0.0
         self._opened = self._is_minor = False
+        # The passes in a row that were left after one item. From a few on, each is a step's fetch,
+        # and the next item's wait includes what dropping and opening its iterators has taken.
+        self._peeks = 0
+        self._renewal_seconds: float | None = None
+        self._dropped_seconds = 0.0
+        self._has_one_item = False
         self._device = DeviceClock(loop)
         # Until a step is seen to train: autograd's counter, and its count when the step began.
         self._count_nodes: Callable[[], int] | None = None
@@ -100,6 +109,11 @@ class Watched:
 
     def opened(self, began: float) -> None:
         self._head[ASKED_AT] = 0.0
+        self._peeks = self._peeks + 1 if self._has_one_item else 0
+        if self._peeks > PEEK_ITEMS:
+            self._renewal_seconds = self._end_opening(began) - began + self._dropped_seconds
+            return
+        self._has_one_item = False
         # That fetch ended the last pass, as tf.data's empty optional does.
         began_waiting, self._unanswered_seconds = began - self._unanswered_seconds, 0.0
         self.loop.open(began_waiting, self._end_opening(began), surroundings.running_cell())
@@ -119,7 +133,7 @@ class Watched:
         if self._device.is_on:
             self._device.asked()
         asked = self._head[ASKED_AT] = perf_counter()
-        return asked
+        return self._after_a_peek(asked) if self._has_one_item else asked
 
     def count(self, item: Any) -> int:
         if self._count is None:
@@ -142,7 +156,7 @@ class Watched:
         if self._device.is_on:
             self._device.arrived(arrived - asked, self.loop.is_opening)
         if self._opened:
-            self._opened = False
+            self._opened, self._has_one_item = False, True
             self._note_the_pass()
         self.loop.deliver(asked, arrived, records)
         self.stages.delivered(records, arrived)
@@ -159,6 +173,10 @@ class Watched:
         self.stages.pause()
         if asked >= self._due or self.loop.epochs == 1:
             self.refresh()
+
+    def dropped(self, seconds: float) -> None:
+        """Ending the workers of a pass that was left has taken so long."""
+        self._dropped_seconds = seconds
 
     def idle(self) -> None:
         asked, self._head[ASKED_AT] = self._head[ASKED_AT], 0.0
@@ -200,6 +218,19 @@ class Watched:
         self.is_on = False
         self.idle()
         self.stages.stop()
+
+    def _after_a_peek(self, asked: float) -> float:
+        """When the item was asked for, with the renewal of its iterator."""
+        seconds, self._renewal_seconds, self._dropped_seconds = self._renewal_seconds, None, 0.0
+        if seconds is not None:
+            self.facts["is_renewed"] = True
+            return asked - seconds
+        if self._peeks > PEEK_ITEMS:  # the last of those iterators is read on
+            self.facts["is_renewed"] = False
+            self.loop.open(asked, asked, surroundings.running_cell())
+            self._opened = True
+        self._has_one_item, self._peeks = False, 0
+        return asked
 
     def _end_opening(self, began: float) -> float:
         now = perf_counter()

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any, Optional
 
 from ..experiment.read_ahead import Fetch
-from ..loaders.loader import Loader
+from ..loaders.loader import Loader, library_loader
 from ..loaders.proxies import proxy
 from ..patches import Method, Patches, hide_this_frame, replaced
 from .session import Session
@@ -48,8 +48,15 @@ class Hook:
         """Time every loop over an instance, whatever sort of iterator its `__iter__` gives."""
         find = self._session.by_iterator.get
 
+        def recognise(pipeline: Any) -> Found:
+            loader, in_experiments = self._loader, bool(self._session.taps)
+            is_passed_over = kind in loader.classes and not (
+                loader.owns(pipeline) and loader.is_timed_outside(pipeline, in_experiments)
+            )
+            return None if is_passed_over else self.watched(pipeline)
+
         def make(original: Method) -> Method:
-            begin = self.beginning(self.watched, original)
+            begin = self.beginning(recognise, original)
 
             def __iter__(loader: Any) -> Any:
                 cursor = begin(loader)
@@ -103,6 +110,21 @@ class Hook:
         if not hasattr(kind, "__del__"):
             kind.__del__ = __del__  # type: ignore[attr-defined]
 
+    def watch_deletion(self, kind: type) -> None:
+        """For an iterator whose own `__del__` ends its workers."""
+        find = self._session.by_iterator.get
+
+        def make(original: Method) -> Method:
+            def __del__(iterator: Any, clock: Method = perf_counter) -> None:
+                began = clock()
+                original(iterator)
+                if watched := find(iterator):
+                    watched.dropped(clock() - began)
+
+            return __del__
+
+        self.patches.wrap(kind, "__del__", make)
+
     def after(self, kind: type, name: str, action: Method) -> None:
         """As `Patches.after`, but only for the script's own calls, and not for a loader's."""
         lane = self._session.lane
@@ -117,7 +139,7 @@ class Hook:
     def watched(self, pipeline: Any, **known: Any) -> Found:
         """`known` are fields of the `Subject` that differ from what the `Loader` says."""
         watched = self._session.watched_for(
-            pipeline, lambda: replace(Subject.of(self._loader, pipeline), **known)
+            pipeline, lambda: replace(Subject.of(self._loader_of(pipeline), pipeline), **known)
         )
         return (watched, pipeline) if watched else None
 
@@ -128,7 +150,7 @@ class Hook:
             if watched.is_on:
                 self._opened(watched, watched.begin(pipeline), iterator, None)
             if taps := self._session.taps:
-                taps.note(watched, self._loader, pipeline, iterator, False)
+                taps.note(watched, self._loader_of(pipeline), pipeline, iterator, False)
 
     def not_observed(self, reason: str, pipeline: Any = None) -> None:
         self._session.not_observed(self._loader.kind, reason, pipeline)
@@ -137,6 +159,11 @@ class Hook:
         """A function that begins a timed pass: it gives `start(argument)` as a `Cursor`."""
         self.watch_fetch(Cursor)
         return self._opening(lambda argument: Cursor(start(argument)), recognise, None, Cursor)
+
+    def _loader_of(self, pipeline: Any) -> Loader:
+        """Another library's subclass comes through the same methods, and has its own `Loader`."""
+        own = self.harmless(None, library_loader, pipeline)
+        return own if isinstance(own, type(self._loader)) else self._loader
 
     def _opening(
         self,
@@ -154,7 +181,7 @@ class Hook:
             start = functools.partial(original, loader, *args, **kwargs)
             if taps and watched and not began and taps.must_see(watched):
                 with replaced(lane, "inside", True):
-                    return taps.open(watched, self._loader, pipeline, start, around)
+                    return taps.open(watched, self._loader_of(pipeline), pipeline, start, around)
             if not (watched and began):
                 return original(loader, *args, **kwargs)
             profiler, lane.inside = watched.stages.profiler, True
@@ -162,7 +189,9 @@ class Hook:
                 profiler.enter(watched.name)
             try:
                 iterator = (
-                    taps.open(watched, self._loader, pipeline, start, around) if taps else start()
+                    taps.open(watched, self._loader_of(pipeline), pipeline, start, around)
+                    if taps
+                    else start()
                 )
             except BaseException as error:
                 watched.idle()

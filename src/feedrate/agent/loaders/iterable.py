@@ -1,16 +1,19 @@
 """Any iterable that no library owns: a generator, a list, or a wrapper of the user's own.
 
-It has no settings of its own, so feedrate gives it a prefetch and a cache.
+It has no settings of its own, so feedrate gives it a prefetch and a cache. A wrapper has those of
+the loader inside it too.
 """
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import queue
 import sys
 import threading
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from types import GeneratorType
 from typing import Any
 
@@ -20,22 +23,16 @@ from ..items.counts import Batching
 from ..profile import Tunable, TunableKind
 from ..record_check import generators
 from ..settings import Settings, true_or_false, whole_number
+from . import plain_fixes
 from .in_job import Change, InJob, length_of
-from .loader import Layout, Loader, library_loader, loader_for
+from .loader import Check, Layout, Loader, library_loader, loader_for
 from .proxies import original_of
+from .unknown_wrapper import WRAPPER
 
 # For the profiler: an iterator that is written in C runs with a buffer's frame innermost.
 DOES_LOADERS_WORK = True
 
-_TUNABLES = (
-    Tunable(
-        kind="prefetch",
-        setting="prefetch",
-        now=0,
-        code="loader = feedrate.configure(loader, dict(prefetch={}))",
-    ),
-    Tunable(kind="cache", setting="cache", now=False, to=True, code="loader = list(loader)"),
-)
+BUFFERS: Settings = {"prefetch": 0, "cache": False}
 # Deep enough for a loader in a wrapper that a generator reads.
 _WRAPPING_DEPTH = 3
 # By which the checkpoints of PyTorch, Hugging Face and Grain ask a loader how far it is.
@@ -60,19 +57,30 @@ class PlainLoader(Loader):
         return Layout(epoch_items=length_of(pipeline), caches=isinstance(pipeline, _Cached))
 
     def settings(self, pipeline: Any) -> Settings:
-        return {each.setting: each.now for each in _TUNABLES}
+        return (WRAPPER.settings(pipeline) if WRAPPER.owns(pipeline) else {}) | BUFFERS
 
     def watched_settings(self, pipeline: Any) -> Settings:
-        return {}
+        return WRAPPER.watched_settings(pipeline) if WRAPPER.owns(pipeline) else {}
 
     def tunables(self, pipeline: Any) -> list[Tunable]:
-        return [] if _why_not_buffered(pipeline) else list(_TUNABLES)
+        own = [] if _why_not_buffered(pipeline) else plain_fixes.tunables(pipeline)
+        if not WRAPPER.owns(pipeline):
+            return own
+        inner = [each for each in WRAPPER.tunables(pipeline) if each.setting not in BUFFERS]
+        # The search would set both kinds of prefetch at once, and the workers have their own.
+        return [*inner, *(each for each in own if each.kind != "prefetch")]
+
+    def watched_tunables(self, pipeline: Any) -> list[Tunable]:
+        return self.tunables(pipeline)
 
     def risks(self, pipeline: Any) -> dict[str, TunableKind]:
-        return {each.setting: each.kind for each in _TUNABLES}
+        inner = WRAPPER.risks(pipeline) if WRAPPER.owns(pipeline) else {}
+        return inner | {"prefetch": "prefetch", "cache": "cache"}
 
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         """It can be iterated as often as `pipeline` can, and is `pipeline` if nothing is added."""
+        if inners := {name: value for name, value in settings.items() if name not in BUFFERS}:
+            pipeline = WRAPPER.configure(pipeline, inners)
         items = whole_number("prefetch", settings.get("prefetch", 0), 0)
         caches = true_or_false("cache", settings.get("cache", False))
         if (items or caches) and (reason := _why_not_buffered(pipeline)):
@@ -82,8 +90,27 @@ class PlainLoader(Loader):
             pipeline = (_ahead if isinstance(pipeline, Iterator) else _Prefetched)(pipeline, items)
         return _Cached(pipeline) if caches else pipeline
 
+    def for_checking(self, pipeline: Any, seed: int) -> Check | None:
+        """A wrapper is checked alike with and without a buffer."""
+        if not isinstance(pipeline, (_Prefetched, _Cached)):
+            is_opened = WRAPPER.owns(pipeline) and not isinstance(pipeline, Iterator)
+            return WRAPPER.for_checking(pipeline, seed) if is_opened else None
+        check, buffer = self.for_checking(pipeline.pipeline, seed), copy.copy(pipeline)
+        buffer.pipeline = check and check.pipeline
+        return check and replace(check, pipeline=buffer)
+
+    def unshuffled(self, pipeline: Any) -> Any:
+        return WRAPPER.unshuffled(pipeline) if WRAPPER.owns(pipeline) else pipeline
+
+    def is_timed_outside(self, pipeline: Any, in_experiments: bool) -> bool:
+        return not WRAPPER.owns(pipeline) or WRAPPER.is_timed_outside(pipeline, in_experiments)
+
+    def origin(self, pipeline: Any) -> tuple[tuple[str, ...], Any]:
+        return WRAPPER.origin(pipeline) if WRAPPER.owns(pipeline) else super().origin(pipeline)
+
     def in_job(self, pipeline: Any) -> InJob:
-        return _JobIterable(pipeline)
+        is_opened = WRAPPER.owns(pipeline) and WRAPPER.is_timed_outside(pipeline, True)
+        return WRAPPER.in_job(pipeline) if is_opened else _JobIterable(pipeline)
 
 
 LOADER = PlainLoader()
@@ -158,8 +185,6 @@ def _unbuffered(pipeline: Any) -> Any:
 
 def _why_not_buffered(loader: Any) -> str | None:
     """Why a trainer needs the items to come from the loader itself, each as it is asked for."""
-    if any(kind.__name__ == "PyDataset" for kind in type(original_of(loader)).__mro__):
-        return "Keras reads a PyDataset by index. Give its constructor `workers` instead"
     held = list(map(original_of, generators.parts_where(loader, _keeps_position)))
     if any(hasattr(type(each), "end_of_dataloader") for each in held):
         return (

@@ -6,12 +6,19 @@ imported that package. Every process below a watched command reads this, so it i
 
 # Each module has a `LOADER`. A library that builds on another's classes comes before that one.
 LOADERS = {
+    "accelerate.data_loader": ".accelerate",
     "datasets": ".hugging_face",
     "grain": ".grain.dataset",
     "keras": ".keras_dataset",
+    "lightning.pytorch": ".lightning",
+    "litdata": ".litdata",
+    "pytorch_lightning": ".lightning",
     "ray.data": ".ray_data",
     "tensorflow": ".tf_data.dataset",
+    "timm.data.loader": ".timm",
     "torchdata.stateful_dataloader": ".torchdata",
+    "transformers.training_args": ".transformers",
+    "webdataset": ".webdataset",
     "torch": ".torch.dataloader",
 }
 # For what no library owns.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,9 +17,10 @@ from ..profile import Profile, Tunable, TunableKind
 from ..profiler.stage import LibraryStages
 from ..settings import Settings
 from ..spans import Activity
-from ..user_code import made_at, note_origin
+from ..user_code import made_at, note_origin, origin_lines
 from .framework import packages_of
 from .in_job import InJob, length_of
+from .job_wrapper import JobWrapper
 from .libraries import LOADERS, PLAIN_LOADER
 
 
@@ -91,6 +92,10 @@ class Loader:
         layout = self.layout(pipeline)
         return Description(self.kind, pipeline, self.batching(pipeline), layout)
 
+    def shards(self, dataset: Any) -> int | None:
+        """For a stream of the library's, which a DataLoader reads: the most workers it can use."""
+        return None
+
     # Its settings.
 
     def settings(self, pipeline: Any) -> Settings:
@@ -128,6 +133,13 @@ class Loader:
         """None if its records can be checked as it is."""
         return None
 
+    def unshuffled(self, pipeline: Any) -> Any:
+        """For a check: a copy that does not shuffle each worker's records, or else the pipeline.
+
+        A DataLoader also asks this about its dataset, of the library that has made that.
+        """
+        return pipeline
+
     def profile(self, pipeline: Any, seconds: float) -> Profile | None:
         """The stages of a pipeline that runs outside Python, where the profiler cannot see."""
         return None
@@ -142,6 +154,14 @@ class Loader:
         """Tell a `hook.wrappers.Hook` which methods to time."""
         for kind in self.classes:
             hook.watch_class(kind)
+
+    def is_timed_outside(self, pipeline: Any, in_experiments: bool) -> bool:
+        """If not, the loader inside it is timed. Experiments read ahead from the one that is."""
+        return True
+
+    def origin(self, pipeline: Any) -> tuple[tuple[str, ...], Any]:
+        """The user's lines that made it, and what tells apart those that they make in turn."""
+        return origin_lines(pipeline), None
 
     def watched_settings(self, pipeline: Any) -> Settings:
         """Those that `watch` reports. Reading them must not disturb or delay the loop."""
@@ -212,6 +232,24 @@ class Wrapper(Loader):
         check = loader.for_checking(inner, seed)
         return check and replace(check, pipeline=self.around(pipeline, check.pipeline))
 
+    def unshuffled(self, pipeline: Any) -> Any:
+        loader, inner = self._opened(pipeline)
+        own = loader.unshuffled(inner)
+        return pipeline if own is inner else self.around(pipeline, own)
+
+    def is_timed_outside(self, pipeline: Any, in_experiments: bool) -> bool:
+        loader, inner = self._opened(pipeline)
+        return loader.is_timed_outside(inner, in_experiments)
+
+    def origin(self, pipeline: Any) -> tuple[tuple[str, ...], Any]:
+        loader, inner = self._opened(pipeline)
+        lines, trait = loader.origin(inner)
+        return lines or origin_lines(pipeline), (self.kind, trait)
+
+    def in_job(self, pipeline: Any) -> InJob:
+        loader, inner = self._opened(pipeline)
+        return JobWrapper(pipeline, loader.in_job(inner), self.inner, self.around)
+
     def _opened(self, pipeline: Any) -> tuple[Loader, Any]:
         inner = self.inner(pipeline)
         return loader_for(inner), inner
@@ -233,10 +271,15 @@ def loader_for(pipeline: Any) -> Loader:
 
 
 def library_loader(pipeline: Any) -> Loader | None:
-    """None for a plain iterable. Only the libraries that define its class or a base are asked."""
-    packages = packages_of(type(pipeline))
+    """None for a plain iterable."""
+    return next((each for each in loaders_behind(pipeline) if each.owns(pipeline)), None)
+
+
+def loaders_behind(value: Any) -> Iterator[Loader]:
+    """Those of the libraries that define its class or a base."""
+    packages = packages_of(type(value))
     asked = (name for name in LOADERS if name.partition(".")[0] in packages and name in sys.modules)
-    return next((each for each in map(loader_of_library, asked) if each.owns(pipeline)), None)
+    return map(loader_of_library, asked)
 
 
 def loader_of_library(package: str) -> Loader:
@@ -249,4 +292,6 @@ def _loaded(module: str) -> Loader:
 
 
 def is_iterable(value: Any) -> bool:
-    return isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
+    """Or a library's way to make a loader, such as a LightningDataModule."""
+    is_plain = isinstance(value, Iterable) or hasattr(type(value), "__getitem__")
+    return is_plain or library_loader(value) is not None

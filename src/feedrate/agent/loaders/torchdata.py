@@ -20,6 +20,7 @@ def _install(patches: Patches) -> None:
 
 class StatefulLoader(TorchLoader):
     classes = (StatefulDataLoader,)
+    keeps_order = True
     stages = LibraryStages(
         rules={"/torchdata/stateful_dataloader/stateful_dataloader.py": LOADER_RULES},
         install=_install,

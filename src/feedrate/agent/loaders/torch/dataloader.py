@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from torch.utils.data import BatchSampler, DataLoader, IterableDataset, dataloader, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, Sampler, dataloader, get_worker_info
 
 from ...items.counts import Batching
+from ...patches import Patches
 from ...profile import Tunable, TunableKind
 from ...settings import Settings
+from ...user_code import origin_lines
 from ..in_job import InJob, length_of
-from ..loader import Check, Layout, Loader
-from . import batch_sizes, loader_settings, pinned_copy
+from ..job_wrapper import JobWrapper
+from ..loader import Check, Layout, Loader, loaders_behind
+from . import batch_sizes, loader_settings, origins, pinned_copy
 from .job_loader import JobLoader
 from .stages import STAGES
 
@@ -19,12 +22,16 @@ if TYPE_CHECKING:
     from ...hook.wrappers import Found, Hook
 
 _WATCHED = ("batch_size", "num_workers", "prefetch_factor", "persistent_workers", "pin_memory")
+# The second is that of an older accelerate, whose loaders are subclasses.
+_POSITIONS = ("state_dict", "end_of_dataloader")
 
 
 class TorchLoader(Loader):
     kind = "DataLoader"
     classes = (DataLoader,)
     stages = STAGES
+    # Whether `in_order=False` would break the library's own checkpoints.
+    keeps_order = False
 
     def batching(self, pipeline: Any) -> Batching:
         """A subclass that iterates in its own way, as accelerate's does, is a wrapper."""
@@ -43,7 +50,8 @@ class TorchLoader(Loader):
         return loader_settings.read(pipeline)
 
     def tunables(self, pipeline: Any) -> list[Tunable]:
-        return loader_settings.tunables(pipeline)
+        found = loader_settings.tunables(pipeline)
+        return [each for each in found if not (self.keeps_order and each.kind == "unordered")]
 
     def risks(self, pipeline: Any) -> dict[str, TunableKind]:
         return {
@@ -56,6 +64,10 @@ class TorchLoader(Loader):
     def configure(self, pipeline: Any, settings: Settings) -> Any:
         return loader_settings.apply(pipeline, settings)
 
+    def note_origins(self, patches: Patches) -> None:
+        super().note_origins(patches)
+        patches.after(self.classes[0], "__init__", origins.inherit)
+
     def for_trial(self, pipeline: Any) -> Any:
         """A copy, which starts workers of its own. A subclass may hold more than a copy keeps."""
         return self.configure(pipeline, {}) if _iterates_as(DataLoader, pipeline) else pipeline
@@ -67,17 +79,50 @@ class TorchLoader(Loader):
         found = {name: getattr(pipeline, name, None) for name in _WATCHED}
         return {name: value for name, value in found.items() if isinstance(value, int)}
 
+    def unshuffled(self, pipeline: Any) -> Any:
+        dataset = pipeline.dataset
+        for library in loaders_behind(dataset):
+            if not isinstance(library, TorchLoader):
+                dataset = library.unshuffled(dataset)
+        if dataset is pipeline.dataset:
+            return pipeline
+        changed = self.configure(pipeline, {})
+        vars(changed)["dataset"] = dataset
+        return changed
+
+    def is_timed_outside(self, pipeline: Any, in_experiments: bool) -> bool:
+        """Also for whatever wraps it. A fork could not do a wrapper's work on a CUDA device, and a
+        subclass with a position of its own keeps it right where the queue lies inside."""
+        has_position = any(hasattr(pipeline, name) for name in _POSITIONS) and _has_own_iter(
+            pipeline
+        )
+        return not (in_experiments and (loader_settings.can_pin() or has_position))
+
+    def origin(self, pipeline: Any) -> tuple[tuple[str, ...], Any]:
+        return origin_lines(pipeline), (type(pipeline.dataset), _dataset_length(pipeline.dataset))
+
     def in_job(self, pipeline: Any) -> InJob:
-        return JobLoader(pipeline)
+        job = JobLoader(pipeline)
+        if _has_own_iter(pipeline) and self.is_timed_outside(pipeline, in_experiments=True):
+            return JobWrapper(pipeline, job, lambda same: same, lambda _, inner: inner)
+        return job
 
     def watch(self, hook: Hook) -> None:
-        """It is PyTorch's own iterator that is timed, whatever a subclass puts around it."""
+        """PyTorch's own iterator is timed, unless a class around it is."""
+        from ...hook import wrapper_classes
+
+        def find_wrappers(loader: Any, *_: Any) -> None:
+            if _has_own_iter(loader):
+                wrapper_classes.watch_subclass(_definer_of_iter(type(loader)))
+            wrapper_classes.watch_users_classes(others=(DataLoader, Sampler))
 
         def recognise(loader: Any) -> Found:
-            if get_worker_info() is not None:
+            if get_worker_info() is not None or wrapper_classes.is_timed_outside(loader):
                 return None
-            trait = type(loader.dataset), _dataset_length(loader.dataset)
-            return hook.watched(loader, trait=trait, batching=batch_sizes.batching(loader))
+            found = hook.watched(loader, batching=batch_sizes.batching(loader))
+            if found and not found[0].loop.all_items:
+                found[0].facts["read_through"] = wrapper_classes.untimed_wrapper()
+            return found
 
         def adopt(iterator: Any, loader: Any = None, *_: Any) -> None:
             """For an iterator that is made some other way. Its workers are not seen."""
@@ -85,12 +130,23 @@ class TorchLoader(Loader):
                 hook.adopt(iterator, recognise(loader))
 
         batch_sizes.patch_iterators()  # first, so that a batch's size is known when it is counted
+        hook.after(self.classes[0], "__init__", find_wrappers)
         hook.watch_opening(self.classes[0], recognise)
         hook.after(dataloader._BaseDataLoaderIter, "__init__", adopt)
         hook.watch_fetch(dataloader._BaseDataLoaderIter)
+        hook.watch_deletion(dataloader._MultiProcessingDataLoaderIter)
 
 
 LOADER = TorchLoader()
+
+
+def _definer_of_iter(kind: type) -> type:
+    return next(base for base in kind.__mro__ if "__iter__" in vars(base))
+
+
+def _has_own_iter(loader: Any) -> bool:
+    """One that puts something around PyTorch's iterator, or in its place."""
+    return not _definer_of_iter(type(loader)).__module__.startswith(("torch.utils.", "torchdata."))
 
 
 def _iterates_as(base: type, loader: Any) -> bool:
@@ -100,7 +156,7 @@ def _iterates_as(base: type, loader: Any) -> bool:
 
 def _epoch_records(loader: Any, items: int | None) -> int | None:
     sampler = batch_sizes.index_sampler(loader)
-    if type(sampler) is not BatchSampler or items is None:
+    if items is None or not loader_settings.has_plain_batches(loader):
         return None
     return int(items * sampler.batch_size) if sampler.drop_last else length_of(sampler.sampler)
 

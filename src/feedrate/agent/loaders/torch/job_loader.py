@@ -15,6 +15,7 @@ from ...experiment.reach import Reach
 from ...settings import Settings
 from .. import thread_pools
 from ..in_job import Change, InJob, length_of
+from ..kept_iterators import is_loaders_iterator, kept_by
 from . import batch_sizes, loader_settings
 
 # A sampler gives about a million indices in this time, which is far enough from the job's.
@@ -36,8 +37,10 @@ class JobLoader(InJob):
         self._has_state = hasattr(loader, "state_dict")
 
     def epoch_items(self) -> int | None:
-        """A stream is not asked, as it may read itself through to answer."""
-        return super().epoch_items() if self.is_indexed else None
+        """A stream is not asked, as it may read itself through to answer. Under a subclass that
+        keeps one iterator for all epochs, that has no end."""
+        has_end = length_of(batch_sizes.index_sampler(self.pipeline)) is not None
+        return super().epoch_items() if self.is_indexed and has_end else None
 
     def roots(self, iterator: Any) -> list[Any]:
         loader = self.pipeline
@@ -58,7 +61,6 @@ class JobLoader(InJob):
         return _pinned if pins and loader_settings.can_pin() else None
 
     def copied_roots(self, iterator: Any) -> list[Any]:
-        """A subclass may keep an iterator of its own, whose workers are the job's."""
         return [*self.roots(iterator), *vars(self.pipeline).values()]
 
     def copy(self) -> Any:
@@ -80,10 +82,15 @@ class JobLoader(InJob):
         return bool(self.items_ahead_under(settings) and not persists)
 
     def worker_pids(self, iterator: Any) -> tuple[int, ...]:
-        return tuple(worker.pid for worker in getattr(iterator, "_workers", ()))
+        """The iterator may be a wrapper's, which holds the loader's."""
+        held = [iterator] if is_loaders_iterator(iterator) else Reach([iterator]).objects
+        own = next(filter(is_loaders_iterator, held), None)
+        return tuple(worker.pid for worker in getattr(own, "_workers", ()))
 
     def why_not_adopted(self, settings: Settings) -> str | None:
         loader = self.pipeline
+        if kept_by(loader):
+            return "it keeps one iterator for all epochs, whose workers would go on as they are"
         if self._has_state and "num_workers" in settings:
             return "the script as it is written could not load a checkpoint of other workers"
         has_position = any(hasattr(type(each), "state_dict") for each in self._parts())

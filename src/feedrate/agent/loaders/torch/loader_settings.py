@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import copy
 import multiprocessing
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, IterableDataset, default_collate, default_convert
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    IterableDataset,
+    default_collate,
+    default_convert,
+)
 
 from ...arguments import argument
 from ...errors import UsageError
 from ...profile import Tunable, TunableKind
 from ...settings import Settings, SettingValue, true_or_false, whole_number
-from .. import thread_pools
+from .. import kept_iterators, thread_pools
 
 # For the profiler: indexing an array has the frame of `_BatchIndexed` innermost.
 DOES_LOADERS_WORK = True
@@ -31,12 +39,14 @@ _ARGUMENTS: tuple[tuple[TunableKind, str, bool | None], ...] = (
     ("persistence", "persistent_workers", True),
     ("unordered", "in_order", False),
 )
+# On a loader without workers, whose maker would keep them from epoch to epoch if it had any.
+_WOULD_PERSIST = "_feedrate_would_persist"
 _FETCH_BATCHES = "DataLoader(dataset, sampler=loader.batch_sampler, batch_size=None, ...)"
 
 
 def read(loader: Any) -> Settings:
     found = {name: getattr(loader, name) for name in (*_LEAST, *_SWITCHES) if hasattr(loader, name)}
-    if type(loader.batch_sampler) is BatchSampler:
+    if has_plain_batches(loader):
         found["batch_size"] = loader.batch_sampler.batch_size
     else:
         del found["batch_size"]
@@ -50,13 +60,17 @@ def apply(loader: Any, settings: Settings) -> Any:
     """Calling the constructor again would lose a subclass's state, so this is a shallow copy."""
     changed = copy.copy(loader)
     state = vars(changed)
-    state["_iterator"] = None  # persistent workers stay the original's
+    forget_iterators(changed)
+    # The Hugging Face Trainer keeps the ranks' seeds apart by their number of workers.
+    start = loader.worker_init_fn
+    if "num_workers" in settings and isinstance(start, partial) and "num_workers" in start.keywords:
+        state["worker_init_fn"] = partial(start, num_workers=settings["num_workers"])
     for name, value in settings.items():
         if name == _CONTEXT:
             state[f"_DataLoader__{_CONTEXT}"] = _context(value)
         elif name == thread_pools.SETTING:
             threads = whole_number(name, value, 1)
-            state["worker_init_fn"] = CappedStart(loader.worker_init_fn, threads)
+            state["worker_init_fn"] = CappedStart(changed.worker_init_fn, threads)
         elif name in REWRITES:
             state.update(REWRITES[name](changed) if true_or_false(name, value) else {})
         elif name in _SWITCHES:
@@ -74,6 +88,30 @@ def apply(loader: Any, settings: Settings) -> Any:
     return changed
 
 
+def forget_iterators(copied: Any) -> None:
+    """Workers that outlast an epoch stay the original's."""
+    state = vars(copied)
+    state["_iterator"] = None
+    if state.get("_initial_iter_for_state_dict"):  # torchdata's
+        state["_initial_iter_for_state_dict"] = False
+    # Weakly, so that the copy's own workers end as soon as it is dropped.
+    kept_iterators.renew(copied, partial(_iterate, weakref.ref(copied)))
+
+
+def _iterate(loader: Callable[[], Any]) -> Any:
+    return DataLoader.__iter__(loader())
+
+
+def has_plain_batches(loader: Any) -> bool:
+    """torchdata's own class only adds a state."""
+    kind = type(loader.batch_sampler)
+    return kind is BatchSampler or kind.__module__ == "torchdata.stateful_dataloader.sampler"
+
+
+def note_persistence(loader: Any) -> None:
+    vars(loader)[_WOULD_PERSIST] = not loader.persistent_workers
+
+
 def _context(method: SettingValue) -> Any:
     methods = multiprocessing.get_all_start_methods()
     if method is not None and method not in methods:
@@ -82,6 +120,7 @@ def _context(method: SettingValue) -> Any:
 
 
 def tunables(loader: Any) -> list[Tunable]:
+    persists = vars(loader).get(_WOULD_PERSIST, False)
     found = [
         Tunable(
             kind=kind,
@@ -90,16 +129,20 @@ def tunables(loader: Any) -> list[Tunable]:
             to=to,
             call="DataLoader",
             argument=argument(loader, name),
+            also={"persistent_workers": True} if persists and kind == "processes" else {},
             copies_source=kind == "processes" and not is_indexed(loader),
             code=f"DataLoader(..., {name}={'{}' if to is None else to})",
         )
         for kind, name, to in _ARGUMENTS
-        if hasattr(loader, name)
+        if hasattr(loader, name) and not (persists and kind == "persistence")
     ]
     if can_pin():
         code = "DataLoader(..., pin_memory=True)"
         pinning = Tunable("pinning", "pin_memory", loader.pin_memory, code, True, call="DataLoader")
         found.append(replace(pinning, argument=argument(loader, "pin_memory")))
+    # A call that takes the workers and not the rest, as timm's, leaves no way to give those.
+    if argument(loader, "num_workers"):
+        found = [each for each in found if each.argument]
     if can_fetch_batches(loader):
         code = _FETCH_BATCHES
         found.append(

@@ -19,12 +19,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset, dataloader, get_worker_info
 
+from ...patches import Patches, optional
 from ...record_check import generators
 from ...record_check.digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, OpaqueError, RawArray
+from ..kept_iterators import kept_by, shallow_copy
 from ..loader import Check
-from .loader_settings import CappedStart
+from .loader_settings import CappedStart, forget_iterators
 
 # Reading the generators' states costs more than many a record, so each process does it this often.
 NOTED_CALLS = 64
@@ -63,15 +65,15 @@ def _has_memory(tensor: Any) -> bool:
 def for_checking(loader: Any, seed: int) -> Check:
     checked, dataset = copy.copy(loader), _shallow_copy(loader.dataset)
     state = vars(checked)
-    state.update(dataset=dataset, _iterator=None)
+    state["dataset"] = dataset
+    forget_iterators(checked)
     # Sums come out differently in their last bits on another number of threads.
     state["worker_init_fn"] = CappedStart(loader.worker_init_fn, 1)
-    if isinstance(dataset, IterableDataset):
-        owns = loader.worker_init_fn is None and any(generators.held_by(dataset))
-        return Check(
-            checked, lambda number, _: _tell_epoch(dataset, number), owns_generator=lambda: owns
-        )
     pins = _Pins([dataset, loader.collate_fn], loader.num_workers, seed)
+    if isinstance(dataset, IterableDataset):
+        return _for_a_stream(checked, pins)
+    with optional():
+        Patches().after(dataloader._BaseDataLoaderIter, "__next__", _reseed_for_wrappers)
     name = "sampler" if loader.batch_sampler is None else "batch_sampler"
     sampler = state[name] = _PinnedSampler(state[name])
     kind = _PinnedBatches if getattr(dataset, "__getitems__", None) else _PinnedDataset
@@ -80,9 +82,30 @@ def for_checking(loader: Any, seed: int) -> Check:
     def begin_epoch(number: int, indices: bytes | None) -> None:
         pins.epoch = number
         _tell_epoch(dataset, number)
+        if kept_by(checked):
+            forget_iterators(checked)
         sampler.draw(number, indices)
 
     return Check(checked, begin_epoch, sampler.used, lambda: bool(pins.drew[0]), pins.start_alike)
+
+
+def _for_a_stream(checked: Any, pins: _Pins) -> Check:
+    """Nothing can be pinned. Each worker drops its own last batch, so here none is dropped."""
+    state = vars(checked)
+    state["worker_init_fn"] = _NotedStart(state["worker_init_fn"], pins)
+    state.update(collate_fn=_NotedStream(checked.collate_fn, pins), drop_last=False)
+
+    def begin_epoch(number: int, _: bytes | None) -> None:
+        pins.epoch = number
+        _tell_epoch(checked.dataset, number)
+
+    return Check(checked, begin_epoch, owns_generator=lambda: pins.start_alike(epochs=1))
+
+
+def _reseed_for_wrappers(iterator: Any) -> None:
+    """What a wrapper then draws for the batch is the same with workers and without."""
+    if isinstance(sampler := iterator._index_sampler, _PinnedSampler):
+        _seed((sampler.epoch, iterator._num_yielded))
 
 
 def _shallow_copy(dataset: Any) -> Any:
@@ -91,7 +114,8 @@ def _shallow_copy(dataset: Any) -> Any:
     is_told = hasattr(dataset, "set_epoch") or hasattr(dataset, "epoch")
     if not is_told and all(map(operator.is_, inner, parts)):
         return dataset
-    dataset = copy.copy(dataset)
+    # A copy of a Hugging Face stream would have the original's own attributes.
+    dataset = shallow_copy(dataset) if hasattr(dataset, "_ex_iterable") else copy.copy(dataset)
     if inner:
         state = vars(dataset)
         state.update({"dataset": inner[0]} if "dataset" in state else {"datasets": inner})
@@ -143,11 +167,22 @@ class _Pins:
 
     def pin(self, index: Any) -> None:
         if self._own is None:  # only now, as a `worker_init_fn` may reseed or replace them
-            found = {id(each): each for each in generators.held_by(self._owners)}.values()
-            self._own = [(each, 1 + zlib.crc32(generators.state_of(each))) for each in found]
+            self.find_generators()
         number = _seed(index)
-        for generator, _ in self._own:
+        for generator, _ in self._own or ():
             generators.seed(generator, number ^ self._seed)
+
+    def find_generators(self) -> None:
+        found = {id(each): each for each in generators.held_by(self._owners)}.values()
+        self._own = [(each, _state_number(each)) for each in found]
+
+    def note_draws(self) -> None:
+        """In a stream's worker, after a batch."""
+        self._calls += 1
+        if (worker := get_worker_info()) and self._calls <= NOTED_CALLS:
+            for place, (generator, start) in enumerate((self._own or [])[:MOST_GENERATORS]):
+                if _state_number(generator) != start:
+                    self._starts[self.epoch, worker.id, place] = start
 
     def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         self._calls += 1
@@ -165,12 +200,16 @@ class _Pins:
                     self._starts[self.epoch, worker.id, place] = start
         return value
 
-    def start_alike(self) -> bool:
-        """Seeding them has hidden that the workers would draw the same values, but for this."""
-        used = (
-            [start for start in each if start] for each in self._starts.flatten(0, 1).T.tolist()
-        )
+    def start_alike(self, epochs: int = DIGESTED_EPOCHS) -> bool:
+        """Whether two workers have drawn from one state, which seeding them would have hidden."""
+        starts = self._starts[:epochs].flatten(0, 1).T.tolist()
+        used = ([start for start in each if start] for each in starts)
         return any(len(set(starts)) < len(starts) for starts in used)
+
+
+def _state_number(generator: Any) -> int:
+    """Never 0."""
+    return 1 + zlib.crc32(generators.state_of(generator))
 
 
 class _Noted:
@@ -179,6 +218,19 @@ class _Noted:
 
     def __call__(self, argument: Any) -> Any:
         return self._pins.call(self._function, argument)
+
+
+class _NotedStart(_Noted):
+    def __call__(self, worker: Any) -> None:
+        self._function(worker)
+        self._pins.find_generators()
+
+
+class _NotedStream(_Noted):
+    def __call__(self, records: Any) -> Any:
+        batch = self._function(records)
+        self._pins.note_draws()
+        return batch
 
 
 class _PinnedDataset:
@@ -217,13 +269,20 @@ class _PinnedSampler:
     def __init__(self, sampler: Any) -> None:
         self._sampler = sampler
         self._drawn: list[Any] = []
-        self._used = 0
+        self.epoch = self._used = 0
+
+    def __getattr__(self, name: str) -> Any:
+        """A subclass of the loader may find its length through its sampler's attributes."""
+        if name.startswith("_") or "state_dict" in name:
+            raise AttributeError(name)
+        return getattr(self._sampler, name)
 
     def draw(self, epoch: int, given: bytes | None) -> None:
         """All at once, since fetching in this process goes on to reseed the generators.
 
         The sampler runs even if its indices are not wanted, as it may tell the dataset something.
         """
+        self.epoch = epoch
         _seed(f"epoch {epoch}")
         drawn, records = [], 0
         for indices in self._sampler:
