@@ -31,6 +31,8 @@ class Caller:
     holders: dict[str, str] = field(default_factory=dict)
     # In a method, the class of `self`.
     owner: str = ""
+    # Whether the next line's call has run its function with no library's code between them.
+    is_direct: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,14 @@ def argument(made: Any, setting: str) -> Argument | None:
     return Argument(name, keyword, position, lines, known, keywords, options, endings)
 
 
+def call_of(made: Any) -> Argument | None:
+    """The user's call itself, without any keyword."""
+    if _CALL not in getattr(made, "__dict__", {}):
+        return None
+    name, _, lines, (callers, *_) = vars(made)[_CALL]
+    return Argument(name, "", None, lines, {line: Caller(*each) for line, each in callers.items()})
+
+
 def pass_call_on(made: Any, to: Any, prefix: str = "") -> None:
     """`to` has its settings from `made`, whose keywords for them begin with `prefix`."""
     if _CALL in vars(made):
@@ -111,7 +121,8 @@ def _surroundings(stack: Sequence[FrameType], users: Sequence[FrameType]) -> tup
                 keys = {name: parser.key_of(value) for name, value in named.items()}
                 holders.update({name: key for name, key in keys.items() if key})
         owner = type(itself).__name__ if "self" in own else ""
-        callers[line_of(frame)] = end_of_call(frame), holders, owner
+        is_direct = any(each in users for each in stack[stack.index(frame) + 1 :][:1])
+        callers[line_of(frame)] = end_of_call(frame), holders, owner, is_direct
     options = [tuple(option) for parser in parsers for option in parser.options]
     return callers, options, command_line.endings() if options else ()
 

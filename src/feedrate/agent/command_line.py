@@ -231,6 +231,7 @@ def _by_hydra(stack: Sequence[FrameType]) -> Iterator[Parsed]:
         root, composed = frame.f_locals["task_cfg"], frame.f_locals["config"]
         # Its parser takes the overrides only in one row.
         given = next(p.namespace.overrides for p in _parses if hasattr(p.namespace, "overrides"))
+        given = [each for each in given if each in sys.argv]  # it adds one of its own
         if given and sys.argv[-len(given) :] != given:
             return
         plain = sys.modules["omegaconf"].OmegaConf.to_container
@@ -290,10 +291,16 @@ def _by_click(stack: Sequence[FrameType]) -> Iterator[Parsed]:
             options.append(option._replace(on=(flag,), off=(_spelling(each.secondary_opts),)))
         elif each.is_flag and getattr(each, "flag_value", not each.default) is True:
             options.append(option._replace(on=(flag,)))
-        elif not each.is_flag and each.type.name in ("integer", "int"):
+        elif not each.is_flag and _takes_any_count(each, value):
             options.append(option._replace(counted=(flag, "{}")))
     code = sys.modules["inspect"].unwrap(context.command.callback).__code__
     yield Parsed(options, _held_by("click", [code]))
+
+
+def _takes_any_count(option: Any, value: Any) -> bool:
+    if hasattr(option, "type"):
+        return bool(option.type.name == "integer")
+    return type(value) is int and option.min is None and option.max is None  # Typer's own kind
 
 
 def _by_absl(stack: Sequence[FrameType]) -> Iterator[Parsed]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from feedrate.agent.profile import Profile, StageCost
+from feedrate.agent.profile import Profile, StageCost, Tunable
 from feedrate.agent.profiler.profile_builder import to_profile
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.findings import MOST_SPEEDUP, diagnose_unproven, waits_only_between_epochs
@@ -84,12 +84,29 @@ def _of_main_loader(job: JobTime, result: Result, machine: Machine) -> Diagnosis
     profile = _profile(job.main, result, machine.usable_cores)
     ranks = len(job.ranks) if job.ranks else 1
     evidence = Evidence(profile=profile, result=result, machine=machine, ranks=ranks)
+    ops = (job.main.facts.stages or {}).get("ops")
+    tunables = _of_maps(ops) if ops else job.main.facts.tunables
     # Whether it is worth tuning is for the job to say: several small waits add up.
-    found = diagnose_unproven(evidence, verdict_of(job.stall_share), job.main.facts.tunables)
+    found = diagnose_unproven(evidence, verdict_of(job.stall_share), tunables)
     scale = job.main_share / evidence.lost_share
     found = replace(found, findings=[_for_the_job(each, scale) for each in found.findings])
-    ops = (job.main.facts.stages or {}).get("ops")
     return _as_ops(found, ops, result) if ops else found
+
+
+def _of_maps(ops: list[dict[str, Any]]) -> list[Tunable]:
+    """All of a tf.data pipeline's settings would take its whole graph to find. These do not."""
+    return [
+        Tunable(
+            kind="threads",
+            setting=f"{op['label']}.num_parallel_calls",
+            now=op["parallelism"],
+            code=".map(..., num_parallel_calls={})",
+            stages=(op["label"],),
+            where=op["where"],
+        )
+        for op in ops
+        if op["name"] == "map" and op["parallelism"] > 0 and "profiler" in op
+    ]
 
 
 def _for_the_job(finding: Finding, scale: float) -> Finding:

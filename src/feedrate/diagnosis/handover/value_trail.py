@@ -195,11 +195,13 @@ class _Follower:
         name, is_constructor = names.called_as(file, function), function.name == "__init__"
         for frame, outer in zip(self._frames, [*self._frames[1:], None], strict=True):
             if frame and frame.scope is function:
+                if not frame.caller.is_direct:
+                    return None
                 call = outer and names.call_at(outer.file, outer.line, outer.caller.end, name)
                 is_its = call and (is_constructor or names.callee(call) != "__init__")
                 return (outer.file, call) if outer and call and is_its else None
         calls = [(each, call) for each in self._files for call in names.calls_of(each, name)]
-        if not is_constructor or len(calls) != 1:
+        if not is_constructor or function.decorator_list or len(calls) != 1:
             return None
         # One in a function that is not running may never have been made.
         return calls[0] if self._frame_in(names.scope_of(*calls[0])) else None

@@ -72,11 +72,12 @@ class WrittenFix:
             argument = edit.tunable.argument
             by_call[argument.lines if argument else (edit.tunable.setting,)].append(edit)
         for edits in by_call.values():
+            note = None
             try:
                 if edits[0].tunable.argument:
                     self._add_arguments(edits, tunables)
                     continue
-                self._add_rewrites(edits[0])
+                note = self._add_rewrites(edits[0])
             except UnclearError as error:
                 self.obstacle = self.obstacle or str(error)
             own = replace(change, edits=tuple(edits))
@@ -84,7 +85,7 @@ class WrittenFix:
             where = first.argument.lines[0] if first.argument else first.where or change.where
             now = {each.tunable.setting: each.tunable.now for each in edits}
             shown = now if first.argument or (type(first.now) is int and first.now > 0) else {}
-            self._edits.append((set(now), Edit(code=own.code, where=where, now=shown)))
+            self._edits.append((set(now), Edit(code=own.code, where=where, now=shown, note=note)))
 
     def edits(self, settings: Iterable[str]) -> list[Edit]:
         """Those that give these settings, the flags first."""
@@ -186,23 +187,30 @@ class WrittenFix:
 
     # Other mechanical changes
 
-    def _add_rewrites(self, edit: fixes.Edit) -> None:
+    def _add_rewrites(self, edit: fixes.Edit) -> str | None:
+        """Returns what else they reach."""
         if not edit.tunable.rewrites:
             raise UnclearError(f"the edit for {edit.tunable.setting} is not a mechanical one")
+        note = None
         for rewrite in edit.tunable.rewrites:
             file, line = self._sources.at(rewrite.argument.lines[0])
             text = _with_their_imports(file, rewrite.text.replace("{}", str(edit.value)))
+            if rewrite.how in ("decorator", "statement"):
+                helper = rewrite.helper.replace("{}", str(edit.value))
+                self._replacements[file] += _around_a_function(file, line, rewrite, helper)
+                continue
+            _, call = value_trail.library_call(rewrite.argument, self._sources)
+            note = _for_each_call(file, call)
             if rewrite.how == "argument":
                 trail = value_trail.follow(rewrite.argument, None, self._sources)
                 part = _Part(rewrite.argument.keyword, edit.value, None, trail, text=text)
                 part.write_at_the_call()
                 self._parts.append(part)
-            elif rewrite.how == "stage":
-                _, call = value_trail.library_call(rewrite.argument, self._sources)
-                self._replacements[file].append(file.chaining(call, text))
+            elif names.callee(call) == "__init__":
+                raise UnclearError(f"{file.where(call)} is in a class of the script's own")
             else:
-                helper = rewrite.helper.replace("{}", str(edit.value))
-                self._replacements[file] += _around_a_function(file, line, rewrite, helper)
+                self._replacements[file].append(file.chaining(call, text))
+        return note
 
 
 def _beside(argument: Argument, setting: str) -> Argument:
@@ -273,7 +281,11 @@ def _side_effect(part: _Part) -> str | None:
         places = part.trail.read_at
         return f"It is also read at {_listed(places)}." if places else None
     assert part.spot is not None
-    file, function = part.spot.file, names.scope_of(part.spot.file, part.spot.node)
+    return _for_each_call(part.spot.file, part.spot.node)
+
+
+def _for_each_call(file: SourceFile, node: ast.expr) -> str | None:
+    function = names.scope_of(file, node)
     if not isinstance(function, names.Function):
         return None
     name = names.called_as(file, function)

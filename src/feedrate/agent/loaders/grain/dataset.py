@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import grain
 
+from ...arguments import argument, call_of
 from ...errors import UsageError
 from ...experiment.reach import Reach
 from ...items.counts import Batching
-from ...profile import Tunable, TunableKind
+from ...profile import Rewrite, Tunable, TunableKind
 from ...settings import Settings, whole_number
 from ...user_code import frames, made_at, package_of
 from ..in_job import InJob
@@ -86,13 +87,32 @@ class GrainLoader(Loader):
     def tunables(self, pipeline: Any) -> list[Tunable]:
         now = self.settings(pipeline)
         lines: dict[str, str | None] = {}
+        # The stages whose calls take the read options, and would be followed by the workers.
+        reader, last = pipeline, None
         if now and not isinstance(pipeline, grain.DataLoader):
-            outer, _, inner = _taken_apart(pipeline)
+            outer, workers, inner = _taken_apart(pipeline)
             lines["num_threads"] = made_at(inner[-1]) if inner else None
             lines[_WORKERS] = made_at(outer[-1]._parents[0]) if outer else None
+            is_written = not isinstance(pipeline, grain.MapDataset)
+            reader = inner[-1] if inner and is_written else None
+            last = pipeline if is_written and not workers.count else None
+
+        def rewrites(name: str, code: str) -> tuple[Rewrite, ...]:
+            if name == "num_threads" and (options := argument(reader, "read_options")):
+                return (Rewrite("argument", options, code),)
+            call = call_of(last) if name == _WORKERS else None
+            return (Rewrite("stage", call, code),) if call else ()
+
         return [
             Tunable(
-                kind=kind, setting=name, now=now[name], also=also, code=code, where=lines.get(name)
+                kind=kind,
+                setting=name,
+                now=now[name],
+                also=also,
+                code=code,
+                where=lines.get(name),
+                argument=argument(pipeline, name) if name in _LOADER_WORKERS else None,
+                rewrites=rewrites(name, code),
             )
             for kind, name, also, code in _tunables(now)
             if name in now
@@ -107,6 +127,10 @@ class GrainLoader(Loader):
 
     def watched_settings(self, pipeline: Any) -> Settings:
         return {}
+
+    def watched_tunables(self, pipeline: Any) -> list[Tunable]:
+        """A MapDataset has its settings only once a further stage is made of it."""
+        return [] if isinstance(pipeline, grain.MapDataset) else self.tunables(pipeline)
 
     def in_job(self, pipeline: Any) -> InJob:
         return _JobPipeline(pipeline)

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ...user_code import is_users_file
+from ...user_code import end_of_call, is_users_file
 
 _ORIGIN = "_feedrate_origin"
 _CONVERTED = "__autograph_generated_file"
@@ -30,6 +30,9 @@ class Origin:
     where: str
     # The library function, such as `image_dataset_from_directory`, that added the stage for it.
     helper: str | None
+    # What the user's line has called, and where that call ends.
+    called: str = ""
+    end: tuple[int, ...] = ()
 
 
 def is_users(path: str) -> bool:
@@ -38,13 +41,16 @@ def is_users(path: str) -> bool:
 
 def note_origin(dataset: Any, *_: Any) -> None:
     """Called as a stage is made."""
-    helper = None
+    helper, called = None, ""
     for frame, line in traceback.walk_stack(sys._getframe(2)):  # past the patch's wrapper
         code = frame.f_code
         if is_users(code.co_filename):
-            vars(dataset)[_ORIGIN] = Origin(f"{code.co_filename}:{line}", helper)
+            vars(dataset)[_ORIGIN] = Origin(
+                f"{code.co_filename}:{line}", helper, called, end_of_call(frame)
+            )
             return
         if not code.co_filename.startswith(_DECORATORS):
+            called = code.co_name
             helper = None if code.co_filename.startswith(_DATASET_METHODS) else code.co_name
 
 

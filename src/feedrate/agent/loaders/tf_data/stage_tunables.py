@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
+from ...arguments import Argument, Caller
 from ...errors import UsageError
-from ...profile import Tunable, TunableKind
+from ...profile import Rewrite, Tunable, TunableKind
 from ...settings import Settings
 from . import copies, graph_rewrites, rewrite_check, stage_settings, traits
 from .op_graph import CANNOT_OPEN, Stage
@@ -18,6 +20,15 @@ _WAITING_POOL = 64
 # The value of tf.data.AUTOTUNE.
 _AUTOTUNE = -1
 _POOL_CODE = f"options.threading.private_threadpool_size = {_WAITING_POOL}"
+# Among the positional arguments of each call.
+_POSITIONS = {
+    "map": {CALLS: 1, "deterministic": 2, UNBOUNDED: 4},
+    "interleave": {"cycle_length": 1, CALLS: 3, "deterministic": 4},
+    "prefetch": {"buffer_size": 0},
+    "TFRecordDataset": {READS: 3},
+    "TextLineDataset": {READS: 3},
+    "FixedLengthRecordDataset": {READS: 6},
+}
 
 
 def tunables(dataset: Any) -> list[Tunable]:
@@ -47,12 +58,11 @@ class _Finder:
     def writable(self, tunable: Tunable) -> Tunable:
         """A stage that a library's function adds is not the user's to edit."""
         stages = [stage for stage in self._plan.stages if stage.name in tunable.stages]
-        if not any(map(traits.helper, stages[-1:] if tunable.kind == "cache" else stages)):
+        helpers = map(traits.helper, stages[-1:] if tunable.kind == "cache" else stages)
+        if not (helper := next(filter(None, helpers), None)):
             return tunable
-        pairs = {**tunable.also, tunable.setting: tunable.to}
-        text = ", ".join(f"{k!r}: {'{}' if v is None else repr(v)}" for k, v in pairs.items())
-        code = f"dataset = feedrate.configure(dataset, {{{text}}})"
-        return replace(tunable, code=code, where=self._last_line())
+        code = f"{tunable.code}  # {helper}() hides this stage, so write it out"
+        return replace(tunable, code=code, rewrites=())
 
     def threads(self) -> Iterator[Tunable]:
         plan = self._plan
@@ -62,19 +72,26 @@ class _Finder:
                 continue
             start = self._call(stage)
             now = traits.parallelism(plan, stage)
-            yield _tunable("threads", setting, stage, f"{start})", now=now)
+            values = self._parallel_arguments(stage)
+            edits = self._giving(stage, values)
+            yield _tunable("threads", setting, stage, f"{start})", now=now, rewrites=edits)
             if traits.kind(stage) == "map" and now == 1:
                 code = start.replace("{}", "tf.data.AUTOTUNE)")
                 calls = traits.parallel_calls(plan, stage)
-                yield _tunable("tuned-threads", setting, stage, code, now=calls, to=_AUTOTUNE)
+                tuned = _tunable("tuned-threads", setting, stage, code, now=calls, to=_AUTOTUNE)
+                yield replace(tuned, rewrites=self._giving(stage, {CALLS: "tf.data.AUTOTUNE"}))
             also: Settings = {}
             if unbounded := self._name(stage, UNBOUNDED):
                 also, code = {unbounded: True}, f"{start}, {UNBOUNDED}=True)"
+                edits = self._giving(stage, {**values, UNBOUNDED: "True"})
             elif traits.file_reader(plan, stage):
                 code = f"{start})"
             else:
                 also, code = {"private_threadpool_size": _WAITING_POOL}, f"{start}); {_POOL_CODE}"
-            yield _tunable("waiting-threads", setting, stage, code, now=now, also=also)
+                edits = ()
+            yield _tunable(
+                "waiting-threads", setting, stage, code, now=now, also=also, rewrites=edits
+            )
 
     def prefetch(self) -> Iterator[Tunable]:
         last = self._plan.last
@@ -83,13 +100,17 @@ class _Finder:
         where = traits.made_at(last) or self._last_line()
         if traits.kind(last) == "prefetch":
             setting, size = self._name(last, "buffer_size"), int(self._plan.value(last, 1))
-            code = ".prefetch({})"
+            code, edits = ".prefetch({})", self._giving(last, {"buffer_size": "{}"})
         else:
             setting, size, code, where = None, 0, ".prefetch({}) at the end", self._last_line()
+            end = self._plan.last
+            while traits.kind(end) == "options" and end.inputs and not self._call_of(end):
+                end = end.inputs[0]  # a trainer has added it
+            edits = self._following(end, ".prefetch({})")
         # AUTOTUNE already deepens the buffer whenever it runs dry.
         if size >= 0:
             yield Tunable(
-                kind="prefetch", setting=setting or "prefetch", now=size, code=code, where=where
+                "prefetch", setting or "prefetch", size, code, where=where, rewrites=edits
             )
 
     def order(self) -> Iterator[Tunable]:
@@ -102,6 +123,7 @@ class _Finder:
             and traits.is_ordered(plan, stage)
         ]
         pinned = [name for stage in stages if (name := self._name(stage, "deterministic"))]
+        edits = [self._giving(stage, {"deterministic": "False"}) for stage in stages]
         if stages:
             yield Tunable(
                 kind="unordered",
@@ -115,6 +137,7 @@ class _Finder:
                     for stage in stages
                 ),
                 where=traits.made_at(stages[0]),
+                rewrites=tuple(chain(*edits)) if all(edits) else (),
             )
 
     def rewrites(self) -> Iterator[Tunable]:
@@ -148,6 +171,7 @@ class _Finder:
                 stages=tuple(stage.name for stage in point.cached),
                 code=f"{_written(point.after)}.cache()" + "".join(map(_written, point.deferred)),
                 where=traits.made_at(point.after) or self._last_line(),
+                rewrites=() if point.deferred else self._following(point.after, ".cache()"),
             )
 
     def _batch_first(self) -> Iterator[Tunable]:
@@ -189,13 +213,43 @@ class _Finder:
 
     def _call(self, stage: Stage) -> str:
         """The call that makes a stage parallel, without its closing bracket."""
+        values = ", ".join(f"{k}={text}" for k, text in self._parallel_arguments(stage).items())
         if reader := traits.file_reader(self._plan, stage):
-            return f"tf.data.{reader}(..., {READS}={{}}"
+            return f"tf.data.{reader}(..., {values}"
+        method = "map" if traits.kind(stage) == "map" else "interleave"
+        return f".{method}({_function(stage)}, {values}"
+
+    def _parallel_arguments(self, stage: Stage) -> dict[str, str]:
+        if traits.file_reader(self._plan, stage):
+            return {READS: "{}"}
         if traits.kind(stage) == "map":
-            return f".map({_function(stage)}, {CALLS}={{}}"
+            return {CALLS: "{}"}
         length = traits.cycle_length(self._plan, stage)
-        cycle = "{}" if length == 1 else f"max({length}, {{}})"
-        return f".interleave({_function(stage)}, cycle_length={cycle}, {CALLS}={{}}"
+        return {"cycle_length": "{}" if length == 1 else f"max({length}, {{}})", CALLS: "{}"}
+
+    def _call_of(self, stage: Stage) -> Argument | None:
+        """The user's own, unless it has run more than once for this pipeline, as in a loop."""
+        origin = stage.origin
+        if origin is None or origin.helper:
+            return None
+        if sum(each.origin == origin and each.op == stage.op for each in self._plan.stages) > 1:
+            return None
+        name = traits.file_reader(self._plan, stage) or origin.called
+        return Argument(name, "", None, (origin.where,), {origin.where: Caller(origin.end)})
+
+    def _giving(self, stage: Stage, values: dict[str, str]) -> tuple[Rewrite, ...]:
+        call = self._call_of(stage)
+        positions = _POSITIONS.get(call.call, {}) if call else {}
+        if not call or values.keys() - positions.keys():
+            return ()
+        return tuple(
+            Rewrite("argument", replace(call, keyword=name, position=positions[name]), text)
+            for name, text in values.items()
+        )
+
+    def _following(self, stage: Stage, text: str) -> tuple[Rewrite, ...]:
+        call = self._call_of(stage)
+        return (Rewrite("stage", call, text),) if call else ()
 
     def _last_line(self) -> str | None:
         return next(filter(None, map(traits.made_at, reversed(self._plan.stages))), None)
