@@ -19,6 +19,7 @@ def script(tmp_path):
     "code",
     [
         USE,
+        'kept = {}\nkept["workers"] = args.workers\n' + USE,
         "DataLoader([], 4, args.workers)",
         "n = int(args.workers)\nDataLoader([], num_workers=n)",
         'config = vars(args)\nDataLoader([], num_workers=config["workers"])',
@@ -78,6 +79,12 @@ def test_the_line_is_given_where_the_flag_might_not_do_it(script, code):
 def test_the_flag_is_spelled_as_it_was_typed(script, words, flag):
     script.write(PARSED + USE)
     assert script.fix(*words, num_workers=6).finding.flag == [flag, "6"]
+
+
+def test_an_option_that_another_module_computes_again_is_no_flag(script):
+    (script.folder / "ranks.py").write_text("def share(given):\n    given.workers //= 4\n")
+    script.write(PARSED + "import ranks\nranks.share(args)\n" + USE)
+    assert script.fix(num_workers=6).finding.flag is None
 
 
 def test_a_subcommand_takes_its_own_option(script):

@@ -40,6 +40,13 @@ def calls(function, *args, **kwargs):
     return CallsTable(function).find(args, kwargs, is_evaluating=False)
 
 
+def test_a_number_is_not_taken_for_the_usual_argument_until_it_has_come_again():
+    found = calls(textwrap.wrap, "word", width=8)
+    assert "wrap(...)" in tunables(found)[0].code
+    assert next(found) == next(found)
+    assert "wrap = prefetched(wrap, 'word', width=8)" in tunables(found)[0].code
+
+
 def patched(folder, pipeline_of, source=SOURCE):
     """The names of the file after the patch, or why there is none."""
     path = folder / "data.py"
@@ -110,5 +117,7 @@ def test_a_path_among_the_arguments_is_not_written_out():
 
 
 def test_a_function_that_calls_itself_is_not_patched(tmp_path):
-    source = "def fetch(n):\n    return fetch(n - 1) if n else 0\n"
-    assert patched(tmp_path, lambda names: calls(names["fetch"], 1), source) == "fetch calls itself"
+    source = "def fetch(deep):\n    return fetch(False) if deep else 0\n"
+    assert (
+        patched(tmp_path, lambda names: calls(names["fetch"], True), source) == "fetch calls itself"
+    )

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from . import command_line
 from .command_line import Option
-from .user_code import end_of_call, first_argument, frames, line_of, users_among
+from .user_code import end_of_call, first_argument, frames, is_users_file, line_of, users_among
 
 # On a loader. It holds only built-in values, so that a pickle of it opens without feedrate.
 _CALL = "_feedrate_call"
+# More than a training project imports of its own. Their paths travel with each loader.
+_MOST_MODULES = 300
 # Among a caller's holders: the function itself, whose parameters are a parser's options.
 PARAMETERS = "()"
+# HfArgumentParser's methods, which make the arguments' object themselves.
+PARSING = ("parse_args_into_dataclasses", "parse_json_file", "parse_yaml_file", "parse_dict")
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Argument:
     options: tuple[Option, ...] = ()
     # What `command_line.endings` gives.
     endings: tuple[tuple[int, int], ...] = ()
+    # The files of the user's modules, any of which may change an option after it is parsed.
+    modules: tuple[str, ...] = ()
 
 
 def note_call(made: Any, function: Callable[..., Any]) -> None:
@@ -68,6 +75,8 @@ def note_call(made: Any, function: Callable[..., Any]) -> None:
         name = codes[0].co_name
     else:
         name = type(first_argument(between[0]) if between else made).__name__
+    # A parser takes the keywords from the command line, and its own parameters are no settings.
+    codes = codes[-1:] if name in PARSING else codes
     keywords = {keyword: (keyword, position) for keyword, position in _taken(codes).items()}
     vars(made)[_CALL] = name, keywords, tuple(map(line_of, users)), _surroundings(stack, users)
 
@@ -77,7 +86,7 @@ def argument(made: Any, setting: str) -> Argument | None:
     own = getattr(made, "__dict__", {})
     if _CALL not in own or setting not in own[_CALL][1]:
         return None
-    name, keywords, lines, (callers, all_options, endings) = own[_CALL]
+    name, keywords, lines, (callers, all_options, *process) = own[_CALL]
     now = own.get(setting)
     options = tuple(
         option
@@ -86,7 +95,7 @@ def argument(made: Any, setting: str) -> Argument | None:
     )
     known = {line: Caller(*each) for line, each in callers.items()}
     keyword, position = keywords[setting]
-    return Argument(name, keyword, position, lines, known, keywords, options, endings)
+    return Argument(name, keyword, position, lines, known, keywords, options, *process)
 
 
 def call_of(made: Any) -> Argument | None:
@@ -106,7 +115,7 @@ def pass_call_on(made: Any, to: Any, prefix: str = "") -> None:
 
 
 def _surroundings(stack: Sequence[FrameType], users: Sequence[FrameType]) -> tuple[Any, ...]:
-    """The fields of each `Caller` by its line, those of each `Option`, and the endings."""
+    """The fields of each `Caller` by its line, those of each `Option`, the endings, the modules."""
     parsers = command_line.parsed(stack)
     callers = {}
     for frame in reversed(users):
@@ -124,7 +133,18 @@ def _surroundings(stack: Sequence[FrameType], users: Sequence[FrameType]) -> tup
         is_direct = any(each in users for each in stack[stack.index(frame) + 1 :][:1])
         callers[line_of(frame)] = end_of_call(frame), holders, owner, is_direct
     options = [tuple(option) for parser in parsers for option in parser.options]
-    return callers, options, command_line.endings() if options else ()
+    if not options:
+        return callers, options
+    return callers, options, command_line.endings(), _users_modules(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _users_modules(_imported: int) -> tuple[str, ...]:
+    """Looked for again only after an import. A lazy module would load if it were asked."""
+    modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
+    paths = (vars(each).get("__file__") for each in modules)
+    own = (path for path in paths if isinstance(path, str) and is_users_file(path))
+    return tuple(dict.fromkeys(path for path in own if path.endswith(".py")))[:_MOST_MODULES]
 
 
 def _locals(frame: FrameType) -> Mapping[str, Any]:

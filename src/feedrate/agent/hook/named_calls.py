@@ -77,6 +77,7 @@ class Calls:
         self.fetched: list[Any] = []
         self._function = function
         self._marks = marks
+        self._made = 0
 
     def __iter__(self) -> Calls:
         return self
@@ -88,15 +89,17 @@ class Calls:
             args, kwargs = self.given or self._usual_arguments()
             item = self._function(*args, **kwargs)
         self.ahead += 1
+        self._made += 1
         return item
 
     def as_written(self) -> tuple[Method, str | None]:
         """The function, and its arguments if they are only words, numbers and switches."""
         args, pairs = self._marks
         named = [*(("", each) for each in args), *((f"{key}=", each) for key, each in pairs)]
-        are_plain = all(
-            type(value) in (int, float, bool, type(None))
-            or (type(value) is str and _WORD.fullmatch(value))
+        # Until it has come again, a number may be a position in the data.
+        kinds = (bool, type(None), *((int, float) if self._made > 1 else ()))
+        are_plain = self.can_read_ahead and all(
+            type(value) in kinds or (type(value) is str and _WORD.fullmatch(value))
             for _, value in named
         )
         words = ", ".join(f"{prefix}{value!r}" for prefix, value in named)

@@ -1,7 +1,8 @@
 """What a file's names refer to: scopes, bindings, uses, and the call that a line stands for."""
 
 import ast
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Container, Iterator, Sequence
 from typing import TypeAlias
 
 from feedrate.diagnosis.handover.source_file import SourceFile
@@ -37,7 +38,7 @@ def scope_at(file: SourceFile, line: int) -> Scope:
 
 def bindings(file: SourceFile, name: str, scope: Scope) -> tuple[Scope, list[ast.AST]]:
     """The scope that a name belongs to, when it is used in this one, and all that binds it."""
-    binders = [node for node in ast.walk(file.tree) if _binds(node, name)]
+    binders = _binders(file, name)
     while True:
         own = [node for node in binders if _bound_in(file, node) is scope]
         is_declared = any(isinstance(node, ast.Global | ast.Nonlocal) for node in own)
@@ -48,6 +49,12 @@ def bindings(file: SourceFile, name: str, scope: Scope) -> tuple[Scope, list[ast
             stores = [n for n in binders if _bound_in(file, n) in others and n not in declared]
             return scope, [node for node in own if node not in declared] + stores
         scope = scope_of(file, scope)
+
+
+@functools.lru_cache(maxsize=16)
+def _binders(file: SourceFile, name: str) -> list[ast.AST]:
+    """Asked for each use of the name."""
+    return [node for node in ast.walk(file.tree) if _binds(node, name)]
 
 
 def _binds(node: ast.AST, name: str) -> bool:
@@ -137,6 +144,18 @@ def is_changed(files: Sequence[SourceFile], holder: str, key: str) -> bool:
         return mentions(node.args[0] if is_of_first and node.args else node.func)
 
     return any(changes(node) for file in files for node in ast.walk(file.tree))
+
+
+def sets_member(file: SourceFile, key: str, holders: Container[str]) -> bool:
+    """Of any object but `self`, and to anything but the same member of one of the `holders`."""
+    for node in ast.walk(file.tree):
+        found = isinstance(getattr(node, "ctx", None), ast.Store) and member(node)
+        if not found or found[1] != key or ast.unparse(found[0]) == "self":
+            continue
+        root, keys = chain(assigned(file, node) or ast.Constant(None))
+        if not (keys[-1:] == (key,) and getattr(root, "id", "") in holders):
+            return True
+    return False
 
 
 def callee(call: ast.Call) -> str:

@@ -1,14 +1,16 @@
 """A file of the user's: its syntax tree, and changes to its text that leave the rest as it is."""
 
 import ast
+import contextlib
 import io
 import os
 import re
 import time
 import tokenize
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
 # As Python ends a line. `str.splitlines` also ends one at a form feed.
@@ -210,13 +212,13 @@ class Sources:
         path, _, line = where.rpartition(":")
         return self.file(path), int(line)
 
-    def readable(self, lines: Sequence[str]) -> list[SourceFile]:
+    def readable(self, paths: Iterable[str], word: str = "") -> list[SourceFile]:
+        """Those that can be read, and have the word in them."""
         found = []
-        for path in dict.fromkeys(where.rpartition(":")[0] for where in lines):
-            try:
-                found.append(self.file(path))
-            except UnclearError:
-                continue
+        for path in dict.fromkeys(paths):
+            with contextlib.suppress(UnclearError, OSError):
+                if path in self._read or word.encode() in Path(path).read_bytes():
+                    found.append(self.file(path))
         return found
 
     def _opened(self, path: str) -> SourceFile | str:

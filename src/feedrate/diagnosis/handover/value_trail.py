@@ -10,15 +10,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from feedrate.agent.arguments import PARAMETERS, Argument, Caller
+from feedrate.agent.arguments import PARAMETERS, PARSING, Argument, Caller
 from feedrate.agent.command_line import Option
 from feedrate.agent.settings import SettingValue
 from feedrate.diagnosis.handover import names
 from feedrate.diagnosis.handover.names import Function, Keys, Scope
 from feedrate.diagnosis.handover.source_file import SourceFile, Sources, UnclearError
 
-# HfArgumentParser's methods, which make the arguments' object themselves.
-_PARSING = ("parse_args_into_dataclasses", "parse_json_file", "parse_yaml_file", "parse_dict")
 # They leave a count, a switch or a namespace's members as they are.
 _TRANSPARENT = ("int", "bool", "vars")
 _REPORTING = ("print", "info", "debug", "warning")
@@ -69,7 +67,7 @@ class _Frame(NamedTuple):
 def library_call(argument: Argument, sources: Sources) -> tuple[SourceFile, ast.Call]:
     file, line = sources.at(argument.lines[0])
     end = argument.callers.get(argument.lines[0], Caller()).end
-    for name in (argument.call, *_PARSING):
+    for name in (argument.call, *PARSING):
         if call := names.call_at(file, line, end, name):
             return file, call
     raise UnclearError(f"{argument.lines[0]} does not have just one call of {argument.call}")
@@ -84,7 +82,8 @@ class _Follower:
     def __init__(self, argument: Argument, now: SettingValue, sources: Sources) -> None:
         self._argument, self._now = argument, now
         self._file, self._call = library_call(argument, sources)
-        self._files = sources.readable(argument.lines)
+        self._files = sources.readable(where.rpartition(":")[0] for where in argument.lines)
+        self._sources = sources
         self._frames: list[_Frame | None] = []
         for where in argument.lines:
             path, _, line = where.rpartition(":")
@@ -102,8 +101,8 @@ class _Follower:
     def trail(self) -> Trail:
         argument, trail = self._argument, self._trail
         self._refuse_later_change()
-        if names.callee(self._call) in _PARSING:
-            if names.callee(self._call) == _PARSING[0]:
+        if names.callee(self._call) in PARSING:
+            if names.callee(self._call) == PARSING[0]:
                 keys = [each.key for each in argument.options]
                 self._take(next((k for k in keys if k.endswith(f".{argument.keyword}")), ""))
             return trail
@@ -365,9 +364,8 @@ class _Follower:
             name, keys = f"self.{keys[0]}", keys[1:]
         if not (keys and name in holders):
             return False
-        holding = [name.removeprefix("self."), *keys[:-1]]
-        if not any(names.is_changed(self._files, each, keys[-1]) for each in holding):
-            self._take(".".join([holders[name], *keys]))
+        self._take(".".join([holders[name], *keys]))
+        if self._trail.option:
             self._trail.read_at = [
                 each.where(other)
                 for each in self._files
@@ -378,10 +376,28 @@ class _Follower:
             ]
         return True
 
+    def _is_set_again(self, key: str) -> bool:
+        """As by `args.workers //= gpus`, which leaves a 0 as it is. It may be under any name."""
+        parser, *_, own = key.split(".")
+        holders = {
+            name.removeprefix("self.")
+            for caller in self._argument.callers.values()
+            for name, held in caller.holders.items()
+            if held.partition(".")[0] == parser
+        }
+        if holders == {PARAMETERS}:  # each of which has been seen to be bound only once
+            return False
+        files = [*self._files, *self._sources.readable(self._argument.modules, own)]
+        files = list(dict.fromkeys(files))
+        return any(names.is_changed(files, name, own) for name in holders) or any(
+            names.sets_member(file, own, holders) for file in files
+        )
+
     def _take(self, key: str) -> None:
         """Several may share a key, as `--pin` and `--no-pin` do."""
         found = [each for each in self._argument.options if each.key == key]
-        if found and (self._now is None or found[0].value in (self._now, None)):
+        is_the_value = found and (self._now is None or found[0].value in (self._now, None))
+        if is_the_value and not self._is_set_again(key):
             words: dict[str, Any] = {
                 name: next(filter(None, (getattr(each, name) for each in found)), ())
                 for name in ("counted", "on", "off", "choices")

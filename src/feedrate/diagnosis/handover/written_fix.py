@@ -135,7 +135,9 @@ class WrittenFix:
         parts: dict[str, _Part] = {}
         for edit in edits:
             setting = edit.tunable.setting
-            for name, value in {**edit.tunable.also, setting: edit.value}.items():
+            # A call that has workers persist whenever there are some needs no word about that.
+            also = {k: each for k, each in edit.tunable.also.items() if k not in _NEED_WORKERS}
+            for name, value in {**also, setting: edit.value}.items():
                 if name == setting or name not in known or known[name].now != value:
                     parts[name] = part_for(name, value, setting)
         count = next((each for each in known.values() if each.kind == "processes"), None)
