@@ -126,3 +126,36 @@ def test_the_file_is_checked_before_the_command_runs(shell, options, complaint):
     done = shell.run("diagnose", *options, "--", shell.python, "train.py")
     assert (done.returncode, complaint in " ".join(done.stderr.split())) == (2, True)
     assert sorted(each.name for each in shell.folder.iterdir()) == ["notes.txt", "train.py"]
+
+
+def test_the_trainers_own_parser_has_the_flag(shell):
+    pytest.importorskip("transformers")
+    shell.env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+    shell.write(
+        "train.py",
+        """
+        import time, torch
+        from transformers import HfArgumentParser, Trainer, TrainingArguments
+
+        class Slow(torch.utils.data.Dataset):
+            def __len__(self):
+                return 800
+
+            def __getitem__(self, index):
+                time.sleep(0.008)
+                return {"x": torch.ones(2)}
+
+        class Model(torch.nn.Linear):
+            def forward(self, x):
+                time.sleep(0.02)
+                return {"loss": super().forward(x).sum()}
+
+        (arguments,) = HfArgumentParser(TrainingArguments).parse_args_into_dataclasses()
+        Trainer(Model(2, 1), arguments, train_dataset=Slow()).train()
+        """,
+    )
+    words = ["--output_dir", "out", "--report_to", "none", "--use_cpu", "--num_train_epochs", "1"]
+    done = shell.run("watch", "-o", "run.json", "--", shell.python, "train.py", *words)
+    assert done.returncode == 0, done.stderr
+    findings = json.loads((shell.folder / "run.json").read_text())["diagnosis"]["findings"]
+    assert next(each["flag"] for each in findings if each["flag"])[0] == "--dataloader_num_workers"

@@ -19,6 +19,11 @@ def script(tmp_path):
     "code",
     [
         USE,
+        "class Data:\n    def __init__(self, workers=2, **_):\n"
+        "        self.save_hyperparameters()\n    def save_hyperparameters(self):\n"
+        "        self.hparams = argparse.Namespace(**sys._getframe(1).f_locals)\n"
+        "    def get(self):\n        return DataLoader([], num_workers=self.hparams.workers)\n"
+        "Data(**vars(args)).get()",
         'kept = {}\nkept["workers"] = args.workers\n' + USE,
         "DataLoader([], 4, args.workers)",
         "n = int(args.workers)\nDataLoader([], num_workers=n)",

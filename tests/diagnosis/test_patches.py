@@ -135,6 +135,17 @@ def test_a_file_that_changed_during_the_run_is_not_patched(script):
     assert handover.patch.why_none.endswith("train.py has changed since the command began")
 
 
+@pytest.mark.parametrize(
+    ("is_a_source", "code"), [(True, "n = 6"), (False, "DataLoader(..., num_workers=6)")]
+)
+def test_a_default_is_changed_only_where_it_is_known_to_have_been_used(script, is_a_source, code):
+    script.write("import atexit\n" + MAKE + "atexit.register(make, [])")
+    tunables, handover = script.loaders()[0], Handover([], has_defaults=is_a_source)
+    assert handed_over({"num_workers": 6}, tunables, handover).fix == code
+    apply(handover.patch, script.folder)
+    assert script.settings()[0]["num_workers"] == 6
+
+
 def test_a_fix_for_several_loaders_is_made_to_each(script):
     script.write("DataLoader([1])\nDataLoader([2], num_workers=0)\nDataLoader([3])")
     (first, second, _), handover = script.loaders(), Handover([])

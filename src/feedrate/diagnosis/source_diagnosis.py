@@ -115,7 +115,7 @@ def diagnose_source(
     observer: Observer,
 ) -> Measured:
     """The first three are as the user gave them, for where they cannot be sent to a trial."""
-    handover = Handover([], has_own_start=bool(case.settings))
+    handover = Handover([], has_own_start=bool(case.settings), has_defaults=not args)
     if dataset:
         case, question = _for_dataset(dataset, case, question)
 

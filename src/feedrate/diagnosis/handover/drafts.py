@@ -39,9 +39,17 @@ class Handover:
     """For one command, which began so many seconds ago. It reads each of the user's files once."""
 
     def __init__(
-        self, command: Sequence[str], age_seconds: float = 0.0, has_own_start: bool = False
+        self,
+        command: Sequence[str],
+        age_seconds: float = 0.0,
+        has_own_start: bool = False,
+        has_defaults: bool = False,
     ) -> None:
-        """`has_own_start` is for `--set`, with which the loader is not the one in the source."""
+        """`has_own_start` is for `--set`, with which the loader is not the one in the source.
+
+        `has_defaults` is for a source's function that is called without any argument.
+        """
+        self._has_defaults = has_defaults
         self.patch = NOTHING_PROVEN
         self._command, self._has_own_start = command, has_own_start
         self._sources = Sources(time.time() - age_seconds)
@@ -65,7 +73,7 @@ class Handover:
     def _written(self, draft: Draft, others: Sequence[Sequence[Tunable]]) -> tuple[Finding, Patch]:
         if self._has_own_start:
             return _plain(draft), Patch(why_none="the fix comes on top of --set")
-        fix = WrittenFix(self._sources, self._command)
+        fix = WrittenFix(self._sources, self._command, self._has_defaults)
         fix.add(draft.whole, draft.tunables)
         for tunables in others:
             if change := _for_another(draft.whole, tunables):

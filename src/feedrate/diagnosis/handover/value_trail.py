@@ -73,14 +73,21 @@ def library_call(argument: Argument, sources: Sources) -> tuple[SourceFile, ast.
     raise UnclearError(f"{argument.lines[0]} does not have just one call of {argument.call}")
 
 
-def follow(argument: Argument, now: SettingValue, sources: Sources) -> Trail:
-    """`now` is the value that the loader has, or None if that is not known."""
-    return _Follower(argument, now, sources).trail()
+def follow(
+    argument: Argument, now: SettingValue, sources: Sources, has_defaults: bool = False
+) -> Trail:
+    """`now` is the value that the loader has, or None if that is not known.
+
+    `has_defaults` is for a source's function that feedrate has called without any argument.
+    """
+    return _Follower(argument, now, sources, has_defaults).trail()
 
 
 class _Follower:
-    def __init__(self, argument: Argument, now: SettingValue, sources: Sources) -> None:
-        self._argument, self._now = argument, now
+    def __init__(
+        self, argument: Argument, now: SettingValue, sources: Sources, has_defaults: bool
+    ) -> None:
+        self._argument, self._now, self._has_defaults = argument, now, has_defaults
         self._file, self._call = library_call(argument, sources)
         self._files = sources.readable(where.rpartition(":")[0] for where in argument.lines)
         self._sources = sources
@@ -271,10 +278,10 @@ class _Follower:
         options = [each for each in options if each.key.endswith(f".{name}")]
         if any(next(names.calls_of(each, target), None) for each in self._files):
             return
+        is_the_source = self._has_defaults and frame and frame is self._frames[-1]
         if len(options) == 1 and not keys and self._instantiates_plainly(name):
             self._take(options[0].key)
-        elif frame and frame is self._frames[-1] and (default := _default(function, parameter)):
-            # It is the source, and feedrate has called it.
+        elif is_the_source and (default := _default(function, parameter)):
             self._pass(Spot(file, name, None, default), keys)
             self._in_value(file, default, keys)
 

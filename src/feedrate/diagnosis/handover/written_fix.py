@@ -56,11 +56,13 @@ class _Part:
 
 
 class WrittenFix:
-    def __init__(self, sources: Sources, command: Sequence[str]) -> None:
+    def __init__(
+        self, sources: Sources, command: Sequence[str], has_defaults: bool = False
+    ) -> None:
         self.flag: list[str] = []
         # Why there can be no patch.
         self.obstacle: str | None = None
-        self._sources, self._command = sources, command
+        self._sources, self._command, self._has_defaults = sources, command, has_defaults
         self._edits: list[tuple[set[str], Edit]] = []
         self._replacements: dict[SourceFile, list[Replacement]] = defaultdict(list)
         self._parts: list[_Part] = []
@@ -162,7 +164,7 @@ class WrittenFix:
     def _part(
         self, argument: Argument, setting: str, value: SettingValue, now: SettingValue
     ) -> _Part:
-        trail = value_trail.follow(argument, now, self._sources)
+        trail = value_trail.follow(argument, now, self._sources, self._has_defaults)
         part = _Part(setting, value, now, trail, text=repr(value))
         words = _words(trail, value)
         if words and self._takes_words(argument):
@@ -287,6 +289,8 @@ def _side_effect(part: _Part) -> str | None:
 
 
 def _for_each_call(file: SourceFile, node: ast.expr) -> str | None:
+    if any(isinstance(each, ast.ListComp | ast.DictComp) for each in file.around(node)):
+        return "This is for each loader that the line makes."
     function = names.scope_of(file, node)
     if not isinstance(function, names.Function):
         return None
