@@ -89,6 +89,7 @@ EXAMPLES = {
             idle_share=0.5,
         )
     ),
+    "new-iterator": evidence(profile(stage(**DECODE)), is_renewed=True),
     "worker-restart": evidence(
         profile(stage(**DECODE, **IN_WORKERS), workers=4, workers_restart=True),
         result={"epoch_restart_seconds": 2.0},
@@ -264,3 +265,11 @@ def test_small_files_explain_only_the_reading_where_each_record_has_to_be_decode
         )
         causes = [each.cause for each in candidates_in(found, is_tuning=True)]
         assert ("small-files" in causes) != has_a_file_per_record
+
+
+@pytest.mark.parametrize(("shards", "counts"), [(1, []), (3, [3]), (12, [2, 4, 8, 12])])
+def test_no_more_workers_are_tried_than_can_have_work(shards, counts):
+    workers = replace(tunable("processes"), most=shards)
+    seen = evidence(profile(stage(blocked=1e-2, cpu=1e-5), tunables=[workers]))
+    found = [each for fix in fixes.more_in_flight(seen, 1) for each in fix.changes]
+    assert [each.settings["processes"] for each in found] == counts

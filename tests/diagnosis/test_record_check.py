@@ -399,3 +399,33 @@ def test_workers_may_batch_a_stream_differently_but_not_lose_part_of_it(batching
     assert found.checked.endswith("of 20 records" + ", in batches of one" * (len(batching) == 1))
     lost = Different("records are lost: an epoch has 18 in place of 20")
     assert judged(Sentences(skipped_in_workers=2)) == lost
+
+
+class Plenty(IterableDataset):
+    """Each worker shuffles all of its part, so no start of an epoch is like another."""
+
+    def __init__(self, lost=0):
+        self.lost = lost
+
+    def __iter__(self):
+        info = get_worker_info()
+        own = list(range(info.id + self.lost, 100_000, 2) if info else range(100_000))
+        random.shuffle(own)
+        return iter(own)
+
+
+@pytest.mark.parametrize(
+    ("lost", "found"),
+    [
+        (0, Same("reordered", "one epoch of 100,000 records")),
+        (2, Different("records are lost: an epoch has 99,998 in place of 100,000")),
+    ],
+)
+def test_an_epoch_of_100_000_cheap_records_is_compared_whole_in_any_order(lost, found):
+    loader = DataLoader(Plenty(lost), batch_size=500)
+    runner = InlineRunner(lambda case: pipeline.build(loader, {}, case))
+    trials = Trials(Case("x", LiveSource(None)), 600.0, runner, Observer())
+    judged = RecordCheck(trials, None, False).judge(
+        Change({"num_workers": 2}, kinds=frozenset(["processes"]))
+    )
+    assert repr(judged).replace("two epochs", "one epoch") == repr(found)

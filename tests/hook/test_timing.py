@@ -257,16 +257,6 @@ def test_a_look_at_the_first_batch_is_no_epoch(script):
     assert (result.loop.epochs, result.epoch_restart_seconds) == (1, None)
 
 
-def test_a_new_iterator_for_each_step_is_named(script):
-    train = script.loader("t.py:1")
-    for _ in range(20):
-        script.epoch(train, [0.05], 0.01, opening=0.2, ends=False)
-    (result,) = script.run().results
-    assert (result.stall_share, result.unobserved) == (None, "new-iterators")
-    assert "each of its 20 items came from a new iterator" in result.reason
-    assert "250.0 ms" in result.reason
-
-
 def test_a_run_that_was_saved_without_the_kind_of_its_reason_still_tells_it(script):
     script.epoch(script.loader("t.py:1"), [0.05] * 2, 0.01)
     (result,) = script.run().results

@@ -51,8 +51,10 @@ def test_a_prepared_loader_is_not_read_ahead_even_from_within_a_generator(accele
     def batches():
         yield from prepared
 
-    for loader in (prepared, batches(), feedrate.watch(prepared, quiet=True)):
-        with pytest.raises(feedrate.FeedrateError, match="accelerate syncs the gradients"):
+    with pytest.raises(feedrate.FeedrateError, match="accelerate syncs the gradients"):
+        feedrate.configure(batches(), {"prefetch": 2})
+    for loader in (prepared, feedrate.watch(prepared, quiet=True)):
+        with pytest.raises(feedrate.FeedrateError, match=r"no setting 'prefetch'.*num_workers"):
             feedrate.configure(loader, {"prefetch": 2})
 
 

@@ -16,7 +16,7 @@ from feedrate.timing.observer import Observer
 
 SCRIPTS = Path(__file__).parents[2] / "benchmarks/trainers/scripts"
 # A proof ends when it is narrow enough, which on a busy machine may be only with the budget.
-BUDGET = "--budget=50s"
+BUDGET = "--budget=90s"
 
 # A job that goes on until its report is saved, and is then run alone for as many epochs.
 HARNESS = """

@@ -126,8 +126,8 @@ class Tunable:
     # On a sample, it changed the last bits of floats, as a batched kernel may.
     rounds: bool = False
     where: str | None = None
-    # The call that takes `setting` as a keyword, so that two such edits can be shown as one call.
-    call: str | None = None
+    # For a count: the most that can have work, as for workers that each take whole shards.
+    most: int | None = None
     # Where the user gives it, if it is an argument of a call of theirs.
     argument: Argument | None = None
     # Else, all that a patch has to do for it and for `also`.

@@ -1,19 +1,20 @@
 """`feedrate.configure`."""
 
+import inspect
 import sys
 import types
 import warnings
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, wraps
 from typing import Any
 
 from feedrate.agent.case import ALLOCATORS
 from feedrate.agent.errors import UsageError
-from feedrate.agent.loaders import proxies
+from feedrate.agent.loaders import batch_function, proxies
 from feedrate.agent.loaders.iterable import BUFFERS
 from feedrate.agent.loaders.loader import is_iterable, library_loader
 from feedrate.agent.loaders.pipeline import configured
-from feedrate.agent.settings import Settings, SettingValue
+from feedrate.agent.settings import Settings, SettingValue, whole_number
 from feedrate.agent.trial import process_facts
 from feedrate.runners import allocators
 
@@ -28,12 +29,15 @@ def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any
     `library_threads` also caps the thread pools of this process. `allocator` cannot be changed in
     a running process, so it gives a warning with the line to start it under.
     """
+    own = dict(settings or {})
+    is_plain = inspect.isfunction(pipeline) and not inspect.isgeneratorfunction(pipeline)
+    if is_plain and own.keys() == {"prefetch"}:
+        return _fetching(pipeline, own)
     if not is_iterable(pipeline):
         raise UsageError(
             f"configure takes a pipeline, not {type(pipeline).__name__}. "
             "If this function makes one, call it first."
         )
-    own = dict(settings or {})
     allocator = own.pop("allocator", None)
     if allocator is not None and allocator not in ALLOCATORS:
         raise UsageError(f"allocator takes {', '.join(ALLOCATORS)}, not {allocator!r}.")
@@ -53,6 +57,20 @@ def configure(pipeline: Any, settings: Mapping[str, SettingValue] | None) -> Any
 
         keep_when_rebuilt(changed, own)
     return changed
+
+
+def _fetching(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
+    """Only a call shows whether it fetches a batch, or makes a pipeline."""
+    ahead = batch_function.prefetched(function, whole_number("prefetch", settings["prefetch"], 0))
+
+    @wraps(function)
+    def fetch(*args: Any, **kwargs: Any) -> Any:
+        made = ahead(*args, **kwargs)
+        if isinstance(made, Iterator) or library_loader(made):
+            raise UsageError(f"{function.__name__} makes a pipeline. Configure what it returns.")
+        return made
+
+    return fetch
 
 
 def _buffered(pipeline: Any, settings: Settings) -> Any:

@@ -76,6 +76,8 @@ class Evidence:
     ranks: int = 1
     # The items that a job's loop takes in a row, with no step between them.
     burst_items: int = 1
+    # Whether a job's loop makes a new iterator for each item, as by `next(iter(loader))`.
+    is_renewed: bool = False
     # Whether a change is timed with the user's own step, and not with a sleep in its place.
     has_real_step: bool = False
     shm_bytes: int | None = field(default_factory=_shm_bytes)

@@ -175,6 +175,10 @@ def _around(
     evidence: Evidence, kind: TunableKind, now: int, first: int, most: int
 ) -> tuple[Fix, ...]:
     """Halves and doubles of the first count, down to the present one."""
+    most = min([most, *(each.most for each in evidence.tunables(kind) if each.most)])
+    if most <= max(now, 1):
+        return ()
+    first = min(first, most)
     below = [
         first >> step for step in range(first.bit_length(), 0, -1) if first >> step > max(now, 1)
     ]

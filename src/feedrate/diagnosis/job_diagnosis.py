@@ -83,7 +83,13 @@ def _diagnosis(job: JobTime, result: Result, machine: Machine) -> Diagnosis:
 def _of_main_loader(job: JobTime, result: Result, machine: Machine) -> Diagnosis:
     profile = _profile(job.main, result, machine.usable_cores)
     ranks = len(job.ranks) if job.ranks else 1
-    evidence = Evidence(profile=profile, result=result, machine=machine, ranks=ranks)
+    evidence = Evidence(
+        profile=profile,
+        result=result,
+        machine=machine,
+        ranks=ranks,
+        is_renewed=job.main.facts.is_renewed,
+    )
     ops = (job.main.facts.stages or {}).get("ops")
     tunables = _of_maps(ops) if ops else job.main.facts.tunables
     # Whether it is worth tuning is for the job to say: several small waits add up.

@@ -151,6 +151,7 @@ class JobInvestigation:
                 machine=self._question.machine,
                 ranks=held.ranks,
                 burst_items=subject.pace.cycle.burst_items,
+                is_renewed=subject.main.facts.is_renewed,
                 has_real_step=self.bench is not None,
             )
             self._trace()

@@ -200,7 +200,8 @@ class RecordCheck:
             "processes" in change.kinds and not first.pinned,
             digests.is_whole(first),
         )
-        if found in _OF_THE_START and is_split and (first.can_unshuffle or found == _NO_OVERLAP):
+        may_be_shuffles = first.can_unshuffle and found in (*_OF_THE_START, _ALL_RANDOM)
+        if is_split and (may_be_shuffles or found == _NO_OVERLAP):
             found = self._judged_as(change, is_plain=True) or found
         if found in _OF_THE_START and not is_whole and self._may_fit(first):
             again = self._judged_as(change, is_whole=True)
@@ -254,13 +255,16 @@ class RecordCheck:
             return Different("records would share their random values")
         if not first.epochs[0].rows:
             return NotChecked("the pipeline gave no records")
-        turns = 1
-        if "processes" in change.kinds and not first.pinned:
+        turns, most = 1, SEARCHED_FACTOR
+        is_split = "processes" in change.kinds and not first.pinned
+        if is_split and first.can_unshuffle and not self._view.is_plain:
+            most = 1  # the search is left to the plain copy
+        elif is_split:
             # Workers that each take a stretch of the stream bring the first one's start in turn.
             turns += max(
                 (each for each in change.settings.values() if type(each) is int), default=0
             )
-        second = self._digest(change.settings, 0, first, max(SEARCHED_FACTOR, turns), turns)
+        second = self._digest(change.settings, 0, first, max(most, turns), turns)
         found = digests.match(first, second)
         if found in ("lost", "repeated"):
             return _harm(found, first, second)
@@ -317,7 +321,7 @@ class RecordCheck:
         if digests.distinct(rows) < 2:
             return _ALL_RANDOM
         if found == "unclear":
-            is_seen = _is_in_step(first, second)
+            is_seen = _is_in_step(first, second) or _has_their_keys(first, second)
             return _harm("altered", first, second, fixed) if is_seen else _NO_OVERLAP
         if _may_be_chance(first, rows, found, change):
             return _ALIKE
@@ -367,6 +371,8 @@ class RecordCheck:
                 indices = tuple(epoch.indices for epoch in like.epochs)
                 task = replace(task, fewest_items=limit, most_items=limit, indices=indices)
         digest = self.trials.ask(self._shared | settings, task, MOST_SHARE)
+        if digest.is_resampled:
+            raise UnansweredError("it draws its shards with replacement, so no two epochs agree")
         if digest.opaque:
             raise UnansweredError(f"its records hold a {digest.opaque}, which cannot be compared")
         return digest
@@ -403,6 +409,12 @@ def _is_in_step(first: Digest, second: Digest) -> bool:
     """Whether a part that tells records apart shows that both have them in one order."""
     same = _agreeing(first, second, ["identical"])
     return bool(same) and digests.repeated_share(digests.rows(first, 0, same)) < 0.5
+
+
+def _has_their_keys(first: Digest, second: Digest) -> bool:
+    """Whether a part that never repeats shows that the second has all of the first's records."""
+    keys = _agreeing(first, second)
+    return any(not digests.repeated_share(digests.rows(second, 0, [each])) for each in keys)
 
 
 def _may_be_chance(first: Digest, rows: digests.Rows, found: digests.Match, change: Change) -> bool:

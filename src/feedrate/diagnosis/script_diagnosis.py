@@ -233,9 +233,7 @@ class DiagnosedJob:
         main = track_roles.main_track(self.job.follower.tracks)
         if not main or time.perf_counter() < main.facts.began_at + watched_job.PATIENCE_SECONDS:
             return None
-        return (
-            main if self._found.result_of(main).unobserved in ("untimed", "new-iterators") else None
-        )
+        return main if self._found.result_of(main).unobserved == "untimed" else None
 
     def _is_too_quick(self) -> bool:
         if not self._loops or self._loops[-1].has_adopted or self._is_in_doubt():

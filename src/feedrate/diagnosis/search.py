@@ -148,8 +148,11 @@ class Search:
                 self._reject(move.variant.change, "no-gain")
                 break
             # A change that breaks the records mostly does so at its smallest value.
+            left_seconds = self._bench.left_seconds
             if not (moves or self._is_safe(move.variant.change, if_at_risk=True)):
                 break
+            # A larger value would need that check too, of which the baseline's half is done.
+            self._trial_seconds += (left_seconds - self._bench.left_seconds) / 2
             self.best = move.variant
             moves.append(move)
         return moves

@@ -4,7 +4,6 @@ import os
 import socket
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import fmean
 
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
@@ -123,13 +122,6 @@ def _loop(track: Track) -> WatchedLoop:
 def _why_not(track: Track) -> tuple[Unobserved, str]:
     if track.facts.unobserved:
         return "untimed", f"{track.facts.unobserved}."
-    restarts = track.timeline.restart_waits_seconds
-    if not track.steps and len(restarts) >= FEW_ITEMS:
-        return "new-iterators", (
-            f"each of its {track.items:,} items came from a new iterator, as in "
-            f"next(iter(loader)), and took {1000 * fmean(restarts):,.1f} ms. Keep one iterator "
-            "across the steps."
-        )
     items = f"{track.items:,} item{'s' * (track.items != 1)}"
     return "too-few-items", f"it gave {items}, and too few of them in a row for a steady state."
 

@@ -17,6 +17,7 @@ from .. import procfs, surroundings
 from ..case import Case
 from ..channel import Channel
 from ..loaders import pipeline
+from ..loaders.libraries import LOADERS
 from ..profiler.profile_task import ProfileTask
 from ..trial import fork_server, unguarded
 from ..workload import Workload
@@ -365,5 +366,5 @@ class Experiment:
 def _preload_for_workers() -> None:
     """Trials are not timed, and would spend their budget on each worker's import of PyTorch."""
     server: Any = vars(multiprocessing.forkserver)["_forkserver"]
-    loaded = [name for name in ("numpy", "torch") if name in sys.modules]
+    loaded = [name for name in ("numpy", "torch", "torchvision", *LOADERS) if name in sys.modules]
     server.set_forkserver_preload([*loaded, *server._preload_modules])

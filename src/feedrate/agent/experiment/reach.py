@@ -19,6 +19,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..loaders.framework import packages_of
+from ..loaders.kept_iterators import OWN, is_loaders_iterator, own_iterator
 from ..loaders.proxies import original_of
 from ..user_code import instructions, is_users_file
 
@@ -155,6 +156,9 @@ class Reach:
             return "standard input"
         for value in self.objects:
             with contextlib.suppress(Exception):
+                iterators = filter(is_loaders_iterator, (value, own_iterator(value)))
+                if any(getattr(each, "_workers", None) for each in iterators):
+                    return "a queue"
                 if kind := _stream_kind(value, is_indexed):
                     return kind
         return None
@@ -164,7 +168,8 @@ class Reach:
         if issubclass(kind, io.IOBase):
             return bool(value.readable() and not (self.seeks and value.seekable()))
         if hasattr(kind, "__next__"):
-            return not (is_users_object(value) or kind.__module__.startswith(_AGENT))
+            is_ours = kind.__module__.startswith(_AGENT)
+            return not (is_ours or is_users_object(value) or is_loaders_iterator(value))
         return kind is not types.ModuleType and bool(_stream_kind(value, False))
 
     def _open(self, value: Any, is_users: bool) -> None:
@@ -208,9 +213,12 @@ class Reach:
             self._follow(gc.get_referents(value), is_users)
         elif kind.__module__.startswith(_AGENT):  # a stand-in for the user's function
             self._follow(space.values(), True)
+        elif is_loaders_iterator(value):  # which may serve every epoch, while these serve one
+            self._follow(map(space.get, ("_sampler_iter", "_dataset_fetcher")), False)
         else:
             is_users = bool(own) or (is_users and is_record)
-            slots = [Slot(space, name, is_users) for name in space]
+            idle = None if own_iterator(value) is None else OWN  # it starts afresh at each `iter`
+            slots = [Slot(space, name, is_users) for name in space if name != idle]
             for slot in _members(kind):
                 is_stored = type(slot.value) is types.MemberDescriptorType
                 slots += [

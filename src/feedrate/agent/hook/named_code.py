@@ -6,8 +6,6 @@ import dataclasses
 import functools
 import inspect
 import multiprocessing
-import operator
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice
 from time import perf_counter
@@ -23,6 +21,7 @@ from ..user_code import origin_lines
 from .entry import is_traced, other_fetches, this_session
 from .named_calls import Calls, CallsTable, words_of
 from .named_loader import Namespace, name_lines
+from .stand_ins import stand_in, time_class
 from .wrappers import Cursor, Found, Hook
 
 # A function returns a few loaders at most, as for training, validation and testing.
@@ -46,7 +45,7 @@ def watch(namespace: Namespace, name: str) -> str | None:
     if inspect.iscoroutinefunction(code) or inspect.isasyncgenfunction(code):
         return "it is async, so other tasks run while it is waited for"
     if inspect.isfunction(code):
-        timed = _stand_in(code, _Function(code, name))
+        timed = stand_in(code, _Function(code, name))
         # Pickle looks for a function where it says that it is, and an imported one is not there.
         timed.__module__ = getattr(owner, "__module__", namespace["__name__"])
         timed.__qualname__ = name
@@ -55,7 +54,7 @@ def watch(namespace: Namespace, name: str) -> str | None:
     elif _is_loader(code):
         timed = _watched_loader(code, name, 0.0)
     elif callable(code):
-        call = _stand_in(code, _Function(code, name))
+        call = stand_in(code, _Function(code, name))
         timed = proxy(code, {"__call__": call, "__reduce_ex__": code.__reduce_ex__})
     else:
         return f"it is a {type(code).__name__}, not a function, a class or a loader"
@@ -100,40 +99,6 @@ def _is_part_of_a_loader() -> bool:
     process = multiprocessing.current_process()
     target = getattr(getattr(process, "_target", None), "__module__", None)
     return process.daemon or target == "concurrent.futures.process"
-
-
-class _Timed:
-    """A timed function. Where it is pickled by value, as by cloudpickle, it is the plain one."""
-
-    def __init__(self, original: Method, timed: Method) -> None:
-        self._original, self._timed = original, timed
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._timed(*args, **kwargs)
-
-    def __reduce__(self) -> Any:
-        return operator.getitem, ([self._original], 0)
-
-
-def _stand_in(original: Method, timed: Method) -> Any:
-    """A true function, so that it binds as a method and is pickled by its name."""
-    inner, own = _Timed(original, timed), os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-    # It names no global, since cloudpickle would take those along.
-    @functools.wraps(original)
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return inner(*args, **kwargs)
-        except BaseException as error:
-            rest = error.__traceback__
-            while rest and rest.tb_frame.f_code.co_filename.startswith(own):
-                rest = rest.tb_next
-            error.__traceback__ = rest
-            del rest  # or this frame and the loader would live on in a cycle
-            raise
-
-    vars(stand_in)["autograph_info__"] = None  # which keeps AutoGraph from rewriting it
-    return stand_in
 
 
 class _Function:
@@ -210,7 +175,7 @@ def _watched_loader(loader: Any, kind: str, seconds: float) -> Any:
     """`seconds` went into making it, which for an iterator is a part of its first wait."""
     hook = _NamedHook(kind)
     if isinstance(loader, Iterator):
-        fetch = _stand_in(type(loader).__next__, _Passes(hook, loader, seconds).next)
+        fetch = stand_in(type(loader).__next__, _Passes(hook, loader, seconds).next)
         return proxy(loader, {"__next__": fetch, **other_fetches(loader, fetch)})
     if library_loader(loader):  # which is watched already
         name_lines(origin_lines(loader)[:1])
@@ -247,27 +212,5 @@ def _watch_class(kind: Any, name: str) -> str | None:
     originals = {key: getattr(kind, key) for key in ("__iter__", "__next__") if hasattr(kind, key)}
     if not originals:
         return f"it has no __iter__ or __next__. Name the method that fetches, as {name}.METHOD"
-    hook, holder = _NamedHook(name), type("Holder", (), originals)
-    if "__next__" not in originals or inspect.isgeneratorfunction(originals.get("__iter__")):
-        hook.watch_class(holder)
-        timed = {"__iter__": vars(holder)["__iter__"]}
-    else:
-        timed = _iterator_methods(hook, holder)
-    for key, method in timed.items():
-        setattr(kind, key, _stand_in(originals[key], method))
+    time_class(_NamedHook(name), kind, originals)
     return None
-
-
-def _iterator_methods(hook: _NamedHook, holder: Any) -> dict[str, Method]:
-    session = this_session()
-    hook.watch_fetch(holder)
-
-    def fetch(iterator: Any) -> Any:
-        if not (session.lane.inside or session.by_iterator.get(iterator)):  # no `iter` came first
-            hook.harmless(None, lambda: hook.adopt(iterator, hook.watched(iterator)))
-        return holder.__next__(iterator)
-
-    if not hasattr(holder, "__iter__"):
-        return {"__next__": fetch}
-    hook.watch_opening(holder, hook.watched)
-    return {"__iter__": holder.__iter__, "__next__": fetch}

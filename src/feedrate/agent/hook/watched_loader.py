@@ -28,6 +28,8 @@ LATEST_SECONDS = 10.0
 MOST_EVALUATING_PASSES = 512
 # An evaluation's stages are worth sampling once its waits alone could make the job input-bound.
 NOTABLE_SHARE = 0.05
+# A script may look at so many first batches, as for a plot. With more, they feed its steps.
+MOST_PEEKS = 8
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Watched:
         # The wait for the latest fetch, if it has given neither an item nor the pass's end.
         self._unanswered_seconds = 0.0
         self._opened = self._is_minor = False
-        # The passes in a row that were left after one item. From a few on, each is a step's fetch,
+        # The passes in a row that were left after one item. Beyond a few, each is a step's fetch,
         # and the next item's wait includes what dropping and opening its iterators has taken.
         self._peeks = 0
         self._renewal_seconds: float | None = None
@@ -110,7 +112,7 @@ class Watched:
     def opened(self, began: float) -> None:
         self._head[ASKED_AT] = 0.0
         self._peeks = self._peeks + 1 if self._has_one_item else 0
-        if self._peeks > PEEK_ITEMS:
+        if self._peeks > MOST_PEEKS:
             self._renewal_seconds = self._end_opening(began) - began + self._dropped_seconds
             return
         self._has_one_item = False
@@ -225,7 +227,7 @@ class Watched:
         if seconds is not None:
             self.facts["is_renewed"] = True
             return asked - seconds
-        if self._peeks > PEEK_ITEMS:  # the last of those iterators is read on
+        if self._peeks > MOST_PEEKS:  # the last of those iterators is read on
             self.facts["is_renewed"] = False
             self.loop.open(asked, asked, surroundings.running_cell())
             self._opened = True

@@ -18,7 +18,7 @@ from ..loaders.loader import Loader, library_loader, loader_for
 from ..loaders.unknown_wrapper import WRAPPER
 from ..user_code import frames, function_name, instructions, is_users_file, package_of, where
 from .entry import this_session
-from .named_code import _iterator_methods, _stand_in
+from .stand_ins import stand_in, time_class
 from .wrappers import Found, Hook
 
 _METHODS = ("__iter__", "__next__")
@@ -112,16 +112,9 @@ def _await_first_use(kind: type) -> None:
         return method
 
     for name, original in originals.items():
-        setattr(kind, name, _stand_in(original, first_use(name)))
+        setattr(kind, name, stand_in(original, first_use(name)))
 
 
 def _time(kind: type, originals: dict[str, Any]) -> None:
-    hook, holder = _OuterHook(), type("Holder", (), originals)
     _timed.add(kind)
-    if "__next__" not in originals or inspect.isgeneratorfunction(originals.get("__iter__")):
-        hook.watch_class(holder)
-        timed = {"__iter__": vars(holder)["__iter__"]}
-    else:
-        timed = _iterator_methods(hook, holder)  # type: ignore[arg-type]
-    for key, method in timed.items():
-        setattr(kind, key, _stand_in(originals[key], method))
+    time_class(_OuterHook(), kind, originals)

@@ -11,6 +11,8 @@ from typing import Any
 
 # For the profiler: this only passes on a request for an item.
 DOES_LOADERS_WORK = True
+# The attribute in which a DataLoader keeps the iterator of its persistent workers.
+OWN = "_iterator"
 
 
 class _Later:
@@ -39,8 +41,12 @@ def shallow_copy(value: Any) -> Any:
 def kept_by(loader: Any) -> list[str]:
     """The attributes that hold one. A DataLoader's own, for persistent workers, is not meant."""
     kept = (name for name, value in vars(loader).items() if is_loaders_iterator(value))
-    is_base = hasattr(type(loader), "_get_iterator")
-    return [name for name in kept if not (is_base and name == "_iterator")]
+    return [name for name in kept if name != OWN or own_iterator(loader) is None]
+
+
+def own_iterator(value: Any) -> Any:
+    """None unless it is a DataLoader that has one."""
+    return vars(value).get(OWN) if hasattr(type(value), "_get_iterator") else None
 
 
 def renew(copied: Any, start: Callable[[], Iterator[Any]]) -> None:

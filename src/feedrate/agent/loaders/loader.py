@@ -136,7 +136,8 @@ class Loader:
     def unshuffled(self, pipeline: Any) -> Any:
         """For a check: a copy that does not shuffle each worker's records, or else the pipeline.
 
-        A DataLoader also asks this about its dataset, of the library that has made that.
+        A DataLoader also asks this about its dataset, of the library that has made that. It
+        raises ResampledError where no copy would have each record once.
         """
         return pipeline
 

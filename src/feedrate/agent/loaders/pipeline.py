@@ -18,11 +18,12 @@ from ..profile import Tunable
 from ..settings import Settings, whole_number
 from ..workload import Workload
 from . import thread_pools
+from .batch_function import Batches, is_batch
 from .loader import Description, is_iterable, loader_for
 
 
 def build(found: Any, arguments: dict[str, Any], case: Case, name: str = "the source") -> Workload:
-    """`found` is an iterable, or a callable that returns one."""
+    """`found` is an iterable, or a callable that returns one or fetches a batch."""
     is_function = is_factory(found)
     parameters = parameters_of(found) if is_function else []
     settings = {key: value for key, value in case.settings.items() if key not in parameters}
@@ -38,7 +39,10 @@ def build(found: Any, arguments: dict[str, Any], case: Case, name: str = "the so
         raise UsageError(f"--arg needs a function to call, and {name} is not one.")
 
     def describe() -> Description:
-        return _describe(make() if is_function else found, settings, parameters, name)
+        made = make() if is_function else found
+        if is_function and is_batch(made):
+            made = Batches(make, made)
+        return _describe(made, settings, parameters, name)
 
     epochs = _Epochs(describe, rebuildable=is_function)
     first = epochs.current
@@ -87,7 +91,7 @@ def _describe(pipeline: Any, settings: Settings, parameters: list[str], name: st
     if isinstance(pipeline, (str, bytes)) or not is_iterable(pipeline):
         raise UsageError(
             f"{name} gives {type(pipeline).__name__}, which is not a pipeline. "
-            "Name an iterable, or a function that returns one."
+            "Name an iterable, or a function that returns one or a batch of arrays."
         )
     refuse_allocator(settings)
     pipeline = configured(pipeline, settings, name, parameters)
@@ -158,7 +162,7 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in parameters if each.kind in named]
 
 
-def bind(function: Callable[..., Any], arguments: dict[str, Any], name: str) -> Callable[[], Any]:
+def bind(function: Callable[..., Any], arguments: dict[str, Any], name: str) -> partial[Any]:
     if signature := _signature(function):
         try:
             signature.bind(**arguments)

@@ -12,14 +12,25 @@ from ..arguments import argument, note_call, pass_call_on
 from ..hook.side_table import SideTable
 from ..patches import Patches
 from ..user_code import first_argument, frames
-from .loader import Loader
+from .loader import loader_for
+from .torch.maker import Maker
 
 # Beside the arguments and not on them, since every checkpoint holds their pickle.
 _calls: SideTable[SimpleNamespace] = SideTable()
 
 
-class TrainerLoader(Loader):
-    """Its loaders are accelerate's, so it owns none."""
+class TrainerLoader(Maker):
+    """A Trainer as a source. In a job, the loaders that it reads are accelerate's."""
+
+    method = "get_train_dataloader"
+
+    def owns(self, pipeline: Any) -> bool:
+        arguments = getattr(pipeline, "__dict__", {}).get("args")
+        return isinstance(arguments, TrainingArguments) and hasattr(pipeline, self.method)
+
+    def for_trial(self, pipeline: Any) -> Any:
+        prepared = pipeline.get_train_dataloader()
+        return loader_for(prepared).for_trial(prepared)
 
     def note_origins(self, patches: Patches) -> None:
         patches.after(TrainingArguments, "__post_init__", _note_arguments)

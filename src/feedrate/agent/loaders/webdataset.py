@@ -12,6 +12,7 @@ from webdataset.pipeline import DataPipeline
 from ..items.counts import Batching
 from ..patches import Patches
 from ..profiler.stage import COLLATING, FETCHING, READING, LibraryStages, Stage, always
+from ..record_check.digest import ResampledError
 from .in_job import InJob
 from .kept_iterators import shallow_copy
 from .loader import Layout, Wrapper
@@ -69,8 +70,10 @@ class WebLoader(Wrapper):
         if not isinstance(pipeline, DataPipeline):
             return pipeline
         stages, has_loader = pipeline.pipeline, self.owns(pipeline)
+        if isinstance(stages[0], shardlists.ResampledShards):
+            raise ResampledError
         split = [n for n, each in enumerate(stages) if each is shardlists.split_by_worker]
-        if not (split or has_loader) or isinstance(stages[0], shardlists.ResampledShards):
+        if not (split or has_loader):
             return pipeline
         kept = 1 + max(split, default=0)
         rest = [_whole(each) for each in stages[kept:] if not _is_shuffle(each)]

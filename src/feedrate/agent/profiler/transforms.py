@@ -90,7 +90,7 @@ def _links_of(value: Any) -> list[Any]:
     for held in list(getattr(value, "__dict__", {}).items()):
         # Of dicts, only the one in which a torch Module keeps its children.
         links = list(held[1].values()) if held[0] == "_modules" else held[1]
-        if _is_chain(links):
+        if _is_chain(links) and held[0] != "args":  # which it would only pass on
             return list(links)
     return []
 

@@ -14,6 +14,10 @@ class OpaqueError(Exception):
     """A part's contents cannot be read. The message is its type."""
 
 
+class ResampledError(Exception):
+    """The pipeline draws its records with replacement, so chance alone may repeat or lose some."""
+
+
 @dataclass(frozen=True)
 class RawArray:
     """An array of any library, in the form that is fingerprinted."""
@@ -58,3 +62,5 @@ class Digest:
     reuses_buffers: bool = False
     # The type of a part whose contents cannot be read, and so are in no fingerprint.
     opaque: str | None = None
+    # If so, nothing was read.
+    is_resampled: bool = False

@@ -16,7 +16,14 @@ from ..loaders.thread_pools import cap_thread_pools
 from ..timeline.feed import Feed
 from ..workload import Workload
 from . import generators, random_state
-from .digest import DIGESTED_EPOCHS, MOST_DIGESTED_RECORDS, Digest, EpochDigest, OpaqueError
+from .digest import (
+    DIGESTED_EPOCHS,
+    MOST_DIGESTED_RECORDS,
+    Digest,
+    EpochDigest,
+    OpaqueError,
+    ResampledError,
+)
 from .fingerprints import fingerprints, names, structure
 
 # The first item is looked at again as each of this many more is made, in case they share a buffer.
@@ -63,7 +70,10 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
         cap_thread_pools(1)
     pipeline = workload.pipeline
     loader = loader_for(pipeline)
-    unshuffled = loader.unshuffled(pipeline)
+    try:
+        unshuffled = loader.unshuffled(pipeline)
+    except ResampledError:
+        return Digest(1, [], "", is_resampled=True)
     check = loader.for_checking(unshuffled if task.is_unshuffled else pipeline, task.seed)
     if check:
         checked = loader.describe(check.pipeline)
@@ -75,9 +85,8 @@ def _digest(workload: Workload, case: Case, task: DigestTask) -> Digest:
     reader = _Reader(workload, task)
     epochs, drew = [], False
     for number in range(task.epochs if workload.restartable else 1):
-        if number and not library_loader(
-            pipeline
-        ):  # the first may have been broken off at any point
+        # The first may have been broken off at any point.
+        if number and not library_loader(pipeline):
             seed = task.seed + DIGESTED_EPOCHS * number
             _seed(seed, seed)
         if check:

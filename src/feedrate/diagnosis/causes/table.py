@@ -17,6 +17,7 @@ _FILES = (
     "heavy_field",
     "large_row_groups",
     "memory_growth",
+    "new_iterator",
     "no_overlap",
     "oversubscription",
     "pageable_memory",

@@ -24,6 +24,7 @@ from ...errors import UsageError
 from ...profile import Tunable, TunableKind
 from ...settings import Settings, SettingValue, true_or_false, whole_number
 from .. import kept_iterators, thread_pools
+from ..loader import loaders_behind
 
 # For the profiler: indexing an array has the frame of `_BatchIndexed` innermost.
 DOES_LOADERS_WORK = True
@@ -127,7 +128,7 @@ def tunables(loader: Any) -> list[Tunable]:
             setting=name,
             now=getattr(loader, name),
             to=to,
-            call="DataLoader",
+            most=_shards(loader.dataset) if kind == "processes" else None,
             argument=argument(loader, name),
             also={"persistent_workers": True} if persists and kind == "processes" else {},
             copies_source=kind == "processes" and not is_indexed(loader),
@@ -138,7 +139,7 @@ def tunables(loader: Any) -> list[Tunable]:
     ]
     if can_pin():
         code = "DataLoader(..., pin_memory=True)"
-        pinning = Tunable("pinning", "pin_memory", loader.pin_memory, code, True, call="DataLoader")
+        pinning = Tunable("pinning", "pin_memory", loader.pin_memory, code, True)
         found.append(replace(pinning, argument=argument(loader, "pin_memory")))
     # A call that takes the workers and not the rest, as timm's, leaves no way to give those.
     if argument(loader, "num_workers"):
@@ -152,6 +153,11 @@ def tunables(loader: Any) -> list[Tunable]:
         code = "dataset = [dataset[i] for i in range(len(dataset))]"
         found.append(Tunable(kind="cache", setting="cache", now=False, to=True, code=code))
     return found
+
+
+def _shards(dataset: Any) -> int | None:
+    counts = (library.shards(dataset) for library in loaders_behind(dataset))
+    return min(filter(None, counts), default=None)
 
 
 def can_pin() -> bool:
