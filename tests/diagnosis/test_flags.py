@@ -21,7 +21,7 @@ def script(tmp_path):
         USE,
         "class Data:\n    def __init__(self, workers=2, **_):\n"
         "        self.save_hyperparameters()\n    def save_hyperparameters(self):\n"
-        "        self.hparams = argparse.Namespace(**sys._getframe(1).f_locals)\n"
+        "        self.hparams = argparse.Namespace(workers=sys._getframe(1).f_locals['workers'])\n"
         "    def get(self):\n        return DataLoader([], num_workers=self.hparams.workers)\n"
         "Data(**vars(args)).get()",
         'kept = {}\nkept["workers"] = args.workers\n' + USE,

@@ -125,7 +125,10 @@ class Pass:
         if self.entries:
             entry = self._oldest()
             if entry.error and (entry.fetch.name == fetch.name or not entry.is_end):
-                raise entry.error
+                try:
+                    raise entry.error
+                finally:  # or its traceback would keep the loader alive in a cycle
+                    del entry
             if entry.fetch.name == fetch.name:
                 return entry.item
             if not entry.is_end:

@@ -16,7 +16,15 @@ from typing import Any
 from ..loaders.libraries import LOADERS
 from ..loaders.loader import Loader, library_loader, loader_for
 from ..loaders.unknown_wrapper import WRAPPER
-from ..user_code import frames, function_name, instructions, is_users_file, package_of, where
+from ..user_code import (
+    first_argument,
+    frames,
+    function_name,
+    instructions,
+    is_users_file,
+    package_of,
+    where,
+)
 from .entry import this_session
 from .stand_ins import stand_in, time_class
 from .wrappers import Found, Hook
@@ -79,7 +87,10 @@ def untimed_wrapper() -> tuple[str, str] | None:
     caller = next(callers, None)
     if caller is None or not _may_add_work(caller):
         return None
-    return function_name(caller.f_code), where(caller.f_code, None)
+    name = function_name(caller.f_code)
+    if name in _METHODS:  # before Python 3.11, code does not know its class
+        name = f"{type(first_argument(caller)).__name__}.{name}"
+    return name, where(caller.f_code, None)
 
 
 def _may_add_work(frame: FrameType) -> bool:
