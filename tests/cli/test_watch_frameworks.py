@@ -55,6 +55,10 @@ KERAS = """
     model.fit(data, validation_data=validation, epochs=int(sys.argv[1]), verbose=0)
 
     model.compile("sgd", "mse", steps_per_execution=2)
+    model.evaluate(tf.data.Dataset.range(44).map(example).batch(8), verbose=0)  # together
+
+    keras.utils.set_random_seed(0)
+    tf.config.experimental.enable_op_determinism()  # which forbids an op that reads the clock
     model.evaluate(tf.data.Dataset.range(32).map(example).batch(8), verbose=0)
 """
 GRAIN = """
@@ -124,6 +128,7 @@ def test_keras_fit_is_timed_and_an_iterator_in_a_function_is_not_observed(shell)
     train, validation = results[line(shell, "train")], results[line(shell, "validate")]
     assert (train["loop"]["epochs"], train["epoch_records"]) == (2, 100)
     assert (train["loop"]["evaluating"], validation["loop"]["evaluating"]) == (False, True)
+    assert results[line(shell, "together")]["trials"][0]["records"] == 44
     (hidden,) = [each for each in run["results"] if "tf.function" in (each["reason"] or "")]
     assert (hidden["status"], hidden["stall_share"]) == ("skipped", None)
     assert places(run) == [line(shell, mark) for mark in ("source", "slow", "train")]

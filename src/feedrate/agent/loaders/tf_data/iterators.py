@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
+import weakref
 from collections import deque
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -11,15 +15,19 @@ from tensorflow.python.distribute import input_lib
 from tensorflow.python.ops import script_ops
 
 from ... import user_code
+from ...hook.entry import this_session
 from ...hook.side_table import SideTable
 from ...hook.watched_loader import Watched
 from ...hook.wrappers import Found, Hook
 from ...patches import Method
+from ...timeline.ring import LAST_ITEM
+from .executions import watch_executions
 from .watched_stages import CALLS, TIMED, TOKENS
 
 _IN_A_GRAPH = (
     "it is read inside a tf.function or a graph, where Python cannot time the wait. Fetch each "
-    "batch outside the function; with Keras, leave steps_per_execution at 1"
+    "batch outside the function. Keras's steps_per_execution is timed, but not under a "
+    "distribution strategy or op determinism"
 )
 
 
@@ -35,6 +43,7 @@ class Iterators:
         """A private class that has moved costs only its own part."""
         for part in (self._datasets, self._optionals, self._functions, self._distributed):
             self._hook.harmless(None, part)
+        self._hook.patches.when_imported("keras", partial(watch_executions, self._hook))
 
     def _datasets(self) -> None:
         hook = self._hook
@@ -43,6 +52,9 @@ class Iterators:
         self._watch_fetches(iterator_ops.OwnedIterator, "_next_internal")
         # It waits for the autotuner, at times for over a second.
         hook.watch_release(iterator_ops.OwnedIterator, _release)
+        alive: weakref.WeakSet[Any] = weakref.WeakSet()
+        hook.patches.after(iterator_ops.OwnedIterator, "__init__", lambda made, *_: alive.add(made))
+        atexit.register(hook.harmless, None, _release_if_stopped, alive)
         hook.after(dataset_ops.DatasetV2, "reduce", self._is_eager)
         hook.after(iterator_ops.Iterator, "get_next", self._is_eager)
 
@@ -113,6 +125,14 @@ class Iterators:
 
 def _release(iterator: Any) -> None:
     iterator._iterator_resource = None
+
+
+def _release_if_stopped(iterators: Iterable[Any]) -> None:
+    """After `--stop`. Any later, one whose thread is calling Python would wait for it forever."""
+    for iterator in list(iterators):
+        watched = this_session().by_iterator.get(iterator)
+        if watched and watched.loop.ring.head[LAST_ITEM]:
+            _release(iterator)
 
 
 def _calling(original: Method) -> Method:

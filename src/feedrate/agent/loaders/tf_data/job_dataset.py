@@ -18,6 +18,7 @@ from ...settings import Settings
 from ...user_code import is_users_file
 from ..in_job import InJob
 from . import copies, op_graph, stage_settings, traits
+from .executions import IN_A_GRAPH
 from .watched_stages import TOKENS, chain
 
 # On a dataset that `from_generator` has made: the function, and its variables at that time. A
@@ -71,6 +72,8 @@ class JobDataset(InJob):
         return [*functions, *(each[0] for each in self._own_generators())]
 
     def why_no_queue(self, iterator: Any) -> str | None:
+        if IN_A_GRAPH.get(iterator):
+            return "under steps_per_execution a graph fetches its batches, between its own steps"
         if _checkpointed.get(iterator):
             return "a checkpoint saves its iterator, and would be ahead of the model"
         return None
