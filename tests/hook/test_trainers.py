@@ -11,7 +11,6 @@ from torch.utils.data import DataLoader
 
 import feedrate
 from feedrate.agent.hook import watched_loader
-from feedrate.agent.loaders.pipeline import tunables
 from tests.timing.fakes import FakeTime
 
 STEPS = 12
@@ -122,12 +121,6 @@ def test_what_keras_reads_are_batches_even_if_no_stage_says_so():
 )
 def test_keras_fits_on_what_is_prefetched(make):
     assert steps_of_fit(feedrate.configure(make(), {"prefetch": 2})) == STEPS
-
-
-def test_a_pydataset_is_sent_to_its_own_workers_and_no_diagnosis_offers_a_prefetch():
-    with pytest.raises(feedrate.FeedrateError, match="Give its constructor `workers`"):
-        feedrate.configure(Batches(), {"prefetch": 2})
-    assert [tunable.setting for tunable in tunables(Batches())] == ["library_threads"]
 
 
 def test_training_begins_with_the_first_step_that_builds_a_graph(monkeypatch):

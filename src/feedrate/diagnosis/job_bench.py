@@ -251,7 +251,9 @@ class JobBench:
         return bool(change.settings.keys() & self._facts.own_settings)
 
     def first_look(self, change: Change) -> Arm:
-        counts = (each.value for each in change.edits if each.tunable.kind == "processes")
+        # Threads that each fetch a whole item by its index deliver in bursts, as processes do.
+        kinds = ("processes", *("threads", "waiting-threads") * self._facts.can_skip)
+        counts = (each.value for each in change.edits if each.tunable.kind in kinds)
         workers = int(next(counts, self.baseline.side.workers) or 0)
         fills_cache = "cache" in change.kinds or self._unchanged_fills_cache
         side = Side("candidate", change.settings, workers, fills_cache, self.could_harm(change))

@@ -11,6 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from ..loaders.framework import loaded_frameworks
+from ..loaders.in_job import InJob
 from .candidate_loaders import Candidate, CandidateError, InProcess
 from .draws import Draws
 from .orders import Block, Place, Refused, Run
@@ -52,6 +53,7 @@ class RunningBlock:
         self._failure: str | None = None
         self._drawn, self._restore = draws.watch(), draws.keep()
         self._candidates_drew: set[int] = set()
+        self._resting: list[InJob] = []
 
     def reach(self, place: Place) -> Block | Refused | None:
         """Of the first loader. None while the block goes on."""
@@ -78,6 +80,8 @@ class RunningBlock:
         if not self._asked_at or self._has_ended:
             return
         candidate = self._candidates.get(tap)
+        if own.job in self._resting:
+            own.job.rest()  # which lasts only so long
         if candidate and (own.entries or candidate.feeds_the_job):
             with self._giving_up():
                 self._is_sound &= candidate.next() or self._is_epoch
@@ -134,7 +138,12 @@ class RunningBlock:
                 read = partial(own.read, self._most_bytes)
                 self._is_sound &= drain(read, own.job.items_ahead, wait_seconds)
             own.take_overhead_seconds()
-        if self._order.kind != "own":
+            if self._waits_for_its_own(tap):
+                self._restart_seconds += own.job.between_passes_seconds({})
+            elif own.job.can_rest:
+                self._resting.append(own.job)
+                own.job.rest()
+        if self._order.kind != "own" and len(self._resting) < len(self._taps):
             self._draws.await_rest()
         self._drawn, self._restore = self._draws.watch(), self._draws.keep()
         for candidate in list(self._candidates.values()):
@@ -146,7 +155,7 @@ class RunningBlock:
         if self._is_epoch:
             began = perf_counter()
             candidate.restart()
-            self._restart_seconds += perf_counter() - began
+            self._restart_seconds += perf_counter() - began + (candidate.between_seconds or 0.0)
         elif not (candidate.is_open and drain(candidate.next, candidate.items_ahead)):
             candidate.restart()
             candidate.next()
@@ -200,6 +209,8 @@ class RunningBlock:
             self._restore[key]()
         self._draws.by_copies |= self._candidates_drew
         self._candidates_drew = set()
+        while self._resting:
+            self._resting.pop().go_on()
 
     @contextlib.contextmanager
     def _giving_up(self) -> Any:

@@ -47,6 +47,8 @@ class Candidate:
     for_device: Callable[[Any], Any] | None = None
     # The job's generators that it has been seen to draw from, by their keys in `Draws`.
     draws: frozenset[int] = frozenset()
+    # If its epochs are closed off the clock: what the job would spend between two of them.
+    between_seconds: float | None = None
 
     @property
     def is_open(self) -> bool:
@@ -55,6 +57,9 @@ class Candidate:
 
     def restart(self) -> None:
         """End its epoch, if one has begun, and open the next."""
+
+    def close_epoch(self) -> None:
+        """Where that can be done without opening the next."""
 
     def next(self) -> bool:
         """Wait for an item. False at the epoch's end."""
@@ -237,6 +242,42 @@ class InProcess(Candidate):
         getattr(iterator, "close", tuple)()
 
 
+class Relayed(InProcess):
+    """A fork makes the items. For each, the job's process does what its trainer does with one."""
+
+    def __init__(
+        self,
+        fork: Forked,
+        item: Any,
+        convert: Callable[[Any], Any],
+        patience_seconds: float,
+        enter: Callable[[], None],
+    ) -> None:
+        """`convert` is given an iterable, which has `item` for each of the fork's."""
+        super().__init__(lambda: convert(_Echo(fork, item)), patience_seconds, enter)
+        self.pid, self._fork = fork.pid, fork
+
+    def close(self) -> None:
+        super().close()
+        self._fork.close()
+
+
+class _Echo:
+    """For a fork whose epochs do nothing until they are read, so that a restart only ends one."""
+
+    def __init__(self, fork: Forked, item: Any) -> None:
+        self._fork, self._item = fork, item
+        fork.restart()
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            while self._fork.next():
+                yield self._item
+        finally:
+            with contextlib.suppress(CandidateError):
+                self._fork.restart()
+
+
 class Prefetching(Candidate):
     """The job's own iterator, read by a thread. It is the fix itself, and no copy."""
 
@@ -323,7 +364,9 @@ def warm_up(
     while fills_cache and candidate.next():
         if time.perf_counter() > deadline:
             raise CandidateError(f"its cache was not full after {patience_seconds:.0f} s")
+    if candidate.between_seconds is not None:
+        candidate.close_epoch()
     began = time.perf_counter()
     candidate.restart()
     candidate.next()
-    return time.perf_counter() - began
+    return time.perf_counter() - began + (candidate.between_seconds or 0.0)

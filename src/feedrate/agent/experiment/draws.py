@@ -18,6 +18,12 @@ MOST_FILLING_SECONDS = 10.0
 _GLOBAL = {"random": "_inst", "numpy.random.mtrand": "_rand", "torch": "default_generator"}
 
 
+def global_generators() -> dict[str, Any]:
+    """By their libraries, those of the ones that are loaded."""
+    found = {home: getattr(sys.modules.get(home), name, None) for home, name in _GLOBAL.items()}
+    return {home.removesuffix(".mtrand"): each for home, each in found.items() if each is not None}
+
+
 class Draws:
     """Each generator is known by a key. A counter that a copy would advance is kept like one."""
 
@@ -28,10 +34,9 @@ class Draws:
         self._names = {
             key: f"the loader's {type(each).__name__}" for key, each in self._generators.items()
         }
-        for home, name in _GLOBAL.items() if with_globals else ():
-            if (found := getattr(sys.modules.get(home), name, None)) is not None:
-                self._generators[id(found)] = found
-                self._names[id(found)] = f"{home.removesuffix('.mtrand')}'s global generator"
+        for home, found in global_generators().items() if with_globals else ():
+            self._generators[id(found)] = found
+            self._names[id(found)] = f"{home}'s global generator"
         self._counters = {id(slot): slot for slot in counters}
         self.by_copies: set[int] = set()
         self.by_step: set[int] = set()

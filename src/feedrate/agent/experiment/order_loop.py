@@ -23,7 +23,15 @@ from ..trial import fork_server, unguarded
 from ..workload import Workload
 from . import candidate_loaders, orders, signals
 from .blocks import RunningBlock
-from .candidate_loaders import Candidate, CandidateError, Forked, InProcess, Pinning, Prefetching
+from .candidate_loaders import (
+    Candidate,
+    CandidateError,
+    Forked,
+    InProcess,
+    Pinning,
+    Prefetching,
+    Relayed,
+)
 from .draws import Draws
 from .forks import Fork, hang_up
 from .inspection import Inspection
@@ -40,8 +48,6 @@ THREAD_GRACE_SECONDS = 30.0
 SKIP_SHARE = 0.09
 # An epoch that is this many times what the job has read is too long for a check to read whole.
 UNREAD_FACTOR = 5
-# Less than a block takes.
-QUICK_RESTART_SECONDS = 0.3
 # Enough to show whether the job's iterator goes on in another thread.
 PROBED_ITEMS = 2
 
@@ -226,8 +232,9 @@ class Experiment:
     @contextlib.contextmanager
     def _sparing(self, own: Pass) -> Iterator[None]:
         """Around a copy that runs in this process while the job waits."""
-        with self._in_use, own.job.sparing(), self._host.ignoring_loaders():
-            self._draws.await_rest()
+        with self._in_use, own.job.sparing(), own.job.resting(), self._host.ignoring_loaders():
+            if not own.job.can_rest:
+                self._draws.await_rest()
             kept = self._draws.keep()
             try:
                 with unguarded.running(self._top_level_place):
@@ -264,7 +271,8 @@ class Experiment:
             arguments = (connection, build, partial(self._sparing, own))
             threading.Thread(target=fork_server.serve, args=arguments, daemon=True).start()
             return Done()
-        with connection, contextlib.closing(Fork(serve_forks, connection)) as fork:
+        # A thread that is making an item may hold a lock, which nothing would release in the fork.
+        with connection, job.resting(), contextlib.closing(Fork(serve_forks, connection)) as fork:
             return Done([fork.pid])
 
     def _start(self, order: orders.Start) -> Done:
@@ -282,7 +290,7 @@ class Experiment:
     def _candidate(self, tap: Tap, own: Pass, order: orders.Start) -> tuple[Candidate, float]:
         """With the seconds that its restart takes."""
         job, loader, share = own.job, tap.loader, self._next_share()
-        forks, patience_seconds = not job.has_threads, order.patience_seconds
+        forks, patience_seconds = not job.runs_in_job(order.settings), order.patience_seconds
         if order.settings.keys() & job.own_settings:
             return self._prefetching(tap, own, order), 0.0
         settings = candidate_loaders.checked(loader, job.pipeline, order.settings)
@@ -294,12 +302,18 @@ class Experiment:
             copy = loader.configure(job.copy(), settings) if settings else job.copy()
             return loader.for_trial(job.skipping(copy, share) if job.is_indexed else copy)
 
-        candidate: Candidate = (
-            Forked(make, patience_seconds)
-            if forks
-            else InProcess(make, patience_seconds, self._enter_a_loader)
-        )
+        convert, enter = partial(job.as_in_the_loop, settings=settings), self._enter_a_loader
+        candidate: Candidate
+        if forks:
+            with job.resting():
+                candidate = Forked(make, patience_seconds)
+            if (item := job.latest_raw_item()) is not None:
+                candidate = Relayed(candidate, item, convert, patience_seconds, enter)
+        else:
+            candidate = InProcess(lambda: convert(make()), patience_seconds, enter)
         candidate.items_ahead = job.items_ahead_under(settings)
+        if job.can_rest:
+            candidate.between_seconds = job.between_passes_seconds(settings)
         warm_up = partial(
             candidate_loaders.warm_up,
             candidate,
@@ -308,13 +322,12 @@ class Experiment:
             patience_seconds,
         )
         try:
-            if forks:
+            if not isinstance(candidate, InProcess):
                 seconds = warm_up()
             else:
                 with self._sparing(own):
-                    assert isinstance(candidate, InProcess)
                     drawn, seconds = self._draws.watch(), warm_up()
-                    candidate.is_quick = seconds < QUICK_RESTART_SECONDS
+                    candidate.is_quick = seconds < job.quick_restart_seconds
                     candidate.draws = frozenset(drawn())
                     if candidate.draws or candidate.is_quick:
                         candidate.close_epoch()

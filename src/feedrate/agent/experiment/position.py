@@ -46,7 +46,7 @@ class Position:
 
         `on_restore` is called before the script sets the iterator's position.
         """
-        reach = Reach(job.roots(iterator))
+        self._job, reach = job, Reach(job.roots(iterator))
         order = Reach(job.order_roots(iterator)) if job.is_indexed else reach
         slots = {(id(slot.space), slot.name): slot for slot in order.slots if slot.is_users}
         # The later ones are of a dataset that is read by index.
@@ -187,6 +187,8 @@ class Position:
     def _notice(self) -> None:
         """What the script has done since the last read or item."""
         self._holders = [holder for holder in self._holders if holder.is_as_it_was_left()]
+        if self._job.is_resting:  # a copy may be drawing, and that will be taken back
+            return
         for key in (+self._drawn_ahead).keys() - self._touched:
             if self._draws.state(key) == self._left_at[key]:
                 continue

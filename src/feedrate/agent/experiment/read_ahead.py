@@ -133,6 +133,7 @@ class Pass:
                 return entry.item
             if not entry.is_end:
                 return self.job.recast(entry.item, fetch.name)
+        self.job.go_on()
         reader = threading.get_ident()
         self._readers.add(reader)
         try:
@@ -191,6 +192,7 @@ class Pass:
 
     def read_entry(self) -> Entry:
         assert self.fetch is not None
+        self.job.go_on()
         entry, reader = Entry(self.fetch), threading.get_ident()
         self._readers.add(reader)
         try:

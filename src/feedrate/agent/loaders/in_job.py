@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator, Sized
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -49,6 +49,10 @@ class InJob:
     # Whether an iterator that `iter` gives a second time begins a new epoch.
     restarts_in_place = False
     is_its_own_iterator = False
+    # Whether `rest` keeps all of its threads from working.
+    can_rest = is_resting = False
+    # A copy in the job's process that restarts sooner does so for each block, which takes longer.
+    quick_restart_seconds = 0.3
 
     def __init__(self, pipeline: Any) -> None:
         self._pipeline: Callable[[], Any] = lambda: pipeline
@@ -97,6 +101,20 @@ class InJob:
         """What makes an item quick to copy to the device: under these settings, or else at best."""
         return None
 
+    def rest(self) -> None:
+        """Wait for the items that its threads are making, and have them begin no more."""
+
+    def go_on(self) -> None:
+        """End a rest, if there is one."""
+
+    @contextlib.contextmanager
+    def resting(self) -> Iterator[None]:
+        self.rest()
+        try:
+            yield
+        finally:
+            self.go_on()
+
     # Copies.
 
     def copied_roots(self, iterator: Any) -> list[Any]:
@@ -113,6 +131,22 @@ class InJob:
     def skipping(self, copy: Any, share: float) -> Any:
         """For a loader that `is_indexed`: one that starts so far into its epoch."""
         return copy
+
+    def runs_in_job(self, settings: Settings) -> bool:
+        """Whether a candidate with these settings is a copy in the job's process, or a fork."""
+        return self.has_threads
+
+    def as_in_the_loop(self, raw: Any, settings: Settings) -> Any:
+        """What a trainer makes of a copy, or of any iterable of its items, for the loop to read."""
+        return raw
+
+    def latest_raw_item(self) -> Any:
+        """Where that is work for the job's process: an item, to stand for those of a fork."""
+        return None
+
+    def between_passes_seconds(self, settings: Settings) -> float:
+        """What a trainer spends on it after each pass, with no iterator open."""
+        return 0.0
 
     def items_ahead_under(self, settings: Settings) -> int | None:
         return None

@@ -183,7 +183,7 @@ class Accounts:
     def _settle_thread(self, member: Member, now: Reading | None) -> None:
         last = self._last.get(member)
         if last is None and member.group != CONSUMER:
-            last = Reading(max(member.entered_at, self._began), 0.0, 0.0)
+            last = member.joined or Reading(max(member.entered_at, self._began), 0.0, 0.0)
         if now is None or (last is not None and now.at < last.at):
             return
         self._last[member] = now

@@ -35,7 +35,7 @@ def to_profile(raw: dict[str, Any], kind: str) -> Profile:
         worker_start_seconds=statistics.median(starts) if starts else None,
         workers_restart=facts.get("workers_restart", _restarts(tally, workers)),
         idle_share=_idle_share(tally, stages),
-        task_seconds=tally.values.get("batch_seconds") or tally.values.get("task_seconds", []),
+        task_seconds=_task_seconds(tally, workers, stages),
         ordered=facts.get("ordered", True),
         items_in_flight=_items_in_flight(tally, workers, stages),
         records_before_first_item=int(max(buffers, default=0)) or None,
@@ -51,6 +51,13 @@ def to_profile(raw: dict[str, Any], kind: str) -> Profile:
 def _restarts(tally: Tally, workers: int) -> bool:
     """A pool may start its workers one at a time, but then no more often than it has workers."""
     return workers > 0 and row(tally.sums, "workers")["started"] > workers
+
+
+def _task_seconds(tally: Tally, workers: int, stages: list[StageCost]) -> list[float]:
+    """Where a pool of threads does the work, the loop's fetch of a batch only waits for them."""
+    has_pool = any(e.runs_in == "threads" and e.parallelism > 1 and not e.opaque for e in stages)
+    batches = tally.values.get("batch_seconds") if workers or not has_pool else None
+    return batches or tally.values.get("task_seconds", [])
 
 
 def _idle_share(tally: Tally, stages: list[StageCost]) -> float | None:

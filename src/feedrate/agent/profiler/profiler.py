@@ -17,10 +17,10 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from multiprocessing.process import BaseProcess
 from threading import get_ident
-from typing import Any
+from typing import Any, TypeVar
 
 from ..loaders.libraries import LOADERS
 from ..loaders.loader import loader_of_library
@@ -30,6 +30,8 @@ from .kernel import kernel, read_clocks
 from .profiler_thread import PATIENCE_SECONDS, Mailbox, ProfilerThread
 from .state import CONSUMER, COUNTING, HAS_CPU_CLOCKS, OFF, STARTING, STATE, TIMING, Member
 from .tally import Tally
+
+T = TypeVar("T")
 
 _patches = Patches()
 # Each worker process that has been started, with its loader.
@@ -254,6 +256,20 @@ def _work(
         with contextlib.suppress(Exception):
             if member:
                 _retire(member, own_thread)
+
+
+def on_loan(loader: str | None, group: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Call it for a loader, in a thread of a library's own that at other times runs the step."""
+    if STATE.mode != TIMING or loader is None or get_ident() in STATE.members:
+        return function(*arguments)
+    member = Member(loader, group, sys._getframe())
+    member.joined = read_clocks(member)
+    STATE.members[get_ident()] = member
+    try:
+        return function(*arguments)
+    finally:
+        with contextlib.suppress(Exception):
+            _retire(member, None)
 
 
 def _retire(member: Member, own_thread: ProfilerThread | None) -> None:

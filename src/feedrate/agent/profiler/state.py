@@ -42,6 +42,8 @@ class Member:
         self._clock = time.pthread_getcpuclockid(threading.get_ident()) if HAS_CPU_CLOCKS else None
         # Without a clock, the sampler adds to this.
         self.guessed_cpu = 0.0
+        # Its clocks when it began to work for the loader, if it had done other work before.
+        self.joined: Any = None
         self.tracer: Any = None
         self.track: Any = None
 

@@ -1,7 +1,7 @@
 """Time goes to waiting for storage or a server, with too few requests in flight."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import fixes
+from feedrate.diagnosis import fixes, pool_fixes
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.model import figures
@@ -18,6 +18,7 @@ def candidate(evidence: Evidence) -> Candidate | None:
         return None
     line = max(stage.lines, key=lambda each: each.share * (each.blocked_share or 0), default=None)
     at_once = "one" if stage.parallelism == 1 else f"only {stage.parallelism}"
+    found = pool_fixes.or_as_processes(evidence, fixes.more_in_flight(evidence, stage.parallelism))
     return Candidate(
         cause="blocking-io",
         nature="work",
@@ -30,5 +31,5 @@ def candidate(evidence: Evidence) -> Candidate | None:
         advice="Keep many more reads in flight than there are cores, or fetch more in each.",
         stage=stage.name,
         where=line.where if line else stage.where,
-        fixes=fixes.more_in_flight(evidence, stage.parallelism),
+        fixes=pool_fixes.with_room(evidence, found),
     )

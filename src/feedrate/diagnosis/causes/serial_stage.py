@@ -1,7 +1,7 @@
 """Work for the CPU is done on fewer cores than there are."""
 
 from feedrate.agent.profile import StageCost
-from feedrate.diagnosis import fixes
+from feedrate.diagnosis import fixes, pool_fixes
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.model import figures
@@ -22,6 +22,7 @@ def candidate(evidence: Evidence) -> Candidate | None:
     holds_gil = (stage.gil_share or 0.0) > MOST_GIL_SHARE
     threads = () if holds_gil else fixes.more_cores(evidence, "threads", stage.parallelism)
     threads = threads and (*fixes.tuned_threads(evidence), *threads)
+    threads = pool_fixes.or_as_processes(evidence, threads)
     found = threads or fixes.more_cores(evidence, "processes", stage.parallelism)
     # A library's own threads may be using the other cores already.
     is_idle = (evidence.result.busy_cores or 0.0) < evidence.cores - 0.5
