@@ -429,3 +429,13 @@ def test_an_epoch_of_100_000_cheap_records_is_compared_whole_in_any_order(lost, 
         Change({"num_workers": 2}, kinds=frozenset(["processes"]))
     )
     assert repr(judged).replace("two epochs", "one epoch") == repr(found)
+
+
+def test_a_trial_that_fails_is_summed_up_by_its_error_and_not_by_that_ones_notes():
+    def fail(_):
+        error = TypeError("cannot pickle a file")
+        error.__notes__ = ["when serializing a Process"]
+        raise error
+
+    found = judge(in_process(DataLoader([0], collate_fn=fail)), {"num_workers": 1}, "processes")
+    assert found == NotChecked("TypeError: cannot pickle a file")

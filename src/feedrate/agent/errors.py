@@ -1,5 +1,7 @@
 """The errors that feedrate raises on purpose. Each message names the cause and the remedy."""
 
+import traceback
+
 
 class FeedrateError(Exception):
     """The request cannot be carried out as given. The command line exits with 2."""
@@ -50,3 +52,10 @@ class MissingExtraError(FeedrateError):
     @classmethod
     def needs(cls, package: str, extra: str) -> "MissingExtraError":
         return cls(f"{package} is not installed. Install it with: pip install 'feedrate[{extra}]'")
+
+
+def last_line(error: BaseException) -> str:
+    """Of its message, since a worker's error holds a whole traceback. Its notes come after that."""
+    described = traceback.TracebackException(type(error), error, None)
+    vars(described)["__notes__"] = None
+    return "".join(described.format_exception_only()).strip().splitlines()[-1]

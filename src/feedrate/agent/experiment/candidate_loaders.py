@@ -8,13 +8,12 @@ import queue
 import socket
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from ..channel import NO_SIGNAL
-from ..errors import CaseFailedError, FeedrateError
+from ..errors import CaseFailedError, FeedrateError, last_line
 from ..loaders.loader import Loader
 from ..settings import Settings
 from ..trial import lifecycle, shutdown
@@ -132,10 +131,7 @@ def _fetch(iterator: Any) -> bool:
 
 
 def _reason(error: BaseException) -> str:
-    """Its last line, since a worker's error holds the worker's whole traceback."""
-    if isinstance(error, (FeedrateError, CaseFailedError)):
-        return str(error)
-    return "".join(traceback.format_exception_only(type(error), error)).strip().splitlines()[-1]
+    return str(error) if isinstance(error, (FeedrateError, CaseFailedError)) else last_line(error)
 
 
 class Pinning(Candidate):

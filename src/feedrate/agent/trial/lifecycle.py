@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from ..case import Build, Case
 from ..channel import Channel
-from ..errors import CaseFailedError, FeedrateError, MissingExtraError
+from ..errors import CaseFailedError, FeedrateError, MissingExtraError, last_line
 from ..loaders.framework import loaded_frameworks
 from ..loaders.libraries import FRAMEWORKS, LOADERS
 from ..loaders.loader import loader_for, loader_of_library
@@ -160,7 +160,7 @@ def failure(error: BaseException) -> Failed:
         return Failed(_printable(str(error)), unsendable=True)
     text = _printable(_users_traceback(error))
     lacks_module = isinstance(error, ModuleNotFoundError)
-    return Failed(text, summary=text.splitlines()[-1], lacks_module=lacks_module)
+    return Failed(text, summary=_printable(last_line(error)), lacks_module=lacks_module)
 
 
 def _printable(text: str) -> str:
