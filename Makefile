@@ -1,5 +1,8 @@
 PYTHON ?= python3
 GPU_PYTHON ?= $(PYTHON)
+# Without these, the same versions of PyTorch are tested on PYTHON.
+NEWEST_PYTHON ?= $(or $(shell command -v python3.15),$(PYTHON))
+OLDEST_PYTHON ?= $(or $(shell command -v python3.10),$(PYTHON))
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
@@ -9,8 +12,10 @@ demo: .venv/.core
 	$(BIN)/feedrate demo
 
 # Some tests wait for long, so there are more files at a time than cores, and slow ones start early.
-test: setup petastorm-env
+test: setup petastorm-env .venv-newest/.all .venv-oldest/.all
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+	.venv-oldest/bin/pytest -n 3 --dist loadfile @tests/torch.txt
+	.venv-newest/bin/pytest -n 3 --dist loadfile tests/trainers/torchvision @tests/torch.txt
 
 # Their sources sleep, so several measurements fit side by side.
 ARGUMENTS_accuracy := --jobs 6
@@ -18,7 +23,7 @@ ARGUMENTS_compare := --budget 15s --jobs 3
 BENCHMARKS ?= $(patsubst benchmarks/%/run.py,%,$(sort $(wildcard benchmarks/*/run.py)))
 
 # One at a time, since each needs the machine to itself. A miss does not stop the rest.
-bench: setup petastorm-env
+bench: setup petastorm-env .venv-newest/.all
 	@missed=; \
 	$(foreach name,$(BENCHMARKS),echo "== $(name)"; \
 	  $(BIN)/python benchmarks/$(name)/run.py $(ARGUMENTS_$(name)) || missed="$$missed $(name)";) \
@@ -30,7 +35,6 @@ check-gpu: .venv/.core
 
 # It downloads several environments, so neither `make test` nor CI runs it.
 check-install: setup
-	$(INSTALL) uv
 	$(BIN)/pytest -v -o faulthandler_timeout=0 tests/install/check_install.py -k '$(ONLY)'
 
 lint: setup
@@ -58,4 +62,13 @@ $(BIN)/python:
 .venv-petastorm/.all: pyproject.toml requirements-petastorm.txt
 	$(PYTHON) -m venv .venv-petastorm
 	.venv-petastorm/bin/pip install --quiet --requirement requirements-petastorm.txt --editable .
+	touch $@
+
+# These hold CUDA builds of PyTorch, of several gigabytes each, which uv keeps in its cache.
+PYTHON_newest = $(NEWEST_PYTHON)
+PYTHON_oldest = $(OLDEST_PYTHON)
+.venv-newest/.all .venv-oldest/.all: .venv-%/.all: pyproject.toml requirements-%.txt | setup
+	$(BIN)/uv venv --quiet --clear --no-project --python '$(PYTHON_$*)' .venv-$*
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-$*/bin/python \
+	  --requirement requirements-$*.txt --editable . hypothesis pytest pytest-timeout pytest-xdist
 	touch $@

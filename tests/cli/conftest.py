@@ -16,6 +16,8 @@ class Shell:
     """Runs the real command in an empty folder, with a temporary folder of its own."""
 
     python = sys.executable
+    # The frameworks' own: PyTorch never removes its folder, nor a killed TensorFlow its code.
+    theirs = ("torchinductor_", "__autograph_generated_file")
 
     def __init__(self, folder, temporary):
         self.folder, self.temporary = folder / "work", temporary
@@ -57,9 +59,7 @@ class Shell:
             for process in psutil.process_iter(["environ", "cmdline"])
             if (process.info["environ"] or {}).get("FEEDRATE_TEST_MARK") == self.mark
         ]
-        # The frameworks' own: PyTorch never removes its folder, nor a killed TensorFlow its code.
-        theirs = ("torchinductor_", "__autograph_generated_file")
-        files = [each for each in self.temporary.iterdir() if not each.name.startswith(theirs)]
+        files = [each for each in self.temporary.iterdir() if not each.name.startswith(self.theirs)]
         return processes + files
 
     def wait_until(self, condition):

@@ -10,6 +10,13 @@ from tests.trainers import stacks
 pytestmark = pytest.mark.usefixtures("forking")
 
 
+@pytest.fixture
+def shell(shell):
+    """PyTorch leaves the temporary folder of a worker that lives until the script's end."""
+    shell.theirs += ("pymp-",)
+    return shell
+
+
 class Pictures(torch.utils.data.Dataset):
     def __len__(self):
         return 24
