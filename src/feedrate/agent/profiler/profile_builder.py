@@ -22,12 +22,14 @@ def to_profile(raw: dict[str, Any], kind: str) -> Profile:
     workers = int(facts.get("workers") or row(tally.highs, "workers")["processes"])
     shares = Shares(tally, workers)
     stages = StageCosts(tally, shares, workers).costs()
+    # What a library tells of its stages in processes that are none of the profiler's.
+    outside = [StageCost(**each) for each in facts.get("outside_stages", ())]
     starts = [each["seconds"] for each in rows(tally.highs, "start").values()]
     buffers = [each["buffer"] for each in rows(tally.highs, "stage").values()]
     return Profile(
         kind=kind,
         made_at=facts.get("made_at"),
-        stages=stages,
+        stages=[*outside, *stages],
         seconds=window["seconds"],
         items=int(window["items"]),
         records=int(window["records"]),

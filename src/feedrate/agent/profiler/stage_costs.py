@@ -186,6 +186,8 @@ class StageCosts:
 
     def _is_worth_listing(self, stage: Stage) -> bool:
         """A cheap stage is, unless it is book-keeping, a chain around others, or ran only once."""
+        if stage.name in self._tally.facts.get("at_once", ()):
+            return True
         if stage.role == "other" or stage.opaque:
             return False
         if TRANSFORMING <= stage.rank < COLLATING:
@@ -239,6 +241,8 @@ class StageCosts:
         calls, output_bytes = self._calls(stage)
         ticks = total["user_ticks"] + total["system_ticks"]
         threads = int(row(self._tally.highs, "group", group)["threads"] or 1)
+        # A library may give one name to threads that run different stages.
+        threads = self._tally.facts.get("at_once", {}).get(stage.name, threads)
         known = self._exact and stage is not LIBRARIES
         return StageCost(
             name=name,
