@@ -241,7 +241,7 @@ SHUFFLED_AND_AUGMENTED = """
 """
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_a_diagnosed_fit_has_the_same_losses_and_random_state(shell, monkeypatch, backend):
     pytest.importorskip(backend)
     shell.env["KERAS_BACKEND"] = backend

@@ -73,7 +73,10 @@ class JobDataset(InJob):
 
     def why_no_queue(self, iterator: Any) -> str | None:
         if IN_A_GRAPH.get(iterator):
-            return "under steps_per_execution a graph fetches its batches, between its own steps"
+            return (
+                "under steps_per_execution a graph fetches its batches, between its own steps. "
+                "With --step-time, fixes are tried on a copy"
+            )
         if _checkpointed.get(iterator):
             return "a checkpoint saves its iterator, and would be ahead of the model"
         return None
