@@ -63,8 +63,11 @@ STACKS = [
         "timm_loader.py --use-multi-epochs-loader --pictures 600",
         NEWEST_PYTHON,
     ),
+    Stack("keras-pydataset", "keras_pydataset.py"),
     Stack("lightning-ddp", "lightning_ddp.py"),
     Stack("get-batch", "get_batch.py", loader="get_batch.py:get_batch"),
+    Stack("ray-data", "ray_batches.py"),
+    Stack("keras-executions", "keras_executions.py", has_a_proof=False),
     Stack("new-iterator", "new_iterator.py", has_a_proof=False),
 ]
 

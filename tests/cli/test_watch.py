@@ -38,7 +38,7 @@ def test_the_script_keeps_its_streams_its_exit_code_and_its_sitecustomize(shell)
     with shell.start("watch", "--", *command, stdin=subprocess.PIPE) as process:
         output, report = process.communicate("in", timeout=100)
     assert (process.returncode, output) == (7, alone.stdout)
-    assert "no DataLoader, tf.data or Grain iterator was found" in report
+    assert "no loader of PyTorch, tf.data, Grain, Keras or Ray Data was found" in report
     assert shell.leftovers() == []
 
 

@@ -76,8 +76,12 @@ def test_a_copy_of_a_loader_that_keeps_its_iterator_takes_none_of_its_batches():
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: Halves(DataLoader(range(400), 4, shuffle=True)), lambda: Endless(range(12), 4, True)],
-    ids=["a wrapper that draws", "a kept iterator"],
+    [
+        lambda: Halves(DataLoader(range(400), 4, shuffle=True)),
+        lambda: Endless(range(12), 4, True),
+        lambda: Endless(range(400), 4, True),
+    ],
+    ids=["a wrapper that draws", "a kept iterator", "the start of one"],
 )
 def test_their_records_are_found_to_be_the_same_with_workers(make):
     assert isinstance(stacks.judged(make(), num_workers=2), Same)

@@ -4,6 +4,7 @@
 first step, and `FREE_DATA` makes every read take no time.
 """
 
+import itertools
 import os
 import sys
 import time
@@ -19,6 +20,11 @@ def read(record=None):
     if READ_SECONDS:
         time.sleep(READ_SECONDS)
     return record
+
+
+def unless_free(loader):
+    """For a loader that has work besides its reads. Free data is one batch, made beforehand."""
+    return loader if READ_SECONDS else itertools.repeat(next(iter(loader)))
 
 
 def step(records):

@@ -7,6 +7,9 @@ import torch
 from PIL import Image
 from timm.data import create_loader
 
+# The loader's last stage stands for work on a device. More threads would only spin.
+torch.set_num_threads(1)
+
 
 class Pictures(torch.utils.data.Dataset):
     transform = None
@@ -39,5 +42,5 @@ if __name__ == "__main__":
         use_multi_epochs_loader=args.use_multi_epochs_loader,
     )
     while True:
-        for _, labels in loader:
+        for _, labels in stopwatch.unless_free(loader):
             stopwatch.step(len(labels))

@@ -24,5 +24,5 @@ if __name__ == "__main__":
     dataset = dataset.shuffle(1000).map(stopwatch.read).decode().to_tuple("npy", "cls").batched(24)
     loader = webdataset.WebLoader(dataset, batch_size=None, num_workers=0)
     loader = loader.unbatched().shuffle(100).batched(12)
-    for features, _ in loader:
+    for features, _ in stopwatch.unless_free(loader):
         stopwatch.step(len(features))

@@ -27,8 +27,8 @@ _NOT_HOOKED = (
     "that replaces PYTHONPATH, and no process below the command has loaded it."
 )
 _NO_LOADER = (
-    "Not observed: no DataLoader, tf.data or Grain iterator was found. For any other loader, name "
-    "the function that fetches a batch with --loader FILE:NAME, or loop over "
+    "Not observed: no loader of PyTorch, tf.data, Grain, Keras or Ray Data was found. For another, "
+    "name the function that fetches a batch with --loader FILE:NAME, or loop over "
     "feedrate.watch(loader). A child started with `python -I` or its own PYTHONPATH is not seen."
 )
 

@@ -127,6 +127,11 @@ class _Reader:
             is_whole = self._read(rows)
         except OpaqueError as error:
             self._opaque, is_whole = str(error), False
+        except RuntimeError as error:
+            # A generator that counts out a whole epoch has run out of the indices of its start.
+            is_whole = any(self._task.indices) and isinstance(error.__cause__, StopIteration)
+            if not is_whole:
+                raise
         if is_whole:
             self._feed.drop()
         else:
