@@ -220,6 +220,16 @@ def test_steps_of_a_second_get_the_time_that_they_need(diagnose):
     assert_true(diagnose(epochs(loader(2000, 1000)), noise=0.02), 2 / 3, 2.0)
 
 
+def test_blocks_hold_whole_bursts_of_a_loader_that_makes_several_items_at_once(diagnose):
+    class Rebatching(Loader):
+        def wait_seconds(self, threads):
+            return 3 * super().wait_seconds(threads) * (self.given % 3 == 0)
+
+    seen = diagnose(epochs(Rebatching(read_seconds=0.1, step=lambda _: 0.04)))
+    assert_true(seen, 100 / 140, 140 / 65)
+    assert seen.proof.speedup.high < 1.05 * seen.proof.speedup.value
+
+
 def test_a_budget_is_kept(diagnose):
     seen = diagnose(epochs(loader(40, 20)), budget=8.0, noise=0.5)
     assert seen.reports[0][0] < 3 + 8.0 + 1

@@ -8,8 +8,10 @@ import torch
 from torch.utils.data import DataLoader
 
 import feedrate
-from feedrate.diagnosis.record_check import Same
+from feedrate.diagnosis.record_check import Different, Same
 from tests.trainers import stacks
+
+pytestmark = pytest.mark.usefixtures("forking")
 
 
 class Halves:
@@ -87,6 +89,19 @@ def test_their_records_are_found_to_be_the_same_with_workers(make):
     assert isinstance(stacks.judged(make(), num_workers=2), Same)
 
 
+def test_the_workers_of_a_kept_iterator_are_seen_to_miss_a_new_epoch():
+    class Curriculum:
+        epoch = 0
+
+        def __len__(self):
+            return 12
+
+        def __getitem__(self, index):
+            return index + 100 * self.epoch
+
+    assert isinstance(stacks.judged(Endless(Curriculum(), 4), 60.0, num_workers=1), Different)
+
+
 WRAPPED = """
     import sys, time, torch
     from torch.utils.data import DataLoader
@@ -149,6 +164,57 @@ def test_what_cannot_be_timed_from_outside_is_named_and_a_training_loop_is_no_lo
     (result,) = stacks.watched(shell, "train.py", name)["results"]
     assert stacks.records_per_item(result) == 8
     assert f"--loader train.py:{name}." in str(result["warnings"])
+
+
+def test_a_prefetchers_next_and_pythons_own_wrappers_are_named_too(shell):
+    shell.write(
+        "train.py",
+        """
+        import itertools
+        from torch.utils.data import DataLoader
+
+        class Prefetcher:
+            def __init__(self, loader): self.batches = iter(loader)
+            def next(self): return next(self.batches)
+
+        def read(fetch):
+            for _ in range(12):
+                fetch()
+
+        read(Prefetcher(DataLoader(range(20))).next)
+        read((abs(each) for each in DataLoader(range(20))).__next__)
+        read(map(abs, DataLoader(range(20))).__next__)
+        read(itertools.cycle(DataLoader(range(20))).__next__)
+        read(enumerate(DataLoader(range(20))).__next__)
+        """,
+    )
+    results = stacks.watched(shell, "train.py", steps=1000)["results"]
+    through = {
+        int(result["loop"]["where"].rpartition(":")[2]): each["message"].split(",")[0]
+        for result in results
+        for each in result["warnings"]
+        if each["code"] == "untimed-wrapper"
+    }
+    names = ("Prefetcher.next", "a generator expression", "map()", "cycle()")
+    assert through == {
+        line: f"The loop reads the loader through {name}" for line, name in enumerate(names, 13)
+    }
+
+
+def test_watch_says_where_workers_would_need_a_guard(shell):
+    shell.write(
+        "train.py",
+        """
+        import multiprocessing, time
+        from torch.utils.data import DataLoader
+
+        multiprocessing.set_start_method("spawn")
+        for batch in DataLoader(range(99), collate_fn=lambda rows: time.sleep(0.03) or rows):
+            time.sleep(0.01)
+        """,
+    )
+    (edit,) = stacks.watched(shell, "train.py", steps=30)["diagnosis"]["findings"][0]["edits"]
+    assert "__main__ guard" in edit["note"]
 
 
 def test_a_wrapped_job_that_breaks_off_its_epochs_gets_a_proof_and_the_same_batches(shell):

@@ -1,7 +1,9 @@
 import pytest
+import torch
 import webdataset
 
 import feedrate
+from feedrate.agent.loaders.pipeline import tunables
 from feedrate.diagnosis.record_check import Different, NotChecked, Same
 from tests.trainers import stacks
 
@@ -40,9 +42,29 @@ def test_workers_keep_its_records(urls, partial, epoch_seconds):
     assert isinstance(stacks.judged(usual(urls, partial), epoch_seconds, num_workers=2), Same)
 
 
+def test_the_start_of_an_epoch_decides_also_where_only_augmented_values_tell_records_apart(urls):
+    def augment(row):
+        return row[0] + torch.rand(1), row[0] % 2
+
+    dataset = webdataset.WebDataset(urls, shardshuffle=4).shuffle(100).decode().to_tuple("cls")
+    loader = webdataset.WebLoader(dataset.map(augment).batched(8), batch_size=None)
+    assert stacks.judged(loader, num_workers=2) == Same(
+        "reordered", "the first 32 records of one epoch, unshuffled"
+    )
+
+
 def test_workers_that_are_not_given_their_own_shards_are_seen_to_repeat_them(urls):
     found = stacks.judged(usual(urls, workersplitter=None), 60.0, num_workers=2)
     assert found == Different("records come more than once: an epoch has 2,000 in place of 1,000")
+
+
+def test_one_worker_at_most_is_offered_where_each_would_give_a_whole_epochs_count(urls):
+    def most(cut):
+        loader = webdataset.WebLoader(cut(webdataset.WebDataset(urls, shardshuffle=False)))
+        return next(each.most for each in tunables(loader) if each.kind == "processes")
+
+    cuts = (lambda whole: whole, lambda each: each.with_epoch(9), lambda each: each.slice(9))
+    assert list(map(most, cuts)) == [4, 1, 1]
 
 
 def test_resampled_shards_are_not_checked(urls):

@@ -126,8 +126,10 @@ class Tunable:
     # On a sample, it changed the last bits of floats, as a batched kernel may.
     rounds: bool = False
     where: str | None = None
-    # For a count: the most that can have work, as for workers that each take whole shards.
+    # For a count: the most that can share the work, as workers that each take whole shards.
     most: int | None = None
+    # What else the user has to do before the edit works.
+    caution: str = ""
     # Where the user gives it, if it is an argument of a call of theirs.
     argument: Argument | None = None
     # Else, all that a patch has to do for it and for `also`.

@@ -145,6 +145,8 @@ class JobInvestigation:
         else:
             self.bench = self._make_bench(inspected)
         if profile := self._profile(facts.why_no_copies):
+            if any(each.is_steered for each in inspected):
+                profile = replace(profile, tunables=[])
             self._evidence = Evidence(
                 profile=profile,
                 result=subject.watched,

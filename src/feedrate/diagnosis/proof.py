@@ -9,6 +9,7 @@ from feedrate.diagnosis.record_check import RecordCheck, Same
 from feedrate.diagnosis.search import LEAST_GAIN, Outcome, Search, Variant
 from feedrate.diagnosis.trials import UnansweredError, in_short
 from feedrate.model.diagnosis import Attempt, Proof
+from feedrate.model.result import Estimate
 from feedrate.timing.intervals import DEFAULT_MARGIN
 
 # A second search and proof need about this much of the budget.
@@ -80,13 +81,13 @@ class Experiments:
         self._bench.observer.phase("timing a change whose records could not be checked")
         pairs = self._bench.pair(variant.arm, search.gain_of(variant))
         pairs.run()
-        speedup, settings = pairs.comparison().speedup, variant.change and variant.change.settings
+        if pairs.failure or pairs.notes:  # it failed, or owes its speed to a cache
+            return
+        # Where no time is left for a pair, the search's own look has no interval.
+        speedup = pairs.comparison().speedup or Estimate(search.gain_of(variant), None, None)
+        own = variant.change and variant.change.settings, "unconfirmed"
         search.tried[:] = [
-            replace(each, speedup=speedup)
-            if speedup
-            and speedup.low
-            and (each.settings, each.outcome) == (settings, "unconfirmed")
-            else each
+            replace(each, speedup=speedup) if (each.settings, each.outcome) == own else each
             for each in search.tried
         ]
 

@@ -200,10 +200,15 @@ class RecordCheck:
             "processes" in change.kinds and not first.pinned,
             digests.is_whole(first),
         )
+        # An epoch that is known to be short settles more than any start would.
+        is_short = bool(first.epoch_items) and not is_whole and self._may_fit(first)
+        if found in _OF_THE_START and is_short:
+            again = self._judged_as(change, is_whole=True)
+            found, is_whole = again or found, again is not None
         may_be_shuffles = first.can_unshuffle and found in (*_OF_THE_START, _ALL_RANDOM)
         if is_split and (may_be_shuffles or found == _NO_OVERLAP):
             found = self._judged_as(change, is_plain=True) or found
-        if found in _OF_THE_START and not is_whole and self._may_fit(first):
+        if found in _OF_THE_START and not (is_whole or first.epoch_items):
             again = self._judged_as(change, is_whole=True)
             found, is_whole = again or found, again is not None
         if isinstance(found, Different) and found.may_be_batching and is_split and is_whole:

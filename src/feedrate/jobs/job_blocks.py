@@ -14,7 +14,7 @@ from feedrate.jobs.held_job import HeldJob, NotHeldError, RefusedError
 from feedrate.jobs.track import Track
 from feedrate.timing import step_cycle
 from feedrate.timing.step_cycle import Cycle, Iteration
-from feedrate.timing.timeline import ITEMS, SECONDS, WAITED, Floats
+from feedrate.timing.timeline import ITEMS, SECONDS, WAIT, WAITED, Floats
 
 # A shared machine's speed swings within seconds, so many short blocks beat a few long ones.
 BLOCK_SECONDS = 0.5
@@ -56,6 +56,8 @@ class Pace:
     iterations: int
     # The items that each loader gives in an iteration.
     shares: dict[Track, float]
+    # The items that the first loader makes at once, as its workers do, or a rebatching.
+    made_at_once: int = 1
 
     @property
     def cycle(self) -> Cycle:
@@ -73,8 +75,8 @@ def pace_of(loaders: Sequence[Track], since: float) -> Pace | None:
     is_stepped = rows[:, ring.STEP] >= 0
     if is_stepped.sum() < FEWEST_STEPS:
         return None
-    runs = np.split(rows[:, ring.STEP], np.flatnonzero(~is_stepped))
-    steps = max((run[run >= 0] for run in runs), key=len)
+    runs = np.split(rows, np.flatnonzero(~is_stepped))
+    longest = max((run[run[:, ring.STEP] >= 0] for run in runs), key=len)
     iterations, began, ended = len(rows) - 1, rows[0, ring.AT], rows[-1, ring.AT]
     shares, waited = {}, 0.0
     for track in loaders:
@@ -82,7 +84,9 @@ def pace_of(loaders: Sequence[Track], since: float) -> Pace | None:
         shares[track] = max(len(own), 1) / iterations
         waited += np.ptp(own[:, WAITED]) if len(own) else 0.0
     seconds = float(np.ptp(rows[:, SECONDS]))
-    return Pace(seconds / iterations, float(waited) / seconds, steps, iterations, shares)
+    iteration_seconds, steps = seconds / iterations, longest[:, ring.STEP]
+    at_once = step_cycle.cycle_of(longest[:, WAIT], iteration_seconds).steps
+    return Pace(iteration_seconds, float(waited) / seconds, steps, iterations, shares, at_once)
 
 
 @dataclass(eq=False)
@@ -222,15 +226,22 @@ class JobBlocks:
     def _full_steps(self) -> int:
         return max(math.ceil(BLOCK_SECONDS / self.iteration_seconds), FEWEST_STEPS)
 
+    def _burst(self, workers: int) -> int:
+        """The items that so many workers deliver at once. Each may make several."""
+        at_once, workers = self._pace.made_at_once, max(workers, 1)
+        items = workers * at_once // math.gcd(at_once, len(self._facts.worker_pids) or 1)
+        return items if items * self.iteration_seconds <= LONGEST_CYCLE_SECONDS else workers
+
     def _steps(self, workers: int) -> int:
         """Whole cycles of the loop, and whole bursts of the workers if both fit."""
+        burst = self._burst(workers)
         spared = round(SEEN_STEPS_SHARE * self._first.items)
         least = min(
             self._full_steps, max(spared, math.ceil(self._full_steps / 2), SHORT_BLOCK_STEPS)
         )
-        unit = math.lcm(self.cycle.steps, max(workers, 1))
-        if unit > 2 * max(least, workers, self.cycle.steps):
-            unit, least = self.cycle.steps, max(least, 2 * workers)
+        unit = math.lcm(self.cycle.steps, burst)
+        if unit > 2 * max(least, burst, self.cycle.steps):
+            unit, least = self.cycle.steps, max(least, 2 * burst)
         return math.ceil(least / unit) * unit
 
     def _has_short_epochs(self) -> bool:
@@ -288,5 +299,5 @@ class JobBlocks:
         return orders.Run(side.kind, steps, warm_up, number, wait_seconds, self.cycle.steps)
 
     def _unit(self, side: Side, steps: int) -> int:
-        unit = math.lcm(self.cycle.steps, max(side.workers, 1))
+        unit = math.lcm(self.cycle.steps, self._burst(side.workers))
         return self.cycle.steps if steps % unit else unit

@@ -1,6 +1,7 @@
 """A watched loader's result: the reducer's figures, and what only a watched loop has to add."""
 
 import os
+import re
 import socket
 from collections.abc import Iterator
 from dataclasses import replace
@@ -138,12 +139,15 @@ def _unfinished_wait(track: Track) -> Iterator[Caveat]:
 def untimed_wrapper(facts: Facts) -> Iterator[Caveat]:
     if facts.read_through and not facts.is_named:
         name, where = facts.read_through
-        path = os.path.basename(where.rpartition(":")[0])
+        path, named = where.rpartition(":")[0], re.sub(r"\.__(iter|next)__$", "", name)
+        remedy = f"add --loader {os.path.basename(path)}:{named}"
+        if not named.replace(".", "").isidentifier():
+            name = name.replace("<genexpr>", "a generator expression")
+            remedy = "loop over feedrate.watch(...) of it"
         yield Caveat(
             "untimed-wrapper",
             f"The loop reads the loader through {name}, whose own work counts as step time and "
-            f"whose items may be others. To time it from outside, add --loader "
-            f"{path}:{name.removesuffix('.__iter__').removesuffix('.__next__')}.",
+            f"whose items may be others. To time it from outside, {remedy}.",
         )
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from PIL import Image
-from timm.data import create_loader
+from timm.data import create_dataset, create_loader
 
 import feedrate
 from feedrate.diagnosis.record_check import Same
@@ -44,6 +44,15 @@ def test_a_copy_has_other_workers_and_takes_none_of_the_originals_batches(is_mul
 def test_workers_keep_the_records_under_random_erasing(is_multi):
     loader = make(use_multi_epochs_loader=is_multi, num_workers=0)
     assert isinstance(stacks.judged(loader, 60.0, num_workers=2), Same)
+
+
+def test_workers_keep_the_records_of_timms_own_dataset(tmp_path):
+    (tmp_path / "class").mkdir()
+    for number in range(40):
+        Image.new("RGB", (16, 16), (number, 0, 0)).save(tmp_path / f"class/{number}.png")
+    dataset = create_dataset("", str(tmp_path))
+    loader = create_loader(dataset, 8, 4, is_training=True, device=torch.device("cpu"))
+    assert isinstance(stacks.judged(loader, num_workers=2), Same)
 
 
 def test_watch_counts_the_epochs_of_a_multi_epochs_loader_and_names_the_flag(shell):

@@ -34,6 +34,7 @@ class Inspection:
             {tap.watched.name: _facts(tap, own) for tap, own in passes},
             self._why_no_queue or next(filter(None, reasons), None),
             world_size(),
+            self._why_no_queue is not None,
         )
 
     def wait(self, tap: Tap, own: Pass) -> None:

@@ -68,6 +68,8 @@ class Inspected:
     why_no_queue: str | None
     # On all machines.
     world_size: int
+    # Whether the loop decides what the next item is, so that no fix may make it beforehand.
+    is_steered: bool = False
 
 
 @dataclass(frozen=True)

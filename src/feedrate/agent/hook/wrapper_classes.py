@@ -10,7 +10,7 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable
-from types import FrameType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from ..loaders.libraries import LOADERS
@@ -22,6 +22,7 @@ from ..user_code import (
     function_name,
     instructions,
     is_users_file,
+    line_of,
     package_of,
     where,
 )
@@ -32,6 +33,8 @@ from .wrappers import Found, Hook
 _METHODS = ("__iter__", "__next__")
 # A class with one of these is a batch, a container or a dataset.
 _OF_OTHERS = ("to", "pin_memory", "__getitem__", "__contains__")
+# Python's own, which work on each item or give it again.
+_ITERATORS = ("map", "starmap", "cycle")
 # Their generators and iterators pass each item on as it is.
 _PASSING_ON = {"tqdm", "rich", "lightning_fabric", *(name.partition(".")[0] for name in LOADERS)}
 
@@ -82,21 +85,31 @@ def watch_users_classes(others: tuple[type, ...]) -> None:
 
 
 def untimed_wrapper() -> tuple[str, str] | None:
-    """The name and the place of a generator or an iterator that is opening a loader just now."""
+    """The name and the place of what is opening a loader just now, to work on its items."""
     callers = (each for each in frames() if package_of(each) not in _PASSING_ON)
-    caller = next(callers, None)
-    if caller is None or not _may_add_work(caller):
+    if (caller := next(callers, None)) is None:
         return None
-    name = function_name(caller.f_code)
-    if name in _METHODS:  # before Python 3.11, code does not know its class
-        name = f"{type(first_argument(caller)).__name__}.{name}"
-    return name, where(caller.f_code, None)
+    code, kind = caller.f_code, type(first_argument(caller))
+    if code.co_name in _METHODS and (_adds_work(code) or not _is_generator(code)):
+        return f"{kind.__name__}.{code.co_name}", where(code, None)
+    if inspect.isfunction(fetch := inspect.getattr_static(kind, "next", None)):  # a prefetcher's
+        return f"{kind.__name__}.next", where(fetch.__code__, None)
+    if _is_generator(code) and _adds_work(code):
+        return function_name(code), where(code, None)
+    for line, each in instructions(code):
+        used = each.argval if line == caller.f_lineno else None
+        if isinstance(used, CodeType) and _is_generator(used) and _adds_work(used):
+            return used.co_name, where(used, None)
+        if each.opname.startswith("LOAD") and each.opname != "LOAD_CONST" and used in _ITERATORS:
+            return f"{used}()", line_of(caller)
+    return None
 
 
-def _may_add_work(frame: FrameType) -> bool:
-    code = frame.f_code
-    if not code.co_flags & inspect.CO_GENERATOR:
-        return code.co_name in _METHODS
+def _is_generator(code: CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_GENERATOR)
+
+
+def _adds_work(code: CodeType) -> bool:
     return any(each.opname.startswith(("CALL", "BINARY")) for _, each in instructions(code))
 
 

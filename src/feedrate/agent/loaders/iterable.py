@@ -63,12 +63,9 @@ class PlainLoader(Loader):
         return WRAPPER.watched_settings(pipeline) if WRAPPER.owns(pipeline) else {}
 
     def tunables(self, pipeline: Any) -> list[Tunable]:
-        own = [] if _why_not_buffered(pipeline) else plain_fixes.tunables(pipeline)
-        if not WRAPPER.owns(pipeline):
-            return own
-        inner = [each for each in WRAPPER.tunables(pipeline) if each.setting not in BUFFERS]
-        # The search would set both kinds of prefetch at once, and the workers have their own.
-        return [*inner, *(each for each in own if each.kind != "prefetch")]
+        if WRAPPER.owns(pipeline):  # whose workers have a prefetch of their own
+            return [each for each in WRAPPER.tunables(pipeline) if each.setting not in BUFFERS]
+        return [] if _why_not_buffered(pipeline) else plain_fixes.tunables(pipeline)
 
     def watched_tunables(self, pipeline: Any) -> list[Tunable]:
         return self.tunables(pipeline)

@@ -25,6 +25,7 @@ from .loader import Check, Layout, Loader
 if TYPE_CHECKING:
     from ..hook.wrappers import Hook
 
+_NO_CALL = "Your __init__ has no such call yet: add it as the first line."
 _STAGES = LibraryStages(
     rules={
         "/data_adapters/py_dataset_adapter.py": {
@@ -72,7 +73,8 @@ class KerasLoader(Loader):
 
         def tunable(kind: TunableKind, setting: str, value: SettingValue) -> Tunable:
             code, given = f"{call}(..., {setting}={{}})", argument(dataset, setting)
-            return Tunable(kind, setting, value, code, where=line, argument=given)
+            caution = _NO_CALL * (call == "super().__init__" and not argument(dataset, "workers"))
+            return Tunable(kind, setting, value, code, where=line, argument=given, caution=caution)
 
         if is_forked:
             found = [tunable("processes", "workers", now["workers"])]

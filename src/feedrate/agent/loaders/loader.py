@@ -234,6 +234,8 @@ class Wrapper(Loader):
         return check and replace(check, pipeline=self.around(pipeline, check.pipeline))
 
     def unshuffled(self, pipeline: Any) -> Any:
+        if not self.owns(pipeline):  # but is a dataset of the same library
+            return pipeline
         loader, inner = self._opened(pipeline)
         own = loader.unshuffled(inner)
         return pipeline if own is inner else self.around(pipeline, own)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -16,6 +17,7 @@ from ..record_check.digest import ResampledError
 from .in_job import InJob
 from .kept_iterators import shallow_copy
 from .loader import Layout, Wrapper
+from .torch.pinned_copy import seed_from
 
 _READ = always(Stage("read shards", "read", READING + 1, FETCHING))
 _DECODE = always(Stage("decode", "transform", READING + 2, FETCHING))
@@ -77,6 +79,8 @@ class WebLoader(Wrapper):
             return pipeline
         kept = 1 + max(split, default=0)
         rest = [_whole(each) for each in stages[kept:] if not _is_shuffle(each)]
+        if not has_loader:
+            rest = [stage for each in rest for stage in (_seeded, each)]
         changed = _with_stages(pipeline, [*stages[:kept], *rest])
         if has_loader:
             loader, inner = self._opened(pipeline)
@@ -87,7 +91,11 @@ class WebLoader(Wrapper):
         stages: list[Any] = dataset.pipeline if isinstance(dataset, DataPipeline) else [None]
         is_split = any(each is shardlists.split_by_worker for each in stages)
         is_listed = isinstance(stages[0], shardlists.SimpleShardList)
-        return len(stages[0].urls) if is_split and is_listed else None
+        if not (is_split and is_listed):
+            return None
+        # Each worker would give that many, so a second would make the epoch twice as long.
+        is_cut = dataset.nsamples > 0 or any(_name(each) == "islice" for each in stages)
+        return 1 if is_cut else len(stages[0].urls)
 
     def in_job(self, pipeline: Any) -> InJob:
         job = super().in_job(pipeline)
@@ -120,6 +128,14 @@ def _arguments(stage: Any) -> dict[str, Any]:
 
 def _is_shuffle(stage: Any) -> bool:
     return _name(stage) == _SHUFFLES or isinstance(stage, filters.detshuffle)
+
+
+def _seeded(samples: Iterable[Any]) -> Iterator[Any]:
+    """A record then gets the same augmentation in any worker, and can be known again by it."""
+    for sample in samples:
+        if isinstance(sample, dict) and "__key__" in sample:
+            seed_from(sample["__key__"])
+        yield sample
 
 
 def _whole(stage: Any) -> Any:

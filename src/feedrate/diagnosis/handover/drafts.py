@@ -83,6 +83,7 @@ class Handover:
                     fix.obstacle or "the fix is for several loaders, and not all are known"
                 )
         edits = fix.edits(edit.tunable.setting for edit in draft.shown.edits)
+        edits = _noted(edits, *dict.fromkeys(edit.tunable.caution for edit in draft.shown.edits))
         finding = replace(_plain(draft), flag=fix.flag or None, edits=edits)
         if not draft.settings:
             finding = replace(finding, edits=_as_a_suggestion(edits, draft.whole))
@@ -107,9 +108,14 @@ def _for_another(change: Change, tunables: Sequence[Tunable]) -> Change | None:
 
 def _as_a_suggestion(edits: list[Edit], change: Change) -> list[Edit]:
     """No record was checked under it."""
-    if not (edits and any(edit.tunable.copies_source and edit.value for edit in change.edits)):
+    may_repeat = any(edit.tunable.copies_source and edit.value for edit in change.edits)
+    return _noted(edits, _MAY_REPEAT * may_repeat)
+
+
+def _noted(edits: list[Edit], *notes: str) -> list[Edit]:
+    if not (edits and any(notes)):
         return edits
-    return [replace(edits[0], note=f"{_MAY_REPEAT} {edits[0].note or ''}".strip()), *edits[1:]]
+    return [replace(edits[0], note=" ".join(filter(None, [*notes, edits[0].note]))), *edits[1:]]
 
 
 def _patch(fix: WrittenFix) -> Patch:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import linecache
 import multiprocessing
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -42,6 +44,7 @@ _ARGUMENTS: tuple[tuple[TunableKind, str, bool | None], ...] = (
 )
 # On a loader without workers, whose maker would keep them from epoch to epoch if it had any.
 _WOULD_PERSIST = "_feedrate_would_persist"
+_NO_GUARD = "Workers import the script here, so put its training under a __main__ guard."
 _FETCH_BATCHES = "DataLoader(dataset, sampler=loader.batch_sampler, batch_size=None, ...)"
 
 
@@ -129,6 +132,7 @@ def tunables(loader: Any) -> list[Tunable]:
             now=getattr(loader, name),
             to=to,
             most=_shards(loader.dataset) if kind == "processes" else None,
+            caution=_NO_GUARD * (kind == "processes" and _lacks_a_guard(loader)),
             argument=argument(loader, name),
             also={"persistent_workers": True} if persists and kind == "processes" else {},
             copies_source=kind == "processes" and not is_indexed(loader),
@@ -153,6 +157,15 @@ def tunables(loader: Any) -> list[Tunable]:
         code = "dataset = [dataset[i] for i in range(len(dataset))]"
         found.append(Tunable(kind="cache", setting="cache", now=False, to=True, code=code))
     return found
+
+
+def _lacks_a_guard(loader: Any) -> bool:
+    """Asking for the start method outright would fix it, before the script has chosen."""
+    context = loader.multiprocessing_context or multiprocessing
+    method = context.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    lines = linecache.getlines(getattr(sys.modules.get("__main__"), "__file__", None) or "")
+    is_unguarded = bool(lines) and not any("__main__" in line for line in lines)
+    return is_unguarded and method != "fork" and not loader.num_workers
 
 
 def _shards(dataset: Any) -> int | None:

@@ -81,7 +81,9 @@ def for_checking(loader: Any, seed: int) -> Check:
 
     def begin_epoch(number: int, indices: bytes | None) -> None:
         pins.epoch = number
-        _tell_epoch(dataset, number)
+        # The workers of a kept iterator have the dataset as it was when they started.
+        if not (number and checked.num_workers and kept_by(checked)):
+            _tell_epoch(dataset, number)
         if kept_by(checked):
             forget_iterators(checked)
         sampler.draw(number, indices)
@@ -105,7 +107,7 @@ def _for_a_stream(checked: Any, pins: _Pins) -> Check:
 def _reseed_for_wrappers(iterator: Any) -> None:
     """What a wrapper then draws for the batch is the same with workers and without."""
     if isinstance(sampler := iterator._index_sampler, _PinnedSampler):
-        _seed((sampler.epoch, iterator._num_yielded))
+        seed_from((sampler.epoch, iterator._num_yielded))
 
 
 def _shallow_copy(dataset: Any) -> Any:
@@ -141,7 +143,7 @@ def _tell_epoch(dataset: Any, number: int) -> None:
             _tell_epoch(part, number)
 
 
-def _seed(key: object) -> int:
+def seed_from(key: object) -> int:
     number = zlib.crc32(repr(key).encode())
     generators.seed_globals(number)
     torch.default_generator.manual_seed(number)
@@ -168,7 +170,7 @@ class _Pins:
     def pin(self, index: Any) -> None:
         if self._own is None:  # only now, as a `worker_init_fn` may reseed or replace them
             self.find_generators()
-        number = _seed(index)
+        number = seed_from(index)
         for generator, _ in self._own or ():
             generators.seed(generator, number ^ self._seed)
 
@@ -283,7 +285,7 @@ class _PinnedSampler:
         The sampler runs even if its indices are not wanted, as it may tell the dataset something.
         """
         self.epoch = epoch
-        _seed(f"epoch {epoch}")
+        seed_from(f"epoch {epoch}")
         drawn, records = [], 0
         for indices in self._sampler:
             drawn.append(list(indices) if isinstance(indices, Iterator) else copy.copy(indices))
