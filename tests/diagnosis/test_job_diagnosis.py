@@ -230,6 +230,16 @@ def test_blocks_hold_whole_bursts_of_a_loader_that_makes_several_items_at_once(d
     assert seen.proof.speedup.high < 1.05 * seen.proof.speedup.value
 
 
+@pytest.mark.parametrize(("budget", "is_proven"), [(0.0, True), (6.0, False)])
+def test_only_the_default_budget_lets_a_winning_fix_finish_its_proof(
+    diagnose, monkeypatch, budget, is_proven
+):
+    monkeypatch.setattr(job_investigation, "BUDGET_SECONDS", 8.0)
+    seen = diagnose(epochs(loader(40, 20)), budget=budget, noise=0.1)
+    assert bool(seen.proof) == is_proven
+    assert seen.reports[0][0] < 3 + 6.0 + job_investigation.OVERTIME_SECONDS * is_proven + 1
+
+
 def test_a_budget_is_kept(diagnose):
     seen = diagnose(epochs(loader(40, 20)), budget=8.0, noise=0.5)
     assert seen.reports[0][0] < 3 + 8.0 + 1

@@ -112,11 +112,19 @@ class JobBench:
         # For each round with a ceiling: the job's own block, and that one.
         self._ceiling_pairs: list[tuple[Iteration, Iteration]] = []
         self.error: NotHeldError | None = None
+        # Beyond the budget, for a proof that is nearly there.
+        self.overtime_seconds = 0.0
         self._rounds = random.randrange(2)
 
     @property
     def left_seconds(self) -> float:
         return max(self._deadline - time.perf_counter(), 0.0)
+
+    @property
+    def has_overtime(self) -> bool:
+        return bool(self.overtime_seconds) and (
+            time.perf_counter() < self._deadline + self.overtime_seconds
+        )
 
     def run(self, side: Side) -> Iteration:
         if side.kind == "candidate":
@@ -364,7 +372,7 @@ class _BlockPairs:
             )
             return
         bench.blocks.keep_only([fixed.side])
-        while not (fixed.failure or self._is_settled()) and bench.has_time_for(2):
+        while not (fixed.failure or self._is_settled()) and self._has_time():
             # Once there is a proof, the verdict can have its share of the time.
             has_interval = bool((speedup := self._speedup()) and (speedup.low or 0.0) > 1)
             is_rough = bench.stall_half_width > STALL_HALF_WIDTH and bench.has_time_for(3)
@@ -410,6 +418,15 @@ class _BlockPairs:
             for own, fixed in self._pairs
         ]
         return intervals.paired_speedup(ratios, BIAS_SHARE) if ratios else None
+
+    def _has_time(self) -> bool:
+        """A fix that has won every pair may go past the budget, until its interval is above 1."""
+        if self._bench.has_time_for(2):
+            return True
+        speedup = self._speedup()
+        gains = [self._gain, *(own.seconds / fixed.seconds for own, fixed in self._pairs)]
+        is_open = not (speedup and (speedup.low or 0.0) > 1)
+        return is_open and min(gains) > 1 + intervals.DEFAULT_MARGIN and self._bench.has_overtime
 
     def _is_settled(self) -> bool:
         speedup = self._speedup()

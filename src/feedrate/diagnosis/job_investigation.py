@@ -39,6 +39,8 @@ from feedrate.timing.tracer import Tracer
 
 # From the loop's first step. With the last block's overrun, that is under a minute.
 BUDGET_SECONDS = 54.0
+# About five more pairs of blocks, where short epochs make those slow.
+OVERTIME_SECONDS = 20.0
 # Of that, what the experiments get however long the loop was watched before.
 LEAST_SHARE = 0.75
 # From this step, this iteration or this block on, the budget is as many of the job's own blocks as
@@ -249,6 +251,7 @@ class JobInvestigation:
         bench = JobBench(
             blocks, main, watched, facts, pace.shares[main], budget_seconds, self._observer
         )
+        bench.overtime_seconds = 0.0 if self._question.budget_seconds else OVERTIME_SECONDS
         bench.memory_bytes = held.memory_bytes()
         names = {track.name for track in self.changed}
         own = [each for name, each in inspected[0].loaders.items() if name in names]

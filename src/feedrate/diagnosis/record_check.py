@@ -32,6 +32,8 @@ LONG_SHARE = 0.16
 MOST_SHARE = 0.3
 # However slow they are. With fewer, workers that repeat each other might not show.
 FEWEST_ITEMS = 4
+# Of an epoch's start in batches of one, each of which takes a worker a millisecond to hand over.
+MOST_SINGLE_RECORDS = 256
 # A change of order may put the start's records this many times further in.
 SEARCHED_FACTOR = 8
 # Halfway between each record once and twice.
@@ -200,15 +202,10 @@ class RecordCheck:
             "processes" in change.kinds and not first.pinned,
             digests.is_whole(first),
         )
-        # An epoch that is known to be short settles more than any start would.
-        is_short = bool(first.epoch_items) and not is_whole and self._may_fit(first)
-        if found in _OF_THE_START and is_short:
-            again = self._judged_as(change, is_whole=True)
-            found, is_whole = again or found, again is not None
         may_be_shuffles = first.can_unshuffle and found in (*_OF_THE_START, _ALL_RANDOM)
         if is_split and (may_be_shuffles or found == _NO_OVERLAP):
             found = self._judged_as(change, is_plain=True) or found
-        if found in _OF_THE_START and not (is_whole or first.epoch_items):
+        if found in _OF_THE_START and not is_whole and self._may_fit(first):
             again = self._judged_as(change, is_whole=True)
             found, is_whole = again or found, again is not None
         if isinstance(found, Different) and found.may_be_batching and is_split and is_whole:
@@ -260,16 +257,7 @@ class RecordCheck:
             return Different("records would share their random values")
         if not first.epochs[0].rows:
             return NotChecked("the pipeline gave no records")
-        turns, most = 1, SEARCHED_FACTOR
-        is_split = "processes" in change.kinds and not first.pinned
-        if is_split and first.can_unshuffle and not self._view.is_plain:
-            most = 1  # the search is left to the plain copy
-        elif is_split:
-            # Workers that each take a stretch of the stream bring the first one's start in turn.
-            turns += max(
-                (each for each in change.settings.values() if type(each) is int), default=0
-            )
-        second = self._digest(change.settings, 0, first, max(most, turns), turns)
+        second = self._under_change(first, change)
         found = digests.match(first, second)
         if found in ("lost", "repeated"):
             return _harm(found, first, second)
@@ -285,6 +273,17 @@ class RecordCheck:
         if _may_be_chance(first, digests.rows(first, 0), found, change):
             return _ALIKE
         return Same(self._in_training(found, change), self._extent())
+
+    def _under_change(self, first: Digest, change: Change) -> Digest:
+        if "processes" not in change.kinds or first.pinned:
+            return self._digest(change.settings, 0, first, SEARCHED_FACTOR)
+        # Workers that each take a stretch of the stream bring the first one's start in turn.
+        turns = 1 + max((e for e in change.settings.values() if type(e) is int), default=0)
+        if first.can_unshuffle and not (self._view.is_plain or digests.is_whole(first)):
+            # A few items show whether each epoch is shuffled. The rest is left to the plain copy.
+            few = [replace(each, items=max(FEWEST_ITEMS, turns)) for each in first.epochs]
+            return self._digest(change.settings, 0, replace(first, epochs=few), 1)
+        return self._digest(change.settings, 0, first, max(SEARCHED_FACTOR, turns), turns)
 
     def _copied_generator(self, first: Digest, second: Digest, change: Change) -> Judgement | None:
         if not ("processes" in change.kinds and second.owns_generator):
@@ -367,6 +366,8 @@ class RecordCheck:
         """`most` and `least` are its length, in lengths of the digest that it is to be like."""
         task = DigestTask(seed, self._epoch_seconds, FEWEST_ITEMS, one_thread=self._is_isolated)
         task = replace(task, epochs=self._view.epochs, is_unshuffled=self._view.is_plain)
+        if self._shared and not self._view.is_whole:
+            task = replace(task, most_items=MOST_SINGLE_RECORDS)
         if like:
             items = max(epoch.items for epoch in like.epochs)
             task = replace(task, fewest_items=least * items, most_items=most * items)

@@ -43,6 +43,18 @@ def test_workers_keep_its_records(chunks, epoch_seconds):
     assert loader.current_epoch == 0
 
 
+class Augmented(litdata.StreamingDataset):
+    def __getitem__(self, index):
+        return super().__getitem__(index) + torch.rand(1)
+
+
+def test_the_start_of_an_epoch_decides_also_under_augmentation(chunks):
+    loader = litdata.StreamingDataLoader(Augmented(chunks, shuffle=True), batch_size=8)
+    assert stacks.judged(loader, num_workers=2) == Same(
+        "reordered", "the first 4 records of one epoch, in batches of one, unshuffled"
+    )
+
+
 def test_a_job_gets_a_proof_and_the_same_batches_and_checkpoints(shell, chunks):
     script = f"""
         import litdata

@@ -10,12 +10,15 @@ from litdata import StreamingDataLoader, StreamingDataset
 
 from ..patches import Method, Patches
 from ..profiler.stage import FETCHING, READING, LibraryStages, Stage, always
+from ..record_check.digest import OpaqueError
+from ..record_check.fingerprints import fingerprints
 from ..settings import Settings, whole_number
 from .in_job import InJob
 from .kept_iterators import shallow_copy
 from .loader import Check
 from .torch.dataloader import TorchLoader
 from .torch.job_loader import JobLoader
+from .torch.pinned_copy import seed_from
 
 _READ = Stage("read chunks", "read", READING + 1, FETCHING)
 _DOWNLOADS = "max_pre_download"
@@ -62,11 +65,12 @@ class LitDataLoader(TorchLoader):
         return super().for_checking(self.for_trial(pipeline), seed)
 
     def unshuffled(self, pipeline: Any) -> Any:
-        if not any(each.shuffle or each.drop_last for each in _streams(pipeline.dataset)):
-            return pipeline
         copied = self.for_trial(pipeline)
         copied.dataset.set_shuffle(False)
         copied.dataset.set_drop_last(False)
+        for stream in _streams(copied.dataset):
+            own = getattr(stream, "transform", [])
+            stream.transform = [_seeded, *(own if isinstance(own, list) else [own])]
         return copied
 
     def watch(self, hook: Any) -> None:
@@ -113,6 +117,13 @@ def _at_the_loops_epoch(state_dict: Method) -> Method:
         return state
 
     return wrapper
+
+
+def _seeded(record: Any) -> Any:
+    """It then gets the same augmentation in any worker, and can be known again by that."""
+    with contextlib.suppress(OpaqueError):
+        seed_from(fingerprints(record, 1).rows)
+    return record
 
 
 def _streams(dataset: Any) -> list[Any]:
