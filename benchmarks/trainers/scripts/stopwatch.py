@@ -32,9 +32,10 @@ def step(records):
     global _first
     now = time.monotonic()
     _first = _first or now
-    if (path := os.environ.get("STOPWATCH_LOG")) and os.environ.get("LOCAL_RANK", "0") == "0":
+    is_first_rank = os.environ.get("LOCAL_RANK", "0") == "0"
+    if is_first_rank and (path := os.environ.get("STOPWATCH_LOG")):
         with open(path, "a") as log:
             log.write(f"{now:.6f} {records}\n")
-    if now > _first + float(os.environ.get("STOPWATCH_SECONDS", "inf")):
+    if is_first_rank and now > _first + float(os.environ.get("STOPWATCH_SECONDS", "inf")):
         sys.exit(0)
     time.sleep(STEP_SECONDS)
