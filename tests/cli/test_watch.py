@@ -38,7 +38,7 @@ def test_the_script_keeps_its_streams_its_exit_code_and_its_sitecustomize(shell)
     with shell.start("watch", "--", *command, stdin=subprocess.PIPE) as process:
         output, report = process.communicate("in", timeout=100)
     assert (process.returncode, output) == (7, alone.stdout)
-    assert "no loader of PyTorch, tf.data, Grain, Keras or Ray Data was found" in report
+    assert "no loader of PyTorch, tf.data, Grain, Keras or Ray Data" in report
     assert shell.leftovers() == []
 
 
@@ -139,6 +139,7 @@ def test_stop_ends_every_rank_at_the_same_step(shell):
 
 def test_a_script_that_fetches_in_a_thread_gets_its_signal_between_two_writes(shell):
     shell.write("saving.py", SAVING)
+    shell.write("last.pt", "whole")  # for a signal that comes before the first save
     shell.write(
         "t.py",
         "from threading import *\nThread(target=__import__, args=['saving']).start()",

@@ -14,6 +14,8 @@ from feedrate.model import patch
 
 TF = "import tensorflow as flow\ndef double(x):\n    return x * 2\nD = flow.data.Dataset\n"
 CHAIN = "data = (\n    D.range(8)\n    .map(double)  # slow\n    .batch(2)\n)\n"
+# tf.data makes a map parallel by itself, unless it has a state.
+DRAWING = "double = lambda x: 2 * x + flow.random.uniform([], 0, 1, flow.int64)\n"
 GRAIN = "import grain\nsource = grain.MapDataset.range(8)\n"
 
 
@@ -44,7 +46,12 @@ def patched(folder, library, text, kind):
     ("code", "kind", "old", "new"),
     [
         (CHAIN, "threads", "(double)", "(double, num_parallel_calls=3)"),
-        (CHAIN, "tuned-threads", "(double)", "(double, num_parallel_calls=flow.data.AUTOTUNE)"),
+        (
+            DRAWING + CHAIN,
+            "tuned-threads",
+            "(double)",
+            "(double, num_parallel_calls=flow.data.AUTOTUNE)",
+        ),
         (
             CHAIN,
             "waiting-threads",

@@ -21,6 +21,15 @@ SERVED = {
     "torchdata": {"torchdata"},
     "tf_data": {"tensorflow", "numpy", "google"},
     "grain": {"grain"},
+    "accelerate": {"accelerate"},
+    "keras_dataset": {"keras"},
+    "keras_fit": {"keras", "numpy"},
+    "litdata": {"litdata"},
+    "ray_data": {"ray"},
+    "ray_stages": {"ray"},
+    "timm": {"timm", "torch"},
+    "transformers": {"transformers", "torch"},
+    "webdataset": {"webdataset", "torch"},
 }
 
 TORCH = """

@@ -34,9 +34,10 @@ def prefetched(make_items, depth={}):
     def read_ahead(*args, **kwargs):
         items, end = make_items(*args, **kwargs), object()
         with ThreadPoolExecutor(1) as pool:
-            ahead = [pool.submit(next, items, end) for _ in range(depth)]
+            task = next, items, end
+            ahead = [pool.submit(*task) for _ in range(depth)]
             while (item := ahead.pop(0).result()) is not end:
-                ahead.append(pool.submit(next, items, end))
+                ahead.append(pool.submit(*task))
                 yield item
     return read_ahead"""
 
