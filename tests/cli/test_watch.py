@@ -139,7 +139,6 @@ def test_stop_ends_every_rank_at_the_same_step(shell):
 
 def test_a_script_that_fetches_in_a_thread_gets_its_signal_between_two_writes(shell):
     shell.write("saving.py", SAVING)
-    shell.write("last.pt", "whole")  # for a signal that comes before the first save
     shell.write(
         "t.py",
         "from threading import *\nThread(target=__import__, args=['saving']).start()",

@@ -6,7 +6,7 @@ import functools
 import numbers
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures  # its pool cannot be imported once the main thread has ended
 from typing import Any
 
 from ..items.leaves import is_array, leaves, parts_of
@@ -46,8 +46,8 @@ class Batches:
 
 def prefetched(function: Callable[..., Any], items: int) -> Callable[..., Any]:
     """A call is made ahead once it has come twice. All calls take turns in one thread."""
-    pool = ThreadPoolExecutor(1, "feedrate-prefetch")
-    queues: dict[Any, deque[Future[Any]]] = {}
+    pool = futures.ThreadPoolExecutor(1, "feedrate-prefetch")
+    queues: dict[Any, deque[futures.Future[Any]]] = {}
 
     @functools.wraps(function)
     def fetch(*args: Any, **kwargs: Any) -> Any:
