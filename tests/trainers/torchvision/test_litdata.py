@@ -71,6 +71,7 @@ def test_a_job_gets_a_proof_and_the_same_batches_and_checkpoints(shell, chunks):
                 pause(0.004)
                 if epoch % 2 and step == 90:
                     break
+            log.append(str(loader.state_dict()))
     """
     finding = stacks.proven(stacks.diagnosed_unharmed(shell, script))
     assert finding["fix"].startswith("StreamingDataLoader(..., num_workers=")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import weakref
 from typing import Any
 
 from litdata import StreamingDataLoader, StreamingDataset
 
+from ..hook.side_table import SideTable
 from ..patches import Method, Patches
 from ..profiler.stage import FETCHING, READING, LibraryStages, Stage, always
 from ..record_check.digest import OpaqueError
@@ -30,6 +32,9 @@ _KEPT = {
     "ipc_backend": "_ipc_backend_arg",
     "shm_coalesce_threshold_bytes": "_shm_coalesce_threshold_bytes",
 }
+
+# By its dataset, the latest iterator that may have been read ahead.
+_read_ahead: SideTable[weakref.ref[Any]] = SideTable()
 
 
 class LitDataLoader(TorchLoader):
@@ -99,6 +104,8 @@ class _JobStream(JobLoader):
 
     def why_no_queue(self, iterator: Any) -> str | None:
         loader = self.pipeline
+        if iterator is not None:
+            _read_ahead.put(loader.dataset, weakref.ref(iterator))
         if loader.num_workers or isinstance(loader.dataset, StreamingDataset):
             return None
         return "a checkpoint could have one of its datasets in the next epoch"
@@ -111,7 +118,12 @@ def _at_the_loops_epoch(state_dict: Method) -> Method:
         state = state_dict(loader)
         with contextlib.suppress(AttributeError, KeyError):
             dataset = loader.dataset
-            if not loader.num_workers and state["num_samples_yielded"] < dataset.global_index:
+            # At its last batch, the loop is in the epoch for as long as it has the iterator.
+            is_open = (iterator := _read_ahead.get(dataset)) is not None and iterator() is not None
+            if (
+                not loader.num_workers
+                and state["num_samples_yielded"] < dataset.global_index + is_open
+            ):
                 is_next = dataset.current_epoch == loader.current_epoch + 1
                 state["dataset"]["current_epoch"] -= is_next
         return state
