@@ -21,7 +21,7 @@ from feedrate.diagnosis.calls import Calls
 from feedrate.diagnosis.candidates import ranked
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.fixes import Change
-from feedrate.diagnosis.investigation import with_unused
+from feedrate.diagnosis.follow_ups import with_unused
 from feedrate.diagnosis.record_check import Different, RecordCheck, Same
 from feedrate.diagnosis.trials import Trials, UnansweredError
 from feedrate.runners.local import LocalRunner

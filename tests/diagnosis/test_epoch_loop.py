@@ -12,6 +12,7 @@ from feedrate.agent.loaders.torch.job_loader import JobLoader
 from feedrate.agent.profile import Profile
 from feedrate.agent.record_check.frozen import Frozen
 from feedrate.agent.trial.sources import LiveSource
+from feedrate.diagnosis import record_faults
 from feedrate.diagnosis.fixes import Change
 from feedrate.diagnosis.record_check import Different, RecordCheck, Same
 from feedrate.diagnosis.trials import Trials
@@ -187,6 +188,6 @@ def test_epochs_are_not_called_alike_where_the_script_may_seed_them(check, monke
     frozen = Frozen("worker-seed", "numpy's global generator", None, 8, 8, in_epochs=True)
     monkeypatch.setattr(check.trials, "ask", lambda *_: frozen)
     profile = Profile("DataLoader", 0.0, 0, 0, risks={"cache": "cache"})
-    assert check.frozen(profile) is None
+    assert record_faults.frozen(check, profile) is None
     check.between_epochs = None
-    assert check.frozen(profile) == frozen
+    assert record_faults.frozen(check, profile) == frozen

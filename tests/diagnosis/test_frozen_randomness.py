@@ -8,6 +8,7 @@ from feedrate.agent.case import Case
 from feedrate.agent.record_check.frozen import Frozen
 from feedrate.agent.record_check.frozen_task import FrozenTask
 from feedrate.agent.trial.sources import NamedSource
+from feedrate.diagnosis import record_faults
 from feedrate.diagnosis.causes import frozen_randomness
 from feedrate.diagnosis.record_check import RecordCheck
 from feedrate.diagnosis.trials import Trials
@@ -483,5 +484,5 @@ def test_persistent_workers_that_never_hear_of_the_epoch(tmp_path, is_shared, ki
     case = Case("x", NamedSource(str(path), "pipeline", True), {"is_shared": is_shared})
     with LocalRunner() as runner:
         check = RecordCheck(Trials(case, 600.0, runner, Observer()), None)
-        found = check.frozen(check.describe())
+        found = record_faults.frozen(check, check.describe())
     assert (found and found.kind) == kind

@@ -13,7 +13,7 @@ from feedrate.agent.trial.sources import NamedSource
 from feedrate.diagnosis.candidates import ranked
 from feedrate.diagnosis.causes import memory_growth
 from feedrate.diagnosis.causes.table import candidates_in
-from feedrate.diagnosis.lasting_growth import with_growth
+from feedrate.diagnosis.follow_ups import with_growth
 from feedrate.diagnosis.trials import Trials
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import ask

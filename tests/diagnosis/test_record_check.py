@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset, RandomSampler, get_wor
 from feedrate.agent.case import Case
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.trial.sources import LiveSource, NamedSource
+from feedrate.diagnosis import record_faults
 from feedrate.diagnosis.fixes import Change
 from feedrate.diagnosis.record_check import Different, NotChecked, RecordCheck, Same
 from feedrate.diagnosis.trials import Trials
@@ -212,16 +213,16 @@ def test_only_workers_that_share_a_stream_repeat_records(checker):
     found = profile(
         workers=3, tunables=[tunable("processes", "num_workers", 3, copies_source=True)]
     )
-    assert checker(name="Stream", num_workers=3).copies(found) == 3
-    assert checker(name="Sharded", num_workers=3).copies(found) is None
+    assert record_faults.copies(checker(name="Stream", num_workers=3), found) == 3
+    assert record_faults.copies(checker(name="Sharded", num_workers=3), found) is None
 
 
 def test_in_a_long_epoch_only_records_that_repeat_in_all_but_their_randomness_count(checker):
     found = profile(
         workers=2, tunables=[tunable("processes", "num_workers", 2, copies_source=True)]
     )
-    assert checker(name="Frames", num_workers=2).copies(found) is None
-    assert checker(name="OneFilm", num_workers=2).copies(found) >= 1.5
+    assert record_faults.copies(checker(name="Frames", num_workers=2), found) is None
+    assert record_faults.copies(checker(name="OneFilm", num_workers=2), found) >= 1.5
 
 
 def test_only_a_dataset_without_randomness_repeats_its_work(checker):

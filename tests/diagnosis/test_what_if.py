@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from feedrate.agent.case import Case
+from feedrate.agent.errors import DataError
 from feedrate.agent.loaders import pipeline
 from feedrate.agent.record_check.digest_task import DigestTask
 from feedrate.agent.trial.sources import LiveSource
+from feedrate.diagnosis.baseline import Baseline
 from feedrate.diagnosis.investigation import Investigation
 from feedrate.diagnosis.trials import Question
 from feedrate.model.diagnosis import Diagnosis, Finding
@@ -22,7 +24,9 @@ from tests.diagnosis.made_up import BATCH, MACHINE, profile, stage, tunable
 from tests.timing.fakes import FakeTime
 
 
-def diagnose(parse=8e-3, wait=1e-3, step_seconds=None, gil=1.0, is_seen_truly=True, more=()):
+def diagnose(
+    parse=8e-3, wait=1e-3, step_seconds=None, gil=1.0, is_seen_truly=True, more=(), on_start=None
+):
     """Each record is parsed and waited for, in four processes. Either can be taken out."""
     time = FakeTime()
 
@@ -46,6 +50,8 @@ def diagnose(parse=8e-3, wait=1e-3, step_seconds=None, gil=1.0, is_seen_truly=Tr
     class Runner(InlineRunner):
         @contextlib.contextmanager
         def start(self, case, allowance_seconds):
+            if on_start:
+                on_start(case)
             with super().start(case, allowance_seconds) as trial:
                 if case.task and not isinstance(case.task, DigestTask):
                     trial.answer = lambda: profiled(case.settings)
@@ -81,6 +87,40 @@ def test_a_cause_whose_removal_gains_nothing_gives_way():
     found = diagnose(wait=4e-3, is_seen_truly=False).findings
     assert [each.cause for each in found] == ["blocking-io"]
     assert found[0].what_if.value == pytest.approx(12.1 / 8.1, rel=0.02)
+
+
+@pytest.mark.parametrize("stage_name", ["first trial", "pairs", "second profile"])
+def test_a_copy_that_is_refused_costs_a_note_and_not_the_diagnosis(stage_name):
+    timed = []
+
+    def refuse(case):
+        if not case.settings.get("no_parse"):
+            return
+        timed.extend([case] * (not case.task))
+        is_due = {"first trial": True, "pairs": len(timed) > 1, "second profile": case.task}
+        if is_due[stage_name]:
+            raise DataError("no record passes")
+
+    found = diagnose(on_start=refuse)
+    assert found.findings[0].cause == "slow-code"
+    assert bool(found.findings[0].what_if) == (stage_name == "second profile")
+    assert any("no record passes" in note for note in found.notes)
+
+
+def test_a_step_that_later_trials_show_to_be_fed_has_no_finding_of_speed(monkeypatch):
+    first, later = Baseline.result, Baseline.add_trials
+
+    def add_trials(self):
+        later(self)
+        monkeypatch.setattr(Baseline, "result", lambda own: replace(first(own), stall_share=0.01))
+
+    def refuse(case):
+        if case.settings:
+            raise DataError("no copy")
+
+    monkeypatch.setattr(Baseline, "add_trials", add_trials)
+    found = diagnose(step_seconds=0.03, on_start=refuse)
+    assert (found.verdict, found.findings) == ("not-input-bound", [])
 
 
 def test_a_symptom_stays_below_its_cause():

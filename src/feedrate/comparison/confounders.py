@@ -12,6 +12,7 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.profile import Profile
 from feedrate.diagnosis.digests import CHANCE_SHARE
 from feedrate.diagnosis.record_check import WHOLE_SHARE, RecordCheck, without_rate
+from feedrate.diagnosis.record_faults import copies
 from feedrate.diagnosis.trials import Trials, UnansweredError
 from feedrate.model.comparison import Comparison, Difference
 from feedrate.model.result import Caveat, Result
@@ -140,7 +141,7 @@ def _record_check(
 def _repeats_by_workers(old: RecordCheck, new: RecordCheck) -> Repeats:
     before, after = _described(old), _described(new)
     try:
-        found = Repeats((new.copies(after) or 1.0) / (old.copies(before) or 1.0), is_shown=True)
+        found = Repeats((copies(new, after) or 1.0) / (copies(old, before) or 1.0), is_shown=True)
     except (UnansweredError, UsageError):
         found = Repeats(max(after.workers / before.workers, 1.0))
     # Where both repeat alike, the figure for either is a little off by chance.

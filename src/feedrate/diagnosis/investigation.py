@@ -1,34 +1,25 @@
 """One diagnosis from start to end: the verdict, the stages, the causes, the fix and its proof."""
 
-import contextlib
 from dataclasses import replace
 
-from feedrate.agent.calls import shortcuts
 from feedrate.agent.case import Case
-from feedrate.agent.errors import FeedrateError
 from feedrate.agent.messages import Ready
 from feedrate.agent.profile import Profile
-from feedrate.agent.record_check.digest_task import DigestTask
-from feedrate.agent.settings import REPLAY, Settings
 from feedrate.diagnosis import findings
 from feedrate.diagnosis.baseline import Baseline
 from feedrate.diagnosis.bench import CopyBench, Pairs
 from feedrate.diagnosis.candidates import Candidate, ranked
-from feedrate.diagnosis.causes import heavy_field
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence
-from feedrate.diagnosis.fixes import Change
-from feedrate.diagnosis.lasting_growth import with_growth
+from feedrate.diagnosis.follow_ups import follow_up
 from feedrate.diagnosis.pipeline_profile import PROFILE_SHARE, profile_without_workers, take_profile
 from feedrate.diagnosis.proof import Experiments
-from feedrate.diagnosis.record_check import RecordCheck, Same
-from feedrate.diagnosis.trials import Question, Trials, UnansweredError
+from feedrate.diagnosis.record_check import RecordCheck
+from feedrate.diagnosis.trials import Question, Trials
 from feedrate.diagnosis.what_if import (
-    MOST_SURVEY_SHARE,
     SECOND_LOOK_SHARE,
     SHORT_PROFILE_SHARE,
     WhatIfs,
-    with_calls,
 )
 from feedrate.model.comparison import Comparison
 from feedrate.model.diagnosis import Diagnosis, Finding, verdict_of
@@ -72,11 +63,8 @@ class Investigation:
         share = PROFILE_SHARE if is_tuning else SHORT_PROFILE_SHARE
         evidence = self._gather(take_profile(trials, self._question, result, share), result)
         check = RecordCheck(trials, evidence.epoch_seconds, self._question.is_isolated)
-        evidence = self._evidence = with_frozen(with_copies(evidence, check), check)
-        evidence = self._evidence = with_growth(evidence, trials)
-        if is_tuning:
-            evidence = self._evidence = with_calls(evidence, trials, self._question)
-            evidence = self._evidence = with_unused(evidence, check)
+        for known in follow_up(evidence, trials, check, self._question, is_tuning):
+            evidence = self._evidence = known
         self._candidates = candidates_to_try(evidence, is_tuning)
         if self._question.most_memory_bytes and result.peak_memory_bytes is None:
             baseline.notes.append("Memory was not measured, so --max-memory was not checked.")
@@ -190,32 +178,3 @@ def candidates_to_try(evidence: Evidence, is_tuning: bool) -> list[Candidate]:
         ]
     # A small cause may be what is left to fix once a large one is gone.
     return ranked(found, kept={each.cause for each in found})
-
-
-def with_copies(evidence: Evidence, check: RecordCheck) -> Evidence:
-    try:
-        return replace(evidence, copies=check.copies(evidence.profile))
-    except UnansweredError as error:
-        profile, note = evidence.profile, f"Whether workers repeat records is unknown: {error}."
-        return replace(evidence, profile=replace(profile, blind_spots=[*profile.blind_spots, note]))
-
-
-def with_frozen(evidence: Evidence, check: RecordCheck, is_training: bool = False) -> Evidence:
-    try:
-        return replace(evidence, frozen=check.frozen(evidence.profile, is_training))
-    except UnansweredError as error:
-        profile, note = evidence.profile, f"Whether random values repeat is unknown: {error}."
-        return replace(evidence, profile=replace(profile, blind_spots=[*profile.blind_spots, note]))
-
-
-def with_unused(evidence: Evidence, check: RecordCheck) -> Evidence:
-    """A result that is used makes the trial fail at once, and the records need not be compared."""
-    if not (call := heavy_field.suspect(evidence)):
-        return evidence
-    blanked: Settings = {REPLAY: shortcuts.blank_value(call)}
-    with contextlib.suppress(UnansweredError, FeedrateError):
-        check.trials.ask(blanked, DigestTask(0, 0.0, epochs=1), MOST_SURVEY_SHARE)
-        judged = check.judge(Change(blanked))
-        if isinstance(judged, Same) and judged.data != "other-randomness":
-            return replace(evidence, unused=call)
-    return evidence

@@ -16,21 +16,15 @@ from feedrate.diagnosis import findings
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.fixes import Change
-from feedrate.diagnosis.investigation import (
-    MEMORY_SHARE,
-    candidates_to_try,
-    with_copies,
-    with_frozen,
-    with_unused,
-)
+from feedrate.diagnosis.follow_ups import Use, follow_up
+from feedrate.diagnosis.investigation import MEMORY_SHARE, candidates_to_try
 from feedrate.diagnosis.job_bench import JobBench
-from feedrate.diagnosis.lasting_growth import with_growth
 from feedrate.diagnosis.pipeline_profile import take_profile
 from feedrate.diagnosis.proof import Experiments
 from feedrate.diagnosis.record_check import Judgement, RecordCheck, Same
 from feedrate.diagnosis.source_diagnosis import TracedInvestigation
 from feedrate.diagnosis.trials import Question, Trials
-from feedrate.diagnosis.what_if import WhatIfs, with_calls
+from feedrate.diagnosis.what_if import WhatIfs
 from feedrate.jobs.copy_runner import CopyRunner
 from feedrate.jobs.held_job import HeldJob, NotHeldError, RefusedError
 from feedrate.jobs.job_blocks import JobBlocks, Pace
@@ -311,15 +305,15 @@ class JobInvestigation:
         assert self._runner is not None
         check = _Checks(self._trials(self._runner), evidence.epoch_seconds, self._runner.can_fork)
         check.between_epochs, facts = between_epochs, self._subject.main.facts
-        evidence = with_copies(evidence, check)
-        if not facts.evaluating:
-            evidence = with_frozen(evidence, check, is_training=bool(facts.trained_at))
-        self._evidence = evidence = with_growth(evidence, self._trials(self._runner))
+        use: Use = (
+            "evaluation" if facts.evaluating else "training" if facts.trained_at else "unknown"
+        )
         is_tuning = verdict_of((evidence.result.stall_share or 0.0) * loop_share) == "input-bound"
         question = replace(self._question, is_isolated=self._runner.can_fork)
-        if is_tuning:
-            evidence = self._evidence = with_calls(evidence, self._trials(self._runner), question)
-            evidence = self._evidence = with_unused(evidence, check)
+        for known in follow_up(
+            evidence, self._trials(self._runner), check, question, is_tuning, use
+        ):
+            evidence = self._evidence = known
         self._candidates = candidates_to_try(evidence, is_tuning)
         for track in self.changed[1:] if self._candidates else ():
             with contextlib.suppress(RefusedError):

@@ -1,4 +1,4 @@
-"""Whether a change keeps the records, and whether the pipeline repeats them to begin with.
+"""Whether a change keeps the records.
 
 Trials fingerprint the records, outside any timing. `diagnose` checks each fix here, `measure` the
 cases of a sweep, and `compare` its two sides.
@@ -15,8 +15,6 @@ from feedrate.agent.profile import Profile
 from feedrate.agent.profiler.profile_task import DescribeTask
 from feedrate.agent.record_check.digest import DIGESTED_EPOCHS, Digest
 from feedrate.agent.record_check.digest_task import DigestTask
-from feedrate.agent.record_check.frozen import Frozen
-from feedrate.agent.record_check.frozen_task import FrozenTask
 from feedrate.agent.settings import Settings
 from feedrate.diagnosis import digests
 from feedrate.diagnosis.fixes import Change
@@ -39,8 +37,6 @@ FEWEST_ITEMS = 4
 MOST_SINGLE_RECORDS = 256
 # A change of order may put the start's records this many times further in.
 SEARCHED_FACTOR = 8
-# Halfway between each record once and twice.
-LEAST_COPIES = 1.5
 
 _PROBLEMS = {
     "lost": "records are lost",
@@ -48,8 +44,6 @@ _PROBLEMS = {
     "altered": "the records' values change",
 }
 _KEPT = ("identical", "reordered")
-# Only the libraries with such settings have workers or caches that feedrate can look into.
-_FREEZING = {"processes", "persistence", "cache"}
 _THREADS = {"threads", "waiting-threads", "tuned-threads"}
 
 
@@ -135,7 +129,7 @@ class RecordCheck:
         """It is read once, also if that fails."""
         if self._baseline is None:
             try:
-                self._baseline = self._digest({}, 0, None, 1)
+                self._baseline = self.digest({}, 0, None, 1)
             except UnansweredError as error:
                 self._baseline = error
         if isinstance(self._baseline, UnansweredError):
@@ -167,50 +161,6 @@ class RecordCheck:
         if not digest.epochs[0].whole:
             raise UnansweredError("an epoch is too long")
         return digests.repeated_share(digests.rows(digest, 0))
-
-    def copies(self, profile: Profile) -> float | None:
-        """How often each record comes, if the workers make it come more than once."""
-        tunable = next((each for each in profile.tunables if each.copies_source), None)
-        if profile.workers < 2 or tunable is None:
-            return None
-        digest = self.baseline()
-        alone = self._digest(
-            {tunable.setting: 0}, 0, digest if digests.is_whole(digest) else None, 1
-        )
-        columns = range(min(digest.columns, alone.columns))
-        if digests.is_whole(digest) and digests.is_whole(alone):
-            copies = len(digests.rows(digest, 0)) / max(len(digests.rows(alone, 0)), 1)
-        elif max(digests.copies(digest, alone, [each]) for each in columns) < LEAST_COPIES:
-            return None
-        else:
-            # Augmentation makes copies differ in some parts, and different records may agree in
-            # others, such as their place in a file. So all that is not random has to repeat.
-            again = self._digest({tunable.setting: 0}, 1, alone, 1, 1)
-            fixed = [each for each in columns if digests.overlap(alone, again, each) >= 0.5]
-            copies = digests.copies(digest, alone, fixed or columns)
-        return copies if copies >= LEAST_COPIES else None
-
-    def frozen(self, profile: Profile, is_training: bool = False) -> Frozen | None:
-        """The random numbers that the pipeline draws again and again, if any."""
-        if _FREEZING.isdisjoint(profile.risks.values()):
-            return None
-        found = self.trials.ask({}, FrozenTask(is_training), MOST_SHARE)
-        if found and self.between_epochs and found.kind != "record-seed":
-            # That may be how the script seeds each epoch.
-            return replace(found, in_epochs=False) if found.in_workers else None
-        return found or self._unheard_epoch(profile)
-
-    def _unheard_epoch(self, profile: Profile) -> Frozen | None:
-        """Workers that start anew give the same first epoch, and another second one."""
-        kept = next((each for each in profile.tunables if each.may_miss_epoch and each.now), None)
-        if not (kept and (first := self.baseline()).pinned and len(first.epochs) > 1):
-            return None
-        anew = self._digest({kept.setting: False}, 0, first, 1)
-        changed = [digests.missing(digests.rows(first, n), digests.rows(anew, n)) for n in (0, 1)]
-        if changed[0] or not changed[1]:
-            return None
-        records = len(digests.rows(first, 1))
-        return Frozen("unheard-epoch", "set_epoch", kept.where, changed[1], records, in_epochs=True)
 
     def judge(self, change: Change) -> Judgement:
         persists = "persistence" in change.kinds or change.settings.get("persistent_workers")
@@ -312,14 +262,14 @@ class RecordCheck:
 
     def _under_change(self, first: Digest, change: Change) -> Digest:
         if "processes" not in change.kinds or first.pinned:
-            return self._digest(change.settings, 0, first, SEARCHED_FACTOR)
+            return self.digest(change.settings, 0, first, SEARCHED_FACTOR)
         # Workers that each take a stretch of the stream bring the first one's start in turn.
         turns = 1 + max((e for e in change.settings.values() if type(e) is int), default=0)
         if first.can_unshuffle and not (self._view.is_plain or digests.is_whole(first)):
             # A few items show whether each epoch is shuffled. The rest is left to the plain copy.
             few = [replace(each, items=max(FEWEST_ITEMS, turns)) for each in first.epochs]
-            return self._digest(change.settings, 0, replace(first, epochs=few), 1)
-        return self._digest(change.settings, 0, first, max(SEARCHED_FACTOR, turns), turns)
+            return self.digest(change.settings, 0, replace(first, epochs=few), 1)
+        return self.digest(change.settings, 0, first, max(SEARCHED_FACTOR, turns), turns)
 
     def _copied_generator(self, first: Digest, second: Digest, change: Change) -> Judgement | None:
         if not ("processes" in change.kinds and second.owns_generator):
@@ -353,7 +303,7 @@ class RecordCheck:
         fixed, is_threaded = _agreeing(first, again), not first.pinned and change.kinds & _THREADS
         if is_threaded and first.drew_random and digests.match(first, again) == "identical":
             # The pipeline sets its own seed. Its draws then show only as parallel calls race.
-            fixed = _agreeing(second, self._digest(change.settings, 0, second, 1), ["identical"])
+            fixed = _agreeing(second, self.digest(change.settings, 0, second, 1), ["identical"])
         elif not is_counted:
             fixed = sorted({*fixed, *_shuffled_only(first, again)})
         if not fixed:
@@ -396,10 +346,10 @@ class RecordCheck:
     def _under(self, seed: int) -> Digest:
         """The baseline again, to show which of its parts are random."""
         if seed not in self._again:
-            self._again[seed] = self._digest({}, seed, self.baseline(), 1)
+            self._again[seed] = self.digest({}, seed, self.baseline(), 1)
         return self._again[seed]
 
-    def _digest(
+    def digest(
         self, settings: Settings, seed: int, like: Digest | None, most: int, least: int = 1
     ) -> Digest:
         """`most` and `least` are its length, in lengths of the digest that it is to be like."""

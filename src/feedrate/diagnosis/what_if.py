@@ -4,10 +4,11 @@ A copy runs with the cost taken out, mostly by replaying a call's recorded resul
 the pipeline as it is. That copy is then profiled in its turn.
 """
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 
 from feedrate.agent.calls import shortcuts
-from feedrate.agent.calls.survey import SurveyTask
 from feedrate.agent.errors import FeedrateError
 from feedrate.agent.settings import REPLAY, Settings
 from feedrate.diagnosis import findings
@@ -15,20 +16,19 @@ from feedrate.diagnosis.bench import PILOT_SHARE, SPARE_SHARE, goal_for
 from feedrate.diagnosis.candidates import LEAST_SHARE, Candidate, ranked
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence
+from feedrate.diagnosis.follow_ups import SURVEY_SHARE, with_calls
 from feedrate.diagnosis.last_resort import last_resort
 from feedrate.diagnosis.pipeline_profile import PROFILE_SHARE, take_profile
 from feedrate.diagnosis.proof import Experiments
 from feedrate.diagnosis.search import LEAST_GAIN
-from feedrate.diagnosis.trials import Question, Trials, UnansweredError, in_short
+from feedrate.diagnosis.trials import Question, Trials, in_short
 from feedrate.model.diagnosis import verdict_of
 from feedrate.model.result import Result
 from feedrate.timing.pilot import ShortPilot
 from feedrate.timing.repetition import Repetition
 
-# Shares of the budget. A survey's length, which is 1 s by default, and the most with starting up.
-SURVEY_SHARE = 0.018
-MOST_SURVEY_SHARE = 0.15
-# A profile from which no setting is sized, and all that a look at the next cause takes with that.
+# Shares of the budget: a profile from which no setting is sized, and all that a look at the next
+# cause takes with that.
 SHORT_PROFILE_SHARE = PROFILE_SHARE / 2
 SECOND_LOOK_SHARE = 0.09
 # For the pairs of one gain: the most while fixes are still to be tried, and the least to begin.
@@ -38,22 +38,6 @@ LEAST_PAIRS_SHARE = 0.1
 HALF_WIDTH_SHARE = 0.15
 # Each takes a fifth of the default budget.
 MOST_GAINS = 3
-
-
-def with_calls(evidence: Evidence, trials: Trials, question: Question) -> Evidence:
-    """The survey rewrites functions, so it needs a process of its own."""
-    profile = evidence.profile
-    if not (question.is_isolated and profile.users_files):
-        return evidence
-    # Its one worker has to make two items, or what changes with each batch would seem constant.
-    items = 2 * max(profile.workers, 1) + 1
-    seconds, most_seconds = trials.seconds(SURVEY_SHARE), trials.seconds(MOST_SURVEY_SHARE / 2)
-    task = SurveyTask(tuple(profile.users_files), seconds, items, most_seconds)
-    try:
-        return replace(evidence, calls=trials.ask({}, task, MOST_SURVEY_SHARE))
-    except UnansweredError as error:
-        note = f"Single calls were not looked at, as that trial failed: {error}."
-        return replace(evidence, profile=replace(profile, blind_spots=[*profile.blind_spots, note]))
 
 
 class WhatIfs:
@@ -130,7 +114,7 @@ class WhatIfs:
         self, first: Candidate, settings: Settings, result: Result | None, named: list[Candidate]
     ) -> None:
         """`result` is that of a copy with those settings."""
-        before, trials = self._evidence, self._trials
+        before = self._evidence
         if first.cause in self._looked or not (result and result.rate and before.result.rate):
             return
         self._looked[first.cause] = settings
@@ -139,6 +123,14 @@ class WhatIfs:
         is_fed = lost_share < LEAST_GAIN
         if is_fed or left_share < LEAST_SHARE or not self._has_time(2 * SHORT_PROFILE_SHARE):
             return
+        with self._noting_failure():
+            second = self._next_cause(first, settings, result)
+            known = {(each.cause, each.where) for each in named}
+            if second and (second.cause, second.where) not in known and second.where != first.where:
+                self.candidates.append(replace(second, behind=first.cause, fixes=()))
+
+    def _next_cause(self, first: Candidate, settings: Settings, result: Result) -> Candidate | None:
+        before, trials = self._evidence, self._trials
         trials.observer.phase("looking inside again, with that cost gone")
         # A setting may only have shrunk the cost, which would then come first again.
         rest = first.removal if first.removal and not (first.covers or first.what_if) else {}
@@ -156,28 +148,30 @@ class WhatIfs:
             after = with_calls(after, own, self._question)
         # What only a trial could show has had its turn, or will have once the first is fixed.
         found = [e for e in candidates_in(after, True) if e.is_about_speed and not e.needs_proof]
-        known = {(each.cause, each.where) for each in named}
-        second = next((e for e in ranked(found) if e.nature in ("work", "waste")), None)
-        if second and (second.cause, second.where) not in known and second.where != first.where:
-            self.candidates.append(replace(second, behind=first.cause, fixes=()))
+        return next((e for e in ranked(found) if e.nature in ("work", "waste")), None)
 
     def _measure(self, candidate: Candidate, most_share: float = 1.0) -> None:
-        trials, key = self._trials, (candidate.cause, candidate.behind)
+        key = (candidate.cause, candidate.behind)
         if key in self._measured or not (candidate.removal and self._question.is_isolated):
             return
         if len(self._measured) >= MOST_GAINS or not self._has_time(LEAST_PAIRS_SHARE):
             return
         self._measured.add(key)
+        with self._noting_failure():
+            self._time_without(candidate, candidate.removal, most_share)
+
+    def _time_without(self, candidate: Candidate, removal: Settings, most_share: float) -> None:
+        trials, key = self._trials, (candidate.cause, candidate.behind)
         start = self._looked[candidate.behind] if candidate.behind else {}
         trials.observer.phase(
             f"timing it without {candidate.call or candidate.stage or 'that cost'}"
         )
-        base, without = self._copy(start), shortcuts.joined(start, candidate.removal)
+        base, without = self._copy(start), shortcuts.joined(start, removal)
         free = base and self._copy(without)
         if not (base and free and (slow := base.result().rate) and (fast := free.result().rate)):
             return
         lengths = [each.result().epoch_records or 0 for each in (base, free)]
-        if REPLAY in candidate.removal and 0 < min(lengths) < (1 - HALF_WIDTH_SHARE) * max(lengths):
+        if REPLAY in removal and 0 < min(lengths) < (1 - HALF_WIDTH_SHARE) * max(lengths):
             self._note("its results decide how many records there are")
             return
         seconds = trials.left_seconds - SPARE_SHARE * trials.budget_seconds
@@ -203,15 +197,19 @@ class WhatIfs:
             self._copies[key] = None
             case = replace(trials.variant(settings), name=f"copy {len(self._copies)}")
             pilot = ShortPilot(PILOT_SHARE * trials.budget_seconds)
-            try:
-                copy = trials.repeat(case, trials.seconds(PILOT_SHARE), pilot)
-            except FeedrateError as error:  # as when a replayed filter lets no record pass
-                self._note(in_short(str(error)))
-                return None
+            copy = trials.repeat(case, trials.seconds(PILOT_SHARE), pilot)
             if copy.failure:
                 self._note(in_short(copy.failure))
             self._copies[key] = None if copy.failure else copy
         return self._copies[key]
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        """A copy may fail where the pipeline does not, as when a replayed filter passes none."""
+        try:
+            yield
+        except FeedrateError as error:
+            self._note(in_short(str(error)))
 
     def _note(self, reason: str) -> None:
         self.notes[:] = [
