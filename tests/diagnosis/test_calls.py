@@ -108,6 +108,15 @@ SOURCE = """
         sound = clip(index)
         return np.full(4, index)
 
+    def defaulted(index):
+        sound = clip(index)
+        if sound is None:
+            sound = np.full((400, 80), index, np.float32)
+        return sound[0]
+
+    def cycled(index):
+        return clip(index % 4)[0]
+
     def paired(index):
         low, high = (shaped(side) for side in (2, 4))
         return np.concatenate([low.reshape(4), high.reshape(16)])
@@ -315,11 +324,12 @@ def test_a_call_that_serves_two_purposes_in_turn_is_replayed_in_step(subject):
     assert len(own.records(**removal)) == 40
 
 
-@pytest.mark.parametrize(("name", "cause"), [("unheard", "heavy-field"), ("averaged", "slow-code")])
-def test_a_result_that_never_reaches_the_records_is_a_heavy_field(subject, name, cause):
+@pytest.mark.parametrize("name", ["unheard", "averaged", "defaulted", "cycled"])
+def test_a_result_that_never_reaches_the_records_is_a_heavy_field(subject, name):
     own = subject(name=name)
     seen = with_unused(own.evidence("clip", 320), RecordCheck(own.trials, None))
-    assert ranked(candidates_in(seen, is_tuning=True))[0].cause == cause
+    first = ranked(candidates_in(seen, is_tuning=True))[0]
+    assert (first.cause == "heavy-field") == (name == "unheard")
 
 
 def test_a_chain_of_calls_is_replayed_around_the_calls_within_it(subject):

@@ -190,6 +190,17 @@ def test_a_librarys_own_python_is_slow_code_and_its_switch_is_tried():
     found = profile(formatting, tunables=[tunable("library-switch", "with_format", to="numpy")])
     first = ranked(candidates_in(evidence(found), is_tuning=True))[0]
     assert (first.cause, first.changes[0].settings) == ("slow-code", {"with_format": "numpy"})
+    assert "give arrays" in first.advice
+    unswitched = ranked(candidates_in(evidence(profile(formatting)), is_tuning=True))[0]
+    assert (unswitched.cause, unswitched.advice[:17]) == ("slow-code", "Store the records")
+
+
+@pytest.mark.parametrize(("gil", "is_found"), [(None, False), (1.0, True)])
+def test_a_shuffles_own_cost_can_be_moved_only_if_it_is_the_users_code(gil, is_found):
+    stages = stage(cpu=1e-6), stage("shuffle", "shuffle", cpu=1e-4, gil=gil)
+    found = profile(*stages, records_before_first_item=8000)
+    seen = evidence(found, result={"epoch_restart_seconds": 8.0})
+    assert ("shuffle-fill" in causes(seen)) == is_found
 
 
 @pytest.mark.parametrize(
@@ -256,16 +267,19 @@ def test_a_watched_stall_has_a_finding_and_no_gain_that_was_not_measured():
     assert (finding.proof, finding.what_if, finding.most_speedup) == (None, None, None)
 
 
-def test_a_hand_over_is_no_fault_without_a_gain_or_a_step_that_waits_for_it():
-    stages = stage(**DECODE, **IN_WORKERS), stage("out", "hand-over", cpu=2e-4)
-    seen = evidence(profile(*stages, workers=4, tunables=[tunable("processes", now=4)]))
+@pytest.mark.parametrize(
+    ("cpu", "stall_share", "stands"), [(2e-4, 0.7, False), (1e-3, 0.1, False), (1e-3, 0.7, True)]
+)
+def test_a_hand_over_without_a_gain_has_to_be_most_of_what_the_step_waits_for(
+    cpu, stall_share, stands
+):
+    stages = stage(**DECODE, **IN_WORKERS), stage("out", "hand-over", cpu=cpu)
+    found = profile(*stages, workers=4, tunables=[tunable("processes", now=4)])
+    seen = evidence(found, result=stepped(0.001, stall_share))
     (candidate,) = candidates_in(seen, is_tuning=True)
     assert candidate.cause == "worker-transfer"
-    stalled = replace(seen, result=replace(seen.result, **stepped(0.001, 0.7)))
-    assert not candidates_in(stalled, is_tuning=True)[0].needs_proof
-    assert (
-        after_experiments([candidate], seen, {candidate.cause: Outcome(is_refuted=True)}, []) == []
-    )
+    refuted = {candidate.cause: Outcome(is_refuted=True)}
+    assert bool(after_experiments([candidate], seen, refuted, [])) == stands
 
 
 @pytest.mark.parametrize(("quota", "first"), [(4.0, -1), (2.0, 2)])

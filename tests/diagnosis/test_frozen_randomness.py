@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from feedrate.agent.case import Case
+from feedrate.agent.experiment.epoch_loop import REBUILDS
 from feedrate.agent.record_check.frozen import Frozen
 from feedrate.agent.record_check.frozen_task import FrozenTask
 from feedrate.agent.trial.sources import NamedSource
@@ -472,17 +473,37 @@ EPOCHS = """
         def __len__(self): return 16
         def __getitem__(self, at): return np.random.default_rng([self.held.value, at]).normal()
 
-    def pipeline(is_shared):
+    class Augmented(Drawn):
+        def __getitem__(self, at): return super().__getitem__(at), at
+
+    class Reordered(Drawn):
+        def __len__(self): return 10**5
+        def __getitem__(self, at): return (at + 50_000 * self.held.value) % len(self)
+
+    def pipeline(name, is_shared=False, shuffle=False):
         held = multiprocessing.Value("q", 0) if is_shared else types.SimpleNamespace(value=0)
-        return DataLoader(Drawn(held), 4, num_workers=2, persistent_workers=True)
+        return DataLoader(globals()[name](held), 4, shuffle, num_workers=2, persistent_workers=True)
 """
 
 
-@pytest.mark.parametrize(("is_shared", "kind"), [(False, "unheard-epoch"), (True, None)])
-def test_persistent_workers_that_never_hear_of_the_epoch(tmp_path, is_shared, kind):
+@pytest.mark.parametrize(
+    ("settings", "job", "is_found"),
+    [
+        ({"name": "Drawn"}, None, True),
+        ({"name": "Drawn"}, "the script calls set_epoch", True),
+        ({"name": "Augmented", "shuffle": True}, None, True),
+        ({"name": "Augmented"}, "the script calls set_epoch", True),
+        ({"name": "Drawn", "is_shared": True}, None, False),
+        ({"name": "Drawn"}, REBUILDS, False),
+        ({"name": "Augmented"}, None, False),
+        ({"name": "Reordered"}, None, False),
+    ],
+)
+def test_persistent_workers_that_never_hear_of_the_epoch(tmp_path, settings, job, is_found):
     (path := tmp_path / "epochs.py").write_text(textwrap.dedent(EPOCHS))
-    case = Case("x", NamedSource(str(path), "pipeline", True), {"is_shared": is_shared})
+    case = Case("x", NamedSource(str(path), "pipeline", True), settings)
     with LocalRunner() as runner:
-        check = RecordCheck(Trials(case, 600.0, runner, Observer()), None)
-        found = record_faults.frozen(check, check.describe())
-    assert (found and found.kind) == kind
+        check = RecordCheck(Trials(case, 100.0, runner, Observer()), None)
+        check.between_epochs = job
+        found = record_faults.frozen(check, check.describe(), is_training=bool(job))
+    assert (found and found.kind) == ("unheard-epoch" if is_found else None)

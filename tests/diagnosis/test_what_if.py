@@ -104,7 +104,8 @@ def test_a_copy_that_is_refused_costs_a_note_and_not_the_diagnosis(stage_name):
     found = diagnose(on_start=refuse)
     assert found.findings[0].cause == "slow-code"
     assert bool(found.findings[0].what_if) == (stage_name == "second profile")
-    assert any("no record passes" in note for note in found.notes)
+    (note,) = (each for each in found.notes if "no record passes" in each)
+    assert note.startswith("No second cause" if stage_name == "second profile" else "A gain")
 
 
 def test_a_step_that_later_trials_show_to_be_fed_has_no_finding_of_speed(monkeypatch):

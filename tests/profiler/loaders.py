@@ -103,6 +103,20 @@ def stream():
     return DataLoader(Stream(), 16, num_workers=1)
 
 
+def buffered_behind_workers():
+    buffer = []
+    for batch in DataLoader(range(4000), 10, num_workers=1):
+        buffer.append(batch)
+        if len(buffer) >= 30:
+            yield buffer.pop(random.randrange(len(buffer)))
+
+
+def summed_beforehand():
+    loader = DataLoader(range(4000), 10, num_workers=1)
+    assert sum(batch.sum() for batch in loader)
+    return loader
+
+
 class Listed(Dataset):
     def __init__(self):
         self.texts = [f"{number:4000}" for number in range(30_000)]

@@ -57,6 +57,12 @@ def test_a_shuffle_buffer_is_found_inside_a_worker(profile_of):
 
 
 @needs("torch")
+def test_a_buffer_that_workers_fill_is_told_from_a_pass_while_the_loader_is_built(profile_of):
+    assert profile_of("loaders.py:buffered_behind_workers").records_before_first_item == 300
+    assert profile_of("loaders.py:summed_beforehand").records_before_first_item is None
+
+
+@needs("torch")
 def test_workers_that_copy_a_list_page_by_page_grow(profile_of):
     assert 1000 < profile_of("loaders.py:copied", seconds=3).growth_bytes_per_record < 10_000
 

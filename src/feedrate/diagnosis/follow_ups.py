@@ -11,7 +11,7 @@ from feedrate.agent.errors import FeedrateError
 from feedrate.agent.profiler.growth_task import Growth, GrowthTask
 from feedrate.agent.record_check.digest_task import DigestTask
 from feedrate.agent.settings import REPLAY, Settings
-from feedrate.diagnosis import record_faults
+from feedrate.diagnosis import digests, record_faults
 from feedrate.diagnosis.causes import heavy_field
 from feedrate.diagnosis.causes.memory_growth import is_beyond_settling
 from feedrate.diagnosis.evidence import Evidence
@@ -97,15 +97,18 @@ def with_calls(evidence: Evidence, trials: Trials, question: Question) -> Eviden
 
 
 def with_unused(evidence: Evidence, check: RecordCheck) -> Evidence:
-    """A result that is used makes the trial fail at once, and the records need not be compared."""
+    """Whether the records stay the same when a costly call always gives its first result."""
     if not (call := heavy_field.suspect(evidence)):
         return evidence
-    blanked: Settings = {REPLAY: shortcuts.blank_value(call)}
+    stuck: Settings = {REPLAY: shortcuts.replay_value([call], most_results=1)}
+    # A result that is used mostly shows in the first item, which spares comparing two epochs.
+    task = DigestTask(0, 0.0, epochs=1, most_items=1)
     with contextlib.suppress(UnansweredError, FeedrateError):
-        check.trials.ask(blanked, DigestTask(0, 0.0, epochs=1), MOST_SURVEY_SHARE)
-        judged = check.judge(Change(blanked))
-        if isinstance(judged, Same) and judged.data != "other-randomness":
-            return replace(evidence, unused=call)
+        own, other = (check.trials.ask(each, task, MOST_SURVEY_SHARE / 2) for each in ({}, stuck))
+        if digests.match(own, other) == "identical":
+            judged = check.judge(Change(stuck))
+            if isinstance(judged, Same) and judged.data != "other-randomness":
+                return replace(evidence, unused=call)
     return evidence
 
 

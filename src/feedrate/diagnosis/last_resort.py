@@ -17,16 +17,7 @@ def last_resort(evidence: Evidence) -> Candidate | None:
     stage = evidence.top(evidence.share)
     if stage is None or not (share := evidence.share(stage)):
         return None
-    found = Candidate(
-        cause="slow-code",
-        nature="work",
-        share=share,
-        summary=f"{stage.name} holds {figures.share(share)} of the cost.",
-        evidence=f"It takes {figures.duration(stage.seconds)} a record, inside a library.",
-        advice="Store the records in a form that needs less of this stage, or add cores.",
-        stage=stage.name,
-        where=stage.where or stage.made_at or evidence.profile.made_at,
-    )
+    found = slow_code.of_stage(evidence, stage, share)
     if stage.role == "hand-over":
         advice = "Send less from the workers: smaller types, packed into few arrays."
         found = replace(found, cause="worker-transfer", advice=advice)

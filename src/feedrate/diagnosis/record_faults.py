@@ -5,6 +5,7 @@ Each raises UnansweredError where a trial fails.
 
 from dataclasses import replace
 
+from feedrate.agent.experiment.epoch_loop import REBUILDS
 from feedrate.agent.profile import Profile
 from feedrate.agent.record_check.frozen import Frozen
 from feedrate.agent.record_check.frozen_task import FrozenTask
@@ -46,17 +47,30 @@ def frozen(check: RecordCheck, profile: Profile, is_training: bool = False) -> F
     if found and check.between_epochs and found.kind != "record-seed":
         # That may be how the script seeds each epoch.
         return replace(found, in_epochs=False) if found.in_workers else None
-    return found or _unheard_epoch(check, profile)
+    return found or _unheard_epoch(check, profile, is_training)
 
 
-def _unheard_epoch(check: RecordCheck, profile: Profile) -> Frozen | None:
+def _unheard_epoch(check: RecordCheck, profile: Profile, is_training: bool) -> Frozen | None:
     """Workers that start anew give the same first epoch, and another second one."""
     kept = next((each for each in profile.tunables if each.may_miss_epoch and each.now), None)
-    if not (kept and (first := check.baseline()).pinned and len(first.epochs) > 1):
+    if not kept or (check.between_epochs or "").startswith(REBUILDS):
+        return None
+    if not ((first := check.baseline()).pinned and len(first.epochs) > 1):
         return None
     anew = check.digest({kept.setting: False}, 0, first, 1)
     changed = [digests.missing(digests.rows(first, n), digests.rows(anew, n)) for n in (0, 1)]
     if changed[0] or not changed[1]:
+        return None
+    is_augmented = any(
+        digests.match(first, anew, [each]) == "identical"
+        and digests.distinct(digests.rows(first, 1, [each])) > 1
+        for each in range(first.columns)
+    )
+    # Where the same records come in turn, no one may mean to call it, as for a validation set.
+    if is_augmented and not (is_training or digests.is_shuffled(first)):
+        return None
+    # Other records at an epoch's start may be the same ones in another order.
+    if not (is_augmented or digests.is_whole(first)):
         return None
     records = len(digests.rows(first, 1))
     return Frozen("unheard-epoch", "set_epoch", kept.where, changed[1], records, in_epochs=True)

@@ -38,6 +38,8 @@ LEAST_PAIRS_SHARE = 0.1
 HALF_WIDTH_SHARE = 0.15
 # Each takes a fifth of the default budget.
 MOST_GAINS = 3
+_NO_GAIN = "A gain was not measured"
+_NO_SECOND_CAUSE = "No second cause was looked for"
 
 
 class WhatIfs:
@@ -53,7 +55,8 @@ class WhatIfs:
     ) -> None:
         """`baseline` is the pipeline's trials so far. A job's loop has none."""
         self.candidates = list(candidates)
-        self.notes: list[str] = []
+        # By what is missing from the answer: why.
+        self._failures: dict[str, str] = {}
         self._trials, self._question, self._evidence = trials, question, evidence
         # By their settings. None for one that has failed.
         self._copies: dict[str, Repetition | None] = {repr({}): baseline} if baseline else {}
@@ -62,6 +65,13 @@ class WhatIfs:
         # By cause: the settings that took it out, for a look at what is behind it.
         self._looked: dict[str, Settings] = {}
         self._measured: set[tuple[str, str | None]] = set()
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{missing}, as the copy without that cost failed: {reason}."
+            for missing, reason in self._failures.items()
+        ]
 
     @property
     def baseline(self) -> Result | None:
@@ -123,7 +133,7 @@ class WhatIfs:
         is_fed = lost_share < LEAST_GAIN
         if is_fed or left_share < LEAST_SHARE or not self._has_time(2 * SHORT_PROFILE_SHARE):
             return
-        with self._noting_failure():
+        with self._noting_failure(_NO_SECOND_CAUSE):
             second = self._next_cause(first, settings, result)
             known = {(each.cause, each.where) for each in named}
             if second and (second.cause, second.where) not in known and second.where != first.where:
@@ -157,7 +167,7 @@ class WhatIfs:
         if len(self._measured) >= MOST_GAINS or not self._has_time(LEAST_PAIRS_SHARE):
             return
         self._measured.add(key)
-        with self._noting_failure():
+        with self._noting_failure(_NO_GAIN):
             self._time_without(candidate, candidate.removal, most_share)
 
     def _time_without(self, candidate: Candidate, removal: Settings, most_share: float) -> None:
@@ -172,7 +182,7 @@ class WhatIfs:
             return
         lengths = [each.result().epoch_records or 0 for each in (base, free)]
         if REPLAY in removal and 0 < min(lengths) < (1 - HALF_WIDTH_SHARE) * max(lengths):
-            self._note("its results decide how many records there are")
+            self._failures[_NO_GAIN] = "its results decide how many records there are"
             return
         seconds = trials.left_seconds - SPARE_SHARE * trials.budget_seconds
         seconds = min(seconds, most_share * trials.budget_seconds)
@@ -180,7 +190,7 @@ class WhatIfs:
         pairing = trials.pair(base, free, goal)
         pairing.run()
         if failure := pairing.candidate_failure:
-            self._note(in_short(failure))
+            self._failures[_NO_GAIN] = in_short(failure)
         elif (gain := pairing.comparison().speedup) and not pairing.met_a_filled_cache:
             before, after = map(trials.with_stall, pairing.results())
             self._paired = {repr(start): before} | self._paired | {repr(without): after}
@@ -199,22 +209,17 @@ class WhatIfs:
             pilot = ShortPilot(PILOT_SHARE * trials.budget_seconds)
             copy = trials.repeat(case, trials.seconds(PILOT_SHARE), pilot)
             if copy.failure:
-                self._note(in_short(copy.failure))
+                self._failures[_NO_GAIN] = in_short(copy.failure)
             self._copies[key] = None if copy.failure else copy
         return self._copies[key]
 
     @contextlib.contextmanager
-    def _noting_failure(self) -> Iterator[None]:
+    def _noting_failure(self, missing: str) -> Iterator[None]:
         """A copy may fail where the pipeline does not, as when a replayed filter passes none."""
         try:
             yield
         except FeedrateError as error:
-            self._note(in_short(str(error)))
-
-    def _note(self, reason: str) -> None:
-        self.notes[:] = [
-            f"A gain was not measured, as the copy without that cost failed: {reason}."
-        ]
+            self._failures[missing] = in_short(str(error))
 
     def _has_time(self, share: float) -> bool:
         return self._trials.left_seconds > share * self._trials.budget_seconds

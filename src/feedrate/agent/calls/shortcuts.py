@@ -22,7 +22,6 @@ from . import rewriting, sites, values
 from .call import Call, Site
 
 _APART = "; "
-_BLANK = "-"
 # For a function that several loaders share, as those for training and validation do.
 _MOST_KEPT = 8
 
@@ -32,14 +31,9 @@ def once_value(calls: Iterable[Call]) -> str:
     return _APART.join(f"{os.path.normpath(e.where).removeprefix(here)}:{e.label}" for e in calls)
 
 
-def replay_value(calls: Iterable[Call]) -> str:
+def replay_value(calls: Iterable[Call], most_results: int | None = None) -> str:
     """A call without a tape is left out by the one around it."""
-    return json.dumps([[each.site, each.tape, each.is_changed_later] for each in calls])
-
-
-def blank_value(call: Call) -> str:
-    """The call gives None, which shows whether its result reaches the records at all."""
-    return json.dumps([[call.site, _BLANK, False]])
+    return json.dumps([[e.site, e.tape, e.is_changed_later, most_results] for e in calls])
 
 
 def joined(first: Settings, second: Settings) -> Settings:
@@ -132,7 +126,7 @@ class _Once(rewriting.Hooks):
 class _Replay(rewriting.Hooks):
     def __init__(self, value: str, is_begun: bool = False) -> None:
         self._value, self.is_begun = value, is_begun
-        self._tapes = {Site(*site): (tape, copies) for site, tape, copies in json.loads(value)}
+        self._tapes = {Site(*site): tape for site, *tape in json.loads(value)}
         self._results: list[Iterator[Any]] = []
 
     def __reduce__(self) -> Any:
@@ -145,12 +139,10 @@ class _Replay(rewriting.Hooks):
         self.is_begun = True
 
     def rewrite(self, found: sites.Found, node: Any) -> Any:
-        tape, copies = self._tapes.get(found.site, (None, False))
+        tape, copies, most_results = self._tapes.get(found.site, (None, False, None))
         if tape is None:
             return node
-        results: Iterator[Any] = itertools.cycle(
-            [None] if tape == _BLANK else values.recorded(tape)
-        )
+        results: Iterator[Any] = itertools.cycle(values.recorded(tape)[:most_results])
         if copies:  # or they would grow, or drift, with each use
             is_loop = found.kind == "loop"
             results = map(

@@ -72,6 +72,7 @@ class Profiler:
             member.depth += 1
             if member.depth == 1:
                 member.loader, member.entered_at = loader, time.perf_counter()
+                member.is_counted = counting
                 if counting and STATE.mode in (STARTING, COUNTING):
                     call_tracer.attach(member)
                 member.boundary = sys._getframe(1)

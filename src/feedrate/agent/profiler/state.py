@@ -39,6 +39,8 @@ class Member:
         self.boundary = boundary
         self.depth = 0 if boundary is None else 1
         self.entered_at = time.perf_counter()
+        # False while it builds the loader, which may take a pass over the data.
+        self.is_counted = True
         self.name = threading.current_thread().name
         self.native_id = threading.get_native_id()
         self._clock = time.pthread_getcpuclockid(threading.get_ident()) if HAS_CPU_CLOCKS else None

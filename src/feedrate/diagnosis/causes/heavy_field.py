@@ -43,7 +43,8 @@ def suspect(evidence: Evidence) -> Call | None:
         for each in evidence.calls
         if each.kind == "call" and (each.result_bytes or 0.0) > (evidence.record_bytes or math.inf)
     ]
-    large = [each for each in large if calls.share(each) >= LEAST_UNUSED_SHARE]
+    varying = [each for each in large if each.tape and each.has_same_result is False]
+    large = [each for each in varying if calls.share(each) >= LEAST_UNUSED_SHARE]
     return max(large, key=lambda each: len(list(calls.outwards(each))), default=None)
 
 
@@ -56,7 +57,7 @@ def _left_out(evidence: Evidence, call: Call) -> Candidate:
         summary="A field is decoded for each record, and never delivered.",
         evidence=(
             f"It makes {figures.size(call.result_bytes or 0.0)} in {figures.duration(call.seconds)}"
-            ", and the records were the same without its result."
+            ", and the records were the same with another record's result."
         ),
         advice="Drop that field before it is decoded, or read only the fields that you use.",
         stage=calls.stage_of(call),

@@ -22,14 +22,14 @@ def candidate(evidence: Evidence) -> Candidate | None:
     stage = stage or (next(behind, None) if profile.workers else None)
     if stage is None or records < FEWEST_ITEMS * evidence.records_per_item:
         return None
-    # Only what comes before the buffer could be moved behind it. One function may do both.
-    before = profile.stages[: profile.stages.index(stage) + 1]
+    is_seen = stage.role == "shuffle"
+    # Only what comes before the buffer could be moved behind it. The user's function may do both.
+    before = profile.stages[: profile.stages.index(stage) + bool(stage.lines or not is_seen)]
     share = evidence.epoch_share(seconds)
     if sum(map(evidence.share, before)) < 0.5 or (
         share < LEAST_SHARE and seconds < NOTICED_SECONDS
     ):
         return None
-    is_seen = stage.role == "shuffle"
     record_bytes = (stage.output_bytes_per_record if is_seen else None) or evidence.record_bytes
     held = f" ({figures.size(records * record_bytes)})" if record_bytes else ""
     return Candidate(

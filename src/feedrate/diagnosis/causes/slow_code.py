@@ -49,16 +49,30 @@ def _of_a_library(evidence: Evidence) -> Candidate | None:
     is_costly = stage.cpu_seconds > MOST_OVERHEAD_CALLS * evidence.unit_costs.call_seconds
     if share < COSTLY_SHARE or not is_costly:
         return None
+    return of_stage(evidence, stage, share)
+
+
+def of_stage(evidence: Evidence, stage: StageCost, share: float) -> Candidate:
+    """For one that has no line of the user's."""
+    is_python = (stage.gil_share or 0.0) >= LEAST_GIL_SHARE
+    switches = fixes.switches(evidence, "library-switch") if is_python else ()
     return Candidate(
         cause="slow-code",
         nature="work",
         share=share,
-        summary=f"The library's stage `{stage.name}` holds {figures.share(share)} of the cost.",
-        evidence=f"It takes {figures.duration(stage.cpu_seconds)} a record, in the interpreter.",
-        advice="Have the library give arrays, and not lists of Python numbers.",
+        summary=f"The stage `{stage.name}` holds {figures.share(share)} of the cost.",
+        evidence=(
+            f"It takes {figures.duration(stage.seconds)} a record, "
+            f"{'in Python code of' if is_python else 'inside'} a library."
+        ),
+        advice=(
+            "Have the library give arrays, and not lists of Python numbers."
+            if switches
+            else "Store the records in a form that needs less of this stage, or add cores."
+        ),
         stage=stage.name,
-        where=stage.made_at or evidence.profile.made_at,
-        fixes=fixes.switches(evidence, "library-switch"),
+        where=stage.where or stage.made_at or evidence.profile.made_at,
+        fixes=switches,
     )
 
 

@@ -7,8 +7,9 @@ from feedrate.diagnosis.evidence import Evidence
 from feedrate.model import figures
 
 LEAST_SHARE = 0.3
-# Any workers' hand-over is a good part of a cheap batch. Unless the step loses this much, only a
-# gain makes it a fault.
+# Any workers' hand-over is a good part of a cheap batch. Unless it is most of the cost, and the
+# step loses a quarter of its time, only a gain makes it a fault.
+SURE_SHARE = 0.5
 SURE_STALL_SHARE = 0.25
 
 
@@ -41,5 +42,5 @@ def candidate(evidence: Evidence) -> Candidate | None:
         stage=stage.name,
         where=profile.made_at,
         fixes=fixes.counts(evidence, "processes", [0]),
-        needs_proof=(evidence.result.stall_share or 0.0) < SURE_STALL_SHARE,
+        needs_proof=share < SURE_SHARE or (evidence.result.stall_share or 0.0) < SURE_STALL_SHARE,
     )

@@ -113,7 +113,7 @@ def _note_fetcher(fetcher: Any, *_: Any) -> None:
 
 
 def _note_arrival(iterator: Any, *_: Any) -> None:
-    if STATE.mode == STARTING and (member := STATE.working()):
+    if STATE.mode == STARTING and (member := STATE.working()) and member.is_counted:
         # No tracer sees what workers make. Before the first item, it can only go to a buffer.
         records = getattr(iterator._index_sampler, "batch_size", None) or 1
         STATE.note(member.loader, "add", ("early",), {"records": records, "batches": 1})
