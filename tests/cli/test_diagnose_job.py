@@ -62,6 +62,38 @@ def test_a_job_that_ends_first_keeps_its_exit_code_and_its_report(shell):
     assert shell.run("report", "run.json").stdout == done.stdout
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_call_is_proven_to_be_needed_once_while_the_job_goes_on_making_it(shell, workers):
+    pytest.importorskip("torch")
+    shell.write(
+        "train.py",
+        """
+        import sys, time
+        from torch.utils.data import DataLoader
+
+        def vocabulary():
+            time.sleep(0.03 * max(int(sys.argv[1]), 1))
+            return {f"word {number}": number for number in range(500)}
+
+        class Words:
+            def __len__(self):
+                return 100_000
+
+            def __getitem__(self, index):
+                return index, vocabulary()[f"word {index % 500}"]
+
+        for index, number in DataLoader(Words(), None, num_workers=int(sys.argv[1])):
+            assert number == index % 500
+            time.sleep(0.01)
+        """,
+    )
+    done = shell.run("diagnose", "--stop", "--json", "--", shell.python, "train.py", workers)
+    assert done.returncode == 0, done.stderr
+    run = json.loads(done.stdout)
+    assert proven(run) == {"once": "train.py:14:vocabulary()"}
+    assert run["diagnosis"]["findings"][0]["cause"] == "invariant-work"
+
+
 def test_two_ranks_share_one_proof_and_the_slow_one_is_named(shell):
     pytest.importorskip("torch")
     shell.write(
