@@ -77,6 +77,11 @@ def test_a_gain_is_measured_and_the_cause_behind_it_is_found():
     assert second.what_if.value == pytest.approx(11, rel=0.02)
 
 
+def test_slow_items_get_the_pairs_that_an_interval_needs():
+    first = diagnose(parse=0.06, wait=2e-3).findings[0]
+    assert first.what_if.low < 62.1 / 2.1 < first.what_if.high
+
+
 def test_a_gain_ends_at_the_steps_ceiling_and_a_fed_step_has_no_second_cause():
     (finding,) = diagnose(step_seconds=0.03).findings
     assert finding.what_if.value == pytest.approx(0.091 / 0.03, rel=0.02)

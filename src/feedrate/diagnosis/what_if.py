@@ -184,11 +184,13 @@ class WhatIfs:
         if REPLAY in removal and 0 < min(lengths) < (1 - HALF_WIDTH_SHARE) * max(lengths):
             self._failures[_NO_GAIN] = "its results decide how many records there are"
             return
-        seconds = trials.left_seconds - SPARE_SHARE * trials.budget_seconds
-        seconds = min(seconds, most_share * trials.budget_seconds)
+        seconds = self._seconds(most_share)
         goal = goal_for(max(fast.value / slow.value, 1.0), seconds, HALF_WIDTH_SHARE)
         pairing = trials.pair(base, free, goal)
         pairing.run()
+        # Slow items make long trials. An interval for the main cause is worth a lesser one's proof.
+        if (gain := pairing.comparison().speedup) and not gain.low:
+            pairing.resume(self._seconds(most_share))
         if failure := pairing.candidate_failure:
             self._failures[_NO_GAIN] = in_short(failure)
         elif (gain := pairing.comparison().speedup) and not pairing.met_a_filled_cache:
@@ -220,6 +222,10 @@ class WhatIfs:
             yield
         except FeedrateError as error:
             self._failures[missing] = in_short(str(error))
+
+    def _seconds(self, share: float) -> float:
+        budget_seconds = self._trials.budget_seconds
+        return min(share * budget_seconds, self._trials.left_seconds - SPARE_SHARE * budget_seconds)
 
     def _has_time(self, share: float) -> bool:
         return self._trials.left_seconds > share * self._trials.budget_seconds
