@@ -8,8 +8,9 @@ import textwrap
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from feedrate.agent.calls import rewriting, shortcuts, sites
+from feedrate.agent.calls import rewriting, shortcuts, sites, values
 from feedrate.agent.calls.survey import Survey, SurveyTask
 from feedrate.agent.case import Case
 from feedrate.agent.errors import UsageError
@@ -394,6 +395,11 @@ def test_a_label_has_no_argument_and_no_literal(source, label):
     assert sites.label(ast.parse(source).body[0].value) == label
 
 
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix])
+def test_a_sparse_result_is_as_large_as_its_stored_values(kind):
+    assert values.size_of(kind(np.eye(3, 100_000))) == 3 * 8
+
+
 def test_different_faults_get_different_advice(subject):
     call = subject(name="edited").evidence("edited").calls[0]
     seen = {
@@ -406,6 +412,7 @@ def test_different_faults_get_different_advice(subject):
         ("PIL.JpegImageFile.resize", ("tuple",)): "draft",
         ("imread", ("str",)): "IMREAD_REDUCED",
         ("numpy.append", ("numpy.ndarray",)): "join them once",
+        ("scipy.csr_matrix.__getitem__", ("scipy.csr_matrix", "int")): "matrix[indices]",
     }
     for (callee, operands), words in seen.items():
         own = dataclasses.replace(call, callee=callee, operands=operands)

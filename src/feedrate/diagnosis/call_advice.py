@@ -83,6 +83,11 @@ _KNOWN = (
         "`image.draft(mode, size)` or `cv2.IMREAD_REDUCED_COLOR_2`.",
     ),
     _Known(
+        r"scipy\.\w+_(matrix|array)\..*",
+        "builds and checks a new matrix for each record",
+        "Take the rows of a whole batch at once, as by `matrix[indices]` in `__getitems__`.",
+    ),
+    _Known(
         r"(PIL|cv2|skimage|torchvision|albumentations|scipy)\..*",
         "works through every value that it is given",
         "Crop or shrink its input first, or apply it to the whole batch on the accelerator. If "

@@ -81,7 +81,10 @@ def _key(value: Any) -> Any:
 def size_of(value: Any) -> float | None:
     with contextlib.suppress(Exception):
         size, shape = rough_size_bytes(value), shape_of(value)
-        return _CELL_BYTES * math.prod(shape) if size is None and shape else size
+        if size is not None or not shape:
+            return size
+        # A sparse matrix holds only the cells that are not zero.
+        return _CELL_BYTES * (value.nnz if hasattr(type(value), "nnz") else math.prod(shape))
     return None
 
 
