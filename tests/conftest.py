@@ -1,10 +1,13 @@
 import compileall
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from feedrate.timing.goal import Goal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -25,6 +28,12 @@ def shared_data():
     if not folder:
         pytest.skip("needs the public sample files: set FEEDRATE_TEST_DATA to their folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def one_trial(monkeypatch):
+    """Makes `measure` stop after a trial of each case, however generous its budget."""
+    monkeypatch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
 
 
 @pytest.hookimpl(wrapper=True)

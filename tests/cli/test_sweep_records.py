@@ -3,7 +3,6 @@
 import itertools
 import random
 import threading
-from functools import partial
 
 import pytest
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -16,7 +15,6 @@ from feedrate.diagnosis import swept_records
 from feedrate.diagnosis.swept_records import SweptRecords
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.inline import InlineRunner
-from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.sweep import mark_best
 
@@ -108,8 +106,7 @@ def test_a_case_that_was_not_checked_says_so_and_is_not_best():
     assert outcomes(loader, *cases, is_run=False) == [unchecked, unchecked]
 
 
-def test_measure_gives_a_rate_only_to_the_case_that_has_each_record_once(monkeypatch):
-    monkeypatch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
+def test_measure_gives_a_rate_only_to_the_case_that_has_each_record_once(one_trial):
     source, state = loader(), random.getstate()
     source.lock = threading.Lock()  # which keeps the trials in this process, where torch is loaded
     run = feedrate.measure(source, settings={"num_workers": [0, 2]}, epochs=1, budget=600)

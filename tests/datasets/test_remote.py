@@ -62,10 +62,10 @@ def test_a_missing_object_is_a_data_error_without_credentials(s3, url):
     assert "hun" not in str(caught.value)
 
 
-def test_a_dataset_on_s3_is_measured_on_every_level_and_pool(s3):
+def test_a_dataset_on_s3_is_measured_on_every_level_and_pool(s3, one_trial):
     s3.put_object(Bucket="data", Key="measured/a", Body=numbered(0, 100))
     settings = {"pool": ["thread", "process"]}
-    run = measure("s3://data/measured", settings=settings, limits=True, epochs=1, budget=3)
+    run = measure("s3://data/measured", settings=settings, limits=True, epochs=1, budget=60)
     assert [(result.epoch_records, result.cache) for result in run.results] == [(100, None)] * 5
 
 

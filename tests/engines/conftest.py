@@ -1,14 +1,12 @@
 import json
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
 
 from feedrate.agent import errors
 from feedrate.api.generate import generate
-from feedrate.timing.goal import Goal
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,12 +68,6 @@ def petastorm_python():
 def petastorm(petastorm_python):
     with Worker(petastorm_python) as worker:
         yield worker
-
-
-@pytest.fixture
-def one_trial(monkeypatch):
-    """Makes `measure` stop after a trial of each case, however generous its budget."""
-    monkeypatch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=1))
 
 
 @pytest.fixture(scope="session")

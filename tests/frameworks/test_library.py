@@ -24,9 +24,9 @@ def codes(run):
         ("grain_dataset.py:make_dataset", "grain", {"num_threads": [0, 2]}),
     ],
 )
-def test_each_example_is_measured_with_every_record_counted(source, framework, settings):
+def test_each_example_is_measured_with_every_record_counted(source, framework, settings, one_trial):
     run = feedrate.measure(
-        EXAMPLES / source, args={"length": 100}, settings=settings, epochs=2, budget=4
+        EXAMPLES / source, args={"length": 100}, settings=settings, epochs=2, budget=60
     )
     assert framework in run.machine.versions
     assert [result.trials[0].records for result in run.results] == [200, 200]

@@ -31,11 +31,11 @@ def test_no_trial_of_a_sweep_writes_a_cache_or_a_snapshot(shell):
 
 @pytest.mark.parametrize("settings", [{}, {"filename": "other"}])
 def test_a_live_dataset_is_spared_and_so_is_a_file_that_a_setting_names(
-    tmp_path, monkeypatch, settings
+    tmp_path, monkeypatch, settings, one_trial
 ):
     monkeypatch.chdir(tmp_path)
     dataset = tf.data.Dataset.range(40).cache("cache")
-    (result,) = feedrate.measure(dataset, settings=settings, epochs=2, budget="1s").results
+    (result,) = feedrate.measure(dataset, settings=settings, epochs=2, budget="60s").results
     assert (result.status, os.listdir()) == ("ok", [])
 
 

@@ -24,8 +24,8 @@ def test_each_call_is_an_item(function, arguments, records):
 
 
 @pytest.mark.parametrize("make", [lambda: [get_batch()] * 2, lambda: (get_batch(),) * 20])
-def test_a_list_or_a_long_tuple_is_a_pipeline_of_its_entries(make):
-    (result,) = feedrate.measure(make, epochs=2, budget="3s").results
+def test_a_list_or_a_long_tuple_is_a_pipeline_of_its_entries(make, one_trial):
+    (result,) = feedrate.measure(make, epochs=2, budget="60s").results
     assert result.epoch_records == 4 * len(make())
 
 

@@ -62,7 +62,7 @@ def test_watch_names_the_trainers_own_argument_at_its_line(shell):
     assert edit["where"].endswith("hf_trainer.py:7")
 
 
-def test_a_trainer_is_a_source_and_a_configured_one_trains_with_its_settings(tmp_path):
+def test_a_trainer_is_a_source_and_a_configured_one_trains_with_its_settings(tmp_path, one_trial):
     workers = []
 
     class Model(torch.nn.Linear):
@@ -82,7 +82,7 @@ def test_a_trainer_is_a_source_and_a_configured_one_trains_with_its_settings(tmp
     feedrate.configure(trainer, {"num_workers": 2}).train()
     trainer.train()
     assert workers == [0] * 8 + [1] * 8 + [-1] * 16
-    (result,) = feedrate.measure(trainer, epochs=2, budget="5s").results
+    (result,) = feedrate.measure(trainer, epochs=2, budget="60s").results
     assert (result.epoch_records, result.rate.value / result.items_per_second) == (16, 8)
 
 

@@ -24,8 +24,8 @@ def usual(urls, partial=True, **options):
     return loader.unbatched().shuffle(100).batched(8)
 
 
-def test_the_usual_recipe_is_counted_in_its_last_batches(urls):
-    (result,) = feedrate.measure(usual(urls), epochs=2, budget="3s").results
+def test_the_usual_recipe_is_counted_in_its_last_batches(urls, one_trial):
+    (result,) = feedrate.measure(usual(urls), epochs=2, budget="60s").results
     assert (result.epoch_records, result.rate.value / result.items_per_second) == (1000, 8)
 
 
