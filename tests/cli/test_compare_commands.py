@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -114,6 +115,33 @@ def test_feedrates_end_leaves_nothing_running_and_cuts_no_file(shell, number):
     shell.wait_until(lambda: not shell.leftovers())
     assert process.returncode == (130 if number == signal.SIGINT else -number)
     assert (shell.folder / "checkpoint").read_text() == "half and whole"
+
+
+def test_a_job_whose_file_is_closed_for_only_microseconds_is_not_cut_by_a_kill(shell):
+    source = """
+        import itertools, time
+
+        def read():
+            yield from itertools.count()
+
+        for batch in read():
+            with open("checkpoint", "r+") as file:
+                file.write("half")
+                file.flush()
+                time.sleep(2)
+                file.seek(0)
+                file.write("done")
+    """
+    shell.write("train.py", source)
+    shell.write("checkpoint", "")
+    command = f"{shell.python} train.py"
+    with shell.start(*COMPARE, command, command, "--loader", "train.py:read") as process:
+        shell.wait_until((shell.folder / "checkpoint").read_text)
+        time.sleep(0.5)  # for feedrate to note the job's processes
+        process.kill()
+        process.communicate(timeout=100)
+    shell.wait_until(lambda: not shell.leftovers())
+    assert (shell.folder / "checkpoint").read_text() == "done"
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from feedrate.agent.channel import readable
 from feedrate.agent.errors import UsageError
 from feedrate.agent.procfs import adopt_orphans
 from feedrate.agent.scratch import make_scratch, remove_scratch
+from feedrate.agent.timeline.ring import LAST_ITEM, PAUSE, Ring
 from feedrate.agent.trial.writes import LONGEST_WAIT_SECONDS
 from feedrate.runners.processes import ProcessTree, all_end, end_all, in_session
 
@@ -141,9 +142,19 @@ def _start_server(number: int) -> int:
 
 
 def _clean_up(folder: str, supervisor_pid: int) -> None:
-    trees = _noted_trees(folder)
+    if trees := _noted_trees(folder):
+        _pause_between_steps(folder)
     end_all(lambda: _below(supervisor_pid).union(*(tree.refresh() for tree in trees)))
     remove_scratch(folder)
+
+
+def _pause_between_steps(folder: str) -> None:
+    """A job that rewrites a file in every step has it closed for only microseconds at a time."""
+    for path in Path(folder).glob("*.ring"):
+        # One that is still being written out is too short to map.
+        with contextlib.suppress(OSError, ValueError):
+            head = Ring.open(str(path)).head
+            head[LAST_ITEM] = head[LAST_ITEM] or PAUSE
 
 
 def _below(supervisor_pid: int) -> set[psutil.Process]:

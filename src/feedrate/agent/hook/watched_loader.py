@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 from .. import surroundings
@@ -17,7 +17,7 @@ from ..loaders.loader import Loader
 from ..profile import Tunable
 from ..settings import Settings
 from ..timeline.device_clock import DeviceClock
-from ..timeline.ring import ASKED_AT, ENOUGH, LAST_ITEM
+from ..timeline.ring import ASKED_AT, ENOUGH, LAST_ITEM, PAUSE
 from ..timeline.watched_loop import PEEK_ITEMS, Loop
 from .windows import SampledStages, Stages
 
@@ -30,6 +30,8 @@ MOST_EVALUATING_PASSES = 512
 NOTABLE_SHARE = 0.05
 # A script may look at so many first batches, as for a plot. With more, they feed its steps.
 MOST_PEEKS = 8
+# Long enough for a supervisor on a loaded machine to see that no file is open, and to act on it.
+PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Watched:
 
     def ask(self) -> float:
         if self._head[LAST_ITEM]:
-            self._exit_if_asked()
+            self._pause_or_exit()
         if self._count_nodes and self._nodes is not None and self._count_nodes() != self._nodes:
             self._note_training()
         self.stages.asked(self._is_minor)
@@ -244,10 +246,13 @@ class Watched:
         self.facts["trained_at"] = perf_counter()
         self._count_nodes, self._due = None, 0.0
 
-    def _exit_if_asked(self) -> None:
-        """In any other thread, that would end only the thread, and look like the data's end."""
+    def _pause_or_exit(self) -> None:
+        """In any other thread, an exit would end only the thread, and look like the data's end."""
         is_main = threading.current_thread() is threading.main_thread()
-        if is_main and self.loop.all_items >= self._head[LAST_ITEM]:
+        if self._head[LAST_ITEM] == PAUSE:
+            self._head[LAST_ITEM] = 0
+            sleep(PAUSE_SECONDS)
+        elif is_main and self.loop.all_items >= self._head[LAST_ITEM]:
             raise SystemExit(0)
 
     def _note_the_pass(self) -> None:

@@ -26,6 +26,8 @@ AT, STEP, OPENING, PASSES, OPENED, STEPPED, OVERLAP, OPENED_OVERLAP, ASIDE = ran
 # It sets LAST_ITEM to have the script exit in place of asking for more than so many items.
 # It sets HOLD_AT to have the script take orders for experiments, once it has had so many.
 ASKED_AT, ENOUGH, LAST_ITEM, HOLD_AT = range(4)
+# As LAST_ITEM, this has the script pause once between two steps, where it can be killed unharmed.
+PAUSE = -1
 
 # The reader comes up to five times a second, and then sees every item up to 20,000 a second.
 ROWS = 4096
