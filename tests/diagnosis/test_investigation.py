@@ -1,6 +1,7 @@
 """The search and its proof on a fake clock: real trials and digests, and a made-up profile."""
 
 import contextlib
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -149,6 +150,27 @@ def test_a_fix_whose_first_trial_met_a_slow_moment_gets_another(time):
 
     (finding,) = investigate(time, Loader, observer=machine).diagnosis().findings
     assert finding.proof.speedup.value == pytest.approx(1.6, rel=0.02)
+
+
+@pytest.mark.parametrize(("lucky_trials", "kept"), [(2, 2), (100, 4)])
+def test_a_small_addition_to_a_fix_is_kept_only_if_its_gain_lasts(time, lucky_trials, kept):
+    trials = Counter()
+
+    class Loader:
+        def __init__(self, workers=0):
+            trials[workers] += 1
+            is_lucky = workers > 2 and trials[workers] <= lucky_trials
+            self.wait_seconds = (0.001 if is_lucky else 0.002) if workers > 1 else 0.028
+
+        def __iter__(self):
+            for start in range(0, 400, BATCH):
+                time.sleep(self.wait_seconds)
+                yield np.arange(start, start + BATCH)
+
+    found = profile(stage(blocked=2.8e-3), tunables=[tunable("processes", "workers", 0)])
+    findings = investigate(time, Loader, found, step_seconds=0.02).diagnosis().findings
+    assert trials[4] >= 2
+    assert next(each.settings for each in findings if each.proof) == {"workers": kept}
 
 
 def test_a_fed_step_gets_no_tuning(time):

@@ -27,6 +27,8 @@ PROOF_SHARE = 0.4
 LEAST_GAIN = 0.12
 # One trial on a busy machine can be off by this much, so a smaller gain gets a second look.
 CLEAR_GAIN = 0.35
+# A proof is of all the changes together, so it would not show that a small addition won by luck.
+FURTHER_LOOKS = 2
 # Far enough below the verdict's line that a short trial's noise does not cross it.
 FED_STALL_SHARE = 0.6 * INPUT_BOUND_SHARE
 # New workers that lose this much of an epoch to starting are also tried as persistent ones.
@@ -261,6 +263,11 @@ class Search:
             if is_first_fix and least / 3 < gain <= least and self._has_time:
                 _look_again(variant, rival)
         wins = variant.rate > (1 + least) * rival.rate
+        if rival.change and variant.rate < (1 + LEAST_GAIN) * rival.rate:
+            for _ in range(FURTHER_LOOKS):
+                if wins := wins and self._has_time:
+                    _look_again(variant, rival)
+                    wins = variant.rate > (1 + least) * rival.rate
         self._has_winner |= wins
         return wins
 
