@@ -104,11 +104,11 @@ class Unsendable:
 
 
 def test_live_sources_that_cannot_be_sent_are_compared_here():
-    run = feedrate.compare(Unsendable(500), Unsendable(700), budget=10, margin="900%")
-    assert [result.epoch_records for result in run.results] == [500, 700]
+    run = feedrate.compare(Unsendable(50), Unsendable(70), budget=30, margin="900%")
+    assert [result.epoch_records for result in run.results] == [50, 70]
     assert {result.warnings[0].code for result in run.results} == {"in-process"}
     assert "other-records" in [caveat.code for caveat in run.comparisons[0].warnings]
-    assert "500 in the baseline and 700" in run.comparisons[0].records.reason
+    assert "50 in the baseline and 70" in run.comparisons[0].records.reason
 
 
 @pytest.mark.parametrize(

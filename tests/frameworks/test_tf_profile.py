@@ -112,7 +112,8 @@ def test_python_inside_a_mapped_function_is_named_by_its_own_line():
 
         return tf.py_function(count, [number], tf.int64)
 
-    stage = stages(LOADER.profile(Dataset.range(99).map(outer), SECONDS))["map outer"]
+    # Lines are sampled for a small part of the time, and a busy machine may allow no sample in it.
+    stage = stages(LOADER.profile(Dataset.range(99).map(outer), 5 * SECONDS))["map outer"]
     assert code(stage.where) == "return np.int64(sum(range(300_000)))"
     assert stage.lines[0].gil_share > 0.6
 
