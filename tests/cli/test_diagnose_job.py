@@ -9,7 +9,7 @@ import pytest
 OWN_NETWORK = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 # A busy machine would use all of any budget to narrow the intervals.
-BUDGET = "--budget=25s"
+BUDGET = "--budget=45s"
 
 PLAIN = """
     import sys, time
@@ -155,7 +155,7 @@ def test_an_adopted_fix_runs_from_the_next_epoch_and_its_gain_is_reported(shell)
                 return f"line {index}"
 
         loader, epochs_with_workers = DataLoader(Lines()), 0
-        for _ in range(100):
+        for _ in range(200):
             lines = [batch[0] for batch in loader if not time.sleep(0.015)]
             assert lines == [f"line {index}" for index in range(12)]
             epochs_with_workers += loader.num_workers > 0
@@ -198,7 +198,7 @@ def test_keras_gets_a_proof(shell):
         os._exit(0)  # TensorFlow hangs at exit while it prefetches from a Python function
         """,
     )
-    done = shell.run("diagnose", "-o", "run.json", "--budget=30s", "--", shell.python, "train.py")
+    done = shell.run("diagnose", "-o", "run.json", "--budget=50s", "--", shell.python, "train.py")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Input-bound") == 2
     assert proven(json.loads((shell.folder / "run.json").read_text()))

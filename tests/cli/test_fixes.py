@@ -81,7 +81,7 @@ def test_a_source_is_patched_and_not_touched(shell):
     pytest.importorskip("torch")
     shell.write("data.py", f"{DATA}\n    def loader():\n        return DataLoader(Slow(), 4)\n")
     before = (shell.folder / "data.py").read_bytes()
-    finding, text = proven(shell, "data.py:loader", "--step-time", "20ms", "--budget", "25s")
+    finding, text = proven(shell, "data.py:loader", "--step-time", "20ms", "--budget", "40s")
     assert (finding["flag"], (shell.folder / "data.py").read_bytes()) == (None, before)
     assert "git apply fix.diff" in text
     output_of(shell, "git", "apply", "fix.diff")

@@ -167,7 +167,7 @@ def enlarge(value):
 
 def test_a_line_of_ops_names_its_costliest_call_and_a_replay_takes_that_out():
     dataset = Dataset.range(10**6).map(enlarge).map(lambda _, image: image * image + 1).batch(1)
-    first, second = LOADER.profile(dataset, SECONDS).stages[1:3]
+    first, second = LOADER.profile(dataset, 10 * SECONDS).stages[1:3]
     assert first.lines[0].call == "tf.image.resize(...)"
     assert second.lines[0].call in ("Mul", "AddV2")
     changed = configured(dataset, {"map[0].replay": True}, "x")

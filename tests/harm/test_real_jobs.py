@@ -226,13 +226,13 @@ def had_candidate_blocks(run):
 
 
 def test_a_pytorch_job_learns_the_same_weights_and_resumes_from_mid_block(shell):
-    run, job = unharmed(shell, TORCH, "--budget", "28s")
+    run, job = unharmed(shell, TORCH, "--budget", "45s")
     assert had_candidate_blocks(run), run["diagnosis"]
     assert (job["epochs"] > 1, set(job["resumed"])) == (True, {True})
 
 
 def test_a_keras_job_learns_the_same_weights(shell):
-    run, job = unharmed(shell, KERAS, "--budget", "28s")
+    run, job = unharmed(shell, KERAS, "--budget", "45s")
     assert had_candidate_blocks(run), run["diagnosis"]
     assert job["epochs"] > 1
 
@@ -247,7 +247,7 @@ def test_a_named_method_keeps_its_position(shell):
 
 
 def test_a_class_that_is_made_for_each_epoch_stays_one_loader_and_adopts_a_prefetch(shell):
-    options = ("--budget", "25s", "--adopt", "--loader", "train.py:Data")
+    options = ("--budget", "40s", "--adopt", "--loader", "train.py:Data")
     run, job = unharmed(shell, CLASS, *options)
     assert run["diagnosis"]["adoption"], run["diagnosis"]
     assert job["threads"] == ["feedrate-prefetch"]

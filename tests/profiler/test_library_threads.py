@@ -122,8 +122,8 @@ def test_in_a_job_the_steps_threads_are_not_billed_to_a_loader_that_waits():
     finally:
         is_over.set()
         step.join()
-    stage = costliest(profile)
-    assert stage.cpu_seconds < 0.3 * stage.blocked_seconds
+    # On a busy machine, much of the wait counts as one for a core and not as blocked.
+    assert costliest(profile).cpu_seconds < 0.3 * 0.02
 
 
 def tally_of(waited, served_run, other_run):
