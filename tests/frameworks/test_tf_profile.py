@@ -221,16 +221,16 @@ def test_a_leak_is_growth_and_a_steady_pipeline_has_none(mixed):
 
     def leak(number):
         # Mapped, since the heap may have free room from earlier tests.
-        kept.append(mmap.mmap(-1, 2 << 20, mmap.MAP_PRIVATE))
-        kept[-1].write(bytes(2 << 20))
+        kept.append(mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE))
+        kept[-1].write(bytes(1 << 20))
         return fetch(number)
 
     dataset = Dataset.range(500).map(lambda n: tf.numpy_function(leak, [n], tf.float32))
     try:
-        growth = LOADER.profile(dataset, 1.5).growth_bytes_per_record
+        growth = LOADER.profile(dataset, 4.0).growth_bytes_per_record
     finally:
         kept.clear()
-    assert growth == pytest.approx(2 << 20, rel=0.7)
+    assert growth == pytest.approx(1 << 20, rel=0.7)
     assert not mixed[1].growth_bytes_per_record
 
 
