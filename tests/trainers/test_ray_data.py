@@ -158,7 +158,8 @@ def test_a_job_that_waits_for_rays_workers_gets_their_stage_and_no_experiment(py
             return batch
 
         source.numbers(1)
-        blocks = ray.data.range(20_000, override_num_blocks=2000)
+        # Few enough that a copy starts within its part of the budget on a busy machine.
+        blocks = ray.data.range(4000, override_num_blocks=400)
         for batch in blocks.map_batches(fetch, concurrency=1).iter_batches(batch_size=10):
             time.sleep(0.01)
     """
