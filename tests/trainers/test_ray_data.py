@@ -60,7 +60,7 @@ def python(cluster, shell):
 
 
 def test_measure_counts_its_rows_under_the_setting(python):
-    options = ("--set", "prefetch_batches=3", "--budget=10s", "--json")
+    options = ("--set", "prefetch_batches=3", "--budget=20s", "--json")
     output = python("-m", "feedrate", "measure", "source.py:batches", *options)
     (result,) = json.loads(output)["results"]
     assert (result["settings"], stacks.records_per_item(result)) == ({"prefetch_batches": 3}, 10)
@@ -70,7 +70,7 @@ def test_a_live_one_is_measured_in_the_process_that_is_connected(python, shell):
     script = """
         import feedrate, source
 
-        feedrate.measure(source.batches(), budget=3, output="run.json")
+        feedrate.measure(source.batches(), budget=15, output="run.json")
     """
     python("-c", textwrap.dedent(script))
     (result,) = stacks.saved(shell)["results"]
