@@ -123,7 +123,8 @@ def test_in_a_job_the_steps_threads_are_not_billed_to_a_loader_that_waits():
         is_over.set()
         step.join()
     # On a busy machine, much of the wait counts as one for a core and not as blocked.
-    assert costliest(profile).cpu_seconds < 0.3 * 0.02
+    stage = costliest(profile)
+    assert stage.cpu_seconds < min(0.3 * 0.02, stage.blocked_seconds)
 
 
 def tally_of(waited, served_run, other_run):

@@ -265,9 +265,10 @@ class Search:
         wins = variant.rate > (1 + least) * rival.rate
         if rival.change and variant.rate < (1 + LEAST_GAIN) * rival.rate:
             for _ in range(FURTHER_LOOKS):
-                if wins := wins and self._has_time:
-                    _look_again(variant, rival)
-                    wins = variant.rate > (1 + least) * rival.rate
+                if not (wins and self._has_time):
+                    return False
+                _look_again(variant, rival)
+                wins = variant.rate > (1 + least) * rival.rate
         self._has_winner |= wins
         return wins
 
