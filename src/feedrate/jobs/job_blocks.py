@@ -40,6 +40,9 @@ FULL_BUFFER_SHARE = 0.03
 REST_SECONDS = 1.0
 # For a block that meets the end of an epoch, or of its candidate's.
 ATTEMPTS = 4
+# The attempt after one that met an epoch's end has a whole epoch before it. If it meets the end
+# too, the epoch is too short for emptying the buffers and a block, and becomes the block.
+MOST_ENDS_MET = 2
 # Each holds its workers' memory. The search needs only its best so far and its latest.
 MOST_CANDIDATES = 2
 
@@ -128,6 +131,7 @@ class JobBlocks:
         self._latest: BlockKind | None = None
         self._numbers = iter(range(1, 1 << 30))
         self._holds_an_epoch = True
+        self._outlasts_an_epoch = False
 
     @property
     def epoch_steps(self) -> int | None:
@@ -153,9 +157,13 @@ class JobBlocks:
         """Raises RefusedError where a candidate fails."""
         number = self.start(side) if side.kind == "candidate" else None
         has_device = bool(self._first.facts.device)
+        ends_met = 0
         for attempt in range(ATTEMPTS):
-            order = self._by_epoch(side, number) if self.is_by_epoch else self._within(side, number)
+            self._outlasts_an_epoch |= ends_met >= MOST_ENDS_MET
+            is_by_epoch = self.is_by_epoch
+            order = self._by_epoch(side, number) if is_by_epoch else self._within(side, number)
             if order is None:
+                ends_met += not is_by_epoch
                 continue
             # Each time that it fills and is emptied, tf.data doubles a buffer. So one that the
             # last block has left empty stays so.
@@ -176,6 +184,10 @@ class JobBlocks:
                 # A checkpoint in a block of one cycle has no other cycle to stand out from.
                 if attempt or found.step_seconds <= step_cycle.RARE_FACTOR * self.iteration_seconds:
                     return replace(found, has_restart=order.steps is None)
+            if order.steps:
+                ends_met += any(
+                    e.holds_the_end or len(e.step_seconds) < order.steps for e in blocks
+                )
             if any(block.holds_the_end for block in blocks):
                 self._held.ask(orders.Seek("item"), orders.Done)
         failure = RefusedError if side.kind == "candidate" else NotHeldError
@@ -247,6 +259,8 @@ class JobBlocks:
     def _has_short_epochs(self) -> bool:
         if not (steps := self.epoch_steps):
             return False
+        if self._outlasts_an_epoch:
+            return True
         seconds, start_seconds = (
             steps * self.iteration_seconds,
             self._first.facts.first_item_seconds,
