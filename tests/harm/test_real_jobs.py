@@ -135,7 +135,8 @@ SAMPLER = """
 
         def __getitem__(self, index):
             reads.extend([index] * (os.getpid() != job))
-            if len(reads) > 40 and "_supply" in [each.name for each in traceback.extract_stack()]:
+            # A worker's fourth batch, which the first block reaches however slow the machine is.
+            if len(reads) > 12 and "_supply" in [each.name for each in traceback.extract_stack()]:
                 open("crashed", "w").close()
                 ctypes.string_at(0)
             pause(0.005)
