@@ -11,11 +11,11 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 demo: .venv/.core
 	$(BIN)/feedrate demo
 
-# Some tests wait for long, so there are more files at a time than cores, and slow ones start early.
+# Many tests time real jobs, which more files than cores would starve. Slow files start early.
 test: setup petastorm-env .venv-newest/.all .venv-oldest/.all
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
-	.venv-oldest/bin/pytest -n 3 --dist loadfile @tests/torch.txt
-	.venv-newest/bin/pytest -n 3 --dist loadfile tests/trainers/torchvision @tests/torch.txt
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	.venv-oldest/bin/pytest -n 2 --dist loadfile @tests/torch.txt
+	.venv-newest/bin/pytest -n 2 --dist loadfile tests/trainers/torchvision @tests/torch.txt
 
 # Their sources sleep, so several measurements fit side by side.
 ARGUMENTS_accuracy := --jobs 6
