@@ -15,6 +15,7 @@ from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.format import survey
 from feedrate.datasets.formats.parquet import int96
 from feedrate.datasets.formats.parquet.footers import HAS_PAGE_CHECKSUMS
+from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
 from tests.datasets.builders import ids, picture, pixels, rows, unbatched, write, write_parquet
 
@@ -188,9 +189,41 @@ def test_a_corrupt_row_group_gives_its_offset_and_the_good_records(tmp_path, whe
         survey(open_dataset(path), verify=True)
 
 
-def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path):
-    columns = {"id": [1, 2], "words": [["a"], None]}
-    data = write_parquet(tmp_path / "a", columns, store_schema=False).read_bytes()
+def test_small_row_groups_are_read_as_one_chunk_unless_they_are_shuffled_apart(tmp_path):
+    columns = {"id": range(900), "word": [["a", None, "c"][n // 100 % 3] for n in range(900)]}
+    path = write_parquet(tmp_path / "a", columns, row_group_size=100)
+    assert [len(chunk) for chunk in open_dataset(path).all_chunks(ReadOptions())] == [900]
+    assert rows(read(path)) == pa.table(columns).to_pylist()
+    mixed = ids(read(path, shuffle_files=True))
+    assert mixed != sorted(mixed) == list(range(900))
+    assert ids(read(path, shard_index=1, shard_count=4)) == [*range(100, 200), *range(500, 600)]
+
+
+@pytest.mark.parametrize("pool", ["none", "thread", "process"])
+def test_a_batch_can_be_written_to_without_changing_another(tmp_path, pool):
+    columns = {"id": range(40), "x": [[0.5, 1.5]] * 40, "time": pa.array(range(40), "timestamp[s]")}
+    reader = read(write_parquet(tmp_path / "a", columns), batch_size=10, pool=pool)
+    written = unbatched(reader)
+    for number, batch in enumerate(reader):
+        assert unbatched([batch]) == written[10 * number : 10 * number + 10]
+        batch["id"][:] = batch["x"].values[:] = batch["time"][:] = 0
+    assert unbatched(reader) == written
+
+
+def test_a_long_row_group_gives_the_same_rows_from_several_threads(tmp_path):
+    count = 300_000
+    columns = {"id": np.arange(count), "word": pa.array(["a", "b", None] * (count // 3))}
+    (batch,) = read(write_parquet(tmp_path / "a", columns), batch_size=count)
+    assert np.array_equal(batch["id"], columns["id"])
+    assert batch["word"].tolist() == columns["word"].to_pylist()
+
+
+@pytest.mark.parametrize("group_rows", [1, 2])
+@pytest.mark.parametrize("other", [[["a"], None], [0.5, None]])
+def test_no_damaged_byte_of_a_footer_ends_the_process(tmp_path, monkeypatch, other, group_rows):
+    monkeypatch.setattr("feedrate.datasets.formats.parquet.footers._COLUMNS_AT_OPEN", 0)
+    options = {"store_schema": False, "row_group_size": group_rows}
+    data = write_parquet(tmp_path / "a", {"id": [1, 2], "other": other}, **options).read_bytes()
     start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     counts = Counter()
     for position in range(start, len(data)):

@@ -6,7 +6,7 @@ the columns of some records, and blocks are dealt out shuffled, in batches or re
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -231,10 +231,19 @@ class Block:
     columns: dict[str, Column]
 
     def cut(self, start: int, stop: int) -> "Block":
+        if stop - start == self.records:
+            return self
         return Block(stop - start, {name: c[start:stop] for name, c in self.columns.items()})
 
     def take(self, positions: Any) -> "Block":
         return Block(len(positions), {name: c[positions] for name, c in self.columns.items()})
+
+    def batches(self, size: int) -> Iterator[dict[str, Column]]:
+        """`size` must divide the number of records."""
+        if not self.columns:
+            return self.cut(0, self.records // size).rows()
+        values = zip(*(_equal_parts(c, size) for c in self.columns.values()), strict=True)
+        return map(dict, map(zip, repeat(tuple(self.columns)), values))
 
     def rows(self) -> Iterator[dict[str, Any]]:
         if not self.columns:
@@ -243,6 +252,19 @@ class Block:
         lazy = (cells(c) if isinstance(c, np.ma.MaskedArray) else c for c in self.columns.values())
         values = zip(*lazy, strict=True)
         return map(dict, map(zip, repeat(tuple(self.columns)), values))
+
+
+def _equal_parts(column: Column, size: int) -> Iterable[Column]:
+    """As slicing gives them, with fewer calls for each."""
+    count = len(column) // size
+    if type(column) is np.ndarray:
+        return column.reshape(count, size, *column.shape[1:])
+    if not isinstance(column, Ragged) or column.missing is not None:
+        return (column[start : start + size] for start in range(0, len(column), size))
+    bounds, offsets = column.offsets[::size], np.zeros((count, size + 1), column.offsets.dtype)
+    offsets[:, 1:] = column.offsets[1:].reshape(count, size) - bounds[:-1, None]
+    values = (column.values[start:stop] for start, stop in pairwise(bounds.tolist()))
+    return map(Ragged, values, offsets, repeat(None), repeat(column.scalar))
 
 
 def join(blocks: Sequence[Block]) -> Block:
@@ -264,10 +286,13 @@ def batched(blocks: Iterable[Block], size: int) -> Iterator[dict[str, Column]]:
     held_records = 0
     for block in blocks:
         start = 0
-        while block.records - start >= size - held_records:
-            stop = start + size - held_records
-            yield join([*held, block.cut(start, stop)]).columns
-            held, held_records, start = [], 0, stop
+        if held and block.records >= size - held_records:
+            start = size - held_records
+            yield join([*held, block.cut(0, start)]).columns
+            held, held_records = [], 0
+        if whole := (block.records - start) // size * size:
+            yield from block.cut(start, start + whole).batches(size)
+            start += whole
         if start < block.records:
             held.append(block.cut(start, block.records))
             held_records += block.records - start

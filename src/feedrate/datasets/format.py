@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from feedrate.agent.errors import DataError
 from feedrate.datasets.columns import Block
 from feedrate.datasets.faults import Fault, check_field_count
@@ -21,6 +23,10 @@ from feedrate.model.dataset import DatasetInfo, Field
 CHUNK_BYTES = 512 << 10
 # A picture can decode to hundreds of times its stored size, so their count is bounded too.
 CHUNK_IMAGES = 64
+# A table's chunk costs several calls for each column. Measured: they tell below this size.
+TABLE_BYTES = 4 << 20
+# Dictionary and run-length encoding hide the true size of rows, so their count is bounded too.
+TABLE_ROWS = 65_536
 # How far to look for records unlike the first: some 64 MB, or about a second.
 CHUNKS_SEARCHED = 128
 
@@ -104,6 +110,11 @@ class Chunk:
         return values
 
 
+def same_offset(offset: int, records: int) -> Sequence[int]:
+    """`Chunk.offsets` for records that are stored together, in no memory."""
+    return np.broadcast_to(offset, records)  # type: ignore[return-value]
+
+
 class Dataset(ABC):
     """A format writes `chunks`, `decode` and `scan`, and sets `fields` on opening.
 
@@ -159,6 +170,10 @@ class Dataset(ABC):
     def decoding(self) -> str | None:
         """The verb for what `decode` does, or None where it leaves every record as stored."""
         return "decode"
+
+    def decodes_quickly(self, options: ReadOptions) -> bool:
+        """Whether handing a chunk to another thread would cost more than it could save."""
+        return False
 
     def is_encoded(self, field: Field) -> bool:
         """Whether the field is delivered as its stored bytes when `decode` is off."""

@@ -1,5 +1,6 @@
 """How to read a dataset. Importing this costs neither numpy nor pyarrow."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from feedrate.agent.errors import UsageError
+from feedrate.datasets.faults import MAX_FIELDS
 
 # Several times the cores of the largest single machines; more is a typing slip.
 MAX_WORKERS = 1024
@@ -52,12 +54,18 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         return 1 if self.pool == "none" else self.workers
 
     def selects(self, name: str) -> bool:
-        return not self.fields or any(re.fullmatch(pattern, name) for pattern in self.fields)
+        return not self.fields or _matches(self.fields, name)
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
         """The patterns that match none of these names."""
         known = list(names)
         return [p for p in self.fields if not any(re.fullmatch(p, name) for name in known)]
+
+
+# Every chunk asks about every field.
+@functools.lru_cache(maxsize=2 * MAX_FIELDS)
+def _matches(patterns: tuple[str, ...], name: str) -> bool:
+    return any(re.fullmatch(pattern, name) for pattern in patterns)
 
 
 def checked_options(values: Mapping[str, object]) -> ReadOptions:

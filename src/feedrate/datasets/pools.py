@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -24,8 +25,8 @@ from feedrate.datasets.options import ReadOptions
 # such lengths, so that memory grows with the workers and not with their square.
 _QUEUES_AHEAD = 8
 
-_Entry = Future[Block] | BaseException | None
-"""A chunk on its way to being a block, a failure, or the end of a part."""
+_Entry = Block | Future[Block] | BaseException | None
+"""A block, a chunk on its way to being one, a failure, or the end of a part."""
 
 # Ctrl-C reaches the whole process group, and it is for the parent to answer.
 _PROGRAM = (
@@ -43,10 +44,14 @@ class Pipeline:
         read: Callable[[Any], Generator[Chunk, None, None]],
         decode: Callable[[Chunk], Block],
         workers: int,
+        readers_decode: bool = False,
     ) -> None:
-        self._parts, self._read, self._decode = parts, read, decode
+        self._parts, self._read = parts, read
         self._stopping = threading.Event()
         self._decoders = ThreadPoolExecutor(workers, "feedrate-decode")
+        self._start: Callable[[Chunk], _Entry] = (
+            decode if readers_decode else partial(self._decoders.submit, decode)
+        )
         readers = min(workers, len(parts))
         self._turn_length = workers + 1
         self._waiting_length = _QUEUES_AHEAD * self._turn_length // max(readers, _QUEUES_AHEAD)
@@ -69,15 +74,15 @@ class Pipeline:
             while (entry := entries.get()) is not None:
                 if isinstance(entry, BaseException):
                     raise entry
-                yield entry.result()
+                yield entry if isinstance(entry, Block) else entry.result()
             entries.maxsize = self._waiting_length
 
     def depths(self) -> dict[str, int]:
         waiting = []
         for entries in self._queues:
             with entries.mutex:
-                waiting += [entry for entry in entries.queue if isinstance(entry, Future)]
-        decoded = sum(future.done() for future in waiting)
+                waiting += [entry for entry in entries.queue if isinstance(entry, Block | Future)]
+        decoded = sum(isinstance(entry, Block) or entry.done() for entry in waiting)
         return {"read": len(waiting) - decoded, "decoded": decoded}
 
     def close(self) -> None:
@@ -102,7 +107,7 @@ class Pipeline:
             for part in self._parts[index :: len(self._queues)]:
                 with closing(self._read(part)) as chunks:
                     for chunk in chunks:
-                        entries.put(self._decoders.submit(self._decode, chunk))
+                        entries.put(self._start(chunk))
                         if self._stopping.is_set():
                             return
                 entries.put(None)

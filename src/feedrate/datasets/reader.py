@@ -91,9 +91,9 @@ class Reader:
         if self.options.pool == "none":
             return (decode(chunk) for share in shares for chunk in self._chunks(share))
         if self.options.pool == "thread":
-            return self._start(
-                Pipeline(shares, self._chunks, decode, self.options.workers), cleanup
-            )
+            quick = self.dataset.decodes_quickly(self.options)
+            pipeline = Pipeline(shares, self._chunks, decode, self.options.workers, quick)
+            return self._start(pipeline, cleanup)
         decoders = Decoders(self.dataset, self.options)
         cleanup.callback(decoders.close)
         pipeline = Pipeline(shares, self._chunks, decoders.decode, self.options.workers)

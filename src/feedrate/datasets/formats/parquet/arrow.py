@@ -10,14 +10,23 @@ from feedrate.datasets.columns import Array, Column, Ragged, objects, with_gaps
 from feedrate.datasets.formats.parquet import int96
 from feedrate.datasets.formats.parquet.footers import is_list
 
+_NUMBERS = {
+    pa.from_numpy_dtype(dtype).id: dtype
+    for dtype in map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+}
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
 
 def to_column(array: Any, declared: Any = None) -> Column:
     """`declared` is the type in the file's schema, which tells INT96 times from other bytes."""
-    kind, declared = array.type, _plain(array.type if declared is None else declared)
+    kind = array.type
+    if (dtype := _NUMBERS.get(kind.id)) is not None and len(array) and not array.null_count:
+        return _numbers(array, dtype)
+    declared = _plain(kind if declared is None else declared)
     if isinstance(kind, pa.BaseExtensionType):
         return to_column(array.storage, declared)
     if pa.types.is_dictionary(kind):
-        return to_column(array.dictionary_decode(), declared)
+        return _looked_up(array, declared)
     if is_list(kind):
         return _lists(array, declared)
     if _is_int96(kind, declared):
@@ -30,7 +39,7 @@ def to_column(array: Any, declared: Any = None) -> Column:
             # Older versions of pyarrow cannot filter this type.
             return with_gaps(array.view(pa.uint16()).drop_null().to_numpy().view("f2"), missing)
         return with_gaps(array.drop_null().to_numpy(zero_copy_only=False), missing)
-    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    if kind in _TEXTS:
         # The conversion does not check that text is UTF-8 in every version.
         array.validate(full=True)
         return np.asarray(array.to_numpy(zero_copy_only=False))
@@ -38,6 +47,26 @@ def to_column(array: Any, declared: Any = None) -> Column:
         with suppress(OverflowError):
             return objects(array.to_pylist())
     return objects([_python(scalar, declared) for scalar in array])
+
+
+def _numbers(array: Any, dtype: Any) -> Array:
+    """Writable, which pyarrow offers only as a copy, though a reader's buffer is ours to give."""
+    buffer = array.buffers()[1]
+    values = np.frombuffer(buffer, dtype, len(array), array.offset * dtype.itemsize)
+    return values if buffer.is_mutable else values.copy()
+
+
+def _looked_up(array: Any, declared: Any) -> Column:
+    """Equal texts share one object: making each anew costs far more, in time and in memory."""
+    if array.type.value_type not in _TEXTS or array.null_count == len(array):
+        return to_column(array.dictionary_decode(), declared)
+    dictionary, indices = array.dictionary, array.indices
+    positions = (indices.drop_null() if indices.null_count else indices).to_numpy()
+    if len(dictionary) > len(positions):
+        used, positions = np.unique(positions, return_inverse=True)
+        dictionary = dictionary.take(used)
+    values = np.asarray(to_column(dictionary)).take(positions)
+    return with_gaps(values, _nulls(indices)) if indices.null_count else values
 
 
 def _plain(kind: Any) -> Any:

@@ -33,6 +33,9 @@ _COLUMNS_AT_OPEN = 2000
 _TAIL_BYTES = 8
 # Where only columns are encrypted, the footer stays plain and ends with a nonce and a tag.
 _SIGNATURE_BYTES = 28
+# From the format: the size of each physical type, and of the length before each plain string.
+_WIDTH_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 12}
+_LENGTH_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class StoredColumn:
     codec: str
     hides_size: bool
     """Its values are of any length, and stored once each in a dictionary."""
+    is_categories: bool
+    """It is a whole field, whose dictionary is small beside its number of rows."""
 
 
 class Storage:
@@ -76,35 +81,64 @@ class Layout:
     raises when asked to read that column. So each is first "read", as far as its first byte.
     """
 
-    def __init__(self, metadata: Any, size_bytes: int) -> None:
+    def __init__(self, metadata: Any, size_bytes: int, wanted: Callable[[str], bool]) -> None:
         self.metadata = metadata
         self._source = _NoData(size_bytes)
         parquet = pq.ParquetFile(self._source, metadata=metadata, buffer_size=1, pre_buffer=False)
         self._reader = parquet.reader
-        self._names = [path[0] for path in self._reader.column_paths]
+        self._paths = self._reader.column_paths
+        # By number, because pyarrow takes a dot in a name for a path into a struct.
+        self.indices = [index for index, path in enumerate(self._paths) if wanted(path[0])]
+        widths = [_width_bytes(metadata.schema.column(index)) for index in self.indices]
+        self.row_bytes = sum(widths) if all(widths) else None
+        """Of the wanted columns, where the schema alone says."""
 
-    def columns(self, group: int, wanted: Callable[[str], bool]) -> list[StoredColumn]:
-        """Not for two threads at once."""
-        indices = [index for index, name in enumerate(self._names) if wanted(name)]
+    def columns(self, group: int) -> list[StoredColumn]:
+        """The wanted ones. Not for two threads at once."""
         self._source.asked = False
         try:
-            self._reader.read_row_group(group, indices, False)
+            self._reader.read_row_group(group, self.indices, False)
         except (OSError, pa.ArrowException):
             if not self._source.asked:
                 raise
         row_group = self.metadata.row_group(group)
-        return [self._column(index, row_group.column(index)) for index in indices]
+        return [self._column(index, row_group.column(index)) for index in self.indices]
+
+    def offset(self, group: int) -> int:
+        """Where the wanted columns start. Only for a row group that a read has got into."""
+        return (
+            _offset(self.metadata.row_group(group).column(self.indices[0])) if self.indices else 0
+        )
 
     def _column(self, index: int, facts: Any) -> StoredColumn:
         stored_bytes, unpacked_bytes = facts.total_compressed_size, facts.total_uncompressed_size
         check_expansion(stored_bytes, unpacked_bytes, PARQUET_FREE_BYTES)
-        offset = min(
-            filter(None, (facts.dictionary_page_offset, facts.data_page_offset)), default=0
-        )
-        codec = facts.compression.lower().replace("uncompressed", "none")
+        path = self._paths[index]
         hides_size = facts.physical_type == "BYTE_ARRAY" and facts.has_dictionary_page
-        name = self._names[index]
-        return StoredColumn(index, name, offset, stored_bytes, unpacked_bytes, codec, hides_size)
+        # So small a column has no room for many values outside its dictionary.
+        is_small = unpacked_bytes < _LENGTH_BYTES * facts.num_values
+        return StoredColumn(
+            index=index,
+            name=path[0],
+            offset=_offset(facts),
+            stored_bytes=stored_bytes,
+            unpacked_bytes=unpacked_bytes,
+            codec=facts.compression.lower().replace("uncompressed", "none"),
+            hides_size=hides_size,
+            is_categories=hides_size and is_small and len(path) == 1,
+        )
+
+
+def _width_bytes(column: Any) -> int:
+    """0 for a column whose rows vary in size."""
+    if column.max_repetition_level:
+        return 0
+    is_fixed = column.physical_type == "FIXED_LEN_BYTE_ARRAY"
+    return int(column.length) if is_fixed else _WIDTH_BYTES.get(column.physical_type, 0)
+
+
+def _offset(facts: Any) -> int:
+    return int(min(filter(None, (facts.dictionary_page_offset, facts.data_page_offset)), default=0))
 
 
 @dataclass(frozen=True)
@@ -112,11 +146,13 @@ class RowGroup:
     index: int
     first_row: int
     rows: int
+    size_bytes: int
+    """Of all its columns, decompressed, as the footer claims."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """Row groups that are read in one go: one, or all those of a file that comes only whole."""
+    """Row groups read in one go: one, some small ones, or all of a file that comes only whole."""
 
     file: DataFile
     groups: tuple[RowGroup, ...]
@@ -139,13 +175,24 @@ def opened(file: DataFile) -> Iterator[Any]:
             yield source
 
 
-def parquet_file(file: DataFile, source: Any, metadata: Any = None) -> Any:
-    """Pages are fetched as they are needed, so a huge row group takes no more memory."""
+def parquet_file(
+    file: DataFile,
+    source: Any,
+    metadata: Any = None,
+    categories: Sequence[int] = (),
+    small: bool = False,
+) -> Any:
+    """Pages are fetched as they are needed, so a huge row group takes no more memory. Where
+    only `small` ones will be read, each column is fetched whole, which saves a copy.
+
+    The columns with the numbers `categories` come as a dictionary and positions in it.
+    """
     try:
         return pq.ParquetFile(
             source,
             metadata=metadata,
-            buffer_size=file.read_bytes,
+            read_dictionary=categories or None,
+            buffer_size=0 if small else file.read_bytes,
             pre_buffer=False,
             **({"page_checksum_verification": True} if HAS_PAGE_CHECKSUMS else {}),
         )
@@ -209,9 +256,9 @@ def _read(file: DataFile) -> tuple[Any, list[int], Any]:
 
 def _add_storage(storage: Storage, file: DataFile, metadata: Any, groups: range) -> None:
     try:
-        layout = Layout(metadata, file.size_bytes)
+        layout = Layout(metadata, file.size_bytes, lambda name: True)
         for group in groups:
-            storage.add(layout.columns(group, lambda name: True))
+            storage.add(layout.columns(group))
     except ARROW_ERRORS as error:
         raise bad_footer(file, error) from None
 
@@ -242,15 +289,16 @@ class Footers:
                 self.required = required if previous is None else self.required & required
                 self._unify(file, schema, origins)
                 previous = schema
-            self._add_groups(file, rows)
+            self._add_groups(file, rows, metadata)
             groups = min(len(rows), math.ceil(max(columns_left, 0) / max(metadata.num_columns, 1)))
             if groups:
                 _add_storage(self.storage, file, metadata, range(groups))
             columns_left -= groups * metadata.num_columns
             self.storage_is_whole &= groups == len(rows)
 
-    def _add_groups(self, file: DataFile, rows: list[int]) -> None:
-        groups = list(map(RowGroup, range(len(rows)), accumulate(rows, initial=0), rows))
+    def _add_groups(self, file: DataFile, rows: list[int], metadata: Any) -> None:
+        sizes = (metadata.row_group(index).total_byte_size for index in range(len(rows)))
+        groups = list(map(RowGroup, range(len(rows)), accumulate(rows, initial=0), rows, sizes))
         self.row_groups += groups
         filled = tuple(group for group in groups if group.rows)
         if file.is_seekable:

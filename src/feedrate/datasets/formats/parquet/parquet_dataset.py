@@ -17,10 +17,10 @@ import pyarrow as pa
 
 from feedrate.datasets.columns import Block, Column, stacked
 from feedrate.datasets.decoders.images import decode_image, describe_image
-from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.format import (
-    CHUNK_BYTES,
     CHUNK_IMAGES,
+    TABLE_BYTES,
+    TABLE_ROWS,
     Chunk,
     ColumnarDataset,
     Found,
@@ -35,26 +35,20 @@ from feedrate.datasets.formats.parquet.footers import (
     Part,
     RowGroup,
     Storage,
-    StoredColumn,
     bad_footer,
     fault_of,
     opened,
     parquet_file,
     whole_storage,
 )
+from feedrate.datasets.formats.parquet.row_groups import GroupReader, stored_columns
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.signatures import image_kind
 from feedrate.datasets.storage import DataFile
 from feedrate.model.dataset import DatasetInfo, Field
 
-# Dictionary and run-length encoding hide the true size of rows, so their count is bounded too.
-_CHUNK_ROWS = 8192
 # Or twice the threads that read at once, so that those of past epochs leave little behind.
 _LAYOUTS_KEPT = 16
-# A dictionary hides the size of its values, so a row group with one starts with this few rows.
-_PROBE_ROWS = 16
-# Decoded rows may take this much more than their encoding before chunks are made shorter.
-_MOST_CHUNK_BYTES = 16 * CHUNK_BYTES
 # How far to look for a column's first value, without slowing the opening of a dataset.
 _CHUNKS_SEARCHED = 16
 
@@ -84,7 +78,7 @@ class ParquetDataset(ColumnarDataset):
         """The columns whose cells are encoded pictures or arrays."""
         self._undeclared: set[str] = set()
         """Those of them whose type and shape only the cells show."""
-        self._layouts: dict[int, tuple[DataFile, Layout, Any]] = {}
+        self._layouts: dict[int, tuple[object, Layout, Any]] = {}
         """Of the file that each thread read last. A `threading.local` would be emptied after each
         of TensorFlow's callbacks, at a point where freeing a layout aborts the process."""
         self.fields = self._declare()
@@ -108,67 +102,56 @@ class ParquetDataset(ColumnarDataset):
     def parts(self) -> Sequence[Part]:
         return self.footers.parts
 
+    def bundle(self, parts: Sequence[Part]) -> Iterator[Part]:
+        """Small neighbours on a disk are read in one call, which costs a third of reading one."""
+        if self.packed or self.files[0].is_remote:
+            yield from parts
+            return
+        file, held, rows, size_bytes = parts[0].file, list[RowGroup](), 0, 0
+        for part in parts:
+            (group,) = part.groups
+            follows = part.file is file and held and held[0].first_row + rows == group.first_row
+            fits = rows + group.rows <= TABLE_ROWS and size_bytes + group.size_bytes <= TABLE_BYTES
+            if held and not (follows and fits):
+                yield Part(file, tuple(held))
+                held, rows, size_bytes = [], 0, 0
+            file, rows, size_bytes = part.file, rows + group.rows, size_bytes + group.size_bytes
+            held.append(group)
+        yield Part(file, tuple(held))
+
     def chunks(self, part: Part, options: ReadOptions) -> Iterator[Chunk]:
         with opened(part.file) as source:
-            for group in part.groups:
-                yield from self._chunks(part.file, source, group, options)
-
-    def _chunks(
-        self, file: DataFile, source: Any, group: RowGroup, options: ReadOptions
-    ) -> Iterator[Chunk]:
-        metadata, columns = self._stored(file, source, group, options)
-        offset = min((column.offset for column in columns), default=0)
-        size_bytes = sum(column.unpacked_bytes for column in columns)
-        most_rows = CHUNK_IMAGES if any(c.name in self.packed for c in columns) else _CHUNK_ROWS
-        rows = max(1, min(CHUNK_BYTES * group.rows // max(size_bytes, 1), most_rows))
-        # By number, because pyarrow takes a dot in a name for a path into a struct.
-        indices, done = [column.index for column in columns], 0
-        hidden = any(column.hides_size for column in columns)
-        first_rows = min(rows, _PROBE_ROWS) if hidden else rows
-        reader = parquet_file(file, source, metadata).reader
-        try:
-            for batch in reader.iter_batches(first_rows, [group.index], indices, False):
-                if hidden:
-                    fitting = _MOST_CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)
-                    reader.set_batch_size(max(1, min(rows, fitting)))
-                numbers = range(group.first_row + done, group.first_row + done + len(batch))
-                share_bytes = size_bytes * len(batch) // group.rows
-                yield Chunk(file, numbers, [offset] * len(batch), batch, share_bytes)
-                done += len(batch)
-            if done != group.rows:
-                raise Damage(
-                    f"row group {group.index} has {done} rows, and the footer says {group.rows}"
-                )
-        except ARROW_ERRORS as error:
-            fault = fault_of(file, error, f"row group {group.index}")
-            if isinstance(fault, Damage) and any(column.codec == "lzo" for column in columns):
-                fault = Unsupported("it is compressed with LZO, which pyarrow lacks")
-            raise fault.at(file.name, offset, group.first_row + done) from None
+            layout, metadata = self._layout(part.file, source, options)
+            reader = GroupReader(part.file, source, layout, metadata, self.packed)
+            yield from reader.chunks(part.groups, options)
 
     def stored_pieces(self, part: Part, options: ReadOptions) -> tuple[int, int, Iterator[bytes]]:
         if not part.file.is_seekable:
             return part.rows, part.file.size_bytes, part.file.pieces()
         with opened(part.file) as source:
-            _, columns = self._stored(part.file, source, part.groups[0], options)
+            layout, _ = self._layout(part.file, source, options)
+        columns = stored_columns(part.file, layout, part.groups[0])
         ranges = [(column.offset, column.stored_bytes) for column in columns]
         return part.rows, sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
 
-    def _stored(
-        self, file: DataFile, source: Any, group: RowGroup, options: ReadOptions
-    ) -> tuple[Any, list[StoredColumn]]:
-        """The footer to read by, and the selected columns."""
+    def _layout(self, file: DataFile, source: Any, options: ReadOptions) -> tuple[Layout, Any]:
+        """That of the selected columns, and the footer to read by."""
         last = self._layouts.get(thread := threading.get_ident())
-        try:
-            # Parsing a footer again for each of its row groups would take quadratic time.
-            if last is None or last[0] != file:
+        # Parsing a footer again for each of its row groups would take quadratic time.
+        if last is None or last[0] != (file, options.fields):
+            try:
                 metadata = parquet_file(file, source).metadata
-                last = (file, Layout(metadata, file.size_bytes), int96.as_bytes(metadata))
-                if len(self._layouts) >= max(_LAYOUTS_KEPT, 2 * options.workers):
-                    self._layouts.clear()
-                self._layouts[thread] = last
-            return last[2], last[1].columns(group.index, options.selects)
-        except ARROW_ERRORS as error:
-            raise bad_footer(file, error) from None
+                layout = Layout(metadata, file.size_bytes, options.selects)
+                last = ((file, options.fields), layout, int96.as_bytes(metadata))
+            except ARROW_ERRORS as error:
+                raise bad_footer(file, error) from None
+            if len(self._layouts) >= max(_LAYOUTS_KEPT, 2 * options.workers):
+                self._layouts.clear()
+            self._layouts[thread] = last
+        return last[1], last[2]
+
+    def decodes_quickly(self, options: ReadOptions) -> bool:
+        return not (options.decode and any(map(options.selects, self.packed)))
 
     def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
         stored = dict(zip(chunk.items.schema.names, chunk.items.columns, strict=True))
@@ -181,7 +164,7 @@ class ParquetDataset(ColumnarDataset):
                 array = stored.get(name)
                 if array is None or pa.types.is_null(array.type):
                     array = self._constant(name, folders.get(name), len(chunk))
-                elif describe(array.type)[0] == "null":
+                elif array.type.num_fields and describe(array.type)[0] == "null":
                     array = array.cast(self.types[name])
                 columns[name] = self._column(chunk, name, array, options)
             except ARROW_ERRORS as error:

@@ -86,7 +86,8 @@ class PetastormDataset(ParquetDataset):
     def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
         declared = self.declared[name]
         if declared.codec == "scalar":
-            is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+            kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+            is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
             if is_text and declared.type not in _NOT_NUMBERS:
                 array = array.cast(pa.from_numpy_dtype(np.dtype(declared.type)))
             elif is_text and not array.null_count:
