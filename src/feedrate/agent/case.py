@@ -40,10 +40,18 @@ class StepSource(Protocol):
 class LocalFiles:
     """The files that a case reads, and the state of the page cache that was asked for."""
 
+    # What the selected fields and shard take as stored. On a cluster, that is for all the ranks.
     total_bytes: int
     cache: Literal["cold", "warm"] | None = None
-    # Taken out of the page cache before each epoch.
-    evicted: tuple[str, ...] = ()
+    exceeds_memory: bool = False
+    # Why a read from storage would look like one from the cache, if it would.
+    uncounted: str | None = None
+    # The path and size of each file, if what the trial reads is to be taken out of the page cache.
+    evicted: tuple[tuple[str, int], ...] = ()
+    # Whether only the selected columns are read of them.
+    by_columns: bool = False
+    # Take out a whole epoch's bytes before it begins, and not just ahead of the reader.
+    evicts_all: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 _PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
 # Stopped, stopped by a debugger, a zombie, and dead: see proc_pid_stat(5).
 _HALTED = (b"T", b"t", b"Z", b"X")
+THIS_THREAD = "/proc/thread-self"
 
 
 def stat_fields(path: str) -> list[bytes]:
@@ -27,6 +28,41 @@ def kilobyte_fields(path: str) -> dict[str, int]:
     with open(path, errors="replace") as file:
         rows = [line.split() for line in file if line.endswith(" kB\n")]
     return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows}
+
+
+def storage_bytes(folder: str) -> int:
+    """What a process or a thread has had fetched from storage. `folder` is its own in /proc."""
+    return _io_fields(folder).get("read_bytes:", 0)
+
+
+def read_bytes(*folders: str) -> int:
+    """What they have read of files, cached or not. What one writes, another reads from a pipe."""
+    counts = [_io_fields(folder) for folder in folders]
+    fetched, read, written = (
+        sum(each.get(name, 0) for each in counts) for name in ("read_bytes:", "rchar:", "wchar:")
+    )
+    return max(fetched, read - written)
+
+
+def counts_reads() -> bool:
+    return "read_bytes:" in _io_fields(THIS_THREAD)
+
+
+def _io_fields(folder: str) -> dict[str, int]:
+    with contextlib.suppress(OSError, ValueError):
+        words = Path(folder, "io").read_text().split()
+        return dict(zip(words[::2], map(int, words[1::2])))
+    return {}
+
+
+def file_system(path: str) -> str | None:
+    """The type of the one that holds a file, such as ext4: see proc_pid_mountinfo(5)."""
+    with contextlib.suppress(OSError, IndexError):
+        device = os.stat(path).st_dev
+        for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+            if line.split()[2] == f"{os.major(device)}:{os.minor(device)}":
+                return line.partition(" - ")[2].split()[0]
+    return None
 
 
 def is_running(pid: int) -> bool:

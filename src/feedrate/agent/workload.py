@@ -30,6 +30,8 @@ class Workload:
     gauges: Callable[[], dict[str, int]] = dict
     # Runs before each epoch, with the clock stopped.
     before_epoch: Callable[[], None] | None = None
+    # Runs after each tick, given a tick's length. Returns the seconds to take off the clock.
+    between_ticks: Callable[[float], float] | None = None
     # Runs after the last item has been timed, and raises if that item was wrong.
     verify: Callable[[], None] | None = None
     # Its own count, read before `verify`, whose page faults a count from outside would catch.

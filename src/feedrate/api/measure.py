@@ -71,8 +71,10 @@ def measure(
     from feedrate.datasets.cases import for_trials
     from feedrate.diagnosis.measurement import Measurement, swept_cases
     from feedrate.runners import allocators
+    from feedrate.runners.machine import usable_memory_bytes
     from feedrate.runners.source_names import resolve
     from feedrate.timing import step_options
+    from feedrate.timing.cache_figures import CacheFigures
 
     fields = values.patterns(fields)
     call = Invocation(measure, locals())
@@ -93,14 +95,18 @@ def measure(
         records_per_item=records_per_item,
         step_seconds=step_options.plain_step_seconds(step_time, goal.budget_seconds),
     )
-    cases, info = swept_cases(template, settings), None
+    cases, info, page_cache = swept_cases(template, settings), None, None
     call.check_outputs(resolved.files)
     if resolved.dataset:
-        info, cases = for_trials(resolved.dataset, cases, cache, limits)
+        memory_bytes = None if request else usable_memory_bytes()
+        ready = for_trials(resolved.dataset, cases, memory_bytes, cache, limits)
+        info, cases, page_cache = ready.info, ready.cases, ready.page_cache
     else:
         call.refuse(["--cache", "--limits"], f"is for a dataset, and {resolved.name} is code.")
     cases = [step_options.with_preset(case, step_time, goal.budget_seconds) for case in cases]
     measurement = Measurement(source, call.args, cases, info, goal, call.observer)
     if request:
         return call.finish(measurement.on_cluster(request, resolved.dataset))
-    return call.finish(measurement.here(call.trace, call.checkpoint if call.output else None))
+    caches = CacheFigures(page_cache, cases, goal, cache, call.observer) if page_cache else None
+    checkpoint = call.checkpoint if call.output else None
+    return call.finish(measurement.here(call.trace, checkpoint, caches))

@@ -168,7 +168,7 @@ _STEP_TIME = (
     "Consume as an accelerator that needs this long for each item, as in 20ms. Or an MLPerf "
     "Storage step: resnet50, unet3d or cosmoflow, with -a100 or -h100."
 )
-_CACHE = "Read a dataset from the disk, or from memory."
+_CACHE = "Read a dataset only from storage, or the page cache."
 _ALLOCATOR = f"Compare memory allocators: {listed(ALLOCATORS)}."
 _FRAMEWORK = (
     f"{listed(FRAMEWORKS)}. Repeatable. Default: those installed, "

@@ -71,7 +71,7 @@ def summarise(
     rate = table.total(slice(None))
     recordings = [each for round_ in rounds for each in round_.recordings]
     # This is a typical rank, whose rates are then replaced by those of all the ranks together.
-    pooled = reducer.summarise(group.case, [*recordings], goal, earlier)
+    pooled = reducer.summarise(group.cases()[0], [*recordings], goal, earlier)
     assert pooled.rate is not None
     trials = [
         replace(

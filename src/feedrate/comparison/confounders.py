@@ -50,6 +50,12 @@ def doubts(baseline: Result, candidate: Result) -> list[Caveat]:
     if baseline.step_seconds != candidate.step_seconds:
         message = "The runs had different values of --step-time, which is in their rates."
         found.append(Caveat("other-step", message))
+    if baseline.cache and candidate.cache and baseline.cache != candidate.cache:
+        message = (
+            f"The page cache was {baseline.cache} for the baseline and {candidate.cache} for the "
+            "candidate, which is in their rates. Give both the same --cache."
+        )
+        found.append(Caveat("other-cache", message))
     old, new = baseline.loop, candidate.loop
     has_restarts = any(each.loop and each.loop.restart_share for each in both)
     if has_restarts and old and new and old.counts_restarts != new.counts_restarts:

@@ -21,6 +21,7 @@ from feedrate.model.dataset import DatasetInfo
 from feedrate.model.result import Result
 from feedrate.model.secrets.redaction import redact_settings
 from feedrate.runners import allocators
+from feedrate.runners.machine import usable_memory_bytes
 from feedrate.runners.runner import Runner, TrialFailedError
 from feedrate.runners.source_names import resolve
 from feedrate.timing import step_options
@@ -95,10 +96,10 @@ class Sides:
         for found, own in [(old, cases)] if is_shared else [(old, cases[:1]), (new, cases[1:])]:
             self.files += found.files
             if found.dataset:
-                info, ready = datasets.for_trials(found.dataset, own, cache)
-                self.dataset = info if is_shared else None
+                ready = datasets.for_trials(found.dataset, own, usable_memory_bytes(), cache)
+                self.dataset = ready.info if is_shared else None
                 # Two cases that agree in all that their engine uses have become one.
-                ends = zip((ready[0], ready[-1]), own, strict=False)
+                ends = zip((ready.cases[0], ready.cases[-1]), own, strict=False)
                 own = [replace(each, name=case.name) for each, case in ends]
             elif cache:
                 raise UsageError(f"--cache is for a dataset, and {found.name} is code.")

@@ -3,7 +3,7 @@
 The readers are imported late: they take a while, and a pipeline's run needs none of them.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from feedrate.agent.case import ALLOCATORS, Case
@@ -16,22 +16,54 @@ from feedrate.model.values import one_of
 if TYPE_CHECKING:
     from feedrate.datasets.engines.engine import Engine
     from feedrate.datasets.format import Dataset
+    from feedrate.datasets.page_cache import PageCache
+
+
+@dataclass(frozen=True)
+class DatasetTrials:
+    info: DatasetInfo
+    cases: list[Case]
+    # None for remote files.
+    page_cache: "PageCache | None"
 
 
 def for_trials(
-    dataset: "Dataset", cases: list[Case], cache: str | None = None, limits: bool = False
-) -> tuple[DatasetInfo, list[Case]]:
-    """As `prepare`, with the page cache made ready. `limits` puts a case for each level first."""
-    from feedrate.datasets import levels, page_cache
-    from feedrate.datasets.engines.engine import read_options
+    dataset: "Dataset",
+    cases: list[Case],
+    memory_bytes: int | None,
+    cache: str | None = None,
+    limits: bool = False,
+) -> DatasetTrials:
+    """As `prepare`, with the page cache made ready. `limits` puts a case for each level first.
+
+    `memory_bytes` is what the trials may use, if they run on this machine.
+    """
+    from feedrate.datasets import page_cache
 
     source = cases[0].source
     assert isinstance(source, DatasetSource)
     info, cases = prepare(source, cases, dataset)
-    files = page_cache.prepare(dataset, cache)
-    cases = [replace(case, files=files) for case in cases]
-    if not limits:
-        return info, cases
+    local = page_cache.prepare(dataset, source.fields, cache, memory_bytes)
+    info = replace(info, remote=local is None)
+    if local:
+        is_large = any(map(local.exceeds_memory, cases)) if memory_bytes else None
+        info = replace(
+            info,
+            selected_bytes=local.selected_bytes,
+            memory_bytes=memory_bytes,
+            larger_than_memory=is_large,
+        )
+    if limits:
+        info, cases = _with_levels(dataset, source, info, cases)
+    return DatasetTrials(info, local.as_asked(cases, cache) if local else cases, local)
+
+
+def _with_levels(
+    dataset: "Dataset", source: DatasetSource, info: DatasetInfo, cases: list[Case]
+) -> tuple[DatasetInfo, list[Case]]:
+    from feedrate.datasets import levels
+    from feedrate.datasets.engines.engine import read_options
+
     records, warnings = levels.count(dataset)
     decode = any(read_options(source.fields, case.settings).decode for case in cases)
     options = read_options(source.fields, {"decode": decode})
@@ -42,7 +74,6 @@ def for_trials(
             # The run file's key for a level.
             settings={"rung": level.name},
             process=replace(cases[0].process, framework=None),
-            files=files,
         )
         for level in levels.levels_of(dataset, options, records)
     ]

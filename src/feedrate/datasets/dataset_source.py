@@ -17,10 +17,11 @@ class DatasetSource:
     fields: tuple[str, ...] = ()
 
     def build(self, case: Case) -> Workload:
-        from feedrate.datasets import page_cache
+        from feedrate.datasets import eviction
         from feedrate.datasets.engines import engine_workload
 
-        return page_cache.evicting(engine_workload.build(self.path, self.fields, case), case.files)
+        workload = engine_workload.build(self.path, self.fields, case)
+        return eviction.evicting(workload, self.path, self.fields, case)
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class LevelSource:
     records: int
 
     def build(self, case: Case) -> Workload:
-        from feedrate.datasets import levels, page_cache
+        from feedrate.datasets import eviction, levels
 
         workload = levels.workload(self.path, self.fields, self.decode, self.level, self.records)
-        return page_cache.evicting(workload, case.files)
+        return eviction.evicting(workload, self.path, self.fields, case)
 
 
 @dataclass(frozen=True)

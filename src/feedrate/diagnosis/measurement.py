@@ -17,6 +17,7 @@ from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Result
 from feedrate.model.secrets.redaction import redact_sweep
 from feedrate.runners.runner import Runner
+from feedrate.timing.cache_figures import CacheFigures
 from feedrate.timing.experiment import Checkpointing, run_anywhere
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
@@ -46,14 +47,19 @@ class _CheckedSweep:
     records: SweptRecords
     tracer: Tracer
     runner: Runner
+    caches: CacheFigures | None
 
     def run(self) -> None:
         self.sweep.run()
+        # Before the second figure, whose trials leave the page cache otherwise.
         self.tracer.record(worth_tracing(self.cases, self.sweep.results()), self.runner)
+        if self.caches:
+            self.caches.run(self.sweep.results()[0], self.sweep.spent_seconds, self.runner)
         self.records.run(self.sweep.results())
 
     def results(self) -> list[Result]:
-        return self.tracer.noted(mark_best(self.records.applied(self.sweep.results())))
+        results = self.tracer.noted(mark_best(self.records.applied(self.sweep.results())))
+        return self.caches.applied(results) if self.caches else results
 
 
 @dataclass(frozen=True)
@@ -71,10 +77,14 @@ class Measurement:
         return replace(self.goal, has_epochs_option=True)
 
     def here(
-        self, trace: OutputPath | None, checkpoint: Callable[[Measured], None] | None
+        self,
+        trace: OutputPath | None,
+        checkpoint: Callable[[Measured], None] | None,
+        caches: CacheFigures | None,
     ) -> Measured:
         """`checkpoint` is given what has been finished, from time to time."""
-        cases, observer, budget_seconds = self.cases, self.observer, self.goal.budget_seconds
+        cases = caches.cases if caches else self.cases
+        observer, budget_seconds = self.observer, self.goal.budget_seconds
 
         def design(runner: Runner, inline: bool) -> _CheckedSweep:
             def save() -> None:
@@ -84,16 +94,21 @@ class Measurement:
 
             runs_once = inline and isinstance(self.source, Iterator)
             goal = replace(self._goal, most_trials=1) if runs_once else self._goal
+            goal = replace(goal, kept_seconds=caches.kept_seconds) if caches else goal
             saving = Checkpointing(runner, save)
             sweep = Sweep(cases, goal, saving, observer)
             # An iterator has been used up by then, and nothing else can be set against it.
             swept = [] if runs_once else cases
             records = SweptRecords(swept, budget_seconds, runner, observer, not inline)
-            checked = _CheckedSweep(sweep, cases, records, Tracer(trace, budget_seconds), saving)
+            tracer = Tracer(trace, budget_seconds)
+            checked = _CheckedSweep(sweep, cases, records, tracer, saving, caches)
             return checked
 
         build_inline = partial(pipeline.build, self.source, self.args)
         outcome = run_anywhere(cases, design, build_inline, observer)
+        if caches:
+            with outcome.ending.noted():
+                caches.put_back()
         results = outcome.noted(outcome.experiment.results())
         return self._with_dataset(Measured(results, outcome.experiment.sweep.ready, outcome.ending))
 

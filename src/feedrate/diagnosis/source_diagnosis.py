@@ -20,7 +20,7 @@ from feedrate.model.measured import Measured
 from feedrate.model.output_file import OutputPath
 from feedrate.model.result import Result
 from feedrate.runners import allocators
-from feedrate.runners.machine import describe_machine
+from feedrate.runners.machine import describe_machine, usable_memory_bytes
 from feedrate.runners.runner import Runner
 from feedrate.timing import step_options
 from feedrate.timing.caveats import FEW_ITEMS
@@ -159,7 +159,8 @@ def _for_dataset(dataset: "Dataset", case: Case, question: Question) -> tuple[Ca
 
     if case.step and isinstance(case.step.source, LiveSource) and not case.step.source.can_be_sent:
         raise UsageError("A dataset's step has to be sent to another process, and this one cannot.")
-    info, (case,) = cases.for_trials(dataset, [case])
+    ready = cases.for_trials(dataset, [case], usable_memory_bytes())
+    info, (case,) = ready.info, ready.cases
     records, warnings = levels.count(dataset)
     info = replace(dataset.complete(info), warnings=[*info.warnings, *warnings])
     return case, replace(

@@ -39,4 +39,12 @@ class DatasetInfo:
     """Whether the fields describe every record, and not only the first ones."""
     verified: bool = False
     """Whether every record was read, checked and decoded."""
+    remote: bool | None = None
+    """This and the next three are known where the dataset was timed."""
+    selected_bytes: int | None = None
+    """What the selected fields take in local files."""
+    memory_bytes: int | None = None
+    """What the trials could use: the machine's, or less under a cgroup's limit."""
+    larger_than_memory: bool | None = None
+    """Of the selected bytes, or of a shard's share of them."""
     warnings: list[str] = field(default_factory=list)

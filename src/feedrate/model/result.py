@@ -78,6 +78,18 @@ class Trial:
     series: dict[str, Series] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, kw_only=True)
+class CacheFigure:
+    """A dataset's rate in trials that were seen to read from storage, or from the page cache."""
+
+    rate: Estimate
+    steady: bool
+    storage_share: float
+    disk_bytes_per_second: float | None
+    stall_share: float | None
+    trial_count: int
+
+
 @dataclass(frozen=True)
 class ProfiledRun:
     """A short run under a profiler, which no other figure uses."""
@@ -154,6 +166,11 @@ class Result:
     page_faults_per_item: float | None = None
     disk_bytes_per_second: float | None = None
     cache: CacheState | None = None
+    # Of the dataset's bytes that were read, the share that the page cache did not have.
+    storage_share: float | None = None
+    # From `measure`. The one that `cache` names repeats this result's own figures.
+    cold: CacheFigure | None = None
+    warm: CacheFigure | None = None
     # What the workload found out about itself while it was set up.
     facts: Settings = field(default_factory=dict)
     scaling: Scaling | None = None

@@ -57,6 +57,12 @@ def memory_limit_bytes(root: Path) -> int | None:
     return min((int(word) for word in words if word.isdigit()), default=None)
 
 
+def usable_memory_bytes(root: Path = Path("/")) -> int:
+    """The page cache counts toward a cgroup's limit, as the processes' own memory does."""
+    total_bytes: int = psutil.virtual_memory().total
+    return min(total_bytes, memory_limit_bytes(root) or total_bytes)
+
+
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
     """Every level, because a container sees its own group at the top whatever the path says."""
     for line in _text(root / "proc/self/cgroup").splitlines():

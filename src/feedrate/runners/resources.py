@@ -37,6 +37,7 @@ class Usage:
     # What came from a device, and all that was asked for by a read.
     disk_bytes: Readings = field(default_factory=Readings)
     asked_bytes: Readings = field(default_factory=Readings)
+    written_bytes: Readings = field(default_factory=Readings)
     page_faults: Readings = field(default_factory=Readings)
     memory_bytes: Readings = field(default_factory=Readings)
     peak_memory_bytes: int | None = None
@@ -90,6 +91,7 @@ class ResourceMeter:
             (usage.page_faults, faults if any(faults) else []),
             (usage.disk_bytes, [each.read_bytes for each in counters]),
             (usage.asked_bytes, [each.read_chars for each in counters]),
+            (usage.written_bytes, [each.write_chars for each in counters]),
         ):
             # A child reaped between two of these reads is missed once, never counted twice.
             if values:

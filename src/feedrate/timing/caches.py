@@ -4,14 +4,16 @@ A fresh process gets no fresh page cache, nor a fresh folder of preprocessed sam
 first read and a second one would be the rate of neither.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from feedrate.agent.case import LocalFiles
+from feedrate.agent.case import Case, LocalFiles
+from feedrate.datasets.dataset_source import DatasetSource, LevelSource
 from feedrate.model.result import CacheState, Caveat
 from feedrate.timing.caveats import BRIEF_TRIAL_SECONDS, FIRST_EPOCH_ONLY
-from feedrate.timing.recording import Recording, per_second
+from feedrate.timing.recording import SHORTEST_COUNTED_SECONDS, Recording, per_second
 from feedrate.timing.steady_state import Sustained
 from feedrate.timing.timeline import ITEMS, RECORDS, SECONDS
 
@@ -19,25 +21,63 @@ from feedrate.timing.timeline import ITEMS, RECORDS, SECONDS
 # pages of the program itself may be read in, so neither bound is exact.
 COLD_SHARE = 0.8
 WARM_SHARE = 0.05
+# A reader that asks for less of the bytes that its records need has mapped them, or read ahead.
+MAPPED_SHARE = 0.1
 # A machine does not speed up by more than this. A cache does.
 CACHED_FACTOR = 2.5
 SLOW_FIRST_EPOCH = "slow-first-epoch"
 
 
-def device_share(files: LocalFiles, pairs: list[tuple[Recording, Sustained]]) -> float | None:
+def storage_share(case: Case, pairs: list[tuple[Recording, Sustained]]) -> float | None:
     """Of the dataset's bytes that were read, the share that the page cache did not have."""
-    from_device = asked_for = 0.0
-    for recording, found in pairs:
-        device = per_second(recording.usage.disk_bytes, recording, found.window)
-        asked = per_second(recording.usage.asked_bytes, recording, found.window)
-        if device is None or asked is None:
-            continue
-        # Each of these can overstate: reads include the pipes between workers, and the files
-        # include fields that were not selected.
-        if records := recording.epoch_records:
-            asked = min(asked, found.window.rate * files.total_bytes / records)
-        from_device, asked_for = from_device + device, asked_for + asked
-    return min(from_device / asked_for, 1.0) if asked_for else None
+    if not (files := case.files):
+        return None
+    epoch_bytes = files.total_bytes / (case.rank.count if case.rank else 1)
+    known = [each for pair in pairs if (each := _read_per_second(files, epoch_bytes, *pair))]
+    if not known:
+        return None
+    fetched, read = map(sum, zip(*known, strict=True))
+    share: float = min(fetched / read, 1.0)
+    # Where no read is counted, seeing none shows nothing.
+    return None if files.uncounted and share < COLD_SHARE else share
+
+
+def _read_per_second(
+    files: LocalFiles, epoch_bytes: float, recording: Recording, found: Sustained
+) -> tuple[float, float] | None:
+    """The bytes from storage, and all of the dataset's that were read."""
+    usage, window, timeline = recording.usage, found.window, recording.timeline
+    counters = (usage.disk_bytes, usage.asked_bytes, usage.written_bytes)
+    if not all(counter.values for counter in counters):
+        return None
+    records = recording.epoch_records
+    record_bytes = epoch_bytes / records if records else None
+    fetched, asked, piped = (per_second(counter, recording, window) for counter in counters)
+    if fetched is not None and asked is not None and piped is not None:
+        # What one worker writes, another reads. Both figures can still overstate: there are other
+        # reads than the dataset's, and its records differ in size.
+        read, needed = asked - piped, window.rate * (record_bytes or math.inf)
+        if read > (MAPPED_SHARE * needed if record_bytes else 0):
+            return fetched, min(read, needed)
+        if record_bytes and window.basis == "epochs":
+            return fetched, needed
+    # The window is too short to tell, or its records were read before it began.
+    fetched, asked, piped = (counter.values[-1] - counter.values[0] for counter in counters)
+    read = max(asked - piped, timeline.records * (record_bytes or 0.0))
+    may_have_warmed = timeline.epochs > 1 and not files.evicted
+    if read <= 0 or (may_have_warmed and state(fetched / read) != "warm"):
+        return None
+    return fetched / timeline.seconds, read / timeline.seconds
+
+
+def unknown(case: Case) -> str:
+    """Why a case has no such share."""
+    if case.files:
+        too_brief = f"it needs {SHORTEST_COUNTED_SECONDS:g} s of steady reading"
+        return case.files.uncounted or too_brief
+    if isinstance(case.source, DatasetSource | LevelSource):
+        return "remote files have no page cache"
+    return "it is checked only for a dataset"
 
 
 def state(share: float | None) -> CacheState | None:
@@ -47,21 +87,29 @@ def state(share: float | None) -> CacheState | None:
 
 
 def caveats(files: LocalFiles, share: float | None) -> Iterator[Caveat]:
-    if files.cache is None or files.cache == state(share):
-        return
     if share is None:
         observed = "it could not be checked"
-        cause = "That needs Linux, and trials long enough to show in its disk counters."
+        cause = (
+            "That needs Linux to count this file system's reads, and trials long enough to show."
+        )
     else:
-        observed = f"{share:.0%} of the bytes came from the device"
-        cause = {
-            "cold": "The files are in memory (tmpfs), mapped by another process, or on a file "
-            "system whose reads Linux does not count.",
-            "warm": "They do not stay in memory; the container's limit may be too low for them.",
-        }[files.cache]
-    yield Caveat(
-        f"cache-not-{files.cache}", f"--cache {files.cache} was asked, but {observed}. {cause}"
-    )
+        observed = f"{share:.0%} of the bytes came from storage"
+        cause = (
+            "They do not stay in memory; the container's limit may be too low for them."
+            if files.cache == "warm"
+            else "The files are in memory (tmpfs), or mapped by another process."
+        )
+    if files.cache and files.cache != state(share):
+        yield Caveat(
+            f"cache-not-{files.cache}", f"--cache {files.cache} was asked, but {observed}. {cause}"
+        )
+    elif files.exceeds_memory and state(share) != "cold":
+        remedy = "" if files.evicted else " --cache cold measures that."
+        yield Caveat(
+            "larger-than-memory",
+            "The data is larger than memory, so training will read it from storage. Of this "
+            f"figure, {observed}, so it may be too high.{remedy}",
+        )
 
 
 def alike(recordings: list[Recording]) -> tuple[list[Recording], list[Caveat]]:

@@ -22,6 +22,7 @@ NOT_STEADY = "not-steady"
 ONE_TRIAL = "one-trial"
 RARE_STALLS = "rare-stalls"
 RESTART_NOT_COUNTED = "restart-not-counted"
+SHORT_TRIALS = "short-trials"
 WIDE_INTERVAL = "wide-interval"
 # These speak only of how well the rate is known.
 OF_THE_INTERVAL = (ONE_TRIAL, WIDE_INTERVAL)
@@ -95,7 +96,6 @@ def unmeasured(result: Result, first: Recording, length: Length | None) -> dict[
         "peak_memory_bytes": "it needs the processes' PSS, which only Linux gives",
         "page_faults_per_item": too_brief,
         "disk_bytes_per_second": too_brief,
-        "cache": f"it is checked for a dataset on a local disk; {too_brief}",
         "epoch_records": "no trial reached the end of an epoch",
     }
     return {name: why for name, why in reasons.items() if getattr(result, name) is None}
@@ -172,7 +172,7 @@ def _fixed_length(pairs: Pairs, length: Length | None) -> Iterator[Caveat]:
         )
     elif timeline.timed_seconds < max(SHORT_TRIAL_SECONDS, timeline.first_item_seconds):
         yield Caveat(
-            "short-trials",
+            SHORT_TRIALS,
             f"A trial ran for only {timeline.timed_seconds:.2g} s after its first item, so it may "
             "have timed a full buffer. Leave out --steps and --epochs, or raise them.",
         )

@@ -24,6 +24,12 @@ class Goal:
     enough_seconds: float = math.inf
     # Whether the command has --epochs, which a warning may then advise.
     has_epochs_option: bool = False
+    # Of the budget, for what follows these trials. They take it only to get a rate and an interval.
+    kept_seconds: float = 0.0
+
+    @property
+    def planned_seconds(self) -> float:
+        return self.budget_seconds - self.kept_seconds
 
 
 @dataclass

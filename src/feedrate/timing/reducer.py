@@ -48,17 +48,20 @@ def summarise(
     warnings = caveats.find(pairs, rate, goal, telling)
     if any(each.code == caveats.FIRST_EPOCH_ONLY for each in of_first_read):
         warnings = [each for each in warnings if each.code != caveats.ONE_TRIAL]
-    device_share = caches.device_share(case.files, pairs) if case.files else None
-    of_cache = caches.caveats(case.files, device_share) if case.files else ()
+    storage_share = caches.storage_share(case, pairs)
+    of_cache = caches.caveats(case.files, storage_share) if case.files else ()
     result = replace(
         result_of(case.name, case.settings, pairs, rate, telling),
-        cache=caches.state(device_share),
+        cache=caches.state(storage_share),
+        storage_share=storage_share,
         warnings=[*earlier, *of_first_read, *warnings, *of_cache],
     )
     if _may_be_endless(case, recordings, warnings):
         trials = [replace(trial, epoch_restart_seconds=None) for trial in result.trials]
         result = replace(result, epoch_restart_seconds=None, trials=trials)
     result.unmeasured.update(caveats.unmeasured(result, recordings[0], goal.length))
+    if storage_share is None:
+        result.unmeasured.update(dict.fromkeys(("cache", "storage_share"), caches.unknown(case)))
     return result
 
 

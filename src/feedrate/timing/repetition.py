@@ -55,7 +55,7 @@ class Repetition(TrialSeries):
         if self._goal.length:
             return Plan(self._goal.length, self.recordings[-1].timeline.timed_seconds)
         plan = plan_after_long if self.recordings[0].is_long else plan_next
-        return plan(self.recordings, self._goal.budget_seconds)
+        return plan(self.recordings, self._goal.planned_seconds)
 
     def _run(self, plan: Plan | Pilot) -> None:
         recording = late = None

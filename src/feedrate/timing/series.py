@@ -79,6 +79,10 @@ class TrialSeries(ABC):
     def spent_seconds(self) -> float:
         return self._budget.spent_seconds
 
+    @property
+    def budget_seconds(self) -> float:
+        return self._budget.allowed_seconds
+
     def run_trial(self, plan: Plan | Pilot | None = None) -> None:
         """Run one more trial, and decide whether the case is done."""
         self._observer.trial_started(self.case, self.trial_count + 1, self._rate)
@@ -102,8 +106,8 @@ class TrialSeries(ABC):
             return self._later_plan()
         if self._goal.length:
             return Plan(self._goal.length, seconds=0.0)
-        budget_seconds = self._goal.budget_seconds
-        return Pilot(budget_seconds, self._limit_seconds, COVER_SHARE * budget_seconds)
+        seconds = self._goal.planned_seconds
+        return Pilot(seconds, self._limit_seconds - self._goal.kept_seconds, COVER_SHARE * seconds)
 
     def _wants_more(self, rate: Estimate) -> bool:
         goal = self._goal
@@ -121,7 +125,8 @@ class TrialSeries(ABC):
     @property
     def _limit_seconds(self) -> float:
         """When to ask a trial to pause, so that it has done so by the end of the budget."""
-        return self._budget.left_seconds - 2 * self._tick_seconds
+        kept_seconds = self._goal.kept_seconds if self.trial_count > 1 else 0.0
+        return self._budget.left_seconds - kept_seconds - 2 * self._tick_seconds
 
     def _counts_though_cut_short(self, plan: Plan, timed_seconds: float) -> bool:
         return self._goal.length is None and timed_seconds >= ENOUGH_SHARE * plan.seconds

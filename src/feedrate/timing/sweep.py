@@ -35,6 +35,10 @@ class Sweep:
         interleave(self._repetitions)
 
     @property
+    def spent_seconds(self) -> float:
+        return sum(each.spent_seconds for each in self._repetitions)
+
+    @property
     def ready(self) -> Ready | None:
         """What the trials said of their processes. Where their allocators differ, it names none."""
         said = [each.recordings[0].ready for each in self._repetitions if each.recordings]

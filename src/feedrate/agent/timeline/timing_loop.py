@@ -62,6 +62,8 @@ class TimingLoop:
             yield self._chunk(self._recorder, last=reached or self._exhausted)
             if reached or self._exhausted:
                 return
+            if self._feed.is_open and (between_ticks := self._feed.workload.between_ticks):
+                self._leave_out(self._recorder, between_ticks(order.tick_seconds))
             until = min(now() + order.tick_seconds, deadline)
             self._advance(self._recorder, until, last_item, last_epoch)
 
@@ -97,6 +99,8 @@ class TimingLoop:
         recorder.origin += seconds
         if self._ended_at is not None:
             self._ended_at += seconds
+        if self._step_began is not None:
+            self._step_began += seconds
 
     def _record(self, recorder: Recorder, block: Block) -> None:
         count = self._feed.meter.count if self._items else 1

@@ -123,13 +123,10 @@ def _cells(result: Result, stepped: bool) -> list[str]:
 
 
 def conditions(results: list[Result]) -> list[str]:
-    """What was skipped, how records were counted, and where the files came from."""
+    """What was skipped, and how records were counted."""
     counted = (result for result in results if result.unit == "records")
     rules = {result.records_rule: None for result in counted if result.records_rule}
-    notes = [*skipped(results), *(f"Records per item {RECORDS_RULES[rule]}." for rule in rules)]
-    if states := sorted({result.cache for result in results if result.cache}):
-        notes.append(f"Page cache: {' or '.join(states)}.")
-    return notes
+    return [*skipped(results), *(f"Records per item {RECORDS_RULES[rule]}." for rule in rules)]
 
 
 def least_covered(results: list[Result]) -> str | None:

@@ -14,7 +14,7 @@ from feedrate.model.run import Run
 from feedrate.report import charts
 from feedrate.report.charts import Bar, BarChart
 from feedrate.report.document import Column, Document, Row, Table, Tone, columns, present
-from feedrate.report.views import cases, context, results
+from feedrate.report.views import cases, context, page_cache, results
 
 _DESIGNS = {"slices": "taking turns in slices of 10 ms", "trials": "run one after the other"}
 _TONES: dict[str | None, Tone] = {
@@ -34,7 +34,12 @@ def document(run: Run) -> Document:
     return Document(
         headline=_headline(comparisons),
         tone="bad" if "bad" in tones else "good" if is_good else "neutral",
-        remarks=present(*map(_records, checks), _gate(comparisons), _budget_needed(comparisons)),
+        remarks=present(
+            *map(_records, checks),
+            _gate(comparisons),
+            _budget_needed(comparisons),
+            *page_cache.remarks(run.dataset, sides),
+        ),
         # A saved run gave its own warnings when it was made.
         warnings=cases.warnings(sides) if run.compared.paired else [],
         tables=[*_tables(comparisons, run.compared, sides), _differences(run.compared.differences)],

@@ -14,7 +14,7 @@ from feedrate.model.run import Run
 from feedrate.report import charts
 from feedrate.report.charts import Bar, BarChart
 from feedrate.report.document import Card, Code, Column, Document, Entry, Row, Table, Tone, present
-from feedrate.report.views import cases, context, proving, results, wall_clock
+from feedrate.report.views import cases, context, page_cache, proving, results, wall_clock
 
 # What fits one screen beside the findings.
 _MOST_STAGES = 7
@@ -53,7 +53,7 @@ def document(run: Run) -> Document:
     enough = f"At full speed it makes enough for {figures.count(fed)} such steps." if fed else None
     return replace(
         found,
-        remarks=present(enough, *found.remarks),
+        remarks=present(enough, *page_cache.remarks(run.dataset, measured[:1]), *found.remarks),
         # The verdict rests on the baseline alone.
         warnings=[*found.warnings, *cases.warnings(measured[:1])],
         tables=[*found.tables, *(replace(t, is_detail=True) for t in results.tables(measured))],

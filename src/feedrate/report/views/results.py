@@ -9,14 +9,8 @@ from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Run
 from feedrate.report.charts import BarChart, Chart
 from feedrate.report.document import Document, Listing, Row, Table, columns, present
-from feedrate.report.views import cases, context, course
+from feedrate.report.views import cases, context, course, page_cache
 from feedrate.timing.intervals import clearly_highest
-
-_CACHE = {
-    "warm": "warm: the files came from memory",
-    "cold": "cold: the files came from the disk",
-    "mixed": "mixed: the files came partly from the disk",
-}
 
 
 def document(run: Run) -> Document:
@@ -27,7 +21,11 @@ def document(run: Run) -> Document:
     return Document(
         headline=_headline(delivered),
         subject=only.name if only else "",
-        remarks=present(_step(only) if only else None, _costliest(levels)),
+        remarks=present(
+            _step(only) if only else None,
+            *page_cache.remarks(run.dataset, delivered),
+            _costliest(levels),
+        ),
         key_figures=cases.key_figures(best, is_rate_said=True),
         warnings=cases.warnings(results),
         tables=tables(results),
@@ -53,6 +51,7 @@ def tables(results: list[Result]) -> list[Table | Listing]:
 def charts(results: list[Result]) -> Iterator[Chart]:
     delivered, levels = _delivered_and_levels(results)
     yield from cases.rate_charts(delivered)
+    yield from page_cache.chart(delivered)
     if levels:
         bars = cases.rate_bars(levels, _work_names(levels))
         caption = "Each bar adds one kind of work to the one before."
@@ -125,8 +124,7 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     if result.covered_seconds:
         extent = "to the end of an epoch" if result.epoch_records else "in which no epoch ended"
         rows.append(("covers", f"{figures.duration(result.covered_seconds)} unbroken, {extent}"))
-    if result.cache:
-        rows.append(("page cache", _CACHE[result.cache]))
+    rows += page_cache.row(result)
     timed = figures.duration(sum(trial.seconds for trial in result.trials))
     trials = f"{len(result.trials)}, {timed} in all" if result.trials else "not listed"
     return [*rows, ("trials", trials), *course.sparklines(result)]
