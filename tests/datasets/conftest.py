@@ -14,4 +14,5 @@ def expected(shared_data):
 def small_chunks(monkeypatch):
     """A few thousand small records then span many chunks."""
     monkeypatch.setattr(framing, "CHUNK_BYTES", 2048)
+    monkeypatch.setattr(framing, "_SMALL_RECORDS_FACTOR", 1)
     monkeypatch.setattr("feedrate.datasets.storage.READ_BYTES", 2048)

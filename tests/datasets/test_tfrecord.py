@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedrate.agent.errors import DataError
-from feedrate.datasets import faults
+from feedrate.datasets import compression, faults
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.columns import Ragged
 from feedrate.datasets.format import survey
 from feedrate.datasets.formats.tfrecord import examples as plain_parser
-from feedrate.datasets.formats.tfrecord import fast_parser
+from feedrate.datasets.formats.tfrecord import fast_parser, framing
 from feedrate.datasets.reader import read
 from tests.datasets.builders import (
     entries,
@@ -88,6 +88,52 @@ def test_damage_names_the_file_the_offset_and_the_good_records(tmp_path, pool, t
     with pytest.raises(DataError, match=f"{place}: .*{reason}"):
         seen.extend(row["id"] for row in read(path, pool=pool))
     assert seen == list(range(7))
+
+
+def test_no_flipped_bit_escapes_the_checksum_of_a_whole_chunk(monkeypatch):
+    records = [np.random.default_rng(n).bytes(n % 7) for n in range(40)]
+    data, ends = tfrecord(records), np.cumsum([len(record) + 16 for record in records])
+    for position in range(len(data)):
+        for bit in (1, 128):
+            damaged = data[:position] + bytes([data[position] ^ bit]) + data[position + 1 :]
+            bounds, _, fault = framing._split(damaged)
+            assert fault
+            assert len(bounds) - 1 == np.searchsorted(ends, position, "right")
+    monkeypatch.delattr(framing, "_sound_records")
+    bounds, _, fault = framing._split(data)
+    assert (bounds[1:].tolist(), fault) == (ends.tolist(), None)
+
+
+def inflated(data, kind, piece_bytes):
+    pieces = [data[start : start + piece_bytes] for start in range(0, len(data), piece_bytes)]
+    outputs = []
+    try:
+        for output, _ in compression.inflate(lambda: pieces, kind):
+            outputs.append(output)
+    except faults.Damage as damage:
+        return b"".join(outputs), str(damage)
+    return b"".join(outputs), None
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["gzip", "zlib"]),
+    st.lists(st.tuples(st.integers(0, 300), st.integers(0, 3)), min_size=1, max_size=3),
+    st.integers(1, 700),
+    st.sampled_from(["sound", "cut", "bad end"]),
+)
+def test_isal_gives_what_zlib_gives(kind, members, piece_bytes, state):
+    compress = gzip.compress if kind == "gzip" else zlib.compress
+    data = b"".join(bytes(zeros) + compress(numbered(0, count)) for count, zeros in members)
+    data = data.lstrip(b"\0")
+    data = {"sound": data, "cut": data[:-1], "bad end": flipped(data, len(data) - 1)}[state]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compression, "_OUTPUT_BYTES", 1000)
+        output, damage = inflated(data, kind, piece_bytes)
+        patch.setattr(compression, "_HAS_ISAL", False)
+        assert (output, damage) == inflated(data, kind, piece_bytes)
+    assert output == b"".join(numbered(0, count) for count, _ in members)
+    assert (damage is None) == (state == "sound")
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
@@ -259,6 +305,12 @@ def ordinary_examples(draw):
     return records
 
 
+def fast(records):
+    ends = np.cumsum([len(record) + 16 for record in records]) - 4
+    starts = ends - [len(record) for record in records]
+    return fast_parser.parse(framing.Records(tfrecord(records), starts, ends), bool)
+
+
 def parsed(features):
     # By repr, since damage can make a NaN.
     return {name: (f.type, f.shape(), repr(plain(f.lists))) for name, f in features.items()}
@@ -267,7 +319,7 @@ def parsed(features):
 @settings(max_examples=100)
 @given(ordinary_examples())
 def test_the_fast_parser_takes_ordinary_examples_and_agrees_with_the_plain_one(records):
-    assert parsed(fast_parser.parse(records, bool)) == parsed(plain_parser.parse(records, bool))
+    assert parsed(fast(records)) == parsed(plain_parser.parse(records, bool))
 
 
 @settings(max_examples=400)
@@ -278,7 +330,7 @@ def test_the_fast_parser_agrees_or_declines_on_damaged_examples(changes):
     for position, byte in changes:
         record[position % len(record)] = byte
     records = [good, bytes(record), bytes(record)]
-    features = fast_parser.parse(records, bool)
+    features = fast(records)
     assert features is None or parsed(features) == parsed(plain_parser.parse(records, bool))
 
 

@@ -1,7 +1,8 @@
 """Streaming gzip and zlib, in bounded memory."""
 
+import importlib.util
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,9 @@ from feedrate.datasets.storage import READ_BYTES, DataFile
 from feedrate.model.magic import GZIP_MAGIC
 
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
-_OUTPUT_BYTES = 2 * READ_BYTES
+_OUTPUT_BYTES = 4 * READ_BYTES
+# It has no build for some processors.
+_HAS_ISAL = importlib.util.find_spec("isal") is not None
 
 
 def compression_of(head: bytes) -> str:
@@ -39,8 +42,53 @@ def inflated_head(head: bytes, compression: str, size_bytes: int) -> bytes | Non
     return found
 
 
-def inflate(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, int]]:
-    """Each piece of output, with the count of stored bytes that it used. Reads every member."""
+def inflate(pieces: Callable[[], Iterable[bytes]], compression: str) -> Iterator[tuple[bytes, int]]:
+    """Each piece of output, with the count of stored bytes that it used. Reads every member.
+
+    ISA-L is 1.4 to 3 times as fast as zlib, but cannot say where a stream is damaged. So one that
+    it refuses is read again with zlib, which goes on from there.
+    """
+    done_bytes = used_bytes = 0
+    if _HAS_ISAL:
+        with suppress(Damage):
+            for output, used in _with_isal(pieces(), compression):
+                done_bytes, used_bytes = done_bytes + len(output), used_bytes + used
+                yield output, used
+            return
+    for output, used in _with_zlib(pieces(), compression):
+        if len(output) > done_bytes or used > used_bytes:
+            yield output[done_bytes:], max(used - used_bytes, 0)
+        done_bytes, used_bytes = max(done_bytes - len(output), 0), max(used_bytes - used, 0)
+
+
+def _with_isal(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, int]]:
+    from isal import igzip_lib
+
+    # Unlike a `decompressobj`, it lets go of the GIL once for the whole of an output.
+    flag = igzip_lib.DECOMP_GZIP if compression == "gzip" else igzip_lib.DECOMP_ZLIB
+    inflater = igzip_lib.IgzipDecompressor(flag)
+    packed_bytes = unpacked_bytes = 0
+    for piece in pieces:
+        piece_bytes = len(piece)
+        packed_bytes += piece_bytes
+        while piece := piece.lstrip(b"\0") if inflater.eof else piece:
+            if inflater.eof:
+                inflater = igzip_lib.IgzipDecompressor(flag)
+            while piece or not (inflater.eof or inflater.needs_input):
+                try:
+                    output, piece = inflater.decompress(piece, _OUTPUT_BYTES), b""
+                except igzip_lib.IsalError as error:
+                    raise Damage(str(error)) from None
+                unpacked_bytes += len(output)
+                check_expansion(packed_bytes, unpacked_bytes)
+                yield output, 0
+            piece = inflater.unused_data if inflater.eof else b""
+        yield b"", piece_bytes
+    if not inflater.eof:
+        raise Damage("it is cut off")
+
+
+def _with_zlib(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, int]]:
     inflater = zlib.decompressobj(_WINDOW_BITS[compression])
     packed_bytes = unpacked_bytes = 0
     for piece in pieces:
@@ -82,7 +130,7 @@ def _salvage(inflater: Any, piece: bytes) -> tuple[bytes, int]:
 def gunzip(data: bytes) -> bytes:
     """One value that was compressed by itself."""
     outputs, size_bytes = [], 0
-    for output, _ in inflate([data], "gzip"):
+    for output, _ in _with_zlib([data], "gzip"):
         size_bytes += len(output)
         check_record_size(size_bytes)
         outputs.append(output)
@@ -93,4 +141,5 @@ def content(file: DataFile, requests: int) -> Iterator[bytes]:
     """The file's bytes, with its compression undone."""
     if file.compression == "none":
         return file.pieces(requests)
-    return (output for output, _ in inflate(file.pieces(requests), file.compression))
+    outputs = inflate(lambda: file.pieces(requests), file.compression)
+    return (output for output, _ in outputs if output)

@@ -27,8 +27,10 @@ CHUNK_IMAGES = 64
 TABLE_BYTES = 4 << 20
 # Dictionary and run-length encoding hide the true size of rows, so their count is bounded too.
 TABLE_ROWS = 65_536
-# How far to look for records unlike the first: some 64 MB, or about a second.
+# How far to look for records unlike the first: 64 to 256 MB, or about a second.
 CHUNKS_SEARCHED = 128
+# Larger than the arrays of a chunk, and under the 32 MiB past which glibc takes no notice.
+_KEPT_BYTES = 24 << 20
 
 Shape = tuple[int | None, ...]
 
@@ -115,6 +117,13 @@ def same_offset(offset: int, records: int) -> Sequence[int]:
     return np.broadcast_to(offset, records)  # type: ignore[return-value]
 
 
+def _keep_freed_memory() -> None:
+    """glibc returns freed memory to the system until it has seen a larger block freed, as in any
+    training job. Each chunk would fault its pages in again, which slows a read by up to a third.
+    """
+    np.empty(_KEPT_BYTES, np.uint8)
+
+
 class Dataset(ABC):
     """A format writes `chunks`, `decode` and `scan`, and sets `fields` on opening.
 
@@ -131,6 +140,7 @@ class Dataset(ABC):
     has_a_file_per_record: ClassVar[bool] = False
 
     def __init__(self, found: Found) -> None:
+        _keep_freed_memory()
         self.found = found
         self.files = found.files
         self.records: int | None = None

@@ -95,7 +95,7 @@ class _Streams:
                 yield from ((len(piece), len(piece)) for piece in file.pieces())
                 continue
             try:
-                for output, used_bytes in inflate(file.pieces(), file.compression):
+                for output, used_bytes in inflate(file.pieces, file.compression):
                     yield used_bytes, len(output)
             except Fault as fault:
                 raise fault.of(file.name) from None
@@ -148,7 +148,7 @@ def _expansion(dataset: Dataset, total_bytes: int) -> float:
     stored = produced = 0
     for stored_bytes, produced_bytes in levels.get("decompress", ()):
         stored, produced = stored + stored_bytes, produced + produced_bytes
-        if produced >= COUNTED_BYTES:
+        if produced >= COUNTED_BYTES and stored_bytes:
             break
     return produced / stored if stored else 1.0
 

@@ -12,7 +12,6 @@ import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -49,9 +48,7 @@ class Pipeline:
         self._parts, self._read = parts, read
         self._stopping = threading.Event()
         self._decoders = ThreadPoolExecutor(workers, "feedrate-decode")
-        self._start: Callable[[Chunk], _Entry] = (
-            decode if readers_decode else partial(self._decoders.submit, decode)
-        )
+        self._decode, self._readers_decode = decode, readers_decode
         readers = min(workers, len(parts))
         self._turn_length = workers + 1
         self._waiting_length = _QUEUES_AHEAD * self._turn_length // max(readers, _QUEUES_AHEAD)
@@ -100,6 +97,11 @@ class Pipeline:
             for reader in self._readers:
                 reader.join()
             self._decoders.shutdown()
+
+    def _start(self, chunk: Chunk) -> Block | Future[Block]:
+        if self._readers_decode:
+            return self._decode(chunk)
+        return self._decoders.submit(self._decode, chunk)
 
     def _feed(self, index: int) -> None:
         entries = self._queues[index]

@@ -8,22 +8,22 @@ parser in `examples.py`.
     List      = [0A size packed numbers]  or  (0A size bytes)*
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from feedrate.datasets.columns import Array, Ragged, objects, spans
+from feedrate.datasets.columns import Array, Ragged, objects
 from feedrate.datasets.faults import MAX_FIELDS
 from feedrate.datasets.formats.tfrecord.examples import UNSET, Feature
+from feedrate.datasets.formats.tfrecord.framing import Records
 
 # Tags of the fields numbered 1, 2 and 3, each followed by a size.
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
 _TYPES = {_FIRST: "bytes", _SECOND: "float32", _THIRD: "int64"}
 _MAX_SIZE_BYTES = 5
 _MAX_VARINT_BYTES = 10
-# Measured: above this mean size, slicing each run beats indexing each byte.
-_SLICE_BYTES = 64
 
 
 class _Unusual(Exception):
@@ -31,27 +31,25 @@ class _Unusual(Exception):
 
 
 def _expect(condition: Any) -> None:
-    if not np.all(condition):
+    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
         raise _Unusual
 
 
-def parse(records: Sequence[bytes], wanted: Callable[[str], bool]) -> dict[str, Feature] | None:
+def parse(records: Records, wanted: Callable[[str], bool]) -> dict[str, Feature] | None:
     try:
         return _Wire(records).features(wanted)
-    except (_Unusual, UnicodeDecodeError):
+    except (_Unusual, UnicodeDecodeError, IndexError):
         return None
 
 
 class _Wire:
-    def __init__(self, records: Sequence[bytes]) -> None:
-        # The padding lets a size be read at the very end without a check on each byte.
-        self.buffer = b"".join([*records, bytes(_MAX_SIZE_BYTES + 2)])
+    def __init__(self, records: Records) -> None:
+        self.records, self.buffer = records, records.buffer
         self.data = np.frombuffer(self.buffer, np.uint8)
-        self.sizes = np.fromiter(map(len, records), np.int64, len(records))
 
     def features(self, wanted: Callable[[str], bool]) -> dict[str, Feature]:
-        ends = np.cumsum(self.sizes)
-        starts = self._filling(ends - self.sizes, ends, _FIRST)
+        ends = self.records.ends
+        starts = self._filling(self.records.starts, ends, _FIRST)
         owners, starts, ends = self._repeated(starts, ends)
         key_starts, key_ends = self._field(starts, ends, _FIRST)
         starts = self._filling(key_ends, ends, _SECOND)
@@ -64,18 +62,16 @@ class _Wire:
 
     def _field(self, at: Array, limits: Array, tag: int) -> tuple[Array, Array]:
         """The bounds of the content of the field that starts at each position."""
-        _expect(self.data[at] == tag)
-        byte = self.data[at + 1]
-        sizes, starts = (byte & 0x7F).astype(np.int64), at + 2
-        longer = np.flatnonzero(byte > 0x7F)
-        shift = 7
-        while len(longer):
+        _expect(self.data.take(at) == tag)
+        byte = self.data[1:].take(at)
+        starts, longer, shift = at + 2, byte > 0x7F, 7
+        ends = starts + (byte & 0x7F)
+        while longer.any():
             _expect(shift < 7 * _MAX_SIZE_BYTES)
-            byte = self.data[starts[longer]]
-            sizes[longer] |= (byte & 0x7F).astype(np.int64) << shift
-            starts[longer] += 1
-            longer, shift = longer[byte > 0x7F], shift + 7
-        ends = starts + sizes
+            byte = self.data.take(starts) * longer
+            starts += longer
+            ends += np.left_shift(byte & 0x7F, shift, dtype=np.int64) + longer
+            longer, shift = byte > 0x7F, shift + 7
         _expect(ends <= limits)
         return starts, ends
 
@@ -116,7 +112,7 @@ class _Wire:
     def _feature(self, owners: Array, starts: Array, ends: Array) -> Feature:
         _expect(owners[1:] > owners[:-1])
         stored_bytes = int((ends - starts).sum())
-        lengths, missing = np.zeros(len(self.sizes), np.int64), np.ones(len(self.sizes), bool)
+        lengths, missing = np.zeros(len(self.records), np.int64), np.ones(len(self.records), bool)
         owners, starts, ends = _nonempty(owners, starts, ends)
         if not len(owners):
             return Feature(UNSET, Ragged.from_lengths(objects([]), lengths, missing), stored_bytes)
@@ -126,7 +122,7 @@ class _Wire:
         starts = self._filling(starts, ends, tag)
         if tag == _FIRST:
             lists, starts, ends = self._repeated(starts, ends)
-            values = objects(self._slices(starts, ends))
+            values = objects(list(Records(self.buffer, starts, ends)))
             lengths[owners] = np.bincount(lists, minlength=len(owners))
         else:
             owners, starts, ends = _nonempty(owners, starts, ends)
@@ -135,15 +131,15 @@ class _Wire:
             values, lengths[owners] = unpack(self._gather(starts, ends), ends - starts)
         return Feature(_TYPES[tag], Ragged.from_lengths(values, lengths, missing), stored_bytes)
 
-    def _slices(self, starts: Array, ends: Array) -> list[bytes]:
-        buffer = self.buffer
-        return [buffer[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
-
     def _gather(self, starts: Array, ends: Array) -> Array:
-        sizes = ends - starts
-        if sizes.sum() <= _SLICE_BYTES * len(sizes):
-            return self.data[spans(starts, sizes)]
-        return np.frombuffer(bytearray().join(self._slices(starts, ends)), np.uint8)
+        """These runs of bytes, end to end. To Arrow they are every other string of an array."""
+        if not len(starts):
+            return np.empty(0, np.uint8)
+        bounds = np.stack([starts, ends], axis=1).reshape(-1)
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(self.buffer)]
+        runs = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
+        taken = runs.take(np.arange(0, len(bounds), 2))
+        return np.frombuffer(taken.buffers()[2], np.uint8, (ends - starts).sum())
 
 
 def _nonempty(owners: Array, starts: Array, ends: Array) -> tuple[Array, Array, Array]:
@@ -158,17 +154,22 @@ def _floats(packed: Array, sizes: Array) -> tuple[Array, Array]:
 
 def _varints(packed: Array, sizes: Array) -> tuple[Array, Array]:
     """Seven bits a byte, lowest first; a set top bit says that more follow."""
-    is_last = packed < 0x80
-    if is_last.all():
+    if not len(packed) or packed.max() < 0x80:
         return packed.astype(np.int64), sizes
     list_ends = np.cumsum(sizes)
-    _expect(is_last[list_ends - 1])
-    lasts = np.flatnonzero(is_last)
-    widths = np.diff(lasts, prepend=-1)
-    _expect(widths.max() <= _MAX_VARINT_BYTES)
-    values = packed[lasts].astype(np.int64)
-    _expect(widths.max() < _MAX_VARINT_BYTES or values[widths == _MAX_VARINT_BYTES] <= 1)
-    for back in range(1, int(widths.max())):
-        grown = (values << 7) | (packed.take(lasts - back, mode="clip") & 0x7F)
-        np.copyto(values, grown, where=widths > back)
-    return values, np.diff(np.searchsorted(lasts, list_ends), prepend=0)
+    _expect(packed[list_ends - 1] < 0x80)
+    # With a last byte put in front, each value starts one after a last byte.
+    padded = np.zeros(1 + len(packed) + _MAX_VARINT_BYTES, np.uint8)
+    padded[1 : 1 + len(packed)] = packed
+    before = np.flatnonzero(padded[: len(packed)] < 0x80)
+    digits = [padded[1:].take(before)]
+    while digits[-1].max() > 0x7F:
+        _expect(len(digits) < _MAX_VARINT_BYTES)
+        digits.append(padded[1 + len(digits) :].take(before) * (digits[-1] >> 7))
+    _expect(len(digits) < _MAX_VARINT_BYTES or digits[-1].max() <= 1)
+    values = digits.pop().astype(np.int32 if 7 * (len(digits) + 1) < 32 else np.int64)
+    for digit in reversed(digits):
+        values <<= 7
+        values |= digit & 0x7F
+    counts = np.diff(np.searchsorted(before, list_ends), prepend=0)
+    return values.astype(np.int64, copy=False), counts

@@ -83,7 +83,7 @@ class TFRecordDataset(Dataset):
 
     def decode(self, chunk: Chunk, options: ReadOptions) -> Block:
         if not (self.parsed and options.decode):
-            return Block(len(chunk), {RAW_FIELD: objects(chunk.items)})
+            return Block(len(chunk), {RAW_FIELD: objects(list(chunk.items))})
         features = _parse(chunk, options.selects)
         columns = {}
         for field in self.fields:
@@ -113,7 +113,7 @@ class TFRecordDataset(Dataset):
 def _parse(chunk: Chunk, wanted: Callable[[str], bool]) -> dict[str, Feature]:
     features = fast_parser.parse(chunk.items, wanted) if len(chunk) >= _FAST_RECORDS else None
     try:
-        return examples.parse(chunk.items, wanted) if features is None else features
+        return examples.parse(list(chunk.items), wanted) if features is None else features
     except examples.BadRecord as error:
         raise chunk.error(error.index, error.fault) from None
 
@@ -121,7 +121,7 @@ def _parse(chunk: Chunk, wanted: Callable[[str], bool]) -> dict[str, Feature]:
 def _count(tally: Tally, chunk: Chunk, features: dict[str, Feature] | None) -> None:
     if features is None:
         raw = Field(name=RAW_FIELD, type="bytes", shape=())
-        tally.add(raw, len(chunk), sum(map(len, chunk.items)))
+        tally.add(raw, len(chunk), int((chunk.items.ends - chunk.items.starts).sum()))
     for name, feature in (features or {}).items():
         missing = 0 if feature.lists.missing is None else int(feature.lists.missing.sum())
         field = Field(name=name, type=feature.type, shape=feature.shape())
