@@ -7,6 +7,7 @@ new, interleaved trials, so that a lucky pick does not flatter it. Exits with 1 
 """
 
 import argparse
+import math
 import os
 import pickle
 import shutil
@@ -40,6 +41,9 @@ FINAL = Goal(BUDGET_SECONDS, Length(seconds=2), most_trials=4)
 # Petastorm delivers in bursts of a row group, which only whole epochs are sure to average.
 SCREENING_EPOCHS = Goal(BUDGET_SECONDS, Length(epochs=2), most_trials=1)
 FINAL_EPOCHS = Goal(BUDGET_SECONDS, Length(epochs=3), most_trials=4)
+# Against the fastest peers the margins are small, so these take more trials, of whole epochs.
+PEER_TRIALS = 8
+PEER_SECONDS = 2
 # The peaks of two like trials differ by a few percent.
 MOST_MEMORY_RATIO = 1.1
 MANY_FILES = 10_000
@@ -78,7 +82,7 @@ def shown(result):
 def ratio(label, faster, slower, least):
     found = faster.rate.value / slower.rate.value
     figures = f"{shown(faster)} vs {shown(slower)} records/s"
-    return label, figures, f"{found:.2f}x", f">= {least}x", found >= least
+    return label, figures, f"{found:.2f}x", least and f">= {least}x", found >= (least or 0)
 
 
 def native_cases(path, python=None, **settings):
@@ -100,6 +104,81 @@ def against_petastorm(runner, path, label, least):
     yield ratio(label, *run(runner, FINAL_EPOCHS, [native, petastorm]), least)
 
 
+def peer_cases(function, folder, framework=None, **arguments):
+    """A case for each combination of the arguments that are tuples."""
+    tuned = {name: list(value) for name, value in arguments.items() if isinstance(value, tuple)}
+    process = replace(values_process(None, None), framework=framework)
+    found = []
+    for row in values.combinations(tuned):
+        pickled = pickle.dumps({"folder": str(folder), **arguments, **row})
+        source = NamedSource(str(HERE / "peers.py"), function, True, pickled)
+        name = " ".join([function, *(f"{key}={value}" for key, value in row.items())])
+        found.append(Case(name, source, {}, process))
+    return found
+
+
+def against(runner, label, folder, records, settings, peers, fields=()):
+    """The native reader as it comes, and each peer at its best. `peers` has (cases, target)."""
+    source = DatasetSource(str(folder), tuple(fields))
+    native = Case("native", source, settings, values_process(None, None))
+    (native,) = datasets.prepare(source, [native])[1]
+    (pilot,) = run(runner, SCREENING_EPOCHS, [native])
+    length = Length(epochs=math.ceil(PEER_SECONDS * pilot.rate.value / records))
+    screening, final = (Goal(10 * BUDGET_SECONDS, length, most_trials=n) for n in (2, PEER_TRIALS))
+    finalists = [best(runner, group, screening) for group, _ in peers]
+    ours, *theirs = run(runner, final, [native, *finalists])
+    for result, (_, least) in zip(theirs, peers, strict=True):
+        if result.epoch_records != records:
+            sys.exit(f"{result.name} gave {result.epoch_records} records of {records}")
+        yield ratio(f"{label}: native / {result.name}", ours, result, least)
+
+
+def parquet(runner, folder):
+    records, settings = 8_000_000, {"batch_size": 1000}
+    generate("table-parquet", folder, records=records, files=8)
+    numbers = ["id", "label", "weight", *(f"x{index}" for index in range(6))]
+    for fields, of_polars in (([*numbers, "category"], 0.8), (numbers, None)):
+        given = {"fields": fields, "read_rows": (1000, 20_000, 100_000), **settings}
+        categories = (False, True) if "category" in fields else False
+        peers = [
+            (peer_cases("pyarrow_dataset", folder, categories=categories, **given), 1),
+            (peer_cases("polars_streaming", folder, **given), of_polars),
+        ]
+        label = f"Parquet, {len(fields)} columns"
+        yield from against(runner, label, folder, records, settings, peers, fields)
+
+
+def tfrecord(runner, folder):
+    records = 400_000
+    generate("sparse-tfrecord", folder, records=records, files=8)
+    for compression, least in (("ZLIB", 1.5), ("", 1.2)):
+        if not compression:
+            inflate_all(folder)
+        for batch_size in (100, 1000):
+            settings = {"batch_size": batch_size}
+            given = {"compression": compression, "files_at_once": (CORES, 2 * CORES), **settings}
+            peers = [(peer_cases("tf_data", folder, "tensorflow", **given), least)]
+            label = f"sparse, {compression.lower() or 'plain'}, batches of {batch_size:,}"
+            yield from against(runner, label, folder, records, settings, peers)
+
+
+def webdataset(runner, folder):
+    records, settings = 10_000, {"batch_size": 64}
+    generate("webdataset", folder, records=records, image_size=256, image_format="jpeg")
+    given = {"threads": (CORES, CORES + 1, 2 * CORES), **settings}
+    peers = [
+        (peer_cases("spdl_simplejpeg", folder, whole_batches=(whole,), **given), 1.1)
+        for whole in (False, True)
+    ]
+    yield from against(runner, "WebDataset, 256-pixel JPEG", folder, records, settings, peers)
+
+
+def inflate_all(folder):
+    for path in list(folder.iterdir()):
+        path.with_suffix("").write_bytes(zlib.decompress(path.read_bytes()))
+        path.unlink()
+
+
 def images(runner, folder):
     generate("petastorm", folder, records=2000)
     yield from against_petastorm(runner, folder, "image rows", 1.5)
@@ -112,29 +191,18 @@ def scalars(runner, folder):
 
 def sparse(runner, folder):
     generate("sparse-tfrecord", folder, records=100_000)
-    tuning = {"workers": [1, CORES], "parallel_reads": [1, CORES], "prefetch": [0, 2]}
-    finalists = [
-        best(runner, native_cases(folder, batch_size=100)),
-        best(runner, cases(folder, engine="tf-data", batch_size=100, **tuning)),
-        *cases(folder, engine=["tf-data", "tf-queue"], batch_size=100),
-    ]
-    native, tuned, tf_data, tf_queue = run(runner, FINAL, finalists)
+    tf_data, tf_queue = run(
+        runner, FINAL, cases(folder, engine=["tf-data", "tf-queue"], batch_size=100)
+    )
     yield ratio("sparse: tf-data / tf-queue, both default", tf_data, tf_queue, 4)
-    tuned = max(tuned, tf_data, key=lambda result: result.rate.value)
-    yield ratio(f"sparse: native ({native.settings['pool']}) / best tf-data", native, tuned, 1)
 
 
 def package(runner, folder):
     """On uncompressed files: the package cannot read zlib, and inflates gzip twice."""
     generate("sparse-tfrecord", folder, records=100_000)
-    for path in list(folder.iterdir()):
-        path.with_suffix("").write_bytes(zlib.decompress(path.read_bytes()))
-        path.unlink()
-    arguments = pickle.dumps({"folder": str(folder), "batch_size": 100})
-    source = NamedSource(str(HERE / "peer.py"), "batches", True, arguments)
+    inflate_all(folder)
     # The package imports PyTorch, so it gets a parent of its own.
-    process = replace(values_process(None, None), framework="torch")
-    peer = Case("tfrecord", source, {}, process, records_per_item=100)
+    (peer,) = peer_cases("tfrecord_package", folder, "torch", batch_size=100)
     native = best(runner, native_cases(folder, batch_size=100))
     label = f"sparse, plain: native ({native.settings['pool']}) / tfrecord package"
     yield ratio(label, *run(runner, FINAL, [native, peer]), 4)
@@ -195,7 +263,10 @@ def files(runner, folder):
         )
 
 
-PARTS = {part.__name__: part for part in (images, scalars, sparse, package, memory, files)}
+PARTS = {
+    part.__name__: part
+    for part in (parquet, tfrecord, webdataset, images, scalars, sparse, package, memory, files)
+}
 
 
 def main():
@@ -213,8 +284,9 @@ def main():
             with tempfile.TemporaryDirectory(prefix="feedrate-") as folder:
                 rows += PARTS[name](runner, Path(folder))
     print("| check | figures (95% interval) | result | target | met |\n" + "| --- " * 5 + "|")
-    for *texts, met in rows:
-        print("|", " | ".join([*texts, "yes" if met else "NO"]), "|")
+    for *texts, target, met in rows:
+        verdict = [target, "yes" if met else "NO"] if target else ["none", ""]
+        print("|", " | ".join([*texts, *verdict]), "|")
     return 0 if all(row[-1] for row in rows) else 1
 
 

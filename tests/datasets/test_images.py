@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -139,3 +141,39 @@ def test_a_bad_picture_in_a_folder_is_named(tmp_path, data):
     write(tmp_path / "b.png", data)
     with pytest.raises(DataError, match=r"b.png is unreadable"):
         list(read(tmp_path))
+
+
+def jpeg(image, **options):
+    output = io.BytesIO()
+    image.save(output, "JPEG", **options)
+    return output.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (17, 33)])
+def test_a_jpeg_has_pillows_pixels_alone_and_in_a_batch(
+    tmp_path, mode, subsampling, progressive, size
+):
+    wanted = []
+    for seed in range(3):
+        image = Image.fromarray(pixels(*size, 3, seed=seed)).convert(mode)
+        data = jpeg(image, subsampling=subsampling, progressive=progressive)
+        write(tmp_path / f"{seed}.jpg", data)
+        wanted.append(np.array(Image.open(io.BytesIO(data)).convert("L" if mode == "L" else "RGB")))
+    (batch,) = read(tmp_path, batch_size=3)
+    assert batch["image"].shape == np.shape(wanted)
+    assert np.array_equal(batch["image"], wanted)
+    assert np.array_equal([row["image"] for row in read(tmp_path)], wanted)
+
+
+def test_one_odd_or_cut_off_jpeg_in_a_batch_is_noticed(tmp_path):
+    whole = jpeg(Image.fromarray(pixels(40, 40, 3)))
+    write(tmp_path / "0.jpg", whole)
+    write(tmp_path / "1.jpg", jpeg(Image.fromarray(pixels(20, 40, 3))))
+    (batch,) = read(tmp_path, batch_size=2)
+    assert [image.shape for image in batch["image"]] == [(40, 40, 3), (20, 40, 3)]
+    write(tmp_path / "1.jpg", whole[:-200])
+    with pytest.raises(DataError, match=r"1\.jpg is unreadable.*cut off"):
+        list(read(tmp_path, batch_size=2))

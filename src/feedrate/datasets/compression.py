@@ -11,7 +11,7 @@ from feedrate.datasets.storage import READ_BYTES, DataFile
 from feedrate.model.magic import GZIP_MAGIC
 
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "zlib": zlib.MAX_WBITS}
-_OUTPUT_BYTES = 4 * READ_BYTES
+_OUTPUT_BYTES = 2 * READ_BYTES
 # It has no build for some processors.
 _HAS_ISAL = importlib.util.find_spec("isal") is not None
 
@@ -62,8 +62,7 @@ def inflate(pieces: Callable[[], Iterable[bytes]], compression: str) -> Iterator
 
 
 def _with_isal(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, int]]:
-    from isal import igzip_lib
-
+    igzip_lib: Any = importlib.import_module("isal.igzip_lib")
     # Unlike a `decompressobj`, it lets go of the GIL once for the whole of an output.
     flag = igzip_lib.DECOMP_GZIP if compression == "gzip" else igzip_lib.DECOMP_ZLIB
     inflater = igzip_lib.IgzipDecompressor(flag)

@@ -92,11 +92,19 @@ class Chunk:
 
     def every(self, step: int, first: int) -> "Chunk":
         """The records whose position leaves the remainder `first` when divided by `step`."""
-        kept = slice((first - self.numbers.start) % step, None, step)
+        return self.cut(slice((first - self.numbers.start) % step, None, step))
+
+    def cut(self, kept: slice) -> "Chunk":
         numbers = self.numbers[kept]
         size_bytes = self.size_bytes * len(numbers) // len(self)
         items = self.items[kept] if numbers else self.items[:0]
         return Chunk(self.file, numbers, self.offsets[kept], items, size_bytes)
+
+    def joined(self, later: "Chunk") -> "Chunk":
+        """With the next chunk of the same file. Only for items in a list."""
+        numbers = range(self.numbers.start, later.numbers.stop, self.numbers.step)
+        offsets, size_bytes = [*self.offsets, *later.offsets], self.size_bytes + later.size_bytes
+        return Chunk(self.file, numbers, offsets, self.items + later.items, size_bytes)
 
     def error(self, index: int, fault: Fault) -> DataError:
         return fault.at(self.file.name, int(self.offsets[index]), self.numbers[index])
@@ -133,8 +141,8 @@ class Dataset(ABC):
     format: ClassVar[str]
     declares_fields: ClassVar[bool] = False
     """Whether `fields` is complete. If not, it describes the first records."""
-    fields_on_request: ClassVar[tuple[str, ...]] = ()
-    """Facts about where a record came from, delivered only when a pattern selects them."""
+    fields_on_request: tuple[str, ...] = ()
+    """Names delivered only when a pattern selects them, such as where a record came from."""
     declares_shapes: ClassVar[bool] = False
     """Whether a field's shape is promised for every record, and not only seen in the first."""
     has_a_file_per_record: ClassVar[bool] = False
@@ -183,6 +191,12 @@ class Dataset(ABC):
 
     def decodes_quickly(self, options: ReadOptions) -> bool:
         """Whether handing a chunk to another thread would cost more than it could save."""
+        return False
+
+    def decodes_into_batches(self, options: ReadOptions) -> bool:
+        """Whether chunks should end where batches do, because joining their columns would copy
+        much. Their items must then be lists.
+        """
         return False
 
     def is_encoded(self, field: Field) -> bool:

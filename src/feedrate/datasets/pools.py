@@ -34,6 +34,41 @@ _PROGRAM = (
 )
 
 
+class BatchEnds:
+    """Cuts chunks where the epoch's batches end, which a part knows once those before are read."""
+
+    def __init__(self, batch_size: int) -> None:
+        self._batch_size = batch_size
+        self._changed = threading.Condition()
+        self._parts_read = self._records = 0
+        self._is_closed = False
+
+    def chunks(self, stored: Iterator[Chunk], position: int) -> Iterator[Chunk]:
+        first = list(itertools.islice(stored, 1))
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_closed or self._parts_read == position)
+        held: Chunk | None = None
+        try:
+            for chunk in itertools.chain(first, stored):
+                self._records += len(chunk)
+                held = held.joined(chunk) if held else chunk
+                if (whole := len(held) - self._records % self._batch_size) > 0:
+                    yield held.cut(slice(whole))
+                    held = held.cut(slice(whole, None))
+        except FeedrateError:
+            yield from [held] if held else []
+            raise
+        with self._changed:
+            self._parts_read += 1
+            self._changed.notify_all()
+        yield from [held] if held else []
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+
 class Pipeline:
     """Reader threads take turns at the parts, and hand their chunks to one pool of decoders."""
 
@@ -44,8 +79,9 @@ class Pipeline:
         decode: Callable[[Chunk], Block],
         workers: int,
         readers_decode: bool = False,
+        batch_ends: BatchEnds | None = None,
     ) -> None:
-        self._parts, self._read = parts, read
+        self._parts, self._read, self._batch_ends = parts, read, batch_ends
         self._stopping = threading.Event()
         self._decoders = ThreadPoolExecutor(workers, "feedrate-decode")
         self._decode, self._readers_decode = decode, readers_decode
@@ -87,6 +123,8 @@ class Pipeline:
             return
         self._stopping.set()
         atexit.unregister(self.close)
+        if self._batch_ends:
+            self._batch_ends.close()
         self._decoders.shutdown(wait=False, cancel_futures=True)
         # Emptying a queue frees a reader that is blocked on it. It then puts at most twice more.
         for entries in self._queues:
@@ -106,9 +144,10 @@ class Pipeline:
     def _feed(self, index: int) -> None:
         entries = self._queues[index]
         try:
-            for part in self._parts[index :: len(self._queues)]:
-                with closing(self._read(part)) as chunks:
-                    for chunk in chunks:
+            for position in range(index, len(self._parts), len(self._queues)):
+                with closing(self._read(self._parts[position])) as chunks:
+                    ends = self._batch_ends
+                    for chunk in ends.chunks(chunks, position) if ends else chunks:
                         entries.put(self._start(chunk))
                         if self._stopping.is_set():
                             return

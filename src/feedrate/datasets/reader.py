@@ -17,7 +17,7 @@ from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.columns import Block, batched, shuffled
 from feedrate.datasets.format import CHUNKS_SEARCHED, Chunk, Dataset
 from feedrate.datasets.options import ReadOptions, checked_options
-from feedrate.datasets.pools import Decoders, Pipeline
+from feedrate.datasets.pools import BatchEnds, Decoders, Pipeline
 
 _FIELDS_SHOWN = 60
 
@@ -92,7 +92,9 @@ class Reader:
             return (decode(chunk) for share in shares for chunk in self._chunks(share))
         if self.options.pool == "thread":
             quick = self.dataset.decodes_quickly(self.options)
-            pipeline = Pipeline(shares, self._chunks, decode, self.options.workers, quick)
+            pipeline = Pipeline(
+                shares, self._chunks, decode, self.options.workers, quick, self._batch_ends()
+            )
             return self._start(pipeline, cleanup)
         decoders = Decoders(self.dataset, self.options)
         cleanup.callback(decoders.close)
@@ -101,6 +103,13 @@ class Reader:
         # Runs first, so that no thread is left waiting for an answer.
         cleanup.callback(decoders.kill)
         return blocks
+
+    def _batch_ends(self) -> BatchEnds | None:
+        options = self.options
+        # Remote files are read ahead further than waiting for their turn would allow.
+        if not options.batch_size or options.shuffle_buffer > 1 or self.dataset.files[0].is_remote:
+            return None
+        return BatchEnds(options.batch_size) if self.dataset.decodes_into_batches(options) else None
 
     def _start(self, pipeline: Pipeline, cleanup: ExitStack) -> Iterator[Block]:
         self._pipeline = pipeline

@@ -16,8 +16,10 @@ from feedrate.datasets import remote
 
 T = TypeVar("T")
 
-# Large enough to hide the cost of a call, small enough to stay in a core's cache.
-READ_BYTES = 256 << 10
+# Measured: each read passes the GIL to another thread, which slows a pool below this size.
+READ_BYTES = 1 << 20
+# Each column of a table has a buffer of this size.
+_RANGE_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class DataFile:
     @property
     def read_bytes(self) -> int:
         """How much to ask for at once, when nothing reads ahead."""
-        return remote.REQUEST_BYTES if self.is_remote else READ_BYTES
+        return remote.REQUEST_BYTES if self.is_remote else _RANGE_BYTES
 
     def failed(self, error: OSError) -> StorageError:
         return StorageError.reading(self.name, error.strerror or error)

@@ -6,13 +6,14 @@ Every bit, band and frame is delivered, or the picture is refused. Several frame
 import functools
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from feedrate.datasets.columns import Array
+from feedrate.datasets.decoders import jpeg, png
 from feedrate.datasets.decoders.png import BEATS_OPENCV, Header, decode_simple, png_header
 from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported, check_record_size
 from feedrate.datasets.signatures import WEB_PAGE, image_kind, other_format
@@ -41,8 +42,16 @@ def _opencv() -> Any:
     return cv2
 
 
+def decode_alike(cells: Sequence[bytes | None]) -> Array | None:
+    """Usual pictures of one size, straight into one array. None for others, sound or not."""
+    pictures = jpeg.decode_alike(cells)
+    return png.decode_alike(cells) if pictures is None else pictures
+
+
 def decode_image(data: bytes) -> Array:
     kind = _kind(data)
+    if kind == "jpeg" and (pixels := jpeg.decode_alike([data])) is not None:
+        return np.asarray(pixels[0])
     if kind == "png" and (header := _still_png(data)):
         height, width, channels, depth, _ = header
         check_record_size(height * width * channels * depth // 8)

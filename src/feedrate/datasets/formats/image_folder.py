@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from feedrate.datasets.columns import Block, Column, objects, stacked, with_gaps
-from feedrate.datasets.decoders.images import decode_image, describe_image
+from feedrate.datasets.decoders.images import decode_alike, decode_image, describe_image
 from feedrate.datasets.faults import Fault, check_record_size
 from feedrate.datasets.format import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Format, Found, Tally
 from feedrate.datasets.options import ReadOptions
@@ -57,7 +57,10 @@ class ImageFolder(Dataset):
         pictures: list[_Picture] = chunk.items
         columns: dict[str, Column] = {}
         if options.selects("image") and options.decode:
-            columns["image"] = stacked(_each(decode_image, pictures), options)
+            alike = decode_alike([data for _, data in pictures]) if options.batch_size else None
+            columns["image"] = (
+                stacked(_each(decode_image, pictures), options) if alike is None else alike
+            )
         elif options.selects("image"):
             columns["image"] = objects([data for _, data in pictures])
         if self.classes and options.selects("label"):

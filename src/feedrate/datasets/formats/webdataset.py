@@ -5,8 +5,10 @@ They are read as streams and never extracted. A member's suffix says how its byt
 
 import io
 import json
+import math
 import re
 import tarfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +20,7 @@ import numpy as np
 from feedrate.datasets.columns import Block, Column, objects, stacked, with_gaps
 from feedrate.datasets.compression import content, gunzip
 from feedrate.datasets.decoders.arrays import decode_npy
-from feedrate.datasets.decoders.images import decode_image, describe_image
+from feedrate.datasets.decoders.images import decode_alike, decode_image, describe_image
 from feedrate.datasets.faults import (
     Damage,
     Fault,
@@ -28,17 +30,12 @@ from feedrate.datasets.faults import (
     check_record_size,
 )
 from feedrate.datasets.format import CHUNK_BYTES, CHUNK_IMAGES, Chunk, Dataset, Format, Found, Tally
+from feedrate.datasets.formats.tar import Members, is_tar
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.signatures import IMAGE_SUFFIXES, is_named_as_image
 from feedrate.datasets.storage import DataFile
 from feedrate.datasets.synthetic import CLASSES, Plan
 from feedrate.model.dataset import DatasetInfo, Field
-
-_BLOCK = tarfile.BLOCKSIZE
-_ZEROS = bytes(_BLOCK)
-_PAX_ENTRY = re.compile(rb"(\d{1,9}) ([^=]+)=")
-_NOT_SPARSE = "Pack it without --sparse."
-_LINKS = (tarfile.LNKTYPE, tarfile.SYMTYPE)
 
 # The suffixes that the webdataset package decodes by default. Any other, .pkl among them, stays
 # bytes.
@@ -59,6 +56,9 @@ _DECODERS: dict[str, Callable[[bytes], Any]] = {
     "bytes": bytes,
 }
 
+# 256 colour pictures of 256 pixels a side, and some. Each worker would hold a batch of this size.
+_MOST_BATCH_VALUES = 64 << 20
+
 KEY_FIELD = "__key__"
 # The webdataset package keeps top-level names such as __meta__ for things that are not records.
 _METADATA = re.compile(r"__[^/]*__($|/)")
@@ -66,96 +66,6 @@ _SCATTERED = (
     "The members of one key do not seem to be neighbours in the tar, so each counts as a record "
     "of its own. Pack it with: tar --sort=name"
 )
-
-
-class Members:
-    """Yields the name of each file in a tar stream, and its bytes or None for a link.
-
-    `tarfile` parses each header. It does not drive the loop, because it takes a cut-off or corrupt
-    header for the end of the archive, and remembers every member that it has seen.
-    """
-
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces = pieces
-        self._buffer, self._at = b"", 0
-        self._position = 0
-        self.offset = 0
-        """Of the first header of the member that is being read, or was last yielded."""
-
-    def __iter__(self) -> Iterator[tuple[str, bytes | None]]:
-        closed, long_name = False, None
-        extended = False
-        while True:
-            if not extended:
-                self.offset = self._position
-            block = self._read(_BLOCK)
-            if closed and not block.strip(b"\0") and len(block) < _BLOCK:
-                return
-            if len(block) < _BLOCK:
-                raise Damage("it is cut off before the archive's end marker")
-            # Reading goes on past the marker: archives get joined, and gzip's checksum comes last.
-            if closed := block == _ZEROS:
-                continue
-            try:
-                header = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
-            except tarfile.HeaderError as error:
-                raise Damage(f"a member's header is corrupt ({error})") from None
-            data = b"" if header.isdir() or header.type in _LINKS else self._data(header)
-            extended = True
-            if header.type == tarfile.GNUTYPE_LONGNAME:
-                long_name = data.rstrip(b"\0").decode(errors="replace")
-            elif header.type == tarfile.XHDTYPE:
-                long_name = _pax_path(data) or long_name
-            elif header.type == tarfile.GNUTYPE_SPARSE:
-                raise Unsupported(f"the member {header.name!r} is a sparse file", _NOT_SPARSE)
-            elif header.type != tarfile.GNUTYPE_LONGLINK:
-                if header.isreg() or header.type in _LINKS:
-                    yield long_name or header.name, data if header.isreg() else None
-                long_name, extended = None, False
-
-    def _data(self, header: tarfile.TarInfo) -> bytes:
-        if header.size < 0:
-            raise Damage(f"the member {header.name!r} has a negative size")
-        check_record_size(header.size)
-        data = self._read(header.size)
-        if len(data) < header.size:
-            raise Damage(
-                f"it is cut off {len(data)} bytes into the {header.size} of {header.name!r}"
-            )
-        self._read(-header.size % _BLOCK)
-        return data
-
-    def _read(self, size_bytes: int) -> bytes:
-        """Fewer bytes only at the end of the stream."""
-        data = self._buffer[self._at : self._at + size_bytes]
-        self._at += len(data)
-        if wanted_bytes := size_bytes - len(data):
-            held = [data]
-            for piece in self._pieces:
-                held.append(piece[:wanted_bytes])
-                self._buffer, self._at = piece, len(held[-1])
-                if not (wanted_bytes := wanted_bytes - self._at):
-                    break
-            data = b"".join(held)
-        self._position += len(data)
-        return data
-
-
-def _pax_path(data: bytes) -> str | None:
-    """Each entry is "<its own length> key=value" and a newline."""
-    path, at = None, 0
-    while entry := _PAX_ENTRY.match(data, at):
-        at += int(entry[1])
-        if not entry.end() < at <= len(data):
-            raise Damage("an extended header is corrupt")
-        if entry[2] == b"path":
-            path = data[entry.end() : at - 1].decode(errors="replace")
-        elif entry[2] == b"size" and (size := data[entry.end() : at - 1]).isdigit():
-            # Only a size that the plain header cannot hold differs from it, and that is 8 GiB.
-            check_record_size(int(size[:20]))
-        elif entry[2].startswith(b"GNU.sparse"):
-            raise Unsupported("a member is a sparse file", _NOT_SPARSE)
-    return path
 
 
 def _value_type(name: str) -> tuple[str, bool]:
@@ -182,8 +92,11 @@ def _decoder(name: str) -> Callable[[bytes], Any]:
     return decode
 
 
-def _as_column(name: str, values: list[Any], options: ReadOptions) -> Column:
+def _column(chunk: Chunk, name: str, cells: list[bytes | None], options: ReadOptions) -> Column:
     type_name, _ = _value_type(name)
+    if type_name == "image" and options.batch_size and (alike := decode_alike(cells)) is not None:
+        return alike
+    values = chunk.decoded(name, cells, _decoder(name))
     if type_name == "int64":
         present = np.array([value for value in values if value is not None], np.int64)
         return with_gaps(present, np.array([value is None for value in values]))
@@ -212,10 +125,14 @@ class _Record:
 
 class WebDataset(Dataset):
     format = "webdataset"
-    fields_on_request = (KEY_FIELD,)
 
     def __init__(self, found: Found) -> None:
         super().__init__(found)
+        self._spellings: dict[str, str] = {}
+        """The field that a name belongs to, by that name in lower case."""
+        self._spellings = _spellings(self.first_chunk().items)
+        capitals = (lower for lower, name in self._spellings.items() if lower != name)
+        self.fields_on_request = (KEY_FIELD, *capitals)
         tally, sample = Tally(), self.first_chunk()
         self._passed_over = _count(tally, sample)
         self.fields = tally.fields(complete=False)
@@ -228,13 +145,18 @@ class WebDataset(Dataset):
         """Even a number is stored as text."""
         return True
 
+    def decodes_into_batches(self, options: ReadOptions) -> bool:
+        shapes = [f.shape for f in self.fields if f.shape and options.selects(f.name)]
+        values = sum(math.prod(filter(None, shape)) for shape in shapes if None not in shape)
+        return options.decode and 0 < values * (options.batch_size or 0) <= _MOST_BATCH_VALUES
+
     def chunks(self, part: DataFile, options: ReadOptions) -> Iterator[Chunk]:
         members = Members(content(part, options.requests))
         held: list[_Record] = []
         done = held_bytes = 0
         failure = None
         try:
-            for record in _records(members):
+            for record in _records(members, self._spellings):
                 held.append(record)
                 held_bytes += record.size_bytes
                 if held_bytes >= CHUNK_BYTES or len(held) == CHUNK_IMAGES:
@@ -252,14 +174,15 @@ class WebDataset(Dataset):
         records: list[_Record] = chunk.items
         names = {known.name for known in self.fields}.union(*(r.members for r in records))
         columns = {}
-        for name in filter(options.selects, sorted(names)):
-            cells = [record.members.get(name) for record in records]
-            if options.decode:
-                columns[name] = _as_column(
-                    name, chunk.decoded(name, cells, _decoder(name)), options
-                )
-            else:
-                columns[name] = objects(cells)
+        for stored in sorted(names):
+            # The webdataset package puts every name in lower case, so its users ask for that.
+            name = stored if options.selects(stored) or stored.lower() in names else stored.lower()
+            if not options.selects(name):
+                continue
+            cells = [record.members.get(stored) for record in records]
+            columns[name] = (
+                _column(chunk, name, cells, options) if options.decode else objects(cells)
+            )
         if options.fields and options.selects(KEY_FIELD):
             columns[KEY_FIELD] = objects([record.key for record in records])
         return Block(len(chunk), columns)
@@ -280,7 +203,20 @@ class WebDataset(Dataset):
         return replace(info, warnings=[*info.warnings, warning]) if passed_over else info
 
 
-def _records(members: Members) -> Iterator[_Record]:
+def _spellings(records: list[_Record]) -> dict[str, str]:
+    """Names that differ only in letter case are one field, unless a record has two of them."""
+    seen: dict[str, set[str]] = defaultdict(set)
+    for record in records:
+        for name in record.members:
+            seen[name.lower()].add(name)
+    return {
+        lower: min(names) if len(names) == 1 else lower
+        for lower, names in seen.items()
+        if all(len(names & record.members.keys()) < 2 for record in records)
+    }
+
+
+def _records(members: Members, spellings: dict[str, str]) -> Iterator[_Record]:
     record, passed_over = None, 0
     for path, data in members:
         folder, slash, base = path.rpartition("/")
@@ -297,6 +233,7 @@ def _records(members: Members) -> Iterator[_Record]:
                 f"the member {path!r} is a link, which a stream cannot follow",
                 "Pack it with: tar --dereference --hard-dereference",
             )
+        name = spellings.get(name.lower(), name)
         if name in record.members:
             raise Unsupported(
                 f"the member {path!r} occurs twice in one record", "Pack each name once."
@@ -340,16 +277,6 @@ def _count(tally: Tally, chunk: Chunk) -> int:
     return sum(record.passed_over for record in records)
 
 
-def _is_tar(head: bytes, path: str) -> bool:
-    if head.startswith(_ZEROS):
-        # A tar without members is only zeros, which say nothing by themselves.
-        return path.endswith((".tar", ".tgz", ".tar.gz"))
-    # The oldest tar format has no magic word, but all have the checksum, taken with itself blank.
-    stored = head[148:156].strip(b"\0 ")
-    total = sum(head[:148]) + sum(b" " * 8) + sum(head[156:_BLOCK])
-    return head[257:262] == b"ustar" or stored.lstrip(b"0") == b"%o" % total
-
-
 def write_sample(folder: Path, plan: Plan) -> None:
     for name, numbers, random in plan.shards():
         with tarfile.open(folder / f"shard-{name}.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
@@ -364,7 +291,7 @@ def write_sample(folder: Path, plan: Plan) -> None:
 FORMAT = Format(
     name=WebDataset.format,
     title="WebDataset tars",
-    recognises=_is_tar,
+    recognises=is_tar,
     open=WebDataset,
     suffixes=("tar", "tgz"),
     may_be_compressed=True,

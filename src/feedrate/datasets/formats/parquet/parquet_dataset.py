@@ -16,7 +16,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from feedrate.datasets.columns import Block, Column, stacked
-from feedrate.datasets.decoders.images import decode_image, describe_image
+from feedrate.datasets.decoders.images import decode_alike, decode_image, describe_image
 from feedrate.datasets.format import (
     CHUNK_IMAGES,
     TABLE_BYTES,
@@ -196,7 +196,11 @@ class ParquetDataset(ColumnarDataset):
 
     def _column(self, chunk: Chunk, name: str, array: Any, options: ReadOptions) -> Column:
         if options.decode and name in self.packed:
-            return stacked(chunk.decoded(name, array.to_pylist(), _decode_cell), options)
+            cells = array.to_pylist()
+            alike = decode_alike(list(map(_picture_bytes, cells))) if options.batch_size else None
+            if alike is not None:
+                return alike
+            return stacked(chunk.decoded(name, cells, _decode_cell), options)
         return to_column(array, self.types[name])
 
     def _declare(self) -> list[Field]:

@@ -12,8 +12,7 @@ import pyarrow as pa
 from feedrate.agent.errors import DataError
 from feedrate.datasets.columns import Array, Column, Ragged, objects, stacked
 from feedrate.datasets.decoders.arrays import decode_npy, decode_npz
-from feedrate.datasets.decoders.images import decode_image
-from feedrate.datasets.decoders.png import decode_alike
+from feedrate.datasets.decoders.images import decode_alike, decode_image
 from feedrate.datasets.discovery import file_size
 from feedrate.datasets.faults import Damage, Fault, Unsupported
 from feedrate.datasets.format import Chunk, Found

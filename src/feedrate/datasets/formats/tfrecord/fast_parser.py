@@ -167,7 +167,7 @@ def _varints(packed: Array, sizes: Array) -> tuple[Array, Array]:
         _expect(len(digits) < _MAX_VARINT_BYTES)
         digits.append(padded[1 + len(digits) :].take(before) * (digits[-1] >> 7))
     _expect(len(digits) < _MAX_VARINT_BYTES or digits[-1].max() <= 1)
-    values = digits.pop().astype(np.int32 if 7 * (len(digits) + 1) < 32 else np.int64)
+    values: Any = digits.pop().astype(np.int32 if 7 * (len(digits) + 1) < 32 else np.int64)
     for digit in reversed(digits):
         values <<= 7
         values |= digit & 0x7F

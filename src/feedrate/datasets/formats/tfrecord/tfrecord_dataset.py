@@ -1,6 +1,7 @@
 """A dataset of TFRecord files, whose fields are inferred from the records, and a sample of one."""
 
 import zlib
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -11,7 +12,7 @@ import numpy as np
 
 from feedrate.agent.errors import UsageError
 from feedrate.datasets.columns import Block, objects
-from feedrate.datasets.format import Chunk, Dataset, Found, Tally
+from feedrate.datasets.format import CHUNK_BYTES, Chunk, Dataset, Found, Tally
 from feedrate.datasets.formats.tfrecord import examples, fast_parser, framing
 from feedrate.datasets.formats.tfrecord.examples import (
     UNSET,
@@ -46,7 +47,8 @@ class TFRecordDataset(Dataset):
 
     def __init__(self, found: Found) -> None:
         super().__init__(found)
-        sample = self.first_chunk()
+        first = self.first_chunk()
+        sample = first.cut(slice(bisect_left(first.offsets, CHUNK_BYTES)))
         judged = [examples.is_example(record) for record in islice(sample.items, _RECORDS_JUDGED)]
         # One bad record among Examples is damage to report, not another kind of message.
         self.parsed = 2 * sum(judged) > len(judged)
