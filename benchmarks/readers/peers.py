@@ -25,9 +25,15 @@ def pyarrow_dataset(folder, fields, batch_size, read_rows, categories):
 
     options = ds.ParquetReadOptions(dictionary_columns=["category"] if categories else None)
     dataset = ds.dataset(paths(folder), format=ds.ParquetFileFormat(read_options=options))
-    for batch in dataset.to_batches(columns=fields, batch_size=read_rows):
-        arrays = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
-        yield from sliced(dict(zip(fields, arrays, strict=True)), batch_size)
+    for fragment in dataset.get_fragments():
+        fragment.ensure_complete_metadata()
+
+    def epoch():
+        for batch in dataset.to_batches(columns=fields, batch_size=read_rows):
+            arrays = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+            yield from sliced(dict(zip(fields, arrays, strict=True)), batch_size)
+
+    return Epochs(epoch)
 
 
 def polars_streaming(folder, fields, batch_size, read_rows):

@@ -1,6 +1,7 @@
 """What the footers of Parquet files say: one schema, the row groups, and where each column lies."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -83,7 +84,7 @@ class Layout:
 
     def __init__(self, metadata: Any, size_bytes: int, wanted: Callable[[str], bool]) -> None:
         self.metadata = metadata
-        self._source = _NoData(size_bytes)
+        self._source, self._asking = _NoData(size_bytes), threading.Lock()
         parquet = pq.ParquetFile(self._source, metadata=metadata, buffer_size=1, pre_buffer=False)
         self._reader = parquet.reader
         self._paths = self._reader.column_paths
@@ -94,13 +95,14 @@ class Layout:
         """Of the wanted columns, where the schema alone says."""
 
     def columns(self, group: int) -> list[StoredColumn]:
-        """The wanted ones. Not for two threads at once."""
-        self._source.asked = False
-        try:
-            self._reader.read_row_group(group, self.indices, False)
-        except (OSError, pa.ArrowException):
-            if not self._source.asked:
-                raise
+        """The wanted ones."""
+        with self._asking:
+            self._source.asked = False
+            try:
+                self._reader.read_row_group(group, self.indices, False)
+            except (OSError, pa.ArrowException):
+                if not self._source.asked:
+                    raise
         row_group = self.metadata.row_group(group)
         return [self._column(index, row_group.column(index)) for index in self.indices]
 

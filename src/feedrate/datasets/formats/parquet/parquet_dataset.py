@@ -5,7 +5,6 @@ columns that hold pictures, which are decoded.
 """
 
 import re
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -47,7 +46,7 @@ from feedrate.datasets.signatures import image_kind
 from feedrate.datasets.storage import DataFile
 from feedrate.model.dataset import DatasetInfo, Field
 
-# Or twice the threads that read at once, so that those of past epochs leave little behind.
+# Or twice the threads that read at once. A footer can take megabytes.
 _LAYOUTS_KEPT = 16
 # How far to look for a column's first value, without slowing the opening of a dataset.
 _CHUNKS_SEARCHED = 16
@@ -78,9 +77,9 @@ class ParquetDataset(ColumnarDataset):
         """The columns whose cells are encoded pictures or arrays."""
         self._undeclared: set[str] = set()
         """Those of them whose type and shape only the cells show."""
-        self._layouts: dict[int, tuple[object, Layout, Any]] = {}
-        """Of the file that each thread read last. A `threading.local` would be emptied after each
-        of TensorFlow's callbacks, at a point where freeing a layout aborts the process."""
+        self._layouts: dict[object, tuple[Layout, Any]] = {}
+        """Of the files read last. A `threading.local` would be emptied after each of TensorFlow's
+        callbacks, at a point where freeing a layout aborts the process."""
         self.fields = self._declare()
         if self.footers.storage_is_whole:
             self.fields = _with_shares(self.fields, self.footers.storage)
@@ -136,19 +135,17 @@ class ParquetDataset(ColumnarDataset):
 
     def _layout(self, file: DataFile, source: Any, options: ReadOptions) -> tuple[Layout, Any]:
         """That of the selected columns, and the footer to read by."""
-        last = self._layouts.get(thread := threading.get_ident())
         # Parsing a footer again for each of its row groups would take quadratic time.
-        if last is None or last[0] != (file, options.fields):
+        if (known := self._layouts.get(key := (file, options.fields))) is None:
             try:
                 metadata = parquet_file(file, source).metadata
-                layout = Layout(metadata, file.size_bytes, options.selects)
-                last = ((file, options.fields), layout, int96.as_bytes(metadata))
+                known = Layout(metadata, file.size_bytes, options.selects), int96.as_bytes(metadata)
             except ARROW_ERRORS as error:
                 raise bad_footer(file, error) from None
             if len(self._layouts) >= max(_LAYOUTS_KEPT, 2 * options.workers):
                 self._layouts.clear()
-            self._layouts[thread] = last
-        return last[1], last[2]
+            self._layouts[key] = known
+        return known
 
     def decodes_quickly(self, options: ReadOptions) -> bool:
         return not (options.decode and any(map(options.selects, self.packed)))

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.format import (
     CHUNK_BYTES,
@@ -99,8 +101,10 @@ class GroupReader:
             return None
         reader = parquet_file(self.file, self.source, self.metadata, plan.categories, True).reader
         try:
-            table = reader.read_row_groups(indices, self.layout.indices, False)
-            (batch,) = table.combine_chunks().to_batches()
+            batch, *others = reader.iter_batches(sum(rows), indices, self.layout.indices, False)
+            if others:
+                # Each group's dictionary ends a batch.
+                (batch,) = pa.Table.from_batches([batch, *others]).combine_chunks().to_batches()
         except ARROW_ERRORS:
             return None
         if len(batch) != sum(rows):
