@@ -88,9 +88,9 @@ def test_a_new_format_is_inspected_measured_and_read(extended):
 
 @pytest.mark.parametrize(
     ("kind", "libraries"),
-    [("sparse-tfrecord", ["google.protobuf", "pyarrow"]), ("table-parquet", ["pyarrow"])],
+    [("sparse-tfrecord", ["google.protobuf"]), ("table-parquet", ["pyarrow"])],
 )
-def test_a_format_imports_only_the_libraries_that_it_uses(tmp_path, kind, libraries):
+def test_a_format_imports_no_library_of_another(tmp_path, kind, libraries):
     generate(kind, tmp_path, records=4)
     script = (
         "import json, sys, feedrate; feedrate.inspect(sys.argv[1], verify=True)\n"

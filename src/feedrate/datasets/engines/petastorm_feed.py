@@ -22,8 +22,8 @@ from petastorm.workers_pool import EmptyResultError
 
 from feedrate.agent.errors import DataError, FeedrateError, StorageError, UsageError
 from feedrate.agent.profiler.trace_task import SpanLog
+from feedrate.datasets.arrow.table_dataset import partition_values
 from feedrate.datasets.format import Dataset, survey
-from feedrate.datasets.formats.parquet.parquet_dataset import partition_values
 from feedrate.datasets.formats.parquet.petastorm_dataset import PetastormDataset
 from feedrate.datasets.formats.parquet.unischema import Declared
 from feedrate.datasets.options import ReadOptions, Shuffling

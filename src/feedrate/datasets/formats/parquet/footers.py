@@ -13,20 +13,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedrate.agent.errors import DataError
+from feedrate.datasets.arrow.errors import ARROW_ERRORS, fault_of
+from feedrate.datasets.arrow.schemas import Schemas
 from feedrate.datasets.faults import (
-    MAX_SCHEMA_DEPTH,
     PARQUET_FREE_BYTES,
     Damage,
-    Fault,
-    OverLimit,
     Unsupported,
     check_expansion,
     check_field_count,
 )
 from feedrate.datasets.storage import DataFile, Positioned, map_files
 
-# pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
-ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Fault)
 HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
 # Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
 _COLUMNS_AT_OPEN = 2000
@@ -202,20 +199,6 @@ def parquet_file(
         raise bad_footer(file, error) from None
 
 
-def fault_of(file: DataFile, error: Exception, subject: str) -> Fault:
-    """Which kind pyarrow's error is. That of the storage is raised."""
-    if isinstance(error, Fault):
-        return error
-    # Its parsers raise OSError too, but only the system's come with a number.
-    if isinstance(error, OSError) and error.errno:
-        raise file.failed(error) from None
-    if isinstance(error, pa.ArrowNotImplementedError):
-        return Unsupported(f"{subject} uses a feature that pyarrow lacks ({error})")
-    if isinstance(error, MemoryError | pa.ArrowCapacityError):
-        return OverLimit(f"{subject} is too large to hold ({error})")
-    return Damage(f"{subject} is cut off or corrupt ({str(error).strip().rstrip('.')})")
-
-
 def bad_footer(file: DataFile, error: Exception) -> DataError:
     fault = fault_of(file, error, "its footer")
     if not isinstance(fault, Damage):
@@ -274,23 +257,15 @@ def whole_storage(files: Sequence[DataFile]) -> Storage:
 
 class Footers:
     def __init__(self, files: Sequence[DataFile]) -> None:
-        self.types: dict[str, Any] = {}
-        self.required: set[str] = set()
-        """The columns that every file has, and declares free of nulls."""
+        self.schemas = Schemas()
         self.row_groups: list[RowGroup] = []
         self.parts: list[Part] = []
         self.storage = Storage()
         """Of the first row groups, or of all if `storage_is_whole`."""
         self.storage_is_whole = True
         columns_left = _COLUMNS_AT_OPEN
-        origins: dict[str, DataFile] = {}
-        previous = None
         for file, (schema, rows, metadata) in zip(files, map_files(_read, files), strict=True):
-            if previous is None or not schema.equals(previous):
-                required = {field.name for field in schema if not field.nullable}
-                self.required = required if previous is None else self.required & required
-                self._unify(file, schema, origins)
-                previous = schema
+            self.schemas.add(file, schema)
             self._add_groups(file, rows, metadata)
             groups = min(len(rows), math.ceil(max(columns_left, 0) / max(metadata.num_columns, 1)))
             if groups:
@@ -307,64 +282,3 @@ class Footers:
             self.parts += [Part(file, (group,)) for group in filled]
         elif filled:
             self.parts.append(Part(file, filled))
-
-    def _unify(self, file: DataFile, schema: Any, origins: dict[str, DataFile]) -> None:
-        if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
-            twice = Unsupported(f"it has two columns named {repeated[0]!r}", "Rename one.")
-            raise twice.of(file.name)
-        if origins and schema.names and origins.keys().isdisjoint(schema.names):
-            raise DataError(
-                f"{file.name} shares no column with {next(iter(origins.values())).name}, so they "
-                "are two tables. Name the files of one, by a folder or a glob."
-            )
-        for field in schema:
-            known = self.types.get(field.name)
-            try:
-                essence = _essence(field.type)
-            except Fault as fault:
-                raise fault.of(file.name) from None
-            if known is None or pa.types.is_null(known):
-                self.types[field.name], origins[field.name] = field.type, file
-            elif not pa.types.is_null(field.type) and essence != _essence(known):
-                if (filled := _filled(known, field.type)) is None:
-                    raise DataError(
-                        f"The column {field.name!r} is {known} in {origins[field.name].name} but "
-                        f"{field.type} in {file.name}. Rewrite one of them, or read them apart."
-                    )
-                self.types[field.name] = filled
-
-
-def has_null_type(kind: Any) -> bool:
-    """A writer that saw only empty lists or missing members gives them the type null."""
-    children = (kind.field(index).type for index in range(kind.num_fields))
-    return bool(pa.types.is_null(kind)) or any(map(has_null_type, children))
-
-
-def _filled(one: Any, other: Any) -> Any:
-    """The type of both, if they differ only where one of them has the type null."""
-    if not (has_null_type(one) or has_null_type(other)):
-        return None
-    try:
-        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})]).types[0]
-    except pa.ArrowException:
-        return None
-
-
-def _essence(kind: Any, depth: int = 0) -> object:
-    """A type without what does not change its values: nullability, offset width, item names."""
-    if depth > MAX_SCHEMA_DEPTH:
-        raise OverLimit(f"a type nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
-    if pa.types.is_dictionary(kind):
-        return _essence(kind.value_type, depth + 1)
-    if pa.types.is_map(kind):
-        return "map", _essence(kind.key_type, depth + 1), _essence(kind.item_type, depth + 1)
-    if pa.types.is_struct(kind):
-        return {field.name: _essence(field.type, depth + 1) for field in kind}
-    if is_list(kind):
-        return "list", getattr(kind, "list_size", None), _essence(kind.value_type, depth + 1)
-    return str(kind).removeprefix("large_").removesuffix("_view")
-
-
-def is_list(kind: Any) -> bool:
-    types = pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))

@@ -1,6 +1,6 @@
 """Parquet whose cells are decoded as a Petastorm schema says, without Petastorm or Spark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from functools import partial
@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from feedrate.agent.errors import DataError
+from feedrate.datasets.arrow.conversion import to_column
 from feedrate.datasets.columns import Array, Column, Ragged, objects, stacked
 from feedrate.datasets.decoders.arrays import decode_npy, decode_npz
 from feedrate.datasets.decoders.images import decode_alike, decode_image
 from feedrate.datasets.discovery import file_size
 from feedrate.datasets.faults import Damage, Fault, Unsupported
 from feedrate.datasets.format import Chunk, Found
-from feedrate.datasets.formats.parquet.arrow import to_column
 from feedrate.datasets.formats.parquet.footers import opened, parquet_file
 from feedrate.datasets.formats.parquet.parquet_dataset import ParquetDataset
 from feedrate.datasets.formats.parquet.unischema import SCHEMA_KEY, Declared, read_schema
@@ -39,7 +39,7 @@ class PetastormDataset(ParquetDataset):
         self.declared = {field.name: field for field in declared}
         super().__init__(found)
 
-    def _declare(self) -> list[Field]:
+    def _declare(self, required: Collection[str] = ()) -> list[Field]:
         warnings = [
             f"The column {name!r} is not in the Petastorm schema, and is not read."
             for name in self.types
@@ -49,7 +49,7 @@ class PetastormDataset(ParquetDataset):
         for name, declared in self.declared.items():
             if name not in self.types:
                 warnings.append(f"No file has the field {name!r}, so every value is missing.")
-            if name not in self.footers.types:
+            if name not in self.footers.schemas.types:
                 # A folder's name is text, whatever it looks like, until the schema casts it.
                 self.types[name] = pa.string() if declared.codec == "scalar" else pa.binary()
             shape = tuple(None if size == -1 else size for size in declared.shape)

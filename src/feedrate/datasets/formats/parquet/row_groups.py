@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from feedrate.datasets.arrow.errors import ARROW_ERRORS, fault_of
 from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.format import (
     CHUNK_BYTES,
@@ -16,12 +17,10 @@ from feedrate.datasets.format import (
     same_offset,
 )
 from feedrate.datasets.formats.parquet.footers import (
-    ARROW_ERRORS,
     Layout,
     RowGroup,
     StoredColumn,
     bad_footer,
-    fault_of,
     parquet_file,
 )
 from feedrate.datasets.options import ReadOptions

@@ -1,4 +1,4 @@
-"""TFRecord files, without TensorFlow. Protobuf and pyarrow are imported once such a file is met."""
+"""TFRecord files, without TensorFlow. Protobuf is imported only once such a file is met."""
 
 from feedrate.datasets.format import Dataset, Format, Found
 from feedrate.datasets.formats.tfrecord.framing import starts_with_record

@@ -13,7 +13,7 @@ import numpy as np
 from feedrate.agent.errors import UsageError
 from feedrate.datasets.columns import Block, objects
 from feedrate.datasets.format import CHUNK_BYTES, Chunk, Dataset, Found, Tally
-from feedrate.datasets.formats.tfrecord import examples, fast_parser, framing
+from feedrate.datasets.formats.tfrecord import examples, framing
 from feedrate.datasets.formats.tfrecord.examples import (
     UNSET,
     Feature,
@@ -113,7 +113,12 @@ class TFRecordDataset(Dataset):
 
 
 def _parse(chunk: Chunk, wanted: Callable[[str], bool]) -> dict[str, Feature]:
-    features = fast_parser.parse(chunk.items, wanted) if len(chunk) >= _FAST_RECORDS else None
+    features = None
+    if len(chunk) >= _FAST_RECORDS:
+        # It imports pyarrow, which files of large records can do without.
+        from feedrate.datasets.formats.tfrecord import fast_parser
+
+        features = fast_parser.parse(chunk.items, wanted)
     try:
         return examples.parse(list(chunk.items), wanted) if features is None else features
     except examples.BadRecord as error:

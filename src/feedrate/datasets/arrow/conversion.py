@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from feedrate.datasets.arrow.schemas import is_list
 from feedrate.datasets.columns import Array, Column, Ragged, objects, with_gaps
 from feedrate.datasets.formats.parquet import int96
-from feedrate.datasets.formats.parquet.footers import is_list
 
 _NUMBERS = {
     pa.from_numpy_dtype(dtype).id: dtype
     for dtype in map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 }
+# By name, since older versions of pyarrow lack these types.
+_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -39,6 +41,8 @@ def to_column(array: Any, declared: Any = None) -> Column:
             # Older versions of pyarrow cannot filter this type.
             return with_gaps(array.view(pa.uint16()).drop_null().to_numpy().view("f2"), missing)
         return with_gaps(array.drop_null().to_numpy(zero_copy_only=False), missing)
+    if str(kind) in _VIEWS:
+        return to_column(array.cast(_VIEWS[str(kind)]))
     if kind in _TEXTS:
         # The conversion does not check that text is UTF-8 in every version.
         array.validate(full=True)
@@ -58,6 +62,10 @@ def _numbers(array: Any, dtype: Any) -> Array:
 
 def _looked_up(array: Any, declared: Any) -> Column:
     """Equal texts share one object: making each anew costs far more, in time and in memory."""
+    if str(kind := array.type.value_type) in _VIEWS:
+        array = pa.DictionaryArray.from_arrays(
+            array.indices, array.dictionary.cast(_VIEWS[str(kind)])
+        )
     if array.type.value_type not in _TEXTS or array.null_count == len(array):
         return to_column(array.dictionary_decode(), declared)
     dictionary, indices = array.dictionary, array.indices
@@ -140,5 +148,5 @@ def describe(kind: Any) -> tuple[str, tuple[int | None, ...]]:
         return name, (getattr(kind, "list_size", None), *shape)
     # The names that the other formats use for the same things.
     names = {"halffloat": "float16", "float": "float32", "double": "float64", "binary": "bytes"}
-    name = str(kind).removeprefix("large_")
+    name = str(kind).removeprefix("large_").removesuffix("_view")
     return names.get(name, name), ()

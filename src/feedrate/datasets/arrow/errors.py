@@ -1,0 +1,23 @@
+"""Which kind of fault an error of pyarrow's is."""
+
+import pyarrow as pa
+
+from feedrate.datasets.faults import Damage, Fault, OverLimit, Unsupported
+from feedrate.datasets.storage import DataFile
+
+# pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
+ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Fault)
+
+
+def fault_of(file: DataFile, error: Exception, subject: str) -> Fault:
+    """Which kind pyarrow's error is. That of the storage is raised."""
+    if isinstance(error, Fault):
+        return error
+    # Its parsers raise OSError too, but only the system's come with a number.
+    if isinstance(error, OSError) and error.errno:
+        raise file.failed(error) from None
+    if isinstance(error, pa.ArrowNotImplementedError):
+        return Unsupported(f"{subject} uses a feature that pyarrow lacks ({error})")
+    if isinstance(error, MemoryError | pa.ArrowCapacityError):
+        return OverLimit(f"{subject} is too large to hold ({error})")
+    return Damage(f"{subject} is cut off or corrupt ({str(error).strip().rstrip('.')})")
