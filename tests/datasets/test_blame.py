@@ -48,6 +48,7 @@ def lay_out(folder, files):
 
 PNG, TAR, RECORDS = b.picture(b.pixels(4, 4, 3)), b.tar([("0.cls", b"1")]), b.numbered(0, 1)
 TABLE, ABOUT = parquet(id=[1]), parquet(file_name=["0.png"], id=[1])
+CSV, LINES = b"a,b\n1,2\n", b'{"a": 1}\n'
 WAV, HDF5 = b"RIFF\0\0\0\0WAVEfmt ", b"\x89HDF\r\n\x1a\n" + bytes(99)
 ZSTD = pa.compress(bytes(99), "zstd", asbytes=True)
 LARGE = parquet(blob=[np.random.default_rng(0).bytes(2 << 20)])
@@ -73,6 +74,12 @@ LARGE = parquet(blob=[np.random.default_rng(0).bytes(2 << 20)])
         ({**many("{}.parquet", LARGE, 2), **many("assets/{}.png", PNG, 12)}, "parquet", 2),
         ({**many("captions-{}.tar", TAR, 9), "figure.png": PNG}, "webdataset", 9),
         ({**many("split_{}.parquet", TABLE, 2), "sample.csv": b"a,b"}, "parquet", 2),
+        ({"train.csv": CSV, "metadata.parquet": ABOUT}, "csv", 1),
+        ({"metadata.jsonl": LINES, **many("{}.png", PNG, 3)}, "image-folder", 3),
+        ({"captions.jsonl": LINES, "config.json": LINES, "README.md": b"#"}, "jsonl", 1),
+        ({**many("c4-{}.json.gz", gzip.compress(LINES), 20), "info.json": LINES}, "jsonl", 20),
+        ({"train.json": LINES, "dataset_info.json": LINES}, "jsonl", 1),
+        ({**many("part-{}.csv", CSV, 2), "labels.csv": b"name\ncat\n", "_SUCCESS": b""}, "csv", 2),
         ({"captions.parquet": TABLE, "prepare.ipynb": b'{"cells": []}'}, "parquet", 1),
         ({**many("{}.png", PNG, 12), **many("sets/c{}.txt", b"1", 30)}, "image-folder", 12),
         ({**many("{}.png", PNG, 12), **many("{}.exr", b"v/1\1", 12)}, "image-folder", 12),
@@ -92,6 +99,8 @@ def test_side_files_never_stand_in_for_the_data(tmp_path, files, format_name, co
         {"annotations.parquet": LARGE, **many("{}.png", PNG, 2)},
         {"train.parquet": ABOUT, **many("clips/{}.wav", WAV, 3)},
         {"train.jsonl": b'{"a": 1}', "plot.png": PNG},
+        {"train.jsonl": LINES, "test.csv": CSV},
+        {"0.parquet": TABLE, "1.parquet": arrow(pa.ipc.new_file)},
         {**many("volume{}.raw", b"\1\2\3", 20), "preview.png": PNG},
         {"a.zarr/.zarray": b"{}", "a.zarr/0": ZSTD, "a.zarr/1": ZSTD, "rows.parquet": TABLE},
     ],
@@ -112,22 +121,21 @@ def test_two_tables_are_not_read_as_one(tmp_path):
 @pytest.mark.parametrize(
     ("files", "name"),
     [
-        ({"data-00000-of-00001.arrow": arrow(pa.ipc.new_stream)}, "Arrow IPC stream"),
-        ({"a.parquet": arrow(pa.ipc.new_file)}, "Arrow IPC"),
-        ({"0.parquet": TABLE, "1.parquet": arrow(pa.ipc.new_file), "2.parquet": TABLE}, "Arrow"),
+        ({"index.json": b'{"chunks": []}', **many("chunk-0-{}.bin", b"\1", 2)}, "is a LitData"),
+        ({"index.json": b'{"shards": []}', "shard.00000.mds.zstd": ZSTD}, "is a Mosaic MDS"),
+        ({"a.h5": HDF5, "notes.csv": b"a,b\n1,2\n"}, "HDF5"),
         ({".zarray": b"{}", "0.0": ZSTD}, "is a zarr store"),
         ({"x/zarr.json": b"{}", "x/c/0": gzip.compress(bytes(9))}, "holds a zarr store"),
         ({"a.h5": HDF5, "metadata.parquet": ABOUT}, "HDF5"),
         ({**many("{}.wav", WAV, 3), "metadata.parquet": ABOUT}, "audio"),
         ({"a.npy": b.npy([1])}, r"NumPy array"),
         ({"a.npz": written(lambda output: np.savez(output, x=[1]))}, "NumPy archive"),
-        ({"c4-00000-of-01024.json.gz": gzip.compress(b'{"text": "a"}')}, "JSON"),
-        ({"a.jsonl.zst": ZSTD}, "Zstandard"),
+        ({"a.json.gz": gzip.compress(b'[{"text": "a"}]')}, "not one object on each line"),
+        ({"a.bin.zst": ZSTD}, "Zstandard"),
         ({"a.parquet": TABLE, "_delta_log/0.json": b"{}"}, "Delta Lake"),
         ({"data/a.parquet": TABLE, "metadata/v1.metadata.json": b"{}"}, "Iceberg"),
         ({**many("{}.png", PNG, 3), "3.heic": b"\0\0\0\x18ftypheic"}, "HEIF"),
         ({"train-00000-of-00001.mine": b"\1\2\3"}, "no data in a known format"),
-        ({"train.csv": b"a,b", "metadata.parquet": ABOUT}, "no data in a known format"),
     ],
 )
 def test_a_store_that_is_not_read_is_named_and_not_called_corrupt(tmp_path, files, name):

@@ -46,6 +46,19 @@ def test_a_shard_spec_names_the_missing_shards(shards):
         open_dataset(f"{shards}/train.tfrecord@3.gz")
 
 
+def test_braces_name_shards_in_their_order(tmp_path):
+    for index in range(8, 12):
+        write(tmp_path / "a" / f"{index}.tfrecord", numbered(index, index + 1))
+        write(tmp_path / "b" / f"{index:03d}.tfrecord", numbered(-index, 1 - index))
+    assert ids(read(f"{tmp_path}/a/{{8..11}}.tfrecord")) == [8, 9, 10, 11]
+    assert ids(read(f"{tmp_path}/b/{{009..010}}.tfrecord")) == [-9, -10]
+    assert ids(read(f"{tmp_path}/{{b,a}}/*8*")) == [-8, 8]
+    assert len(ids(read(f"{tmp_path}/{{a,b}}"))) == 8
+    with pytest.raises(DataError, match=r"lacks 2 of its 6 shards: 7.tfrecord, 12.tfrecord"):
+        read(f"{tmp_path}/a/{{7..12}}.tfrecord")
+    assert ids(read(write(tmp_path / "{0..1}", numbered(0, 1)))) == [0]
+
+
 def test_hidden_names_and_side_files_are_passed_over_and_counted(shards):
     for name in ("_SUCCESS", ".a.crc", "README", "dataset_info.json", "_temporary/part-0"):
         write(shards / name, numbered(0, 1) if "part" in name else b"x")
@@ -92,7 +105,11 @@ def test_a_folder_of_two_formats_names_one_file_of_each(shards):
         ("absent", "does not exist"),
         ("empty", "No files at"),
         ("*.none", "No files at"),
-        ("notes.csv", "no data in a known format"),
+        ("notes.txt", "no data in a known format"),
+        ("a-{0..999999999999}.tar", "too many shards"),
+        ("{0..999}{0..999}.tar", "too many shards"),
+        ("{a,b}{.tar", "brace without its partner"),
+        ("{0..1.5}.tar", "Write a range"),
         ("pipe", "pipe or a device"),
         ("train@0", "count must be"),
     ],
@@ -100,7 +117,7 @@ def test_a_folder_of_two_formats_names_one_file_of_each(shards):
 @pytest.mark.timeout(20)
 def test_a_path_without_data_says_why(tmp_path, name, message):
     (tmp_path / "empty").mkdir()
-    write(tmp_path / "notes.csv", b"a,b\n1,2\n")
+    write(tmp_path / "notes.txt", b"a,b\n1,2\n")
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(DataError, match=message):
         open_dataset(tmp_path / name)

@@ -24,6 +24,7 @@ from feedrate.datasets.signatures import (
     Family,
     Unread,
     is_named_as_image,
+    plain_suffix,
 )
 from feedrate.datasets.storage import DataFile, map_files
 
@@ -34,15 +35,22 @@ _PACKED = [each for each in FORMATS if each is not PICTURES]
 # Stores that are a folder, each known by a name in it.
 _STORE_MARK = re.compile(
     r"(?P<folder>(.*?/)??)((?P<zarr>\.zarray|\.zgroup|zarr\.json)|(?P<Lance>_versions)(/.*)?"
-    r"|(?P<Delta>_delta_log)(/.*)?|(?P<Hudi>\.hoodie)(/.*)?|metadata/(?P<Iceberg>.*\.metadata\.json))"
+    r"|(?P<Delta>_delta_log)(/.*)?|(?P<Hudi>\.hoodie)(/.*)?|metadata/(?P<Iceberg>.*\.metadata\.json)"
+    r"|(?P<LitData>chunk-\d+-\d+(\.\w+)?\.bin)|(?P<MDS>shard\.\d+\.mds(\.\w+)?)"
+    r"|(?P<FFCV>[^/]*\.beton))"
 )
 _STORES = {
     "zarr": Unread("a zarr store", Family.FOLDER),
     "Lance": Unread("a Lance dataset", Family.FOLDER),
+    "LitData": Unread("a LitData dataset", Family.FOLDER),
+    "MDS": Unread("a Mosaic MDS dataset", Family.FOLDER),
+    "FFCV": Unread("an FFCV dataset", Family.FOLDER),
     "Delta": Unread("a Delta Lake table", Family.TABLE),
     "Hudi": Unread("a Hudi table", Family.TABLE),
     "Iceberg": Unread("an Iceberg table", Family.TABLE),
 }
+# Those whose files a glob may choose from.
+_GLOBBED = ("Lance", "Delta", "Hudi", "Iceberg")
 _TEXT = Unread("text", Family.UNNAMED)
 _TEXT_NAME = re.compile(
     r"(readme|licen[cs]e|notice)(\.\w+)?|.*(_\$folder\$"
@@ -50,7 +58,7 @@ _TEXT_NAME = re.compile(
     r"|crc|md5|idx|index))",
     re.IGNORECASE,
 )
-_TEXT_TABLE_NAME = re.compile(r".*\.(jsonl|[ct]sv)", re.IGNORECASE)
+_TEXT_TABLE_SUFFIXES = ("jsonl", "ndjson", "jsonlines", "csv", "tsv")
 # A word in a path by which a file says that it is about the data.
 _SIDE_WORD = re.compile(
     r"(?<![a-z])(meta(data)?|labels?|annotations?|captions?|index|indexes|indices|manifest"
@@ -88,13 +96,20 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         kinds[EMPTY] = [file for file in empty if not _is_shard(listing, file, shapes)]
     strays = _strays(listing, kinds, chosen, files)
     sides = [] if listing.exact else _side_tables(listing, chosen, files)
-    files = sorted(set(files) - set(sides), key=lambda file: file.relative)
+    order = {file.path: position for position, file in enumerate(listing.files)}
+    files = sorted(set(files) - set(sides), key=lambda file: order[file.path])
     warnings = list(_missing_shards(listing, files))
     for others, why in ((strays, f"not {chosen.name}"), (sides, "side files with other fields")):
         if others:
             warnings.append(
                 f"Passed over {len(others)} of the files as {why}, such as {others[0].name}."
             )
+    if _bytes(tables := list(filter(_is_text_table, kinds.get(_TEXT, [])))) > max(
+        _bytes(files), _SMALL_BYTES
+    ):
+        warnings.append(
+            f"Passed over {len(tables)} larger text table(s), such as {tables[0].name}."
+        )
     return _load(listing, chosen, files, warnings)
 
 
@@ -125,7 +140,8 @@ def _by_kind(listing: Listing) -> Kinds:
     else:
         unsure += named_images
     for file, (kind, compression) in zip(unsure, map_files(sniff, unsure), strict=True):
-        if isinstance(kind, Unread) and not listing.exact and _TEXT_NAME.fullmatch(_base(file)):
+        is_text = kind.is_text if isinstance(kind, Format) else _TEXT_NAME.fullmatch(_base(file))
+        if is_text and not listing.exact:
             kind = _TEXT
         kinds[kind].append(replace(file, compression=compression))
     return dict(kinds)
@@ -133,15 +149,14 @@ def _by_kind(listing: Listing) -> Kinds:
 
 def _stores(listing: Listing) -> dict[str, Unread]:
     """What each is, by its folder. A glob chooses files, so it may reach into a table."""
-    names = chain(
-        listing.hidden, (f.relative for f in listing.files if f.relative.endswith("json"))
-    )
+    visible = (file.relative for file in listing.files if not is_named_as_image(file.relative))
+    names = chain(listing.hidden, visible)
     marks = filter(None, map(_STORE_MARK.fullmatch, names))
     return {
         mark["folder"]: _STORES[name]
         for mark in marks
         for name in _STORES
-        if mark[name] and (name == "zarr" or not listing.is_glob)
+        if mark[name] and (name not in _GLOBBED or not listing.is_glob)
     }
 
 
@@ -163,6 +178,10 @@ def _one_format(listing: Listing, kinds: Kinds) -> Format:
                 raise _mixed(listing, sides | {PICTURES: others[PICTURES]})
             main = sides
     formats = [each for each in FORMATS if each in main]
+    if not formats and (tables := _text_tables(kinds, main or kinds)):
+        taken = set(chain(*tables.values()))
+        kinds |= {**tables, _TEXT: [file for file in kinds[_TEXT] if file not in taken]}
+        return _one_format(listing, kinds)
     if not formats:
         raise _nothing_to_read(listing, main or kinds)
     chosen = formats[0]
@@ -172,6 +191,19 @@ def _one_format(listing: Listing, kinds: Kinds) -> Format:
     return chosen
 
 
+def _text_tables(kinds: Kinds, rivals: Kinds) -> Kinds:
+    """The text files that are data, by format, unless they are the lesser part of a known store."""
+    texts = kinds.get(_TEXT, [])
+    named = list(filter(_is_text_table, texts))
+    files = named or [file for file in texts if not _is_side(file)]
+    tables: Kinds = defaultdict(list)
+    for file, (kind, _) in zip(files, map_files(sniff, files), strict=True):
+        if isinstance(kind, Format):
+            tables[kind].append(file)
+    known = (rivals[kind] for kind in rivals if kind not in (_TEXT, UNKNOWN, PICTURES))
+    return {} if max(map(_bytes, known), default=0) > _bytes(files) else dict(tables)
+
+
 def _candidates(kinds: Kinds) -> tuple[Kinds, Kinds]:
     """The files that may be data, and the formats of which there are only side files."""
     main = {kind: files for kind, files in kinds.items() if kind is not EMPTY}
@@ -179,7 +211,7 @@ def _candidates(kinds: Kinds) -> tuple[Kinds, Kinds]:
     for kind in main.keys() - {PICTURES, *_STORES.values()}:
         main[kind] = [file for file in main[kind] if not _is_side(file)]
     if len(texts := main.get(_TEXT, [])) <= _FEW:
-        main[_TEXT] = [file for file in texts if _TEXT_TABLE_NAME.fullmatch(file.relative)]
+        main[_TEXT] = [file for file in texts if _is_text_table(file)]
     for side, data in permutations(packed, 2):
         if side.side_file_of == data.name:
             names = {os.path.splitext(file.relative)[0] for file in kinds[data]}
@@ -234,9 +266,11 @@ def _bytes(files: list[DataFile]) -> int:
 
 
 def _mixed(listing: Listing, two: Kinds) -> DataError:
+    if tables := _text_tables(two, {}):
+        two = {kind: files for kind, files in two.items() if kind is not _TEXT} | tables
     examples = " and ".join(f"{_noun(kind)} ({files[0].name})" for kind, files in two.items())
     names = [_glob_for(files) for kind, files in two.items() if isinstance(kind, Format)]
-    unread = "" if len(names) == 2 else f" feedrate does not read the second. {OWN_LOADER}"
+    unread = "" if len(names) > 1 else f" feedrate does not read the second. {OWN_LOADER}"
     return DataError(
         f"{listing.name} mixes {examples}, and either could be the dataset. "
         f"Name one by a folder or a glob, such as {' or '.join(names)}.{unread}"
@@ -366,6 +400,13 @@ def _stem(file: DataFile) -> str:
 def _name_shape(file: DataFile) -> str:
     """The name without its numbers, hashes and UUIDs."""
     return re.sub(r"[0-9a-f]*\d[0-9a-f]*|\b[a-f]{4}\b", "0", _base(file))
+
+
+def _is_text_table(file: DataFile) -> bool:
+    """By its name. A plain .json is more often settings, unless it is named as a shard."""
+    suffix = plain_suffix(file.relative)
+    is_shard = file.compression != "none" or any(map(str.isdigit, _base(file)))
+    return suffix in _TEXT_TABLE_SUFFIXES or (suffix == "json" and is_shard)
 
 
 def _is_side(file: DataFile) -> bool:

@@ -1,12 +1,15 @@
-"""Streaming gzip and zlib, in bounded memory."""
+"""Streaming gzip and zlib, and the other compressions that text comes in, in bounded memory."""
 
 import importlib.util
+import io
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from feedrate.datasets.faults import Damage, check_expansion, check_record_size
+from feedrate.datasets.signatures import COMPRESSIONS
 from feedrate.datasets.storage import READ_BYTES, DataFile
 from feedrate.model.magic import GZIP_MAGIC
 
@@ -22,7 +25,9 @@ def compression_of(head: bytes) -> str:
     # RFC 1950: method 8, a window of at most 32 KiB, and two bytes that 31 divides.
     if len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0:
         return "zlib"
-    return "none"
+    return next(
+        (name for name, (_, magic) in COMPRESSIONS.items() if re.match(magic, head)), "none"
+    )
 
 
 def inflated_head(head: bytes, compression: str, size_bytes: int) -> bytes | None:
@@ -48,6 +53,9 @@ def inflate(pieces: Callable[[], Iterable[bytes]], compression: str) -> Iterator
     ISA-L is 1.4 to 3 times as fast as zlib, but cannot say where a stream is damaged. So one that
     it refuses is read again with zlib, which goes on from there.
     """
+    if compression in COMPRESSIONS:
+        yield from _through_a_file(pieces(), compression)
+        return
     done_bytes = used_bytes = 0
     if _HAS_ISAL:
         with suppress(Damage):
@@ -115,6 +123,45 @@ def _with_zlib(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[byte
             piece, full = rest, len(output) == _OUTPUT_BYTES
     if not inflater.eof:
         raise Damage(f"the {compression} stream is cut off at stored byte {packed_bytes}")
+
+
+class _Joined(io.RawIOBase):
+    """Pieces, as a file that counts what is read."""
+
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._piece = iter(pieces), io.BytesIO()
+        self.read_bytes = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if not (data := self._piece.read(size)):
+            self._piece = io.BytesIO(next(self._pieces, b""))
+            data = self._piece.read(size)
+        self.read_bytes += len(data)
+        return data
+
+
+def _through_a_file(pieces: Iterable[bytes], compression: str) -> Iterator[tuple[bytes, int]]:
+    import lzma
+
+    import pyarrow as pa
+
+    stored: Any = _Joined(pieces)
+    codec = compression.replace("bzip2", "bz2")
+    packed_bytes = unpacked_bytes = 0
+    try:
+        with (
+            lzma.open(stored) if codec == "xz" else pa.CompressedInputStream(stored, codec) as file
+        ):
+            while output := file.read(READ_BYTES):
+                unpacked_bytes += len(output)
+                check_expansion(stored.read_bytes, unpacked_bytes)
+                yield output, stored.read_bytes - packed_bytes
+                packed_bytes = stored.read_bytes
+    except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+        raise Damage(f"the {compression} stream is cut off or corrupt ({error})") from None
 
 
 def _salvage(inflater: Any, piece: bytes) -> tuple[bytes, int]:

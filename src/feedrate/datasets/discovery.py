@@ -4,9 +4,13 @@ import glob
 import os
 import re
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from urllib.parse import unquote, urlsplit
+
+from braceexpand import braceexpand
 
 from feedrate.agent.errors import DataError, StorageError
 from feedrate.datasets import remote
@@ -16,6 +20,8 @@ from feedrate.datasets.storage import DataFile
 
 _SHARD_SPEC = re.compile(r"(?P<stem>[^/]+)@(?P<count>\d{1,18})(?P<suffix>\.[^@/]*)?")
 _WILDCARD = re.compile(r"[*?\[]")
+_BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")
+_RANGE = re.compile(r"(-?\d+)\.\.(-?\d+)")
 _NAMES_SHOWN = 5
 # Spark, Delta Lake, Lance, macOS and Python leave these, and some hold very many files.
 _TOOLS_FOLDERS = ("_temporary", "_delta_log", "_versions", "__MACOSX", "__pycache__")
@@ -36,7 +42,7 @@ class Listing:
 
 
 def find_files(path: str) -> Listing:
-    """List a file, a folder, a glob or a shard spec, on disk or at a URL."""
+    """List a file, a folder, a glob, a shard spec or a brace pattern, on disk or at a URL."""
     name = remote.redact(path)
     if path.startswith("file://"):
         parts = urlsplit(path.replace("?", "%3F").replace("#", "%23"))
@@ -80,6 +86,8 @@ def _list(name: str, path: str) -> Listing:
     wildcard = None if remote.has_query(path) else _WILDCARD.search(path)
     if not is_url and os.path.isdir(path):
         return _visible(name, path, _walk(path, ""))
+    if _BRACES.search(path) and (is_url or not os.path.lexists(path)):
+        return _expanded(name, path)
     if not (is_url and wildcard) and (size := file_size(path)) is not None:
         relative = remote.redact(path).rpartition("/")[2]
         return Listing(name, folder, [DataFile(path, size, relative)], exact=True)
@@ -166,11 +174,60 @@ def _shards(name: str, folder: str, spec: re.Match[str]) -> Listing:
     pattern = f"{glob.escape(stem)}-*-of-{count:05d}{glob.escape(suffix)}"
     sizes = remote.below(folder, pattern) if remote.is_url(folder) else _glob(folder, pattern)
     wanted = [f"{stem}-{index:05d}-of-{count:05d}{suffix}" for index in range(count)]
-    if missing := [shard for shard in wanted if shard not in sizes]:
+    _check_present(name, [shard for shard in wanted if shard not in sizes], count)
+    files = [DataFile(f"{folder}/{shard}", sizes[shard], shard) for shard in wanted]
+    return Listing(name, folder, files, exact=True)
+
+
+def _expanded(name: str, path: str) -> Listing:
+    """`train-{000..146}.tar` or `{train,val}/*.tar`, as the shell and WebDataset expand them."""
+    lengths = (abs(int(last[:20]) - int(first[:20])) + 1 for first, last in _RANGE.findall(path))
+    try:
+        # Each range is held whole before the first name is made.
+        is_short = max(lengths, default=0) <= MAX_SHARDS
+        paths = list(islice(braceexpand(path, escape=False), MAX_SHARDS + 1)) if is_short else []
+    except ValueError:
+        raise DataError(f"{name} has a brace without its partner.") from None
+    if not 0 < len(paths) <= MAX_SHARDS:
+        raise DataError(f"{name} stands for too many shards. The limit is {MAX_SHARDS}.")
+    if any(map(_BRACES.search, paths)):
+        raise DataError(f"{name} does not exist. Write a range as {{000..146}}.")
+    root, paths = path[: path.rindex("/", 0, path.index("{"))], list(dict.fromkeys(paths))
+
+    def listed(each: str) -> Listing | None:
+        is_one_file = remote.has_query(each) or not (_WILDCARD.search(each) or each.endswith("/"))
+        if not is_one_file or (not remote.is_url(each) and os.path.isdir(each)):
+            return _list(name, each)
+        size = file_size(each)
+        return None if size is None else Listing(name, root, [DataFile(each, size, "")], exact=True)
+
+    def below_root(each: str) -> str:
+        return remote.redact(each).removeprefix(remote.redact(root)).lstrip("/")
+
+    with ThreadPoolExecutor(remote.LOOKS_AT_ONCE if remote.is_url(path) else 1) as threads:
+        found = dict(zip(paths, threads.map(listed, paths), strict=True))
+    listings = [listing for listing in found.values() if listing and listing.files]
+    missing = [
+        below_root(each) for each, listing in found.items() if not (listing and listing.files)
+    ]
+    _check_present(name, missing, len(paths))
+    files = {
+        f.path: replace(f, relative=below_root(f.path)) for each in listings for f in each.files
+    }
+    return Listing(
+        name,
+        root,
+        list(files.values()),
+        hidden=tuple(below_root(f"{each.root}/{n}") for each in listings for n in each.hidden),
+        exact=all(each.exact for each in listings),
+        is_glob=any(each.is_glob for each in listings),
+    )
+
+
+def _check_present(name: str, missing: list[str], count: int) -> None:
+    if missing:
         more = f" and {len(missing) - _NAMES_SHOWN} more" if len(missing) > _NAMES_SHOWN else ""
         raise DataError(
             f"{name} lacks {len(missing)} of its {count} shards: "
             f"{', '.join(missing[:_NAMES_SHOWN])}{more}. Restore them, or name the rest by a glob."
         )
-    files = [DataFile(f"{folder}/{shard}", sizes[shard], shard) for shard in wanted]
-    return Listing(name, folder, files, exact=True)

@@ -70,6 +70,8 @@ class Format:
     """Whether a whole file may be gzip or zlib. `recognises` then also sees the inflated start."""
     may_be_empty: bool = False
     """Whether a file without any bytes is a sound shard."""
+    is_text: bool = False
+    """Such files are the data only where nothing else is, and may have any usual compression."""
     side_file_of: str | None = None
     """The name of a format whose files it only describes, where it is named like one of them."""
 
@@ -146,6 +148,8 @@ class Dataset(ABC):
     declares_shapes: ClassVar[bool] = False
     """Whether a field's shape is promised for every record, and not only seen in the first."""
     has_a_file_per_record: ClassVar[bool] = False
+    splitting: ClassVar[str] = "split into records and check them"
+    """What `chunks` does to the bytes."""
 
     def __init__(self, found: Found) -> None:
         _keep_freed_memory()

@@ -4,6 +4,7 @@ The lowest only fetches the stored bytes. Those above decompress them, split the
 decode those.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -61,7 +62,7 @@ def levels_of(dataset: Dataset, options: ReadOptions, records: int | None = None
         levels = [Level("read", "read the files", partial(streams.pieces, False))]
         if any(file.compression != "none" for file in dataset.files):
             levels.append(Level("decompress", "decompress them", partial(streams.pieces, True)))
-        levels.append(Level("split", "split into records and check them", split))
+        levels.append(Level("split", dataset.splitting, split))
     if options.decode and (verb := dataset.decoding):
         levels.append(Level(verb, f"{verb} the values", partial(_chunks, dataset, options, True)))
     return levels
@@ -158,7 +159,9 @@ def _record_bytes(dataset: Dataset) -> float:
     reached: dict[str, tuple[int, int]] = {}
     seen_records = seen_bytes = 0
     for chunk in dataset.all_chunks(ReadOptions()):
-        reached[chunk.file.path] = (int(chunk.offsets[-1]), chunk.numbers[-1])
+        # Records that are stored together share an offset, which is that of the first of them.
+        if (offset := int(chunk.offsets[-1])) > reached.setdefault(chunk.file.path, (0, 0))[0]:
+            reached[chunk.file.path] = (offset, chunk.numbers[bisect_left(chunk.offsets, offset)])
         seen_records, seen_bytes = seen_records + len(chunk), seen_bytes + chunk.size_bytes
         if seen_bytes >= COUNTED_BYTES:
             break

@@ -1,5 +1,6 @@
 """What bytes are, judged by their start: a picture, or content that feedrate only names."""
 
+import codecs
 import enum
 import re
 from dataclasses import dataclass
@@ -22,26 +23,31 @@ _OTHER_PICTURES = {
     "an OpenEXR picture": rb"v/1\x01",
     "a Netpbm picture other than binary PGM or PPM": rb"P[1-47Ff]\s+[\d#W]",
 }
-_COMPRESSIONS = {
-    "compressed with bzip2": rb"BZh[1-9]",
-    "compressed with xz": rb"\xfd7zXZ",
-    "compressed with Zstandard": rb"\(\xb5/\xfd",
-    "compressed with LZ4": rb'\x04"M\x18',
+# By a short name: the usual one, and the magic number.
+COMPRESSIONS = {
+    "bzip2": ("bzip2", rb"BZh[1-9]"),
+    "xz": ("xz", rb"\xfd7zXZ"),
+    "zstd": ("Zstandard", rb"\(\xb5/\xfd|[\x50-\x5f]\*M\x18"),
+    "lz4": ("LZ4", rb'\x04"M\x18'),
 }
+_COMPRESSION_SUFFIX = re.compile(r"\.(gz|gzip|zz|zlib|deflate|bz2|xz|zstd?|lz4)$")
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 _ARCHIVES = {
     "a zip archive": rb"PK\x03\x04",
     "a 7z archive": rb"7z\xbc\xaf",
     "a RAR archive": rb"Rar!\x1a",
 }
 _STORES = {
-    "an Arrow IPC (Feather) file": rb"ARROW1|FEA1",
-    "an Arrow IPC stream": rb"\xff\xff\xff\xff..[\0-\x0f]\0[\x04-\x40]\0\0\0",
+    "a Feather file of version 1": rb"FEA1",
     "an HDF5 file": rb"(.{512}|.{1024}|.{2048})?\x89HDF\r\n",
     "a NetCDF file": rb"CDF[\x01\x02\x05]",
     "a MATLAB file": rb"MATLAB \d",
     "a NumPy array (.npy)": rb"\x93NUMPY",
     "a NumPy archive (.npz)": rb"PK\x03\x04.{26}[ -~]{1,200}\.npy",
     "a PyTorch file": rb"PK\x03\x04.{26}[ -~]{1,200}/data\.pkl",
+    "an Excel workbook": rb"PK\x03\x04.{26}(\[Content_Types\]|xl/|docProps/|_rels/)",
+    "a Megatron indexed dataset": rb"MMIDIDX",
+    "a Vortex file": rb"VTXF",
     "a safetensors file": rb'....\0\0\0\0\{"',
     "a pickle": rb"\x80([\x04\x05]\x95|[\x02-\x05][]}(c])",
     "an ORC file": rb"ORC[\0-\x1f]",
@@ -57,7 +63,6 @@ _STORES = {
     "a video file": rb"....ftyp(?!avi[fs]|hei|hev|m[is]f1)|RIFF....AVI |\x1a\x45\xdf\xa3",
     "a PDF file": rb"%PDF-",
     "a Photoshop document": rb"8BPS",
-    "JSON text": rb'\s*(\{\s*"|\[\s*[\[{"])',
 }
 
 
@@ -91,19 +96,27 @@ EMPTY = Unread("empty", Family.UNNAMED)
 UNKNOWN = Unread("unknown", Family.UNNAMED, "files of an unknown format")
 GIT_LFS = Unread("a Git LFS pointer")
 WEB_PAGE = Unread("a web page")
+_JSON = Unread("JSON text that is not one object on each line")
 # In the order that they are tried: a NumPy archive is also a zip archive.
 _SIGNATURES = {
     kind: re.compile(magic, re.DOTALL)
     for kind, magic in (
         *((Unread(name), magic) for name, magic in _STORES.items()),
+        (_JSON, rb'\s*(\{\s*"|\[\s*[\[{"])'),
         (WEB_PAGE, rb"(?i:\s*<(!doctype html|html))"),
         *((Unread(name, Family.PICTURE), magic) for name, magic in _OTHER_PICTURES.items()),
         *(
-            (Unread(name, Family.COMPRESSION, f"files {name}"), magic)
-            for name, magic in _COMPRESSIONS.items()
+            (
+                Unread(
+                    f"compressed with {name}", Family.COMPRESSION, f"files compressed with {name}"
+                ),
+                magic,
+            )
+            for name, magic in COMPRESSIONS.values()
         ),
         *((Unread(name, Family.ARCHIVE), magic) for name, magic in _ARCHIVES.items()),
-        # Met only after inflating: plain Parquet has been recognised by then.
+        # Met only after inflating: plain ones have been recognised by then.
+        (Unread("Arrow IPC inside gzip", Family.COMPRESSION), rb"ARROW1"),
         (Unread("Parquet inside gzip", Family.COMPRESSION), rb"PAR1"),
     )
 }
@@ -116,6 +129,20 @@ def image_kind(data: bytes) -> str | None:
 
 def is_named_as_image(path: str) -> bool:
     return path.rpartition(".")[2].lower() in IMAGE_SUFFIXES
+
+
+def plain_suffix(path: str) -> str:
+    """In lower case, and before that of any compression."""
+    return _COMPRESSION_SUFFIX.sub("", path.lower()).rpartition(".")[2]
+
+
+def is_text(head: bytes) -> bool:
+    """Text in UTF-16 counts, so that it is refused as that."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return True
+    # One in ten bytes of compressed data is a control character, and so is one of its first two.
+    is_plain = 50 * len(_CONTROL.findall(head)) < len(head) and not _CONTROL.search(head[:2])
+    return is_plain and other_format(head) in (None, _JSON)
 
 
 def other_format(data: bytes) -> Unread | None:

@@ -30,7 +30,7 @@ class DataFile:
     relative: str
     """The path below the folder that the user named."""
     compression: str = "none"
-    """Of the file as a whole: none, gzip or zlib."""
+    """Of the file as a whole: none, gzip or zlib, and for text a few others."""
 
     def __repr__(self) -> str:
         return f"DataFile({self.name!r})"

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from feedrate.datasets.arrow.conversion import describe, to_column
-from feedrate.datasets.arrow.errors import ARROW_ERRORS, fault_of
+from feedrate.datasets.arrow.reading import ARROW_ERRORS, fault_of
 from feedrate.datasets.columns import Block, Column, stacked
 from feedrate.datasets.decoders.images import decode_alike, decode_image, describe_image
 from feedrate.datasets.format import CHUNK_IMAGES, Chunk, Dataset, Found, Tally

@@ -1,10 +1,13 @@
 """The formats that feedrate reads, and which of them a file is."""
 
 import importlib
+from contextlib import suppress
+from dataclasses import replace
 
-from feedrate.datasets.compression import compression_of, inflated_head
+from feedrate.datasets.compression import compression_of, content, inflated_head
+from feedrate.datasets.faults import Fault
 from feedrate.datasets.format import Format
-from feedrate.datasets.signatures import EMPTY, GIT_LFS, UNKNOWN, Unread, other_format
+from feedrate.datasets.signatures import COMPRESSIONS, EMPTY, GIT_LFS, UNKNOWN, Unread, other_format
 from feedrate.datasets.storage import DataFile
 from feedrate.model.magic import LFS_POINTER
 
@@ -14,6 +17,9 @@ _MODULES = (
     "tfrecord",
     "webdataset",
     "parquet",
+    "arrow_ipc",
+    "json_lines",
+    "csv",
     "image_folder",
 )
 FORMATS: list[Format] = [
@@ -35,6 +41,15 @@ def sniff(file: DataFile) -> tuple[Format | Unread, str]:
         if each.recognises(head, file.relative):
             return each, "none"
     compression = compression_of(head)
+    if compression in COMPRESSIONS:
+        # Where the start is damaged, the name alone decides.
+        start = b" "
+        with suppress(Fault):
+            start = next(content(replace(file, compression=compression), 1), b"")[:_HEAD_BYTES]
+        for each in FORMATS:
+            if each.is_text and each.recognises(start, file.relative):
+                return each, compression
+        compression = "none"
     if compression != "none":
         inner = inflated_head(head, compression, _INFLATED_BYTES)
         if inner is not None:

@@ -3,8 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from feedrate.agent.errors import DataError
-from feedrate.datasets.arrow.errors import ARROW_ERRORS, fault_of
+from feedrate.datasets.arrow.reading import ARROW_ERRORS, fault_of, opened
 from feedrate.datasets.arrow.schemas import Schemas
 from feedrate.datasets.faults import (
     PARQUET_FREE_BYTES,
@@ -159,19 +158,6 @@ class Part:
     @property
     def rows(self) -> int:
         return sum(group.rows for group in self.groups)
-
-
-@contextmanager
-def opened(file: DataFile) -> Iterator[Any]:
-    """The file as pyarrow reads it fastest."""
-    with file.open() as stream:
-        if file.is_remote:
-            yield stream
-            return
-        with pa.OSFile(file.path) as source:
-            if source.size() < file.size_bytes:
-                raise file.shrunk()
-            yield source
 
 
 def parquet_file(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from feedrate.datasets.arrow.errors import ARROW_ERRORS
+from feedrate.datasets.arrow.reading import ARROW_ERRORS, opened
 from feedrate.datasets.arrow.table_dataset import TableDataset
 from feedrate.datasets.format import (
     TABLE_BYTES,
@@ -21,7 +21,6 @@ from feedrate.datasets.formats.parquet.footers import (
     RowGroup,
     Storage,
     bad_footer,
-    opened,
     parquet_file,
     whole_storage,
 )

@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from feedrate.agent.errors import DataError
 from feedrate.datasets.arrow.conversion import to_column
+from feedrate.datasets.arrow.reading import opened
 from feedrate.datasets.columns import Array, Column, Ragged, objects, stacked
 from feedrate.datasets.decoders.arrays import decode_npy, decode_npz
 from feedrate.datasets.decoders.images import decode_alike, decode_image
 from feedrate.datasets.discovery import file_size
 from feedrate.datasets.faults import Damage, Fault, Unsupported
 from feedrate.datasets.format import Chunk, Found
-from feedrate.datasets.formats.parquet.footers import opened, parquet_file
+from feedrate.datasets.formats.parquet.footers import parquet_file
 from feedrate.datasets.formats.parquet.parquet_dataset import ParquetDataset
 from feedrate.datasets.formats.parquet.unischema import SCHEMA_KEY, Declared, read_schema
 from feedrate.datasets.options import ReadOptions

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from feedrate.datasets.arrow.errors import ARROW_ERRORS, fault_of
+from feedrate.datasets.arrow.reading import ARROW_ERRORS, fault_of
 from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.format import (
     CHUNK_BYTES,

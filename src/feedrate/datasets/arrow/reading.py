@@ -1,4 +1,8 @@
-"""Which kind of fault an error of pyarrow's is."""
+"""Hand a file to pyarrow, and tell which kind of fault an error of pyarrow's is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
 
@@ -7,6 +11,19 @@ from feedrate.datasets.storage import DataFile
 
 # pyarrow reports damage as any of these; a name that is not UTF-8 is a ValueError.
 ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError, IndexError, Fault)
+
+
+@contextmanager
+def opened(file: DataFile) -> Iterator[Any]:
+    """The file as pyarrow reads it fastest."""
+    with file.open() as stream:
+        if file.is_remote:
+            yield stream
+            return
+        with pa.OSFile(file.path) as source:
+            if source.size() < file.size_bytes:
+                raise file.shrunk()
+            yield source
 
 
 def fault_of(file: DataFile, error: Exception, subject: str) -> Fault:
