@@ -90,6 +90,7 @@ CLEAN = as_csv(RECORDS)
         b"sep=;\r\n" + as_csv(RECORDS, delimiter=";").replace(b"0.5", b"0,5").replace(b"2.0", b"2"),
         as_csv(RECORDS, lineterminator=",,\n"),
         as_csv(RECORDS, lineterminator="\n\n,,,,,\n"),
+        as_csv(RECORDS, lineterminator="\n  \n"),
         b"\n,,,,,\n" + CLEAN.rstrip(),
     ],
 )
@@ -113,6 +114,14 @@ def test_a_csv_as_it_is_really_saved_gives_the_same_records(tmp_path, data):
 )
 def test_an_unusual_csv_keeps_its_values(tmp_path, data, wanted):
     assert rows(read(write(tmp_path / "a.csv", data))) == wanted
+
+
+@pytest.mark.parametrize("odd", ["1,200", "(3)", "#DIV/0!"])
+def test_a_value_that_makes_numbers_text_is_named(tmp_path, odd):
+    path = write(tmp_path / "a.csv", as_csv([{"n": 1}, {"n": 2}, {"n": odd}]))
+    assert repr(odd) in open_dataset(path).info().warnings[0]
+    assert types(path) == {"n": "string"}
+    assert open_dataset(write(path, CLEAN)).info().warnings == []
 
 
 def test_a_csv_without_a_header_loses_no_record(tmp_path):

@@ -35,12 +35,19 @@ _FLOAT = (
     r"[-+]?((0|[1-9][0-9]{0,14})(POINT[0-9]*)?|[0-9]*POINT[0-9]+)(e[-+]?[0-9]+)?"
     r"|[-+]?(nan|inf(inity)?)"
 )
+_PLAIN = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
 _NUMBER = re.compile(_FLOAT.replace("POINT", "[.,]"), re.IGNORECASE)
+# As a spreadsheet shows one: with marks between thousands, or another sign for a negative.
+_FORMATTED = re.compile(r"[(\u2212]?\d+([.,'\s]\d{3})*([.,]\d+)?[-)%]?")
 _TRUE, _FALSE = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
 
 _NO_HEADER = (
     "The first line looks like data and not like a header, so it is a record, and the columns are "
     "named column_0, column_1 and so on. Add a header line if that is wrong."
+)
+_AS_TEXT = (
+    "The column {!r} is read as text, because of values such as {!r}. If it holds numbers, save "
+    "them without formatting."
 )
 _HEADER_FIRST = "Delete any title above the header, and any note below the table."
 
@@ -99,7 +106,7 @@ class CsvParser(Parser):
         commas, points = (sum(mark in cell for cell in numbers) for mark in ",.")
         point = "," if delimiter != "," and commas > points else "."
         if _is_data(header, body):
-            self.warnings = [_NO_HEADER]
+            self.warnings.append(_NO_HEADER)
             names = [f"column_{index}" for index in range(len(header))]
             return _Layout(delimiter, names, is_spaced, point), start
         # pandas and R leave the column of row labels without a name.
@@ -129,9 +136,14 @@ class CsvParser(Parser):
         try:
             texts = self._read(text, start, layout, [pa.string()] * len(kinds))
         except pa.ArrowInvalid:
+            if (emptied := _without_blank_lines(text, layout.delimiter)) != text:
+                return self._typed(emptied, start, layout)
             raise _ragged(text, start, layout) from None
         kinds = [_kind(a, known, layout.point) for a, known in zip(texts, kinds, strict=True)]
         self.types |= {name: kind for name, kind in zip(layout.names, kinds, strict=True) if name}
+        for name, array, kind in zip(layout.names, texts, kinds, strict=True):
+            if name and kind == pa.string() and (value := _odd_number(array)):
+                self.warnings.append(_AS_TEXT.format(name, value[:40]))
         return self._read(text, start, layout, kinds)
 
     def _read(self, text: bytes, start: int, layout: _Layout, kinds: list[Any]) -> Any:
@@ -226,6 +238,14 @@ def _first_end(text: bytes, start: int, delimiter: str) -> int:
     return len(text) - len(text[end:].lstrip(b"\r\n"))
 
 
+def _without_blank_lines(text: bytes, delimiter: str) -> bytes:
+    """A line of only spaces becomes empty lines, which keeps every position."""
+    records = (text[a:b] for a, b in pairwise([0, *_record_ends(text, delimiter).tolist()]))
+    return b"".join(
+        b"\n" * len(each) if each.strip(b"\r\n").isspace() else each for each in records
+    )
+
+
 def _ragged(text: bytes, start: int, layout: _Layout) -> BadLine | Damage:
     """The first record with another number of values than there are columns."""
     data = np.frombuffer(text, np.uint8)
@@ -258,6 +278,16 @@ def _kind(texts: Any, known: Any, point: str) -> Any:
         return pa.float64()
     is_truth = pc.all(pc.is_in(texts, pa.array(_MISSING + _TRUE + _FALSE))).as_py()
     return pa.bool_() if is_truth and (is_free or known == pa.bool_()) else pa.string()
+
+
+def _odd_number(texts: Any) -> str | None:
+    """The first value that keeps a column of mostly numbers from being one, unless it is a code."""
+    values = [
+        value for value in map(str.strip, texts[:_ROWS_JUDGED].to_pylist()) if value not in _MISSING
+    ]
+    numbers = [value for value in values if _NUMBER.fullmatch(value) or _FORMATTED.fullmatch(value)]
+    odd = (value for value in values if not (_PLAIN.fullmatch(value) or value.isdecimal()))
+    return next(odd, None) if 2 * len(numbers) > len(values) else None
 
 
 def _has_empty_row(text: bytes, layout: _Layout) -> bool:

@@ -92,6 +92,8 @@ class JsonDataset(TextDataset):
 def _records(text: bytes) -> Iterator[dict[str, Any]]:
     at = 0
     for line in text.splitlines(keepends=True):
+        if line.lstrip().startswith(b"["):
+            raise BadLine(at, Unsupported("the JSON is no object", _ONE_A_LINE))
         if not line.isspace():
             try:
                 record = json.loads(line.decode())
