@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from feedrate.datasets.arrow.conversion import describe
 from feedrate.datasets.arrow.reading import ARROW_ERRORS, fault_of
 from feedrate.datasets.arrow.schemas import check_same_table
@@ -114,7 +116,7 @@ class TextDataset(TableDataset):
                     line = lines + len(text[: bad.at].splitlines()) + 1
                     offset += bad.at
                     raise bad.fault.within(f"in line {line}")
-                offset, lines = offset + len(text), lines + (text.count(b"\n") or text.count(b"\r"))
+                offset, lines = offset + len(text), lines + _line_count(text)
         except ARROW_ERRORS as error:
             fault = fault_of(file, error, "the text")
             raise fault.at(file.name, offset, done, inflated) from None
@@ -168,6 +170,11 @@ def _whole_records(pieces: Iterator[bytes], end: Callable[[bytes], int]) -> Iter
         yield text[: end(text)]
         raise
     yield b"".join(held)
+
+
+def _line_count(text: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))) or text.count(b"\r")
 
 
 def _up_to_a_fault(parser: Parser, text: bytes) -> tuple[Any, BadLine | None]:

@@ -64,6 +64,8 @@ class _Layout:
 
 class CsvParser(Parser):
     _layout: _Layout | None = None
+    _has_long_values = False
+    """Whether a value in the text being parsed spans lines."""
 
     def end(self, text: bytes) -> int:
         delimiter = self._layout.delimiter if self._layout else _delimiter(text)
@@ -78,7 +80,11 @@ class CsvParser(Parser):
         layout, start = (self._layout, 0) if self._layout else self._header(text)
         if layout is None or start == len(text):
             return None
-        self._check_quotes(text, layout.delimiter)
+        quotes = _quotes(text, layout.delimiter)
+        self._check_quotes(text, quotes, layout.delimiter)
+        self._has_long_values = len(quotes) > 0 and bool(
+            (np.searchsorted(quotes, _breaks(text)) % 2).any()
+        )
         table = self._typed(text, start, layout)
         self._layout = layout
         unnamed = [array for name, array in zip(layout.names, table, strict=True) if not name]
@@ -86,7 +92,7 @@ class CsvParser(Parser):
         if any(not pc.all(_is_empty(array)).as_py() for array in unnamed if len(array)):
             raise Unsupported("a column has values and no name", _HEADER_FIRST)
         # A spreadsheet saves the rows that it has only formatted.
-        if len(layout.names) > 1 and _has_empty_row(text, layout):
+        if table.num_columns > 1 and pc.any(_is_empty(table[0])).as_py():
             table = table.filter(pc.invert(reduce(pc.and_, map(_is_empty, table.columns))))
         return table
 
@@ -116,11 +122,10 @@ class CsvParser(Parser):
             raise BadLine(start, Unsupported(f"two columns are named {twice[0]!r}", "Rename one."))
         return _Layout(delimiter, names, is_spaced, point), _first_end(text, start, delimiter)
 
-    def _check_quotes(self, text: bytes, delimiter: str) -> None:
+    def _check_quotes(self, text: bytes, quotes: Array, delimiter: str) -> None:
         """pyarrow lets a stray quote swallow the records after it."""
-        quotes = _quotes(text, delimiter)
         after = np.frombuffer(text, np.uint8).take(quotes[1::2] + 1, mode="clip")
-        wrong = np.flatnonzero(~np.isin(after, list(f'{delimiter}"\r\n '.encode())))
+        wrong = np.flatnonzero(~_are_among(after, f'{delimiter}"\r\n '))
         if len(wrong) or len(quotes) % 2:
             opening = quotes[2 * wrong[0] if len(wrong) else -1]
             remedy = "Quote the whole value, and double each quote within it."
@@ -148,14 +153,15 @@ class CsvParser(Parser):
 
     def _read(self, text: bytes, start: int, layout: _Layout, kinds: list[Any]) -> Any:
         keys = list(map(str, range(len(kinds))))
-        is_quoted = b'"' in text
-        block_bytes = len(text) + 1 if is_quoted else self.block_bytes(text)
+        block_bytes = len(text) + 1 if self._has_long_values else self.block_bytes(text)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)[start:]),
             pyarrow.csv.ReadOptions(
                 use_threads=self.threads, block_size=block_bytes, column_names=keys
             ),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=is_quoted),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter, newlines_in_values=self._has_long_values
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict(zip(keys, kinds, strict=True)),
@@ -214,7 +220,7 @@ def _quotes(text: bytes, delimiter: str) -> Array:
         return np.empty(0, np.int64)
     data = np.frombuffer(text, np.uint8)
     quotes = np.flatnonzero(data == _QUOTE)
-    starts = np.isin(data[quotes - 1], [*f"{delimiter}\r\n".encode()]) | (quotes == 0)
+    starts = _are_among(data[quotes - 1], f"{delimiter}\r\n") | (quotes == 0)
     if (starts[2::2] | (quotes[2::2] == quotes[1:-1:2] + 1)).all() and starts[0]:
         return quotes
     # Within a value that does not start with one, as in 5" disk, a quote is only a character.
@@ -225,9 +231,13 @@ def _quotes(text: bytes, delimiter: str) -> Array:
     return np.array(kept, np.int64)
 
 
-def _record_ends(text: bytes, delimiter: str) -> Array:
+def _breaks(text: bytes) -> Array:
     data = np.frombuffer(text, np.uint8)
-    breaks = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+    return np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+
+
+def _record_ends(text: bytes, delimiter: str) -> Array:
+    breaks = _breaks(text)
     outside = breaks[np.searchsorted(_quotes(text, delimiter), breaks) % 2 == 0]
     return np.append(outside + 1, len(text))
 
@@ -290,12 +300,10 @@ def _odd_number(texts: Any) -> str | None:
     return next(odd, None) if 2 * len(numbers) > len(values) else None
 
 
-def _has_empty_row(text: bytes, layout: _Layout) -> bool:
-    """Quickly, and at times wrongly yes."""
-    return any(
-        gap.encode() * (len(layout.names) - 1) in text
-        for gap in (layout.delimiter, f'""{layout.delimiter}')
-    )
+def _are_among(data: Array, characters: str) -> Array:
+    table = np.zeros(256, bool)
+    table[list(characters.encode())] = True
+    return table.take(data)
 
 
 def _is_empty(array: Any) -> Any:

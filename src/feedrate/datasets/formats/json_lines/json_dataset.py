@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
@@ -18,6 +19,8 @@ from feedrate.datasets.options import ReadOptions
 
 # Past this, a float cannot hold every integer.
 _EXACT = 2**53
+# Far more than data has, and far less than fills a stack.
+_SAFE_DEPTH = 1000
 _ONE_A_LINE = "Write one object on each line."
 
 
@@ -35,7 +38,7 @@ class JsonParser(Parser):
         return table
 
     def _with_arrow(self, text: bytes) -> Any:
-        if None in self.types.values():
+        if None in self.types.values() or not _is_usual(text):
             return None
         with suppress(pa.ArrowException):
             table = self._read(text, pa.schema(self.types))
@@ -87,6 +90,21 @@ class JsonDataset(TextDataset):
         if name in schema.names and is_mixed(schema.field(name)):
             return objects([text and json.loads(text) for text in array.to_pylist()])
         return super()._column(chunk, name, array, options)
+
+
+def _is_usual(text: bytes) -> bool:
+    """Some versions of pyarrow crash on a line of `null`, and on very deep nesting."""
+    data = np.frombuffer(text, np.uint8)
+    starts = np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)
+    if data[starts].tobytes().translate(None, b"{\r\n"):
+        return False
+    if np.diff(starts, append=len(data)).max() <= _SAFE_DEPTH:
+        return True
+    # With this bit set, square brackets are curly ones.
+    curly = data | 0x20
+    brackets = curly[(curly == ord("{")) | (curly == ord("}"))]
+    depths = np.cumsum(np.where(brackets == ord("{"), 1, -1))
+    return bool((depths - np.minimum.accumulate(depths)).max(initial=0) <= _SAFE_DEPTH)
 
 
 def _records(text: bytes) -> Iterator[dict[str, Any]]:
