@@ -19,12 +19,12 @@ def sliced(columns, batch_size):
         yield {name: column[start : start + batch_size] for name, column in columns.items()}
 
 
-def pyarrow_dataset(folder, fields, batch_size, read_rows, categories):
-    """With `categories`, each distinct text is converted once."""
+def pyarrow_dataset(folder, fields, batch_size, read_rows, checksums):
     import pyarrow.dataset as ds
 
-    options = ds.ParquetReadOptions(dictionary_columns=["category"] if categories else None)
-    dataset = ds.dataset(paths(folder), format=ds.ParquetFileFormat(read_options=options))
+    options = ds.ParquetFragmentScanOptions(page_checksum_verification=checksums)
+    file_format = ds.ParquetFileFormat(default_fragment_scan_options=options)
+    dataset = ds.dataset(paths(folder), format=file_format)
     for fragment in dataset.get_fragments():
         fragment.ensure_complete_metadata()
 

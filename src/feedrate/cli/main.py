@@ -55,7 +55,10 @@ def _explain(error: Exception) -> None:
     else:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "feedrate"
-        _complain(f"{error.format_message()}\nSee: {command} --help")
+        message = error.format_message()
+        if "extra argument" in message and any(map(os.path.isfile, sys.argv[-3:])):
+            message += "\nIf the shell expanded a pattern such as train-{0..9}.tar, quote it."
+        _complain(f"{message}\nSee: {command} --help")
 
 
 def _complain(text: str) -> None:

@@ -148,8 +148,8 @@ class Dataset(ABC):
     declares_shapes: ClassVar[bool] = False
     """Whether a field's shape is promised for every record, and not only seen in the first."""
     has_a_file_per_record: ClassVar[bool] = False
-    splitting: ClassVar[str] = "split into records and check them"
-    """What `chunks` does to the bytes."""
+    splitting: ClassVar[tuple[str, str]] = ("split", "split into records and check them")
+    """What `chunks` does to the bytes: a verb, and in full."""
 
     def __init__(self, found: Found) -> None:
         _keep_freed_memory()

@@ -62,7 +62,7 @@ def levels_of(dataset: Dataset, options: ReadOptions, records: int | None = None
         levels = [Level("read", "read the files", partial(streams.pieces, False))]
         if any(file.compression != "none" for file in dataset.files):
             levels.append(Level("decompress", "decompress them", partial(streams.pieces, True)))
-        levels.append(Level("split", dataset.splitting, split))
+        levels.append(Level(*dataset.splitting, split))
     if options.decode and (verb := dataset.decoding):
         levels.append(Level(verb, f"{verb} the values", partial(_chunks, dataset, options, True)))
     return levels

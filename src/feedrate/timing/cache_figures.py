@@ -69,7 +69,7 @@ class CacheFigures:
             self._lacking, self._is_cold = f"--cache {asked} gives only one", asked == "cold"
         else:
             if not self._has_second:
-                self._lacking = obstacle or "a sweep or --limits gives one; choose with --cache"
+                self._lacking = obstacle or "a sweep or --limits times only one; choose by --cache"
             # Files that are not in the cache are not worth a long wait to get them there.
             is_cached = cached_share >= 1 - WARM_SHARE
             self._is_cold = is_large or not (

@@ -64,7 +64,7 @@ class Parser(ABC):
 
 class TextDataset(TableDataset):
     declares_fields = False
-    splitting = "parse the text"
+    splitting = ("parse", "parse the text")
     parser: Callable[[dict[str, Any], bool], Parser]
 
     def __init__(self, found: Found) -> None:

@@ -23,7 +23,10 @@ from feedrate.datasets.faults import (
 )
 from feedrate.datasets.storage import DataFile, Positioned, map_files
 
-HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
+_VERSION = int(pa.__version__.partition(".")[0])
+HAS_PAGE_CHECKSUMS = _VERSION >= 15
+# Earlier versions crash on reading several row groups in one call, if the footer is corrupt.
+JOINS_ROW_GROUPS = _VERSION >= 17
 # Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
 _COLUMNS_AT_OPEN = 2000
 # The last 8 bytes are the footer's length and the magic word.

@@ -17,6 +17,7 @@ from feedrate.datasets.format import (
     same_offset,
 )
 from feedrate.datasets.formats.parquet.footers import (
+    JOINS_ROW_GROUPS,
     Layout,
     RowGroup,
     StoredColumn,
@@ -93,7 +94,7 @@ class GroupReader:
     def _as_one(self, groups: Sequence[RowGroup]) -> Chunk | None:
         """None if they are too large, or if one is at fault: reading them in turn shows which."""
         rows, indices = [group.rows for group in groups], [group.index for group in groups]
-        if sum(rows) > TABLE_ROWS:
+        if sum(rows) > TABLE_ROWS or not JOINS_ROW_GROUPS:
             return None
         plan = self._plan(groups)
         if plan.hides_size or plan.chunk_rows < sum(rows):
