@@ -113,7 +113,9 @@ def peer_cases(function, folder, framework=None, **arguments):
         pickled = pickle.dumps({"folder": str(folder), **arguments, **row})
         source = NamedSource(str(HERE / "peers.py"), function, True, pickled)
         name = " ".join([function, *(f"{key}={value}" for key, value in row.items())])
-        found.append(Case(name, source, {}, process))
+        # A ragged column's values and offsets do not show how many records they hold.
+        per_item = arguments["batch_size"] if function.startswith("tf") else None
+        found.append(Case(name, source, {}, process, records_per_item=per_item))
     return found
 
 

@@ -14,7 +14,7 @@ from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.format import survey
 from feedrate.datasets.formats.parquet import int96
-from feedrate.datasets.formats.parquet.footers import HAS_PAGE_CHECKSUMS
+from feedrate.datasets.formats.parquet.footers import HAS_PAGE_CHECKSUMS, JOINS_ROW_GROUPS
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
 from tests.datasets.builders import ids, picture, pixels, rows, unbatched, write, write_parquet
@@ -192,7 +192,8 @@ def test_a_corrupt_row_group_gives_its_offset_and_the_good_records(tmp_path, whe
 def test_small_row_groups_are_read_as_one_chunk_unless_they_are_shuffled_apart(tmp_path):
     columns = {"id": range(900), "word": [["a", None, "c"][n // 100 % 3] for n in range(900)]}
     path = write_parquet(tmp_path / "a", columns, row_group_size=100)
-    assert [len(chunk) for chunk in open_dataset(path).all_chunks(ReadOptions())] == [900]
+    sizes = [len(chunk) for chunk in open_dataset(path).all_chunks(ReadOptions())]
+    assert sizes == ([900] if JOINS_ROW_GROUPS else [100] * 9)
     assert rows(read(path)) == pa.table(columns).to_pylist()
     mixed = ids(read(path, shuffle_files=True))
     assert mixed != sorted(mixed) == list(range(900))
