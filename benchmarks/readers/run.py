@@ -126,7 +126,7 @@ def against(runner, label, folder, records, settings, peers, fields=()):
     (native,) = datasets.prepare(source, [native])[1]
     (pilot,) = run(runner, SCREENING_EPOCHS, [native])
     length = Length(epochs=math.ceil(PEER_SECONDS * pilot.rate.value / records))
-    screening, final = (Goal(10 * BUDGET_SECONDS, length, most_trials=n) for n in (2, PEER_TRIALS))
+    screening, final = (Goal(10 * BUDGET_SECONDS, length, most_trials=n) for n in (3, PEER_TRIALS))
     finalists = [best(runner, group, screening) for group, _ in peers]
     ours, *theirs = run(runner, final, [native, *finalists])
     for result, (_, least) in zip(theirs, peers, strict=True):
@@ -158,7 +158,11 @@ def tfrecord(runner, folder):
             inflate_all(folder)
         for batch_size in (100, 1000):
             settings = {"batch_size": batch_size}
-            given = {"compression": compression, "files_at_once": (CORES, 2 * CORES), **settings}
+            given = {
+                "compression": compression,
+                "files_at_once": (CORES, 2 * CORES, 4 * CORES),
+                **settings,
+            }
             peers = [(peer_cases("tf_data", folder, "tensorflow", **given), least)]
             label = f"sparse, {compression.lower() or 'plain'}, batches of {batch_size:,}"
             yield from against(runner, label, folder, records, settings, peers)
@@ -211,9 +215,12 @@ def package(runner, folder):
 
 
 def memory(runner, folder):
-    """The small dataset is read ten times and the large one once, which is the same work."""
+    """The small dataset is read ten times and the large one once, which is the same work.
+
+    A file of the small one is larger than what is read ahead, which is some 10 MB of TFRecords.
+    """
     for kind, records in [
-        ("sparse-tfrecord", 40_000),
+        ("sparse-tfrecord", 200_000),
         ("table-parquet", 400_000),
         ("petastorm", 400),
     ]:

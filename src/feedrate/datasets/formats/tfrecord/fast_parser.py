@@ -138,7 +138,9 @@ class _Wire:
         bounds = np.stack([starts, ends], axis=1).reshape(-1)
         buffers = [None, pa.py_buffer(bounds), pa.py_buffer(self.buffer)]
         runs = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
-        taken = runs.take(np.arange(0, len(bounds), 2))
+        # Given a numpy array, pyarrow would import pandas.
+        even = pa.py_buffer(np.arange(0, len(bounds), 2))
+        taken = runs.take(pa.Array.from_buffers(pa.int64(), len(starts), [None, even]))
         return np.frombuffer(taken.buffers()[2], np.uint8, (ends - starts).sum())
 
 
