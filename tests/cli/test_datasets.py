@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import pyarrow as pa
 import pytest
 
 from feedrate.api.generate import generate
 from feedrate.datasets import levels
 from feedrate.datasets.catalog import open_dataset
+from tests.datasets.test_arrow_ipc import ipc
+from tests.datasets.test_text_tables import WRITERS
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +34,27 @@ def test_real_files_are_measured_with_every_record_counted(shell, shared_data, p
     assert run["dataset"]["records"] == records
     assert run["results"][0]["trials"][0]["records"] == 2 * records
     assert run["results"][0]["rate"]["value"] > 0
+
+
+@pytest.mark.parametrize(
+    ("suffix", "names"),
+    [
+        ("arrow", ["read", "split", "decode"]),
+        ("jsonl", ["read", "parse", "decode"]),
+        ("csv", ["read", "parse", "decode"]),
+    ],
+)
+def test_a_table_is_measured_at_every_level_by_a_brace_pattern(shell, suffix, names):
+    records = [{"id": number, "word": "a"} for number in range(500)]
+    data = ipc(pa.Table.from_pylist(records)) if suffix == "arrow" else WRITERS[suffix](records)
+    for index in range(3):
+        (shell.folder / f"part-{index}.{suffix}").write_bytes(data)
+    pattern = f"part-{{0..1}}.{suffix}"
+    run = shell.json("measure", pattern, "--limits", "--epochs", 2, "--budget", "5s")
+    assert (run["dataset"]["format"], run["dataset"]["records"]) == (suffix, 1000)
+    assert [result["settings"].get("rung") for result in run["results"]] == [*names, None]
+    assert {result["epoch_records"] for result in run["results"]} == {1000}
+    assert "quote it" in shell.run("inspect", f"part-0.{suffix}", f"part-1.{suffix}").stderr
 
 
 def test_inspect_gives_the_count_and_fields_that_other_readers_give(shell, shared_data):

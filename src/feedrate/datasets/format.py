@@ -30,7 +30,7 @@ TABLE_ROWS = 65_536
 # How far to look for records unlike the first: 64 to 256 MB, or about a second.
 CHUNKS_SEARCHED = 128
 # Larger than the arrays of a chunk, and under the 32 MiB past which glibc takes no notice.
-_KEPT_BYTES = 24 << 20
+_KEPT_BYTES = 8 << 20
 
 Shape = tuple[int | None, ...]
 

@@ -11,6 +11,7 @@ _IMAGE_MAGIC = re.compile(
     rb"|(?P<ppm>P[56]\s[\d#])",
     re.DOTALL,
 )
+ARROW_MAGIC = b"ARROW1"
 IMAGE_SUFFIXES = frozenset(
     ["png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff", "ppm", "pgm"]
 )
@@ -116,7 +117,7 @@ _SIGNATURES = {
         ),
         *((Unread(name, Family.ARCHIVE), magic) for name, magic in _ARCHIVES.items()),
         # Met only after inflating: plain ones have been recognised by then.
-        (Unread("Arrow IPC inside gzip", Family.COMPRESSION), rb"ARROW1"),
+        (Unread("Arrow IPC inside gzip", Family.COMPRESSION), ARROW_MAGIC),
         (Unread("Parquet inside gzip", Family.COMPRESSION), rb"PAR1"),
     )
 }

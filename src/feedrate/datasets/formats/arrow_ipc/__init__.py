@@ -3,8 +3,8 @@
 import re
 
 from feedrate.datasets.format import Dataset, Format, Found
+from feedrate.datasets.signatures import ARROW_MAGIC
 
-FILE_MAGIC = b"ARROW1"
 # A stream has no magic word. It starts with a marker, its schema's size, and an offset in that.
 _STREAM = re.compile(rb"\xff\xff\xff\xff..[\0-\x0f]\0[\x04-\x40]\0\0\0", re.DOTALL)
 
@@ -18,8 +18,8 @@ def _open(found: Found) -> Dataset:
 FORMAT = Format(
     name="arrow",
     title="Arrow IPC",
-    recognises=lambda head, _: head.startswith(FILE_MAGIC) or bool(_STREAM.match(head)),
+    recognises=lambda head, _: head.startswith(ARROW_MAGIC) or bool(_STREAM.match(head)),
     open=_open,
     suffixes=("arrows?", "feather"),
-    trailer=FILE_MAGIC,
+    trailer=ARROW_MAGIC,
 )

@@ -24,8 +24,8 @@ from feedrate.datasets.format import (
     Found,
     same_offset,
 )
-from feedrate.datasets.formats.arrow_ipc import FILE_MAGIC
 from feedrate.datasets.options import ReadOptions
+from feedrate.datasets.signatures import ARROW_MAGIC
 from feedrate.datasets.storage import DataFile, map_files
 
 # Hugging Face's names for a saved shard, and for what `map` or `filter` made of one.
@@ -74,7 +74,7 @@ class IpcDataset(TableDataset):
 
 def _batches(file: DataFile, source: Any) -> tuple[Any, Iterator[tuple[Any, int]]]:
     """The schema, and each record batch with the position at which it ends."""
-    is_file = source.read(len(FILE_MAGIC)) == FILE_MAGIC
+    is_file = source.read(len(ARROW_MAGIC)) == ARROW_MAGIC
     source.seek(0)
     options = pa.ipc.IpcReadOptions(use_threads=False)
     if not is_file:
