@@ -19,29 +19,49 @@ def sliced(columns, batch_size):
         yield {name: column[start : start + batch_size] for name, column in columns.items()}
 
 
-def pyarrow_dataset(folder, fields, batch_size, read_rows, checksums):
+def pyarrow_dataset(folder, fields, batch_size, read_rows, categories, checksums):
+    """With `categories`, each distinct text is converted once."""
+    import pyarrow as pa
     import pyarrow.dataset as ds
 
-    options = ds.ParquetFragmentScanOptions(page_checksum_verification=checksums)
-    file_format = ds.ParquetFileFormat(default_fragment_scan_options=options)
+    def converted(column):
+        if isinstance(column, pa.DictionaryArray):
+            return converted(column.dictionary).take(column.indices.to_numpy())
+        return column.to_numpy(zero_copy_only=False)
+
+    file_format = ds.ParquetFileFormat(
+        dictionary_columns=["category"] if categories else [], page_checksum_verification=checksums
+    )
     dataset = ds.dataset(paths(folder), format=file_format)
     for fragment in dataset.get_fragments():
         fragment.ensure_complete_metadata()
 
     def epoch():
         for batch in dataset.to_batches(columns=fields, batch_size=read_rows):
-            arrays = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+            arrays = map(converted, batch.columns)
             yield from sliced(dict(zip(fields, arrays, strict=True)), batch_size)
 
     return Epochs(epoch)
 
 
-def polars_streaming(folder, fields, batch_size, read_rows):
+def polars_streaming(folder, fields, batch_size, read_rows, categories):
     import polars
 
+    def converted(column):
+        if column.dtype == polars.Categorical:
+            texts = column.dtype.categories.to_series().to_numpy()
+            return texts.take(column.to_physical().to_numpy())
+        return column.to_numpy()
+
     query = polars.scan_parquet(paths(folder)).select(fields)
-    for frame in query.collect_batches(chunk_size=read_rows, engine="streaming"):
-        yield from sliced({column.name: column.to_numpy() for column in frame}, batch_size)
+    if categories:
+        query = query.cast({"category": polars.Categorical})
+
+    def epoch():
+        for frame in query.collect_batches(chunk_size=read_rows, engine="streaming"):
+            yield from sliced({column.name: converted(column) for column in frame}, batch_size)
+
+    return Epochs(epoch)
 
 
 def tf_data(folder, compression, batch_size, files_at_once):

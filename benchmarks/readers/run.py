@@ -141,6 +141,7 @@ def parquet(runner, folder):
     numbers = ["id", "label", "weight", *(f"x{index}" for index in range(6))]
     for fields, of_polars in (([*numbers, "category"], 0.8), (numbers, None)):
         given = {"fields": fields, "read_rows": (1000, 20_000, 100_000), **settings}
+        given["categories"] = (False, True) if "category" in fields else False
         peers = [
             (peer_cases("pyarrow_dataset", folder, checksums=(False,), **given), 1),
             (peer_cases("pyarrow_dataset", folder, checksums=(True,), **given), 1),

@@ -14,7 +14,7 @@ from feedrate.agent.errors import DataError
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.format import survey
 from feedrate.datasets.formats.parquet import int96
-from feedrate.datasets.formats.parquet.footers import HAS_PAGE_CHECKSUMS, JOINS_ROW_GROUPS
+from feedrate.datasets.formats.parquet.footers import HAS_PAGE_CHECKSUMS
 from feedrate.datasets.options import ReadOptions
 from feedrate.datasets.reader import read
 from tests.datasets.builders import ids, picture, pixels, rows, unbatched, write, write_parquet
@@ -193,7 +193,7 @@ def test_small_row_groups_are_read_as_one_chunk_unless_they_are_shuffled_apart(t
     columns = {"id": range(900), "word": [["a", None, "c"][n // 100 % 3] for n in range(900)]}
     path = write_parquet(tmp_path / "a", columns, row_group_size=100)
     sizes = [len(chunk) for chunk in open_dataset(path).all_chunks(ReadOptions())]
-    assert sizes == ([900] if JOINS_ROW_GROUPS else [100] * 9)
+    assert sizes == [900]
     assert rows(read(path)) == pa.table(columns).to_pylist()
     mixed = ids(read(path, shuffle_files=True))
     assert mixed != sorted(mixed) == list(range(900))
@@ -209,6 +209,42 @@ def test_a_batch_can_be_written_to_without_changing_another(tmp_path, pool):
         assert unbatched([batch]) == written[10 * number : 10 * number + 10]
         batch["id"][:] = batch["x"].values[:] = batch["time"][:] = 0
     assert unbatched(reader) == written
+
+
+def test_a_position_outside_its_dictionary_is_damage(tmp_path):
+    words = [word for word in ["cat", "dog", "eel", "fox", "gnu", "cat"] for _ in range(500)]
+    path = write_parquet(tmp_path / "a", {"word": words}, row_group_size=1500, compression="none")
+    column, data = pq.read_metadata(path).row_group(0).column(0), bytearray(path.read_bytes())
+    # The page ends with the position that its last run repeats.
+    data[column.dictionary_page_offset + column.total_compressed_size - 1] = 3
+    with pytest.raises(DataError, match="after 0 good records: row group 0"):
+        list(read(write(path, data)))
+
+
+def test_a_page_that_claims_a_value_too_many_shifts_no_later_row(tmp_path):
+    schema = pa.schema([("id", pa.int64(), False), ("flag", pa.bool_(), False)])
+    table = pa.table({"id": range(300), "flag": [n % 3 == 0 for n in range(300)]}, schema)
+    path = write_parquet(tmp_path / "a", table, row_group_size=100, compression="none")
+    data, start = path.read_bytes(), pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    write(path, data[:start] + data[start:].replace(b"\x15\xc8\x01", b"\x15\xca\x01", 1))
+    assert path.read_bytes() != data
+    assert rows(read(path)) == table.to_pylist()
+
+
+def test_only_a_batch_with_a_gap_is_masked(tmp_path):
+    values = [None if number == 45 else number for number in range(100)]
+    path = write_parquet(tmp_path / "a", {"x": values, "list": [[value] for value in values]})
+    for size in (7, 10, 60):
+        batches = list(read(path, batch_size=size))
+        wanted = [index == 45 // size for index in range(len(batches))]
+        assert [np.ma.isMaskedArray(batch["x"]) for batch in batches] == wanted
+        assert [np.ma.isMaskedArray(batch["list"].values) for batch in batches] == wanted
+
+
+def test_lists_that_encode_to_almost_nothing_are_read_in_small_chunks(tmp_path):
+    masks = pa.FixedSizeListArray.from_arrays(np.ones(4000 * 512, np.int64), 512)
+    chunks = open_dataset(write_parquet(tmp_path / "a", {"mask": masks})).all_chunks(ReadOptions())
+    assert max(chunk.items.nbytes for chunk in chunks) < 1e6
 
 
 def test_a_long_row_group_gives_the_same_rows_from_several_threads(tmp_path):

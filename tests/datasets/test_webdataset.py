@@ -101,16 +101,21 @@ def test_batches_of_pictures_are_the_same_from_threads(tmp_path, batch_size, opt
     assert threaded == alone != []
 
 
-def test_a_batch_within_a_shard_is_decoded_as_one_chunk(tmp_path, monkeypatch):
+@pytest.mark.parametrize("pool", ["none", "thread"])
+def test_a_batch_within_a_shard_is_decoded_as_one_chunk(tmp_path, monkeypatch, pool):
     write(tmp_path / "0.tar", numbered_pictures(0, 130))
     write(tmp_path / "1.tar", numbered_pictures(0, 250))
-    reader, sizes = read(tmp_path, batch_size=100), []
+    reader, sizes = read(tmp_path, batch_size=100, pool=pool), []
     decode = reader.dataset.decode
     monkeypatch.setattr(
         reader.dataset, "decode", lambda c, options: sizes.append(len(c)) or decode(c, options)
     )
     assert [len(batch["png"]) for batch in reader] == [100, 100, 100, 80]
     assert sorted(sizes) == [30, 70, 80, 100, 100]
+    monkeypatch.setattr("feedrate.datasets.pools._MOST_HELD_BYTES", 1000)
+    sizes.clear()
+    assert [len(batch["png"]) for batch in reader] == [100, 100, 100, 80]
+    assert max(sizes) == 64
 
 
 @pytest.mark.timeout(60)

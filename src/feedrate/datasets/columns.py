@@ -242,6 +242,8 @@ class Block:
         """`size` must divide the number of records."""
         if not self.columns:
             return self.cut(0, self.records // size).rows()
+        if self.records == size:
+            return iter([{name: _unmasked(column) for name, column in self.columns.items()}])
         values = zip(*(_equal_parts(c, size) for c in self.columns.values()), strict=True)
         return map(dict, map(zip, repeat(tuple(self.columns)), values))
 
@@ -254,13 +256,25 @@ class Block:
         return map(dict, map(zip, repeat(tuple(self.columns)), values))
 
 
+def _has_mask(column: Column) -> bool:
+    return _has_mask(column.values) if isinstance(column, Ragged) else np.ma.isMaskedArray(column)
+
+
+def _unmasked(column: Column) -> Column:
+    """A batch has a mask only for its own gaps, and not for those of the block it was cut from."""
+    if isinstance(column, Ragged):
+        return Ragged(_unmasked(column.values), column.offsets, column.missing, column.scalar)
+    is_whole = isinstance(column, np.ma.MaskedArray) and not np.ma.getmaskarray(column).any()
+    return np.asarray(column) if is_whole else column
+
+
 def _equal_parts(column: Column, size: int) -> Iterable[Column]:
     """As slicing gives them, with fewer calls for each."""
     count = len(column) // size
     if type(column) is np.ndarray:
         return column.reshape(count, size, *column.shape[1:])
-    if not isinstance(column, Ragged) or column.missing is not None:
-        return (column[start : start + size] for start in range(0, len(column), size))
+    if not isinstance(column, Ragged) or column.missing is not None or _has_mask(column):
+        return (_unmasked(column[at : at + size]) for at in range(0, len(column), size))
     bounds, offsets = column.offsets[::size], np.zeros((count, size + 1), column.offsets.dtype)
     offsets[:, 1:] = column.offsets[1:].reshape(count, size) - bounds[:-1, None]
     values = (column.values[start:stop] for start, stop in pairwise(bounds.tolist()))
@@ -288,7 +302,7 @@ def batched(blocks: Iterable[Block], size: int) -> Iterator[dict[str, Column]]:
         start = 0
         if held and block.records >= size - held_records:
             start = size - held_records
-            yield join([*held, block.cut(0, start)]).columns
+            yield from join([*held, block.cut(0, start)]).batches(size)
             held, held_records = [], 0
         if whole := (block.records - start) // size * size:
             yield from block.cut(start, start + whole).batches(size)
@@ -297,7 +311,7 @@ def batched(blocks: Iterable[Block], size: int) -> Iterator[dict[str, Column]]:
             held.append(block.cut(start, block.records))
             held_records += block.records - start
     if held:
-        yield join(held).columns
+        yield from join(held).batches(held_records)
 
 
 def shuffled(blocks: Iterable[Block], size: int, random: np.random.Generator) -> Iterator[Block]:

@@ -24,6 +24,9 @@ from feedrate.datasets.options import ReadOptions
 # such lengths, so that memory grows with the workers and not with their square.
 _QUEUES_AHEAD = 8
 
+# A record may hold far more than is selected of it. This is 64 JPEGs of a common size.
+_MOST_HELD_BYTES = 8 << 20
+
 _Entry = Block | Future[Block] | BaseException | None
 """A block, a chunk on its way to being one, a failure, or the end of a part."""
 
@@ -52,7 +55,8 @@ class BatchEnds:
             for chunk in itertools.chain(first, stored):
                 self._records += len(chunk)
                 held = held.joined(chunk) if held else chunk
-                if (whole := len(held) - self._records % self._batch_size) > 0:
+                is_large = held.size_bytes > _MOST_HELD_BYTES
+                if (whole := len(held) - (0 if is_large else self._records % self._batch_size)) > 0:
                     yield held.cut(slice(whole))
                     held = held.cut(slice(whole, None))
         except FeedrateError:
@@ -78,8 +82,8 @@ class Pipeline:
         read: Callable[[Any], Generator[Chunk, None, None]],
         decode: Callable[[Chunk], Block],
         workers: int,
-        readers_decode: bool = False,
         batch_ends: BatchEnds | None = None,
+        readers_decode: bool = False,
     ) -> None:
         self._parts, self._read, self._batch_ends = parts, read, batch_ends
         self._stopping = threading.Event()

@@ -1,12 +1,12 @@
 """The native reader: any dataset, as a dict for each record or for each batch."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -88,17 +88,19 @@ class Reader:
 
     def _blocks(self, shares: list[_Share], cleanup: ExitStack) -> Iterator[Block]:
         decode = partial(self.dataset.decode, options=self.options)
+        workers, ends = self.options.workers, self._batch_ends()
         if self.options.pool == "none":
-            return (decode(chunk) for share in shares for chunk in self._chunks(share))
+            parts = map(self._chunks, shares)
+            cut = map(ends.chunks, parts, itertools.count()) if ends else parts
+            return (decode(chunk) for chunks in cut for chunk in chunks)
         if self.options.pool == "thread":
             quick = self.dataset.decodes_quickly(self.options)
-            pipeline = Pipeline(
-                shares, self._chunks, decode, self.options.workers, quick, self._batch_ends()
+            return self._start(
+                Pipeline(shares, self._chunks, decode, workers, ends, quick), cleanup
             )
-            return self._start(pipeline, cleanup)
         decoders = Decoders(self.dataset, self.options)
         cleanup.callback(decoders.close)
-        pipeline = Pipeline(shares, self._chunks, decoders.decode, self.options.workers)
+        pipeline = Pipeline(shares, self._chunks, decoders.decode, workers, ends)
         blocks = self._start(pipeline, cleanup)
         # Runs first, so that no thread is left waiting for an answer.
         cleanup.callback(decoders.kill)
@@ -127,7 +129,7 @@ def check_fields(dataset: Dataset, options: ReadOptions) -> None:
     dataset.check_options(options)
     names = [*(field.name for field in dataset.fields), *dataset.fields_on_request]
     if options.unmatched(names) and not dataset.declares_fields:
-        further = dataset.scan(islice(dataset.all_chunks(ReadOptions()), CHUNKS_SEARCHED))
+        further = dataset.scan(itertools.islice(dataset.all_chunks(ReadOptions()), CHUNKS_SEARCHED))
         names = [*(field.name for field in further.fields), *dataset.fields_on_request]
     if unmatched := options.unmatched(names):
         more = f" and {len(names) - _FIELDS_SHOWN} more" if len(names) > _FIELDS_SHOWN else ""

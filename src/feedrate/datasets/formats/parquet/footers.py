@@ -23,10 +23,7 @@ from feedrate.datasets.faults import (
 )
 from feedrate.datasets.storage import DataFile, Positioned, map_files
 
-_VERSION = int(pa.__version__.partition(".")[0])
-HAS_PAGE_CHECKSUMS = _VERSION >= 15
-# Earlier versions crash on reading several row groups in one call, if the footer is corrupt.
-JOINS_ROW_GROUPS = _VERSION >= 17
+HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
 # Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
 _COLUMNS_AT_OPEN = 2000
 # The last 8 bytes are the footer's length and the magic word.
@@ -46,6 +43,8 @@ class StoredColumn:
     offset: int
     stored_bytes: int
     unpacked_bytes: int
+    memory_bytes: int
+    """Once it is read. Encoded numbers take more, and so may what `hides_size`."""
     codec: str
     hides_size: bool
     """Its values are of any length, and stored once each in a dictionary."""
@@ -89,21 +88,32 @@ class Layout:
         self._paths = self._reader.column_paths
         # By number, because pyarrow takes a dot in a name for a path into a struct.
         self.indices = [index for index, path in enumerate(self._paths) if wanted(path[0])]
-        widths = [_width_bytes(metadata.schema.column(index)) for index in self.indices]
-        self.row_bytes = sum(widths) if all(widths) else None
-        """Of the wanted columns, where the schema alone says."""
+        self._widths = {
+            index: _width_bytes(metadata.schema.column(index)) for index in self.indices
+        }
+        self.varying = [
+            index
+            for index, width in self._widths.items()
+            if not width or metadata.schema.column(index).max_repetition_level
+        ]
+        """Those of them whose size in a row the schema does not give."""
+        self.fixed_bytes = sum(self._widths.values()) - sum(
+            map(self._widths.__getitem__, self.varying)
+        )
+        """Of the others, in a row."""
 
-    def columns(self, group: int) -> list[StoredColumn]:
-        """The wanted ones."""
+    def columns(self, group: int, indices: list[int]) -> list[StoredColumn]:
+        if not indices:
+            return []
         with self._asking:
             self._source.asked = False
             try:
-                self._reader.read_row_group(group, self.indices, False)
+                self._reader.read_row_group(group, indices, False)
             except (OSError, pa.ArrowException):
                 if not self._source.asked:
                     raise
         row_group = self.metadata.row_group(group)
-        return [self._column(index, row_group.column(index)) for index in self.indices]
+        return [self._column(index, row_group.column(index)) for index in indices]
 
     def offset(self, group: int) -> int:
         """Where the wanted columns start. Only for a row group that a read has got into."""
@@ -124,6 +134,9 @@ class Layout:
             offset=_offset(facts),
             stored_bytes=stored_bytes,
             unpacked_bytes=unpacked_bytes,
+            memory_bytes=max(
+                unpacked_bytes, facts.num_values * (self._widths[index] or _LENGTH_BYTES)
+            ),
             codec=facts.compression.lower().replace("uncompressed", "none"),
             hides_size=hides_size,
             is_categories=hides_size and is_small and len(path) == 1,
@@ -131,9 +144,7 @@ class Layout:
 
 
 def _width_bytes(column: Any) -> int:
-    """0 for a column whose rows vary in size."""
-    if column.max_repetition_level:
-        return 0
+    """Of one value, or 0 where that varies."""
     is_fixed = column.physical_type == "FIXED_LEN_BYTE_ARRAY"
     return int(column.length) if is_fixed else _WIDTH_BYTES.get(column.physical_type, 0)
 
@@ -232,7 +243,7 @@ def _add_storage(storage: Storage, file: DataFile, metadata: Any, groups: range)
     try:
         layout = Layout(metadata, file.size_bytes, lambda name: True)
         for group in groups:
-            storage.add(layout.columns(group))
+            storage.add(layout.columns(group, layout.indices))
     except ARROW_ERRORS as error:
         raise bad_footer(file, error) from None
 

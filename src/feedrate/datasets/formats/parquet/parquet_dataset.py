@@ -1,5 +1,6 @@
 """A dataset of Parquet files, whose parts are their row groups."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -67,7 +68,7 @@ class ParquetDataset(TableDataset, ColumnarDataset):
         return self.footers.parts
 
     def bundle(self, parts: Sequence[Part]) -> Iterator[Part]:
-        """Small neighbours on a disk are read in one call, which costs a third of reading one."""
+        """Small neighbours on a disk are read in one go: opening the file costs a fifth of each."""
         if self.packed or self.files[0].is_remote:
             yield from parts
             return
@@ -94,14 +95,15 @@ class ParquetDataset(TableDataset, ColumnarDataset):
             return part.rows, part.file.size_bytes, part.file.pieces()
         with opened(part.file) as source:
             layout, _ = self._layout(part.file, source, options)
-        columns = stored_columns(part.file, layout, part.groups[0])
+        columns = stored_columns(part.file, layout, part.groups[0], layout.indices)
         ranges = [(column.offset, column.stored_bytes) for column in columns]
         return part.rows, sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
 
     def _layout(self, file: DataFile, source: Any, options: ReadOptions) -> tuple[Layout, Any]:
         """That of the selected columns, and the footer to read by."""
-        # Parsing a footer again for each of its row groups would take quadratic time.
-        if (known := self._layouts.get(key := (file, options.fields))) is None:
+        # Parsing a footer again for each of its row groups would take quadratic time. A forked
+        # process must not take over a layout that a thread of its parent had locked.
+        if (known := self._layouts.get(key := (file, options.fields, os.getpid()))) is None:
             try:
                 metadata = parquet_file(file, source).metadata
                 known = Layout(metadata, file.size_bytes, options.selects), int96.as_bytes(metadata)
