@@ -70,6 +70,13 @@ def test_no_damaged_byte_ends_the_process(tmp_path, writer):
     assert set(counts) == {2, "refused"}
 
 
+def test_joined_streams_are_all_read_and_one_without_its_end_is_damage(tmp_path):
+    data = ipc({"id": [0, 1]})
+    assert ids(read(write(tmp_path / "a", data + data))) == [0, 1, 0, 1]
+    with pytest.raises(DamageError, match="after 2 good records: it is cut off"):
+        list(read(write(tmp_path / "a", data[:-8])))
+
+
 def test_what_polars_writes(tmp_path):
     polars = pytest.importorskip("polars")
     frame = polars.DataFrame(
@@ -104,3 +111,5 @@ def test_what_hugging_face_saves_without_its_caches_and_stale_shards(tmp_path):
     with pytest.warns(UserWarning, match="This is test, train together"):
         assert ids(read(tmp_path / "two")) == [5, *range(6)]
     assert ids(read(tmp_path / "two/test")) == [5]
+    datasets.DatasetDict(test=saved.select([4])).save_to_disk(tmp_path / "two")
+    assert ids(read(tmp_path / "two")) == [4]

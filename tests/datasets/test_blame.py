@@ -77,8 +77,14 @@ LARGE = parquet(blob=[np.random.default_rng(0).bytes(2 << 20)])
         ({"train.csv": CSV, "metadata.parquet": ABOUT}, "csv", 1),
         ({"metadata.jsonl": LINES, **many("{}.png", PNG, 3)}, "image-folder", 3),
         ({"captions.jsonl": LINES, "config.json": LINES, "README.md": b"#"}, "jsonl", 1),
-        ({**many("c4-{}.json.gz", gzip.compress(LINES), 20), "info.json": LINES}, "jsonl", 20),
-        ({"train.json": LINES, "dataset_info.json": LINES}, "jsonl", 1),
+        ({**many("c4-{}.json.gz", gzip.compress(LINES * 2), 20), "info.json": LINES}, "jsonl", 20),
+        ({"train.json": LINES * 2, "gpt2_config.json": LINES, "state.json": LINES}, "jsonl", 1),
+        ({"train.json": LINES * 2, "test.jsonl": LINES, "test2.json": LINES * 2}, "jsonl", 3),
+        ({"0.json": b"{}\n" + LINES, "1.json": LINES}, "jsonl", 2),
+        ({"labels.parquet": TABLE, "run1.json": LINES}, "parquet", 1),
+        ({"a.parquet": TABLE, "a.beton": b"\2", "b.feather": arrow(pa.ipc.new_file)}, "parquet", 1),
+        ({"0.png": PNG, "instances_val2017.json": LINES}, "image-folder", 1),
+        ({**many("{}.png", PNG, 3), "train.feather": arrow(pa.ipc.new_file)}, "image-folder", 3),
         ({**many("part-{}.csv", CSV, 2), "labels.csv": b"name\ncat\n", "_SUCCESS": b""}, "csv", 2),
         ({"captions.parquet": TABLE, "prepare.ipynb": b'{"cells": []}'}, "parquet", 1),
         ({**many("{}.png", PNG, 12), **many("sets/c{}.txt", b"1", 30)}, "image-folder", 12),
@@ -99,7 +105,7 @@ def test_side_files_never_stand_in_for_the_data(tmp_path, files, format_name, co
         {"annotations.parquet": LARGE, **many("{}.png", PNG, 2)},
         {"train.parquet": ABOUT, **many("clips/{}.wav", WAV, 3)},
         {"train.jsonl": b'{"a": 1}', "plot.png": PNG},
-        {"train.jsonl": LINES, "test.csv": CSV},
+        {"train.json": LINES * 2, "test.csv": CSV},
         {"0.parquet": TABLE, "1.parquet": arrow(pa.ipc.new_file)},
         {**many("volume{}.raw", b"\1\2\3", 20), "preview.png": PNG},
         {"a.zarr/.zarray": b"{}", "a.zarr/0": ZSTD, "a.zarr/1": ZSTD, "rows.parquet": TABLE},
@@ -110,6 +116,19 @@ def test_an_ambiguous_folder_is_refused_with_a_name_that_works(tmp_path, files):
         open_dataset(lay_out(tmp_path, files))
     names = str(caught.value).split("'")[1::2]
     assert len({open_dataset(name).format for name in names}) == len(names) > 0
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"part0.csv": CSV, "part1.csv": bytes(99)},
+        {"a.csv": CSV, "b.csv": CSV.decode().encode("utf-16-le")},
+        {"0.json": LINES * 2, "1.json": b"?" + LINES},
+    ],
+)
+def test_a_ruined_shard_of_text_is_not_passed_over(tmp_path, files):
+    with pytest.raises(DamageError, match=rf"{max(files)} is unreadable"):
+        open_dataset(lay_out(tmp_path, files))
 
 
 def test_two_tables_are_not_read_as_one(tmp_path):
@@ -123,6 +142,7 @@ def test_two_tables_are_not_read_as_one(tmp_path):
     [
         ({"index.json": b'{"chunks": []}', **many("chunk-0-{}.bin", b"\1", 2)}, "is a LitData"),
         ({"index.json": b'{"shards": []}', "shard.00000.mds.zstd": ZSTD}, "is a Mosaic MDS"),
+        ({"train.beton": b"\2\0"}, "FFCV"),
         ({"a.h5": HDF5, "notes.csv": b"a,b\n1,2\n"}, "HDF5"),
         ({".zarray": b"{}", "0.0": ZSTD}, "is a zarr store"),
         ({"x/zarr.json": b"{}", "x/c/0": gzip.compress(bytes(9))}, "holds a zarr store"),

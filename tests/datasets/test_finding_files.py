@@ -56,6 +56,9 @@ def test_braces_name_shards_in_their_order(tmp_path):
     assert len(ids(read(f"{tmp_path}/{{a,b}}"))) == 8
     with pytest.raises(DataError, match=r"lacks 2 of its 6 shards: 7.tfrecord, 12.tfrecord"):
         read(f"{tmp_path}/a/{{7..12}}.tfrecord")
+    write(tmp_path / "x{a,b}/1.tfrecord", numbered(5, 6))
+    assert ids(read(f"{tmp_path}/x{{a,b}}/*.tfrecord")) == [5]
+    assert ids(read(f"{tmp_path}/x{{a,b}}/{{1..1}}.tfrecord")) == [5]
     assert ids(read(write(tmp_path / "{0..1}", numbered(0, 1)))) == [0]
 
 

@@ -154,7 +154,7 @@ def test_files_that_another_process_maps_give_no_cold_figure(table, mapped, stat
         (result,) = feedrate.measure(table, **BRIEF).results
         asked = feedrate.measure(table, cache="cold", **BRIEF)
     assert (result.cache, result.cold) == ("warm", None)
-    assert "could not be dropped" in result.unmeasured["cold"]
+    assert "though the files were dropped" in result.unmeasured["cold"]
     assert (asked.results[0].cache, asked.results[0].cold) == (state, None)
     assert "cache-not-cold" in [each.code for each in asked.results[0].warnings]
     assert ("from storage, the rest from the page cache" in text_of(asked)) == (state == "mixed")

@@ -106,12 +106,18 @@ def test_a_csv_as_it_is_really_saved_gives_the_same_records(tmp_path, data):
             [{"a": 1, "b": "x", "c": None}, {"a": 2, "b": "y", "c": 3}],
         ),
         (b'a,b\n5" disk,"x\ny"\n', [{"a": '5" disk', "b": "x\ny"}]),
+        (b's\tn\n"Great" film\t1\n', [{"s": '"Great" film', "n": 1}]),
+        (b'n\ts\n1\t"Hi\n2\tbye"\n', [{"n": 1, "s": '"Hi'}, {"n": 2, "s": 'bye"'}]),
+        (b"n\tids\n1\t8,20\n", [{"n": 1, "ids": "8,20"}]),
+        (b"x,y\n1,2\nNA,NA\n", [{"x": 1, "y": 2}, {"x": None, "y": None}]),
+        (b"2000,2010\n1,2\n", [{"2000": 1, "2010": 2}]),
         (b",a\n0,1\n", [{"column_0": 0, "a": 1}]),
         (b"land,2019,2020\nx,1,2\n", [{"land": "x", "2019": 1, "2020": 2}]),
         (b"text\nhello there\n", [{"text": "hello there"}]),
         (b"hash\n18446744073709551615\n", [{"hash": "18446744073709551615"}]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The column")
 def test_an_unusual_csv_keeps_its_values(tmp_path, data, wanted):
     assert rows(read(write(tmp_path / "a.csv", data))) == wanted
 
@@ -142,6 +148,9 @@ def test_a_csv_without_a_header_loses_no_record(tmp_path):
             "1 good record: in line 3, a value starts with a quote",
         ),
         ("a.csv", b'a,b\n1,"x\n2,"y\n', "in line 2, a value starts with a quote"),
+        ("a.csv", b'a,b\n1,"say \\" hi"\n', "in line 2, a value starts with a quote"),
+        ("a.csv", b'a,b\n1,"oops\n' + b"2,x\n" * 10**6, "in line 2, a value starts with a quote"),
+        ("a.json", json.dumps(RECORDS[0]).encode(), "not one object on each line"),
         ("a.csv", b"a,a\n1,2\n", "two columns are named 'a'"),
         ("a.csv", b"a,b\n", "holds no records"),
         ("a.csv", CLEAN.decode().encode("cp1252"), "2 good records: in line 5.*Save it as UTF-8"),
@@ -184,6 +193,41 @@ def test_a_column_is_widened_for_late_values(tmp_path, short_chunks, kind):
     assert rows(read(path)) == unbatched(read(path, batch_size=64)) == records
     assert types(path) == {"id": "int64", "x": "float64", "late": "int64"}
     assert [ids(read(path, shard_index=n, shard_count=2))[:2] for n in (0, 1)] == [[0, 2], [1, 3]]
+
+
+@pytest.mark.parametrize("code", ["00501", "0x1F"])
+def test_a_code_in_a_later_file_is_not_made_a_number(tmp_path, code):
+    write(tmp_path / "a.csv", b"id,zip\n1,10001\n")
+    write(tmp_path / "b.csv", f"id,zip\n2,{code}\n".encode())
+    assert [row["zip"] for row in read(tmp_path)] == [10001, code]
+
+
+def test_long_lines_lose_neither_the_header_nor_a_record(tmp_path):
+    long = [{"id": 1, "text": "x" * 3_000_000}, {"id": 2, "text": "b"}]
+    wide = [{f"gene_name_{index}": index for index in range(9000)}]
+    for records in (long, wide):
+        assert rows(read(write(tmp_path / "a.csv", as_csv(records)))) == records
+
+
+@pytest.mark.filterwarnings("ignore:The first line")
+def test_shards_without_a_header_keep_every_record(tmp_path):
+    write(tmp_path / "0.csv", b"a,0.95\na,\nb,0.5\n")
+    write(tmp_path / "1.csv", b"c,0.25\n")
+    assert [row["column_0"] for row in read(tmp_path)] == list("aabc")
+    wide = write(tmp_path / "x.csv", (b",".join([b"0.1234567890123456789"] * 4000) + b"\n") * 3)
+    assert len(list(read(wide))) == 3
+
+
+@pytest.mark.parametrize(
+    ("data", "warning"), [(b"0,1\n0,2\n", "counts from 0"), (b"x\n1\n\n3\n", "empty lines")]
+)
+def test_a_reading_that_may_lose_a_record_is_warned_of(tmp_path, data, warning):
+    assert warning in open_dataset(write(tmp_path / "a.csv", data)).info().warnings[0]
+
+
+def test_objects_whose_keys_are_data_keep_only_their_own(tmp_path):
+    records = [{"counts": {f"w{n}": 1, f"v{n}": 2}} for n in range(1000)]
+    assert rows(read(write(tmp_path / "a.jsonl", as_jsonl(records)))) == records
 
 
 def test_a_late_key_can_be_selected(tmp_path, short_chunks):

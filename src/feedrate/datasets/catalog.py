@@ -7,18 +7,22 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, permutations
 
 from feedrate.agent.errors import DamageError, DataError, StorageError, UnsupportedError
+from feedrate.datasets.compression import content
 from feedrate.datasets.discovery import Listing, find_files
-from feedrate.datasets.faults import OWN_LOADER, Damage, Unsupported
+from feedrate.datasets.faults import OWN_LOADER, Damage, Fault, Unsupported
 from feedrate.datasets.format import Dataset, Format, Found
 from feedrate.datasets.formats.image_folder import FORMAT as PICTURES
 from feedrate.datasets.formats.table import FORMATS, sniff
 from feedrate.datasets.signatures import (
     EMPTY,
     GIT_LFS,
+    JSON_DOCUMENT,
+    JSON_LINES_SUFFIXES,
     UNKNOWN,
     WEB_PAGE,
     Family,
@@ -36,21 +40,21 @@ _PACKED = [each for each in FORMATS if each is not PICTURES]
 _STORE_MARK = re.compile(
     r"(?P<folder>(.*?/)??)((?P<zarr>\.zarray|\.zgroup|zarr\.json)|(?P<Lance>_versions)(/.*)?"
     r"|(?P<Delta>_delta_log)(/.*)?|(?P<Hudi>\.hoodie)(/.*)?|metadata/(?P<Iceberg>.*\.metadata\.json)"
-    r"|(?P<LitData>chunk-\d+-\d+(\.\w+)?\.bin)|(?P<MDS>shard\.\d+\.mds(\.\w+)?)"
-    r"|(?P<FFCV>[^/]*\.beton))"
+    r"|(?P<LitData>chunk-\d+-\d+(\.\w+)?\.bin)|(?P<MDS>shard\.\d+\.mds(\.\w+)?))"
 )
 _STORES = {
     "zarr": Unread("a zarr store", Family.FOLDER),
     "Lance": Unread("a Lance dataset", Family.FOLDER),
     "LitData": Unread("a LitData dataset", Family.FOLDER),
     "MDS": Unread("a Mosaic MDS dataset", Family.FOLDER),
-    "FFCV": Unread("an FFCV dataset", Family.FOLDER),
     "Delta": Unread("a Delta Lake table", Family.TABLE),
     "Hudi": Unread("a Hudi table", Family.TABLE),
     "Iceberg": Unread("an Iceberg table", Family.TABLE),
 }
 # Those whose files a glob may choose from.
 _GLOBBED = ("Lance", "Delta", "Hudi", "Iceberg")
+# It has no magic number, so it goes by its suffix.
+_FFCV = Unread("an FFCV dataset")
 _TEXT = Unread("text", Family.UNNAMED)
 _TEXT_NAME = re.compile(
     r"(readme|licen[cs]e|notice)(\.\w+)?|.*(_\$folder\$"
@@ -58,7 +62,7 @@ _TEXT_NAME = re.compile(
     r"|crc|md5|idx|index))",
     re.IGNORECASE,
 )
-_TEXT_TABLE_SUFFIXES = ("jsonl", "ndjson", "jsonlines", "csv", "tsv")
+_TEXT_TABLE_SUFFIXES = (*JSON_LINES_SUFFIXES, "csv", "tsv")
 # A word in a path by which a file says that it is about the data.
 _SIDE_WORD = re.compile(
     r"(?<![a-z])(meta(data)?|labels?|annotations?|captions?|index|indexes|indices|manifest"
@@ -99,17 +103,15 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
     order = {file.path: position for position, file in enumerate(listing.files)}
     files = sorted(set(files) - set(sides), key=lambda file: order[file.path])
     warnings = list(_missing_shards(listing, files))
+    tables = [f for f in kinds.get(_TEXT, []) if _is_text_table(f) and not _is_side(f)]
+    # A table's export or its labels are worth no word, unless they may have been meant.
+    is_slight = chosen is PICTURES and len(files) <= _FEW
+    strays += tables if is_slight or _bytes(tables) > max(_bytes(files), _SMALL_BYTES) else []
     for others, why in ((strays, f"not {chosen.name}"), (sides, "side files with other fields")):
         if others:
             warnings.append(
                 f"Passed over {len(others)} of the files as {why}, such as {others[0].name}."
             )
-    if _bytes(tables := list(filter(_is_text_table, kinds.get(_TEXT, [])))) > max(
-        _bytes(files), _SMALL_BYTES
-    ):
-        warnings.append(
-            f"Passed over {len(tables)} larger text table(s), such as {tables[0].name}."
-        )
     return _load(listing, chosen, files, warnings)
 
 
@@ -143,6 +145,14 @@ def _by_kind(listing: Listing) -> Kinds:
         is_text = kind.is_text if isinstance(kind, Format) else _TEXT_NAME.fullmatch(_base(file))
         if is_text and not listing.exact:
             kind = _TEXT
+        elif kind is UNKNOWN and file.relative.endswith(".beton"):
+            kind = _FFCV
+        elif (
+            is_text
+            and len(unsure) == 1
+            and _is_document(replace(file, compression=compression), kind)
+        ):
+            kind = JSON_DOCUMENT
         kinds[kind].append(replace(file, compression=compression))
     return dict(kinds)
 
@@ -177,7 +187,7 @@ def _one_format(listing: Listing, kinds: Kinds) -> Format:
             if PICTURES in others and len(side_files) == 1:
                 raise _mixed(listing, sides | {PICTURES: others[PICTURES]})
             main = sides
-    formats = [each for each in FORMATS if each in main]
+    formats = sorted((each for each in FORMATS if each in main), key=lambda each: each.gives_way)
     if not formats and (tables := _text_tables(kinds, main or kinds)):
         taken = set(chain(*tables.values()))
         kinds |= {**tables, _TEXT: [file for file in kinds[_TEXT] if file not in taken]}
@@ -193,15 +203,42 @@ def _one_format(listing: Listing, kinds: Kinds) -> Format:
 
 def _text_tables(kinds: Kinds, rivals: Kinds) -> Kinds:
     """The text files that are data, by format, unless they are the lesser part of a known store."""
-    texts = kinds.get(_TEXT, [])
-    named = list(filter(_is_text_table, texts))
-    files = named or [file for file in texts if not _is_side(file)]
+    texts = [file for file in kinds.get(_TEXT, []) if file.size_bytes]
+    sniffed = {file: kind for file, (kind, _) in zip(texts, map_files(sniff, texts), strict=True)}
     tables: Kinds = defaultdict(list)
-    for file, (kind, _) in zip(files, map_files(sniff, files), strict=True):
-        if isinstance(kind, Format):
+    shapes: set[str] = set()
+    # Largest first, so that a shard of one line is known by the name of a longer one.
+    for file in sorted(texts, key=lambda file: -file.size_bytes):
+        kind, is_shard = sniffed[file], _name_shape(file) in shapes
+        if isinstance(kind, Format) and (is_shard or not _is_document(file, kind)):
             tables[kind].append(file)
+            shapes.add(_name_shape(file))
+    for file, kind in sniffed.items() if tables else ():
+        is_named = _name_shape(file) in shapes or (_is_text_table(file) and not _is_side(file))
+        if is_named and isinstance(kind, Unread) and kind is not EMPTY:
+            reason = "it is no UTF-8 text of records, unlike the files by it"
+            raise Damage(reason).at(file.name, 0, 0)
     known = (rivals[kind] for kind in rivals if kind not in (_TEXT, UNKNOWN, PICTURES))
-    return {} if max(map(_bytes, known), default=0) > _bytes(files) else dict(tables)
+    return (
+        {}
+        if max(map(_bytes, known), default=0) > _bytes(list(chain(*tables.values())))
+        else dict(tables)
+    )
+
+
+def _is_document(file: DataFile, kind: Kind) -> bool:
+    """Whether it is one line of JSON that is not named as records, as settings and COCO are."""
+    if isinstance(kind, Unread) or plain_suffix(file.relative) in _TEXT_TABLE_SUFFIXES:
+        return False
+    last = b""
+    # A damaged stream is the reader's to report.
+    with suppress(Fault):
+        for piece in content(file, 1):
+            if re.search(rb"[\r\n]\s*\S", last + piece if last else piece.lstrip()):
+                return False
+            last = piece[len(piece.rstrip()) - 1 :] if piece.strip() else last + piece
+        return True
+    return False
 
 
 def _candidates(kinds: Kinds) -> tuple[Kinds, Kinds]:
@@ -231,8 +268,10 @@ def _displaces(kind: Kind, files: list[DataFile], sides: list[DataFile]) -> bool
 
 def _rivals(kind: Kind, files: list[DataFile], chosen: Format | None, data: list[DataFile]) -> bool:
     """Whether these files could be the dataset just as well as `data`, of the format `chosen`."""
-    if kind in _PACKED:
-        return True
+    if isinstance(kind, Format) and kind in _PACKED:
+        shapes = set(map(_name_shape, data))
+        if not kind.gives_way or any(_name_shape(file) in shapes for file in files):
+            return True
     if kind is _TEXT and chosen is not PICTURES:
         # A table's export, or its labels.
         return False
@@ -403,10 +442,9 @@ def _name_shape(file: DataFile) -> str:
 
 
 def _is_text_table(file: DataFile) -> bool:
-    """By its name. A plain .json is more often settings, unless it is named as a shard."""
+    """By its name. A plain .json is more often settings or annotations."""
     suffix = plain_suffix(file.relative)
-    is_shard = file.compression != "none" or any(map(str.isdigit, _base(file)))
-    return suffix in _TEXT_TABLE_SUFFIXES or (suffix == "json" and is_shard)
+    return suffix in _TEXT_TABLE_SUFFIXES or (suffix == "json" and file.compression != "none")
 
 
 def _is_side(file: DataFile) -> bool:

@@ -86,8 +86,8 @@ def _list(name: str, path: str) -> Listing:
     wildcard = None if remote.has_query(path) else _WILDCARD.search(path)
     if not is_url and os.path.isdir(path):
         return _visible(name, path, _walk(path, ""))
-    if _BRACES.search(path) and (is_url or not os.path.lexists(path)):
-        return _expanded(name, path)
+    if listing := _expanded(name, path):
+        return listing
     if not (is_url and wildcard) and (size := file_size(path)) is not None:
         relative = remote.redact(path).rpartition("/")[2]
         return Listing(name, folder, [DataFile(path, size, relative)], exact=True)
@@ -179,20 +179,29 @@ def _shards(name: str, folder: str, spec: re.Match[str]) -> Listing:
     return Listing(name, folder, files, exact=True)
 
 
-def _expanded(name: str, path: str) -> Listing:
+def _expanded(name: str, path: str) -> Listing | None:
     """`train-{000..146}.tar` or `{train,val}/*.tar`, as the shell and WebDataset expand them."""
-    lengths = (abs(int(last[:20]) - int(first[:20])) + 1 for first, last in _RANGE.findall(path))
+    whole, mark, query = path.partition("?") if remote.has_query(path) else (path, "", "")
+    # A name that exists, braces and all, is no pattern.
+    cuts = (whole.rindex("/", 0, brace.start()) for brace in re.finditer(r"\{", whole))
+    cut = next(
+        (c for c in cuts if not os.path.lexists(whole[: (whole + "/").index("/", c + 1)])), None
+    )
+    if cut is None or not _BRACES.search(pattern := whole[cut:]):
+        return None
+    lengths = (abs(int(last[:20]) - int(first[:20])) + 1 for first, last in _RANGE.findall(pattern))
     try:
         # Each range is held whole before the first name is made.
         is_short = max(lengths, default=0) <= MAX_SHARDS
-        paths = list(islice(braceexpand(path, escape=False), MAX_SHARDS + 1)) if is_short else []
+        paths = list(islice(braceexpand(pattern, escape=False), MAX_SHARDS + 1)) if is_short else []
     except ValueError:
         raise DataError(f"{name} has a brace without its partner.") from None
     if not 0 < len(paths) <= MAX_SHARDS:
         raise DataError(f"{name} stands for too many shards. The limit is {MAX_SHARDS}.")
     if any(map(_BRACES.search, paths)):
         raise DataError(f"{name} does not exist. Write a range as {{000..146}}.")
-    root, paths = path[: path.rindex("/", 0, path.index("{"))], list(dict.fromkeys(paths))
+    root = whole[:cut]
+    paths = [root + each + mark + query for each in dict.fromkeys(paths)]
 
     def listed(each: str) -> Listing | None:
         is_one_file = remote.has_query(each) or not (_WILDCARD.search(each) or each.endswith("/"))

@@ -72,6 +72,8 @@ class Format:
     """Whether a file without any bytes is a sound shard."""
     is_text: bool = False
     """Such files are the data only where nothing else is, and may have any usual compression."""
+    gives_way: bool = False
+    """A few such files beside another format are strays, as its caches and samples are."""
     side_file_of: str | None = None
     """The name of a format whose files it only describes, where it is named like one of them."""
 

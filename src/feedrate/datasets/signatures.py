@@ -12,6 +12,11 @@ _IMAGE_MAGIC = re.compile(
     re.DOTALL,
 )
 ARROW_MAGIC = b"ARROW1"
+JSON_LINES_SUFFIXES = ("jsonl", "ndjson", "jsonlines")
+# A stream has no magic word. It starts with a marker, its schema's size, and an offset in that.
+ARROW_START = re.compile(
+    ARROW_MAGIC + rb"|\xff\xff\xff\xff..[\0-\x0f]\0[\x04-\x40]\0\0\0", re.DOTALL
+)
 IMAGE_SUFFIXES = frozenset(
     ["png", "jpg", "jpeg", "gif", "webp", "bmp", "tif", "tiff", "ppm", "pgm"]
 )
@@ -97,13 +102,13 @@ EMPTY = Unread("empty", Family.UNNAMED)
 UNKNOWN = Unread("unknown", Family.UNNAMED, "files of an unknown format")
 GIT_LFS = Unread("a Git LFS pointer")
 WEB_PAGE = Unread("a web page")
-_JSON = Unread("JSON text that is not one object on each line")
+JSON_DOCUMENT = Unread("JSON text that is not one object on each line")
 # In the order that they are tried: a NumPy archive is also a zip archive.
 _SIGNATURES = {
     kind: re.compile(magic, re.DOTALL)
     for kind, magic in (
         *((Unread(name), magic) for name, magic in _STORES.items()),
-        (_JSON, rb'\s*(\{\s*"|\[\s*[\[{"])'),
+        (JSON_DOCUMENT, rb'\s*(\{\s*"|\[\s*[\[{"])'),
         (WEB_PAGE, rb"(?i:\s*<(!doctype html|html))"),
         *((Unread(name, Family.PICTURE), magic) for name, magic in _OTHER_PICTURES.items()),
         *(
@@ -117,7 +122,7 @@ _SIGNATURES = {
         ),
         *((Unread(name, Family.ARCHIVE), magic) for name, magic in _ARCHIVES.items()),
         # Met only after inflating: plain ones have been recognised by then.
-        (Unread("Arrow IPC inside gzip", Family.COMPRESSION), ARROW_MAGIC),
+        (Unread("Arrow IPC inside gzip", Family.COMPRESSION), ARROW_START.pattern),
         (Unread("Parquet inside gzip", Family.COMPRESSION), rb"PAR1"),
     )
 }
@@ -143,7 +148,7 @@ def is_text(head: bytes) -> bool:
         return True
     # One in ten bytes of compressed data is a control character, and so is one of its first two.
     is_plain = 50 * len(_CONTROL.findall(head)) < len(head) and not _CONTROL.search(head[:2])
-    return is_plain and other_format(head) in (None, _JSON)
+    return is_plain and other_format(head) in (None, JSON_DOCUMENT)
 
 
 def other_format(data: bytes) -> Unread | None:

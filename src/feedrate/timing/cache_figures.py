@@ -38,6 +38,8 @@ LEAST_SECONDS = 0.3
 
 _FROM = {"cold": "from storage", "warm": "from the page cache"}
 _TOO_LITTLE = "too little could be read into the cache to time it"
+# An interval whose ends differ by more says nothing of how storage compares with the cache.
+_WIDEST_FACTOR = 100
 _TOO_SHORT = "the budget left too little time for it; give a longer --budget"
 
 
@@ -181,6 +183,9 @@ class CacheFigures:
         result = series.result()
         if self._is_cramped and any(each.code == SHORT_TRIALS for each in result.warnings):
             return _TOO_LITTLE
+        rate = result.rate
+        if rate and rate.low and rate.high and rate.high > _WIDEST_FACTOR * rate.low:
+            return _TOO_SHORT
         return _figure(result, self._second)
 
 
@@ -192,7 +197,7 @@ def _figure(result: Result, state: Literal["cold", "warm"]) -> CacheFigure | str
         seen = f"{figures.share(result.storage_share)} of the bytes came from storage"
         if state == "warm":
             return f"{seen}, as the files did not stay in the cache"
-        return f"{seen}, as the files could not be dropped; another process may map them"
+        return f"{seen}, though the files were dropped; another process may map or read them"
     return CacheFigure(
         rate=result.rate,
         steady=all(each.code != NOT_STEADY for each in result.warnings),

@@ -63,7 +63,9 @@ def _read_per_second(
             return fetched, needed
     # The window is too short to tell, or its records were read before it began.
     fetched, asked, piped = (counter.values[-1] - counter.values[0] for counter in counters)
-    read = max(asked - piped, timeline.records * (record_bytes or 0.0))
+    needed = timeline.records * (record_bytes or 0.0)
+    # Over several epochs little is read ahead in vain, and a library's late imports are no data.
+    read = needed if needed and timeline.epochs > 1 else max(asked - piped, needed)
     may_have_warmed = timeline.epochs > 1 and not files.evicted
     if read <= 0 or (may_have_warmed and state(fetched / read) != "warm"):
         return None

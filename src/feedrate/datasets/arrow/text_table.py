@@ -82,7 +82,7 @@ class TextDataset(TableDataset):
         self.types = dict(zip(schema.names, schema.types, strict=True)) | {
             name: kind for name, kind in self.types.items() if name not in schema.names
         }
-        self.found = replace(found, warnings=(*found.warnings, *parser.warnings))
+        self.found = replace(found, warnings=(*found.warnings, *dict.fromkeys(parser.warnings)))
         self.fields = self._fields([first], complete=False)
 
     def parts(self) -> list[DataFile]:
@@ -141,8 +141,9 @@ class TextDataset(TableDataset):
         }
         for field in tally.fields(complete):
             # Text writes a whole float as an integer, so that is no mixture.
-            is_float = seen.get(field.name, set()) - {"null"} == {"int64", "float64"}
-            fields[field.name] = replace(field, type="float64") if is_float else field
+            names = seen.get(field.name, set()) - {"null"}
+            names = {"float64"} if names == {"int64", "float64"} else names
+            fields[field.name] = replace(field, type=names.pop()) if len(names) == 1 else field
         return list(fields.values())
 
 

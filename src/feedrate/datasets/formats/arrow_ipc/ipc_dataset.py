@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from feedrate.datasets.arrow.reading import ARROW_ERRORS, fault_of, opened
 from feedrate.datasets.arrow.schemas import Schemas
 from feedrate.datasets.arrow.table_dataset import TableDataset
 from feedrate.datasets.discovery import file_size
-from feedrate.datasets.faults import Damage, check_field_count
+from feedrate.datasets.faults import Damage, Unsupported, check_field_count
 from feedrate.datasets.format import (
     CHUNK_BYTES,
     CHUNK_IMAGES,
@@ -79,12 +79,28 @@ def _batches(file: DataFile, source: Any) -> tuple[Any, Iterator[tuple[Any, int]
     options = pa.ipc.IpcReadOptions(use_threads=False)
     if not is_file:
         stream = pa.ipc.open_stream(source, options=options)
-        return stream.schema, ((batch, source.tell()) for batch in stream)
+        return stream.schema, _streamed(file, source, stream, options)
     reader = pa.ipc.open_file(source, options=options)
     count = reader.num_record_batches
     # pyarrow does not show the footer's offsets, so the batches are taken to be of one size.
     ends = (file.size_bytes * (index + 1) // count for index in range(count))
     return reader.schema, zip(map(reader.get_batch, range(count)), ends, strict=True)
+
+
+def _streamed(file: DataFile, source: Any, stream: Any, options: Any) -> Iterator[tuple[Any, int]]:
+    """pyarrow stops at the first end marker, and takes the end of the file for one."""
+    schema = stream.schema
+    while True:
+        end = source.tell()
+        for batch in stream:
+            yield batch, (end := source.tell())
+        if source.tell() == end:
+            raise Damage("it is cut off before the stream's end marker")
+        if source.tell() >= file.size_bytes:
+            return
+        stream = pa.ipc.open_stream(source, options=options)
+        if not stream.schema.equals(schema):
+            raise Unsupported("it joins streams with different columns", "Save them apart.")
 
 
 def _schema(file: DataFile) -> Any:
@@ -104,9 +120,12 @@ def _as_saved(found: Found) -> Found:
     for file in files or found.files:
         folders[file.path.rpartition("/")[0]].append(file)
     files, saved = [], []
+    splits = _listed(found.root, "dataset_dict.json", lambda state: state["splits"])
     for folder, within in folders.items():
+        if splits is not None and folder.removeprefix(f"{found.root}/") not in splits:
+            continue
         is_saved = any(_SAVED_SHARD.fullmatch(file.relative) for file in within)
-        names = _saved_names(folder) if is_saved else None
+        names = _listed(folder, "state.json", _shard_names) if is_saved else None
         # Saving again into a folder leaves the shards of another count behind.
         files += [f for f in within if names is None or f.path.rpartition("/")[2] in names]
         saved += [] if names is None else [within[0].relative.rpartition("/")[0]]
@@ -119,11 +138,16 @@ def _as_saved(found: Found) -> Found:
     return replace(found, files=tuple(files), passed_over=passed_over, warnings=warnings)
 
 
-def _saved_names(folder: str) -> set[str] | None:
-    if (size_bytes := file_size(path := f"{folder}/state.json")) is None:
+def _shard_names(state: Any) -> Iterable[str]:
+    return (each["filename"] for each in state["_data_files"])
+
+
+def _listed(folder: str, name: str, names: Callable[[Any], Iterable[str]]) -> set[str] | None:
+    """None if the folder has no such file."""
+    if (size_bytes := file_size(path := f"{folder}/{name}")) is None:
         return None
-    state = DataFile(path, size_bytes, "state.json")
+    file = DataFile(path, size_bytes, name)
     try:
-        return {each["filename"] for each in json.loads(state.head(size_bytes))["_data_files"]}
+        return set(names(json.loads(file.head(size_bytes))))
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise Damage("it does not list the data files").of(state.name) from None
+        raise Damage("it does not list the data").of(file.name) from None

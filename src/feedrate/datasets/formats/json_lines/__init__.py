@@ -3,14 +3,14 @@
 import re
 
 from feedrate.datasets.format import Dataset, Format, Found
-from feedrate.datasets.signatures import is_text, plain_suffix
+from feedrate.datasets.signatures import JSON_LINES_SUFFIXES, is_text, plain_suffix
 
 # An object that fills its line, or that goes on for all that is seen. Indented JSON does neither.
-_FIRST_LINE = re.compile(rb'(\xef\xbb\xbf)?\s*\{[ \t]*"[^\r\n]*(\}[ \t]*[\r\n]|\Z)')
+_FIRST_LINE = re.compile(rb'(\xef\xbb\xbf)?\s*\{[ \t]*(\}|"[^\r\n]*(\}[ \t]*[\r\n]|\Z))')
 
 
 def _recognises(head: bytes, path: str) -> bool:
-    is_named = plain_suffix(path) in ("jsonl", "ndjson", "jsonlines")
+    is_named = plain_suffix(path) in JSON_LINES_SUFFIXES
     return is_text(head) and (is_named or bool(_FIRST_LINE.match(head)))
 
 

@@ -21,6 +21,10 @@ from feedrate.datasets.options import ReadOptions
 _EXACT = 2**53
 # Far more than data has, and far less than fills a stack.
 _SAFE_DEPTH = 1000
+# Objects are maps if they have more keys than this among them, and each has under a quarter.
+_FEW_KEYS, _MOST_GAPS = 32, 4
+# To find those, about so many lines are parsed twice, and at most one in so many of longer ones.
+_LINES_JUDGED, _LEAST_STEP = 100, 10
 _ONE_A_LINE = "Write one object on each line."
 
 
@@ -38,7 +42,7 @@ class JsonParser(Parser):
         return table
 
     def _with_arrow(self, text: bytes) -> Any:
-        if None in self.types.values() or not _is_usual(text):
+        if None in self.types.values() or not _is_usual(text) or _has_maps(text):
             return None
         with suppress(pa.ArrowException):
             table = self._read(text, pa.schema(self.types))
@@ -71,7 +75,7 @@ class JsonParser(Parser):
         """With its own type, since a cast to the known one could cut a fraction off."""
         known = self.types.get(name, pa.null())
         # Python takes a truth value for a number.
-        if known is not None and len(_kinds(values) & {bool, float}) < 2:
+        if known is not None and len(_kinds(values) & {bool, float}) < 2 and not _are_maps(values):
             with suppress(pa.ArrowException, OverflowError, UnicodeError):
                 array = pa.array(values)
                 if known == pa.float64() and array.type == pa.int64():
@@ -105,6 +109,41 @@ def _is_usual(text: bytes) -> bool:
     brackets = curly[(curly == ord("{")) | (curly == ord("}"))]
     depths = np.cumsum(np.where(brackets == ord("{"), 1, -1))
     return bool((depths - np.minimum.accumulate(depths)).max(initial=0) <= _SAFE_DEPTH)
+
+
+def _has_maps(text: bytes) -> bool:
+    """Judged by lines from all over the text, if it has any object within another."""
+    data = np.frombuffer(text, np.uint8)
+    ends = np.append(np.flatnonzero(data == ord("\n")), len(data))
+    if np.count_nonzero(data == ord("{")) <= np.count_nonzero(np.diff(ends, prepend=-1) > 2):
+        return False
+    bounds = np.stack([np.append(0, ends[:-1] + 1), ends], axis=1)
+    step = max(len(bounds) // _LINES_JUDGED, min(len(bounds) // 8, _LEAST_STEP), 1)
+    try:
+        records = list(
+            _records(b"\n".join(text[start:end] for start, end in bounds[::step].tolist()))
+        )
+    except BadLine:
+        return True
+    names = {name for record in records for name in record}
+    return any(_are_maps([record.get(name) for record in records]) for name in names)
+
+
+def _are_maps(values: list[Any]) -> bool:
+    """Whether their keys are data, as in word counts. A column for each would fill the memory."""
+    paths = [set(_paths(value)) for value in values if isinstance(value, dict | list)]
+    count = len(set().union(*paths))
+    return count > _FEW_KEYS and count * len(paths) > _MOST_GAPS * sum(map(len, paths))
+
+
+def _paths(value: Any) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield (key,)
+            yield from ((key, *path) for path in _paths(inner))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _paths(inner)
 
 
 def _records(text: bytes) -> Iterator[dict[str, Any]]:
