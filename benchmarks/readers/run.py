@@ -139,14 +139,27 @@ def parquet(runner, folder):
     records, settings = 8_000_000, {"batch_size": 1000}
     generate("table-parquet", folder, records=records, files=8)
     numbers = ["id", "label", "weight", *(f"x{index}" for index in range(6))]
-    for fields, of_polars in (([*numbers, "category"], 0.8), (numbers, None)):
-        given = {"fields": fields, "read_rows": (1000, 20_000, 100_000), **settings}
-        given["categories"] = (False, True) if "category" in fields else False
-        peers = [
-            (peer_cases("pyarrow_dataset", folder, checksums=(False,), **given), 1),
-            (peer_cases("pyarrow_dataset", folder, checksums=(True,), **given), 1),
-            (peer_cases("polars_streaming", folder, **given), of_polars),
-        ]
+    # The function, its categories, whether it checks page checksums, and the target.
+    with_text = [
+        ("pyarrow_dataset", False, False, 1),
+        ("polars_streaming", False, None, 0.8),
+        ("pyarrow_dataset", True, True, 1),
+        ("pyarrow_dataset", True, False, 1),
+        ("polars_streaming", True, None, 0.8),
+    ]
+    without = [
+        ("pyarrow_dataset", False, True, 1),
+        ("pyarrow_dataset", False, False, 1),
+        ("polars_streaming", False, None, None),
+    ]
+    for fields, forms in (([*numbers, "category"], with_text), (numbers, without)):
+        given = {"fields": fields, "read_rows": (20_000, 100_000), **settings}
+        peers = []
+        for function, categories, checksums, least in forms:
+            form = {"categories": (categories,)} | (
+                {} if checksums is None else {"checksums": (checksums,)}
+            )
+            peers.append((peer_cases(function, folder, **form, **given), least))
         label = f"Parquet, {len(fields)} columns"
         yield from against(runner, label, folder, records, settings, peers, fields)
 

@@ -126,7 +126,7 @@ class Chunk:
 
 def same_offset(offset: int, records: int) -> Sequence[int]:
     """`Chunk.offsets` for records that are stored together, in no memory."""
-    return np.broadcast_to(offset, records)  # type: ignore[return-value]
+    return np.ndarray(records, np.int64, np.int64(offset).data, strides=(0,))  # type: ignore[return-value]
 
 
 def _keep_freed_memory() -> None:

@@ -66,13 +66,13 @@ class Storage:
 
 
 class _NoData(Positioned):
-    """As long as the real file, but refuses to be read."""
+    """As long as the real file, but ends wherever it is read. Raising would cost far more."""
 
     asked = False
 
     def read(self, size: int = -1) -> bytes:
         self.asked = True
-        raise OSError("no data")
+        return b""
 
 
 class Layout:
