@@ -14,7 +14,7 @@ def paths(folder):
 
 
 def sliced(columns, batch_size):
-    """Converting many rows at once and slicing them is twice as fast as asking for small batches."""
+    """Slicing many rows converted at once is twice as fast as small reads."""
     for start in range(0, len(next(iter(columns.values()))), batch_size):
         yield {name: column[start : start + batch_size] for name, column in columns.items()}
 

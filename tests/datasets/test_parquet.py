@@ -221,14 +221,31 @@ def test_a_position_outside_its_dictionary_is_damage(tmp_path):
         list(read(write(path, data)))
 
 
-def test_a_page_that_claims_a_value_too_many_shifts_no_later_row(tmp_path):
-    schema = pa.schema([("id", pa.int64(), False), ("flag", pa.bool_(), False)])
-    table = pa.table({"id": range(300), "flag": [n % 3 == 0 for n in range(300)]}, schema)
+@pytest.mark.parametrize("kind", ["required", "optional", "with nulls"])
+def test_a_page_that_claims_a_value_too_many_shifts_no_later_row(tmp_path, kind):
+    schema = pa.schema([("id", pa.int64(), True), ("flag", pa.bool_(), kind != "required")])
+    flags = [None if kind == "with nulls" and n % 2 else n % 3 == 0 for n in range(300)]
+    table = pa.table({"id": range(300), "flag": flags}, schema)
     path = write_parquet(tmp_path / "a", table, row_group_size=100, compression="none")
     data, start = path.read_bytes(), pq.read_metadata(path).row_group(0).column(1).data_page_offset
     write(path, data[:start] + data[start:].replace(b"\x15\xc8\x01", b"\x15\xca\x01", 1))
     assert path.read_bytes() != data
-    assert rows(read(path)) == table.to_pylist()
+    try:
+        found = rows(read(path))
+    except DataError:
+        assert kind == "optional"
+    else:
+        assert found == table.to_pylist()
+
+
+def test_a_footer_that_claims_too_few_rows_loses_none_in_silence(tmp_path):
+    path = write_parquet(tmp_path / "a", {"id": range(300)}, row_group_size=100)
+    data = path.read_bytes()
+    # The last count of 100 in the footer is the last row group's own.
+    start, _, end = data.rpartition(b"\x16\xc8\x01")
+    write(path, start + b"\x16\xc0\x01" + end)
+    with pytest.raises(DataError, match="has 100 rows, and the footer says 96"):
+        list(read(path))
 
 
 def test_only_a_batch_with_a_gap_is_masked(tmp_path):

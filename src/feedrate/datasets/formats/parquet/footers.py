@@ -23,7 +23,10 @@ from feedrate.datasets.faults import (
 )
 from feedrate.datasets.storage import DataFile, Positioned, map_files
 
-HAS_PAGE_CHECKSUMS = int(pa.__version__.partition(".")[0]) >= 15
+_VERSION = int(pa.__version__.partition(".")[0])
+HAS_PAGE_CHECKSUMS = _VERSION >= 15
+# Earlier versions crash on reading several row groups in one call, if the footer is corrupt.
+_READS_ACROSS = _VERSION >= 17
 # Stored columns to look at on opening: some 50 ms of work. A large dataset has millions.
 _COLUMNS_AT_OPEN = 2000
 # The last 8 bytes are the footer's length and the magic word.
@@ -101,6 +104,11 @@ class Layout:
             map(self._widths.__getitem__, self.varying)
         )
         """Of the others, in a row."""
+        self.may_be_read_across = _READS_ACROSS and all(
+            len(self._paths[index]) == 1 and metadata.schema.column(index).max_definition_level == 1
+            for index in self.indices
+        )
+        """Whether every wanted column is flat and may have nulls, and none has been met."""
 
     def columns(self, group: int, indices: list[int]) -> list[StoredColumn]:
         if not indices:
@@ -120,6 +128,16 @@ class Layout:
         return (
             _offset(self.metadata.row_group(group).column(self.indices[0])) if self.indices else 0
         )
+
+    def check_rows(self, group: int, rows: int) -> None:
+        """pyarrow stops at a count that is too low. Only for a row group that it has read."""
+        if self.indices:
+            values = self.metadata.row_group(group).column(self.indices[0]).num_values
+            if (
+                values != rows
+                and not self.metadata.schema.column(self.indices[0]).max_repetition_level
+            ):
+                raise Damage(f"row group {group} has {values} rows, and the footer says {rows}")
 
     def _column(self, index: int, facts: Any) -> StoredColumn:
         stored_bytes, unpacked_bytes = facts.total_compressed_size, facts.total_uncompressed_size

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from feedrate.agent.errors import FeedrateError
+from feedrate.agent.errors import DamageError, UnsupportedError
 from feedrate.datasets.arrow.reading import ARROW_ERRORS, fault_of
 from feedrate.datasets.faults import Damage, Unsupported
 from feedrate.datasets.format import (
@@ -55,8 +55,6 @@ def stored_columns(
 
 
 class GroupReader:
-    """Each group is read by itself. Across groups, one bad page header would shift a column."""
-
     def __init__(
         self, file: DataFile, source: Any, layout: Layout, metadata: Any, packed: set[str]
     ) -> None:
@@ -65,33 +63,62 @@ class GroupReader:
         self._opened = cache(partial(parquet_file, file, source, metadata))
 
     def chunks(self, groups: Sequence[RowGroup], options: ReadOptions) -> Iterator[Chunk]:
-        """Groups that are each one small chunk are joined, which saves their turns in a queue."""
-        held: list[Chunk] = []
+        is_few = len(groups) > 1 and sum(group.rows for group in groups) <= TABLE_ROWS
+        plans = list(map(self._plan, groups)) if is_few and self._layout.indices else []
+        if (
+            plans
+            and _fit_one_chunk(groups, plans)
+            and (whole := self._as_one(groups, plans, options))
+        ):
+            yield whole
+            return
+        for group in groups:
+            yield from self._of_group(group, self._plan(group), options)
+
+    def _as_one(
+        self, groups: Sequence[RowGroup], plans: list[_Plan], options: ReadOptions
+    ) -> Chunk | None:
+        """None if one is at fault: reading them in turn shows which, and gives those before it."""
+        numbers = range(groups[0].first_row, groups[-1].first_row + groups[-1].rows)
         try:
-            for group in groups:
-                for chunk in self._of_group(group, options):
-                    if not (len(chunk) == group.rows and self._joins(held, chunk)):
-                        yield from _joined(held)
-                        held = []
-                    held.append(chunk)
-                    if len(chunk) < group.rows:
-                        yield held.pop()
-        except FeedrateError:
-            yield from _joined(held)
-            raise
-        yield from _joined(held)
+            batches = self._across(groups, plans[0], len(numbers)) or [
+                chunk.items
+                for group, plan in zip(groups, plans, strict=True)
+                for chunk in self._of_group(group, plan, options)
+            ]
+            batch, *others = batches
+            if others:
+                (batch,) = pa.Table.from_batches(batches).combine_chunks().to_batches()
+        except (*ARROW_ERRORS, DamageError, UnsupportedError):
+            return None
+        offsets = same_offset(self._layout.offset(groups[0].index), len(numbers))
+        return Chunk(self._file, numbers, offsets, batch, sum(plan.size_bytes for plan in plans))
 
-    def _joins(self, held: list[Chunk], chunk: Chunk) -> bool:
-        if not held or self._packed or not self._layout.indices:
-            return False
-        size_bytes = sum(each.items.get_total_buffer_size() for each in (*held, chunk))
-        fits = (
-            size_bytes <= TABLE_BYTES and chunk.numbers.stop - held[0].numbers.start <= TABLE_ROWS
-        )
-        return bool(fits and chunk.items.schema.equals(held[0].items.schema))
+    def _across(self, groups: Sequence[RowGroup], plan: _Plan, rows: int) -> list[Any]:
+        """The batches from one call, which is a fifth faster, or none if that cannot be trusted.
 
-    def _of_group(self, group: RowGroup, options: ReadOptions) -> Iterator[Chunk]:
-        file, layout, plan, done = self._file, self._layout, self._plan(group), 0
+        pyarrow reads each column straight on through the groups. A page header that claims a value
+        too many, which no checksum covers, would so shift the column against the others. Only in a
+        column that may have nulls does that show: the extra value is an error or a null.
+        """
+        layout = self._layout
+        if not layout.may_be_read_across:
+            return []
+        reader = self._opened(tuple(plan.categories), True).reader
+        batches = list(reader.iter_batches(rows, [g.index for g in groups], layout.indices, False))
+        if any(array.null_count for batch in batches for array in batch.columns):
+            layout.may_be_read_across = False
+            return []
+        if sum(map(len, batches)) != rows:
+            return []
+        for batch in batches:
+            _check_positions(batch, plan)
+        for group in groups:
+            layout.check_rows(group.index, group.rows)
+        return batches
+
+    def _of_group(self, group: RowGroup, plan: _Plan, options: ReadOptions) -> Iterator[Chunk]:
+        file, layout, done = self._file, self._layout, 0
         rows = min(plan.chunk_rows, _PROBE_ROWS) if plan.hides_size else plan.chunk_rows
         # The other readers can get only a few chunks ahead, so a long group's columns are shared
         # among pyarrow's threads.
@@ -104,9 +131,7 @@ class GroupReader:
                 if plan.hides_size:
                     fitting = _MOST_CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)
                     reader.set_batch_size(max(1, min(plan.chunk_rows, fitting)))
-                # pyarrow checks a position in a dictionary only when it looks the value up.
-                for name in plan.categories.values():
-                    batch.column(name).validate(full=True)
+                _check_positions(batch, plan)
                 numbers = range(group.first_row + done, group.first_row + done + len(batch))
                 offsets = same_offset(layout.offset(group.index), len(batch))
                 size_bytes = plan.size_bytes * len(batch) // group.rows
@@ -116,6 +141,7 @@ class GroupReader:
                 raise Damage(
                     f"row group {group.index} has {done} rows, and the footer says {group.rows}"
                 )
+            layout.check_rows(group.index, group.rows)
         except ARROW_ERRORS as error:
             fault = fault_of(file, error, f"row group {group.index}")
             columns = stored_columns(file, layout, group, layout.indices)
@@ -147,15 +173,17 @@ class GroupReader:
         )
 
 
-def _joined(chunks: list[Chunk]) -> list[Chunk]:
-    if len(chunks) < 2:
-        return chunks
-    first = chunks[0]
-    try:
-        (batch,) = pa.Table.from_batches([c.items for c in chunks]).combine_chunks().to_batches()
-    except ARROW_ERRORS:
-        # Such as dictionaries that together outgrow the type of their positions.
-        return chunks
-    numbers = range(first.numbers.start, chunks[-1].numbers.stop)
-    offsets = same_offset(first.offsets[0], len(batch))
-    return [Chunk(first.file, numbers, offsets, batch, sum(c.size_bytes for c in chunks))]
+def _fit_one_chunk(groups: Sequence[RowGroup], plans: list[_Plan]) -> bool:
+    rows = sum(group.rows for group in groups)
+    return all(
+        rows <= plan.chunk_rows
+        and plan.categories == plans[0].categories
+        and not (plan.hides_size or plan.is_packed)
+        for plan in plans
+    )
+
+
+def _check_positions(batch: Any, plan: _Plan) -> None:
+    """pyarrow checks that one lies within its dictionary only when it looks the value up."""
+    for name in plan.categories.values():
+        batch.column(name).validate(full=True)
