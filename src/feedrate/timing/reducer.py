@@ -61,7 +61,8 @@ def summarise(
         result = replace(result, epoch_restart_seconds=None, trials=trials)
     result.unmeasured.update(caveats.unmeasured(result, recordings[0], goal.length))
     if storage_share is None:
-        result.unmeasured.update(dict.fromkeys(("cache", "storage_share"), caches.unknown(case)))
+        names = ("cache", "storage_share", *(() if case.files else ("cold", "warm")))
+        result.unmeasured.update(dict.fromkeys(names, caches.unknown(case)))
     return result
 
 
