@@ -15,6 +15,7 @@ from feedrate.agent.errors import DamageError, DataError, StorageError, Unsuppor
 from feedrate.datasets.compression import content
 from feedrate.datasets.discovery import Listing, find_files
 from feedrate.datasets.faults import OWN_LOADER, Damage, Fault, Unsupported
+from feedrate.datasets.folder_stores import STORES, store_of, stores_in
 from feedrate.datasets.format import Dataset, Format, Found
 from feedrate.datasets.formats.image_folder import FORMAT as PICTURES
 from feedrate.datasets.formats.table import FORMATS, sniff
@@ -36,23 +37,6 @@ _TITLES = [each.title for each in FORMATS]
 _KNOWN = f"feedrate reads {', '.join(_TITLES[:-1])} and {_TITLES[-1]}."
 # The formats that pack many records into a file.
 _PACKED = [each for each in FORMATS if each is not PICTURES]
-# Stores that are a folder, each known by a name in it.
-_STORE_MARK = re.compile(
-    r"(?P<folder>(.*?/)??)((?P<zarr>\.zarray|\.zgroup|zarr\.json)|(?P<Lance>_versions)(/.*)?"
-    r"|(?P<Delta>_delta_log)(/.*)?|(?P<Hudi>\.hoodie)(/.*)?|metadata/(?P<Iceberg>.*\.metadata\.json)"
-    r"|(?P<LitData>chunk-\d+-\d+(\.\w+)?\.bin)|(?P<MDS>shard\.\d+\.mds(\.\w+)?))"
-)
-_STORES = {
-    "zarr": Unread("a zarr store", Family.FOLDER),
-    "Lance": Unread("a Lance dataset", Family.FOLDER),
-    "LitData": Unread("a LitData dataset", Family.FOLDER),
-    "MDS": Unread("a Mosaic MDS dataset", Family.FOLDER),
-    "Delta": Unread("a Delta Lake table", Family.TABLE),
-    "Hudi": Unread("a Hudi table", Family.TABLE),
-    "Iceberg": Unread("an Iceberg table", Family.TABLE),
-}
-# Those whose files a glob may choose from.
-_GLOBBED = ("Lance", "Delta", "Hudi", "Iceberg")
 # It has no magic number, so it goes by its suffix.
 _FFCV = Unread("an FFCV dataset")
 _TEXT = Unread("text", Family.UNNAMED)
@@ -127,10 +111,10 @@ def _load(
 
 def _by_kind(listing: Listing) -> Kinds:
     kinds: Kinds = defaultdict(list)
-    stores = _stores(listing)
+    stores = stores_in(listing)
     named_images, unsure = [], []
     for file in listing.files:
-        if stores and (store := _store_of(file, stores)):
+        if stores and (store := store_of(file, stores)):
             kinds[store].append(file)
         elif is_named_as_image(file.relative):
             named_images.append(file)
@@ -155,24 +139,6 @@ def _by_kind(listing: Listing) -> Kinds:
             kind = JSON_DOCUMENT
         kinds[kind].append(replace(file, compression=compression))
     return dict(kinds)
-
-
-def _stores(listing: Listing) -> dict[str, Unread]:
-    """What each is, by its folder. A glob chooses files, so it may reach into a table."""
-    visible = (file.relative for file in listing.files if not is_named_as_image(file.relative))
-    names = chain(listing.hidden, visible)
-    marks = filter(None, map(_STORE_MARK.fullmatch, names))
-    return {
-        mark["folder"]: _STORES[name]
-        for mark in marks
-        for name in _STORES
-        if mark[name] and (name not in _GLOBBED or not listing.is_glob)
-    }
-
-
-def _store_of(file: DataFile, stores: dict[str, Unread]) -> Unread | None:
-    ends = (slash.end() for slash in re.finditer("^|/", file.relative))
-    return next(filter(None, (stores.get(file.relative[:end]) for end in ends)), None)
 
 
 def _one_format(listing: Listing, kinds: Kinds) -> Format:
@@ -245,7 +211,7 @@ def _candidates(kinds: Kinds) -> tuple[Kinds, Kinds]:
     """The files that may be data, and the formats of which there are only side files."""
     main = {kind: files for kind, files in kinds.items() if kind is not EMPTY}
     packed = [each for each in _PACKED if each in kinds]
-    for kind in main.keys() - {PICTURES, *_STORES.values()}:
+    for kind in main.keys() - {PICTURES, *STORES.values()}:
         main[kind] = [file for file in main[kind] if not _is_side(file)]
     if len(texts := main.get(_TEXT, [])) <= _FEW:
         main[_TEXT] = [file for file in texts if _is_text_table(file)]
@@ -343,7 +309,7 @@ def _nothing_to_read(listing: Listing, kinds: Kinds) -> DataError:
         return DataError(f"{listing.name} holds no records: its files are empty. Write it again.")
     kind = max(kinds, key=lambda kind: _bytes(kinds[kind]))
     if isinstance(kind, Unread) and kind.family in (Family.FOLDER, Family.TABLE):
-        reason = f"it {'is' if '' in _stores(listing) else 'holds'} {kind.name}"
+        reason = f"it {'is' if '' in stores_in(listing) else 'holds'} {kind.name}"
         if kind.family is Family.FOLDER:
             return Unsupported(reason, f"{_KNOWN} {OWN_LOADER}").of(listing.name)
         return Unsupported(
@@ -382,7 +348,7 @@ def _strays(listing: Listing, kinds: Kinds, chosen: Format, data: list[DataFile]
                     reason = "it is empty" if kind is EMPTY else "it has no valid header"
                     damage = Damage(f"{reason}, unlike the {chosen.name} files by it")
                     raise damage.at(file.name, 0, 0)
-        elif isinstance(kind, Unread) and kind not in _STORES.values():
+        elif isinstance(kind, Unread) and kind not in STORES.values():
             are_pictures = chosen is PICTURES and kind.family is Family.PICTURE
             are_packed = kind.family in (Family.COMPRESSION, Family.ARCHIVE)
             # A depth map bears the name of its picture, and is no record that would be left out.

@@ -12,7 +12,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -26,7 +26,6 @@ from feedrate.agent.workload import Workload
 from feedrate.datasets.catalog import open_dataset
 from feedrate.datasets.format import ColumnarDataset, Dataset
 from feedrate.datasets.options import ReadOptions
-from feedrate.datasets.storage import DataFile
 
 # Dropped before an epoch: what fast storage gives in a tick of the timing loop, before the pace is
 # known. Of small files or columns it gives about this many.
@@ -54,32 +53,15 @@ class Span(NamedTuple):
         return -(-self.size_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
 
 
-@dataclass(frozen=True)
-class _NotedFile(DataFile):
-    """Notes the ranges that a format asks for, in place of reading them."""
-
-    asked: list[tuple[int, int]] = field(default_factory=list, compare=False)
-
-    def ranges(self, starts_and_sizes: Sequence[tuple[int, int]]) -> Iterator[bytes]:
-        self.asked.extend(starts_and_sizes)
-        return iter(())
-
-
-def is_read_by_columns(dataset: Dataset) -> bool:
-    return isinstance(dataset, ColumnarDataset) and hasattr(dataset.parts()[0], "file")
-
-
 def column_spans(dataset: Dataset, part: Any, fields: tuple[str, ...]) -> list[Span]:
     """Where the selected columns of a part are stored. Neighbours are joined."""
     assert isinstance(dataset, ColumnarDataset)
-    file = _NotedFile(**vars(part.file))
-    _, size_bytes, _ = dataset.stored_pieces(replace(part, file=file), ReadOptions(fields=fields))
     spans: list[Span] = []
-    for start, size in sorted(file.asked or [(0, file.size_bytes)] * bool(size_bytes)):
+    for start, size in sorted(dataset.stored_ranges(part, ReadOptions(fields=fields))):
         if spans and spans[-1].start + spans[-1].size_bytes == start:
             last = spans.pop()
             start, size = last.start, last.size_bytes + size
-        spans.append(Span(file.path, start, size))
+        spans.append(Span(part.file.path, start, size))
     return spans
 
 

@@ -244,11 +244,14 @@ class Dataset(ABC):
 
 
 class ColumnarDataset(Dataset):
-    """Each field is stored and compressed by itself, so one that is not selected costs nothing."""
+    """Each field is stored and compressed by itself, so one that is not selected costs nothing.
+
+    A part has a `file` and a count of `rows`.
+    """
 
     @abstractmethod
-    def stored_pieces(self, part: Any, options: ReadOptions) -> tuple[int, int, Iterator[bytes]]:
-        """The part's records, the size of its selected columns, and their bytes as stored."""
+    def stored_ranges(self, part: Any, options: ReadOptions) -> list[tuple[int, int]]:
+        """The start and size of each selected column of a part, in its seekable file."""
 
 
 class Tally:

@@ -77,8 +77,12 @@ def _chunks(dataset: Dataset, options: ReadOptions, decode: bool) -> Iterator[Pi
 
 def _columns(dataset: ColumnarDataset, options: ReadOptions) -> Iterator[Piece]:
     for part in dataset.parts():
-        records, total_bytes, pieces = dataset.stored_pieces(part, options)
-        yield from _shared_out(records, total_bytes, ((len(p), len(p)) for p in pieces))
+        if part.file.is_seekable:
+            ranges = dataset.stored_ranges(part, options)
+            total_bytes, pieces = sum(size for _, size in ranges), part.file.ranges(ranges)
+        else:
+            total_bytes, pieces = part.file.size_bytes, part.file.pieces()
+        yield from _shared_out(part.rows, total_bytes, ((len(p), len(p)) for p in pieces))
 
 
 class _Streams:

@@ -22,7 +22,7 @@ from feedrate.agent.case import Case, LocalFiles
 from feedrate.agent.errors import UsageError
 from feedrate.datasets import eviction
 from feedrate.datasets.eviction import ReadOrder, Span
-from feedrate.datasets.format import Dataset
+from feedrate.datasets.format import ColumnarDataset, Dataset
 from feedrate.datasets.options import ReadOptions
 from feedrate.model import figures
 
@@ -46,7 +46,7 @@ class PageCache:
         """`memory_bytes` is what the trials may use. It is None where they run on other nodes."""
         self._dataset, self._fields = dataset, fields
         self.memory_bytes = memory_bytes
-        self._by_columns = eviction.is_read_by_columns(dataset)
+        self._by_columns = isinstance(dataset, ColumnarDataset)
         self._files = tuple((file.path, file.size_bytes) for file in dataset.files)
 
     @cached_property

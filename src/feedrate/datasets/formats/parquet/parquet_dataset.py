@@ -90,14 +90,11 @@ class ParquetDataset(TableDataset, ColumnarDataset):
             reader = GroupReader(part.file, source, layout, metadata, self.packed)
             yield from reader.chunks(part.groups, options)
 
-    def stored_pieces(self, part: Part, options: ReadOptions) -> tuple[int, int, Iterator[bytes]]:
-        if not part.file.is_seekable:
-            return part.rows, part.file.size_bytes, part.file.pieces()
+    def stored_ranges(self, part: Part, options: ReadOptions) -> list[tuple[int, int]]:
         with opened(part.file) as source:
             layout, _ = self._layout(part.file, source, options)
         columns = stored_columns(part.file, layout, part.groups[0], layout.indices)
-        ranges = [(column.offset, column.stored_bytes) for column in columns]
-        return part.rows, sum(size_bytes for _, size_bytes in ranges), part.file.ranges(ranges)
+        return [(column.offset, column.stored_bytes) for column in columns]
 
     def _layout(self, file: DataFile, source: Any, options: ReadOptions) -> tuple[Layout, Any]:
         """That of the selected columns, and the footer to read by."""

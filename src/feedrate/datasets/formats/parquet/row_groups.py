@@ -72,8 +72,8 @@ class GroupReader:
         ):
             yield whole
             return
-        for group in groups:
-            yield from self._of_group(group, self._plan(group), options)
+        for group, plan in zip(groups, plans or map(self._plan, groups), strict=True):
+            yield from self._of_group(group, plan, options)
 
     def _as_one(
         self, groups: Sequence[RowGroup], plans: list[_Plan], options: ReadOptions
