@@ -1,13 +1,15 @@
 """The share of a dataset's bytes that came from storage, from made-up counters on a fake clock."""
 
+import numpy as np
 import pytest
 
 from feedrate.agent.case import Case, LocalFiles, Rank
 from feedrate.agent.loaders import pipeline
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.resources import Readings, Usage
-from feedrate.timing import caches
+from feedrate.timing import caches, reducer
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
 from feedrate.timing.repetition import Repetition
@@ -17,10 +19,11 @@ from tests.timing.fakes import FakeTime
 PER_SECOND = 10**6
 
 
-def series(records, goal):
-    time = FakeTime()
+def series(records, goal, start_seconds=0.0):
+    time, starts = FakeTime(), iter([start_seconds])
 
     def make():
+        time.sleep(next(starts, 0.0))
         for index in range(records):
             time.sleep(0.001)
             yield index
@@ -67,3 +70,33 @@ def test_trials_leave_what_is_kept_of_the_budget(records):
         trials.run_trial()
     assert 14 < trials.spent_seconds <= 16
     assert trials.trial_count >= 5
+
+
+def dropped_before_each_epoch(length, phase_seconds):
+    """Each epoch of 0.3 s is fetched in its first 20 ms, and the counters are read every 85 ms."""
+    goal = Goal(100.0, length=length)
+    trials = series(300, goal, start_seconds=0.2)
+    trials.run_trial()
+    (recording,) = trials.recordings
+    began, seconds = recording.timeline.latest.origin_seconds, recording.timeline.seconds
+    at = np.array([0.0, *np.arange(phase_seconds, seconds, 0.085), seconds])
+    epochs, into_seconds = np.divmod(np.maximum(at - 0.2001, 0), 0.3)
+    fetched = 0.3 * PER_SECOND * (epochs + np.minimum(into_seconds / 0.02, 1))
+    # Before that, the set-up has fetched a library.
+    disk = Readings([began - 1, *began + at], [0, *10**8 + fetched])
+    recording.usage = Usage(disk_bytes=disk, asked_bytes=disk, written_bytes=Readings([began], [0]))
+    recording.usage.began_at = began
+    files = LocalFiles(300_000, evicted=(("file", 300_000),))
+    return reducer.summarise(Case("case", None, files=files), [recording], goal, [])
+
+
+@pytest.mark.parametrize("phase_ms", range(1, 85, 12))
+def test_an_epoch_that_is_fetched_in_one_burst_counts_whenever_the_counters_are_read(phase_ms):
+    result = dropped_before_each_epoch(Length(epochs=2), phase_ms / 1000)
+    assert result.cache == "cold"
+    assert result.disk_bytes_per_second == pytest.approx(PER_SECOND, rel=0.01)
+
+
+def test_what_is_fetched_for_an_epoch_that_does_not_end_is_left_out():
+    result = dropped_before_each_epoch(Length(items=750), 0.034)
+    assert result.disk_bytes_per_second == pytest.approx(PER_SECOND, rel=0.01)

@@ -93,7 +93,6 @@ def _of_the_loader_alone(result: Result) -> Result:
         setup_seconds=None,
         covered_seconds=None,
         page_faults_per_item=None,
-        disk_bytes_per_second=None,
         trials=[replace(each, setup_seconds=None) for each in result.trials],
     )
 

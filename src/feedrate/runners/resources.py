@@ -44,6 +44,8 @@ class Usage:
     # The thread that runs the timing loop: its CPU time, and how often it has gone to sleep.
     loop_cpu_seconds: Readings = field(default_factory=Readings)
     loop_sleeps: Readings = field(default_factory=Readings)
+    # When the set-up was over.
+    began_at: float = 0.0
 
 
 class ResourceMeter:
@@ -67,6 +69,11 @@ class ResourceMeter:
             self.read_counters()
         if time.perf_counter() >= self._memory_due:
             self.read_memory()
+
+    def read_at_start(self) -> None:
+        self.read_counters()
+        if self.usage.cpu_seconds.at and not self.usage.began_at:
+            self.usage.began_at = self.usage.cpu_seconds.at[-1]
 
     def read_all(self) -> None:
         self.read_counters()

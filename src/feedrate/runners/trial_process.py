@@ -80,7 +80,7 @@ class ForkedTrial:
         # Readings at both ends of a slice would take as long as the slice.
         is_slice = order.core is not None
         if not is_slice:
-            self._meter.read_counters()
+            self._meter.read_at_start()
         self._send(order)
         while True:
             chunk = self._receive_past_imports()

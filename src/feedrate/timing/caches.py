@@ -12,9 +12,10 @@ import numpy as np
 from feedrate.agent.case import Case, LocalFiles
 from feedrate.datasets.dataset_source import DatasetSource, LevelSource
 from feedrate.model.result import CacheState, Caveat
+from feedrate.runners.resources import Readings
 from feedrate.timing.caveats import BRIEF_TRIAL_SECONDS, FIRST_EPOCH_ONLY
-from feedrate.timing.recording import SHORTEST_COUNTED_SECONDS, Recording, per_second
-from feedrate.timing.steady_state import Sustained
+from feedrate.timing.recording import SHORTEST_COUNTED_SECONDS, Recording, per_epoch, per_second
+from feedrate.timing.steady_state import Sustained, Window
 from feedrate.timing.timeline import ITEMS, RECORDS, SECONDS
 
 # Shares of the bytes asked for that came from the device. Footers are read twice, and a few
@@ -42,6 +43,20 @@ def storage_share(case: Case, pairs: list[tuple[Recording, Sustained]]) -> float
     return None if files.uncounted and share < COLD_SHARE else share
 
 
+def bytes_per_second(
+    counter: Readings, files: LocalFiles | None, recording: Recording, window: Window
+) -> float | None:
+    """Files that are dropped before each epoch are read alike in all, so all of those count.
+
+    A short window would not do: a reader fetches an epoch of a small dataset in one burst.
+    """
+    are_alike = files and files.evicted and not recording.ready.layout.caches
+    if are_alike and counter.at and window.basis == "epochs":
+        assert recording.epoch_records is not None
+        return per_epoch(counter, recording) * window.rate / recording.epoch_records
+    return per_second(counter, recording, window)
+
+
 def _read_per_second(
     files: LocalFiles, epoch_bytes: float, recording: Recording, found: Sustained
 ) -> tuple[float, float] | None:
@@ -52,7 +67,7 @@ def _read_per_second(
         return None
     records = recording.epoch_records
     record_bytes = epoch_bytes / records if records else None
-    fetched, asked, piped = (per_second(counter, recording, window) for counter in counters)
+    fetched, asked, piped = (bytes_per_second(each, files, recording, window) for each in counters)
     if fetched is not None and asked is not None and piped is not None:
         # What one worker writes, another reads. Both figures can still overstate: there are other
         # reads than the dataset's, and its records differ in size.

@@ -235,6 +235,16 @@ def per_second(counter: Readings, recording: Recording, window: Window) -> float
     return float((last - first) / (edges[1] - edges[0]))
 
 
+def per_epoch(counter: Readings, recording: Recording) -> float:
+    """How much a counter rose in each of the epochs that ended, the first included."""
+    timeline = recording.timeline
+    last = timeline.epoch_ends[-1]
+    went_on = timeline.records > last[RECORDS]
+    ended_at = _origin_seconds(recording) + last[SECONDS] if went_on else math.inf
+    before, after = np.interp([recording.usage.began_at, ended_at], counter.at, counter.values)
+    return float(after - before) / timeline.epochs
+
+
 def _origin_seconds(recording: Recording) -> float:
     assert recording.timeline.latest is not None
     return recording.timeline.latest.origin_seconds

@@ -54,6 +54,10 @@ def summarise(
         result_of(case.name, case.settings, pairs, rate, telling),
         cache=caches.state(storage_share),
         storage_share=storage_share,
+        disk_bytes_per_second=_mean(
+            caches.bytes_per_second(recording.usage.disk_bytes, case.files, recording, each.window)
+            for recording, each in pairs[:telling]
+        ),
         warnings=[*earlier, *of_first_read, *warnings, *of_cache],
     )
     if _may_be_endless(case, recordings, warnings):
@@ -99,10 +103,6 @@ def result_of(
         peak_memory_bytes=max((trial.peak_memory_bytes or 0 for trial in trials), default=0)
         or None,
         page_faults_per_item=_mean(_faults_per_item(*pair) for pair in pairs),
-        disk_bytes_per_second=_mean(
-            per_second(recording.usage.disk_bytes, recording, each.window)
-            for recording, each in pairs[:telling]
-        ),
         facts=recordings[0].ready.facts,
         trials=trials,
     )
