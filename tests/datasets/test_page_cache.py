@@ -1,6 +1,7 @@
 """Figures from the page cache and from storage, on real files and the real cache."""
 
 import json
+import math
 import mmap
 import os
 import shutil
@@ -50,7 +51,9 @@ def text_of(run, format_name="text"):
 
 @pytest.fixture(autouse=True)
 def two_trials(monkeypatch):
+    """On a busy machine their interval can be of any width."""
     monkeypatch.setattr("feedrate.api.measure.Goal", partial(Goal, most_trials=2))
+    monkeypatch.setattr("feedrate.timing.cache_figures.WIDEST_FACTOR", math.inf)
 
 
 @pytest.fixture(scope="module")
@@ -177,8 +180,9 @@ def test_where_no_read_is_counted_neither_state_is_claimed(table, monkeypatch):
     assert "is not known: Linux counts no reads" in text_of(run)
 
 
-def test_a_budget_too_short_for_a_second_figure_says_so(table, monkeypatch):
-    monkeypatch.setattr("feedrate.timing.cache_figures.LEAST_SECONDS", 100.0)
+@pytest.mark.parametrize(("limit", "value"), [("LEAST_SECONDS", 100.0), ("WIDEST_FACTOR", 1.0)])
+def test_a_budget_too_short_for_a_second_figure_says_so(table, monkeypatch, limit, value):
+    monkeypatch.setattr(f"feedrate.timing.cache_figures.{limit}", value)
     (result,) = feedrate.measure(table, **BRIEF).results
     assert (result.cache, result.cold) == ("warm", None)
     assert "--budget" in result.unmeasured["cold"]

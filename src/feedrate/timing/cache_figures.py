@@ -35,11 +35,11 @@ FILLED_SHARE = 0.8
 # The second figure needs time for its trials to start this often, and to show in the counters.
 FEWEST_STARTS = 3
 LEAST_SECONDS = 0.3
+# An interval whose ends differ by more says nothing of how storage compares with the cache.
+WIDEST_FACTOR = 100
 
 _FROM = {"cold": "from storage", "warm": "from the page cache"}
 _TOO_LITTLE = "too little could be read into the cache to time it"
-# An interval whose ends differ by more says nothing of how storage compares with the cache.
-_WIDEST_FACTOR = 100
 _TOO_SHORT = "the budget left too little time for it; give a longer --budget"
 
 
@@ -184,7 +184,7 @@ class CacheFigures:
         if self._is_cramped and any(each.code == SHORT_TRIALS for each in result.warnings):
             return _TOO_LITTLE
         rate = result.rate
-        if rate and rate.low and rate.high and rate.high > _WIDEST_FACTOR * rate.low:
+        if rate and rate.low and rate.high and rate.high > WIDEST_FACTOR * rate.low:
             return _TOO_SHORT
         return _figure(result, self._second)
 
