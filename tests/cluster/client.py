@@ -19,6 +19,8 @@ def numbers(rank, world_size, log, hang=False):
     print("noise from the source")
     while world_size == 1 and not os.path.exists(log + ".go"):
         time.sleep(0.01)
+    # A killed node's processes live on for a moment, in which a short round could end.
+    hang = hang or (rank and os.path.exists(log + ".go"))
     while True:
         time.sleep(600 if hang else 0.002)
         yield rank
