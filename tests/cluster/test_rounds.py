@@ -11,20 +11,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedrate.agent.case import Case, Process
+from feedrate.agent.case import Case, Process, Rank
 from feedrate.agent.errors import UsageError
 from feedrate.agent.loaders import pipeline
+from feedrate.agent.messages import Answer
 from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource
-from feedrate.cluster.cluster_runner import NodeLostError, RemoteClock
+from feedrate.cluster.cluster_runner import NodeLostError, RemoteClock, RemoteTrial
+from feedrate.cluster.protocol import RankReport
 from feedrate.cluster.rank_groups import RankGroup
 from feedrate.cluster.rounds import Rounds, run_interleaved
 from feedrate.cluster.totals import curve
-from feedrate.model.cluster import Cluster
+from feedrate.model.cluster import Cluster, Node
 from feedrate.model.run import Run
 from feedrate.report import text
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.machine import describe_machine
+from feedrate.runners.resources import Readings, Usage
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
@@ -280,3 +283,12 @@ def test_a_pause_that_only_a_long_round_meets_is_in_the_total(after, pause, paus
     assert result.rate.value == pytest.approx(truth, rel=0.05)
     assert result.rate.low < truth < result.rate.high
     assert result.covered_seconds >= 12
+
+
+def test_every_time_in_a_nodes_counters_is_put_on_the_controllers_clock():
+    runner = SimpleNamespace(nodes=[Node("id", "host", "address")], offset_seconds=lambda _: -90.0)
+    trial = RemoteTrial(runner, Rank(0, 1, 0))
+    usage = Usage(disk_bytes=Readings([100.0, 102.0], [0, 8]), began_at=101.0)
+    trial.take(RankReport(0, Answer(None), 2.0, usage))
+    trial.answer()
+    assert (trial.usage.disk_bytes.at, trial.usage.began_at) == ([10.0, 12.0], 11.0)

@@ -38,7 +38,7 @@ from feedrate.cluster.protocol import (
     Working,
 )
 from feedrate.model.cluster import Node
-from feedrate.runners.resources import Readings, Usage
+from feedrate.runners.resources import Usage
 from feedrate.runners.runner import (
     MissingModuleError,
     OutOfTimeError,
@@ -314,9 +314,7 @@ class RemoteTrial:
         report = self._reports.popleft()
         if report.usage:
             self.usage = report.usage
-            for readings in vars(report.usage).values():
-                if isinstance(readings, Readings):
-                    readings.at = [self._here(at) for at in readings.at]
+            self.usage.change_clock(self._here)
         body, where = report.body, f"Rank {self.rank.index}, on {self._node}"
         if isinstance(body, Late):
             raise OutOfTimeError(body.silent_seconds, f"{where}:\n{body.stacks}".rstrip())

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import psutil
@@ -46,6 +47,12 @@ class Usage:
     loop_sleeps: Readings = field(default_factory=Readings)
     # When the set-up was over.
     began_at: float = 0.0
+
+    def change_clock(self, converted: Callable[[float], float]) -> None:
+        self.began_at = converted(self.began_at)
+        for readings in vars(self).values():
+            if isinstance(readings, Readings):
+                readings.at = list(map(converted, readings.at))
 
 
 class ResourceMeter:
