@@ -18,6 +18,7 @@ from feedrate.jobs.job_blocks import JobBlocks, Side
 from feedrate.jobs.track import Track
 from feedrate.model import figures
 from feedrate.model.comparison import Comparison
+from feedrate.model.diagnosis import Block
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import TrialFailedError
 from feedrate.timing import intervals
@@ -111,6 +112,7 @@ class JobBench:
         self._seen_restarts = list(main.timeline.restart_waits_seconds)
         # For each round with a ceiling: the job's own block, and that one.
         self._ceiling_pairs: list[tuple[Iteration, Iteration]] = []
+        self._ended_rounds: list[dict[Blocks, Iteration]] = []
         self.error: NotHeldError | None = None
         # Beyond the budget, for a proof that is nearly there.
         self.overtime_seconds = 0.0
@@ -157,7 +159,24 @@ class JobBench:
             raise NotHeldError(str(failure))
         if self.ceiling in iterations:
             self._ceiling_pairs.append((iterations[self.baseline], iterations[self.ceiling]))
+        self._ended_rounds.append(iterations)
         return iterations
+
+    def paired_blocks(self) -> list[Block]:
+        """Without the search's looks, which choose a fix and so have no part in its proof."""
+        rounds = (each for each in self._ended_rounds if len(each) > 1)
+        return [
+            Block(
+                round=number,
+                kind=blocks.side.kind,
+                name=blocks.name,
+                steps=iteration.steps,
+                seconds=self.seconds(blocks, [iteration]),
+                wait_seconds=iteration.wait_seconds,
+            )
+            for number, iterations in enumerate(rounds, 1)
+            for blocks, iteration in iterations.items()
+        ]
 
     # The verdict
 

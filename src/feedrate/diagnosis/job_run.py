@@ -209,6 +209,7 @@ class JobRun:
             stages=found.stages(),
             findings=findings,
             tried=[shares.scaled_attempt(each, disturbance) for each in found.tried],
+            blocks=found.bench.paired_blocks() if found.bench and measured else None,
             adoption=found.adoption and self._adopted(found.adoption, loop),
             notes=notes,
         )

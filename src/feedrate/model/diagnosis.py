@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from feedrate.agent.experiment.orders import BlockKind
 from feedrate.agent.settings import Settings
 from feedrate.model.result import Estimate
 
@@ -109,6 +110,21 @@ class TimePart:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Block:
+    """Some steps of a job, which waited for its own loader, for a candidate or for nothing."""
+
+    # Those of one round ran one after the other, and make a pair with its own block.
+    round: int
+    kind: BlockKind
+    # As its result is named.
+    name: str
+    steps: int
+    # Of the mean step with its wait and its part of a restart, and of the mean wait alone.
+    seconds: float
+    wait_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class RankShare:
     rank: int
     stall_share: float | None
@@ -142,6 +158,8 @@ class Diagnosis:
     wall_clock: list[TimePart] | None = None
     ranks: list[RankShare] | None = None
     upper_bound: str | None = None
+    # What its stall share and its proofs rest on, in the order in which they ran.
+    blocks: list[Block] | None = None
     adoption: Adoption | None = None
     # What came of `--patch`, in words.
     patch: str | None = None
