@@ -39,18 +39,6 @@ PAGES = """
 """
 
 
-def test_the_demo_proves_a_fix_and_leads_with_the_verdict(shell):
-    done = shell.run("demo", "-o", "demo.json", "--budget", "60s")
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("Input-bound: a 25.0 ms step waits")
-    assert "--set prefetch=2" in done.stdout
-    assert max(map(len, done.stdout.splitlines())) <= 80
-    findings = feedrate.load(shell.folder / "demo.json").diagnosis.findings
-    (proven,) = (each for each in findings if each.proof)
-    assert proven.proof.speedup.low > 1
-    assert proven.fix_where.startswith("sample.py:")
-
-
 def test_a_waiting_loader_gets_its_line_and_more_workers_than_cores(shell):
     shell.write("store.py", STORE)
     run = shell.json("diagnose", "store.py:loader", "--step-time", "30ms", "--budget", "90s")

@@ -38,7 +38,8 @@ class Manual:
         for named, real in ELSEWHERE.items():
             command = command.replace(named, real)
         words = words_of(command)
-        is_plain = words == shlex.split(command) and "--" not in words
+        # A job, such as the demo's, needs real streams.
+        is_plain = words == shlex.split(command) and "--" not in words and words[1:2] != ["demo"]
         if not (is_plain and words[0] == "feedrate" and words[1].isalpha()):
             return self._in_bash(command)
         with pytest.MonkeyPatch.context() as patch:

@@ -1,38 +1,53 @@
-"""The pipeline that `feedrate demo` diagnoses: pictures from a slow store, in batches of 8."""
+"""Train a linear classifier on small pictures from a slow store."""
 
-import io
-import itertools
 import time
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-Pixels = NDArray[np.float32]
+Floats = NDArray[np.float64]
 
+RECORDS, BATCH_SIZE, EPOCHS = 960, 8, 30
+PIXELS, CLASSES = 64 * 64, 10
+LEARNING_RATE = 0.001
 
-def fetch(blob: bytes) -> io.BytesIO:
-    time.sleep(0.0018)  # stands for a request to a store in the same building
-    return io.BytesIO(blob)
-
-
-def decode(file: io.BytesIO) -> Image.Image:
-    return Image.open(file).convert("RGB")
+PATTERNS = np.random.default_rng(0).integers(0, 8, (CLASSES, PIXELS))
+NOISE = np.random.default_rng(1).integers(0, 128, (RECORDS, PIXELS))
+STORE = [zlib.compress(np.uint8(PATTERNS[n % CLASSES] + NOISE[n]).data) for n in range(RECORDS)]
 
 
-def normalise(picture: Image.Image) -> Pixels:
-    return np.asarray(picture.resize((64, 64)), np.float32) / np.float32(255)
+def fetch(index: int) -> bytes:
+    time.sleep(0.002)  # stands for a request to a store in the same building
+    return STORE[index]
 
 
-def batches() -> Iterator[Pixels]:
-    pictures = itertools.cycle([stored(detail) for detail in range(20, 52)])
-    while True:
-        yield np.stack([normalise(decode(fetch(next(pictures)))) for _ in range(8)])
+def decode(blob: bytes) -> Floats:
+    pixels = np.frombuffer(zlib.decompress(blob), np.uint8)
+    return np.asarray((pixels - pixels.mean()) / pixels.std())
 
 
-def stored(detail: int) -> bytes:
-    file = io.BytesIO()
-    picture = Image.effect_mandelbrot((128, 128), (-2, -1.5, 1, 1.5), detail)
-    picture.convert("RGB").save(file, "JPEG")
-    return file.getvalue()
+def batches() -> Iterator[tuple[Floats, Floats]]:
+    for indices in np.arange(RECORDS).reshape(-1, BATCH_SIZE):
+        pictures = np.stack([decode(fetch(index)) for index in indices])
+        yield pictures, np.eye(CLASSES)[indices % CLASSES]
+
+
+def step(weights: Floats, pictures: Floats, labels: Floats) -> float:
+    scores = np.exp(np.einsum("bp,pc->bc", pictures, weights))
+    chances = scores / scores.sum(axis=1, keepdims=True)
+    weights -= LEARNING_RATE * np.einsum("bp,bc->pc", pictures, chances - labels)
+    time.sleep(0.025)  # stands for a larger model on an accelerator
+    return float(-np.log(chances[labels == 1]).mean())
+
+
+def train() -> None:
+    weights = np.zeros((PIXELS, CLASSES))
+    for epoch in range(1, EPOCHS + 1):
+        losses = [step(weights, pictures, labels) for pictures, labels in batches()]
+        print(f"epoch {epoch}: loss {np.mean(losses):.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    train()

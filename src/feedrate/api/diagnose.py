@@ -1,9 +1,7 @@
-"""`feedrate diagnose`, and `feedrate demo`, which is a diagnosis of a sample."""
+"""`feedrate diagnose`, of a source or of a training command."""
 
 import os
-import shutil
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from feedrate.agent.errors import UsageError
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from feedrate.timing.observer import Observer
 
 DEFAULT_BUDGET = "55s"
-DEMO_BUDGET = "20s"
-DEMO_STEP_TIME = "25ms"
 
 SOURCE_OR_COMMAND = Option(
     "A dataset's path, or file.py:name or package.module:name for a pipeline. Or a training "
@@ -154,34 +150,3 @@ def _diagnose_job(
         run = found.run()
     run = call.patch.save(found.handover.patch, run)
     return hand_over(run, call.output, found.error, call.patch.failure)
-
-
-def demo(
-    *,
-    budget: Annotated[values.Duration | None, options.budget(DEMO_BUDGET, in_all=True)] = None,
-    output: options.Output = None,
-    force: options.Force = False,
-    _observer: "Observer | None" = None,
-) -> "Run":
-    """Diagnose a slow sample pipeline."""
-    from feedrate.api.invocation import Invocation, hand_over
-    from feedrate.model.run import Interrupted
-    from feedrate.model.secrets.redaction import with_texts
-    from feedrate.runners.supervisor import scratch_folder
-
-    call = Invocation(demo, locals())
-    call.check_outputs()
-    with scratch_folder() as folder:
-        # A copy, since a diagnosis points only at the user's own code, and feedrate's is not that.
-        sample = shutil.copy(Path(__file__).with_name("demo_sample.py"), folder / "sample.py")
-        try:
-            run = diagnose(
-                f"{sample}:batches",
-                step_time=DEMO_STEP_TIME,
-                budget=DEMO_BUDGET if budget is None else budget,
-                _observer=_observer,
-            )
-        except Interrupted as interruption:
-            run = interruption.run
-    run = with_texts(run, lambda text: text.replace(f"{folder}{os.sep}", ""))
-    return hand_over(replace(run, command=call.command), call.output)

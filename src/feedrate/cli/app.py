@@ -7,7 +7,8 @@ import typer
 from feedrate.agent.version import VERSION
 from feedrate.api.compare import compare
 from feedrate.api.cores import cores
-from feedrate.api.diagnose import demo, diagnose
+from feedrate.api.demo import demo
+from feedrate.api.diagnose import diagnose
 from feedrate.api.generate import generate
 from feedrate.api.inspect import inspect
 from feedrate.api.measure import measure
@@ -54,8 +55,10 @@ def _options(
 add_command(
     app,
     demo,
-    handlers.show_trials,
-    """Diagnose a slow built-in sample, and prove a fix.
+    handlers.show_demo,
+    """Diagnose a sample training script, and prove a fix.
+
+    It takes about 20 s, needs no framework, and saves only what you ask for.
 
     \b
     Example:

@@ -97,6 +97,14 @@ def show_trials(
     show(partial(observed, **call.keywords), html=html, as_json=as_json)
 
 
+def show_demo(
+    call: "partial[Run]", *, html: Html = None, as_json: Json = False, verbose: Verbose = False
+) -> None:
+    from feedrate.cli.progress import beside_a_job
+
+    show(partial(call, _observer=beside_a_job(verbose)), html=html, as_json=as_json)
+
+
 def show_diagnosis(
     call: "partial[Run]",
     source: Annotated[list[str], replace(SOURCE_OR_COMMAND, form=TEXTS)],

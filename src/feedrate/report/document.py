@@ -18,6 +18,8 @@ class Code:
     """Lines to be copied, which no output may wrap."""
 
     lines: Sequence[str]
+    # What a screen shows in their place, if anything.
+    on_screen: Sequence[str] = ()
 
     @property
     def text(self) -> str:

@@ -12,6 +12,7 @@ from feedrate.report.views import (
     context,
     cores,
     dataset,
+    demo,
     diagnosis,
     micro,
     results,
@@ -27,6 +28,8 @@ _BY_COMMAND = {"transfer": transfer.document, "micro": micro.document, "cores": 
 def document_of(run: Run) -> Document:
     view = _view_of(run)
     document, failures = view(run), failures_of(run)
+    if run.command[1:2] == ["demo"]:
+        document = demo.with_its_command(document, run)
     # Ctrl-C is an ordinary way to end a watched script.
     is_cut_short = run.interrupted and view is not watch.document
     return replace(

@@ -139,7 +139,7 @@ def _entry(entry: Entry, width: int) -> list[Text]:
     if isinstance(entry.content, Code):
         lines = [
             Text.assemble(margin if index else label, (figures.line(line), _COLOURS[entry.tone]))
-            for index, line in enumerate(entry.content.lines)
+            for index, line in enumerate(entry.content.on_screen or entry.content.lines)
         ]
     else:
         lines = [_wrapped(entry.content, width, label=label)]
