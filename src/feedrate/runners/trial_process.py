@@ -61,6 +61,11 @@ class ForkedTrial:
         return self._meter.usage
 
     @property
+    def processes(self) -> list[psutil.Process]:
+        """Its own, and those that it has started."""
+        return self._meter.tree.refresh()
+
+    @property
     def _silent_seconds(self) -> float:
         return time.perf_counter() - self._heard_at
 
