@@ -40,18 +40,22 @@ class Sweep:
 
     @property
     def ready(self) -> Ready | None:
-        """What the trials said of their processes. Where their allocators differ, it names none."""
-        said = [each.recordings[0].ready for each in self._repetitions if each.recordings]
-        if not said:
-            return None
-        versions = {name: version for each in said for name, version in each.versions.items()}
-        is_shared = all(each.allocator == said[0].allocator for each in said)
-        allocator = said[0].allocator if is_shared else None
-        return replace(said[0], versions=versions, allocator=allocator)
+        timed = [each for each in self._repetitions if each.recordings]
+        return common_ready([each.recordings[0].ready for each in timed])
 
     def results(self) -> list[Result]:
         """What has been finished, also when `run` was interrupted."""
         return mark_best([each.result() for each in self._repetitions])
+
+
+def common_ready(said: list[Ready]) -> Ready | None:
+    """What the trials said of their processes. Where their allocators differ, it names none."""
+    if not said:
+        return None
+    versions = {name: version for each in said for name, version in each.versions.items()}
+    is_shared = all(each.allocator == said[0].allocator for each in said)
+    allocator = said[0].allocator if is_shared else None
+    return replace(said[0], versions=versions, allocator=allocator)
 
 
 def mark_best(results: list[Result]) -> list[Result]:
