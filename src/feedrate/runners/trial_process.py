@@ -81,7 +81,8 @@ class ForkedTrial:
         assert isinstance(answer, Answer)
         return answer.value
 
-    def run(self, order: Go) -> Iterator[Chunk]:
+    def run(self, order: Go, reads_memory: bool = True) -> Iterator[Chunk]:
+        """Without `reads_memory`, that costly reading is taken only when it is due."""
         # Readings at both ends of a slice would take as long as the slice.
         is_slice = order.core is not None
         if not is_slice:
@@ -96,7 +97,9 @@ class ForkedTrial:
             self._longest_silence_seconds = max(self._longest_silence_seconds, self._silent_seconds)
             self._heard_at = time.perf_counter()
             if chunk.last and not is_slice:
-                self._meter.read_all()
+                self._meter.read_counters()
+                if reads_memory:
+                    self._meter.read_memory()
             yield chunk
             if chunk.last:
                 return
