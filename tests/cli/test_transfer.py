@@ -114,7 +114,8 @@ def test_several_sizes_give_a_curve_with_its_fixed_cost(one_trial):
         (False, 4),
     ]
     small_copy, _, small, large = run.results
-    assert small.transfer.memcpy_share == small.rate.value / small_copy.rate.value
+    # One trial of its own size's memcpy ran beside it, and beside nothing else.
+    assert small.transfer.memcpy_share == pytest.approx(small.rate.value / small_copy.rate.value)
     assert small.transfer.fixed_seconds == large.transfer.fixed_seconds > 0
     page = io.StringIO()
     text.draw(run, page)

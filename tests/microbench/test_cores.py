@@ -26,6 +26,8 @@ from tests.timing.fakes import codes
 
 CPUS = len(os.sched_getaffinity(0))
 SIZE = 96
+GAINS = "torch runs 1.90x as fast on 2 cores as on 1"
+NO_GAIN = "torch gains little or nothing from more than 1 core"
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +41,7 @@ def cores(runner):
         patch.setattr("feedrate.microbench.cores.cores_benchmark.LocalRunner", lambda _: Shared())
         patch.setattr("feedrate.microbench.cores.cores_benchmark.TRIAL_SECONDS", 0.03)
         patch.setattr("feedrate.microbench.cores.cores_benchmark.MOST_TRIALS", 1)
+        patch.setattr("feedrate.microbench.cores.cores_benchmark.SLICE_SECONDS", 0.01)
         yield feedrate.cores
 
 
@@ -146,6 +149,32 @@ def test_a_users_function_is_confined_and_told_the_count(cores, script, tmp_path
     assert ["past-usable-cores" in codes(each) for each in (one, more)] == [False, True]
 
 
+def test_the_process_of_one_count_stands_still_while_the_other_is_timed(cores, script, tmp_path):
+    file = script("""
+        import os, pathlib, psutil
+        def work(folder):
+            pathlib.Path(folder, f"{os.getpid()}.pid").touch()
+            for other in {int(x.stem) for x in pathlib.Path(folder).glob("*.pid")} - {os.getpid()}:
+                status = psutil.Process(other).status()
+                pathlib.Path(folder, f"{os.getpid()}.saw").write_text(status)
+    """)
+    cores(1, 2, source=f"{file}:work", args={"folder": str(tmp_path)})
+    assert [each.read_text() for each in tmp_path.glob("*.saw")] == [psutil.STATUS_STOPPED] * 2
+
+
+def test_a_function_that_allows_no_second_copy_of_itself_still_gets_its_speed_up(
+    cores, script, tmp_path
+):
+    file = script("""
+        import fcntl, os
+        def work(lock):
+            fcntl.flock(os.open(lock, os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lambda: sum(range(1000))
+    """)
+    _, two = cores(1, 2, source=f"{file}:work", args={"lock": str(tmp_path / "lock")}).results
+    assert (two.scaling.base_cores, "not-paired" in codes(two)) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -201,27 +230,66 @@ def report_of(cores):
 
 
 def test_speed_up_and_efficiency_are_against_the_lowest_count():
-    _, four = scaled(series({2: 100, 4: 150}), usable_cores=8)
+    _, four = scaled(series({2: 100, 4: 150}), {}, usable_cores=8)
     scaling = four.scaling
     assert (scaling.base_cores, scaling.speedup.value, scaling.efficiency) == (2, 1.5, 0.75)
     assert scaling.speedup.high == pytest.approx(1.5 * 1.02 ** (2**0.5))
     assert (scaling.wall_seconds, scaling.cpu_seconds) == pytest.approx((1 / 15, 4 / 15))
 
 
+def test_a_paired_speed_up_overrules_rates_that_the_machines_swings_have_moved():
+    paired = Estimate(1.9, 1.8, 2.0)
+    _, two = scaled(series({1: 100, 2: 105}, spread=1.5), {"torch cores=2": paired}, 2)
+    assert (two.scaling.speedup, two.scaling.recommended) == (paired, True)
+    assert two.rate == Estimate(105, 105 / 1.5, 105 * 1.5)
+
+
+@pytest.mark.parametrize(
+    ("low", "busy_cores", "threads", "words"),
+    [
+        (1.9, 2, None, None),
+        (2.8, 2, None, "the same work takes 33% less CPU time. More cores bring more cache"),
+        (2.8, 2, 2, "less CPU time. With one intra-op thread"),
+        (2.8, 2.9, None, "keeps 2.9 cores busy, against 1.0"),
+        (2.8, None, None, "could not be counted"),
+    ],
+)
+def test_a_speed_up_that_surely_passes_the_count_is_explained(
+    report_of, low, busy_cores, threads, words
+):
+    one, two = series({1: 100, 2: 300})
+    one.facts["intra_op_threads"], two.facts["intra_op_threads"] = threads and 1, threads
+    paired = {two.name: Estimate(3, low, 9 / low)}
+    page = report_of(scaled([one, replace(two, busy_cores=busy_cores)], paired, 2))
+    assert ("The speed-up passes 2x" in page) == bool(words)
+    assert not words or words in page
+
+
+def test_several_frameworks_get_one_headline_that_counts_only_proven_gains(report_of):
+    results = [
+        replace(each, name=f"{name} {each.name}", settings=each.settings | {"framework": name})
+        for name, rate, spread in (("a", 190, 1.02), ("b", 150, 1.02), ("c", 199, 2))
+        for each in series({1: 100, 2: rate}, spread)
+    ]
+    assert report_of(scaled(results, {}, 2)).startswith(
+        "More cores speed up a matrix product in 2 of 3 frameworks, by 1.50x to 1.90x."
+    )
+
+
 @pytest.mark.parametrize(
     ("rates", "spread", "line"),
     [
-        ({1: 100, 2: 190, 4: 195}, 1.02, "torch: 2 cores, 1.9x. Use: threads(2)"),
-        ({1: 100, 2: 190, 8: 900}, 1.02, "torch: 2 cores, 1.9x. Use: threads(2)"),
-        ({1: 100, 2: 130}, 1.5, "torch: 2 cores, 1.3x, unproven. Use: threads(2)"),
-        ({1: 100, 2: 103}, 1.02, "torch: no real gain past 1 core. Use: threads(1)"),
-        ({1: 100, 2: 103}, 1.3, "torch: no real gain past 1 core, unproven. Use: threads(1)"),
+        ({1: 100, 2: 190, 4: 195}, 1.02, f"{GAINS} (1.84-1.96). Use: threads(2)"),
+        ({1: 100, 2: 190, 8: 700}, 1.02, f"{GAINS} (1.84-1.96). Use: threads(2)"),
+        ({1: 100, 2: 190}, 2, f"{GAINS} (0.712-5.07), but that is unproven. Use: threads(2)"),
+        ({1: 100, 2: 103}, 1.02, f"{NO_GAIN}. Use: threads(1)"),
+        ({1: 100, 2: 103}, 1.3, f"{NO_GAIN}, but that is unproven. Use: threads(1)"),
     ],
 )
 def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(
     report_of, rates, spread, line
 ):
-    assert report_of(scaled(series(rates, spread), usable_cores=4)).startswith(line)
+    assert report_of(scaled(series(rates, spread), {}, usable_cores=4)).startswith(line)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +299,7 @@ def test_the_advice_is_the_fewest_usable_cores_that_give_nearly_the_best_rate(
 def test_counts_past_the_usable_cores_give_no_setting(report_of, rates, words):
     results = [
         runtime.warned(each, speedups.of_cores(each, usable_cores=2, idle_cores=2))
-        for each in scaled(series(rates), usable_cores=2)
+        for each in scaled(series(rates), {}, usable_cores=2)
     ]
     assert words in report_of(results)
     assert "Use:" not in report_of(results)
@@ -240,10 +308,10 @@ def test_counts_past_the_usable_cores_give_no_setting(report_of, rates, words):
 def test_advice_from_a_busy_machine_is_unproven(report_of):
     results = [
         runtime.warned(each, speedups.of_cores(each, usable_cores=2, idle_cores=0.9))
-        for each in scaled(series({1: 100, 2: 90}), usable_cores=2)
+        for each in scaled(series({1: 100, 2: 90}), {}, usable_cores=2)
     ]
     assert [codes(each) for each in results] == [[], ["busy-machine"]]
-    assert report_of(results).startswith("torch: no real gain past 1 core, unproven.")
+    assert report_of(results).startswith(f"{NO_GAIN}, but that is unproven.")
 
 
 def test_a_process_that_spins_leaves_less_than_all_cores_idle():

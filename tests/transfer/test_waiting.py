@@ -1,4 +1,4 @@
-"""Work that would go on after a call has returned, or after the trial has ended."""
+"""Work that would go on after a call or a trial has ended, and checks made inside a framework."""
 
 import subprocess
 import sys
@@ -12,6 +12,20 @@ route = next(each for each in ROUTES if (each.framework, each.path) == ("jax", "
 source = TransferSource(route, "from-python", "float32", 16_000_000)
 send = link(source).sender(Pattern(source.dtype, source.elements, 1).array())
 print(all(send().is_ready() for _ in range(5)))
+"""
+SESSION = """
+from feedrate.microbench.frameworks.tensorflow_calls import link
+from feedrate.microbench.frameworks.arrays import PERIOD, Pattern
+from feedrate.microbench.transfer.transfer_trial import TransferSource
+from feedrate.model.transfer import ROUTES
+route = next(each for each in ROUTES if each.path == "session")
+for elements in (5, PERIOD, 2 * PERIOD + 5):
+    session = link(TransferSource(route, "from-python", "int32", elements))
+    pattern = Pattern("int32", elements, 1)
+    for wrong in ([], [0], [elements // 2], [-1]):
+        array = pattern.array()
+        array[wrong] += 1
+        print(int(session.holds(session.sender(array)(), pattern)), end="")
 """
 ORPHAN = """
 import os
@@ -30,6 +44,10 @@ def printed(code):
 
 def test_jax_has_the_bytes_when_a_send_returns():
     assert printed(JAX) == "True"
+
+
+def test_a_session_notices_a_changed_element_in_any_part_of_its_variable():
+    assert printed(SESSION) == "1000" * 3
 
 
 def test_the_worker_ends_when_its_trial_is_killed():

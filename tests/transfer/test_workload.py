@@ -22,11 +22,13 @@ def collector_back_on():
 
 
 def after_three_calls(link, direction, keeps_heap=False, elements=3 * PERIOD, **options):
+    """As in a trial, where the first call is a slice of its own, and each slice ends in a check."""
     source = TransferSource(ROUTES[-1], direction, "float64", elements, **options)
     built = workload(source, link, keeps_heap=keeps_heap)
     calls = built.start_epoch()
     for _ in range(3):
         next(calls)
+        built.verify()
     return built
 
 
@@ -60,7 +62,6 @@ def test_a_pattern_notices_any_changed_element(dtype, elements, aligned, data):
 @pytest.mark.parametrize(("function", "shares"), [(np.copy, False), (np.ravel, True)])
 def test_shared_memory_is_found_out_and_not_declared(direction, function, shares):
     built = after_three_calls(Through(function), direction)
-    built.verify()
     assert built.facts["shares_memory"] is shares
 
 
@@ -76,7 +77,7 @@ def test_shared_memory_is_found_out_and_not_declared(direction, function, shares
 )
 def test_contents_that_arrive_changed_fail_the_case(direction, damage):
     with pytest.raises(CaseFailedError, match="differs from what was sent"):
-        after_three_calls(Through(damage), direction).verify()
+        after_three_calls(Through(damage), direction)
 
 
 def test_a_send_that_works_only_once_fails_the_case():
@@ -87,7 +88,7 @@ def test_a_send_that_works_only_once_fails_the_case():
         return kept[0]
 
     with pytest.raises(CaseFailedError):
-        after_three_calls(Through(cached), "from-python").verify()
+        after_three_calls(Through(cached), "from-python")
 
 
 def test_the_collector_is_off_in_the_timed_calls_and_warm_ups_come_first():
@@ -99,16 +100,27 @@ def test_the_collector_is_off_in_the_timed_calls_and_warm_ups_come_first():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_a_growing_heap_is_grown_before_the_timed_calls():
-    heap, untimed = [], []
+    heap, calls = [], []
 
     def growing(array):
-        untimed.append(gc.isenabled())
+        calls.append(None)
         if len(heap) < 4:
             heap.append(array.copy())
         return heap[-1]
 
     after_three_calls(Through(growing), "from-python", keeps_heap=True, elements=5_000_000)
-    assert sum(untimed) == 5
+    # Four that grow, one that shows the end of it, and two timed ones.
+    assert len(calls) == 7
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_a_path_that_is_known_to_copy_is_not_probed_again_but_is_still_checked(direction):
+    calls = []
+    link = Through(lambda array: calls.append(None) or array.copy())
+    after_three_calls(link, direction, is_known_to_copy=True)
+    assert len(calls) == 3
+    with pytest.raises(CaseFailedError):
+        after_three_calls(Through(np.negative), direction, is_known_to_copy=True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")

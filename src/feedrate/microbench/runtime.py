@@ -29,6 +29,7 @@ _WARNINGS = {
         "for the next. Try a longer --budget."
     ),
     "possible-hang": None,
+    "not-paired": None,
 }
 
 
@@ -53,6 +54,10 @@ def profile_folder(given: str | os.PathLike[str]) -> Path:
             f"Cannot write profiles in {given}: {error.strerror}. --profile takes a folder."
         ) from None
     return folder
+
+
+def warning(code: str) -> Caveat:
+    return Caveat(code, _WARNINGS[code] or "")
 
 
 def in_unit(result: Result, unit: Unit) -> Result:

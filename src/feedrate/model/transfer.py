@@ -34,7 +34,7 @@ class Route:
     device: str = "cpu"
     # How many arrays its processes hold at their peak, rounded up from what was measured.
     copies: int = 4
-    # Only for planning. Whether memory is shared is found out in each trial.
+    # Only for planning. Whether memory is shared is found out in a trial.
     meant_to_share: bool = False
     server: Literal["in-process", "worker"] | None = None
 
@@ -116,6 +116,8 @@ class TransferShape:
     elements: int
     warmup_calls: int = 0
     allow_open_port: bool = False
+    # An earlier trial has found that the two sides share no memory.
+    is_known_to_copy: bool = False
 
     @property
     def size_bytes(self) -> int:
@@ -130,6 +132,9 @@ class Transfer:
     size_bytes: int
     latency_seconds: float
     memcpy_share: float | None = None
+    # The ends of its 95% interval.
+    memcpy_share_low: float | None = None
+    memcpy_share_high: float | None = None
     fixed_seconds: float | None = None
     allocator_line: str | None = None
     flame_graphs: dict[str, str] = field(default_factory=dict)

@@ -2,31 +2,38 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from feedrate.agent.case import Case, Process
 from feedrate.agent.errors import UsageError
 from feedrate.agent.settings import Settings
+from feedrate.agent.timeline.marks import Length
 from feedrate.agent.trial.sources import LiveSource, NamedSource
 from feedrate.microbench import affinity, availability, runtime
 from feedrate.microbench.cores import speedups
 from feedrate.microbench.cores.cores_trial import CallTraceTask, ConfinedSource, ProductSource
 from feedrate.microbench.micro.functions import files_of, in_calls, locate
+from feedrate.microbench.paired_rounds import Group, PairedRounds, Schedule
 from feedrate.model import values
 from feedrate.model.measured import Ending, Measured
 from feedrate.model.output_file import OutputPath
-from feedrate.model.result import Result
+from feedrate.model.result import Estimate, Result
 from feedrate.model.run import Machine
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.machine import describe_machine
 from feedrate.runners.runner import UnsendableSourceError
+from feedrate.timing.goal import MOST_TRIALS
 from feedrate.timing.observer import Observer
-from feedrate.timing.sweep import Sweep
 from feedrate.timing.tracer import Tracer, worth_tracing
 
-# Long enough for the system's 10 ms ticks to give the CPU time.
-TRIAL_SECONDS = 0.5
-MOST_TRIALS = 5
+# A few products on one core, so that waking the threads is a small part of it.
+SLICE_SECONDS = 0.1
+TRIAL_SECONDS = 0.3
+# Without --budget, a count whose interval is still wide gets further trials until it has had this
+# long, with the lowest count's slices beside it. Two cores then take under a minute.
+COUNT_SECONDS = 4.5
+FEWEST_TRIALS = 4
 TRACED_CALLS = 3
 
 _UNSENDABLE = (
@@ -70,7 +77,11 @@ class CoresBenchmark:
     ) -> None:
         self._machine = describe_machine(None)
         self._counts = core_counts(counts, self._machine.usable_cores)
-        self._goal = runtime.goal(budget, TRIAL_SECONDS, MOST_TRIALS)
+        goal = runtime.goal(budget, TRIAL_SECONDS, MOST_TRIALS)
+        if budget is None:
+            goal = replace(goal, fewest_trials=FEWEST_TRIALS, enough_seconds=COUNT_SECONDS)
+        warmup = Length(seconds=SLICE_SECONDS)
+        self._schedule = Schedule(lambda *_: goal, SLICE_SECONDS, warmup, stops_when_idle=True)
         self._frameworks, self._follow, self._process = frameworks, follow, process
 
     def of_products(self, size: int, constants: bool) -> Series:
@@ -102,32 +113,49 @@ class CoresBenchmark:
         ending, tracer = Ending(), Tracer(trace, runtime.LIMIT_SECONDS)
         idle_cores = speedups.idle_cores()
         runner = LocalRunner(observer.output)
-        sweep = Sweep(series.cases, self._goal, runner, observer)
+        groups = list(against_the_lowest(series.cases))
+        rounds = PairedRounds(groups, self._schedule, runner, observer)
         try:
             with ending.noted(), runner:
-                sweep.run()
-                cases = worth_tracing(series.cases, sweep.results())
+                rounds.run()
+                cases = worth_tracing(series.cases, list(map(rounds.result, series.cases)))
                 task = CallTraceTask(TRACED_CALLS)
                 tracer.record([replace(case, task=task) for case in cases], runner)
         except UnsendableSourceError as error:
             raise UsageError(f"{_UNSENDABLE} ({error})") from None
         with ending.noted():
             idle_cores = min(idle_cores, speedups.idle_cores())
-        results = self._with_speedups(sweep.results(), series.is_of_function, idle_cores)
-        return Measured(tracer.noted([*results, *series.skipped]), sweep.ready, ending)
+        paired = {
+            case.name: speedup
+            for group in groups
+            for case in group.cases
+            if group.reference and rounds.result(group.reference).rate
+            if (speedup := rounds.ratio(case))
+        }
+        timed = list(map(rounds.result, series.cases))
+        results = self._with_speedups(timed, paired, series.is_of_function, idle_cores)
+        return Measured(tracer.noted([*results, *series.skipped]), rounds.ready, ending)
 
     def _with_speedups(
-        self, timed: list[Result], of_function: bool, idle_cores: float
+        self, timed: list[Result], paired: dict[str, Estimate], of_function: bool, idle_cores: float
     ) -> list[Result]:
         usable_cores = self._machine.usable_cores
         results = [in_calls(x) if of_function else runtime.in_unit(x, "flops") for x in timed]
+        results = speedups.scaled(list(map(speedups.unless_folded, results)), paired, usable_cores)
         results = [
             runtime.warned(each, speedups.of_cores(each, usable_cores, idle_cores))
-            for each in speedups.scaled(list(map(speedups.unless_folded, results)), usable_cores)
+            for each in results
         ]
         if of_function and not affinity.AVAILABLE:
             return [runtime.warned(each, [speedups.NOT_CONFINED]) for each in results]
         return results
+
+
+def against_the_lowest(cases: list[Case]) -> Iterator[Group]:
+    """The cases of a series stand together, in rising order of their counts."""
+    for _, alike in groupby(cases, lambda case: speedups.series_of(case.settings)):
+        lowest, *others = alike
+        yield from [Group([case], lowest) for case in others] or [Group([lowest])]
 
 
 def core_counts(given: Sequence[int], usable_cores: float) -> list[int]:

@@ -2,11 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import psutil
 
+from feedrate.agent.settings import Settings
 from feedrate.model.result import Caveat, Estimate, Result, Scaling
 from feedrate.timing.intervals import ratio
 
@@ -27,10 +28,27 @@ def cores_of(result: Result) -> int:
     return int(result.settings["cores"] or 0)
 
 
-def scaled(results: list[Result], usable_cores: float) -> list[Result]:
-    """Each result with a rate is set against the lowest count of its own series."""
+def scaled(
+    results: list[Result], paired: Mapping[str, Estimate], usable_cores: float
+) -> list[Result]:
+    """Each result with a rate is set against the lowest count of its own series.
+
+    `paired` has the speed-ups that were measured beside that count, by the result's name.
+    """
     rates = {result.name: result.rate for result in results if result.rate}
     rated = [result for result in results if result.rate]
+
+    def base_of(result: Result) -> Result:
+        series = series_of(result.settings)
+        return min((each for each in rated if series_of(each.settings) == series), key=cores_of)
+
+    def speedup_of(result: Result) -> Estimate:
+        if (base := base_of(result)) is result:
+            return Estimate(1.0, None, None)
+        return paired.get(result.name) or ratio(rates[result.name], rates[base.name])
+
+    # Each count's rate without the swings that the machine had while it was timed.
+    levelled = {x.name: rates[base_of(x).name].value * speedup_of(x).value for x in rated}
 
     def recommended(result: Result) -> bool:
         rivals = [
@@ -39,15 +57,13 @@ def scaled(results: list[Result], usable_cores: float) -> list[Result]:
             if each.settings["framework"] == result.settings["framework"]
             and cores_of(each) <= math.ceil(usable_cores)
         ]
-        top = max((rates[each.name].value for each in rivals), default=0.0)
-        good = [each for each in rivals if WORTHWHILE_GAIN * rates[each.name].value >= top]
-        good.sort(key=lambda each: (cores_of(each), -rates[each.name].value))
+        top = max((levelled[each.name] for each in rivals), default=0.0)
+        good = [each for each in rivals if WORTHWHILE_GAIN * levelled[each.name] >= top]
+        good.sort(key=lambda each: (cores_of(each), -levelled[each.name]))
         return bool(good) and good[0] is result
 
     def with_scaling(result: Result) -> Result:
-        base = min((each for each in rated if _series(each) == _series(result)), key=cores_of)
-        rate = rates[result.name]
-        speedup = Estimate(1.0, None, None) if base is result else ratio(rate, rates[base.name])
+        base, speedup = base_of(result), speedup_of(result)
         assert result.items_per_second is not None
         wall_seconds = 1 / result.items_per_second
         scaling = Scaling(
@@ -58,13 +74,42 @@ def scaled(results: list[Result], usable_cores: float) -> list[Result]:
             cpu_seconds=None if result.busy_cores is None else result.busy_cores * wall_seconds,
             recommended=recommended(result),
         )
-        return replace(result, scaling=scaling)
+        warnings = [*_past_the_count(result, base, speedup), *result.warnings]
+        return replace(result, scaling=scaling, warnings=warnings)
 
     return [with_scaling(result) if result.rate else result for result in results]
 
 
-def _series(result: Result) -> tuple[object, object]:
-    return result.settings["framework"], result.settings.get("follow")
+def series_of(settings: Settings) -> tuple[object, object]:
+    return settings["framework"], settings.get("follow")
+
+
+def _past_the_count(result: Result, base: Result, speedup: Estimate) -> Iterator[Caveat]:
+    """A speed-up is the gain in busy cores times the gain in work for each second of CPU time."""
+    ideal = cores_of(result) / cores_of(base)
+    if (speedup.low or 0) <= ideal:
+        return
+    if not (result.busy_cores and base.busy_cores):
+        why = ". The CPU time, which would say why, could not be counted."
+    elif (busier := result.busy_cores / base.busy_cores) / ideal > speedup.value / busier:
+        why = (
+            f" because it keeps {result.busy_cores:.1f} cores busy, against {base.busy_cores:.1f} "
+            "at the lowest count. That count waits, or this one runs more threads than it names."
+        )
+    else:
+        saving = 1 - busier / speedup.value
+        why = f" because the same work takes {saving:.0%} less CPU time. {_cheaper(result, base)}"
+    yield Caveat("superlinear", f"The speed-up passes {ideal:.3g}x{why}")
+
+
+def _cheaper(result: Result, base: Result) -> str:
+    # Two such threads on one core ran 1.8x as fast as one. With oneDNN's ops they ran no faster.
+    if base.facts.get("intra_op_threads") == 1 != result.facts.get("intra_op_threads"):
+        return (
+            "With one intra-op thread, TensorFlow can take a slower routine. "
+            "TF_ENABLE_ONEDNN_OPTS=1 may avoid it."
+        )
+    return "More cores bring more cache, and a library may take a faster routine with threads."
 
 
 def idle_cores() -> float:

@@ -92,15 +92,17 @@ class Link:
 
     def prepared(self, source: TransferShape) -> Prepared:
         pattern = Pattern(source.dtype, source.elements, 1)
-        may_share = source.route.server != "worker"
+        may_share = source.route.server != "worker" and not source.is_known_to_copy
         if source.direction == "to-python":
             fetch = self.fetcher(pattern)
             # Two copies that are alive together cannot be at one address.
             shares = may_share and np.may_share_memory(np.asarray(fetch()), np.asarray(fetch()))
             return fetch, lambda result: pattern.matches(np.asarray(result)), shares
-        array = Pattern(source.dtype, source.elements, 0).array(aligned=source.route.meant_to_share)
-        # A copy keeps the old contents. It also cannot pass for the result of a timed call.
-        sent = self.sender(array)() if may_share else None
-        pattern.fill(array)
-        shares = may_share and self.holds(sent, pattern)
+        first = Pattern(source.dtype, source.elements, 0) if may_share else pattern
+        array, shares = first.array(aligned=source.route.meant_to_share), False
+        if may_share:
+            # A copy keeps the old contents. It also cannot pass for the result of a later call.
+            sent = self.sender(array)()
+            pattern.fill(array)
+            shares = self.holds(sent, pattern)
         return self.sender(array), lambda result: self.holds(result, pattern), shares

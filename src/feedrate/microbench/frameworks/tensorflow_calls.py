@@ -253,6 +253,15 @@ class _Cuda(Link):
         return tensor
 
 
+def _repeats(values: Any, period: Any, elements: int) -> Any:
+    """By broadcasting, since a tiled copy to compare with would take longer than a transfer."""
+    length = tf.size(period, tf.int64)
+    rest = elements % length
+    rows = tf.reshape(values[: elements - rest], [-1, length])
+    ends_alike = tf.reduce_all(tf.equal(values[elements - rest :], period[:rest]))
+    return tf.logical_and(tf.reduce_all(tf.equal(rows, period)), ends_alike)
+
+
 class _Session(Link):
     """The pattern is made and checked where the variable is, as a trip over gRPC takes seconds."""
 
@@ -265,9 +274,9 @@ class _Session(Link):
             self._read = variable.read_value()
             self._period = v1.placeholder(source.dtype, [None])
             repeats = -(-elements // tf.size(self._period, tf.int64))
-            expected = tf.tile(self._period, [repeats])[:elements]
-            self._fill = variable.assign(expected, read_value=False)
-            self._is_equal = tf.reduce_all(tf.equal(self._read, expected))
+            tiled = tf.tile(self._period, [repeats])[:elements]
+            self._fill = variable.assign(tiled, read_value=False)
+            self._is_equal = _repeats(self._read, self._period, elements)
         self._session = v1.Session(target, graph, _on_the_cpu())
 
     def sender(self, array: Array) -> Call:

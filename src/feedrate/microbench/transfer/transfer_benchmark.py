@@ -1,7 +1,8 @@
 """What `transfer` runs: each path of a plan, its result beside the others, and its profile."""
 
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from feedrate.agent.case import Case
@@ -9,13 +10,14 @@ from feedrate.agent.errors import UsageError
 from feedrate.agent.settings import Settings
 from feedrate.agent.timeline.marks import Length
 from feedrate.microbench import runtime
+from feedrate.microbench.paired_rounds import PairedRounds, Schedule, estimate
 from feedrate.microbench.transfer.native_stacks import NativeStacksTask
-from feedrate.microbench.transfer.transfer_plan import Plan
+from feedrate.microbench.transfer.transfer_plan import Plan, key_without
 from feedrate.microbench.transfer.transfer_trial import TransferSource
 from feedrate.model import output_file, values
 from feedrate.model.comparison import Comparison
 from feedrate.model.measured import Ending, Measured
-from feedrate.model.result import Caveat, Result
+from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.model.transfer import MEMCPY, Transfer, is_memcpy
 from feedrate.runners import allocators
 from feedrate.runners.local import LocalRunner
@@ -23,19 +25,20 @@ from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError, as
 from feedrate.timing.goal import MOST_TRIALS, Goal
 from feedrate.timing.intervals import DEFAULT_MARGIN, ratio, verdict
 from feedrate.timing.observer import Observer
-from feedrate.timing.sweep import Sweep
 from feedrate.traces import flames
 
-TRIAL_SECONDS = 0.25
+# Two calls of memcpy at the default size. A shared machine's speed can change within a second.
+SLICE_SECONDS = 0.03
+# Calls differ less within a process than between processes, so many short trials say the most.
+TRIAL_SECONDS = 0.09
 # Where next to nothing is copied, this holds hundreds of calls.
 LATENCY_TRIAL_SECONDS = 0.05
 # The fewest that give an interval of any use.
 FEWEST_TRIALS = 3
-# Without --budget, a case whose interval is still wide gets further trials until it has had this
-# long, however many other cases there are.
-CASE_SECONDS = 5.0
-# The same share of it as a latency's trial is of any other.
-LATENCY_CASE_SECONDS = CASE_SECONDS * LATENCY_TRIAL_SECONDS / TRIAL_SECONDS
+# Without --budget, a case whose interval is still wide gets further trials until it has had the
+# first of these, or the run has had the second for each size. That keeps a run within a minute.
+CASE_SECONDS = 4.0
+RUN_SECONDS = 54.0
 # A tenth of the slowest path's rate. A case is given up when it is slower still.
 HOPELESS_MB_PER_SECOND = 10
 # The profiler alone: libtcmalloc_and_profiler would change the allocator that is being looked at.
@@ -60,44 +63,56 @@ def run(
     cases, smallest = plan.cases(), plan.smallest_cases()
     calls = FEWEST_TRIALS * (2 + (iters or 1) + plan.warmup_calls)
     limit_seconds = runtime.LIMIT_SECONDS + calls * max(plan.sizes_mb) / HOPELESS_MB_PER_SECOND
-    goal = _goals(budget, iters, limit_seconds)
+    schedule = Schedule(
+        _goals(budget, iters, limit_seconds),
+        SLICE_SECONDS,
+        warmup=Length(items=1),
+        source=_next_source,
+        enough_seconds=RUN_SECONDS * len(plan.sizes_mb) if budget is None else math.inf,
+    )
     profiler = None if profile is None else Profiler(profile)
 
     ending = Ending()
     with LocalRunner(observer.output) as runner:
-        sweep = Sweep([*cases, *smallest], goal, runner, observer)
+        rounds = PairedRounds(plan.groups([*cases, *smallest]), schedule, runner, observer)
         with ending.noted():
-            sweep.run()
-        timed = sweep.results()
-        results = _of_transfers(cases, timed[: len(cases)], timed[len(cases) :])
+            rounds.run()
+        results = _of_transfers(cases, smallest, rounds)
         if profiler and not ending.is_early:
             with ending.noted():
                 # The machine's own copies, one for each size, come first and need no profile.
                 for index, case in list(enumerate(cases))[len(plan.sizes_mb) :]:
                     results[index] = profiler.profiled(case, results[index], runner, limit_seconds)
     results += skipped
-    return Measured(results, sweep.ready, ending, comparisons=comparisons(results))
+    return Measured(
+        results, rounds.ready, ending, comparisons=comparisons(results, rounds.together)
+    )
 
 
 def _goals(
     budget: values.Duration | None, iters: int | None, limit_seconds: float
-) -> Callable[[Case], Goal]:
+) -> Callable[[Case, Settings], Goal]:
     usual = runtime.goal(budget, TRIAL_SECONDS, MOST_TRIALS)
     if budget is None:
         usual = replace(usual, budget_seconds=limit_seconds, enough_seconds=CASE_SECONDS)
 
-    def goal(case: Case) -> Goal:
-        source, length, enough_seconds = case.source, usual.length, usual.enough_seconds
+    def goal(case: Case, facts: Settings) -> Goal:
+        source = case.source
         assert isinstance(source, TransferSource)
-        if budget is None and (source.route.meant_to_share or source.elements == 1):
-            length, enough_seconds = Length(seconds=LATENCY_TRIAL_SECONDS), LATENCY_CASE_SECONDS
-        # No interval is shown for a latency.
-        fewest = 1 if source.route.meant_to_share else FEWEST_TRIALS
-        if iters is not None:
-            length = Length(items=1 + iters)  # the first call is timed apart
-        return replace(usual, length=length, fewest_trials=fewest, enough_seconds=enough_seconds)
+        found = replace(usual, fewest_trials=FEWEST_TRIALS)
+        shares = facts.get("shares_memory", source.route.meant_to_share)
+        if budget is None and (shares or source.elements == 1):
+            found = replace(found, length=Length(seconds=LATENCY_TRIAL_SECONDS), enough_seconds=0.0)
+        if shares:  # no interval is shown for a latency
+            found = replace(found, fewest_trials=1)
+        return found if iters is None else replace(found, length=Length(items=iters))
 
     return goal
+
+
+def _next_source(case: Case, facts: Settings) -> TransferSource:
+    assert isinstance(case.source, TransferSource)
+    return replace(case.source, is_known_to_copy=facts.get("shares_memory") is False)
 
 
 def check_some_ran_on_cuda(measured: Measured) -> None:
@@ -107,35 +122,44 @@ def check_some_ran_on_cuda(measured: Measured) -> None:
         raise UsageError(f"--device cuda needs a GPU, and a framework built for it. {reasons}")
 
 
-def _of_transfers(cases: list[Case], timed: list[Result], smallest: list[Result]) -> list[Result]:
+def _of_transfers(cases: list[Case], smallest: list[Case], rounds: PairedRounds) -> list[Result]:
     """`smallest` are the same transfers of one element."""
-    results = list(map(_of_transfer, cases, timed))
-    copy_rates = {
-        each.settings["size_mb"]: each.rate.value
-        for each in results
-        if is_memcpy(each.settings) and each.rate
-    }
+    results = [_of_transfer(case, rounds.result(case)) for case in cases]
+    copy_rates = {x.settings["size_mb"]: x.rate for x in results if is_memcpy(x.settings)}
     fixed_seconds = {
-        _key(each.settings, "size_mb"): 1 / each.items_per_second
-        for each in smallest
+        key_without(each.settings, "size_mb"): 1 / each.items_per_second
+        for each in map(rounds.result, smallest)
         if each.items_per_second
     }
-    for index, result in enumerate(results):
-        if result.transfer and result.rate:
-            copy_rate = copy_rates.get(result.settings["size_mb"])
-            transfer = replace(
-                result.transfer,
-                memcpy_share=copy_rate and result.rate.value / copy_rate,
-                fixed_seconds=fixed_seconds.get(_key(result.settings, "size_mb")),
-            )
-            results[index] = replace(result, transfer=transfer)
+    for index, (case, result) in enumerate(zip(cases, results, strict=True)):
+        if not (result.transfer and result.rate):
+            continue
+        share, copy_rate = rounds.ratio(case), copy_rates.get(result.settings["size_mb"])
+        if is_memcpy(result.settings):
+            share = Estimate(1.0, None, None)
+        elif share is None and copy_rate:
+            share = ratio(result.rate, copy_rate)
+        transfer = replace(
+            result.transfer,
+            memcpy_share=share.value if share else None,
+            memcpy_share_low=share.low if share else None,
+            memcpy_share_high=share.high if share else None,
+            fixed_seconds=fixed_seconds.get(key_without(result.settings, "size_mb")),
+        )
+        results[index] = replace(result, transfer=transfer)
     return results
 
 
-def comparisons(results: list[Result]) -> list[Comparison]:
-    """Each allocator against glibc, or else against the first; and pinned against pageable."""
+def comparisons(results: list[Result], together: Sequence[set[str]]) -> list[Comparison]:
+    """Each allocator against glibc, or else against the first; and pinned against pageable.
+
+    `together` has the names of the cases that took turns in slices.
+    """
     rated = [each for each in results if each.rate and not is_memcpy(each.settings)]
-    return [*_against(rated, "allocator", "glibc"), *_against(_of_cuda(rated), "path", "pageable")]
+    return [
+        *_against(rated, "allocator", "glibc", together),
+        *_against(_of_cuda(rated), "path", "pageable", together),
+    ]
 
 
 def _of_cuda(results: list[Result]) -> list[Result]:
@@ -166,16 +190,19 @@ def _of_transfer(case: Case, timed: Result) -> Result:
     return replace(result, rate=None, bytes_per_second=None, warnings=[_ZERO_COPY, *kept])
 
 
-def _against(results: list[Result], setting: str, usual: str) -> Iterator[Comparison]:
+def _against(
+    results: list[Result], setting: str, usual: str, together: Sequence[set[str]]
+) -> Iterator[Comparison]:
     alike: dict[object, list[Result]] = {}
     for result in results:
-        alike.setdefault(_key(result.settings, setting), []).append(result)
+        alike.setdefault(key_without(result.settings, setting), []).append(result)
     for group in alike.values():
         baseline, *candidates = sorted(group, key=lambda each: each.settings[setting] != usual)
         for candidate in candidates:
-            assert baseline.rate is not None
-            assert candidate.rate is not None
-            speedup = ratio(candidate.rate, baseline.rate)
+            # A round has one trial of each, and the longer series has further rounds.
+            pairs = list(zip(baseline.trials, candidate.trials, strict=False))
+            speedup = estimate([after.rate / before.rate for before, after in pairs])
+            names = {baseline.name, candidate.name}
             yield Comparison(
                 baseline=baseline.name,
                 candidate=candidate.name,
@@ -184,13 +211,10 @@ def _against(results: list[Result], setting: str, usual: str) -> Iterator[Compar
                 unit="bytes",
                 baseline_rate=baseline.rate,
                 candidate_rate=candidate.rate,
-                design="unpaired",
+                design="slices" if any(names <= group for group in together) else "trials",
+                pairs=len(pairs),
                 margin=DEFAULT_MARGIN,
             )
-
-
-def _key(settings: Settings, without: str) -> object:
-    return tuple(value for name, value in settings.items() if name != without)
 
 
 class Profiler:

@@ -10,11 +10,13 @@ import psutil
 
 from feedrate.agent.case import Case, Process
 from feedrate.agent.errors import MissingExtraError, UsageError
+from feedrate.agent.settings import Settings
 from feedrate.microbench import availability
+from feedrate.microbench.paired_rounds import Group
 from feedrate.microbench.transfer.transfer_trial import TransferSource
 from feedrate.model import values
 from feedrate.model.result import Result
-from feedrate.model.transfer import ELEMENT_BYTES, MEMCPY, ROUTES, Direction, Route
+from feedrate.model.transfer import ELEMENT_BYTES, MEMCPY, ROUTES, Direction, Route, is_memcpy
 from feedrate.runners import allocators
 from feedrate.runners.machine import memory_limit_bytes
 
@@ -62,6 +64,31 @@ class Plan:
             for case in [self._case(route, way, size_mb, name)]
         ]
 
+    def groups(self, cases: list[Case]) -> list[Group]:
+        """A transfer under all its allocators, beside the machine's own copy at that size.
+
+        Where memory is short they take turns in whole trials, and so do those that use the GPU,
+        which may serve only one process.
+        """
+        copies = {case.settings["size_mb"]: case for case in cases if is_memcpy(case.settings)}
+        alike: dict[object, list[Case]] = {}
+        for case in cases:
+            if not is_memcpy(case.settings):
+                alike.setdefault(key_without(case.settings, "allocator"), []).append(case)
+        room_bytes, groups = _free_bytes() - _parents_bytes(cases), []
+        for members in alike.values():
+            source = members[0].source
+            assert isinstance(source, TransferSource)
+            route, arrays = source.route, room_bytes / source.size_bytes - MEMCPY.copies
+            is_paired = not route.meant_to_share and route.copies <= arrays
+            reference = copies.get(members[0].settings["size_mb"]) if is_paired else None
+            if route.device == "cpu" and len(members) * route.copies <= arrays:
+                groups.append(Group(members, reference))
+            else:
+                groups += [Group([case], reference) for case in members]
+        unused = [x for x in copies.values() if all(each.reference is not x for each in groups)]
+        return [*(Group([case]) for case in unused), *groups]
+
     def _allocators(self, route: Route) -> Sequence[str | None]:
         if self.allocators or allocators.why_absent("glibc"):
             return self.allocators or [None]
@@ -97,18 +124,28 @@ class Plan:
         )
 
     def _check_memory(self, cases: list[Case]) -> None:
-        parents = {(case.process, case.settings["allocator"]) for case in cases}
-        free_bytes = min(
-            psutil.virtual_memory().available, memory_limit_bytes(Path("/")) or math.inf
-        )
         route = max([MEMCPY, *self.routes], key=lambda each: each.copies)
-        needed_bytes = route.copies * max(self.sizes_mb) * 1e6 + len(parents) * PARENT_BYTES
+        free_bytes = _free_bytes()
+        needed_bytes = route.copies * max(self.sizes_mb) * 1e6 + _parents_bytes(cases)
         if needed_bytes > free_bytes:
             raise UsageError(
                 f"With {max(self.sizes_mb):,g} MB, the path {route.path} needs about "
                 f"{needed_bytes / 1e9:,.1f} GB of memory, and {free_bytes / 1e9:,.1f} GB are free. "
                 "Lower --size-mb, or choose fewer cases with --path and --framework."
             )
+
+
+def _free_bytes() -> float:
+    return min(psutil.virtual_memory().available, memory_limit_bytes(Path("/")) or math.inf)
+
+
+def _parents_bytes(cases: list[Case]) -> int:
+    return PARENT_BYTES * len({(case.process, case.settings["allocator"]) for case in cases})
+
+
+def key_without(settings: Settings, left_out: str) -> object:
+    """The same for cases that differ only in one setting."""
+    return tuple(value for name, value in settings.items() if name != left_out)
 
 
 def usable_routes(

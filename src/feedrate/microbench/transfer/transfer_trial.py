@@ -42,12 +42,11 @@ def workload(
     keeps_heap: bool = False,
 ) -> Workload:
     call, is_right, shares = link.prepared(source)
-    latest, calls, faults_before = None, 0, 0
+    latest, calls, faults_before, is_checked = None, 0, 0, False
 
     def transfers() -> Iterator[None]:
-        nonlocal latest, calls, faults_before
+        nonlocal latest, calls
         latest = call()
-        faults_before = _summed(_own_faults, companion)
         yield
         for calls in itertools.count(1):  # noqa: B007
             # Freeing a result is part of what it costs. No more than one is alive at a time.
@@ -62,12 +61,18 @@ def workload(
         return (_summed(_own_faults, companion) - faults_before) / calls
 
     def verify() -> None:
+        """Only after the untimed first call, since a check takes as long as a slice."""
+        nonlocal latest, faults_before, is_checked
+        if is_checked:
+            return
         if not is_right(latest):
             raise CaseFailedError("What arrived differs from what was sent, so there is no rate.")
+        if keeps_heap:  # now, as the check's own arrays may have split a free block
+            latest = None
+            _grow_heap(call, companion, size_bytes)
+        faults_before, is_checked = _summed(_own_faults, companion), True
 
     size_bytes = source.size_bytes
-    if keeps_heap:
-        _grow_heap(call, companion, size_bytes)
     for _ in range(source.warmup_calls):
         call()
     gc.disable()

@@ -12,9 +12,11 @@ from feedrate.model.rows import name_without
 from feedrate.model.run import Run
 from feedrate.report import charts
 from feedrate.report.charts import Axis, Line, Panel, Plot
-from feedrate.report.document import Code, Document, Entry, Row, Table, columns
+from feedrate.report.document import Code, Column, Document, Entry, Row, Table
 from feedrate.report.views import cases, context
 from feedrate.timing.intervals import half_width_share
+
+_FOLLOWERS = {"devs": "CPU devices", "inter": "inter-op threads", "intra": "intra-op threads"}
 
 
 def document(run: Run) -> Document:
@@ -24,7 +26,7 @@ def document(run: Run) -> Document:
     return Document(
         headline=headline,
         conclusions=others,
-        warnings=cases.warnings(results, counted=["wide-interval"]),
+        warnings=cases.warnings(results, left_out=["wide-interval"], counted=["one-trial"]),
         tables=[_table(results)],
         charts=lambda: [
             *cases.rate_charts(results),
@@ -35,12 +37,14 @@ def document(run: Run) -> Document:
 
 
 def conclusions(results: list[Result]) -> list[str | Entry]:
-    found: list[str | Entry] = []
+    advised = []
     for result in filter(_is_recommended, results):
         framework = result.settings["framework"]
         rivals = [each for each in results if each.rate and each.settings["framework"] == framework]
         if len(set(map(cores_of, rivals))) > 1:
-            found += _advice(result, rivals)
+            advised.append((result, rivals))
+    found: list[str | Entry] = [_overall(advised)] if len(advised) > 1 else []
+    found += [each for pair in advised for each in _advice(*pair)]
     if any(result.status == "ok" and result.rate is None for result in results):
         found.append("Products of constants are not computed. Feed the inputs: --no-const-fold")
     counts = {cores_of(result) for result in results if result.rate}
@@ -50,21 +54,52 @@ def conclusions(results: list[Result]) -> list[str | Entry]:
     return found
 
 
+def _overall(advised: list[tuple[Result, list[Result]]]) -> str:
+    gains = [
+        result.scaling.speedup.value
+        for result, rivals in advised
+        if result.scaling and not _is_base(result) and _is_proven(result, rivals)
+    ]
+    if not gains:
+        return "No framework was proven to gain from more cores."
+    which = "all" if len(gains) == len(advised) else f"{len(gains)} of"
+    by = " to ".join(dict.fromkeys(f"{figures.count(x)}x" for x in (min(gains), max(gains))))
+    return f"More cores speed up a matrix product in {which} {len(advised)} frameworks, by {by}."
+
+
 def _advice(result: Result, rivals: list[Result]) -> list[str | Entry]:
     assert result.scaling is not None
-    name, count = _series(result), cores_of(result)
     base, speedup = result.scaling.base_cores, result.scaling.speedup
-    if count != base:
-        verdict, is_proven = f"{name}: {count} cores, {speedup.value:.1f}x", (speedup.low or 0) > 1
+    follow = str(result.settings.get("follow") or "")
+    name = _series(result).removesuffix(f" {follow}")
+    if not _is_base(result):
+        verdict = (
+            f"{name} runs {figures.count(speedup.value)}x as fast on {cores_of(result)} cores as "
+            f"on {base} ({figures.interval(speedup.low, speedup.high)})"
+        )
+        if follow:
+            verdict += f", with {' and '.join(_FOLLOWERS.get(x, x) for x in follow.split('+'))}"
     elif any(cases.has_warning(each, "past-usable-cores") and _gains(each) for each in rivals):
         return [f"{name}: more cores help, but only counts past the usable ones showed it."]
     else:
-        verdict = f"{name}: no real gain past {figures.counted(base, 'core')}"
-        larger = [each.scaling.speedup for each in rivals if each.scaling and cores_of(each) > base]
-        is_proven = all((each.high or math.inf) <= WORTHWHILE_GAIN for each in larger)
-    was_busy = any(cases.has_warning(each, "busy-machine") for each in rivals)
-    verdict += "." if is_proven and not was_busy else ", unproven."
+        verdict = f"{name} gains little or nothing from more than {figures.counted(base, 'core')}"
+    verdict += "." if _is_proven(result, rivals) else ", but that is unproven."
     return [verdict, Entry("Use", Code(str(result.facts["setting"]).splitlines()))]
+
+
+def _is_base(result: Result) -> bool:
+    return bool(result.scaling and result.scaling.base_cores == cores_of(result))
+
+
+def _is_proven(result: Result, rivals: list[Result]) -> bool:
+    """That it gains over the lowest count, or where it is the lowest, that no other does."""
+    assert result.scaling is not None
+    if any(cases.has_warning(each, "busy-machine") for each in rivals):
+        return False
+    if not _is_base(result):
+        return (result.scaling.speedup.low or 0) > 1
+    larger = [x.scaling.speedup for x in rivals if x.scaling and cores_of(x) > cores_of(result)]
+    return all((each.high or math.inf) <= WORTHWHILE_GAIN for each in larger)
 
 
 def _is_recommended(result: Result) -> bool:
@@ -81,9 +116,12 @@ def _series(result: Result) -> str:
 
 def _table(results: list[Result]) -> Table:
     unit = charts.rate_unit("flops" if any(each.unit == "flops" for each in results) else "calls")
-    headers = columns(
-        "case", "cores", unit.name, "+-", "wall/call", "CPU/call", "busy", "speed-up", "efficiency"
-    )
+    shown = ("cores", unit.name, "+-", "speed-up", "95% interval", "efficiency", "busy")
+    headers = [
+        Column("case", "text"),
+        *map(Column, shown),
+        *(Column(each, is_detail=True) for each in ("wall/call", "CPU/call")),
+    ]
     rows = [
         Row([_series(each), str(cores_of(each)), *_cells(each)], "use this" * _is_recommended(each))
         for each in results
@@ -108,11 +146,12 @@ def _cells(result: Result) -> list[str]:
     return [
         figures.count(charts.rate_unit(result.unit).of(rate).value),
         "-" if rate.low is None else f"{half_width_share(rate):.0%}",
+        f"{figures.count(scaling.speedup.value)}x",
+        "-" if _is_base(result) else figures.interval(scaling.speedup.low, scaling.speedup.high),
+        f"{scaling.efficiency:.0%}",
+        or_dash(result.busy_cores, "{:.2f}".format),
         figures.duration(scaling.wall_seconds),
         or_dash(scaling.cpu_seconds, figures.duration),
-        or_dash(result.busy_cores, "{:.2f}".format),
-        f"{scaling.speedup.value:.2f}x",
-        f"{scaling.efficiency:.0%}",
     ]
 
 

@@ -1,9 +1,8 @@
 """Transfers: each path against memcpy, and the change that was measured to help."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 from feedrate.model import figures
@@ -11,16 +10,21 @@ from feedrate.model.figures import or_dash
 from feedrate.model.result import Estimate, Result
 from feedrate.model.rows import labels_of
 from feedrate.model.run import Run
-from feedrate.model.transfer import DIRECTIONS, is_memcpy
+from feedrate.model.transfer import DIRECTIONS, Transfer, is_memcpy
 from feedrate.report import charts
 from feedrate.report.charts import Axis, BarChart, Panel, Plot
-from feedrate.report.document import Code, Digest, Document, Row, Table, columns
+from feedrate.report.document import Digest, Document, Row, Table, columns
 from feedrate.report.views import cases, context
+from feedrate.report.views.transfer_answer import (
+    MEGABYTES,
+    WAYS,
+    conclusions,
+    largest,
+    megabytes,
+    memcpy_share,
+    what,
+)
 
-# With an interval that reaches this far above it, not even a rate's first digit is sure.
-_ROUGH = 1.25
-_MEGABYTES = charts.rate_unit("bytes")
-_HEADINGS = {"to-python": "to Python", "from-python": "from Python"}
 # Two cells and a label fill 80 columns.
 _CELL_WIDTH = 26
 _LABEL_WIDTH = 28
@@ -28,7 +32,7 @@ _LABEL_WIDTH = 28
 
 def document(run: Run) -> Document:
     results = run.results or []
-    headline, *others = _conclusions(run)
+    headline, *others = conclusions(run)
     assert isinstance(headline, str)
     return Document(
         headline=headline,
@@ -43,118 +47,9 @@ def document(run: Run) -> Document:
     )
 
 
-@dataclass(frozen=True)
-class _Change:
-    before: Result
-    after: Result
-    speedup: Estimate
-    verdict: str
-
-    @property
-    def size(self) -> str:
-        bounds = figures.interval(self.speedup.low, self.speedup.high)
-        return f"{figures.count(self.speedup.value)}x ({bounds})"
-
-
-def _conclusions(run: Run) -> list[str | Code]:
-    results = [each for each in run.results or () if each.transfer and not is_memcpy(each.settings)]
-    if not results:
-        return ["No transfer was measured."]
-    named = {each.name: each for each in _largest(results)[1]}
-    changes = [
-        _Change(named[each.baseline], named[each.candidate], each.speedup, each.verdict)
-        for each in run.comparisons or ()
-        if each.speedup and each.baseline in named and each.candidate in named
-    ]
-    of_path = [
-        each for each in changes if each.before.settings["path"] != each.after.settings["path"]
-    ]
-    of_allocator = [each for each in changes if each not in of_path]
-    graphs = [
-        path for each in results if each.transfer for path in each.transfer.flame_graphs.values()
-    ]
-    return [
-        _standing(list(named.values()), [each.after for each in of_allocator]),
-        *_pinning(of_path),
-        *_allocator(of_allocator),
-        *(f"Flame graphs are in {os.path.dirname(path) or '.'}." for path in graphs[:1]),
-    ]
-
-
-def _largest(results: list[Result]) -> tuple[int, list[Result]]:
-    """The smaller sizes of a curve show the fixed cost and the caches more than the path."""
-    size = max((each.transfer.size_bytes for each in results if each.transfer), default=0)
-    return size, [each for each in results if each.transfer and each.transfer.size_bytes == size]
-
-
-def _standing(results: list[Result], alternatives: list[Result]) -> str:
-    copies = [each for each in results if each.rate and each not in alternatives]
-    copies.sort(key=lambda each: each.rate.value if each.rate else 0)
-    if len(copies) > 1:
-        return f"Copies run from {_rate(copies[0])} to {_rate(copies[-1])}."
-    if copies:
-        return f"The copy runs at {_rate(copies[0])}."
-    return "These paths only share memory, so they have a latency and no rate."
-
-
-def _pinning(changes: list[_Change]) -> Iterator[str | Code]:
-    if best := _best(changes):
-        yield f"Pinned memory makes {_what(best.before)} {best.size} as fast, once it is pinned:"
-        yield Code([best.after.transfer.call if best.after.transfer else ""])
-    elif changes:
-        yield "Pinned memory gave no clear gain."
-
-
-def _allocator(changes: list[_Change]) -> Iterator[str | Code]:
-    best = _best(changes)
-    if best is None:
-        if names := dict.fromkeys(str(each.after.settings["allocator"]) for each in changes):
-            yield f"No clear gain from {' or '.join(names)}. A longer --budget shows smaller ones."
-        return
-    name = best.after.settings["allocator"]
-    own = [each for each in changes if each.after.settings["allocator"] == name]
-    text = f"{name} makes {_what(best.before)} {best.size} as fast"
-    before, after = best.before.page_faults_per_item, best.after.page_faults_per_item
-    if before is not None and after is not None and round(after) < before / 2:
-        text += f", with {after:,.0f} page faults a call instead of {before:,.0f}"
-    if len(own) > 1:
-        text += f". It clearly helps {sum(each.verdict == 'faster' for each in own)} of {len(own)}"
-    if slower := [each for each in own if each.verdict == "slower"]:
-        worst = min(slower, key=lambda each: each.speedup.value)
-        text += f" and slows {len(slower)}, at worst {_what(worst.before)} to {worst.size}"
-    if line := best.after.transfer.allocator_line if best.after.transfer else None:
-        yield from (f"{text}. Put this before your command:", Code([line]))
-    else:
-        yield f"{text}."
-
-
-def _best(changes: list[_Change]) -> _Change | None:
-    """By the interval's lower end, since the largest of many estimates is likely a lucky one."""
-    faster = [each for each in changes if each.verdict == "faster"]
-    return max(faster, key=lambda each: each.speedup.low or 0, default=None)
-
-
-def _what(result: Result) -> str:
-    return " ".join(str(result.settings[key]) for key in ("framework", "path", "direction"))
-
-
-def _rate(result: Result) -> str:
-    rate = result.rate
-    assert rate is not None
-    is_compared = result.transfer and result.transfer.memcpy_share
-    of_memcpy = f", {_memcpy_share(result)} of memcpy" if is_compared else ""
-    roughly = "roughly " * (rate.high is None or rate.high > _ROUGH * rate.value)
-    return f"{roughly}{_megabytes(rate)} MB/s ({_what(result)}{of_memcpy})"
-
-
-def _megabytes(rate: Estimate) -> str:
-    return figures.count(_MEGABYTES.of(rate).value)
-
-
-def _memcpy_share(result: Result) -> str:
-    """It can pass 100%, so it needs no tenths near there."""
-    share = result.transfer.memcpy_share if result.transfer else None
-    return "-" if share is None else f"{share:.0%}" if share >= 0.1 else figures.share(share)
+def _share_bounds(transfer: Transfer) -> str:
+    low, high = transfer.memcpy_share_low, transfer.memcpy_share_high
+    return f"{figures.interval(100 * low, 100 * high)}%" if low and high else "-"
 
 
 def _faults(result: Result) -> str:
@@ -163,7 +58,14 @@ def _faults(result: Result) -> str:
 
 def _table(results: list[Result]) -> Table:
     headers = columns(
-        "case", "MB/s", "95% interval", "per call", "of memcpy", "faults per call", "fixed cost"
+        "case",
+        "MB/s",
+        "95% interval",
+        "per call",
+        "of memcpy",
+        "its interval",
+        "faults per call",
+        "fixed cost",
     )
     rows = [
         Row([label, *_cells(result)])
@@ -177,12 +79,13 @@ def _table(results: list[Result]) -> Table:
 def _cells(result: Result) -> list[str]:
     if result.transfer is None:
         return [result.status]
-    rate = _MEGABYTES.of(result.rate) if result.rate else None
+    rate = MEGABYTES.of(result.rate) if result.rate else None
     return [
         figures.count(rate.value) if rate else "zero-copy",
         figures.interval(rate.low, rate.high) if rate else "-",
         figures.duration(result.transfer.latency_seconds),
-        _memcpy_share(result),
+        memcpy_share(result),
+        _share_bounds(result.transfer),
         _faults(result),
         or_dash(result.transfer.fixed_seconds, figures.duration),
     ]
@@ -203,7 +106,7 @@ def _digest(results: list[Result]) -> Digest:
         return (label.ljust(width) + "".join(cell.ljust(_CELL_WIDTH) for cell in cells)).rstrip()
 
     headings = [
-        line("", [_HEADINGS[way].rjust(_CELL_WIDTH - 8) for way in ways]),
+        line("", [WAYS[way].rjust(_CELL_WIDTH - 8) for way in ways]),
         line("", [_aligned("MB/s", "95%", "memcpy", "faults")] * len(ways)),
     ]
     return Digest(copies, headings, [line(*row) for row in rows])
@@ -215,7 +118,7 @@ def _memcpy_line(copy: Result) -> str:
         return f"{what}: {copy.status}"
     spread = _spread(copy.rate)
     in_words = {"once": "(one trial)", "wide": "(a wide interval)"}.get(spread, spread)
-    return f"{what}: {_megabytes(copy.rate)} MB/s {in_words}"
+    return f"{what}: {megabytes(copy.rate)} MB/s {in_words}"
 
 
 def _digest_rows(
@@ -251,7 +154,7 @@ def _digest_cell(result: Result) -> str:
         return f"  {result.status}"
     if (rate := result.rate) is None:
         return f"  zero-copy, {figures.duration(result.transfer.latency_seconds)}"
-    return _aligned(_megabytes(rate), _spread(rate), _memcpy_share(result), _faults(result))
+    return _aligned(megabytes(rate), _spread(rate), memcpy_share(result), _faults(result))
 
 
 def _fixed_cost(result: Result | None) -> str:
@@ -273,22 +176,22 @@ def _spread(rate: Estimate) -> str:
 
 def _rate_chart(results: list[Result]) -> BarChart:
     """Of the largest size. The plot against size has the others."""
-    size, largest = _largest(results)
-    copy = next((each.rate for each in largest if is_memcpy(each.settings)), None)
-    is_any_shared = any(each.rate is None for each in largest)
+    size, shown = largest(results)
+    copy = next((each.rate for each in shown if is_memcpy(each.settings)), None)
+    is_any_shared = any(each.rate is None for each in shown)
     return BarChart(
         f"Transfer rates at {figures.size(size)}",
         "rate (MB/s)",
-        cases.rate_bars(largest, list(map(_bar_label, largest))),
+        cases.rate_bars(shown, list(map(_bar_label, shown))),
         "A path that only shares memory has no rate, and is in the table." * is_any_shared,
-        reference=(_MEGABYTES.of(copy).value, "memcpy") if copy else None,
+        reference=(MEGABYTES.of(copy).value, "memcpy") if copy else None,
     )
 
 
 def _bar_label(result: Result) -> str:
     if is_memcpy(result.settings):
         return "memcpy"
-    return f"{_what(result)} {result.settings['allocator'] or ''}".rstrip()
+    return f"{what(result)} {result.settings['allocator'] or ''}".rstrip()
 
 
 def _against_size(results: list[Result]) -> Iterator[Panel]:
@@ -316,5 +219,5 @@ def _against_size(results: list[Result]) -> Iterator[Panel]:
 
 def _by_size(name: str, curve: dict[float, Estimate]) -> charts.Line:
     sizes = sorted(curve)
-    tips = [f"{size:,g} MB: {_MEGABYTES.words(curve[size])}" for size in sizes]
-    return charts.with_whiskers(name, sizes, [_MEGABYTES.of(curve[size]) for size in sizes], tips)
+    tips = [f"{size:,g} MB: {MEGABYTES.words(curve[size])}" for size in sizes]
+    return charts.with_whiskers(name, sizes, [MEGABYTES.of(curve[size]) for size in sizes], tips)
