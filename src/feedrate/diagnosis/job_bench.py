@@ -172,7 +172,7 @@ class JobBench:
                 name=blocks.name,
                 steps=iteration.steps,
                 seconds=self.seconds(blocks, [iteration]),
-                wait_seconds=iteration.wait_seconds,
+                wait_seconds=self.seconds(blocks, [iteration]) - iteration.step_seconds,
             )
             for number, iterations in enumerate(rounds, 1)
             for blocks, iteration in iterations.items()

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from feedrate.agent.experiment.orders import BlockKind
+from feedrate.agent.profile import StageCost
 from feedrate.agent.settings import Settings
+from feedrate.model import figures
 from feedrate.model.result import Estimate
 
 Verdict: TypeAlias = Literal["input-bound", "not-input-bound", "unknown"]
@@ -37,6 +39,16 @@ class Stage:
     gil_wait_seconds: float | None = None
     blocked_seconds: float | None = None
     opaque: str | None = None
+
+
+def record_seconds(stage: Stage | StageCost) -> float:
+    """What a report calls a stage's time for a record: without the queueing that others cause."""
+    return (stage.cpu_seconds or 0.0) + (stage.blocked_seconds or 0.0)
+
+
+def field_cost(stage: Stage | StageCost, share: float) -> str:
+    seconds = figures.duration(record_seconds(stage))
+    return f"It takes {seconds} a record, which is {figures.share(share)} of the cost."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +131,7 @@ class Block:
     # As its result is named.
     name: str
     steps: int
-    # Of the mean step with its wait and its part of a restart, and of the mean wait alone.
+    # Of the mean step with its wait, and of that wait, which holds its part of an epoch's restart.
     seconds: float
     wait_seconds: float
 

@@ -65,7 +65,7 @@ def share(value: float) -> str:
     """Never rounded to none or all, unless it is."""
     if 0 < value < 0.001 or 0.999 < value < 1:
         return "<0.1%" if value < 0.5 else ">99.9%"
-    return f"{value:.1%}" if value < 0.1 or value > 0.9 else f"{value:.0%}"
+    return f"{value:.1%}" if 0 < value < 0.0995 or 0.9005 < value < 1 else f"{value:.0%}"
 
 
 def or_dash(value: float | None, show: Callable[[float], str]) -> str:

@@ -7,6 +7,7 @@ from feedrate.diagnosis.calls import Calls
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence, field_stage_name
 from feedrate.model import figures
+from feedrate.model.diagnosis import field_cost
 
 # More than half, with room for the noise in reading a field alone.
 LEAST_SHARE = 0.6
@@ -29,7 +30,7 @@ def candidate(evidence: Evidence) -> Candidate | None:
         nature="work",
         share=DISCOUNT * share,
         summary=f"The field {field.name} costs more than all the others.",
-        evidence=f"It takes {figures.duration(field.seconds)} a record: {figures.share(share)}.",
+        evidence=field_cost(field, share),
         advice="Leave it out with --fields if the model does not need it, or store it smaller.",
         stage=field_stage_name(field),
     )

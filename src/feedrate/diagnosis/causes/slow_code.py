@@ -9,6 +9,7 @@ from feedrate.diagnosis.calls import Calls
 from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import MOST_OVERHEAD_CALLS, Evidence
 from feedrate.model import figures
+from feedrate.model.diagnosis import record_seconds
 
 LEAST_SHARE = 0.3
 # A function that costs a record less than this many empty calls is mere overhead.
@@ -62,7 +63,7 @@ def of_stage(evidence: Evidence, stage: StageCost, share: float) -> Candidate:
         share=share,
         summary=f"The stage `{stage.name}` holds {figures.share(share)} of the cost.",
         evidence=(
-            f"It takes {figures.duration(stage.seconds)} a record, "
+            f"It takes {figures.duration(record_seconds(stage))} a record, "
             f"{'in Python code of' if is_python else 'inside'} a library."
         ),
         advice=(
