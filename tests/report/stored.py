@@ -8,6 +8,8 @@ from feedrate.model.secrets.redaction import with_texts
 
 FOLDER = Path(__file__).parents[1] / "model" / "runs" / "v1"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))
+# Of one script with a training and a validation loader, diagnosed and watched.
+JOBS = {path.stem: path for path in sorted(Path(__file__).with_name("runs").glob("*.json"))}
 
 # Markup of HTML, plotly, Markdown and rich, an escape code, and an undecodable byte.
 HOSTILE = (
@@ -19,7 +21,7 @@ _KEYWORDS = {"memcpy", "to-python", "from-python", "records"}
 
 
 def stored(name):
-    return feedrate.load(FOLDER / f"{name}.json")
+    return feedrate.load(JOBS.get(name, FOLDER / f"{name}.json"))
 
 
 def hostile(run):

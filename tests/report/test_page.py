@@ -7,7 +7,7 @@ import pytest
 from feedrate.api.report import render
 from feedrate.model import figures
 from feedrate.report.kinds import document_of
-from tests.report.stored import HOSTILE, NAMES, hostile, stored
+from tests.report.stored import HOSTILE, JOBS, NAMES, hostile, stored
 
 OFFLINE = [
     "--disable-gpu",
@@ -25,6 +25,8 @@ CHARTS = {
     "demo": {"Stage costs", "Rates"},
     "diagnose": {"Stage costs"},
     "watch": {"Rate over time", "Waits"},
+    "diagnosed-job": {"Wall clock", "Stage costs", "Blocks of steps behind the verdict"},
+    "watched-job": {"Wall clock", "Rate over time"},
     "compare": {"Speed-up"},
     "transfer": {"Transfer rate against size"},
     "cores": {"Scaling over cores"},
@@ -63,7 +65,7 @@ def show(browser, tmp_path):
     assert (page.errors, requests) == ([], [path.as_uri()])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, *JOBS])
 def test_every_kind_of_run_draws_on_a_phone_and_users_text_stays_text(show, name):
     run = hostile(stored(name))
     page = show(render(run, "html"))
@@ -74,6 +76,18 @@ def test_every_kind_of_run_draws_on_a_phone_and_users_text_stays_text(show, name
     assert page.locator("main img, main a").count() == 0
     assert figures.plain(HOSTILE) in page.text_content("main .listing:last-of-type >> nth=-1")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("name", ["limits", "cluster", "demo", *JOBS])
+def test_no_card_is_left_empty_below_what_it_holds(show, name):
+    page = show(render(stored(name), "html"))
+    page.set_viewport_size({"width": 1280, "height": 800})
+    unused = """cards => cards.map(card => {
+        const [box, last] = [card, card.lastElementChild].map(each => each.getBoundingClientRect());
+        const padding = parseFloat(getComputedStyle(card).paddingBottom);
+        return (box.bottom - last.bottom - padding) / box.height;
+    })"""
+    assert max(page.locator(".card").evaluate_all(unused)) < 0.2
 
 
 def test_tooltips_show_a_name_as_it_is(show):

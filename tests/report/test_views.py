@@ -64,6 +64,16 @@ def test_a_rate_that_is_not_steady_is_marked_wherever_it_stands():
     )
 
 
+def test_a_sweep_without_a_clear_winner_still_names_its_highest():
+    assert "best. The highest was workers=2, at 3,040" in document_of(stored("limits")).headline
+
+
+def test_an_inspection_says_what_the_data_holds_and_what_takes_its_room():
+    document = document_of(stored("inspect"))
+    assert document.headline == "data: 600 records with 3 fields, as parquet."
+    assert "The largest field is image, with >99.9% of the bytes." in document.remarks
+
+
 def test_a_fix_has_its_place_beside_it():
     lines = render(stored("demo"), "text").decode().splitlines()
     assert lines[2].split() == ["stage", "share", "per", "record", "kind", "where"]

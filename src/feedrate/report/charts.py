@@ -62,6 +62,8 @@ class Bar:
     colour: int | None = BLUE
     # The colour and length of each piece, if it is in several.
     parts: Sequence[tuple[int, float]] = ()
+    # A gap sets it apart from the bars before it.
+    begins_group: bool = False
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,15 @@ class Digest:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """Labels, each with its text."""
+
+    title: str
+    rows: Sequence[tuple[str, str]]
+    is_detail: bool = False
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     columns: Sequence[Column]
@@ -100,7 +109,11 @@ class Table:
     # What a screen says in place of the rows that are detail, if anything.
     left_out: str = ""
     digest: Digest | None = None
+    # What a screen shows in its place.
+    summary: Listing | None = None
     is_detail: bool = False
+    # A chart has all of its figures, so an output that draws leaves it out.
+    is_charted: bool = False
 
     @property
     def grid(self) -> list[list[str]]:
@@ -124,15 +137,6 @@ class Table:
 
     def _filled(self, row: Row) -> list[str]:
         return [*row.cells, *[""] * (len(self.columns) - len(row.cells))]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """Labels, each with its text."""
-
-    title: str
-    rows: Sequence[tuple[str, str]]
-    is_detail: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from feedrate.model import figures
 from feedrate.model.output_file import Kind
 from feedrate.report import charts
 from feedrate.report.charts import Axis, BarChart, Line, Panel, Plot
-from feedrate.report.document import Code, Document, Entry, Listing
+from feedrate.report.document import Code, Document, Entry, Listing, Table
 
 # Until the frame has loaded, and where a notebook is not trusted to run its handler.
 _FRAME_PIXELS = 640
@@ -73,6 +73,7 @@ def _fill(document: Document, is_cell: bool) -> str:
         document=document,
         bar_charts=[each for each in drawn if isinstance(each, BarChart) and each.bars],
         plots=plots,
+        tables=[e for e in document.tables if not (isinstance(e, Table) and e.is_charted)],
         scripts=scripts,
         script_sources=" ".join(map(_hash_source, scripts)) or "'none'",
         is_cell=is_cell,

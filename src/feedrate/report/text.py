@@ -36,6 +36,8 @@ _MOST_SPACED_COLUMNS = 6
 # Beside a symbol that is cut off: room for a figure such as 1,000,000, and the least that is kept.
 _FIGURE_WIDTH = 9
 _LEAST_SYMBOL_WIDTH = 8
+# What a screen of 24 lines has left beside a verdict, the stages and one finding.
+_MOST_SHORT_CODE_LINES = 4
 
 # Plain text has nothing else by which a later report could tell that it may replace the file.
 _LAST_LINE = "\nSaved by feedrate report.\n"
@@ -131,7 +133,16 @@ def _statements(statements: Sequence[Statement], width: int, style: str = "") ->
 def _finding(number: int, card: Card, width: int) -> Iterator[Text]:
     yield _wrapped(f"{card.summary} [{card.cause}]", width, "bold", f"{number}. ")
     yield _wrapped(card.evidence, width, label="   ")
-    yield from _statements(card.entries, width)
+    # Long code follows its proof, so that the proof is still on the first screen.
+    entries = card.entries
+    if any(map(_is_long, entries)):
+        entries = sorted(entries, key=lambda each: each.label not in ("Where", "Proof"))
+    yield from _statements(entries, width)
+
+
+def _is_long(entry: Entry) -> bool:
+    code = entry.content
+    return isinstance(code, Code) and len(code.on_screen or code.lines) > _MOST_SHORT_CODE_LINES
 
 
 def _entry(entry: Entry, width: int) -> list[Text]:
@@ -171,7 +182,9 @@ def _listing(listing: Listing) -> rich.table.Table:
 
 def _table(table: Table, width: int) -> Iterator[RenderableType]:
     table = table.without_detail()
-    if table.digest:
+    if table.summary:
+        yield _listing(table.summary)
+    elif table.digest:
         yield from _digest(table.digest)
     elif table.rows:
         yield _grid(table, width)

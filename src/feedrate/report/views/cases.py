@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from feedrate.model import figures
 from feedrate.model.diagnosis import Proof, Verdict
 from feedrate.model.figures import or_dash
-from feedrate.model.result import Result, Waits
+from feedrate.model.result import Estimate, Result, Waits
 from feedrate.model.rows import labels_of
 from feedrate.report import charts
 from feedrate.report.charts import Bar, BarChart
 from feedrate.report.document import Column, KeyFigure, Row, Table, Tone, present
 
 NO_RATES = "No case gave a rate."
+WAITING = "waiting for input"
 TONES: dict[Verdict, Tone] = {"input-bound": "bad", "not-input-bound": "good", "unknown": "neutral"}
 RECORDS_RULES = {
     "option": "from --records-per-item",
@@ -54,6 +55,11 @@ def waiting(result: Result) -> str:
     return bound + figures.share(result.stall_share)
 
 
+def gain(speedup: Estimate, words: str = "") -> str:
+    """The words stand between the figure and its interval."""
+    return f"{figures.count(speedup.value)}x{words} ({figures.interval(speedup.low, speedup.high)})"
+
+
 def waits(found: Waits) -> str:
     p50, p99, longest = map(figures.duration, (found.p50, found.p99, found.max))
     return f"{p50} p50, {p99} p99, {longest} longest"
@@ -74,12 +80,12 @@ def key_figures(
     """Of the one case that the verdict is about. The headline may have said the rate."""
     if result is None or result.rate is None:
         return []
-    # A watched loop is one trial, and never has an interval.
-    interval = "" if result.loop else f" ({bounds(result)})"
+    # A short watch gives no interval, and no longer budget would.
+    interval = "" if result.loop and result.rate.low is None else f" ({bounds(result)})"
     rate = figures.count(result.rate.value)
     found = [KeyFigure(rate, f"{result.unit}/s{interval}", is_detail=is_rate_said)]
     if result.stall_share is not None:
-        found.append(KeyFigure(waiting(result), "waiting for input"))
+        found.append(KeyFigure(waiting(result), WAITING))
     if proof:
         speedup = proof.speedup
         label = f"proven speed-up ({figures.interval(speedup.low, speedup.high)})"
@@ -98,7 +104,7 @@ def table(results: list[Result], detail: Collection[str] = ()) -> Table:
         " or ".join(dict.fromkeys(f"{result.unit}/s" for result in results)),
         "95% interval",
         "waiting" if stepped else "p99 wait",
-        "cores",
+        "busy cores",
         "memory",
     ]
     columns = [Column("case", "text"), *(Column(h, is_detail=h in detail) for h in headers)]
@@ -139,8 +145,8 @@ def least_covered(results: list[Result]) -> str | None:
     if not stretches:
         return None
     return (
-        f"Where no epoch ended, a rate covers at least the first {figures.duration(min(stretches))}"
-        ", and no pause that first comes later."
+        f"Where no epoch ended, a rate may hold only for the first "
+        f"{figures.duration(min(stretches))}: a later pause is not in it."
     )
 
 

@@ -118,7 +118,8 @@ def _about_ranks(result: Result, spread: Spread) -> Iterator[str]:
     if len(spread.ranks) == 1:
         return
     share = figures.share(min(spread.synchronous_rate.value / result.rate.value, 1.0))
-    yield f"Synchronous training gets at most {_RECORDS.words(spread.synchronous_rate)}: {share}."
+    rate = _RECORDS.words(spread.synchronous_rate)
+    yield f"Synchronous training gets at most {rate}: {share} of the total."
     lagging = [each for each in spread.ranks if each.straggler]
     lagging.sort(key=lambda each: each.rate.value)
     named = [

@@ -44,7 +44,7 @@ def document(run: Run) -> Document:
         warnings=cases.warnings(sides) if run.compared.paired else [],
         tables=[*_tables(comparisons, run.compared, sides), _differences(run.compared.differences)],
         charts=lambda: [_speedups(comparisons), *results.charts(sides)],
-        footer=[context.machine_line(run.machine)],
+        footer=context.footer(run),
     )
 
 
@@ -138,14 +138,18 @@ def _tables(comparisons: list[Comparison], compared: Compared, sides: list[Resul
     )
     has_cores = any(each.busy_cores is not None for each in sides)
     rates = replace(
-        cases.table(sides, detail=("95% interval", "p99 wait", *["cores"] * (not has_cores))),
+        cases.table(sides, detail=("95% interval", "p99 wait", *["busy cores"] * (not has_cores))),
         title="Both sides" if compared.paired else "The candidate's run",
         notes=(),
         details=cases.conditions(sides),
     )
     if len(comparisons) == 1 and compared.paired and sides:
-        headers = [Column("baseline, candidate", "text"), *rates.columns[1:]]
-        return [replace(speedups, is_detail=True), replace(rates, columns=headers, notes=notes)]
+        rows = [
+            replace(row, cells=[side, row.cells[0].removesuffix(f" ({side})"), *row.cells[1:]])
+            for side, row in zip(("baseline", "candidate"), rates.rows, strict=False)
+        ]
+        rates = replace(rates, columns=[Column("side", "word"), *rates.columns], rows=rows)
+        return [replace(speedups, is_detail=True), replace(rates, notes=notes)]
     return [replace(speedups, notes=notes), replace(rates, is_detail=True)]
 
 

@@ -22,10 +22,16 @@ def facts(run: Run) -> list[tuple[str, str]]:
         ("memory", memory),
         ("allocator", machine.allocator),
         ("versions", ", ".join(f"{name} {each}" for name, each in machine.versions.items())),
-        ("dataset", dataset_line(run.dataset) if run.dataset else None),
+        ("dataset", dataset_line(run.dataset) if run.dataset and run.results else None),
         ("started", run.started),
     ]
     return [(label, text) for label, text in rows if text]
+
+
+def footer(run: Run) -> list[str]:
+    """Of a run with rates. Nothing else on a screen says what its ranges are."""
+    has_ranges = any(each.rate and each.rate.low for each in run.results or ())
+    return ["Ranges are 95% intervals. " * has_ranges + machine_line(run.machine)]
 
 
 def machine_line(machine: Machine | None) -> str:
@@ -39,13 +45,21 @@ def machine_line(machine: Machine | None) -> str:
 
 
 def dataset_line(dataset: DatasetInfo) -> str:
-    counts = {"record": dataset.records, "file": dataset.files, "row group": dataset.row_groups}
-    others = dataset.files_passed_over
-    parts = present(
-        f"{dataset.format} ({dataset.message})" if dataset.message else dataset.format,
-        "/".join(dataset.compression) if dataset.compression != ["none"] else None,
+    records = None if dataset.records is None else figures.counted(dataset.records, "record")
+    parts = present(format_of(dataset), records, *storage_of(dataset))
+    return f"{dataset.path or 'dataset'}: {', '.join(parts)}"
+
+
+def format_of(dataset: DatasetInfo) -> str:
+    return f"{dataset.format} ({dataset.message})" if dataset.message else dataset.format
+
+
+def storage_of(dataset: DatasetInfo) -> list[str]:
+    counts = {"file": dataset.files, "row group": dataset.row_groups}
+    others, codecs = dataset.files_passed_over, "/".join(dataset.compression)
+    return present(
         *(figures.counted(count, noun) for noun, count in counts.items() if count is not None),
         figures.size(dataset.disk_bytes) if dataset.disk_bytes else None,
+        f"{codecs} compression" if codecs not in ("", "none") else None,
         f"{figures.counted(others, 'other file')} passed over" if others else None,
     )
-    return f"{dataset.path or 'dataset'}: {', '.join(parts)}"

@@ -124,7 +124,8 @@ def _rates(label: str, result: Result) -> Panel:
         lines.append(Line("sustained rate", ends, values, tips, "reference"))
     shaded = None
     if seconds := (result.first_item_seconds or 0.0) + (result.warmup_seconds or 0.0):
-        shaded = seconds, f"warm-up, until {figures.duration(seconds)}"
+        parts = {"first item": result.first_item_seconds, "warm-up": result.warmup_seconds}
+        shaded = seconds, ", ".join(f"{k} {figures.duration(v)}" for k, v in parts.items() if v)
     return Panel(label, _TIME, Axis(f"rate ({unit.name})"), lines, shaded)
 
 

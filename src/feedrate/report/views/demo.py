@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from feedrate.model.run import Run
-from feedrate.report.document import Code, Document, Entry
+from feedrate.report.document import Code, Document, Entry, Statement
 
 # What the demo calls its script, and the function in it that yields the batches.
 SCRIPT, LOADER = "train.py", "batches"
@@ -14,13 +14,13 @@ def with_its_command(document: Document, run: Run) -> Document:
     if not (run.diagnosis and run.diagnosis.wall_clock):
         return document
     command = f"feedrate diagnose --stop --loader {SCRIPT}:{LOADER} -- python {SCRIPT}"
-    steps = [
+    steps: list[Statement] = [
         "The demo ran this on an unedited sample script. Try it on your own:",
         Code([command]),
         "Leave out --loader for a PyTorch DataLoader, tf.data or Grain.",
     ]
     cards = [replace(each, entries=[*map(_folded, each.entries)]) for each in document.findings]
-    return replace(document, findings=cards, next_step=steps)
+    return replace(document, findings=cards, next_step=steps, footer=())
 
 
 def _folded(entry: Entry) -> Entry:

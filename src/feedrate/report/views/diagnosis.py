@@ -1,27 +1,35 @@
 """A diagnosis: the verdict, the stages, and each finding with its fix and its proof."""
 
-import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from feedrate.agent.settings import Settings
 from feedrate.model import figures
-from feedrate.model.diagnosis import Adoption, Attempt, Diagnosis, Edit, Finding, Proof, Stage
-from feedrate.model.figures import or_dash
+from feedrate.model.diagnosis import Adoption, Attempt, Diagnosis, Edit, Finding, Proof, field_cost
 from feedrate.model.result import Result
 from feedrate.model.run import Run
-from feedrate.report import charts
-from feedrate.report.charts import Bar, BarChart
-from feedrate.report.document import Card, Code, Column, Document, Entry, Row, Table, Tone, present
-from feedrate.report.views import cases, context, page_cache, proving, results, wall_clock
+from feedrate.report.document import Card, Code, Document, Entry, KeyFigure, Table, Tone, present
+from feedrate.report.views import (
+    blocks,
+    cases,
+    context,
+    course,
+    page_cache,
+    proving,
+    results,
+    stages,
+    wall_clock,
+)
+from feedrate.report.views.stages import place_of
 
-# What fits one screen beside the findings.
-_MOST_STAGES = 7
-_LEAST_STAGE_SHARE = 0.01
 # Less is the noise in reading it.
 _LEAST_MEMORY_BYTES = 5e6
+# What a screen of 80 columns has beside a label.
+_MOST_JOINED_CHARACTERS = 68
 
+_OF_THE_LOOP = "Of the examined loop alone, in its blocks of steps."
+_NO_RATIO = "A proof comes from fresh pairs of trials, and is not the ratio of two of these rates."
 _DATA = {
     "identical": "identical records",
     "reordered": "the same records in another order",
@@ -34,12 +42,6 @@ _OUTCOMES = {
     "failed": "failed",
     "unconfirmed": "not confirmed",
 }
-_COLOURS = {
-    "CPU": charts.BLUE,
-    "waiting": charts.ORANGE,
-    "no free core": charts.SKY,
-    "GIL": charts.PINK,
-}
 
 
 def document(run: Run) -> Document:
@@ -49,6 +51,9 @@ def document(run: Run) -> Document:
     if run.diagnosis.wall_clock:
         return _of_a_job(run, run.diagnosis, measured)
     found = body(run, _headline(run.diagnosis, baseline), baseline)
+    details = [replace(each, is_detail=True) for each in results.tables(measured)]
+    if run.comparisons and details and isinstance(details[0], Table):
+        details[0] = replace(details[0], details=[_NO_RATIO])
     fed = run.diagnosis.accelerators_fed
     enough = f"At full speed it makes enough for {figures.count(fed)} such steps." if fed else None
     return replace(
@@ -56,16 +61,23 @@ def document(run: Run) -> Document:
         remarks=present(enough, *page_cache.remarks(run.dataset, measured[:1]), *found.remarks),
         # The verdict rests on the baseline alone.
         warnings=[*found.warnings, *cases.warnings(measured[:1])],
-        tables=[*found.tables, *(replace(t, is_detail=True) for t in results.tables(measured))],
-        footer=[context.machine_line(run.machine)],
+        tables=[*found.tables, *details],
+        footer=context.footer(run),
     )
 
 
 def _of_a_job(run: Run, diagnosis: Diagnosis, measured: list[Result]) -> Document:
     """Its stall share is the whole job's, and each result's that of one loop."""
-    baseline = replace(measured[0], stall_share=diagnosis.stall_share)
-    found = body(run, wall_clock.headline(diagnosis), baseline)
-    details = [replace(each, is_detail=True) for each in results.tables(measured)]
+    found = of_the_whole_job(body(run, wall_clock.headline(diagnosis), measured[0]), diagnosis)
+    in_blocks = [each for each in measured if not each.loop]
+    # The main loader's rate is the baseline's, so what was watched of it gives only its plots.
+    main = [each for each in measured if each.loop and each.loop.main]
+    others = [each for each in measured if each.loop and not each.loop.main]
+    details = [
+        *blocks.tables(run),
+        _rates("The examined loop alone, with each change", in_blocks),
+        _rates("The other loaders, each in its own loop", others),
+    ]
     return replace(
         found,
         remarks=present(
@@ -73,8 +85,27 @@ def _of_a_job(run: Run, diagnosis: Diagnosis, measured: list[Result]) -> Documen
         ),
         warnings=[*found.warnings, *cases.warnings(measured[:1])],
         tables=[*wall_clock.tables(diagnosis), *found.tables, *details],
-        footer=[context.machine_line(run.machine)],
+        charts=lambda: [
+            wall_clock.chart(diagnosis),
+            stages.chart(diagnosis.stages, of_dataset=False),
+            *blocks.bar_charts(run),
+            *(replace(each, caption=_OF_THE_LOOP) for each in cases.rate_charts(in_blocks)),
+            *course.plots(main, "the steps before the experiments"),
+        ],
+        footer=context.footer(run),
     )
+
+
+def _rates(title: str, measured: list[Result]) -> Table:
+    return replace(cases.table(measured), title=title, is_detail=True)
+
+
+def of_the_whole_job(document: Document, diagnosis: Diagnosis) -> Document:
+    """With the job's loss as its key figure, in place of its main loader's."""
+    rate, others = document.key_figures[:1], document.key_figures[1:]
+    others = [each for each in others if each.label != cases.WAITING]
+    lost = KeyFigure(wall_clock.lost(diagnosis), "lost to data")
+    return replace(document, key_figures=[*rate, lost, *others])
 
 
 def _adopted(adoption: Adoption | None) -> str | None:
@@ -84,8 +115,7 @@ def _adopted(adoption: Adoption | None) -> str | None:
     if speedup := adoption.speedup:
         return (
             f"Adopted {settings}: over the {adoption.items:,} items since, the job ran "
-            f"{figures.count(speedup.value)}x as fast "
-            f"({figures.interval(speedup.low, speedup.high)}). The other figures are from before."
+            f"{cases.gain(speedup, ' as fast')}. The other figures are from before."
         )
     if adoption.reason:
         done = (
@@ -105,7 +135,7 @@ def body(run: Run, headline: str, subject: Result | None) -> Document:
     """What a diagnosed pipeline and a watched script have in common."""
     diagnosis = run.diagnosis
     assert diagnosis is not None
-    findings = diagnosis.findings
+    findings, of_dataset = diagnosis.findings, run.dataset is not None
     proof = next((each.proof for each in findings if each.proof), None)
     return Document(
         headline=headline,
@@ -116,7 +146,7 @@ def body(run: Run, headline: str, subject: Result | None) -> Document:
             Card(
                 _summary(each, findings),
                 each.cause,
-                each.evidence,
+                _evidence(each, diagnosis),
                 bool(each.proof),
                 [*_entries(n, diagnosis)],
             )
@@ -125,9 +155,9 @@ def body(run: Run, headline: str, subject: Result | None) -> Document:
         tried=[_attempt(each) for each in diagnosis.tried],
         next_step=[*present(diagnosis.patch), *proving.steps(run)],
         warnings=diagnosis.notes,
-        tables=[_stages(diagnosis.stages)],
+        tables=[stages.table(diagnosis.stages, of_dataset)],
         charts=lambda: [
-            _stage_costs(diagnosis.stages, of_dataset=run.dataset is not None),
+            stages.chart(diagnosis.stages, of_dataset),
             *results.charts(run.results or []),
         ],
     )
@@ -156,14 +186,24 @@ def _nothing_found(diagnosis: Diagnosis) -> str | None:
     return "No cause was established."
 
 
+def _evidence(finding: Finding, diagnosis: Diagnosis) -> str:
+    """A field's cost comes from its stage's row. A stored sentence may be of another whole."""
+    stage = next((each for each in diagnosis.stages if each.name == finding.stage), None)
+    if finding.cause == "heavy-field" and not finding.call and stage and stage.share:
+        return field_cost(stage, stage.share)
+    return finding.evidence
+
+
 def _entries(number: int, diagnosis: Diagnosis) -> Iterator[Entry]:
     """Of the finding with this number, counted from 1."""
     findings = diagnosis.findings
     finding = findings[number - 1]
     if finding.where:
         is_new = all(each.call != finding.call for each in findings[: number - 1])
-        yield Entry("Where", Code(present(_place(finding.where), finding.call if is_new else None)))
-    place = "" if finding.fix_where == finding.where else _place(finding.fix_where)
+        lines = present(place_of(finding.where), finding.call if is_new else None)
+        line = "  ".join(lines)
+        yield Entry("Where", Code([line] if len(line) <= _MOST_JOINED_CHARACTERS else lines))
+    place = "" if finding.fix_where == finding.where else place_of(finding.fix_where)
     if not (finding.settings or finding.proof):
         yield Entry("Fix", f"{finding.fix} Unproven.", place)
         yield from _what_if(finding, findings)
@@ -196,24 +236,20 @@ def _entries(number: int, diagnosis: Diagnosis) -> Iterator[Entry]:
 def _edits(edits: list[Edit], label: str, tone: Tone, mark: str | None = None) -> Iterator[Entry]:
     for index, edit in enumerate(edits):
         now = _settings(edit.now) if len(edit.now) > 1 else " ".join(map(str, edit.now.values()))
-        place = "; ".join(present(mark, now and f"now {now}", _place(edit.where)))
+        place = "; ".join(present(mark, now and f"now {now}", place_of(edit.where)))
         code = Code(edit.code.split("\n"))
         yield Entry("And" if index else label, code, place, edit.note or "", tone)
 
 
 def _proof(proof: Proof) -> str:
-    speedup, memory = proof.speedup, proof.extra_memory_bytes
-    bounds = figures.interval(speedup.low, speedup.high)
+    memory = proof.extra_memory_bytes
     place = " in your training loop" if proof.measured_in == "training" else ""
-    parts = [
-        f"{figures.count(speedup.value)}x faster{place} ({bounds})",
-        _DATA[proof.data],
-    ]
+    parts = [cases.gain(proof.speedup, f" faster{place}"), _DATA[proof.data]]
     if memory and abs(memory) >= _LEAST_MEMORY_BYTES:
-        parts.append(f"{'+' if memory > 0 else '-'}{figures.size(abs(memory))}")
+        parts.append(f"{'+' if memory > 0 else '-'}{figures.size(abs(memory))} of memory")
     stall_share = proof.stall_share
-    then = "The job then loses" if place else "The step now waits"
-    now = "" if stall_share is None else f" {then} {figures.share(stall_share)}."
+    then = " The job then loses {} to data." if place else " The step now waits {}."
+    now = "" if stall_share is None else then.format(figures.share(stall_share))
     return f"{', '.join(parts)}.{now}"
 
 
@@ -239,73 +275,6 @@ def _summary(finding: Finding, findings: list[Finding]) -> str:
 def _attempt(tried: Attempt) -> str:
     reason = f" ({tried.reason})" if tried.reason else ""
     if speedup := tried.speedup:
-        bounds = figures.interval(speedup.low, speedup.high)
-        gain = f"{figures.count(speedup.value)}x as fast ({bounds})"
+        gain = cases.gain(speedup, " as fast")
         return f"Tried, not proven: {_settings(tried.settings)} was {gain}, but {tried.reason}."
     return f"Tried, {_OUTCOMES[tried.outcome]}: {_settings(tried.settings)}{reason}."
-
-
-def _place(where: str | None) -> str:
-    """From the current folder, if the file is in it."""
-    return (where or "").removeprefix(os.getcwd() + os.sep)
-
-
-def _stages(stages: list[Stage]) -> Table:
-    costliest = sorted(stages, key=lambda stage: -(stage.share or 0.0))[:_MOST_STAGES]
-    shown = [each for each in costliest if (each.share or 0.0) >= _LEAST_STAGE_SHARE or each.opaque]
-    columns = [
-        Column("stage", "text"),
-        Column("share"),
-        Column("per record"),
-        Column("kind", "word"),
-        Column("where", "place"),
-    ]
-    rows = [Row(_stage_cells(stage), is_detail=stage not in shown) for stage in stages]
-    reasons = [f"{stage.name}: {stage.opaque}" for stage in stages if stage.opaque]
-    return Table("Stages", columns, rows, details=reasons)
-
-
-def _stage_cells(stage: Stage) -> list[str]:
-    times = _times(stage)
-    # Without the queueing that others cause.
-    own_seconds = (stage.cpu_seconds or 0.0) + (stage.blocked_seconds or 0.0)
-    return [
-        stage.name,
-        or_dash(stage.share, figures.share),
-        or_dash(own_seconds or None, figures.duration),
-        "opaque" if stage.opaque else max(times, key=times.__getitem__, default=""),
-        _place(stage.where),
-    ]
-
-
-def _times(stage: Stage) -> dict[str, float]:
-    """The seconds per record of each kind of time that the stage has."""
-    times = {
-        "CPU": stage.cpu_seconds,
-        "waiting": stage.blocked_seconds,
-        "no free core": stage.core_wait_seconds,
-        "GIL": stage.gil_wait_seconds,
-    }
-    return {kind: seconds for kind, seconds in times.items() if seconds}
-
-
-def _stage_costs(stages: list[Stage], of_dataset: bool) -> BarChart:
-    bars = []
-    kinds: set[str] = set()
-    for stage in stages:
-        if stage.share is None:
-            continue
-        times, percent = _times(stage), 100 * stage.share
-        total = sum(times.values())
-        parts = [(_COLOURS[kind], percent * seconds / total) for kind, seconds in times.items()]
-        split = ", ".join(f"{kind} {figures.duration(seconds)}" for kind, seconds in times.items())
-        tip = f"Per record: {split}. " * bool(split) + _place(stage.where)
-        share = figures.share(stage.share)
-        bars.append(Bar(stage.name, charts.exact(percent), share, tip, None, parts))
-        kinds |= times.keys()
-    caption = "From the source on."
-    # Only a dataset's fields, which are timed once more on their own, take the sum past the whole.
-    if of_dataset and round(sum(bar.extent.value for bar in bars)) > 100:
-        caption += " The fields are parts of the stages above them."
-    legend = [(colour, kind) for kind, colour in _COLOURS.items() if kind in kinds]
-    return BarChart("Stage costs", "share of all stages' cost (%)", bars, caption, legend)

@@ -32,7 +32,7 @@ def document(run: Run) -> Document:
         charts=lambda: charts(results),
         footer=present(
             context.dataset_line(run.dataset) if run.dataset else None,
-            context.machine_line(run.machine),
+            *context.footer(run),
         ),
     )
 
@@ -68,8 +68,11 @@ def _delivered_and_levels(results: list[Result]) -> tuple[list[Result], list[Res
     limits = [result for result in results if result.is_level]
     if not (delivered and limits):
         return results, []
-    fastest = max(delivered, key=lambda each: each.rate.value if each.rate else 0)
-    return delivered, [*limits, fastest]
+    return delivered, [*limits, _fastest(delivered)]
+
+
+def _fastest(results: list[Result]) -> Result:
+    return max(results, key=lambda each: each.rate.value if each.rate else 0)
 
 
 def _headline(delivered: list[Result]) -> str:
@@ -79,10 +82,11 @@ def _headline(delivered: list[Result]) -> str:
         return cases.rate_of(delivered[0]) if delivered[0].rate else cases.no_rate(delivered[0])
     if best := next((result for result in delivered if result.best), None):
         return f"Best: {best.name}, at {cases.rate_of(best)}."
-    rated = sum(result.rate is not None for result in delivered)
-    if rated < 2:
-        return f"{rated} of {len(delivered)} cases gave a rate."
-    return "No case is clearly best."
+    rated = [result for result in delivered if result.rate]
+    if len(rated) < 2:
+        return f"{len(rated)} of {len(delivered)} cases gave a rate."
+    top = _fastest(rated)
+    return f"No case is clearly best. The highest was {top.name}, at {cases.rate_of(top)}."
 
 
 def _step(result: Result) -> str | None:
@@ -113,7 +117,7 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     rows += [
         ("items", figure("items_per_second", items)),
         ("delivered", figure("bytes_per_second", lambda value: f"{figures.size(value)}/s")),
-        ("wait", figure("wait_seconds", cases.waits)),
+        ("wait per item", figure("wait_seconds", cases.waits)),
         ("set-up", figure("setup_seconds", figures.duration)),
         ("first item", figure("first_item_seconds", figures.duration)),
         ("warm-up", figure("warmup_seconds", lambda s: figures.duration(s) if s else "none found")),
@@ -123,10 +127,13 @@ def _figures(result: Result) -> list[tuple[str, str]]:
     ]
     if result.covered_seconds:
         extent = "to the end of an epoch" if result.epoch_records else "in which no epoch ended"
-        rows.append(("covers", f"{figures.duration(result.covered_seconds)} unbroken, {extent}"))
+        length = figures.duration(result.covered_seconds)
+        rows.append(("longest trial", f"{length} unbroken, {extent}"))
     rows += page_cache.row(result)
     timed = figures.duration(sum(trial.seconds for trial in result.trials))
-    trials = f"{len(result.trials)}, {timed} in all" if result.trials else "not listed"
+    trials = f"{len(result.trials)}, lasting {timed} in all" if result.trials else "not listed"
+    if result.rate and result.rate.low:
+        trials += ", which give the rate's 95% interval"
     return [*rows, ("trials", trials), *course.sparklines(result)]
 
 

@@ -93,7 +93,11 @@ def _tables(summary: TraceSummary, events: str) -> Iterator[Table]:
                 Column("self time"),
             ]
             cells = (_track_cells(each, len(summary.devices) > 1) for each in tracks)
-            yield Table(f"{kind.title()}s", columns, _rows(cells, _MOST_TRACKS))
+            # A screen has room for one of the two.
+            is_detail = kind == "thread" and len(summary.devices) > 1
+            yield Table(
+                f"{kind.title()}s", columns, _rows(cells, _MOST_TRACKS), is_detail=is_detail
+            )
 
 
 def _rows(cells: Iterable[list[str]], most_on_screen: int) -> list[Row]:

@@ -11,7 +11,6 @@ from feedrate.model.run import Run
 from feedrate.report.document import (
     Code,
     Document,
-    KeyFigure,
     Listing,
     Row,
     Statement,
@@ -66,21 +65,19 @@ def summary(run: Run) -> str:
 
 def _with_account(document: Document, found: Diagnosis, main: Result | None) -> Document:
     """The answer is the whole job's, and not its main loader's."""
-    lost = KeyFigure(wall_clock.lost(found), "lost to data")
-    rate, others = document.key_figures[:1], document.key_figures[2:]
     about = None
     if main and main.rate:
         length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
-        about = f"In the loop over {main.name}, a{length} step waits {cases.waiting(main)}."
+        about = f"The main loader is {main.name}, which feeds a{length} step."
         if main.loop and main.loop.upper_bound and not found.upper_bound:
             about = (
                 f"That is the time in which the device sat idle. The main loader is {main.name}."
             )
     return replace(
-        document,
+        diagnosis.of_the_whole_job(document, found),
         headline=wall_clock.headline(found),
         remarks=present(*wall_clock.remarks(found), about, *document.remarks),
-        key_figures=[*rate, lost, *others],
+        charts=lambda: [wall_clock.chart(found), *document.charts()],
     )
 
 
@@ -143,7 +140,7 @@ def _loaders(timed: list[Result]) -> Table:
         ]
         rows.append(Row(cells, "main" * result.loop.main, is_detail=index >= _MOST_LOADERS))
     return Table(
-        "Loaders",
+        "Each loader, in its own loop",
         columns("loader", "items", "records/s", "step", "waiting"),
         sorted(rows, key=lambda row: row.cells[0]),
         left_out=f"And {len(timed) - _MOST_LOADERS:,} that wait less.",
@@ -155,24 +152,25 @@ def _figures(main: Result, timed: list[Result]) -> list[tuple[str, str]]:
     assert loop is not None
     items = f"{loop.items:,} in {figures.counted(loop.epochs, 'epoch')}"
     rows = [("loader", main.name), ("items", items)]
+    rows.append(("waiting", f"{cases.waiting(main)} of the time in its own loop"))
     ranks = {each.loop.rank for each in timed if each.loop and each.loop.rank is not None}
     if len(ranks) > 1:
         rows.append(("slowest rank", f"rank {loop.rank} of {len(ranks)} waits longest for input"))
     if main.first_item_seconds is not None:
-        start = f"{figures.duration(main.first_item_seconds)} to the first item"
+        start = figures.duration(main.first_item_seconds)
         if main.warmup_seconds:
             start += f", then {figures.duration(main.warmup_seconds)} of warm-up"
-        rows.append(("start-up", start))
+        rows.append(("first item", start))
     if main.epoch_restart_seconds is not None and loop.restart_share is not None:
         length = figures.duration(main.epoch_restart_seconds)
         share = figures.share(loop.restart_share)
         # Older runs left restarts out of their rate and their waiting.
-        cost = f"loses a further {share} of the time"
+        cost = f"loses a further {share} of this loop's time"
         if loop.counts_restarts:
-            cost = f"is {share} of the time and part of the waiting"
-        rows.append(("epoch restart", f"{length} each, which {cost}"))
+            cost = f"is {share} of this loop's time and part of the waiting"
+        rows.append(("epoch restart", f"{length} each. Its excess over a usual wait {cost}"))
     if main.wait_seconds:
-        rows.append(("wait", cases.waits(main.wait_seconds)))
+        rows.append(("wait per item", cases.waits(main.wait_seconds)))
     if main.trials and (memory := main.trials[0].series.get("memory_bytes")):
         first, last = figures.size(memory.values[0]), figures.size(memory.values[-1])
         peak = figures.size(main.peak_memory_bytes or max(memory.values))
