@@ -152,7 +152,7 @@ def listed(names: Sequence[str]) -> str:
 
 def budget(default: str, in_all: bool = False) -> Option:
     what = "in all" if in_all else "for each case"
-    return Option(f"Time {what}, imports apart. Default: {default}.", "TIME")
+    return Option(f"Time {what}, not counting imports. Default: {default}.", "TIME")
 
 
 def steps(least: int) -> Option:
@@ -165,7 +165,7 @@ _SWEEP = f"{_SETTING} Several values make a sweep. Repeatable."
 _ARG = "An argument for the source's function: a Python literal, else text. Repeatable."
 _FIELDS = "Read only the fields whose whole name matches. Repeatable."
 _STEP_TIME = (
-    "Consume as an accelerator that needs this long for each item, as in 20ms. Or an MLPerf "
+    "Stand in for a training step that takes this long for each batch, as in 20ms. Or an MLPerf "
     "Storage step: resnet50, unet3d or cosmoflow, with -a100 or -h100."
 )
 _CACHE = "Read a dataset only from storage, or the page cache."
@@ -174,7 +174,7 @@ _FRAMEWORK = (
     f"{listed(FRAMEWORKS)}. Repeatable. Default: those installed, "
     "which for transfer leaves out numpy."
 )
-_FORCE = "Let an output replace a file that is not an earlier one."
+_FORCE = "Overwrite a file that is not an earlier output of its kind."
 
 Sweep = Annotated[values.SweptSettings | None, Option(_SWEEP, "NAME=V1,V2", SETTINGS, ("--set",))]
 Settings = Annotated[
@@ -193,10 +193,10 @@ RecordsPerItem = Annotated[
 Cache = Annotated[str | None, Option(_CACHE, "cold|warm", offered=("cold", "warm"))]
 Allocator = Annotated[Names | None, Option(_ALLOCATOR, "NAME,...", LIST, offered=ALLOCATORS)]
 Framework = Annotated[Names | None, Option(_FRAMEWORK, "NAME", LIST, choices=FRAMEWORKS)]
-Python = Annotated[Path | None, Option("The trials' interpreter, with this feedrate.", "PATH")]
+Python = Annotated[Path | None, Option("The Python to measure in. It needs this feedrate.", "PATH")]
 Env = Annotated[
     Mapping[str, str] | None,
-    Option("A variable for the trials. Repeatable.", "NAME=VALUE", VARIABLES),
+    Option("An environment variable for what is measured. Repeatable.", "NAME=VALUE", VARIABLES),
 ]
 Trace = Annotated[
     Path | None,
@@ -204,6 +204,6 @@ Trace = Annotated[
 ]
 Profile = Annotated[Path | None, Option("Save profiles of extra trials in this folder.", "DIR")]
 Output = Annotated[
-    Path | None, Option("Save the run.", "FILE", flags=("-o", "--output"), is_saved=False)
+    Path | None, Option("Save the run as JSON.", "FILE", flags=("-o", "--output"), is_saved=False)
 ]
 Force = Annotated[bool, switch(_FORCE, is_saved=False)]

@@ -45,13 +45,14 @@ def _options(
     Examples:
       feedrate demo
       feedrate watch -- python train.py
-      feedrate diagnose train.py:make_loader --step-time 20ms
+      feedrate diagnose -- python train.py
     """
     from feedrate.runners.address_space import load_numerics
 
     load_numerics()
 
 
+# In the order of a user's work, which is how --help lists them.
 add_command(
     app,
     demo,
@@ -83,32 +84,20 @@ add_command(
 )
 add_command(
     app,
-    measure,
-    handlers.show_trials,
-    """Measure the sustained rate of a dataset or a pipeline.
-
-    \b
-    Examples:
-      feedrate measure data/train --set workers=1,2,4
-      feedrate measure train.py:make_loader --step-time 20ms
-      feedrate measure /mnt/data/train --cluster auto --nodes 1,2,4,8
-    """,
-)
-add_command(
-    app,
     diagnose,
     handlers.show_diagnosis,
-    """Find what holds a pipeline back, and prove a fix.
+    """Find why training waits for data, and prove a fix.
 
-    A command after -- really runs, and runs on to its own end unless you give --stop.
+    A command after -- really runs, and runs on to its own end unless you give --stop. A pipeline
+    or a dataset can also be diagnosed by itself.
 
     \b
     Examples:
-      feedrate diagnose train.py:make_loader --step-time 20ms
-      feedrate diagnose train.py:make_loader --step train.py:train_step
       feedrate diagnose -- python train.py --epochs 3
       feedrate diagnose --stop -- python train.py
       feedrate diagnose --adopt -- python train.py
+      feedrate diagnose train.py:make_loader --step-time 20ms
+      feedrate diagnose train.py:make_loader --step train.py:train_step
       feedrate diagnose data/train --step-time resnet50-h100 --accelerators 8
     """,
 )
@@ -132,6 +121,19 @@ add_command(
 )
 add_command(
     app,
+    measure,
+    handlers.show_trials,
+    """Measure the sustained rate of a dataset or a pipeline.
+
+    \b
+    Examples:
+      feedrate measure data/train --set workers=1,2,4
+      feedrate measure train.py:make_loader --step-time 20ms
+      feedrate measure /mnt/data/train --cluster auto --nodes 1,2,4,8
+    """,
+)
+add_command(
+    app,
     inspect,
     handlers.show,
     """Show a dataset's format, fields, record count and layout.
@@ -139,6 +141,56 @@ add_command(
     \b
     Example:
       feedrate inspect data/train --verify
+    """,
+)
+add_command(
+    app,
+    generate,
+    handlers.show_sample,
+    """Write a sample dataset.
+
+    \b
+    Examples:
+      feedrate generate sparse-tfrecord sample --records 100000 --files 8
+      feedrate generate webdataset shards --image-format jpeg
+    """,
+)
+add_command(
+    app,
+    handlers.report,
+    lambda call: call(),
+    """Show a saved run again, or export it for another tool.
+
+    \b
+    Examples:
+      feedrate report run.json -o run.html
+      feedrate report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"
+    """,
+)
+add_command(
+    app,
+    trace,
+    handlers.show,
+    """Summarise a trace: its wait for input, and its top operations.
+
+    With --trace, an XPlane profile is also converted.
+
+    \b
+    Examples:
+      feedrate trace worker0.pt.trace.json.gz
+      feedrate trace logs/profile --trace timeline.json
+    """,
+)
+add_command(
+    app,
+    micro,
+    handlers.show_trials,
+    """Measure the time per call of a function.
+
+    \b
+    Examples:
+      feedrate micro ops.py:normalise --set size=100,10000
+      feedrate micro benches.py --mode sync,async,function --profile profiles
     """,
 )
 add_command(
@@ -165,55 +217,5 @@ add_command(
     Examples:
       feedrate cores 1 2 4 --framework tensorflow --use-devs --use-inter
       feedrate cores --source model.py:predict
-    """,
-)
-add_command(
-    app,
-    micro,
-    handlers.show_trials,
-    """Measure the time per call of a function.
-
-    \b
-    Examples:
-      feedrate micro ops.py:normalise --set size=100,10000
-      feedrate micro benches.py --mode sync,async,function --profile profiles
-    """,
-)
-add_command(
-    app,
-    trace,
-    handlers.show,
-    """Summarise a trace: its wait for input, and its top operations.
-
-    With --trace, an XPlane profile is also converted.
-
-    \b
-    Examples:
-      feedrate trace worker0.pt.trace.json.gz
-      feedrate trace logs/profile --trace timeline.json
-    """,
-)
-add_command(
-    app,
-    handlers.report,
-    lambda call: call(),
-    """Draw a saved run, or export it for another tool.
-
-    \b
-    Examples:
-      feedrate report run.json -o run.html
-      feedrate report run.json --format markdown >> "$GITHUB_STEP_SUMMARY"
-    """,
-)
-add_command(
-    app,
-    generate,
-    handlers.show_sample,
-    """Write a sample dataset.
-
-    \b
-    Examples:
-      feedrate generate sparse-tfrecord sample --records 100000 --files 8
-      feedrate generate webdataset shards --image-format jpeg
     """,
 )

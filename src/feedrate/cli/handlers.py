@@ -29,7 +29,7 @@ from feedrate.report.formats import FORMATS
 if TYPE_CHECKING:
     from feedrate.model.run import Run
 
-_VERBOSE = "Print each interval's rate, and all that the trials print."
+_VERBOSE = "Print rates as they come, and what the measured code prints."
 _SUFFIXES = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.suffixes)
 _FORMAT = Option(
     f"{options.listed(list(FORMATS))}. Default: by the suffix of -o ({_SUFFIXES}), or else text.",
@@ -39,7 +39,7 @@ _FORMAT = Option(
 )
 
 # These say how a run is shown, which in Python is up to the caller.
-Html = Annotated[str | None, Option("Save the report as a page.", "FILE")]
+Html = Annotated[str | None, Option("Save the report as an HTML page.", "FILE")]
 Json = Annotated[bool, switch("Print the run as JSON, and nothing else.", "--json")]
 Verbose = Annotated[bool, switch(_VERBOSE, "-v", "--verbose")]
 
@@ -210,7 +210,7 @@ class _JobReporter:
 
 def show_sample(call: "partial[DatasetInfo]") -> None:
     info, (_, folder) = call(), call.args
-    size = f"{(info.disk_bytes or 0) / 1e6:,.1f} MB"
+    size = figures.or_dash(info.disk_bytes, figures.size)
     typer.echo(
         f"Wrote {figures.line(folder)}: records {info.records:,}, files {info.files:,}, {size}."
     )
