@@ -25,7 +25,7 @@ from feedrate.timing.intervals import half_width_share
 from feedrate.timing.observer import Observer
 from tests.timing.fakes import FakeTime, codes
 
-GOAL = Goal(60.0, Length(seconds=0.09), fewest_trials=5, most_trials=5)
+GOAL = Goal(60.0, Length(seconds=0.12), fewest_trials=5, most_trials=5)
 SET_UP_SECONDS = 0.3
 
 
@@ -97,6 +97,19 @@ def test_a_rate_counts_neither_the_first_call_nor_the_pauses_nor_the_messages():
     assert (len(reference.trials), len(case.trials), machine.alive) == (5, 5, [])
 
 
+def test_the_slow_calls_that_follow_a_pause_are_left_out():
+    def waking(machine):
+        yield 0.1
+        ended = 0.0
+        while True:
+            seconds = 0.01 if machine.time.seconds - ended > 0.02 else 0.005
+            ended = machine.time.seconds + seconds
+            yield seconds
+
+    *_, case = Machine(a=steady(0.01), b=waking).run()
+    assert case.rate.value == pytest.approx(200, rel=1e-3)
+
+
 def test_the_machines_swings_cancel_in_the_ratio_and_stay_in_the_rate():
     def swinging(seconds):
         def calls(machine):
@@ -137,9 +150,9 @@ def uneven(_):
         (steady(0.01), {}, {}, 3),
         (uneven, {"half_width_share": 0}, {}, 20),
         (uneven, {"half_width_share": 0}, {"enough_seconds": 0}, 3),
-        # A trial is its set-up, and 0.1 s of slices on each side.
-        (steady(0.01), {"half_width_share": 0, "enough_seconds": 2.3}, {}, 5),
-        (steady(0.01), {"budget_seconds": 1.3}, {}, 2),
+        # A trial is its set-up, and 0.19 s of slices on each side.
+        (steady(0.01), {"half_width_share": 0, "enough_seconds": 3.1}, {}, 5),
+        (steady(0.01), {"budget_seconds": 1.7}, {}, 2),
     ],
 )
 def test_trials_go_on_until_the_interval_is_narrow_or_the_time_is_up(calls, goal, schedule, trials):
@@ -191,6 +204,21 @@ def test_a_case_or_a_reference_that_cannot_run_leaves_the_others_their_rates(
         else:
             assert (result.rate.value, len(result.trials)) == (pytest.approx(100, rel=1e-3), 5)
     assert (rounds.ratio(machine.cases["c"]) is None, machine.alive) == (bad == "a", [])
+
+
+@pytest.mark.parametrize(("silent_seconds", "status"), [(1.0, "ok"), (59.0, "failed")])
+def test_a_later_trial_that_runs_out_of_time_fails_its_case_only_if_it_hangs(
+    silent_seconds, status
+):
+    started = itertools.count()
+
+    def late(_):
+        if next(started) >= 2:
+            raise OutOfTimeError(silent_seconds, "")
+        return itertools.repeat(0.01)
+
+    *_, case = Machine(a=steady(0.01), b=late).run()
+    assert (case.status, len(case.trials)) == (status, 2)
 
 
 def test_an_interrupt_keeps_the_trials_that_had_ended_with_their_references():

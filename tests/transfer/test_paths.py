@@ -114,7 +114,7 @@ def test_a_path_still_copies_under_an_allocator_that_aligns(run, framework, path
         assert result.rate.value == pytest.approx(8e6 / result.transfer.latency_seconds)
         assert (result.transfer.memcpy_share > 0, result.transfer.memcpy_share_low) == (True, None)
         assert result.page_faults_per_item is not None
-        assert [trial.items for trial in result.trials] == [3]
+        assert [trial.window_records for trial in result.trials] == [2 * 8e6]
 
 
 @pytest.mark.parametrize("framework", COPYING)

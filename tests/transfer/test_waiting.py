@@ -3,6 +3,12 @@
 import subprocess
 import sys
 
+import pytest
+
+import feedrate
+from feedrate.microbench.transfer import transfer_benchmark
+from feedrate.runners import allocators
+
 JAX = """
 from feedrate.microbench.frameworks.jax_calls import link
 from feedrate.microbench.frameworks.arrays import Pattern
@@ -48,6 +54,17 @@ def test_jax_has_the_bytes_when_a_send_returns():
 
 def test_a_session_notices_a_changed_element_in_any_part_of_its_variable():
     assert printed(SESSION) == "1000" * 3
+
+
+@pytest.mark.skipif(bool(allocators.why_absent("tcmalloc")), reason="needs tcmalloc")
+def test_tcmalloc_hands_back_no_block_in_a_trials_first_thirty_calls(monkeypatch):
+    monkeypatch.setattr(transfer_benchmark, "MOST_TRIALS", 1)
+    monkeypatch.setattr("feedrate.microbench.paired_trial.LEAD_IN_SECONDS", 0)
+    run = feedrate.transfer(
+        framework="torch", path="copy", direction="to-python", allocator="tcmalloc", iters=30
+    )
+    # One block that is faulted in again would be a thousand faults for each call.
+    assert run.results[1].page_faults_per_item < 300
 
 
 def test_the_worker_ends_when_its_trial_is_killed():

@@ -19,7 +19,7 @@ from feedrate.agent.messages import Ready
 from feedrate.agent.settings import Settings
 from feedrate.agent.timeline.marks import Length
 from feedrate.microbench import paired_trial, runtime
-from feedrate.microbench.paired_trial import PairedTrial, Sample
+from feedrate.microbench.paired_trial import PairedTrial, Sample, rate_of
 from feedrate.model.result import Caveat, Estimate, Result
 from feedrate.runners.local import LocalRunner
 from feedrate.runners.runner import OutOfTimeError, TrialFailedError
@@ -27,15 +27,16 @@ from feedrate.timing import reducer
 from feedrate.timing.goal import Goal
 from feedrate.timing.intervals import half_width_share, rate_estimate
 from feedrate.timing.observer import Observer
-from feedrate.timing.series import silence_of, stacks_of
+from feedrate.timing.series import HANG_SHARE, silence_of, stacks_of
 from feedrate.timing.sweep import common_ready
 
 # What sets a whole run apart from the next, and so does not show between its trials.
 RUN_ERROR_SHARE = 0.03
-# With fewer, one side would always come before the other.
-FEWEST_SLICES = 3
-# A slice is at least one call. Slow calls end a trial early, at this many times its length.
-_OVERRUN_FACTOR = 2.0
+# Half an interval's width. Cases that are not yet within it come first in a round.
+_USEFUL_SHARE = 0.1
+# A slice is at least one call. Slow calls end a trial early, once they have taken twice its length
+# and this long. A lower bound would let one hiccup end it.
+_SLOW_CALLS_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,12 @@ class _Series:
     skipped: str | None = None
     # How it failed beside another process. It then runs alone, where a fault of its own recurs.
     clash: str | None = None
+    # A trial of it ran out of time, though it did not hang.
+    was_late: bool = False
 
     @property
     def has_ended(self) -> bool:
-        return bool(self.failure or self.skipped)
+        return bool(self.failure or self.skipped or self.was_late)
 
     @property
     def facts(self) -> Settings:
@@ -89,6 +92,12 @@ class _Series:
         """None at all unless every trial had the reference beside it."""
         found = [x.window.rate / x.reference_rate for x in self.samples if x.reference_rate]
         return found if len(found) == len(self.samples) else []
+
+    @property
+    def spread_share(self) -> float:
+        """Half its wider interval, without the run's own error, which no further trial reduces."""
+        spreads = [rate_estimate(each, 0.0) for each in (self.rates, self.ratios) if each]
+        return max(map(half_width_share, spreads), default=math.inf)
 
 
 def estimate(values: Sequence[float]) -> Estimate:
@@ -118,6 +127,8 @@ class PairedRounds:
         while self._run_round():
             for groups in self._groups.values():
                 self._order.shuffle(groups)
+                # Time may end in the middle of a round.
+                groups.sort(key=lambda group: all(x.spread_share < _USEFUL_SHARE for x in group))
 
     def result(self, case: Case) -> Result:
         """Of the trials that have ended, also when `run` was interrupted."""
@@ -175,6 +186,7 @@ class PairedRounds:
 
     def _run_beside(self, reference: _Series, groups: list[list[_Series]]) -> None:
         with self._started([reference]) as (trial,):
+            has_started = trial.error is None
             try:
                 for group in groups:
                     if trial.error is None and (wanting := self._wanting(group)):
@@ -184,16 +196,16 @@ class PairedRounds:
                 if trial.slices and trial.error is None:  # its cases keep their trials too
                     reference.samples.append(trial.sample())
                 raise
-        self._keep(reference, trial, was_alone=not trial.edges)
+        self._keep(reference, trial, was_alone=not has_started)
 
     def _run_group(self, group: list[_Series], reference: PairedTrial | None) -> None:
-        first_slice = reference.slices if reference else 0
+        first_slice = len(reference.slices) if reference else 0
         before_seconds = reference.spent_seconds if reference else 0.0
         with self._started(group) as trials:
             self._alternate(trials, reference)
         reference_rate, shared_seconds = None, 0.0
-        if reference and reference.error is None and reference.slices > first_slice:
-            reference_rate = reference.rate(first_slice)
+        if reference and reference.error is None and reference.slices[first_slice:]:
+            reference_rate = rate_of(reference.slices[first_slice:])
             shared_seconds = (reference.spent_seconds - before_seconds) / len(group)
         for series, trial in zip(group, trials, strict=True):
             trial.spent_seconds += shared_seconds
@@ -226,8 +238,8 @@ class PairedRounds:
     def _alternate(self, trials: list[PairedTrial], reference: PairedTrial | None) -> None:
         length = self._goal(self._of(trials[0].case)).length
         assert length is not None
-        lengths = _slices(length, self._schedule.slice_seconds)
-        longest_seconds = _OVERRUN_FACTOR * (length.seconds or math.inf)
+        lengths = paired_trial.slices_of(length, self._schedule.slice_seconds)
+        longest_seconds = max(2 * (length.seconds or math.inf), _SLOW_CALLS_SECONDS)
         of_reference = Length(seconds=lengths[0].seconds or self._schedule.slice_seconds)
         order = [*trials, reference] if reference else list(trials)
         self._order.shuffle(order)
@@ -246,7 +258,7 @@ class PairedRounds:
         series = self._of(trial.case)
         goal, spent_seconds = self._goal(series), series.spent_seconds + trial.spent_seconds
         allowed_seconds = max(min(goal.budget_seconds, goal.enough_seconds), spent_seconds)
-        self._observer.interval(trial.case, trial.timed_seconds, trial.rate(trial.slices - 1), {})
+        self._observer.interval(trial.case, trial.timed_seconds, rate_of(trial.slices[-1:]), {})
         self._observer.budget_used(trial.case, spent_seconds / allowed_seconds)
 
     def _keep(
@@ -256,11 +268,13 @@ class PairedRounds:
         was_alone: bool,
         reference_rate: float | None = None,
     ) -> None:
-        error = trial.error
+        error, budget_seconds = trial.error, self._goal(series).budget_seconds
         if isinstance(error, CaseSkippedError):
             series.skipped = str(error)
+        elif series.samples and _was_only_late(error, budget_seconds):
+            series.was_late = True
         elif error is not None:
-            failure = _failure(error, self._goal(series).budget_seconds)
+            failure = _failure(error, budget_seconds)
             if was_alone:
                 series.failure = str(failure)
             else:
@@ -295,11 +309,8 @@ class PairedRounds:
         if len(series.samples) < goal.fewest_trials:
             return True
         has_time = time.monotonic() + series.latest_seconds < self._deadline
-        if not has_time or series.spent_seconds >= goal.enough_seconds:
-            return False
-        # Without the run's own error, which no further trial reduces.
-        spreads = [rate_estimate(each, 0.0) for each in (series.rates, series.ratios) if each]
-        return max(map(half_width_share, spreads)) >= goal.half_width_share
+        has_had_enough = series.spent_seconds >= goal.enough_seconds
+        return has_time and not has_had_enough and series.spread_share >= goal.half_width_share
 
 
 def _running(trials: Sequence[PairedTrial]) -> list[PairedTrial]:
@@ -319,13 +330,8 @@ def _at_once(action: Callable[[PairedTrial], None], trials: list[PairedTrial]) -
         pool.shutdown(wait=False)  # after Ctrl-C, they end with their fork servers
 
 
-def _slices(length: Length, slice_seconds: float) -> list[Length]:
-    if length.items is not None:
-        count = min(length.items, FEWEST_SLICES)
-        return [Length(items=len(range(index, length.items, count))) for index in range(count)]
-    assert length.seconds is not None
-    count = max(round(length.seconds / slice_seconds), FEWEST_SLICES)
-    return [Length(seconds=length.seconds / count)] * count
+def _was_only_late(error: Exception | None, budget_seconds: float) -> bool:
+    return isinstance(error, OutOfTimeError) and error.silent_seconds < HANG_SHARE * budget_seconds
 
 
 def _failure(error: Exception, budget_seconds: float) -> TrialFailedError:

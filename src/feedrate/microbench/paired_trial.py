@@ -28,6 +28,11 @@ from feedrate.timing.timeline import ITEMS, RECORDS, SECONDS, WAITED, Floats
 
 # Longer than any slice, so that a trial reports only its first call and its last.
 _TICK_SECONDS = 60.0
+# Untimed calls begin each slice for about this long: after a pause, a copy on two threads took up
+# to twice its time in the first 15 ms. Calls of over twice this length showed no such cost.
+LEAD_IN_SECONDS = 0.015
+# A trial of a given number of calls has about this many in a slice.
+_SLICE_CALLS = 4
 # A trend from the first slice to the last is reported from this size, where the trials agree on it
 # so well that chance would raise it in one of 500 cases.
 _NOTABLE_DRIFT = 0.1
@@ -42,6 +47,8 @@ class Sample:
 
     recording: Recording
     window: Window
+    # What the calls after the warm-up came to, lead-ins included, and what they used.
+    counted: Floats
     cpu_seconds: float | None
     page_faults: float | None
     # The reference's rate in the slices between these, if there was one.
@@ -58,8 +65,8 @@ class PairedTrial:
         self.error: Exception | None = None
         # Its own set-up, slices and exit. Imports and the others' slices are not in it.
         self.spent_seconds = 0.0
-        # The timeline's last mark after the warm-up, and after each slice.
-        self.edges: list[Floats] = []
+        # What the timed calls of each slice came to, in the columns of a timeline.
+        self.slices: list[Floats] = []
         self._runner = runner
         self._allowance_seconds = allowance_seconds
         self._stops_when_idle = stops_when_idle
@@ -75,17 +82,22 @@ class PairedTrial:
             self._trial = self._open.enter_context(starting)
             self._open.callback(self._resume)
             self.recording = Recording(self._trial.prepare(), 0.0)
-            self._run(warmup)
-            self.spent_seconds = self._idle_from_seconds = self._trial.spent_seconds
+            self._run(warmup, reads_memory=True)
+            self._warm = self.recording.timeline.marks[-1].copy()
             self._warm_counts = self._counts()
+            self._stop()
+            self.spent_seconds = self._idle_from_seconds = self._trial.spent_seconds
 
     def run_slice(self, length: Length) -> None:
-        if length.seconds is not None:
-            # The length counts from the first call's end, and the last call runs over it.
-            length = Length(seconds=max(length.seconds - 1.5 * self._call_seconds, 0.0))
         with self._keeping_errors(), self._own_time():
             self._resume()
-            self._run(length)
+            planned = self._planned(length)
+            gained = self._timed(*planned)
+            # The very first call can be far slower than the rest, and so size a slice wrongly.
+            if not self.slices and sum(self._planned(length)) >= 2 * sum(planned):
+                gained = self._timed(*self._planned(length))
+            self._stop()
+            self.slices.append(gained)
             self._latest_counts = self._counts()
 
     def renew_allowance(self) -> None:
@@ -103,24 +115,14 @@ class PairedTrial:
             self._open.pop_all().__exit__(type(cause), cause, cause.__traceback__)
 
     @property
-    def slices(self) -> int:
-        return max(len(self.edges) - 1, 0)
-
-    @property
     def timed_seconds(self) -> float:
-        return float(self.edges[-1][WAITED] - self.edges[0][WAITED])
-
-    def rate(self, first_slice: int = 0, slices: int | None = None) -> float:
-        """Over the time in the calls, which leaves out the messages between them."""
-        last = -1 if slices is None else first_slice + slices
-        gained = self.edges[last] - self.edges[first_slice]
-        return float(gained[RECORDS] / gained[WAITED])
+        return sum(float(each[WAITED]) for each in self.slices)
 
     def sample(self, reference_rate: float | None = None) -> Sample:
-        """Once it has run its last slice."""
-        drift = math.log(self.rate(self.slices - 1) / self.rate(0, 1))
-        recording, start, end = self.recording, self.edges[0].copy(), self.edges[-1].copy()
-        marks = recording.timeline.marks
+        """Once it has run its last slice. The lead-ins count as a part of the warm-up."""
+        drift = math.log(rate_of(self.slices[-1:]) / rate_of(self.slices[:1]))
+        recording, marks = self.recording, self.recording.timeline.marks
+        start, end = marks[-1] - sum(self.slices), marks[-1].copy()
         for points in (marks, start, end):
             points[..., SECONDS] = points[..., WAITED]
         # The other readings are on the wall clock, which ran on through the pauses.
@@ -130,17 +132,29 @@ class PairedTrial:
             None if before is None or after is None else after - before
             for before, after in zip(self._warm_counts, self._latest_counts, strict=True)
         )
-        return Sample(recording, window, cpu_seconds, page_faults, reference_rate)
+        return Sample(recording, window, end - self._warm, cpu_seconds, page_faults, reference_rate)
 
-    def _run(self, length: Length) -> None:
+    def _planned(self, length: Length) -> tuple[int, int]:
+        """The calls of a slice's lead-in, and its timed calls."""
+        calls = length.items or max(round((length.seconds or 0.0) / self._call_seconds), 1)
+        return round(LEAD_IN_SECONDS / self._call_seconds), calls
+
+    def _timed(self, lead_in: int, calls: int) -> Floats:
+        """What the calls after the lead-in came to. A second order would be a pause again."""
         timeline = self.recording.timeline
-        for chunk in self._trial.run(Go(length, _TICK_SECONDS), reads_memory=not self.edges):
+        last_untimed = timeline.items + lead_in
+        self._run(Length(items=lead_in + calls))
+        marks = timeline.marks
+        gained: Floats = marks[-1] - marks[marks[:, ITEMS] <= last_untimed][-1]
+        return gained
+
+    def _run(self, length: Length, reads_memory: bool = False) -> None:
+        timeline = self.recording.timeline
+        before = timeline.marks[-1].copy() if timeline.items else 0.0
+        for chunk in self._trial.run(Go(length, _TICK_SECONDS), reads_memory):
             timeline.add(chunk)
-        if self._stops_when_idle:
-            self._stop()
-        gained = timeline.marks[-1] - (self.edges[-1] if self.edges else 0.0)
+        gained = timeline.marks[-1] - before
         self._call_seconds = float(gained[WAITED] / gained[ITEMS])
-        self.edges.append(timeline.marks[-1].copy())
 
     def _counts(self) -> list[float | None]:
         usage = self._trial.usage
@@ -148,7 +162,7 @@ class PairedTrial:
 
     def _stop(self) -> None:
         """A pool's threads spin after their last task, OpenBLAS's for a tenth of a second."""
-        self._stopped = self._trial.processes
+        self._stopped = self._trial.processes if self._stops_when_idle else []
         for process in self._stopped:
             with contextlib.suppress(psutil.Error):
                 process.suspend()
@@ -176,6 +190,21 @@ class PairedTrial:
             self.abandon(error)
 
 
+def slices_of(length: Length, slice_seconds: float) -> list[Length]:
+    """An even number of them, so that each side is as often first as last."""
+    if (calls := length.items) is not None:
+        count = min(calls, 2 * math.ceil(calls / _SLICE_CALLS / 2))
+        return [Length(items=len(range(index, calls, count))) for index in range(count)]
+    assert length.seconds is not None
+    count = 2 * max(round(length.seconds / slice_seconds / 2), 1)
+    return [Length(seconds=length.seconds / count)] * count
+
+
+def rate_of(slices: Sequence[Floats]) -> float:
+    """Over the time in the calls, which leaves out the messages between them."""
+    return float(sum(each[RECORDS] for each in slices) / sum(each[WAITED] for each in slices))
+
+
 def _latest(readings: Readings) -> float | None:
     return readings.values[-1] if readings.values else None
 
@@ -186,7 +215,7 @@ def result_of(case: Case, samples: Sequence[Sample], rate: Estimate) -> Result:
     faults_per_item = result.page_faults_per_item  # where the workload counts its own
     counted = [each for each in samples if each.page_faults is not None]
     if faults_per_item is None and counted:
-        items = sum(each.window.span(ITEMS) for each in counted)
+        items = sum(float(each.counted[ITEMS]) for each in counted)
         faults_per_item = sum(each.page_faults or 0.0 for each in counted) / items
     result = replace(
         result,
@@ -203,7 +232,7 @@ def result_of(case: Case, samples: Sequence[Sample], rate: Estimate) -> Result:
 
 def _busy_cores(samples: Sequence[Sample]) -> float | None:
     counted = [each for each in samples if each.cpu_seconds is not None]
-    seconds = sum(each.window.seconds for each in counted)
+    seconds = sum(float(each.counted[WAITED]) for each in counted)
     if seconds < SHORTEST_COUNTED_SECONDS:
         return None
     return sum(each.cpu_seconds or 0.0 for each in counted) / seconds

@@ -28,11 +28,11 @@ from feedrate.timing.observer import Observer
 from feedrate.timing.tracer import Tracer, worth_tracing
 
 # A few products on one core, so that waking the threads is a small part of it.
-SLICE_SECONDS = 0.1
+SLICE_SECONDS = 0.075
 TRIAL_SECONDS = 0.3
 # Without --budget, a count whose interval is still wide gets further trials until it has had this
 # long, with the lowest count's slices beside it. Two cores then take under a minute.
-COUNT_SECONDS = 4.5
+COUNT_SECONDS = 4.4
 FEWEST_TRIALS = 4
 TRACED_CALLS = 3
 

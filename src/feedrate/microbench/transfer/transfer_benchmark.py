@@ -30,15 +30,15 @@ from feedrate.traces import flames
 # Two calls of memcpy at the default size. A shared machine's speed can change within a second.
 SLICE_SECONDS = 0.03
 # Calls differ less within a process than between processes, so many short trials say the most.
-TRIAL_SECONDS = 0.09
-# Where next to nothing is copied, this holds hundreds of calls.
-LATENCY_TRIAL_SECONDS = 0.05
+TRIAL_SECONDS = 0.06
+# Where next to nothing is copied, this holds over a hundred calls.
+LATENCY_TRIAL_SECONDS = 0.03
 # The fewest that give an interval of any use.
 FEWEST_TRIALS = 3
 # Without --budget, a case whose interval is still wide gets further trials until it has had the
 # first of these, or the run has had the second for each size. That keeps a run within a minute.
 CASE_SECONDS = 4.0
-RUN_SECONDS = 54.0
+RUN_SECONDS = 56.0
 # A tenth of the slowest path's rate. A case is given up when it is slower still.
 HOPELESS_MB_PER_SECOND = 10
 # The profiler alone: libtcmalloc_and_profiler would change the allocator that is being looked at.

@@ -73,8 +73,11 @@ class Plan:
         copies = {case.settings["size_mb"]: case for case in cases if is_memcpy(case.settings)}
         alike: dict[object, list[Case]] = {}
         for case in cases:
+            assert isinstance(case.source, TransferSource)
+            # A latency is held against nothing, so the frameworks may as well start at once.
+            differing = ["allocator", *["framework"] * case.source.route.meant_to_share]
             if not is_memcpy(case.settings):
-                alike.setdefault(key_without(case.settings, "allocator"), []).append(case)
+                alike.setdefault(key_without(case.settings, *differing), []).append(case)
         room_bytes, groups = _free_bytes() - _parents_bytes(cases), []
         for members in alike.values():
             source = members[0].source
@@ -143,9 +146,9 @@ def _parents_bytes(cases: list[Case]) -> int:
     return PARENT_BYTES * len({(case.process, case.settings["allocator"]) for case in cases})
 
 
-def key_without(settings: Settings, left_out: str) -> object:
-    """The same for cases that differ only in one setting."""
-    return tuple(value for name, value in settings.items() if name != left_out)
+def key_without(settings: Settings, *left_out: str) -> object:
+    """The same for cases that differ only in these settings."""
+    return tuple(value for name, value in settings.items() if name not in left_out)
 
 
 def usable_routes(

@@ -1,5 +1,6 @@
 """What a trial of `transfer` does: one transfer after another, checked off the clock."""
 
+import ctypes
 import gc
 import itertools
 import os
@@ -25,11 +26,17 @@ if TYPE_CHECKING:  # it imports numpy
 
 # tcmalloc took up to four calls to stop growing.
 MOST_GROWING_CALLS = 6
+# tcmalloc handed a block back once about this much had been freed, and then after each 8.6 GB.
+FIRST_RELEASE_BYTES = 2**31
+# Below this size, a trial has enough calls for a release not to decide its rate.
+LARGE_BYTES = 16_000_000
 
 
 class TransferSource(TransferShape):
     def build(self, case: Case) -> Workload:
         link, companion = _link(self)
+        if case.process.allocator == "tcmalloc" and self.size_bytes >= LARGE_BYTES:
+            _pass_first_release(self.size_bytes)
         # glibc hands a large block back at once, so its second call is like all that follow.
         keeps_heap = case.process.allocator not in (None, "glibc", "glibc-hugepages")
         return workload(self, link, companion, keeps_heap)
@@ -68,7 +75,8 @@ def workload(
         if not is_right(latest):
             raise CaseFailedError("What arrived differs from what was sent, so there is no rate.")
         if keeps_heap:  # now, as the check's own arrays may have split a free block
-            latest = None
+            # JAX may free a sent array only after the next send, so the heap needs room for two.
+            latest = latest if source.direction == "from-python" else None
             _grow_heap(call, companion, size_bytes)
         faults_before, is_checked = _summed(_own_faults, companion), True
 
@@ -87,6 +95,17 @@ def workload(
         faults_per_item=faults_per_call,
         pipeline=companion,
     )
+
+
+def _pass_first_release(size_bytes: int) -> None:
+    """Else every trial of a fast path would hold it, at several times its share of a long run.
+
+    The blocks are never touched, so they cost nothing.
+    """
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    for _ in range(FIRST_RELEASE_BYTES // size_bytes + 1):
+        libc.free(ctypes.c_void_p(libc.malloc(ctypes.c_size_t(size_bytes))))
 
 
 def _grow_heap(call: Call, companion: Companion | None, size_bytes: int) -> None:
