@@ -1,7 +1,8 @@
-"""`feedrate micro` against pyperf, and how long the runtime commands take by default."""
+"""`feedrate micro` against pyperf, and the default runs of `micro` and `cores`."""
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -10,18 +11,14 @@ from pathlib import Path
 from statistics import fmean, median
 
 import pyperf
+from default_runs import check_agreement, check_width, default_run, figures_of, report, upper_share
 from functions import FUNCTIONS
 
 FILE = str(Path(__file__).with_name("functions.py").resolve())
 FEEDRATE = [sys.executable, "-m", "feedrate"]
 TOLERANCE = 0.10
 TIME_SHARE = 1 / 3
-DEFAULT_RUN_SECONDS = 120
-
-
-def report(text, met):
-    print(f"{'met   ' if met else 'MISSED'}  {text}", flush=True)
-    return met
+MOST_SECONDS = {"micro": 120, "cores": 60}
 
 
 def timed(command):
@@ -61,24 +58,33 @@ def check_function(name, rounds):
     return report(text, abs(error) <= TOLERANCE and share <= TIME_SHARE)
 
 
-def check_default_run(command):
-    output, seconds = timed([*FEEDRATE, command])
-    print(output)
-    text = f"feedrate {command}: {seconds:.0f} s, {len(output.splitlines())} lines"
-    return report(f"{text} (under {DEFAULT_RUN_SECONDS} s)", seconds < DEFAULT_RUN_SECONDS)
+def check_default_run(command, count):
+    if command == "micro":
+        return default_run(command, MOST_SECONDS[command])[1]
+    runs, outcomes = [], []
+    for _ in range(count):
+        run, met = default_run(command, MOST_SECONDS[command])
+        shares = [upper_share(each) for each in figures_of(run)["speed-ups"].values()]
+        widest = max(shares, default=math.inf)
+        runs.append(run)
+        outcomes += [met, check_width(f"the widest of {len(shares)} speed-ups", widest)]
+    return all([*outcomes, count < 2 or check_agreement(runs)])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="micro, cores, or how functions' names begin")
     parser.add_argument("--rounds", type=int, default=1, help="for each function")
+    parser.add_argument("--runs", type=int, default=2, help="of cores")
     arguments = parser.parse_args()
     known = [*FUNCTIONS, "micro", "cores"]
     chosen = [name for name in known if name.startswith(tuple(arguments.parts) or "")]
     if not chosen:
         parser.error(f"the parts are: {', '.join(known)}")
     outcomes = [
-        check_function(name, arguments.rounds) if name in FUNCTIONS else check_default_run(name)
+        check_function(name, arguments.rounds)
+        if name in FUNCTIONS
+        else check_default_run(name, max(arguments.runs, 1))
         for name in chosen
     ]
     sys.exit(0 if all(outcomes) else 1)

@@ -1,28 +1,31 @@
-"""The default run of `feedrate transfer`: its table, its time, and whether it fits a screen."""
+"""Default runs of `feedrate transfer`: their time, their intervals, and whether they agree."""
 
-import os
-import subprocess
+import argparse
 import sys
-import time
+from pathlib import Path
+from statistics import median
 
-TIMEOUT_SECONDS = 1200
-MOST_LINES = 40
+sys.path.append(str(Path(__file__).resolve().parents[1] / "runtime"))
+
+from default_runs import check_agreement, check_width, default_run, figures_of, upper_share
+
+MOST_SECONDS = 60
 
 
-def main() -> int:
-    began = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "feedrate", "transfer"],
-        stdout=subprocess.PIPE,
-        text=True,
-        env={**os.environ, "COLUMNS": "80"},
-        timeout=TIMEOUT_SECONDS,
-    )
-    seconds, lines = time.perf_counter() - began, len(done.stdout.splitlines())
-    print(done.stdout)
-    print(f"{seconds:.0f} s, {lines} lines (target {MOST_LINES})")
-    return int(done.returncode != 0 or lines > MOST_LINES)
+def check(count):
+    runs, outcomes = [], []
+    for _ in range(count):
+        run, met = default_run("transfer", MOST_SECONDS)
+        runs.append(run)
+        outcomes.append(met)
+        for kind, estimates in figures_of(run).items():
+            if kind != "speed-ups":  # those are of the allocators, and have no target
+                share = median(map(upper_share, estimates.values()))
+                outcomes.append(check_width(f"the median of {len(estimates)} {kind}", share))
+    return [*outcomes, check_agreement(runs)] if count > 1 else outcomes
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=2)
+    sys.exit(0 if all(check(max(parser.parse_args().runs, 1))) else 1)
