@@ -111,8 +111,11 @@ def _goals(
 
 
 def _next_source(case: Case, facts: Settings) -> TransferSource:
-    assert isinstance(case.source, TransferSource)
-    return replace(case.source, is_known_to_copy=facts.get("shares_memory") is False)
+    """On a GPU every trial probes for shared memory, since those calls also fill its pools."""
+    source = case.source
+    assert isinstance(source, TransferSource)
+    copies = facts.get("shares_memory") is False
+    return replace(source, is_known_to_copy=copies and source.route.device == "cpu")
 
 
 def check_some_ran_on_cuda(measured: Measured) -> None:
