@@ -20,7 +20,8 @@ class Goal:
     half_width_share: float = 0.025
     fewest_trials: int = 5
     most_trials: int = MOST_TRIALS
-    # Once a case has had this long and its fewest trials, it ends however wide its interval is.
+    # For `transfer` and `cores`: once a case has had this long and its fewest trials, it ends
+    # however wide its interval is.
     enough_seconds: float = math.inf
     # Whether the command has --epochs, which a warning may then advise.
     has_epochs_option: bool = False

@@ -112,8 +112,7 @@ class TrialSeries(ABC):
     def _wants_more(self, rate: Estimate) -> bool:
         goal = self._goal
         is_narrow = half_width_share(rate) < goal.half_width_share
-        has_had_enough = self.spent_seconds >= goal.enough_seconds
-        if self.trial_count >= goal.fewest_trials and (is_narrow or has_had_enough):
+        if self.trial_count >= goal.fewest_trials and is_narrow:
             return False
         if self.trial_count >= goal.most_trials:
             return False

@@ -1,6 +1,5 @@
 """Several cases measured together, with their trials interleaved, and the best of them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from feedrate.agent.case import Case
@@ -19,17 +18,8 @@ NOT_CHECKED = "records-not-checked"
 
 
 class Sweep:
-    def __init__(
-        self,
-        cases: list[Case],
-        goal: Goal | Callable[[Case], Goal],
-        runner: Runner,
-        observer: Observer,
-    ):
-        self._repetitions = [
-            Repetition(case, goal(case) if callable(goal) else goal, runner, observer)
-            for case in cases
-        ]
+    def __init__(self, cases: list[Case], goal: Goal, runner: Runner, observer: Observer):
+        self._repetitions = [Repetition(case, goal, runner, observer) for case in cases]
 
     def run(self) -> None:
         interleave(self._repetitions)
