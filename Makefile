@@ -19,7 +19,6 @@ test: setup petastorm-env .venv-newest/.all .venv-oldest/.all
 
 # Their sources sleep, so several measurements fit side by side.
 ARGUMENTS_accuracy := --jobs 6
-ARGUMENTS_compare := --budget 15s --jobs 3
 BENCHMARKS ?= $(patsubst benchmarks/%/run.py,%,$(sort $(wildcard benchmarks/*/run.py)))
 
 # One at a time, since each needs the machine to itself. A miss does not stop the rest.

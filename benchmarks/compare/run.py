@@ -1,61 +1,69 @@
-"""Count false alarms and found slowdowns with real processes, beside pyperf's `compare_to`.
+"""Count the verdicts on identical code and on more work, beside pyperf's `compare_to`.
 
-It is meant for a shared, noisy machine.
+It needs the machine to itself.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
-
-from work import STEPS
 
 import feedrate
 
 WORK = Path(__file__).with_name("work.py")
-SOURCE = f"{WORK}:source"
-MOST_FALSE_ALARMS = 0.05
+LOADERS = Path(__file__).with_name("pipelines.py")
+PLAIN = [f"{WORK}:source", f"{LOADERS}:no_workers"]
+WITH_WORKERS = [
+    f"{LOADERS}:{name}"
+    for name in ("photos", "short_epochs", "slow_storage", "long_epochs", "persistent")
+]
+LEAST_SAME = 0.8
+MOST_FALSE_ALARMS = 0.02
 LEAST_FOUND = 0.8
-FINDING_SECONDS = 30
 
 
-def compare(budget, **options):
-    began = time.monotonic()
-    (found,) = feedrate.compare(SOURCE, SOURCE, budget=budget, **options).comparisons
-    seconds = time.monotonic() - began
-    print(
-        f"  {found.verdict:13}{found.pairs:3} pairs {seconds:5.1f} s  {found.speedup}", flush=True
-    )
-    return found, seconds
+def sources(repeats):
+    """In turn, so that a spell of noise falls on all of them. Every second one has workers."""
+    pairs = zip(itertools.cycle(WITH_WORKERS), itertools.cycle(PLAIN))
+    return itertools.islice(itertools.chain.from_iterable(pairs), repeats)
 
 
-def check_identical(repeats, budget, jobs):
-    with ProcessPoolExecutor(jobs) as pool:
-        found, seconds = zip(*pool.map(compare, [budget] * repeats), strict=True)
-    verdicts = Counter(each.verdict for each in found)
+def count_verdicts(repeats, **options):
+    outcomes = defaultdict(list)
+    for source in sources(repeats):
+        name, began = source.rpartition(":")[2], time.monotonic()
+        (found,) = feedrate.compare(source, source, **options).comparisons
+        seconds = time.monotonic() - began
+        outcomes[name].append((found.verdict, seconds))
+        print(
+            f"  {name:13}{found.verdict:13}{found.design:7}{found.pairs:3} pairs "
+            f"{seconds:5.1f} s  {found.speedup}",
+            flush=True,
+        )
+    for name, each in outcomes.items():
+        verdicts, seconds = zip(*each, strict=True)
+        print(f"{name:13}{dict(Counter(verdicts))}, in a median of {median(seconds):.0f} s")
+    return Counter(verdict for each in outcomes.values() for verdict, _ in each)
+
+
+def check_identical(repeats):
+    verdicts = count_verdicts(repeats)
     alarms = verdicts["faster"] + verdicts["slower"]
-    print(f"Identical code: {alarms} false alarms in {repeats}. {dict(verdicts)}")
-    # One that never got an interval could raise no alarm, and so proves nothing.
-    judged = sum(bool(each.speedup and each.speedup.low) for each in found)
-    pairs = median(each.pairs for each in found)
-    print(f"{judged} had an interval. Median time {median(seconds):.1f} s, median pairs {pairs:g}.")
-    return judged > 0 and alarms <= MOST_FALSE_ALARMS * judged
+    print(f"Identical code: {verdicts['same']} same and {alarms} false alarms in {repeats}.")
+    return verdicts["same"] >= LEAST_SAME * repeats and alarms <= MOST_FALSE_ALARMS * repeats
 
 
 def check_slowdown(repeats):
-    slower = {"STEPS": str(STEPS * 11 // 10)}
-    tries = [compare(FINDING_SECONDS, candidate_env=slower) for _ in range(repeats)]
-    hits = [time for found, time in tries if found.verdict == "slower" and time <= FINDING_SECONDS]
-    print(f"A 10% slowdown: found {len(hits)} times in {repeats} within {FINDING_SECONDS} s.")
-    if hits:
-        print(f"Median time {median(hits):.1f} s, longest {max(hits):.1f} s.")
-    return len(hits) >= LEAST_FOUND * repeats
+    verdicts = count_verdicts(repeats, candidate_env={"WORK": "1.1"})
+    wrong = verdicts["same"] + verdicts["faster"]
+    print(f"A tenth more work: {verdicts['slower']} slower and {wrong} wrong in {repeats}.")
+    return verdicts["slower"] >= LEAST_FOUND * repeats and not wrong
 
 
 def pyperf_claims_a_change(folder, options):
@@ -81,9 +89,7 @@ def count_pyperf(repeats, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["identical", "slowdown", "pyperf"])
-    parser.add_argument("--repeats", type=int, help="default: 100, 10 and 20")
-    parser.add_argument("--budget", default="30s", help="for each comparison of identical code")
-    parser.add_argument("--jobs", type=int, default=1, help="run so many of those at once")
+    parser.add_argument("--repeats", type=int, help="default: 100, 20 and 20")
     parser.add_argument(
         "--pyperf",
         default="--processes 6 --min-time 0.05",
@@ -92,9 +98,9 @@ def main():
     options = parser.parse_args()
     met = True
     if options.part in (None, "slowdown"):
-        met &= check_slowdown(options.repeats or 10)
+        met &= check_slowdown(options.repeats or 20)
     if options.part in (None, "identical"):
-        met &= check_identical(options.repeats or 100, options.budget, options.jobs)
+        met &= check_identical(options.repeats or 100)
     if options.part in (None, "pyperf"):
         count_pyperf(options.repeats or 20, options.pyperf.split())
     print(f"Load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores.")

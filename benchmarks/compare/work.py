@@ -2,7 +2,7 @@
 
 import os
 
-STEPS = int(os.environ.get("STEPS", "10000"))
+STEPS = round(10_000 * float(os.environ.get("WORK", "1")))
 
 
 def item():

@@ -12,7 +12,7 @@ from feedrate.comparison.commands import CommandPairs
 from feedrate.comparison.job_rate import Arrivals
 from feedrate.jobs.track import Facts
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import PairGoal
+from feedrate.timing.pair_goal import PairGoal
 
 IDS = np.arange(100)
 

@@ -18,7 +18,8 @@ from feedrate.runners.inline import InlineRunner
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pairing import Pairing
 from feedrate.timing.repetition import Repetition
 from feedrate.timing.timeline import EPOCHS
 from tests.timing.fakes import FakeTime

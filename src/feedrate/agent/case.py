@@ -101,6 +101,8 @@ class Case:
     step: TrainingStep | None = None
     files: LocalFiles | None = None
     rank: Rank | None = None
+    # For the global random generators. None: each trial draws other numbers.
+    seed: int | None = None
     # None: be timed.
     task: Task[Any] | None = None
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36  # from linux/prctl.h
+_SA_NOCLDSTOP = 1  # from asm-generic/signal-defs.h
 # Stopped, stopped by a debugger, a zombie, and dead: see proc_pid_stat(5).
 _HALTED = (b"T", b"t", b"Z", b"X")
 THIS_THREAD = "/proc/thread-self"
@@ -91,6 +93,13 @@ def open_files(pid: int) -> Iterator[tuple[str, int]]:
                 yield path, int(words[3], 8)
 
 
+def open_paths(pid: int) -> Iterator[str]:
+    """Of all that it has open, devices too."""
+    for link in _listed(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            yield os.readlink(link)
+
+
 def _listed(folder: str) -> list[str]:
     with contextlib.suppress(OSError):
         return [f"{folder}/{name}" for name in os.listdir(folder)]
@@ -101,6 +110,29 @@ def adopt_orphans() -> None:
     """Make this process the parent of any descendant whose own parent ends."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+class _SignalAction(ctypes.Structure):
+    """As glibc and musl lay out `struct sigaction` on x86-64 and 64-bit ARM."""
+
+    _fields_ = (
+        ("handler", ctypes.c_void_p),
+        ("mask", ctypes.c_byte * 128),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_void_p),
+    )
+
+
+def overlook_suspended_children() -> None:
+    """The handler of SIGCHLD, which stays, then runs only for a child that has ended.
+
+    PyTorch has one. A signal for it may wake an idle OpenMP thread, which then spins for 8 ms.
+    """
+    if sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64"):
+        sigaction, action = ctypes.CDLL(None).sigaction, _SignalAction()
+        if sigaction(signal.SIGCHLD, None, ctypes.byref(action)) == 0:
+            action.flags |= _SA_NOCLDSTOP
+            sigaction(signal.SIGCHLD, ctypes.byref(action), None)
 
 
 def offer_to_the_oom_killer() -> None:

@@ -88,7 +88,7 @@ def compare(
     from feedrate.comparison.sides import Sides, Wanted, single
     from feedrate.timing import step_options
     from feedrate.timing.intervals import DEFAULT_MARGIN
-    from feedrate.timing.pairing import PairGoal
+    from feedrate.timing.pair_goal import PairGoal
 
     fields = values.patterns(fields)
     call = Invocation(compare, locals())

@@ -41,7 +41,8 @@ from feedrate.model.secrets.redaction import redact_command
 from feedrate.runners.machine import describe_machine
 from feedrate.timing import intervals
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import PairGoal, memory_change_bytes
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pairing import memory_change_bytes
 
 # Three would give an interval. Four have each order twice.
 FEWEST_PAIRS = 4

@@ -20,12 +20,15 @@ from feedrate.runners.runner import Runner
 from feedrate.timing.caveats import OF_THE_INTERVAL
 from feedrate.timing.experiment import run_anywhere
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import SIDE_COVER_SHARE, PairGoal, Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pairing import SIDE_COVER_SHARE, Pairing
 
 # Of the budget: what the pairs leave for the records' check, and how long that reads of an epoch
 # that is too long to read whole.
 RECORDS_SHARE = 0.1
 PREFIX_SHARE = 0.005
+# With half, three pairs can still settle a large change.
+LAST_LOOK_SHARE = 0.5
 # Each side may be read twice, and fingerprints may halve its rate.
 _EPOCH_COST = 2 * 2 * DIGESTED_EPOCHS * 2
 
@@ -63,6 +66,8 @@ class _Pairings:
                 cover_share=0.0
                 if self._sides.of_functions
                 else SIDE_COVER_SHARE / self._pairs_share,
+                last_look_share=LAST_LOOK_SHARE,
+                may_suspend=not self._inline,
             )
             self.started.append(Pairing(baseline, candidate, goal, self._runner, self._observer))
             _run_naming_the_side(self.started[-1])

@@ -18,7 +18,8 @@ from feedrate.model.run import Run
 from feedrate.model.values import name_of
 from feedrate.timing import intervals
 from feedrate.timing.intervals import unpaired_speedup
-from feedrate.timing.pairing import PairGoal, memory_change_bytes
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pairing import memory_change_bytes
 
 _UNPAIRED = Caveat(
     "unpaired",

@@ -16,7 +16,7 @@ from feedrate.diagnosis.trials import Question, Trials
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, verdict_of
 from feedrate.model.result import Result
 from feedrate.timing.missed_pauses import unmet_wait_seconds
-from feedrate.timing.pairing import PairGoal
+from feedrate.timing.pair_goal import PairGoal
 from feedrate.timing.pilot import COVER_SHARE, Pilot
 from feedrate.timing.recording import Recording
 from feedrate.timing.repetition import Repetition

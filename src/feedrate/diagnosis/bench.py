@@ -9,7 +9,8 @@ from feedrate.model.comparison import Comparison
 from feedrate.model.result import Result
 from feedrate.runners.runner import TrialFailedError
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pairing import Pairing
 from feedrate.timing.pilot import ShortPilot
 from feedrate.timing.repetition import Repetition
 from feedrate.timing.trial_plan import BIAS_SHARE, plan_short

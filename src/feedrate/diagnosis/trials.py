@@ -15,7 +15,8 @@ from feedrate.model.secrets.redaction import redact_settings
 from feedrate.runners.runner import OutOfTimeError, Runner, RunningTrial, TrialFailedError, ask
 from feedrate.timing.goal import Goal
 from feedrate.timing.observer import Observer
-from feedrate.timing.pairing import PairGoal, Pairing
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pairing import Pairing
 from feedrate.timing.pilot import Pilot
 from feedrate.timing.repetition import Repetition
 

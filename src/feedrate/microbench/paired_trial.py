@@ -10,8 +10,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-import psutil
-
 from feedrate.agent.case import Case, Source
 from feedrate.agent.errors import CaseSkippedError
 from feedrate.agent.timeline.marks import Go, Length
@@ -71,7 +69,6 @@ class PairedTrial:
         self._allowance_seconds = allowance_seconds
         self._stops_when_idle = stops_when_idle
         self._open = contextlib.ExitStack()
-        self._stopped: list[psutil.Process] = []
         self._call_seconds = 0.0
 
     def start(self, warmup: Length, source: Source) -> None:
@@ -80,23 +77,22 @@ class PairedTrial:
                 replace(self.case, source=source), self._allowance_seconds
             )
             self._trial = self._open.enter_context(starting)
-            self._open.callback(self._resume)
             self.recording = Recording(self._trial.prepare(), 0.0)
             self._run(warmup, reads_memory=True)
             self._warm = self.recording.timeline.marks[-1].copy()
             self._warm_counts = self._counts()
-            self._stop()
+            self._rest()
             self.spent_seconds = self._idle_from_seconds = self._trial.spent_seconds
 
     def run_slice(self, length: Length) -> None:
         with self._keeping_errors(), self._own_time():
-            self._resume()
+            self._trial.resume()
             planned = self._planned(length)
             gained = self._timed(*planned)
             # The very first call can be far slower than the rest, and so size a slice wrongly.
             if not self.slices and sum(self._planned(length)) >= 2 * sum(planned):
                 gained = self._timed(*self._planned(length))
-            self._stop()
+            self._rest()
             self.slices.append(gained)
             self._latest_counts = self._counts()
 
@@ -160,18 +156,10 @@ class PairedTrial:
         usage = self._trial.usage
         return list(map(_latest, (usage.cpu_seconds, usage.page_faults)))
 
-    def _stop(self) -> None:
+    def _rest(self) -> None:
         """A pool's threads spin after their last task, OpenBLAS's for a tenth of a second."""
-        self._stopped = self._trial.processes if self._stops_when_idle else []
-        for process in self._stopped:
-            with contextlib.suppress(psutil.Error):
-                process.suspend()
-
-    def _resume(self) -> None:
-        while self._stopped:
-            with contextlib.suppress(psutil.Error):
-                self._stopped[-1].resume()
-            self._stopped.pop()
+        if self._stops_when_idle:
+            self._trial.suspend()
 
     @contextlib.contextmanager
     def _own_time(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Count the CPU time, memory, page faults and disk reads of a process tree, from outside it."""
 
 import contextlib
+import math
 import os
 import sys
 import time
@@ -66,6 +67,7 @@ class ResourceMeter:
         self._latest_cpu_seconds: dict[int, float] = {}
         self._departed_cpu_seconds = 0.0
         self._counters_due = self._memory_due = 0.0
+        self._reads_memory = True
 
     @property
     def due_in_seconds(self) -> float:
@@ -76,6 +78,9 @@ class ResourceMeter:
             self.read_counters()
         if time.perf_counter() >= self._memory_due:
             self.read_memory()
+
+    def stop_reading_memory(self) -> None:
+        self._reads_memory = False
 
     def read_at_start(self) -> None:
         self.read_counters()
@@ -131,6 +136,9 @@ class ResourceMeter:
             self.usage.loop_sleeps.add(now, main.num_ctx_switches().voluntary)
 
     def read_memory(self) -> None:
+        if not self._reads_memory:
+            self._memory_due = math.inf
+            return
         cost = time.thread_time()
         total = spike = 0
         pids = {process.pid for process in self._members}

@@ -61,6 +61,22 @@ class RunningTrial(Protocol):
         """Make `run` end soon. Its remaining chunks must be read before it is run again."""
 
 
+class SuspendableTrial(RunningTrial, Protocol):
+    """One in a process of its own, on this machine."""
+
+    @property
+    def holds_an_accelerator(self) -> bool:
+        """Work that is queued on one goes on while the trial is suspended."""
+
+    def cpu_seconds(self) -> float:
+        """What it and its workers have used by now."""
+
+    def suspend(self) -> None:
+        """Stop it with its workers, and its allowance too. Any thread may call this."""
+
+    def resume(self) -> None: ...
+
+
 class Runner(Protocol):
     def start(self, case: Case, allowance_seconds: float) -> AbstractContextManager[RunningTrial]:
         """A trial, of which nothing is left running once the context ends."""

@@ -121,6 +121,9 @@ def main(folder: str, server_socket: str) -> None:
         os.read(0, 1)
     finally:
         trials = [each for each in _below(os.getpid()) if each.pid != server_pid]
+        for process in trials:  # one that was suspended could not finish its writes
+            with contextlib.suppress(psutil.Error):
+                process.resume()
         all_end(trials, GRACE_SECONDS, lambda: time.sleep(0.01))
         _clean_up(folder, os.getpid())
         with contextlib.suppress(ChildProcessError):

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, Literal
 
 import psutil
 
-from feedrate.agent import messages
+from feedrate.agent import messages, procfs
 from feedrate.agent.channel import Channel
 from feedrate.agent.messages import Answer, Failed, Import, Launch, Order, Ready, Report, Start
 from feedrate.agent.scratch import stacks_path
@@ -32,6 +33,9 @@ SHORTEST_EXIT_SECONDS = 1.0
 MOST_PROCESSES = 8
 ANSWER_SECONDS = 0.05
 
+# The files that the drivers of NVIDIA's and AMD's GPUs and of TPUs are reached through.
+_ACCELERATORS = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/accel", "/dev/vfio/")
+
 _log = logging.getLogger("feedrate")
 _OWN_FRAMES = (f'  File "{Path(__file__).parents[1]}{os.sep}', '  File "<string>"')
 
@@ -51,19 +55,18 @@ class ForkedTrial:
         self._began = self._heard_at = time.perf_counter()
         self._importing_since: float | None = None
         self._longest_silence_seconds = 0.0
+        self._suspended_since: float | None = None
+        self._suspension = threading.Lock()
 
     @property
     def spent_seconds(self) -> float:
-        return (self._importing_since or time.perf_counter()) - self._began
+        with self._suspension:
+            now = self._importing_since or self._suspended_since or time.perf_counter()
+            return now - self._began
 
     @property
     def usage(self) -> Usage:
         return self._meter.usage
-
-    @property
-    def processes(self) -> list[psutil.Process]:
-        """Its own, and those that it has started."""
-        return self._meter.tree.refresh()
 
     @property
     def _silent_seconds(self) -> float:
@@ -108,6 +111,36 @@ class ForkedTrial:
         self._send(messages.Pause())
         self._meter.read_all()
 
+    @property
+    def holds_an_accelerator(self) -> bool:
+        processes = self._meter.tree.refresh()
+        paths = (path for each in processes for path in procfs.open_paths(each.pid))
+        return any(path.startswith(_ACCELERATORS) for path in paths)
+
+    def cpu_seconds(self) -> float:
+        self._meter.read_counters()
+        return self.usage.cpu_seconds.values[-1]
+
+    def suspend(self) -> None:
+        with self._suspension:
+            if self._process and self._suspended_since is None:
+                self._suspended_since = time.perf_counter()
+                self._signal_group(signal.SIGSTOP)
+                # A reading can take as long as a turn, and would fall on one side alone.
+                self._meter.stop_reading_memory()
+
+    def resume(self) -> None:
+        with self._suspension:
+            if self._suspended_since is not None:
+                self.excuse(time.perf_counter() - self._suspended_since)
+                self._suspended_since = None
+                self._signal_group(signal.SIGCONT)
+
+    def _signal_group(self, number: signal.Signals) -> None:
+        """A group's signal also reaches a worker that is being forked."""
+        with contextlib.suppress(OSError):
+            os.killpg(self._meter.tree.root.pid, number)
+
     def excuse(self, seconds: float) -> None:
         """Do not count this much of the time so far."""
         self._began += seconds
@@ -120,6 +153,7 @@ class ForkedTrial:
     def end(self, grace_seconds: float | None = None) -> int | None:
         """Ask it to end, and leave nothing of it running. Returns its exit code, the first time."""
         process, self._process = self._process, None
+        self.resume()
         if process is None:
             return None
         self._send(messages.Stop())
@@ -143,6 +177,7 @@ class ForkedTrial:
 
     def abandon(self) -> None:
         """After Ctrl-C, which may have come in the middle of a message. It ends by itself."""
+        self.resume()
         if self._process is not None:
             self._channel.connection.close()
 

@@ -120,15 +120,19 @@ def paired_speedup(
     shared_error: float = 0.0,
     pairs: int | None = None,
     false_alarm_rate: float = FALSE_ALARM_RATE,
+    is_only_look: bool = False,
 ) -> Estimate:
     """The geometric mean ratio. `shared_error` may be in every pair, and so widens the interval.
 
-    With `pairs`, the interval is the one that so many pairs like these would give.
+    With `pairs`, the interval is the one that so many pairs like these would give. With
+    `is_only_look`, it holds only if the pairs' number did not depend on what they showed.
     """
     pairs = pairs or len(log_ratios)
     centre, quantile = fmean(log_ratios), anytime_quantile(pairs, false_alarm_rate)
     if len(log_ratios) < 2 or math.isinf(quantile):
         return Estimate(math.exp(centre), None, None)
+    if is_only_look:
+        quantile = t_quantile(1 - false_alarm_rate / 2, pairs - 1)
     width = math.hypot(quantile * stdev(log_ratios) / math.sqrt(pairs), shared_error)
     return Estimate(math.exp(centre), math.exp(centre - width), math.exp(centre + width))
 

@@ -4,6 +4,7 @@ import copy
 import math
 from dataclasses import replace
 from statistics import median_high
+from typing import Literal, TypeAlias
 
 from feedrate.agent.case import Case
 from feedrate.model.result import Estimate, Result
@@ -15,13 +16,18 @@ from feedrate.timing.missed_pauses import Missed, missed_by, with_missed
 from feedrate.timing.observer import Observer
 from feedrate.timing.recording import Recording, per_second, trial_record
 from feedrate.timing.repetition import Repetition
-from feedrate.timing.steady_state import RESIDUE_SHARE, Sustained, Window
+from feedrate.timing.steady_state import RESIDUE_SHARE, Sustained
 from feedrate.timing.timeline import SECONDS, WAIT, WAITED
 from feedrate.timing.trial_plan import REPLAYED_SHORT_TRIALS, Plan, plan_short
+
+# How the sides take turns: a whole trial each, a few items each, or each suspended meanwhile.
+Turns: TypeAlias = Literal["trials", "slices", "suspension"]
 
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
 SHORTEST_TRIAL_SECONDS = 0.25
 SHORTEST_SLICED_SECONDS = 0.1
+# Starting and ending workers then takes a fifth of a pair, and about twenty pairs fit in a minute.
+SHORTEST_SUSPENDED_SECONDS = 0.75
 # Warnings for which the pilot trial is the witness.
 _OF_EPOCHS = (caveats.RESTART_NOT_COUNTED, caveats.FIRST_EPOCH_ONLY)
 # These speak of the pilot trial's own rate, which the slices replace.
@@ -42,12 +48,14 @@ class Side(Repetition):
         super().__init__(case, Goal(budget.allowed_seconds), runner, observer, budget)
         # The trials that are in the speed-up: whole ones, or else sliced ones with their windows.
         self.paired: list[Recording] = []
-        self.sliced: list[tuple[Recording, Window]] = []
+        self.sliced: list[tuple[Recording, Sustained]] = []
+        # How far the sliced trials' rate may be from that of unbroken ones.
+        self.slicing_share = 0.0
         # Why it has no trials, if that is the other side's doing.
         self.excuse: str | None = None
         self.dropped_its_pilot = False
         self._bias_share = bias_share
-        self._plans: dict[bool, Plan] = {}
+        self._plans: dict[Turns, Plan] = {}
 
     def take_over(self, earlier: Repetition) -> None:
         """If it is of this case, the name apart, its trials stand in for a pilot trial."""
@@ -86,16 +94,19 @@ class Side(Repetition):
         self.recordings, self._plans = [], {}
         self.dropped_its_pilot = True
 
-    def plan(self, slicing: bool) -> Plan:
+    def plan(self, turns: Turns) -> Plan:
         """Revised while the first trials come in, which tell the source's ways from noise."""
-        if slicing in self._plans and len(self.paired) + len(self.sliced) >= REPLAYED_SHORT_TRIALS:
-            return self._plans[slicing]
+        short = self.paired if turns == "trials" else self.sliced
+        if turns in self._plans and len(short) >= REPLAYED_SHORT_TRIALS:
+            return self._plans[turns]
         whole, sliced = [each.sizing_part for each in self.recordings], self._sliced_recordings
-        if slicing:
+        if turns == "slices":
             plan = plan_short([*map(_on_core_time, whole), *sliced], SHORTEST_SLICED_SECONDS)
         else:
-            plan = plan_short([*whole, *sliced], SHORTEST_TRIAL_SECONDS, self._bias_share)
-        self._plans[slicing] = plan
+            # Not by suspended trials, which may begin with full buffers.
+            seconds = SHORTEST_TRIAL_SECONDS if turns == "trials" else SHORTEST_SUSPENDED_SECONDS
+            plan = plan_short(whole, seconds, self._bias_share)
+        self._plans[turns] = plan
         return plan
 
     @property
@@ -141,7 +152,8 @@ class Side(Repetition):
 
     def _of_slices(self, whole: Result, whole_rate: Estimate) -> Result:
         """Only the rate is the slices'. The rest is of the trials that ran unbroken and alone."""
-        rate = rate_estimate([window.rate for _, window in self.sliced], 2 * RESIDUE_SHARE)
+        shared_error = 2 * RESIDUE_SHARE + self.slicing_share
+        rate = rate_estimate([found.rate for _, found in self.sliced], shared_error)
         scale = rate.value / whole_rate.value
         return replace(
             whole,
@@ -149,7 +161,7 @@ class Side(Repetition):
             items_per_second=whole.items_per_second and whole.items_per_second * scale,
             bytes_per_second=whole.bytes_per_second and whole.bytes_per_second * scale,
             warnings=[each for each in whole.warnings if each.code not in _OF_ITS_OWN_RATE],
-            trials=[trial_record(each, Sustained(window, None)) for each, window in self.sliced],
+            trials=[trial_record(*each) for each in self.sliced],
         )
 
 

@@ -2,78 +2,35 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from statistics import fmean
 
 from feedrate.agent.case import Case
 from feedrate.agent.messages import Ready
+from feedrate.agent.timeline.marks import Length
 from feedrate.model.comparison import Comparison
 from feedrate.model.result import Estimate, Result
 from feedrate.runners.runner import OutOfTimeError, Runner, TrialFailedError
-from feedrate.timing import intervals, missed_pauses, slices
+from feedrate.timing import intervals, missed_pauses, slices, suspension, suspension_checks
 from feedrate.timing.goal import Budget
-from feedrate.timing.intervals import (
-    FALSE_ALARM_RATE,
-    fewest_pairs,
-    half_width_share,
-    paired_speedup,
-)
+from feedrate.timing.intervals import half_width_share
 from feedrate.timing.observer import Observer
-from feedrate.timing.pair_side import Side
+from feedrate.timing.pair_goal import PairGoal
+from feedrate.timing.pair_side import Side, Turns
 from feedrate.timing.pilot import ShortPilot
 from feedrate.timing.repetition import Repetition
-from feedrate.timing.trial_plan import BIAS_SHARE, REPLAYED_SHORT_TRIALS, Plan
+from feedrate.timing.trial_plan import REPLAYED_SHORT_TRIALS, Plan
 
-# Each pair is kept in memory and in the run file.
-MOST_PAIRS = 500
 # With `compare`'s default budget, each side is covered for the 12 s that `measure` covers.
 SIDE_COVER_SHARE = 0.2
 # Of the budget, what a pilot trial that waits for a second pause leaves for pairs: 9 s by default.
 PAIRS_SHARE = 0.15
-
-
-@dataclass(frozen=True)
-class PairGoal:
-    """What a paired experiment is to find out, and whether its pairs so far do."""
-
-    # For both sides together, pilot trials included and imports apart.
-    budget_seconds: float
-    margin: float = intervals.DEFAULT_MARGIN
-    # Go on until the interval is clear of this much more time for the same work.
-    max_slowdown: float | None = None
-    # Go on after the verdict, while budget remains, until the interval is this narrow each way.
-    half_width_share: float = math.inf
-    most_pairs: int = MOST_PAIRS
-    # Divided among comparisons whose intervals are to hold all at once.
-    false_alarm_rate: float = FALSE_ALARM_RATE
-    # How wrong a trial may be for being short. The interval is widened by as much.
-    bias_share: float = BIAS_SHARE
-    # Of the budget: how long each side's pilot trial runs unbroken, unless an epoch ends.
-    cover_share: float = 0.0
-
-    def speedup(self, log_ratios: Sequence[float], pairs: int | None = None) -> Estimate | None:
-        if not log_ratios:
-            return None
-        return paired_speedup(log_ratios, self.bias_share, pairs, self.false_alarm_rate)
-
-    def is_answered_by(self, speedup: Estimate | None) -> bool:
-        return (
-            intervals.verdict(speedup, self.margin) != "inconclusive"
-            and intervals.gate(speedup, self.max_slowdown) != "undecided"
-        )
-
-    def more_pairs(self, log_ratios: Sequence[float]) -> int | None:
-        """If further pairs are like these. With no spread to go by, the least that could do."""
-        done = len(log_ratios)
-        if self.is_answered_by(self.speedup(log_ratios)):
-            return None
-        pairs = max(done + 1, fewest_pairs(self.false_alarm_rate))
-        while done > 1 and not self.is_answered_by(self.speedup(log_ratios, pairs)):
-            if pairs > self.most_pairs:
-                return None
-            pairs = math.ceil(1.1 * pairs)
-        return pairs - done
+# Whole trials give way to suspended ones if they would need more pairs than this to settle the
+# question, and so many of those fit in the budget.
+SUSPENSION_PAIRS = 8
+# Pilot trials of one pipeline may differ by this much.
+ALIKE_FACTOR = 1.4
 
 
 class Pairing:
@@ -106,8 +63,12 @@ class Pairing:
                 side.take_over(repetition)
         self._order = random.Random()
         self._turns = list(self._sides)
-        self._slicing = False
+        self._design: Turns = "trials"
+        self._may_suspend = goal.may_suspend
         self._log_ratios: list[float] = []
+        # Those of the whole trials, while suspended ones stand in for them.
+        self._set_aside: list[float] = []
+        self._has_had_its_time = False
         # What each attempt at a pair cost, and how much of the latest its plans did not foresee.
         self._pairs_seconds: list[float] = []
         self._unplanned_seconds = 0.0
@@ -117,7 +78,8 @@ class Pairing:
             if not side.recordings:
                 self._run_pilot(side)
         if all(self.readies):
-            self._slicing = all(map(slices.can_be_sliced, self._sides))
+            if all(map(slices.can_be_sliced, self._sides)):
+                self._design, self._may_suspend = "slices", False
             self._run_pairs()
 
     def resume(self, seconds: float) -> None:
@@ -159,7 +121,7 @@ class Pairing:
         return [side.result_in_pairs() for side in self._sides]
 
     def comparison(self) -> Comparison:
-        goal, speedup = self._goal, None if self._failed else self._speedup()
+        goal, speedup = self._goal, None if self._failed else self._speedup(self._has_had_its_time)
         baseline, candidate = self.results()
         return Comparison(
             baseline=baseline.name,
@@ -191,20 +153,29 @@ class Pairing:
             side.excuse = "The other side left it too little time. Give a longer --budget."
 
     def _run_pairs(self) -> None:
+        self._has_had_its_time = False
+        self._run_pairs_that_fit()
+        # Only the budget or the count ends an open question, and neither depends on the ratios.
+        self._has_had_its_time = self.is_open
+
+    def _run_pairs_that_fit(self) -> None:
         while len(self._pairs_seconds) < self._goal.most_pairs and self.is_open:
             # Each two pairs have both orders, so that an edge in going first cancels out.
             if len(self._pairs_seconds) % 2:
                 self._turns.reverse()
             else:
                 self._order.shuffle(self._turns)
-            plans = self._plans(self._slicing)
-            planned_seconds, before = _planned_seconds(plans, self._slicing), self.spent_seconds
+            if self._calls_for_suspension():
+                self._set_aside, self._log_ratios = self._log_ratios, []
+                self._design, self._may_suspend = "suspension", False
+            plans = self._plans(self._design)
+            planned_seconds, before = _planned_seconds(plans, self._design), self.spent_seconds
             if planned_seconds + self._unplanned_seconds > self._budget.left_seconds:
                 return
-            if self._slicing:
-                self._run_in_slices(plans)
-            else:
+            if self._design == "trials":
                 self._run_whole(plans)
+            else:
+                self._run_in_slices(plans)
             self._pairs_seconds.append(self.spent_seconds - before)
             self._unplanned_seconds = max(self._pairs_seconds[-1] - planned_seconds, 0.0)
             for side in [each for each in self._sides if each.is_outdated]:
@@ -213,9 +184,30 @@ class Pairing:
                 side.drop_pilot()
                 self._run_pilot(side)
 
-    def _plans(self, slicing: bool) -> dict[Side, Plan]:
+    def _calls_for_suspension(self) -> bool:
+        """Whole trials come first: they settle a large change or a quiet source by themselves."""
+        done = len(self._log_ratios)
+        if not self._may_suspend or done < self._goal.fewest_pairs:
+            return False
+        if (self._goal.more_pairs(self._log_ratios) or math.inf) <= SUSPENSION_PAIRS:
+            return False
+        if not suspension_checks.can_be_suspended(self._sides):
+            return False
+        pair_seconds = _planned_seconds(self._plans("suspension"), "suspension")
+        needed = max(SUSPENSION_PAIRS, done)
+        return needed * (pair_seconds + self._unplanned_seconds) <= self._budget.left_seconds
+
+    def _plans(self, design: Turns) -> dict[Side, Plan]:
         """In the order in which they are to run."""
-        return {side: side.plan(slicing) for side in self._turns}
+        plans = {side: side.plan(design) for side in self._turns}
+        rates = [side.pilot.window.rate for side in self._sides if side.pilot.window]
+        lengths = [plan.length.seconds or 0.0 for plan in plans.values()]
+        if not all(lengths) or max(rates) > ALIKE_FACTOR * min(rates):
+            return plans
+        # Every trial of one length ends in about one phase of its workers. With two lengths,
+        # identical pipelines would differ by the same error in every pair.
+        longest = Length(seconds=max(lengths))
+        return {s: replace(plan, length=longest, seconds=max(lengths)) for s, plan in plans.items()}
 
     def _run_whole(self, plans: dict[Side, Plan]) -> None:
         rates = {}
@@ -230,12 +222,14 @@ class Pairing:
         self._add_pair(rates)
 
     def _run_in_slices(self, plans: dict[Side, Plan]) -> None:
-        budget, pair = self._budget, slices.SlicedPair(self._runner, self._order)
+        budget, suspends = self._budget, self._design == "suspension"
+        kind = suspension.SuspendedPair if suspends else slices.SlicedPair
+        pair = kind(self._runner, self._order)
         for side in self._sides:
             self._observer.trial_started(side.case, len(side.seen) + 1, None)
             self._observer.budget_used(side.case, budget.spent_seconds / budget.allowed_seconds)
         try:
-            recordings = pair.run(plans, budget.left_seconds)
+            trials = pair.run(plans, budget.left_seconds)
         except OutOfTimeError as late:
             budget.spent_seconds = budget.allowed_seconds
             pair.latest.judge_silence(late, None)
@@ -243,22 +237,35 @@ class Pairing:
         except (TrialFailedError, slices.UnsoundSlicesError):
             # A source may mind a second copy of itself. If it is at fault, it fails alone too.
             budget.spent_seconds += pair.spent_seconds
-            self._drop_pairs()
-            self._slicing = False
+            self._return_to_whole_trials()
             return
         budget.spent_seconds += pair.spent_seconds
-        if windows := slices.common_windows(recordings):
-            for side in self._sides:
-                side.sliced.append((recordings[side], windows[side]))
-                self._observer.interval(side.case, windows[side].seconds, windows[side].rate, {})
-            self._add_pair({side: window.rate for side, window in windows.items()})
+        if not trials:
+            return
+        for side in self._sides:
+            recording, found = trials[side]
+            side.sliced.append((recording, found))
+            self._observer.interval(side.case, found.window.seconds, found.rate, {})
+        self._add_pair({side: found.rate for side, (_, found) in trials.items()})
+        # No interval comes sooner, and the machine is still as it was for the whole trials.
+        if suspends and len(self._log_ratios) == self._goal.fewest_pairs:
+            if suspension_checks.gave_nothing(self._sides):
+                for side in self._sides:
+                    side.slicing_share = abs(suspension_checks.busy_gain(side) or 0.0)
+            else:
+                self._return_to_whole_trials()
+
+    def _return_to_whole_trials(self) -> None:
+        self._design, self._log_ratios, self._set_aside = "trials", self._set_aside, []
+        for side in self._sides:
+            side.sliced = []
 
     def _add_pair(self, rates: dict[Side, float]) -> None:
         baseline, candidate = self._sides
         self._log_ratios.append(math.log(rates[candidate] / rates[baseline]))
 
     def _drop_pairs(self) -> None:
-        self._log_ratios = []
+        self._design, self._log_ratios, self._set_aside = "trials", [], []
         for side in self._sides:
             side.paired, side.sliced = [], []
 
@@ -266,11 +273,13 @@ class Pairing:
     def _failed(self) -> list[Side]:
         return [side for side in self._sides if side.failed]
 
-    def _speedup(self) -> Estimate | None:
+    def _speedup(self, is_last_look: bool = False) -> Estimate | None:
         """The pairs' ratio, with what only the pilot trials were long enough to meet."""
-        speedup = self._goal.speedup(self._log_ratios)
+        speedup = self._goal.speedup(self._log_ratios, None, is_last_look)
         if speedup is None:
             return None
+        if self._design == "suspension":
+            speedup = suspension_checks.widened(speedup, self._sides)
         missed = [side.missed for side in self._sides]
         return missed_pauses.corrected(speedup, missed, [side.pilot for side in self._sides])
 
@@ -290,9 +299,10 @@ class Pairing:
     def _more_seconds(self) -> float | None:
         if self._needs_longer_pilots:
             return self._goal.budget_seconds
-        if not all(self.readies) or not (pairs := self._goal.more_pairs(self._log_ratios)):
+        pairs = self._goal.more_pairs(self._log_ratios, self._has_had_its_time)
+        if not all(self.readies) or not pairs:
             return None
-        recent = self._pairs_seconds[-5:] or [_planned_seconds(self._plans(False), False)]
+        recent = self._pairs_seconds[-5:] or [_planned_seconds(self._plans("trials"), "trials")]
         return pairs * fmean(recent)
 
     def _why_no_interval(self) -> str:
@@ -301,13 +311,13 @@ class Pairing:
         for side in self._sides:
             if not side.recordings:
                 return f"{side.case.name} has no rate. {side.result_in_pairs().reason}"
-        fewest = fewest_pairs(self._goal.false_alarm_rate)
+        fewest = self._goal.fewest_pairs
         return f"An interval needs {fewest} pairs of trials, and {len(self._log_ratios)} had ended."
 
 
-def _planned_seconds(plans: dict[Side, Plan], slicing: bool) -> float:
+def _planned_seconds(plans: dict[Side, Plan], design: Turns) -> float:
     seconds = [plan.seconds for plan in plans.values()]
-    timed_seconds = 2 * max(seconds) if slicing else sum(seconds)
+    timed_seconds = sum(seconds) if design == "trials" else 2 * max(seconds)
     return timed_seconds + sum(side.start_seconds for side in plans)
 
 

@@ -183,8 +183,9 @@ class Recording:
         window = self.window
         if latest_start_seconds is not None:
             window = self._window(latest_start_seconds)
-        if window is None:
-            return None
+        return self.sustained_over(window) if window else None
+
+    def sustained_over(self, window: Window) -> Sustained:
         cost_seconds, records = self.restart_cost_seconds(window), self.epoch_records
         if cost_seconds is None or records is None:
             return Sustained(window, None)

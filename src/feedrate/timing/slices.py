@@ -5,19 +5,24 @@ This is sound only for a source that does nothing while it is paused: one thread
 
 import contextlib
 import dataclasses
+import math
 import random
 from dataclasses import dataclass, field
-from statistics import median, median_high
+from statistics import fmean, median, median_high
+from typing import TypeAlias
 
 import numpy as np
 
 from feedrate.agent.timeline.marks import Go, Length
 from feedrate.runners.runner import Runner, RunningTrial
+from feedrate.timing.intervals import differs_from_zero
 from feedrate.timing.pair_side import Side
 from feedrate.timing.recording import Recording, per_second
-from feedrate.timing.steady_state import Window, cycle_points
+from feedrate.timing.steady_state import Sustained, Window, cycle_points
 from feedrate.timing.timeline import ITEMS, LENGTH, RECORDS, SECONDS, WAIT, WAITED, Floats, Timeline
-from feedrate.timing.trial_plan import Plan, restarts_matter
+from feedrate.timing.trial_plan import BIAS_SHARE, Plan, restarts_matter
+
+Rated: TypeAlias = tuple[Recording, Sustained]
 
 # A shared machine's speed holds for about this long, and a slice's bookkeeping is far less.
 SLICE_SECONDS = 0.01
@@ -32,22 +37,35 @@ SLEEPS_PER_SECOND = 30
 SLEEPS_PER_ITEM = 0.2
 # A first item after a pause that takes this share of the usual time was made during the pause.
 READY_MADE_SHARE = 0.1
+# Fewer trials cannot tell a warm-up from noise, and it is cut in any case. Cutting one that is not
+# there only widens the interval, so the bar is low.
+FEWEST_WITNESSES = 4
+WARMUP_FALSE_ALARM_RATE = 0.2
+# Workers that start together deliver their first items in a clump, which is left out.
+OPENING_SHARE = 0.1
+# Windows give up at most the rest, in order to begin and end at the same records.
+SHARED_SHARE = 0.7
 
 
 class UnsoundSlicesError(Exception):
     """The source turned out to gain from pauses, or ended."""
 
 
-def can_be_sliced(side: Side) -> bool:
-    pilot = side.pilot
-    window, usage = pilot.window, pilot.usage
+def can_pause(side: Side) -> bool:
+    """Whether its trials could be timed in parts, if it did nothing in between."""
+    pilot, window = side.pilot, side.pilot.window
     if window is None or pilot.step_seconds or pilot.exhausted or pilot.filling_cache:
         return False
     # The system reads files ahead, and a declared buffer needs `Recording`'s own care.
     if pilot.ready.layout.buffer_records or side.case.files:
         return False
     # A restart that is timed apart would be no part of the slices.
-    if window.basis != "epochs" and restarts_matter(pilot):
+    return window.basis == "epochs" or not restarts_matter(pilot)
+
+
+def can_be_sliced(side: Side) -> bool:
+    pilot, window, usage = side.pilot, side.pilot.window, side.pilot.usage
+    if window is None or not can_pause(side):
         return False
     everyone = per_second(usage.cpu_seconds, pilot, window)
     own = per_second(usage.loop_cpu_seconds, pilot, window)
@@ -129,7 +147,7 @@ class SlicedPair:
     def spent_seconds(self) -> float:
         return sum(each.spent_seconds for each in self._trials)
 
-    def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Recording]:
+    def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Rated] | None:
         with contextlib.ExitStack() as running:
             for side, plan in plans.items():
                 self.latest = side
@@ -144,7 +162,7 @@ class SlicedPair:
                 sliced.check_pauses_gave_nothing()
             ending_from = trial.spent_seconds
         self._trials[-1].spent_seconds += trial.spent_seconds - ending_from
-        return {each.side: each.on_its_own_time() for each in self._trials}
+        return rated({each.side: each.on_its_own_time() for each in self._trials}, plans)
 
     def _alternate(self) -> None:
         # A slice is an item and then its length, so the slower side's item sets both sides' turn.
@@ -163,28 +181,81 @@ def _item_seconds(side: Side) -> float:
     return median(1 / each.window.items_per_second for each in side.seen if each.window)
 
 
-def common_windows(recordings: dict[Side, Recording]) -> dict[Side, Window] | None:
-    """The same slices of both sides: those after the longer of their usual warm-ups.
+def rated(
+    recordings: dict[Side, Recording], plans: dict[Side, Plan], are_seeded_alike: bool = False
+) -> dict[Side, Rated] | None:
+    """Over the same slices of both sides: those after the longer of their usual warm-ups.
 
     Windows of the trials' own choosing would leave out slices whose partners the other side keeps.
     """
-    usual = {side: [each.window for each in side.seen if each.window] for side in recordings}
-    cut_share = max(_warmup_share(each.timeline, usual[side]) for side, each in recordings.items())
-    windows = {}
+    cut_share = max(_warmup_share(each.timeline, side) for side, each in recordings.items())
+    points = {
+        side: _like_points(each.timeline, _windows(side.seen)) for side, each in recordings.items()
+    }
     for side, recording in recordings.items():
-        points = _like_points(recording.timeline, usual[side])
-        cut_seconds = min(cut_share, 0.5) * recording.timeline.seconds
-        first = min(int(np.searchsorted(points[:, SECONDS], cut_seconds)), len(points) - 2)
-        start, end = points[first], points[-1]
+        timeline = recording.timeline
+        opened_seconds = timeline.first_item_seconds + OPENING_SHARE * timeline.timed_seconds
+        cut_seconds = max(min(cut_share, 0.5) * timeline.seconds, are_seeded_alike * opened_seconds)
+        first = int(np.searchsorted(points[side][:, SECONDS], cut_seconds))
+        points[side] = points[side][min(first, len(points[side]) - 2) :]
+    if are_seeded_alike:
+        points = _at_the_same_records(points)
+    found = {}
+    for side, recording in recordings.items():
+        start, end = points[side][0], points[side][-1]
         if recording.window is None or end[RECORDS] <= start[RECORDS]:
             return None
-        windows[side] = dataclasses.replace(recording.window, start=start, end=end, warm=start)
-    return windows
+        window = dataclasses.replace(recording.window, start=start, end=end, warm=start)
+        found[side] = recording, with_restart(recording, plans[side], window)
+    return found
 
 
-def _warmup_share(timeline: Timeline, windows: list[Window]) -> float:
-    items, marks = median_high(each.warm[ITEMS] for each in windows), timeline.marks
+def with_restart(recording: Recording, plan: Plan, window: Window) -> Sustained:
+    """A trial that is shorter than an epoch takes the pilot trial's restart."""
+    recording.restarted, recording.counted_epoch_records = plan.restarted, plan.epoch_records
+    return recording.sustained_over(window)
+
+
+def _at_the_same_records(points: dict[Side, Floats]) -> dict[Side, Floats]:
+    """Then both windows hold the same costly records, and end in the same phase of the workers."""
+    old, new = (each[:, RECORDS] for each in points.values())
+    shared = np.intersect1d(old, new)
+    if len(shared) < 2 or np.ptp(shared) < SHARED_SHARE * min(np.ptp(old), np.ptp(new)):
+        return points
+    return {side: each[np.isin(each[:, RECORDS], shared)] for side, each in points.items()}
+
+
+def _windows(trials: list[Recording]) -> list[Window]:
+    return [each.window for each in trials if each.window]
+
+
+def _warmup_share(timeline: Timeline, side: Side) -> float:
+    items, marks = warmup_items(side.seen), timeline.marks
     return float(np.interp(items, marks[:, ITEMS], marks[:, SECONDS])) / timeline.seconds
+
+
+def warmup_items(trials: list[Recording]) -> float:
+    """One short trial's noise often looks like a warm-up, so the trials have to agree on it."""
+    windows = _windows(trials)
+    items = float(median_high(each.warm[ITEMS] for each in windows))
+    gains = [_gain_from_cutting(each.timeline, windows, items) for each in trials]
+    known = [each for each in gains if each is not None]
+    if len(known) < FEWEST_WITNESSES:
+        return items
+    is_real = abs(fmean(known)) > BIAS_SHARE and differs_from_zero(known, WARMUP_FALSE_ALARM_RATE)
+    return items if is_real else 0.0
+
+
+def _gain_from_cutting(timeline: Timeline, windows: list[Window], items: float) -> float | None:
+    """The log of its rate after so many items, over that of all of it."""
+    points = _like_points(timeline, windows)
+    cut = int(np.searchsorted(points[:, ITEMS], items))
+    if cut >= len(points) - 1:
+        return None
+    after, whole = points[-1] - points[cut], points[-1] - points[0]
+    if not (after[RECORDS] and after[SECONDS]):
+        return None
+    return math.log(after[RECORDS] / after[SECONDS] * whole[SECONDS] / whole[RECORDS])
 
 
 def _like_points(timeline: Timeline, windows: list[Window]) -> Floats:

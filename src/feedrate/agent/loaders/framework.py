@@ -44,8 +44,8 @@ class Framework:
     def seed(self, seed: int) -> None:
         """Seed the global generator."""
 
-    def reseed(self) -> None:
-        """Give a forked process the fresh random state that a new interpreter would have."""
+    def reseed(self, seed: int | None = None) -> None:
+        """Give a forked process that random state, or the fresh one of a new interpreter."""
 
     def note_randomness(self) -> Callable[[], object]:
         """A function that puts the global generator back as it is now."""

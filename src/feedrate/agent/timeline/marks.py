@@ -39,6 +39,8 @@ class Go:
     restart: bool = False
     # For a slice of a pair: keep the loop's thread on this of the process's cores, counting round.
     core: int | None = None
+    # It will be suspended again and again, with its workers, from its first item on.
+    is_suspended: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import contextlib
 import faulthandler
 import gc
 import os
+import random
 import signal
 import socket
 import sys
@@ -23,7 +24,12 @@ from ..loaders.libraries import FRAMEWORKS, LOADERS
 from ..loaders.loader import loader_for, loader_of_library
 from ..loaders.pipeline import sparing_caches
 from ..messages import Answer, Failed, Finished, Order, Start, Stop
-from ..procfs import adopt_orphans, keep_to_core, offer_to_the_oom_killer
+from ..procfs import (
+    adopt_orphans,
+    keep_to_core,
+    offer_to_the_oom_killer,
+    overlook_suspended_children,
+)
 from ..scratch import stacks_path, use_scratch
 from ..timeline.emulated_step import Clock
 from ..timeline.marks import Go
@@ -101,6 +107,8 @@ def _serve(channel: Channel[Order], build: Build, ending: contextlib.ExitStack) 
             # A Pause that crossed with the last chunk is passed over here.
             for chunk in loop.run(order) if isinstance(order, Go) else ():
                 watching.close()
+                if isinstance(order, Go) and order.is_suspended:
+                    overlook_suspended_children()
                 _check_seal()
                 paused = channel.has_message()
                 if workload.verify and (paused or chunk.last):
@@ -118,6 +126,8 @@ def _check_seal() -> None:
 
 def _become_a_process_of_its_own(start: Start) -> None:
     adopt_orphans()
+    with contextlib.suppress(OSError):  # the leader of a session has a group already
+        os.setpgid(0, 0)  # so that one signal suspends it with its workers
     faulthandler.enable()
     offer_to_the_oom_killer()
     use_scratch(start.scratch_folder)
@@ -126,10 +136,11 @@ def _become_a_process_of_its_own(start: Start) -> None:
         stacks = os.open(stacks_path(start.scratch_folder), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         faulthandler.register(STACKS_SIGNAL, stacks, all_threads=True)
     # A fork inherits the generators' state, and every trial would draw the same numbers.
-    if random := sys.modules.get("numpy.random"):
-        random.seed()
+    random.seed(start.case.seed)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(start.case.seed)
     for framework in loaded_frameworks():
-        framework.reseed()
+        framework.reseed(start.case.seed)
 
 
 def _import_loaders() -> None:

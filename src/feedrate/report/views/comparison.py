@@ -16,7 +16,7 @@ from feedrate.report.charts import Bar, BarChart
 from feedrate.report.document import Column, Document, Row, Table, Tone, columns, present
 from feedrate.report.views import cases, context, page_cache, results
 
-_DESIGNS = {"slices": "taking turns in slices of 10 ms", "trials": "run one after the other"}
+_DESIGNS = {"slices": "taking turns many times a second", "trials": "run one after the other"}
 _TONES: dict[str | None, Tone] = {
     "faster": "good",
     "passed": "good",

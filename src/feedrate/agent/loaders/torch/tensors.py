@@ -48,8 +48,11 @@ class Torch(Framework):
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
-    def reseed(self) -> None:
-        torch.default_generator.seed()
+    def reseed(self, seed: int | None = None) -> None:
+        if seed is None:
+            torch.default_generator.seed()
+        else:
+            torch.default_generator.manual_seed(seed)
 
     def note_randomness(self) -> Callable[[], object]:
         return generators.note_state(torch.default_generator)
