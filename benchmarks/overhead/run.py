@@ -52,7 +52,7 @@ def check_loop():
         ours, theirs = (median(side) for side in zip(*pairs, strict=True))
         ratio = median(a / b for a, b in pairs)
         text = f"loop on a {make.__name__}: {ours * 1e9:.0f} ns an item, timeit {theirs * 1e9:.0f}"
-        met &= report(f"{text}: {ratio:.2f}x (at most 2x)", ratio <= 2)
+        met &= report(f"{text}: {ratio:.2f}x (at most 1.3x)", ratio <= 1.3)
     return met
 
 

@@ -40,6 +40,8 @@ class Block:
         # Each epoch's end: the items of this block before it, and when the next was asked for.
         self.end_index: list[int] = []
         self.end_at: list[float] = []
+        # The items that shared their readings. Their waits add up, but are no sample of waits.
+        self.strided: list[range] = []
 
 
 class Recorder:
@@ -58,7 +60,7 @@ class Recorder:
         readings = _Readings(block, records_each, self._is_opening)
         if count := len(block.arrivals):
             most = math.ceil(KEPT_PER_BLOCK / self._blocks)
-            if count <= most:
+            if count <= most and not block.strided:
                 self._keep_all(readings)
             else:
                 self._keep_some(readings, math.ceil(CELLS_PER_BLOCK / self._blocks), most)
@@ -102,8 +104,7 @@ class Recorder:
 
         kept = readings.landmarks(cells)
         self._add_marks(readings, kept, *times_and_waits(kept))
-        drawn = self._random.choices(range(len(arrivals)), k=samples)
-        sample = [i for i in drawn if i not in readings.openings]
+        sample = [i for i in readings.drawn(self._random, samples) if i not in readings.openings]
         self._waits += _rows(*times_and_waits(sample), [len(arrivals) / samples] * len(sample))
 
     def _add_marks(
@@ -166,6 +167,17 @@ class _Readings:
         """The records and the waited seconds of the block's first so many items."""
         last = [items - 1]
         return (self.records_at(last, 0)[0], self.waited_at(last, 0.0)[0]) if items else (0, 0.0)
+
+    def drawn(self, chance: random.Random, count: int) -> list[int]:
+        """At random, from the items that were timed singly."""
+        strided, items = self.block.strided, len(self.block.arrivals)
+        # How many single items come before each stretch of strides, and how many strided ones.
+        passed = list(accumulate(map(len, strided), initial=0))
+        singles = [each.start - before for each, before in zip(strided, passed)]
+        if items == passed[-1]:
+            return []
+        drawn = chance.choices(range(items - passed[-1]), k=count)
+        return [each + passed[bisect_right(singles, each)] for each in drawn] if strided else drawn
 
     def landmarks(self, cells: int) -> list[int]:
         """The first and the last item in each of so many equal times, and the longest wait's."""

@@ -1,4 +1,4 @@
-"""The timing loop: one clock reading for each item, and all else between blocks of items."""
+"""The timing loop: at most one clock reading for each item, and all else between blocks of them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from .emulated_step import Clock, Step
 from .feed import Feed
 from .marks import Chunk, Go
 from .recorder import Block, Recorder
+from .strides import Strides
 
 # Readings are reduced this often. It bounds their memory to about 1 MB.
 BLOCK_ITEMS = 32_768
@@ -31,6 +32,7 @@ class TimingLoop:
         self._clock = clock
         self._step = Step(step_seconds, clock) if step_seconds else None
         self._sampler = SizeSampler(clock.now)
+        self._strides = Strides(clock.now)
         self._recorder: Recorder | None = None
         self._exhausted = False
         self._items = self._epochs = self._epoch_items = 0
@@ -115,9 +117,9 @@ class TimingLoop:
             self._step.run(step_began)
         if self._feed.rest is None:
             asked, item = self._open_epoch(block)
-            wanted = 1
+            has_ended = len(arrivals) == before
         else:
-            asked, item = self._time(islice(self._feed.rest, wanted), block, until)
+            asked, item, has_ended = self._go_on(self._feed.rest, wanted, block, until)
         if self._step and step_began is not None:
             self._step.settle(step_began, asked)
         taken = len(arrivals) - before
@@ -126,9 +128,27 @@ class TimingLoop:
             block.asked_index.append(before)
             block.asked_at.append(asked)
             self._count(block, item, taken)
-        if taken < wanted and (not taken or arrived < until):
+        if has_ended:
             self._end_epoch(block, arrived)
         return arrived
+
+    def _go_on(
+        self, rest: Iterator[Any], wanted: int, block: Block, until: float
+    ) -> tuple[float, Any, bool]:
+        """Returns when the first item was asked for, the last item, and whether the epoch ended."""
+        arrivals, before, stride = block.arrivals, len(block.arrivals), 1
+        # Items whose records are counted one by one cost far more than a reading.
+        if wanted > 1 and isinstance(self._feed.meter.count, int):
+            wanted, stride = self._strides.plan(wanted)
+        if stride > 1:
+            asked, item, has_ended = self._strides.time(rest, wanted, block, until)
+        else:
+            asked, item = self._time(islice(rest, wanted), block, until)
+            taken = len(arrivals) - before
+            has_ended = taken < wanted and (not taken or arrivals[-1] < until)
+        if taken := len(arrivals) - before:
+            self._strides.count(taken, arrivals[-1] - asked)
+        return asked, item, has_ended
 
     def _open_epoch(self, block: Block) -> tuple[float, Any]:
         """Start an epoch and time its first item, from when the last epoch was found to be over."""
