@@ -1,6 +1,8 @@
 """Write photograph-sized JPEGs of four textures, a folder for each."""
 
-import sys
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,18 @@ def picture(random, down, across):
     return Image.fromarray(scene.clip(0, 255).astype(np.uint8))
 
 
+def write(folder, number):
+    name, direction = list(CLASSES.items())[number % len(CLASSES)]
+    image = picture(np.random.default_rng(number), *direction)
+    image.save(folder / name / f"{number}.jpg", quality=90)
+
+
 if __name__ == "__main__":
-    random = np.random.default_rng(0)
-    for name, direction in CLASSES.items():
-        folder = Path(sys.argv[1], name)
-        folder.mkdir(parents=True)
-        for number in range(160):
-            picture(random, *direction).save(folder / f"{number}.jpg", quality=90)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--count", type=int, default=640)
+    options = parser.parse_args()
+    for name in CLASSES:
+        (options.folder / name).mkdir(parents=True)
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(partial(write, options.folder), range(options.count), chunksize=32))
