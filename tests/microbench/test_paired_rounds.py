@@ -69,6 +69,9 @@ class Process:
     def excuse(self, seconds):
         self._began += seconds
 
+    def resume(self):
+        pass
+
     def prepare(self):
         self._time.sleep(SET_UP_SECONDS)
         calls = map(self._time.sleep, self._calls(self._machine))

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -67,6 +69,20 @@ def file_system(path: str) -> str | None:
     return None
 
 
+def exact_cpu_seconds(pid: int) -> float | None:
+    """Of all its threads. /proc rounds it to ticks of 10 ms."""
+    clock = ctypes.c_int()
+    if sys.platform == "linux" and _libc().clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+        with contextlib.suppress(OSError):
+            return time.clock_gettime(clock.value)
+    return None
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
 def is_running(pid: int) -> bool:
     with contextlib.suppress(OSError, IndexError):
         return stat_fields(f"/proc/{pid}/stat")[0] not in _HALTED
@@ -109,7 +125,7 @@ def _listed(folder: str) -> list[str]:
 def adopt_orphans() -> None:
     """Make this process the parent of any descendant whose own parent ends."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _libc().prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 class _SignalAction(ctypes.Structure):
@@ -129,7 +145,7 @@ def overlook_suspended_children() -> None:
     PyTorch has one. A signal for it may wake an idle OpenMP thread, which then spins for 8 ms.
     """
     if sys.platform == "linux" and os.uname().machine in ("x86_64", "aarch64"):
-        sigaction, action = ctypes.CDLL(None).sigaction, _SignalAction()
+        sigaction, action = _libc().sigaction, _SignalAction()
         if sigaction(signal.SIGCHLD, None, ctypes.byref(action)) == 0:
             action.flags |= _SA_NOCLDSTOP
             sigaction(signal.SIGCHLD, ctypes.byref(action), None)
@@ -144,7 +160,7 @@ def offer_to_the_oom_killer() -> None:
 def return_free_memory() -> None:
     """glibc keeps what has been freed in the middle of its heap."""
     with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).malloc_trim(0)
+        _libc().malloc_trim(0)
 
 
 def keep_to_core(number: int) -> None:

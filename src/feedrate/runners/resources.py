@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from feedrate.agent.procfs import kilobyte_fields, stat_fields
+from feedrate.agent.procfs import exact_cpu_seconds, kilobyte_fields, stat_fields
 from feedrate.runners.processes import ProcessTree
 
 # Each kind of reading may use this share of one core, and is taken at most this often.
@@ -100,7 +100,7 @@ class ResourceMeter:
         for process in self._members:
             # macOS has no io_counters, and psutil cannot parse those of some sandboxes.
             with contextlib.suppress(psutil.Error, AttributeError, RuntimeError, ValueError):
-                cpu_seconds[process.pid] = sum(process.cpu_times()[:4])
+                cpu_seconds[process.pid] = _cpu_seconds(process)
                 faults.append(_page_faults(process.pid))
                 counters.append(process.io_counters())
         now = time.perf_counter()
@@ -175,6 +175,13 @@ class ResourceMeter:
 def _next_due(cost_began: float) -> float:
     gap_seconds = (time.thread_time() - cost_began) / DUTY_SHARE
     return time.perf_counter() + max(gap_seconds, SHORTEST_GAP_SECONDS)
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    """With that of the children that it has reaped."""
+    times = process.cpu_times()
+    own_seconds = exact_cpu_seconds(process.pid) or times.user + times.system
+    return float(own_seconds + times.children_user + times.children_system)
 
 
 def _page_faults(pid: int) -> int:

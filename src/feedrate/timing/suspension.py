@@ -40,12 +40,14 @@ TICK_SECONDS = 0.05
 
 # With this many items, a few unfinished ones move a rate by under 1%.
 MANY_ITEMS = 400
-# With less, the system's ticks of 10 ms are too coarse a count of a trial's CPU time.
+# With less, a pipeline that is waiting could be taken to be at rest.
 LEAST_BUSY_CORES = 0.9
 # A longer cycle, such as a row group's, need not end where its usual length says.
 LONGEST_CYCLE_SHARE = 0.15
-# A pipeline is at rest once it has used no CPU time for two of its turns.
+# A pipeline is at rest once it has used hardly any CPU time in two of its turns. Being suspended
+# and resumed takes some.
 QUIET_SECONDS = 4 * TURN_SECONDS
+RESTING_CPU_SECONDS = 0.004
 
 
 @dataclass(frozen=True)
@@ -208,15 +210,17 @@ class SuspendedPair:
             while not all(each.has_ended for each in self._trials.values()):
                 self._read()
             began = changed_at = time.perf_counter()
-            used: dict[Side, float] = {}
-            while (now := time.perf_counter()) < changed_at + QUIET_SECONDS:
+            settled = dict.fromkeys(self._trials, 0.0)
+            while True:
+                now = time.perf_counter()
+                used = {side: each.trial.cpu_seconds() for side, each in self._trials.items()}
+                if any(used[side] > settled[side] + RESTING_CPU_SECONDS for side in used):
+                    settled, changed_at = used, now
+                if now >= changed_at + QUIET_SECONDS:
+                    return used
                 if now > began + most_seconds:
                     raise UnsoundSlicesError
-                latest = {side: each.trial.cpu_seconds() for side, each in self._trials.items()}
-                if latest != used:
-                    used, changed_at = latest, now
                 time.sleep(TURN_SECONDS)
-        return used
 
     def _read(self) -> None:
         """From the side that has got less far, so that no reports pile up unread."""

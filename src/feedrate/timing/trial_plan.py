@@ -105,7 +105,7 @@ def plan_short(
             return Plan(Length(seconds=seconds), seconds, epoch_records=pilot.epoch_records)
     # Whole epochs. The first is always left out, so only a warm-up beyond it asks for more.
     later_warmups = [
-        warmup_seconds(each, each.window) - each.window.cycle_seconds
+        _later_warmup_seconds(each, each.window)
         for each in recordings
         if each.window and each.window.basis == "epochs"
     ]
@@ -156,6 +156,15 @@ def _window(recording: Recording) -> Window:
 
 def warmup_seconds(recording: Recording, window: Window) -> float:
     return float(window.warm[SECONDS]) - recording.timeline.first_item_seconds
+
+
+def _later_warmup_seconds(recording: Recording, window: Window) -> float:
+    """Beyond the first epoch. It is put down to noise unless the second epoch stands out."""
+    ends = recording.timeline.epoch_ends
+    epochs_seconds = np.diff(ends[:, SECONDS]) / np.diff(ends[:, EPOCHS])
+    steady = epochs_seconds[ends[:-1, EPOCHS] >= window.start[EPOCHS]]
+    is_noise = len(steady) > 2 and abs(epochs_seconds[0] - steady.mean()) < 3 * steady.std(ddof=1)
+    return 0.0 if is_noise else warmup_seconds(recording, window) - window.cycle_seconds
 
 
 def restarts_matter(pilot: Recording, bias_share: float = BIAS_SHARE) -> bool:
