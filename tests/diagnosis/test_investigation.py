@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from feedrate.agent.record_check.digest_task import DigestTask
 from feedrate.agent.trial import training_step
 from feedrate.agent.trial.sources import LiveSource
 from feedrate.diagnosis.investigation import Investigation
+from feedrate.diagnosis.search import Search
 from feedrate.diagnosis.trials import Question
 from feedrate.runners.inline import InlineRunner
 from feedrate.runners.runner import TrialFailedError
@@ -294,3 +296,20 @@ def test_ctrl_c_before_the_proof_keeps_the_verdict_and_claims_no_proof(time):
     diagnosis = investigate(time, loader(time), observer=Impatient(), step_seconds=0.01).diagnosis()
     assert diagnosis.verdict == "input-bound"
     assert [each.proof for each in diagnosis.findings] == [None]
+
+
+@pytest.mark.parametrize("has_time", [True, False])
+def test_pinning_that_was_left_for_lack_of_time_is_said_to_be(time, monkeypatch, has_time):
+    if not has_time:
+        monkeypatch.setattr(Search, "_has_time", property(lambda self: not self.best.change))
+    tunables = [*WAITING.tunables, tunable("pinning", "pin_memory", False, to=True)]
+    found = replace(WAITING, tunables=tunables, item_bytes=1e7)
+    make = loader(time, useful=2)
+    diagnosis = investigate(
+        time,
+        lambda threads=1, pin_memory=False: make(threads),
+        found,
+        step=lambda _: time.sleep(0.002),
+    ).diagnosis()
+    assert any(each.settings.get("pin_memory") for each in diagnosis.tried) == has_time
+    assert any("pin_memory=True was not tried" in each for each in diagnosis.notes) != has_time

@@ -8,7 +8,7 @@ from feedrate.diagnosis.candidates import Candidate
 from feedrate.diagnosis.evidence import Evidence
 from feedrate.diagnosis.record_check import RecordCheck, Same
 from feedrate.diagnosis.search import LEAST_GAIN, Outcome, Search, Variant, least_gain
-from feedrate.diagnosis.trials import UnansweredError, in_short
+from feedrate.diagnosis.trials import UnansweredError, in_short, name_of
 from feedrate.model.diagnosis import Attempt, Proof
 from feedrate.model.result import Estimate
 
@@ -84,6 +84,13 @@ class Experiments:
                 outcome.proven = (search.best.change, proof) if outcome.change else None
         if search.unchecked and search.unchecked.rate > (1 + LEAST_GAIN) * search.best.rate:
             self._time_unchecked(search, search.unchecked)
+        # Only a proof would name these causes, so nothing else tells that there is more to try.
+        for each in candidates:
+            if each.is_unseen and self.outcomes[each.cause].is_unfinished and not search.is_fed:
+                self.notes.append(
+                    f"{name_of(each.changes[0].settings)} was not tried for lack of time. "
+                    "A longer --budget may find more to gain."
+                )
         return search
 
     def _time_unchecked(self, search: Search, variant: Variant) -> None:
