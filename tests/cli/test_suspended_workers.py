@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import psutil
 import pytest
@@ -24,7 +25,7 @@ from feedrate.timing.trial_plan import Plan
 pytest.importorskip("torch")
 
 SOURCE = """
-import atexit, os, random, signal, threading, time
+import atexit, fcntl, os, random, signal, threading, time
 import numpy as np, torch
 from torch.utils.data import DataLoader, Dataset
 
@@ -56,6 +57,16 @@ def restless():
     threading.Thread(target=spin, daemon=True).start()
     return make()
 
+def locking():
+    with open(__file__) as file:
+        while True:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            for _ in range(100):
+                time.sleep(0.01)
+                yield 0
+            fcntl.flock(file, fcntl.LOCK_UN)
+            time.sleep(0.5)
+
 def told():
     signal.signal(signal.SIGCHLD, lambda *_: note("signals", 1))
     return make()
@@ -75,9 +86,10 @@ def lines(path):
 def run_pair(case, monkeypatch, stretch):
     with LocalRunner() as runner:
         sides = [Side(case, 0.01, runner, Observer(), Budget(120)) for _ in range(2)]
-        if stretch is None:
-            for side in sides:
-                side.run_trial(Plan(Length(items=12), 1))
+        for side in sides:
+            side.run_trial(Plan(Length(items=12), 1))
+        for name in ("records", "ended"):
+            Path(case.source.location).with_name(name).unlink(missing_ok=True)
         monkeypatch.setattr(
             suspension,
             "stretches_between_rests",
@@ -125,6 +137,14 @@ def test_a_pipeline_that_never_rests_is_not_timed_by_its_cpu_time(case_of, monke
     monkeypatch.setattr(suspension, "QUIET_SECONDS", 1.0)
     with pytest.raises(UnsoundSlicesError):
         run_pair(case_of("restless"), monkeypatch, suspension.Stretch(1, 40))
+
+
+def test_a_side_that_is_suspended_with_a_lock_is_let_go_and_no_trial_is_killed(
+    case_of, monkeypatch, caplog
+):
+    with pytest.raises(UnsoundSlicesError):
+        run_pair(case_of("locking"), monkeypatch, None)
+    assert not caplog.records
 
 
 def test_suspension_stops_the_workers_and_the_allowance_and_calls_no_handler(case_of, tmp_path):

@@ -418,7 +418,7 @@ class Plenty(IterableDataset):
 @pytest.mark.parametrize(
     ("lost", "found"),
     [
-        (0, Same("reordered", "one epoch of 100,000 records")),
+        (0, Same("reordered", "100,000 records, to the end of an epoch")),
         (2, Different("records are lost: an epoch has 99,998 in place of 100,000")),
     ],
 )

@@ -152,7 +152,7 @@ def uneven(_):
     [
         (steady(0.01), {}, {}, 3),
         (uneven, {"half_width_share": 0}, {}, 20),
-        (uneven, {"half_width_share": 0}, {"enough_seconds": 0}, 3),
+        (uneven, {"half_width_share": 0}, {"run_seconds": 0}, 3),
         # A trial is its set-up, and 0.19 s of slices on each side.
         (steady(0.01), {"half_width_share": 0, "enough_seconds": 3.1}, {}, 5),
         (steady(0.01), {"budget_seconds": 1.7}, {}, 2),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from feedrate.agent.timeline import timing_loop
 from feedrate.agent.timeline.emulated_step import Clock
+from feedrate.agent.workload import Layout
 from feedrate.timing import timeline as columns
 from tests.timing.fakes import FakeTime
 from tests.timing.test_loop import loop_over, record
@@ -82,4 +83,27 @@ def test_percentiles_are_of_items_that_were_timed_singly():
     is_slow = np.isclose(lengths, 2e-6, atol=3e-8, rtol=0)
     assert (is_slow | np.isclose(lengths, QUICK, atol=3e-8, rtol=0)).all()
     assert weights[is_slow].sum() / weights.sum() == pytest.approx(0.1, abs=0.04)
-    assert weights.sum() == pytest.approx(60_000, rel=0.01)
+    assert weights.sum() == pytest.approx(60_000, rel=0.35)
+
+
+def test_a_slow_phase_has_its_true_share_of_the_waits(monkeypatch):
+    monkeypatch.setattr(timing_loop, "SIZING_SHARE", 1e-9)
+    time = FakeTime()
+    make = source(time, lambda number: 150e-6 if number % 50_200 >= 50_000 else QUICK)
+    waits = record(loop_over(make, time), tick=0.01, items=502_000).waits
+    lengths, weights = waits[:, columns.LENGTH], waits[:, columns.WEIGHT]
+    assert weights[lengths > 1e-4].sum() / weights.sum() == pytest.approx(200 / 50_200, rel=0.4)
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_the_time_that_an_epoch_of_known_length_takes_to_end_is_its_restart(is_declared):
+    time = FakeTime()
+
+    def make():
+        yield from source(time, lambda _: QUICK, 9003)()
+        time.sleep(0.005)
+
+    layout = Layout(epoch_items=9003 if is_declared else None)
+    timeline = record(loop_over(make, time, layout=layout), tick=10, epochs=4)
+    restarts = timeline.restart_waits_seconds[not is_declared :]
+    assert restarts == pytest.approx([0.005] * (2 + is_declared), rel=0.01)

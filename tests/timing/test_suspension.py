@@ -1,8 +1,10 @@
 """When a comparison suspends its sides and what it then claims, with planted figures."""
 
+import contextlib
 import math
 import random
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,10 +13,12 @@ from hypothesis import strategies as st
 
 from feedrate.agent.timeline.marks import Length
 from feedrate.runners.resources import Readings
+from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing import slices, suspension
 from feedrate.timing.pair_goal import PairGoal
 from feedrate.timing.suspension import Stretch, running_seconds, stretches_between_rests
 from feedrate.timing.trial_plan import Plan
+from tests.timing.fakes import codes
 from tests.timing.test_pairing import Bench
 
 GOAL = {"budget": 60, "last_look_share": 0.5, "may_suspend": True}
@@ -37,7 +41,16 @@ def busy(recording, cores):
 class Workers(Bench):
     """Whole trials differ by `spread`, and keep two cores busy. Suspended ones are as planted."""
 
-    def __init__(self, monkeypatch, speedup=1.0, cores=(2.0, 2.0), speed=1.0, by_cpu=1.0):
+    def __init__(
+        self,
+        monkeypatch,
+        speedup=1.0,
+        cores=(2.0, 2.0),
+        speed=1.0,
+        by_cpu=1.0,
+        first=1.0,
+        ending=None,
+    ):
         super().__init__()
         bench, self.suspended_pairs, chance = self, 0, random.Random(0)
 
@@ -49,11 +62,14 @@ class Workers(Bench):
 
             def run(self, plans, _):
                 trials = {}
+                if ending and bench.suspended_pairs == 3:
+                    return ending()
                 for side in plans:
                     is_new = side.case.name == "new"
                     recording = replace(side.pilot, usage=replace(side.pilot.usage))
                     busy(recording, cores[is_new] * chance.gauss(1, 0.002))
                     rate = 100 * speed * (speedup if is_new else 1) * chance.gauss(1, 0.005)
+                    rate *= 1 if trials else first
                     window = side.pilot.window
                     end = window.end.copy()
                     end[0] = window.start[0] + window.seconds * window.rate / rate
@@ -96,15 +112,42 @@ def test_whole_trials_stay_if_they_will_do_or_nothing_else_may_run(monkeypatch, 
 
 @pytest.mark.parametrize(
     "planted",
-    [{"cores": (2.3, 2.3)}, {"cores": (1.6, 1.6)}, {"cores": (2.05, 1.95)}, {"speed": 1.6}],
-    ids=["waits go on", "they hold each other up", "one waits more", "a wait spins"],
+    [
+        pytest.param({"cores": (2.3, 2.3)}, id="waits go on"),
+        pytest.param({"cores": (1.6, 1.6)}, id="they hold each other up"),
+        pytest.param({"cores": (2.05, 1.95)}, id="one waits more"),
+        pytest.param({"speed": 1.6}, id="both spin"),
+        pytest.param({"speedup": 1.4}, id="one spins"),
+        pytest.param({"first": 0.92}, id="the first fills a cache for the second"),
+        pytest.param({"ending": lambda: None}, id="a pair has no rate"),
+    ],
 )
 def test_suspended_pairs_are_dropped_if_they_ran_unlike_whole_trials(monkeypatch, planted):
-    bench = Workers(monkeypatch, speedup=1.5, **planted)
+    bench = Workers(monkeypatch, **planted)
     found = bench.noisy()
-    assert (found.design, bench.suspended_pairs) == ("trials", 3)
+    assert found.design == "trials"
+    assert 3 <= bench.suspended_pairs <= 5
     assert found.speedup.low < 1 < found.speedup.high
     assert found.baseline_rate.value == pytest.approx(100, rel=0.06)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), OutOfTimeError(50.0, "")])
+def test_suspended_pairs_that_end_before_their_check_are_not_reported(monkeypatch, error):
+    bench = Workers(monkeypatch, speed=2.0, ending=Mock(side_effect=error))
+    pairing = bench.pairing(bench.paced(0.01, 0.08), bench.paced(0.01001, 0.08), **GOAL)
+    with contextlib.suppress(KeyboardInterrupt):
+        pairing.run()
+    found = pairing.comparison()
+    assert (found.design, bench.suspended_pairs) == ("trials", 3)
+    assert found.speedup.low < 1 < found.speedup.high
+    assert found.baseline_rate.value == pytest.approx(100, rel=0.15)
+    assert "possible-hang" not in [code for each in pairing.results() for code in codes(each)]
+
+
+def test_a_sides_interval_holds_its_unbroken_rate(monkeypatch):
+    found = Workers(monkeypatch, speed=1.08).noisy(spread=0.03, margin=0.015)
+    assert found.design == "slices"
+    assert found.baseline_rate.low < 104 < 107 < found.baseline_rate.value
 
 
 def test_the_interval_holds_twice_the_waiting_that_showed(monkeypatch):
@@ -165,11 +208,13 @@ def test_a_warm_up_is_cut_only_if_the_trials_agree_on_it(pace, is_real):
 
 
 def outcome(chance, spread, pairs):
-    goal, ratios = PairGoal(60, last_look_share=0.5, bias_share=0.0, margin=0.0), []
-    while len(ratios) < pairs:
-        ratios.append(chance.gauss(0, spread))
-        if goal.is_answered_by(goal.speedup(ratios)):
-            return True
+    goal = PairGoal(60, last_look_share=0.5, bias_share=0.0, margin=0.0)
+    for count in (4, pairs):  # whole trials, and then suspended ones
+        ratios = []
+        while len(ratios) < count:
+            ratios.append(chance.gauss(0, spread))
+            if goal.is_answered_by(goal.speedup(ratios)):
+                return True
     return goal.is_answered_by(goal.speedup(ratios, None, is_last_look=True))
 
 

@@ -90,8 +90,6 @@ class Ready:
     versions: dict[str, str] = field(default_factory=dict)
     allocator: str | None = None
     facts: Settings = field(default_factory=dict)
-    # Its last chunk comes only once what it delivered has been found right.
-    verifies: bool = False
     modules: Modules = field(default_factory=Modules)
 
 

@@ -59,7 +59,7 @@ class Schedule:
     # Stop a process while the others are timed.
     stops_when_idle: bool = False
     # Trials beyond the fewest begin only if they should end within this, imports included.
-    enough_seconds: float = math.inf
+    run_seconds: float = math.inf
 
 
 @dataclass
@@ -123,7 +123,7 @@ class PairedRounds:
             self._groups.setdefault(key, []).append([self._of(case) for case in group.cases])
 
     def run(self) -> None:
-        self._deadline = time.monotonic() + self._schedule.enough_seconds
+        self._deadline = time.monotonic() + self._schedule.run_seconds
         while self._run_round():
             for groups in self._groups.values():
                 self._order.shuffle(groups)

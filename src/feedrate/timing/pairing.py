@@ -69,6 +69,8 @@ class Pairing:
         # Those of the whole trials, while suspended ones stand in for them.
         self._set_aside: list[float] = []
         self._has_had_its_time = False
+        # For each suspended pair, the log of the first side's rate over the second's.
+        self._leads: list[float] = []
         # What each attempt at a pair cost, and how much of the latest its plans did not foresee.
         self._pairs_seconds: list[float] = []
         self._unplanned_seconds = 0.0
@@ -154,7 +156,12 @@ class Pairing:
 
     def _run_pairs(self) -> None:
         self._has_had_its_time = False
-        self._run_pairs_that_fit()
+        try:
+            self._run_pairs_that_fit()
+        finally:
+            # Fewer suspended pairs than this have not been checked.
+            if self._design == "suspension" and len(self._leads) < self._goal.fewest_pairs:
+                self._return_to_whole_trials()
         # Only the budget or the count ends an open question, and neither depends on the ratios.
         self._has_had_its_time = self.is_open
 
@@ -230,30 +237,37 @@ class Pairing:
             self._observer.budget_used(side.case, budget.spent_seconds / budget.allowed_seconds)
         try:
             trials = pair.run(plans, budget.left_seconds)
-        except OutOfTimeError as late:
-            budget.spent_seconds = budget.allowed_seconds
-            pair.latest.judge_silence(late, None)
-            return
-        except (TrialFailedError, slices.UnsoundSlicesError):
+        except (OutOfTimeError, TrialFailedError, slices.UnsoundSlicesError) as error:
+            if isinstance(error, OutOfTimeError):
+                budget.spent_seconds = budget.allowed_seconds
+                # A suspended side may have kept the other waiting.
+                if not suspends:
+                    pair.latest.judge_silence(error, None)
+                return
             # A source may mind a second copy of itself. If it is at fault, it fails alone too.
             budget.spent_seconds += pair.spent_seconds
             self._return_to_whole_trials()
             return
         budget.spent_seconds += pair.spent_seconds
-        if not trials:
-            return
-        for side in self._sides:
-            recording, found = trials[side]
-            side.sliced.append((recording, found))
-            self._observer.interval(side.case, found.window.seconds, found.rate, {})
-        self._add_pair({side: found.rate for side, (_, found) in trials.items()})
+        if trials:
+            for side in self._sides:
+                recording, found = trials[side]
+                side.sliced.append((recording, found))
+                self._observer.interval(side.case, found.window.seconds, found.rate, {})
+            self._add_pair({side: found.rate for side, (_, found) in trials.items()})
+        if suspends and not (trials and self._suspension_holds()):
+            self._return_to_whole_trials()
+
+    def _suspension_holds(self) -> bool:
+        first, second = (side.sliced[-1][1].rate for side in self._turns)
+        self._leads.append(math.log(first / second))
         # No interval comes sooner, and the machine is still as it was for the whole trials.
-        if suspends and len(self._log_ratios) == self._goal.fewest_pairs:
-            if suspension_checks.gave_nothing(self._sides):
-                for side in self._sides:
-                    side.slicing_share = abs(suspension_checks.busy_gain(side) or 0.0)
-            else:
-                self._return_to_whole_trials()
+        if len(self._leads) == self._goal.fewest_pairs:
+            if not suspension_checks.ran_as_unbroken(self._sides):
+                return False
+            for side in self._sides:
+                side.slicing_share = suspension_checks.rate_error_share(side)
+        return not suspension_checks.order_matters(self._leads)
 
     def _return_to_whole_trials(self) -> None:
         self._design, self._log_ratios, self._set_aside = "trials", self._set_aside, []

@@ -127,12 +127,6 @@ class Recording:
         return bool(self.timeline.latest and self.timeline.latest.exhausted)
 
     @property
-    def unverified(self) -> bool:
-        """Whether it ran out of time before it could check what it had delivered."""
-        latest = self.timeline.latest
-        return self.ready.verifies and not (latest and latest.last)
-
-    @property
     def restarts(self) -> bool:
         """Whether training on this source would ever begin another epoch."""
         return self.ready.restartable and not self.ready.layout.endless and not self.exhausted

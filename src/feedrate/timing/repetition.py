@@ -159,7 +159,7 @@ class Repetition(TrialSeries):
 
     def _keep(self, recording: Recording, plan: Plan | Pilot) -> None:
         timeline = recording.timeline
-        has_rate = recording.sustained() is not None and not recording.unverified
+        has_rate = recording.sustained() is not None
         if not self.recordings:
             if has_rate:
                 self.recordings.append(recording)

@@ -23,6 +23,7 @@ from numpy.typing import ArrayLike
 
 from feedrate.agent.timeline.marks import Chunk, Go, Length
 from feedrate.runners.runner import Runner, SuspendableTrial
+from feedrate.runners.trial_process import SHORTEST_EXIT_SECONDS
 from feedrate.timing import slices
 from feedrate.timing.pair_side import Side
 from feedrate.timing.recording import Recording, per_second
@@ -35,6 +36,12 @@ from feedrate.timing.trial_plan import Plan
 TURN_SECONDS = 0.03
 # Turns differ in length, so that they cannot lock on to the pipeline's own cycle.
 TURN_SPREAD_SHARE = 0.3
+# Two sides that read the same records abreast would share the misses of a cache, and be level
+# whatever their speeds. With this lead the first pays for all, which the checks then see.
+HEAD_START_SECONDS = 0.075
+# How long a side may take for an item while the other is suspended, beyond four times its usual
+# start. After that, the other is taken to hold a lock that it needs.
+PATIENCE_SECONDS = 2.0
 # A trial ends at its next report, and the other side waits for that.
 TICK_SECONDS = 0.05
 
@@ -59,7 +66,7 @@ class Stretch:
 
 
 def stretches_between_rests(plans: dict[Side, Plan]) -> dict[Side, Stretch] | None:
-    """The same records for both sides, in whole cycles of each. None where rests would not help."""
+    """About the same records for both sides, in whole cycles. None where rests would not help."""
     windows = {side: side.pilot.window for side in plans if side.pilot.window}
     records = max(plans[side].seconds * window.rate for side, window in windows.items())
     warmup_items = max(1, *(round(slices.warmup_items(side.recordings)) for side in plans))
@@ -141,25 +148,32 @@ class SuspendedPair:
         # Which records a short trial draws, and how it crops them, can be most of its noise. Whole
         # trials get no common seed, as the second would find the first one's records in a cache.
         self._seed = order.getrandbits(32)
+        self._started: list[SuspendableTrial] = []
         self._trials: dict[Side, _SuspendedTrial] = {}
+        self._is_released = False
         self.spent_seconds = 0.0
         # The side that is being waited for.
         self.latest: Side
 
     def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Rated] | None:
         stretches = stretches_between_rests(plans)
-        with contextlib.ExitStack() as running:
-            for side in plans:
-                self.latest = side
-                trial = running.enter_context(self._trial(side, left_seconds / 2))
-                started = self._trials[side] = _SuspendedTrial(trial, Recording(trial.prepare(), 0))
-                started.begin(Length(items=stretches[side].warmup_items if stretches else None))
-                if trial.holds_an_accelerator:
-                    raise UnsoundSlicesError
-            if stretches:
-                cpu_seconds = self._run_between_rests(stretches, plans)
-            else:
-                self._run_on(plans)
+        with contextlib.ExitStack() as ending:
+            try:
+                for side in plans:
+                    self.latest = side
+                    case = replace(side.case, seed=self._seed)
+                    trial = ending.enter_context(self._runner.start(case, left_seconds / 2))
+                    self._started.append(cast("SuspendableTrial", trial))
+                    self._start(side, stretches[side].warmup_items if stretches else None)
+                if stretches:
+                    cpu_seconds = self._run_between_rests(stretches, plans)
+                else:
+                    self._run_on(plans)
+            finally:
+                # Before either ends, which may take a lock that the other holds.
+                self._release()
+                released_at = time.perf_counter()
+        self.spent_seconds += min(time.perf_counter() - released_at, SHORTEST_EXIT_SECONDS)
         recordings = {
             side: on_running_time(each.recording, each.edges) for side, each in self._trials.items()
         }
@@ -169,20 +183,35 @@ class SuspendedPair:
             side: _by_cpu_time(recordings[side], plans[side], cpu_seconds[side]) for side in plans
         }
 
+    def _start(self, side: Side, items: int | None) -> None:
+        trial = self._started[-1]
+        with self._with_patience(side):
+            started = self._trials[side] = _SuspendedTrial(trial, Recording(trial.prepare(), 0))
+            started.begin(Length(items=items))
+        if trial.holds_an_accelerator:
+            raise UnsoundSlicesError
+
     @contextlib.contextmanager
-    def _trial(self, side: Side, allowance_seconds: float) -> Iterator[SuspendableTrial]:
-        trial = None
+    def _with_patience(self, side: Side) -> Iterator[None]:
+        timer = threading.Timer(PATIENCE_SECONDS + 4 * side.start_seconds, self._release)
+        timer.start()
         try:
-            with self._runner.start(
-                replace(side.case, seed=self._seed), allowance_seconds
-            ) as trial:
-                yield cast("SuspendableTrial", trial)
+            yield
         finally:
-            # Its own clock stood still while the other side ran.
-            self.spent_seconds += trial.spent_seconds if trial else 0.0
+            timer.cancel()
+            timer.join()
+        if self._is_released:
+            raise UnsoundSlicesError
+
+    def _release(self) -> None:
+        """Let both run. A trial's own clock has stood still while it was suspended."""
+        self._is_released = True
+        self.spent_seconds = sum(trial.spent_seconds for trial in self._started)
+        for trial in self._started:
+            trial.resume()
 
     def _run_on(self, plans: dict[Side, Plan]) -> None:
-        with self._alternating():
+        with self._alternating(HEAD_START_SECONDS):
             while not all(each.has_run(plans[side].length) for side, each in self._trials.items()):
                 self._read()
         for each in self._trials.values():
@@ -193,20 +222,21 @@ class SuspendedPair:
     ) -> dict[Side, tuple[float, int]]:
         """The CPU time of each side, and the records that it was for."""
         most_seconds = 4 * max(plan.seconds for plan in plans.values())
-        before = self._run_to_rest(most_seconds)
+        before = self._run_to_rest(most_seconds, 0.0)
         records = {side: each.recording.timeline.records for side, each in self._trials.items()}
         for side, each in self._trials.items():
             self.latest = side
-            each.begin(Length(items=stretches[side].items))
-        after = self._run_to_rest(most_seconds)
+            with self._with_patience(side):
+                each.begin(Length(items=stretches[side].items))
+        after = self._run_to_rest(most_seconds, HEAD_START_SECONDS)
         return {
             side: (after[side] - before[side], each.recording.timeline.records - records[side])
             for side, each in self._trials.items()
         }
 
-    def _run_to_rest(self, most_seconds: float) -> dict[Side, float]:
+    def _run_to_rest(self, most_seconds: float, head_start_seconds: float) -> dict[Side, float]:
         """Each side's CPU time, once it has delivered what was asked and filled its buffers."""
-        with self._alternating():
+        with self._alternating(head_start_seconds):
             while not all(each.has_ended for each in self._trials.values()):
                 self._read()
             began = changed_at = time.perf_counter()
@@ -229,17 +259,19 @@ class SuspendedPair:
         running[self.latest].read()
 
     @contextlib.contextmanager
-    def _alternating(self) -> Iterator[None]:
+    def _alternating(self, head_start_seconds: float) -> Iterator[None]:
         """In a thread, since a trial may be suspended halfway through a report."""
         is_over = threading.Event()
 
         def alternate() -> None:
+            lead_seconds = head_start_seconds
             while not is_over.is_set():
                 seconds = TURN_SECONDS * (1 + TURN_SPREAD_SHARE * self._order.uniform(-1, 1))
                 for each in self._trials.values():
                     each.resume()
-                    is_over.wait(seconds)
+                    is_over.wait(seconds + lead_seconds)
                     each.suspend()
+                    lead_seconds = 0.0
 
         thread = threading.Thread(target=alternate, daemon=True)
         thread.start()

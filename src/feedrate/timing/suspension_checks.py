@@ -1,11 +1,11 @@
 """Whether two pipelines may be suspended in turns, and whether that changed what they do.
 
 A wait for something outside, such as storage, goes on while a pipeline is suspended. Each side runs
-for half of the time, so at least half of any such wait is still timed, and shows as idle cores.
+for half of the time, so about half of a long wait is still timed, and shows as idle cores.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean, median
 
 from feedrate.model.result import Estimate
@@ -21,11 +21,14 @@ MEMORY_SHARE = 0.5
 # Against unbroken trials: how many more or fewer cores may be busy, and how much the rate may
 # differ, which the machine's own speed also moves. The second catches a wait that spins.
 BUSY_TOLERANCE = 0.05
-RATE_TOLERANCE = 0.2
+RATE_TOLERANCE = 0.12
 # Sides whose busy cores differ by more than this wait differently, which whole trials show better.
 WAITING_TOLERANCE = 0.03
 # How often noise alone may widen an interval, by each of the two errors that are looked for.
 FALSE_ALARM_RATE = 0.05
+# Going first may cost this much. It is looked at after every pair, so the bar for noise is high.
+ORDER_TOLERANCE = 0.04
+ORDER_FALSE_ALARM_RATE = 0.01
 
 
 def can_be_suspended(sides: Sequence[Side]) -> bool:
@@ -36,23 +39,34 @@ def can_be_suspended(sides: Sequence[Side]) -> bool:
     return all(can_pause(side) and not side.case.step for side in sides)
 
 
-def gave_nothing(sides: Sequence[Side]) -> bool:
-    """Whether the sides run in turns as they do unbroken."""
-    if any(gain is None or abs(gain) > BUSY_TOLERANCE for gain in map(busy_gain, sides)):
-        return False
-    speed = fmean(_log_rate(side.sliced) - _log_rate(_unbroken(side)) for side in sides)
-    return abs(speed) <= RATE_TOLERANCE and abs(_change_in_waiting(sides)) <= WAITING_TOLERANCE
+def ran_as_unbroken(sides: Sequence[Side]) -> bool:
+    gaps = [_gaps(side) for side in sides]
+    are_near = all(busy <= BUSY_TOLERANCE and rate <= RATE_TOLERANCE for busy, rate in gaps)
+    return are_near and abs(_change_in_waiting(sides)) <= WAITING_TOLERANCE
 
 
-def busy_gain(side: Side) -> float | None:
-    """The log of its busy cores when it takes turns, over those when it runs unbroken.
+def rate_error_share(side: Side) -> float:
+    """How far its rate in turns may be from its rate unbroken."""
+    return max(_gaps(side))
+
+
+def _gaps(side: Side) -> tuple[float, float]:
+    """Of its busy cores and of its rate, as logs, between taking turns and running unbroken.
 
     Another program may have disturbed the pilot trial or the later ones, so the nearer one counts.
     """
-    suspended, (pilot, *later) = _busy_cores(side.sliced), _unbroken(side)
-    unbroken = filter(None, (_busy_cores([pilot]), _busy_cores(later)))
-    gains = [math.log(suspended / each) for each in unbroken if suspended]
-    return min(gains, key=abs, default=None)
+    pilot, *later = _unbroken(side)
+
+    def gap(figure: Callable[[Sequence[Rated]], float | None]) -> float:
+        own, others = figure(side.sliced), filter(None, map(figure, ([pilot], later)))
+        return min((abs(math.log(own / other)) for other in others if own), default=math.inf)
+
+    return gap(_busy_cores), gap(_rate)
+
+
+def order_matters(leads: Sequence[float]) -> bool:
+    """`leads` are the logs of the first side's rate over the second's, as with a shared cache."""
+    return differs_from_zero(leads, ORDER_FALSE_ALARM_RATE) and abs(fmean(leads)) > ORDER_TOLERANCE
 
 
 def widened(speedup: Estimate, sides: Sequence[Side]) -> Estimate:
@@ -88,5 +102,5 @@ def _busy_cores(trials: Sequence[Rated]) -> float | None:
     return sum(cores * seconds for cores, seconds in counted) / seconds if counted else None
 
 
-def _log_rate(trials: Sequence[Rated]) -> float:
-    return median(math.log(found.rate) for _, found in trials)
+def _rate(trials: Sequence[Rated]) -> float | None:
+    return median(found.rate for _, found in trials) if trials else None

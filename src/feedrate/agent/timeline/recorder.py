@@ -40,8 +40,9 @@ class Block:
         # Each epoch's end: the items of this block before it, and when the next was asked for.
         self.end_index: list[int] = []
         self.end_at: list[float] = []
-        # The items that shared their readings. Their waits add up, but are no sample of waits.
-        self.strided: list[range] = []
+        # How many waits each of these items stands for in a sample, where that is not one. It is
+        # none for items that shared their readings.
+        self.weighted: list[tuple[range, float]] = []
 
 
 class Recorder:
@@ -60,7 +61,7 @@ class Recorder:
         readings = _Readings(block, records_each, self._is_opening)
         if count := len(block.arrivals):
             most = math.ceil(KEPT_PER_BLOCK / self._blocks)
-            if count <= most and not block.strided:
+            if count <= most and not block.weighted:
                 self._keep_all(readings)
             else:
                 self._keep_some(readings, math.ceil(CELLS_PER_BLOCK / self._blocks), most)
@@ -104,8 +105,9 @@ class Recorder:
 
         kept = readings.landmarks(cells)
         self._add_marks(readings, kept, *times_and_waits(kept))
-        sample = [i for i in readings.drawn(self._random, samples) if i not in readings.openings]
-        self._waits += _rows(*times_and_waits(sample), [len(arrivals) / samples] * len(sample))
+        drawn, waits = readings.drawn(self._random, samples)
+        sample = [i for i in drawn if i not in readings.openings]
+        self._waits += _rows(*times_and_waits(sample), [waits / samples] * len(sample))
 
     def _add_marks(
         self, readings: _Readings, index: Sequence[int], seconds: list[float], waits: list[float]
@@ -168,16 +170,19 @@ class _Readings:
         last = [items - 1]
         return (self.records_at(last, 0)[0], self.waited_at(last, 0.0)[0]) if items else (0, 0.0)
 
-    def drawn(self, chance: random.Random, count: int) -> list[int]:
-        """At random, from the items that were timed singly."""
-        strided, items = self.block.strided, len(self.block.arrivals)
-        # How many single items come before each stretch of strides, and how many strided ones.
-        passed = list(accumulate(map(len, strided), initial=0))
-        singles = [each.start - before for each, before in zip(strided, passed)]
-        if items == passed[-1]:
-            return []
-        drawn = chance.choices(range(items - passed[-1]), k=count)
-        return [each + passed[bisect_right(singles, each)] for each in drawn] if strided else drawn
+    def drawn(self, chance: random.Random, count: int) -> tuple[list[int], float]:
+        """Items at random, by their weights, and the number of waits that they stand for."""
+        items = len(self.block.arrivals)
+        if not self.block.weighted:
+            return chance.choices(range(items), k=count), items
+        parts, first = [], 0
+        for part, weight in self.block.weighted:
+            parts += [(range(first, part.start), 1.0), (part, weight)]
+            first = part.stop
+        parts.append((range(first, items), 1.0))
+        totals = [len(part) * weight for part, weight in parts]
+        chosen = chance.choices(parts, totals, k=count) if any(totals) else []
+        return [part[int(chance.random() * len(part))] for part, _ in chosen], sum(totals)
 
     def landmarks(self, cells: int) -> list[int]:
         """The first and the last item in each of so many equal times, and the longest wait's."""

@@ -23,6 +23,8 @@ SLOW_STRIDE_SECONDS = 100e-6
 # in strides.
 SINGLE_ITEMS = 1024
 STRIDED_FACTOR = 16
+# Single items stand for the strided ones too, if they take at most twice as long and this much.
+READING_SECONDS = 0.2e-6
 
 
 class Strides:
@@ -32,6 +34,8 @@ class Strides:
         # The present stretch: the items of each stride, and how many are left.
         self._stride, self._left = 1, SINGLE_ITEMS
         self._items, self._seconds = 0, 0.0
+        # The strided items that no single ones stand for yet, and the time that they took.
+        self._unsampled, self._unsampled_seconds = 0.0, 0.0
 
     def plan(self, most_items: int) -> tuple[int, int]:
         """How many items to take next, and in strides of how many."""
@@ -39,6 +43,19 @@ class Strides:
         stride = self._stride if wanted > self._stride else 1
         # One is kept to follow a slow stride.
         return (wanted, 1) if stride == 1 else ((wanted - 1) // stride * stride + 1, stride)
+
+    def sample(self, block: Block, items: int, seconds: float) -> None:
+        """The block's last items were timed singly. A slow phase, which has no strides, stands
+        only for itself."""
+        if self._unsampled < 1:
+            return
+        pace_seconds = self._unsampled_seconds / self._unsampled
+        if seconds / items <= 2 * pace_seconds + READING_SECONDS:
+            others = min(self._unsampled, 2 * STRIDED_FACTOR * items)
+            last = len(block.arrivals)
+            block.weighted.append((range(last - items, last), 1 + others / items))
+            self._unsampled -= others
+            self._unsampled_seconds -= others * pace_seconds
 
     def count(self, items: int, seconds: float) -> None:
         self._items += items
@@ -99,4 +116,7 @@ class Strides:
                 arrivals[-1 - later] = max(ended - later * next_seconds, began)
             self._left = 0
         block.arrivals += arrivals
-        block.strided.append(range(first, first + items))
+        block.weighted.append((range(first, first + items), 0.0))
+        quick_items = (items - 1) // stride * stride
+        self._unsampled += quick_items
+        self._unsampled_seconds += began - readings[0]

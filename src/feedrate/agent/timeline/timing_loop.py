@@ -36,6 +36,8 @@ class TimingLoop:
         self._recorder: Recorder | None = None
         self._exhausted = False
         self._items = self._epochs = self._epoch_items = 0
+        # Of an epoch, as declared or as the last one had.
+        self._expected_items = int(workload.layout.epoch_items or -1)
         self._paused_at = self._opened_at = 0.0
         # When the step that is still to be run began.
         self._step_began: float | None = None
@@ -139,6 +141,9 @@ class TimingLoop:
         arrivals, before, stride = block.arrivals, len(block.arrivals), 1
         # Items whose records are counted one by one cost far more than a reading.
         if wanted > 1 and isinstance(self._feed.meter.count, int):
+            # Within a stride, the time that an epoch takes to end would pass for an item's wait.
+            if (before_end := self._expected_items - self._epoch_items) >= 0:
+                wanted = min(wanted, max(before_end, 1))
             wanted, stride = self._strides.plan(wanted)
         if stride > 1:
             asked, item, has_ended = self._strides.time(rest, wanted, block, until)
@@ -146,6 +151,8 @@ class TimingLoop:
             asked, item = self._time(islice(rest, wanted), block, until)
             taken = len(arrivals) - before
             has_ended = taken < wanted and (not taken or arrivals[-1] < until)
+            if taken:
+                self._strides.sample(block, taken, arrivals[-1] - asked)
         if taken := len(arrivals) - before:
             self._strides.count(taken, arrivals[-1] - asked)
         return asked, item, has_ended
@@ -192,6 +199,7 @@ class TimingLoop:
         self._exhausted = not self._feed.can_open or self._epoch_items == 0
         if self._epoch_items:
             self._epochs += 1
+            self._expected_items = self._epoch_items
             self._ended_at = asked
             block.end_index.append(len(block.arrivals))
             block.end_at.append(asked)

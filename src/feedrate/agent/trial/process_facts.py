@@ -29,7 +29,6 @@ def ready(workload: Workload, setup_seconds: float) -> Ready:
         versions={"feedrate": VERSION, "python": platform.python_version(), **versions},
         allocator=allocator(),
         facts=workload.facts,
-        verifies=workload.verify is not None,
         modules=_modules(),
     )
 

@@ -68,7 +68,7 @@ def run(
         SLICE_SECONDS,
         warmup=Length(items=1),
         source=_next_source,
-        enough_seconds=RUN_SECONDS * len(plan.sizes_mb) if budget is None else math.inf,
+        run_seconds=RUN_SECONDS * len(plan.sizes_mb) if budget is None else math.inf,
     )
     profiler = None if profile is None else Profiler(profile)
 

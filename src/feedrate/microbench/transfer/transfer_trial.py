@@ -37,7 +37,7 @@ class TransferSource(TransferShape):
         link, companion = _link(self)
         if case.process.allocator == "tcmalloc" and self.size_bytes >= LARGE_BYTES:
             _pass_first_release(self.size_bytes)
-        # glibc hands a large block back at once, so its second call is like all that follow.
+        # glibc hands a large block back at once, so it has no heap to grow.
         keeps_heap = case.process.allocator not in (None, "glibc", "glibc-hugepages")
         return workload(self, link, companion, keeps_heap)
 
