@@ -68,9 +68,9 @@ def test_inspect_gives_the_count_and_fields_that_other_readers_give(shell, share
 
 def test_inspect_prints_a_row_for_each_field(shell, sparse):
     (shell.folder / "data").symlink_to(sparse)
-    first, *rest = shell.run("inspect", "data").stdout.splitlines()
-    assert "zlib, 4,000 records, 4 files" in first
-    assert {line.split()[0] for line in rest[2:]} == {"ids", "label", "values"}
+    summary, table = shell.run("inspect", "data").stdout.split("\n\n")
+    assert all(fact in summary for fact in ("4,000 records", "4 files", "zlib"))
+    assert {line.split()[0] for line in table.splitlines()[1:]} == {"ids", "label", "values"}
 
 
 @pytest.mark.parametrize("command", [["measure"], ["inspect", "--verify"]])

@@ -155,7 +155,7 @@ def test_without_stop_the_report_comes_and_the_script_goes_on(shell):
         try:
             lines = iter(process.stderr)
             assert next(lines).startswith("feedrate: ")
-            assert any("step waits" in line or "Not observed" in line for line in lines)
+            assert any("of its time to data" in line or "Not observed" in line for line in lines)
             assert process.poll() is None
         finally:
             (shell.folder / "go").touch()

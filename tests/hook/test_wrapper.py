@@ -32,7 +32,7 @@ def test_every_epoch_is_passed_on_untouched_and_counted(tmp_path, capsys):
     assert result.loop.where.startswith(__file__)
     assert {part.loader for part in loader.run.diagnosis.wall_clock} == {None, result.name}
     printed = capsys.readouterr()
-    assert (printed.out, printed.err.count("step waits")) == ("", 1)
+    assert (printed.out, printed.err.count("of its time to data")) == ("", 1)
 
 
 def test_an_iterator_stays_one_and_its_error_is_its_own(capsys):
@@ -71,7 +71,7 @@ def test_a_look_at_the_first_batch_does_not_use_up_the_report(capsys):
     for index, _ in enumerate(loader):
         if index == 9:
             break
-    assert "step waits" in capsys.readouterr().err
+    assert "of its time to data" in capsys.readouterr().err
     assert states == (random.getstate(), np.random.get_state()[1].tolist())
 
 
