@@ -240,6 +240,7 @@ def test_a_file_that_goes_or_shrinks_while_it_is_read_is_a_storage_error(tmp_pat
         list(reader)
 
 
+@pytest.mark.skipif(pa.__version__.startswith("14."), reason="its files give no descriptor")
 def test_a_failing_disk_under_pyarrow_is_a_storage_error(tmp_path, monkeypatch):
     path = b.write_parquet(tmp_path / "a", {"id": range(400_000)}, use_dictionary=False)
     dataset, files, real = open_dataset(path), [], pa.OSFile

@@ -8,6 +8,7 @@ from statistics import geometric_mean
 
 import pytest
 from markdown_it import MarkdownIt
+from plotly.offline import get_plotlyjs
 
 from feedrate.api.report import render
 from feedrate.model import figures
@@ -76,7 +77,8 @@ def test_markdown_mentions_nobody_and_links_nowhere():
 
 @pytest.mark.parametrize("format_name", ["text", "markdown", "csv", "html"])
 def test_no_output_holds_an_escape_code(hostile_run, format_name):
-    text = render(hostile_run, format_name).decode()
+    # An older plotly.js has one of its own.
+    text = render(hostile_run, format_name).decode().replace(get_plotlyjs(), "")
     assert "\x1b[31m" not in text
     assert "\\x1b" in text
 

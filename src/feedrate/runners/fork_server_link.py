@@ -29,7 +29,11 @@ from feedrate.runners.supervisor import Supervisor
 # TensorFlow can take a minute to import from a cold network drive.
 IMPORT_LIMIT_SECONDS = 300.0
 ANSWER_LIMIT_SECONDS = 30.0
-KEPT_OUTPUT_CHARACTERS = 6000
+KEPT_OUTPUT_CHARACTERS = 12_000
+
+# After a crash, the interpreter lists every extension module and, from Python 3.14 on, its own C
+# stack. They would crowd out the user's lines.
+_CRASH_DETAILS = ("Extension modules:", "Current thread's C stack trace", '  Binary file "')
 
 
 class ServerLostError(TrialFailedError):
@@ -102,8 +106,7 @@ class ForkServer:
     def last_lines(self) -> list[str]:
         self.wait_for(self._channel, 0)
         lines = self._recent_output.strip().splitlines()
-        # After a crash, the interpreter lists every extension module, which helps nobody.
-        return [line for line in lines if not line.startswith("Extension modules:")][-25:]
+        return [line for line in lines if not line.startswith(_CRASH_DETAILS)][-25:]
 
     def last_words(self) -> str:
         lines = self.last_lines()

@@ -23,7 +23,6 @@ from numpy.typing import ArrayLike
 
 from feedrate.agent.timeline.marks import Chunk, Go, Length
 from feedrate.runners.runner import Runner, SuspendableTrial
-from feedrate.runners.trial_process import SHORTEST_EXIT_SECONDS
 from feedrate.timing import slices
 from feedrate.timing.pair_side import Side
 from feedrate.timing.recording import Recording, per_second
@@ -42,6 +41,8 @@ HEAD_START_SECONDS = 0.075
 # How long a side may take for an item while the other is suspended, beyond four times its usual
 # start. After that, the other is taken to hold a lock that it needs.
 PATIENCE_SECONDS = 2.0
+# As for any trial, a slower end is not charged to the budget.
+LONGEST_ENDING_SECONDS = 1.0
 # A trial ends at its next report, and the other side waits for that.
 TICK_SECONDS = 0.05
 
@@ -173,7 +174,7 @@ class SuspendedPair:
                 # Before either ends, which may take a lock that the other holds.
                 self._release()
                 released_at = time.perf_counter()
-        self.spent_seconds += min(time.perf_counter() - released_at, SHORTEST_EXIT_SECONDS)
+        self.spent_seconds += min(time.perf_counter() - released_at, LONGEST_ENDING_SECONDS)
         recordings = {
             side: on_running_time(each.recording, each.edges) for side, each in self._trials.items()
         }

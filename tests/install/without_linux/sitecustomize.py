@@ -90,4 +90,6 @@ os.statvfs, os.path.isdir, os.confstr = _statvfs, _isdir, _confstr
 os.process_cpu_count = os.cpu_count
 psutil.Process.memory_full_info, psutil.Process.cpu_times = _memory_full_info, _cpu_times
 sys.__class__ = _System
+# Python 3.15 reads a module's own entry in a loop that is hot, and passes over the property.
+del vars(sys)["platform"]
 sys.addaudithook(_audit)
