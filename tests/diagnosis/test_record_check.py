@@ -418,7 +418,7 @@ class Plenty(IterableDataset):
 @pytest.mark.parametrize(
     ("lost", "found"),
     [
-        (0, Same("reordered", "100,000 records, to the end of an epoch")),
+        (0, Same("reordered", "one pass of 100,000 records")),
         (2, Different("records are lost: an epoch has 99,998 in place of 100,000")),
     ],
 )
@@ -429,7 +429,7 @@ def test_an_epoch_of_100_000_cheap_records_is_compared_whole_in_any_order(lost, 
     judged = RecordCheck(trials, None, False).judge(
         Change({"num_workers": 2}, kinds=frozenset(["processes"]))
     )
-    assert repr(judged).replace("two epochs", "one epoch") == repr(found)
+    assert repr(judged).replace("two epochs", "one pass") == repr(found)
 
 
 def test_a_trial_that_fails_is_summed_up_by_its_error_and_not_by_that_ones_notes():

@@ -339,8 +339,7 @@ class RecordCheck:
         extent = f"the first {count:,} records of {epochs}"
         if digests.is_whole(digest):
             # The copy of a job's generator gives only the rest of the epoch that the job is in.
-            to_the_end = f"{count:,} records, to the end of an epoch"
-            extent = f"{epochs} of {count:,} records" if len(counts) == 2 else to_the_end
+            extent = f"{epochs if len(counts) == 2 else 'one pass'} of {count:,} records"
         ways = ["in batches of one"] * bool(self._shared)
         ways += ["unshuffled"] * (self._view.is_plain and digest.can_unshuffle)
         return ", ".join([extent, *ways])
