@@ -260,3 +260,21 @@ def test_alike_sides_get_trials_of_one_length():
     old, new = (side.plan("trials").seconds for side in pairing._sides)
     assert old < new
     assert {plan.length.seconds for plan in pairing._plans("trials").values()} == {new}
+
+
+def test_alike_sides_are_both_timed_in_whole_epochs_if_one_has_to_be():
+    bench = Bench()
+
+    def restarting(seconds):
+        def make():
+            bench.time.sleep(seconds)
+            for number in range(150):
+                bench.time.sleep(0.01)
+                yield number
+
+        return make
+
+    pairing = bench.pairing(restarting(0.0), restarting(0.1), budget=60)
+    pairing.run()
+    assert [side.plan("trials").length.epochs for side in pairing._sides] == [None, 2]
+    assert [plan.length.epochs for plan in pairing._plans("trials").values()] == [2, 2]

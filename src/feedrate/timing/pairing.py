@@ -207,14 +207,21 @@ class Pairing:
     def _plans(self, design: Turns) -> dict[Side, Plan]:
         """In the order in which they are to run."""
         plans = {side: side.plan(design) for side in self._turns}
-        rates = [side.pilot.window.rate for side in self._sides if side.pilot.window]
-        lengths = [plan.length.seconds or 0.0 for plan in plans.values()]
-        if not all(lengths) or max(rates) > ALIKE_FACTOR * min(rates):
+        windows = [side.pilot.window for side in self._sides if side.pilot.window]
+        if not _are_alike([window.rate for window in windows]):
             return plans
-        # Every trial of one length ends in about one phase of its workers. With two lengths,
-        # identical pipelines would differ by the same error in every pair.
-        longest = Length(seconds=max(lengths))
-        return {s: replace(plan, length=longest, seconds=max(lengths)) for s, plan in plans.items()}
+        # Every trial of one length covers the same part of an epoch, and ends in about one phase of
+        # its workers. With two lengths, identical pipelines would differ alike in every pair.
+        in_epochs = [plan for plan in plans.values() if plan.length.epochs]
+        if not in_epochs:
+            seconds = max(plan.seconds for plan in plans.values())
+            length = Length(seconds=seconds)
+            return {s: replace(plan, length=length, seconds=seconds) for s, plan in plans.items()}
+        # Sides that take turns go on until both have enough.
+        have_epochs = design == "trials" and all(window.basis == "epochs" for window in windows)
+        if len(in_epochs) == 1 and have_epochs and _are_alike([w.cycle_seconds for w in windows]):
+            return dict.fromkeys(plans, in_epochs[0])
+        return plans
 
     def _run_whole(self, plans: dict[Side, Plan]) -> None:
         rates = {}
@@ -327,6 +334,10 @@ class Pairing:
                 return f"{side.case.name} has no rate. {side.result_in_pairs().reason}"
         fewest = self._goal.fewest_pairs
         return f"An interval needs {fewest} pairs of trials, and {len(self._log_ratios)} had ended."
+
+
+def _are_alike(figures: list[float]) -> bool:
+    return max(figures) <= ALIKE_FACTOR * min(figures)
 
 
 def _planned_seconds(plans: dict[Side, Plan], design: Turns) -> float:
