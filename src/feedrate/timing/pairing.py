@@ -244,13 +244,13 @@ class Pairing:
             self._observer.budget_used(side.case, budget.spent_seconds / budget.allowed_seconds)
         try:
             trials = pair.run(plans, budget.left_seconds)
-        except (OutOfTimeError, TrialFailedError, slices.UnsoundSlicesError) as error:
-            if isinstance(error, OutOfTimeError):
-                budget.spent_seconds = budget.allowed_seconds
-                # A suspended side may have kept the other waiting.
-                if not suspends:
-                    pair.latest.judge_silence(error, None)
-                return
+        except OutOfTimeError as late:
+            budget.spent_seconds = budget.allowed_seconds
+            # Not under suspension, where one side may have kept the other waiting.
+            if isinstance(pair, slices.SlicedPair):
+                pair.latest.judge_silence(late, None)
+            return
+        except (TrialFailedError, slices.UnsoundSlicesError):
             # A source may mind a second copy of itself. If it is at fault, it fails alone too.
             budget.spent_seconds += pair.spent_seconds
             self._return_to_whole_trials()

@@ -194,8 +194,9 @@ def rated(
     }
     for side, recording in recordings.items():
         timeline = recording.timeline
-        opened_seconds = timeline.first_item_seconds + OPENING_SHARE * timeline.timed_seconds
-        cut_seconds = max(min(cut_share, 0.5) * timeline.seconds, are_seeded_alike * opened_seconds)
+        cut_seconds = min(cut_share, 0.5) * timeline.seconds
+        if are_seeded_alike:
+            cut_seconds = max(cut_seconds, opened_seconds(timeline))
         first = int(np.searchsorted(points[side][:, SECONDS], cut_seconds))
         points[side] = points[side][min(first, len(points[side]) - 2) :]
     if are_seeded_alike:
@@ -208,6 +209,10 @@ def rated(
         window = dataclasses.replace(recording.window, start=start, end=end, warm=start)
         found[side] = recording, with_restart(recording, plans[side], window)
     return found
+
+
+def opened_seconds(timeline: Timeline) -> float:
+    return timeline.first_item_seconds + OPENING_SHARE * timeline.timed_seconds
 
 
 def with_restart(recording: Recording, plan: Plan, window: Window) -> Sustained:

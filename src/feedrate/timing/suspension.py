@@ -153,15 +153,12 @@ class SuspendedPair:
         self._trials: dict[Side, _SuspendedTrial] = {}
         self._is_released = False
         self.spent_seconds = 0.0
-        # The side that is being waited for.
-        self.latest: Side
 
     def run(self, plans: dict[Side, Plan], left_seconds: float) -> dict[Side, Rated] | None:
         stretches = stretches_between_rests(plans)
         with contextlib.ExitStack() as ending:
             try:
                 for side in plans:
-                    self.latest = side
                     case = replace(side.case, seed=self._seed)
                     trial = ending.enter_context(self._runner.start(case, left_seconds / 2))
                     self._started.append(cast("SuspendableTrial", trial))
@@ -226,7 +223,6 @@ class SuspendedPair:
         before = self._run_to_rest(most_seconds, 0.0)
         records = {side: each.recording.timeline.records for side, each in self._trials.items()}
         for side, each in self._trials.items():
-            self.latest = side
             with self._with_patience(side):
                 each.begin(Length(items=stretches[side].items))
         after = self._run_to_rest(most_seconds, HEAD_START_SECONDS)
@@ -255,9 +251,8 @@ class SuspendedPair:
 
     def _read(self) -> None:
         """From the side that has got less far, so that no reports pile up unread."""
-        running = {side: each for side, each in self._trials.items() if not each.has_ended}
-        self.latest = min(running, key=lambda side: running[side].reported_at)
-        running[self.latest].read()
+        running = (each for each in self._trials.values() if not each.has_ended)
+        min(running, key=lambda each: each.reported_at).read()
 
     @contextlib.contextmanager
     def _alternating(self, head_start_seconds: float) -> Iterator[None]:
@@ -285,8 +280,7 @@ class SuspendedPair:
 
 def _by_cpu_time(recording: Recording, plan: Plan, used: tuple[float, int]) -> Rated:
     timeline, (cpu_seconds, records) = recording.timeline, used
-    opened_seconds = timeline.first_item_seconds + slices.OPENING_SHARE * timeline.timed_seconds
-    marks = timeline.marks[timeline.marks[:, SECONDS] >= opened_seconds]
+    marks = timeline.marks[timeline.marks[:, SECONDS] >= slices.opened_seconds(timeline)]
     window = window_with_warmup(marks) if len(marks) > 1 and not timeline.epochs else None
     busy_cores = window and per_second(recording.usage.cpu_seconds, recording, window)
     if not (window and busy_cores and cpu_seconds):

@@ -52,7 +52,7 @@ class Torch(Framework):
         if seed is None:
             torch.default_generator.seed()
         else:
-            torch.default_generator.manual_seed(seed)
+            self.seed(seed)
 
     def note_randomness(self) -> Callable[[], object]:
         return generators.note_state(torch.default_generator)
