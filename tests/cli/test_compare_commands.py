@@ -117,22 +117,64 @@ def test_feedrates_end_leaves_nothing_running_and_cuts_no_file(shell, number):
     assert (shell.folder / "checkpoint").read_text() == "half and whole"
 
 
-def test_a_job_whose_file_is_closed_for_only_microseconds_is_not_cut_by_a_kill(shell):
-    source = """
-        import itertools, time
+def interrupt_when_it_prints(shell, source):
+    """The output is read before the loaders are, so the first step is then still unseen."""
 
-        def read():
-            yield from itertools.count()
+    def interrupt(_text):
+        raise KeyboardInterrupt
 
+    shell.write("train.py", source)
+    shell.write("checkpoint", "")
+    path = shell.folder / "train.py"
+    order = Order(
+        is_enough=lambda _run: False,
+        most_seconds=60,
+        patience_seconds=60,
+        place=None,
+        wants_records=False,
+    )
+    command = Command("", f"cd {shell.folder} && {shell.python} train.py", {}, f"{path}:read")
+    with pytest.raises(KeyboardInterrupt):
+        run_command(command, order, interrupt)
+
+
+ALWAYS_WRITING = """
+    import itertools, threading, time
+
+    def read():
+        yield from itertools.count()
+
+    def train():
         for batch in read():
             with open("checkpoint", "r+") as file:
                 file.write("half")
                 file.flush()
+                print("step")
                 time.sleep(2)
                 file.seek(0)
                 file.write("done")
+"""
+
+
+def test_ctrl_c_in_the_first_step_lets_the_job_exit_after_it(shell):
+    ending = """
+    try:
+        train()
+    finally:
+        open("ended", "w").close()
     """
-    shell.write("train.py", source)
+    interrupt_when_it_prints(shell, ALWAYS_WRITING + ending)
+    assert (shell.folder / "checkpoint").read_text() == "done"
+    assert (shell.folder / "ended").exists()
+
+
+def test_a_job_that_has_to_get_sigterm_gets_it_between_two_steps(shell):
+    interrupt_when_it_prints(shell, ALWAYS_WRITING + "    threading.Thread(target=train).start()")
+    assert (shell.folder / "checkpoint").read_text() == "done"
+
+
+def test_a_job_whose_file_is_closed_for_only_microseconds_is_not_cut_by_a_kill(shell):
+    shell.write("train.py", ALWAYS_WRITING + "    train()")
     shell.write("checkpoint", "")
     command = f"{shell.python} train.py"
     with shell.start(*COMPARE, command, command, "--loader", "train.py:read") as process:

@@ -113,7 +113,7 @@ def run_command(command: Command, order: Order, output: Callable[[str], None]) -
             try:
                 job.follow()
             finally:
-                if script.exit_code() is None and job.is_training:
+                if script.exit_code() is None and job.is_training():
                     stop_job(script, job.follower, relay)
                 else:
                     for cut in sorted(script.end(lambda: time.sleep(POLL_SECONDS))):
@@ -189,8 +189,8 @@ class _Job:
         self._spent_seconds, self._due_seconds = 0.0, math.inf
         self._exit_code: int | None = None
 
-    @property
     def is_training(self) -> bool:
+        self.follower.read()  # its first item may have come since the last poll
         return any(track.items for track in self.follower.tracks)
 
     @property

@@ -14,7 +14,7 @@ from feedrate.agent.hook.session import FOLDER_VARIABLE, put_hook_on_path
 from feedrate.agent.trial.writes import between_writes
 from feedrate.runners.processes import ProcessTree, all_end, end_all, in_session, is_alive
 from feedrate.runners.signal_relay import Relay, witnessed
-from feedrate.runners.supervisor import end_with_folder, scratch_folder
+from feedrate.runners.supervisor import end_with_folder, pause_between_steps, scratch_folder
 
 # For a handler that saves a checkpoint. Kubernetes and torchrun allow as long.
 GRACE_SECONDS = 30.0
@@ -99,6 +99,7 @@ class Script:
         self.note_processes()
         # A shell does not pass the request on, and a loader's workers should not get it.
         asked = {*self._beyond_shells(), *self._held_shells}
+        pause_between_steps(self._folder)
         with between_writes(self._living_pids) as cut_files:
             for process in asked:
                 with contextlib.suppress(psutil.Error):
@@ -108,6 +109,7 @@ class Script:
 
     def kill(self) -> set[str]:
         """Without a chance to act on it, as by saving over a checkpoint."""
+        pause_between_steps(self._folder)
         cut_files = end_all(self._tree.refresh)
         self._process.wait()
         return cut_files

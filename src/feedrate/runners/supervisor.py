@@ -146,12 +146,12 @@ def _start_server(number: int) -> int:
 
 def _clean_up(folder: str, supervisor_pid: int) -> None:
     if trees := _noted_trees(folder):
-        _pause_between_steps(folder)
+        pause_between_steps(folder)
     end_all(lambda: _below(supervisor_pid).union(*(tree.refresh() for tree in trees)))
     remove_scratch(folder)
 
 
-def _pause_between_steps(folder: str) -> None:
+def pause_between_steps(folder: str | Path) -> None:
     """A job that rewrites a file in every step has it closed for only microseconds at a time."""
     for path in Path(folder).glob("*.ring"):
         # One that is still being written out is too short to map.
