@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import shlex
 
 import pytest
 import torch
@@ -164,6 +165,14 @@ def test_what_cannot_be_timed_from_outside_is_named_and_a_training_loop_is_no_lo
     (result,) = stacks.watched(shell, "train.py", name)["results"]
     assert stacks.records_per_item(result) == 8
     assert f"--loader train.py:{name}." in str(result["warnings"])
+
+
+def test_the_advised_option_works_for_a_script_in_another_folder(shell):
+    shell.write("my job/train.py", WRAPPED)
+    (result,) = stacks.watched(shell, "my job/train.py", "halves")["results"]
+    (message,) = (e["message"] for e in result["warnings"] if e["code"] == "untimed-wrapper")
+    option = shlex.split(message.rpartition(" add ")[2].rstrip("."))
+    assert option == ["--loader", "my job/train.py:halves"]
 
 
 def test_a_prefetchers_next_and_pythons_own_wrappers_are_named_too(shell):

@@ -1,6 +1,5 @@
 """A watched loader's result: the reducer's figures, and what only a watched loop has to add."""
 
-import os
 import re
 import socket
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from dataclasses import replace
 
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
+from feedrate.jobs.loader_name import option_for
 from feedrate.jobs.start_up import first_training_pass
 from feedrate.jobs.track import Facts, Track
 from feedrate.jobs.track_passes import training_part
@@ -139,7 +139,7 @@ def untimed_wrapper(facts: Facts) -> Iterator[Caveat]:
     if facts.read_through and not facts.is_named:
         name, where = facts.read_through
         path, named = where.rpartition(":")[0], re.sub(r"\.__(iter|next)__$", "", name)
-        remedy = f"add --loader {os.path.basename(path)}:{named}"
+        remedy = f"add {option_for(path, named)}"
         if not named.replace(".", "").isidentifier():
             name = name.replace("<genexpr>", "a generator expression")
             remedy = "loop over feedrate.watch(...) of it"
