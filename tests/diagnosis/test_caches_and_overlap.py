@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from feedrate.diagnosis import fixes
+from feedrate.diagnosis import findings, fixes
 from feedrate.diagnosis.causes import no_overlap, repeated_work
+from feedrate.diagnosis.search import Outcome
 from tests.diagnosis.made_up import evidence, profile, stage, tunable
 
 POOL = {"runs_in": "threads", "parallelism": 4}
@@ -80,3 +81,12 @@ def test_no_overlap_leads_only_where_making_the_items_explains_the_wait():
     assert (helped.is_last_touch, helped.needs_proof, helped.is_unseen) == (False, True, False)
     assert overlap(stage(cpu=1e-5)).is_last_touch
     assert overlap(replace(stage(cpu=1e-3), opaque="unknown")).is_unseen
+
+
+def test_the_wait_in_the_finding_is_that_of_the_final_verdict():
+    early = overlap(stage(cpu=1e-3), stall_share=0.5)
+    final = evidence(profile(stage(cpu=1e-3)), result={"step_seconds": 0.01, "stall_share": 0.6})
+    outcomes = {"no-overlap": Outcome(is_unfinished=True)}
+    (finding,) = findings.after_experiments([early], final, outcomes, [])
+    assert early.evidence.endswith("waits 10.0 ms for it.")
+    assert finding.evidence.endswith("waits 15.0 ms for it.")

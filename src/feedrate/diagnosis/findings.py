@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from feedrate.agent.profile import Tunable
 from feedrate.diagnosis.candidates import Candidate, ranked
+from feedrate.diagnosis.causes import no_overlap
 from feedrate.diagnosis.causes.table import candidates_in
 from feedrate.diagnosis.evidence import Evidence, field_stage_name
 from feedrate.diagnosis.fixes import Change
@@ -65,6 +66,7 @@ def after_experiments(
     tried: Sequence[Attempt],
 ) -> list[Finding]:
     found: list[Finding] = []
+    candidates = [no_overlap.restated(each, evidence) for each in candidates]
     for candidate in standing(candidates, evidence, outcomes, tried):
         outcome = outcomes.get(candidate.cause, Outcome())
         what_if = candidate.what_if and capped(candidate.what_if, evidence.result)

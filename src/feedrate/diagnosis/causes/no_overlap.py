@@ -1,5 +1,7 @@
 """Loading and the step take turns."""
 
+from dataclasses import replace
+
 from feedrate.agent.profile import StageCost
 from feedrate.diagnosis import fixes
 from feedrate.diagnosis.candidates import LEAST_SHARE, Candidate
@@ -47,6 +49,14 @@ def candidate(evidence: Evidence) -> Candidate | None:
         is_unseen=bool(stage.opaque),
         is_last_touch=not leads,
     )
+
+
+def restated(earlier: Candidate, evidence: Evidence) -> Candidate:
+    """With the wait that the verdict gives, which rests on more trials than the first did."""
+    now = candidate(evidence)
+    if not now or now.cause != earlier.cause or earlier.behind:
+        return earlier
+    return replace(earlier, evidence=now.evidence)
 
 
 def _works_ahead(stage: StageCost) -> bool:
