@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from feedrate.diagnosis import job_diagnosis, job_shares
 from feedrate.diagnosis.job_investigation import BUDGET_SECONDS, JobInvestigation, Request, Subject
 from feedrate.diagnosis.job_shares import Disturbance, Reading, Shares
-from feedrate.jobs import loader_name, track_roles
+from feedrate.jobs import track_roles
 from feedrate.jobs.track import Track
-from feedrate.jobs.track_result import result_of, untimed_wrapper
+from feedrate.jobs.track_result import loader_option, result_of, untimed_wrapper
 from feedrate.jobs.watched_job import WatchedJob
 from feedrate.model import figures
 from feedrate.model.diagnosis import INPUT_BOUND_SHARE, Adoption, Diagnosis, verdict_of
@@ -226,7 +226,7 @@ class JobRun:
             path, _, line = next(iter(other.facts.lines), "FILE:LINE").rpartition(":")
             yield (
                 f"{self._names[other]} loses {figures.share(shares.lost_to([other]))} of the time, "
-                f"and was not looked into. For that, add {loader_name.option_for(path, line)}."
+                f"and was not looked into. For that, add {loader_option(path, line)}."
             )
         if found and found.results():  # else the loader's own result comes first, and says so
             yield from (each.message for each in untimed_wrapper(loop.subject.main.facts))

@@ -3,7 +3,6 @@
 import ast
 import difflib
 import os
-import shlex
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,12 +32,6 @@ def target_of(text: str) -> Target:
     if tree:
         _check_name(tree, place, name)
     return Target(path, module, name)
-
-
-def option_for(path: str, name: str) -> str:
-    """As it can be pasted into the command that is running."""
-    relative = os.path.relpath(path)
-    return "--loader " + shlex.quote(f"{path if relative.startswith('..') else relative}:{name}")
 
 
 def why_unmatched(text: str, folder: Path, tracks: list[Track]) -> str | None:

@@ -1,13 +1,14 @@
 """A watched loader's result: the reducer's figures, and what only a watched loop has to add."""
 
+import os
 import re
+import shlex
 import socket
 from collections.abc import Iterator
 from dataclasses import replace
 
 from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.messages import Ready
-from feedrate.jobs.loader_name import option_for
 from feedrate.jobs.start_up import first_training_pass
 from feedrate.jobs.track import Facts, Track
 from feedrate.jobs.track_passes import training_part
@@ -135,11 +136,17 @@ def _unfinished_wait(track: Track) -> Iterator[Caveat]:
         )
 
 
+def loader_option(path: str, name: str) -> str:
+    """As it can be pasted into the command that is running."""
+    relative = os.path.relpath(path)
+    return "--loader " + shlex.quote(f"{path if relative.startswith('..') else relative}:{name}")
+
+
 def untimed_wrapper(facts: Facts) -> Iterator[Caveat]:
     if facts.read_through and not facts.is_named:
         name, where = facts.read_through
         path, named = where.rpartition(":")[0], re.sub(r"\.__(iter|next)__$", "", name)
-        remedy = f"add {option_for(path, named)}"
+        remedy = f"add {loader_option(path, named)}"
         if not named.replace(".", "").isidentifier():
             name = name.replace("<genexpr>", "a generator expression")
             remedy = "loop over feedrate.watch(...) of it"
