@@ -338,3 +338,27 @@ def test_cached_epochs_too_quick_to_keep_their_marks_can_be_paired():
     timeline.marks = timeline.marks[timeline.marks[:, EPOCHS] != 1]
     found = bench.compare(bench.paced(0.01), Cached, budget=60, piloted=[earlier])
     assert found.speedup.value == pytest.approx(250, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("items", "pause_seconds", "epochs"),
+    [(200, 0.0, None), (201, 0.0, 2), (200, 0.1, 2)],
+    ids=["nothing is lost", "three of four workers idle at the end", "a pause between epochs"],
+)
+def test_kept_workers_are_timed_in_whole_epochs_only_if_an_epochs_end_loses_time(
+    items, pause_seconds, epochs
+):
+    bench = Bench()
+
+    def four_workers():
+        bench.time.sleep(pause_seconds)
+        for number in range(items):
+            bench.time.sleep(0.0 if number % 4 else 0.04)
+            yield number
+
+    pairing = bench.pairing(bench.paced(0.01), four_workers, budget=60)
+    pairing.run()
+    plan = pairing._sides[1].plan("trials")
+    assert (plan.length.epochs, plan.restarted) == (epochs, None)
+    true = items / (0.04 * -(-items // 4) + pause_seconds) / 100
+    assert pairing.comparison().speedup.value == pytest.approx(true, rel=0.003)

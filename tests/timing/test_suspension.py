@@ -103,7 +103,7 @@ def test_noisy_whole_trials_give_way_to_suspended_ones(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{"spread": 0.001}, {"gap": 0.002}, {"may_suspend": False}, {"budget": 10}]
+    "options", [{"spread": 0.001}, {"gap": 0.002}, {"may_suspend": False}, {"budget": 7}]
 )
 def test_whole_trials_stay_if_they_will_do_or_nothing_else_may_run(monkeypatch, options):
     bench = Workers(monkeypatch)

@@ -26,8 +26,8 @@ Turns: TypeAlias = Literal["trials", "slices", "suspension"]
 # Starting a process takes a fraction of these, and the machine's speed changes within a second.
 SHORTEST_TRIAL_SECONDS = 0.25
 SHORTEST_SLICED_SECONDS = 0.1
-# Starting and ending workers then takes a fifth of a pair, and about twenty pairs fit in a minute.
-SHORTEST_SUSPENDED_SECONDS = 0.75
+# Ten turns. Most of the noise that is left is each process's own, which only more pairs reduce.
+SHORTEST_SUSPENDED_SECONDS = 0.3
 # Warnings for which the pilot trial is the witness.
 _OF_EPOCHS = (caveats.RESTART_NOT_COUNTED, caveats.FIRST_EPOCH_ONLY)
 # These speak of the pilot trial's own rate, which the slices replace.

@@ -18,9 +18,10 @@ from feedrate.runners.runner import Runner, RunningTrial
 from feedrate.timing.intervals import differs_from_zero
 from feedrate.timing.pair_side import Side
 from feedrate.timing.recording import Recording, per_second
+from feedrate.timing.restarts import restarts_matter
 from feedrate.timing.steady_state import Sustained, Window, cycle_points
 from feedrate.timing.timeline import ITEMS, LENGTH, RECORDS, SECONDS, WAIT, WAITED, Floats, Timeline
-from feedrate.timing.trial_plan import BIAS_SHARE, Plan, restarts_matter
+from feedrate.timing.trial_plan import BIAS_SHARE, Plan
 
 Rated: TypeAlias = tuple[Recording, Sustained]
 
@@ -60,7 +61,7 @@ def can_pause(side: Side) -> bool:
     if pilot.ready.layout.buffer_records or side.case.files:
         return False
     # A restart that is timed apart would be no part of the slices.
-    return window.basis == "epochs" or not restarts_matter(pilot)
+    return window.basis == "epochs" or not restarts_matter(pilot, BIAS_SHARE)
 
 
 def can_be_sliced(side: Side) -> bool:

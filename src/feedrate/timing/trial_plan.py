@@ -15,6 +15,7 @@ import numpy as np
 from feedrate.agent.timeline.marks import Length
 from feedrate.timing.intervals import t_quantile
 from feedrate.timing.recording import Recording
+from feedrate.timing.restarts import crossing_share, crossings_matter, restarts_matter
 from feedrate.timing.steady_state import (
     FEWEST_ITEMS,
     STALL_LIMIT_SHARE,
@@ -98,7 +99,7 @@ def plan_short(
             return replace(plan, time_restart=False, restarted=pilot.restarted)
         return plan
     most_seconds = float(pilot.timeline.epoch_ends[0, SECONDS]) / GROWTH
-    if not restarts_matter(pilot, bias_share) and not pilot.ready.layout.caches:
+    if not crossings_matter(recordings, bias_share) and not pilot.ready.layout.caches:
         least_seconds = max(least_seconds, _stall_of_each_epoch_seconds(pilot) / STALL_SHARE)
         seconds = _agreeing_seconds(recordings, least_seconds, most_seconds, bias_share)
         if seconds < most_seconds:
@@ -165,13 +166,6 @@ def _later_warmup_seconds(recording: Recording, window: Window) -> float:
     steady = epochs_seconds[ends[:-1, EPOCHS] >= window.start[EPOCHS]]
     is_noise = len(steady) > 2 and abs(epochs_seconds[0] - steady.mean()) < 3 * steady.std(ddof=1)
     return 0.0 if is_noise else warmup_seconds(recording, window) - window.cycle_seconds
-
-
-def restarts_matter(pilot: Recording, bias_share: float = BIAS_SHARE) -> bool:
-    window, records, waits = pilot.window, pilot.epoch_records, pilot.restart_waits_seconds
-    if window is None or not records or not waits:
-        return False
-    return fmean(waits) - 1 / window.items_per_second > bias_share * records / window.rate
 
 
 def _needed_seconds(recording: Recording) -> float:
@@ -278,6 +272,9 @@ def _folding_agrees(pilot: Recording, seconds: float) -> bool:
     )
     found = short.sustained()
     if found is None or found.window.doubt or abs(found.restart_share or 0.0) > FOLD_MOST_SHARE:
+        return False
+    # A folded restart begins at the epoch's end, and so lacks the workers that were idle before it.
+    if (crossing_share(pilot) or 0.0) - (found.restart_share or 0.0) > RETIME_SHARE:
         return False
     return abs(found.rate / _window(pilot).rate - 1) <= FOLD_TOLERANCE
 
