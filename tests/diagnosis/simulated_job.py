@@ -53,7 +53,7 @@ class Loader:
 class SimulatedJob:
     """What `DiagnosedJob` needs of a `WatchedJob`."""
 
-    interrupted = False
+    interrupted = lacks_its_named_loader = False
 
     def __init__(self, time, passes, steps=100_000, noise=0.0, seed=0):
         """`passes` gives the loader of each, or a number of seconds that the script takes."""

@@ -159,6 +159,21 @@ def test_a_slow_validation_that_first_comes_after_the_report_gets_another(diagno
     assert [each.loop.where for each in seen.run.results if each.loop] == ["a.py:2", "a.py:1"]
 
 
+def test_a_named_loader_that_comes_late_is_the_one_that_is_examined(diagnose, monkeypatch):
+    train, validation = loader(40, 20, items=1000), loader(30, 10, items=500, evaluating=True)
+
+    def lacks_it(job):
+        if validation.track:
+            job._publish(validation, is_named=True)
+        return not validation.track
+
+    monkeypatch.setattr(SimulatedJob, "lacks_its_named_loader", property(lacks_it))
+    seen = diagnose(epochs(train, validation))
+    assert [each.loop.where for each in seen.run.results if each.loop] == ["a.py:2", "a.py:1"]
+    assert seen.proof
+    assert "add --loader" not in seen.notes
+
+
 def test_a_costly_loader_that_was_not_looked_into_is_named(diagnose):
     train, validation = loader(40, 20, items=100), loader(30, 10, items=50, evaluating=True)
     seen = diagnose(epochs(train, validation), stops=False, steps=3000)

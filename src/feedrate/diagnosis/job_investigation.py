@@ -308,6 +308,8 @@ class JobInvestigation:
         use: Use = (
             "evaluation" if facts.evaluating else "training" if facts.trained_at else "unknown"
         )
+        if facts.is_named and facts.evaluating:  # the user asks, and its first pass has only begun
+            loop_share = 1.0
         is_tuning = verdict_of((evidence.result.stall_share or 0.0) * loop_share) == "input-bound"
         question = replace(self._question, is_isolated=self._runner.can_fork)
         for known in follow_up(

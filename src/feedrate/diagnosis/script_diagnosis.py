@@ -127,6 +127,8 @@ class DiagnosedJob:
         has_told_of_no_loop = False
         while self.job.exit_code() is None:
             self._pause()
+            if self.job.lacks_its_named_loader:  # such as a validation's, which comes late
+                continue
             # The last report waits for any loop that matters more. Others come as soon as they can.
             is_due = stops if has_news else time.perf_counter() > self._looked_at + LOOK_SECONDS
             if is_due or not self._loops:

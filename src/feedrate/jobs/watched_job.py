@@ -70,6 +70,10 @@ class WatchedJob:
     def interrupted(self) -> bool:
         return self._relay.interrupted and not self.reached_limit
 
+    @property
+    def lacks_its_named_loader(self) -> bool:
+        return bool(self._loader) and not any(e.facts.is_named for e in self.follower.tracks)
+
     def notes(self) -> list[str]:
         return notes_on(self.follower, self.exit_code(), self._loader)
 
