@@ -23,7 +23,8 @@ def test_the_demo_proves_a_fix_in_the_scripts_own_loop(shell):
     done = shell.run("demo", "-o", "demo.json", "--budget", "90s")
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("Input-bound: training loses")
-    assert "diagnose --stop --loader train.py:batches -- python train.py\n" in done.stdout
+    assert "diagnose --stop -- python train.py\n" in done.stdout
+    assert "add --loader train.py:batches." in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert [each.name for each in shell.folder.iterdir()] == ["demo.json"]
     assert str(shell.temporary) not in (shell.folder / "demo.json").read_text()

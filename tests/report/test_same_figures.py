@@ -95,7 +95,7 @@ def test_the_gain_of_a_loop_is_told_from_that_of_its_job():
     run = stored("diagnosed-job")
     loop, job = run.comparisons[0].speedup, run.diagnosis.findings[0].proof.speedup
     chart = next(each for each in document_of(run).charts() if "proof" in each.title)
-    assert f"this loop ran {figures.count(loop.value)}x" in chart.caption
+    assert f"these steps ran {figures.count(loop.value)}x" in chart.caption
     assert f"as a whole gains {figures.count(job.value)}x" in chart.caption
 
 

@@ -175,6 +175,55 @@ def test_the_advised_option_works_for_a_script_in_another_folder(shell):
     assert option == ["--loader", "my job/train.py:halves"]
 
 
+def test_a_wrapper_inside_a_function_is_not_advised_as_a_loader(shell):
+    source = """
+        import time
+        from torch.utils.data import DataLoader
+
+        def main():
+            def doubled(loader):
+                for batch in loader:
+                    yield batch * 2
+
+            for _ in doubled(DataLoader(range(100))):
+                time.sleep(0.02)
+
+        main()
+    """
+    shell.write("train.py", source)
+    done = shell.run("watch", "--", shell.python, "train.py")
+    said = " ".join(done.stderr.split())
+    assert "through doubled, whose" in said
+    assert "loop over feedrate.watch(...)" in said
+    assert "Nothing to fix" not in said
+
+
+def test_a_loader_in_a_prefetching_thread_is_not_told_to_prefetch(shell):
+    source = """
+        import queue, threading, time
+        from torch.utils.data import DataLoader
+
+        class Slow:
+            def __len__(self): return 100
+            def __getitem__(self, index): return time.sleep(0.017) or index
+
+        def fill():
+            for batch in DataLoader(Slow()):
+                ready.put(batch)
+
+        ready = queue.Queue(2)
+        threading.Thread(target=fill, daemon=True).start()
+        for _ in range(100):
+            ready.get()
+            time.sleep(0.03)
+    """
+    shell.write("train.py", source)
+    said = " ".join(shell.run("watch", "--", shell.python, "train.py").stderr.split())
+    assert "a background thread fetches" in said
+    assert "no-overlap" not in said
+    assert "which feeds" not in said
+
+
 def test_a_prefetchers_next_and_pythons_own_wrappers_are_named_too(shell):
     shell.write(
         "train.py",

@@ -12,7 +12,7 @@ from feedrate.agent.messages import Ready
 from feedrate.jobs.start_up import first_training_pass
 from feedrate.jobs.track import Facts, Track
 from feedrate.jobs.track_passes import training_part
-from feedrate.model.result import Caveat, Result, Unobserved, WatchedLoop
+from feedrate.model.result import IN_BACKGROUND, Caveat, Result, Unobserved, WatchedLoop
 from feedrate.runners.resources import Usage
 from feedrate.timing import reducer
 from feedrate.timing.single_run import SingleRun
@@ -101,7 +101,7 @@ def _of_the_loader_alone(result: Result) -> Result:
 def upper_bound_of(facts: Facts) -> str | None:
     """Why the model may be at work while the loop waits."""
     if facts.background:
-        return "a background thread fetches the items, while the step may go on"
+        return IN_BACKGROUND
     return facts.device and f"{facts.device} works on a step after the call for it has returned"
 
 
@@ -148,7 +148,7 @@ def untimed_wrapper(facts: Facts) -> Iterator[Caveat]:
         path, named = where.rpartition(":")[0], re.sub(r"\.__(iter|next)__$", "", name)
         remedy = f"add {loader_option(path, named)}"
         if not named.replace(".", "").isidentifier():
-            name = name.replace("<genexpr>", "a generator expression")
+            name = name.rpartition("<locals>.")[2].replace("<genexpr>", "a generator expression")
             remedy = "loop over feedrate.watch(...) of it"
         yield Caveat(
             "untimed-wrapper",

@@ -11,6 +11,9 @@ CacheState: TypeAlias = Literal["cold", "warm", "mixed"]
 # Its fetches could not be timed; each came from a new iterator; or too few came in a row.
 Unobserved: TypeAlias = Literal["untimed", "new-iterators", "too-few-items"]
 
+# As a loop's `upper_bound`. Stored runs have these words.
+IN_BACKGROUND = "a background thread fetches the items, while the step may go on"
+
 # Runs without `loop.unobserved` have it only in these words of their reason.
 _STORED_WORDS: dict[Unobserved, str] = {
     "too-few-items": "too few of them in a row",
@@ -136,6 +139,11 @@ class WatchedLoop:
     upper_bound: str | None = None
     # Older runs lack it, so read `Result.unobserved`.
     unobserved: Unobserved | None = None
+
+    @property
+    def is_in_background(self) -> bool:
+        """What is timed as its step may then be the wait for a full queue."""
+        return self.upper_bound == IN_BACKGROUND
 
 
 @dataclass(frozen=True, kw_only=True)

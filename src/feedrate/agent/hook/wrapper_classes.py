@@ -85,17 +85,21 @@ def watch_users_classes(others: tuple[type, ...]) -> None:
 
 
 def untimed_wrapper() -> tuple[str, str] | None:
-    """The name and the place of what is opening a loader just now, to work on its items."""
+    """The name and the place of what is opening a loader just now, to work on its items.
+
+    The name has `<locals>` in it if it is out of `--loader`'s reach.
+    """
     callers = (each for each in frames() if package_of(each) not in _PASSING_ON)
     if (caller := next(callers, None)) is None:
         return None
     code, kind = caller.f_code, type(first_argument(caller))
     if code.co_name in _METHODS and (_adds_work(code) or not _is_generator(code)):
-        return f"{kind.__name__}.{code.co_name}", where(code, None)
+        return f"{kind.__qualname__}.{code.co_name}", where(code, None)
     if inspect.isfunction(fetch := inspect.getattr_static(kind, "next", None)):  # a prefetcher's
-        return f"{kind.__name__}.next", where(fetch.__code__, None)
+        return f"{kind.__qualname__}.next", where(fetch.__code__, None)
     if _is_generator(code) and _adds_work(code):
-        return function_name(code), where(code, None)
+        scope = "<locals>." if code.co_flags & inspect.CO_NESTED else ""
+        return scope + function_name(code), where(code, None)
     for line, each in instructions(code):
         used = each.argval if line == caller.f_lineno else None
         if isinstance(used, CodeType) and _is_generator(used) and _adds_work(used):

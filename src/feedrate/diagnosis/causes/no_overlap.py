@@ -19,8 +19,8 @@ def candidate(evidence: Evidence) -> Candidate | None:
     step_seconds, lost_share = evidence.result.step_seconds, evidence.lost_share
     if not step_seconds or lost_share >= 1 or evidence.dataset or evidence.profile.workers:
         return None
-    stages = evidence.profile.stages
-    if any(map(_works_ahead, stages)):
+    stages, loop = evidence.profile.stages, evidence.result.loop
+    if any(map(_works_ahead, stages)) or (loop and loop.is_in_background):
         return None
     in_turn = [each for each in stages if each.runs_in == "consumer" and each.role != "hand-over"]
     wait_seconds = step_seconds * lost_share / (1 - lost_share)

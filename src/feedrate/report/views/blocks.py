@@ -101,11 +101,11 @@ def _of_a_fix(run: Run, comparison: Comparison, pairs: list[_Pair]) -> _Experime
     outcome = "The job's own loader and the fix took turns."
     if speedup:
         outcome += (
-            f" Over {figures.counted(len(pairs), 'pair')}, this loop ran "
+            f" Over {figures.counted(len(pairs), 'pair')}, these steps ran "
             f"{cases.gain(speedup, ' as fast')}."
         )
     if proof and speedup and (whole := cases.gain(proof.speedup)) != cases.gain(speedup):
-        outcome += f" It is only a part of the job, which as a whole gains {whole}."
+        outcome += f" They are only a part of the job, which as a whole gains {whole}."
     title = f"Blocks of steps behind the proof of {name}"
     return _Experiment(title if proof else f"Blocks of steps with {name}, unproven", pairs, outcome)
 

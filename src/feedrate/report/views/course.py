@@ -68,7 +68,9 @@ def _at(series: Series, seconds: float) -> float:
     return v0 + (v1 - v0) * (seconds - t0) / (t1 - t0) if t1 > t0 else v1
 
 
-def plots(results: list[Result], shown: str = "the first trials") -> Iterator[Plot]:
+def plots(results: list[Result], shown: str | None = None) -> Iterator[Plot]:
+    are_watched = any(result.loop for result in results)
+    shown = shown or ("the steps that were watched" if are_watched else "the first trials")
     cases = [case for case in zip(labels_of(results), results, strict=True) if case[1].rate]
     cases.sort(key=lambda case: not case[1].best)
     panels = [panel for case in cases if (panel := _rates(*case)).lines]
@@ -87,6 +89,8 @@ def plots(results: list[Result], shown: str = "the first trials") -> Iterator[Pl
     ]
     panels = [Panel(name, _TIME, Axis("memory (MB)"), lines) for name, lines in _in_groups(memory)]
     caption = "Of each case's longest trial, with its workers. Set-up comes before zero."
+    if are_watched:
+        caption = "Of the loader's process, with its workers. At zero, the loader was first opened."
     yield Plot("Memory over time", caption, panels)
 
     panels = [

@@ -13,11 +13,10 @@ def with_its_command(document: Document, run: Run) -> Document:
     """A stored demo may be of a pipeline, which no such command gave."""
     if not (run.diagnosis and run.diagnosis.wall_clock):
         return document
-    command = f"feedrate diagnose --stop --loader {SCRIPT}:{LOADER} -- python {SCRIPT}"
     steps: list[Statement] = [
-        "The demo ran this on an unedited sample script. Try it on your own:",
-        Code([command]),
-        "Leave out --loader for a PyTorch DataLoader, tf.data or Grain.",
+        "That was an unedited sample script. Try it on your own:",
+        Code([f"feedrate diagnose --stop -- python {SCRIPT}"]),
+        f"For a plain generator like the sample's, add --loader {SCRIPT}:{LOADER}.",
     ]
     cards = [replace(each, entries=[*map(_folded, each.entries)]) for each in document.findings]
     return replace(document, findings=cards, next_step=steps, footer=())

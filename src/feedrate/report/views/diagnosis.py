@@ -137,10 +137,11 @@ def body(run: Run, headline: str, subject: Result | None) -> Document:
     assert diagnosis is not None
     findings, of_dataset = diagnosis.findings, run.dataset is not None
     proof = next((each.proof for each in findings if each.proof), None)
+    is_partly_timed = any(cases.has_warning(each, "untimed-wrapper") for each in run.results or ())
     return Document(
         headline=headline,
         tone=cases.TONES[diagnosis.verdict],
-        remarks=present(_nothing_found(diagnosis)),
+        remarks=present(None if is_partly_timed else _nothing_found(diagnosis)),
         key_figures=cases.key_figures(subject, proof),
         findings=[
             Card(

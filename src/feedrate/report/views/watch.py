@@ -65,20 +65,25 @@ def summary(run: Run) -> str:
 
 def _with_account(document: Document, found: Diagnosis, main: Result | None) -> Document:
     """The answer is the whole job's, and not its main loader's."""
-    about = None
-    if main and main.rate:
-        length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
-        about = f"The main loader is {main.name}, which feeds a{length} step."
-        if main.loop and main.loop.upper_bound and not found.upper_bound:
-            about = (
-                f"That is the time in which the device sat idle. The main loader is {main.name}."
-            )
+    about = _about(main, found) if main and main.rate else None
     return replace(
         diagnosis.of_the_whole_job(document, found),
         headline=wall_clock.headline(found),
         remarks=present(*wall_clock.remarks(found), about, *document.remarks),
         charts=lambda: [wall_clock.chart(found), *document.charts()],
     )
+
+
+def _about(main: Result, found: Diagnosis) -> str:
+    assert main.loop is not None
+    name = f"The main loader is {main.name}"
+    if main.loop.is_in_background:
+        return f"{name}."
+    name += ", which evaluates. The rate is its own" * main.loop.evaluating
+    if main.loop.upper_bound and not found.upper_bound:
+        return f"That is the time in which the device sat idle. {name}."
+    length = f" {figures.duration(main.step_seconds)}" if main.step_seconds else ""
+    return f"{name}." if main.loop.evaluating else f"{name}, which feeds a{length} step."
 
 
 def _main_loader(run: Run) -> Result | None:
