@@ -162,7 +162,7 @@ def test_the_interval_holds_the_speed_up_by_the_clock_where_cpu_time_says_otherw
     assert found.speedup.low < 1 < 1.1 < found.speedup.high
 
 
-def piloted(gaps, items=math.inf, cores=2.0):
+def piloted(gaps, items=math.inf, cores=2.0, seconds=0.75):
     bench = Bench()
 
     def make():
@@ -174,11 +174,16 @@ def piloted(gaps, items=math.inf, cores=2.0):
     pairing.run()
     for side in pairing._sides:
         busy(side.pilot, cores)
-    return {side: Plan(Length(seconds=0.75), 0.75) for side in pairing._sides}
+    return {side: Plan(Length(seconds=seconds), seconds) for side in pairing._sides}
 
 
 def test_a_stretch_between_rests_holds_whole_bursts():
     assert set(stretches_between_rests(piloted([0.1, 0, 0, 0])).values()) == {Stretch(1, 32)}
+
+
+def test_a_stretch_that_would_hold_too_few_bursts_is_made_longer():
+    plans = piloted([0.1, 0, 0, 0], seconds=0.3)
+    assert set(stretches_between_rests(plans).values()) == {Stretch(1, 28)}
 
 
 @pytest.mark.parametrize(

@@ -50,8 +50,10 @@ TICK_SECONDS = 0.05
 MANY_ITEMS = 400
 # With less, a pipeline that is waiting could be taken to be at rest.
 LEAST_BUSY_CORES = 0.9
-# A longer cycle, such as a row group's, need not end where its usual length says.
-LONGEST_CYCLE_SHARE = 0.15
+# A cycle, such as a row group's, need not end where its usual length says. A stretch holds this
+# many, and is made up to this long for them.
+FEWEST_CYCLES = 7
+LONGEST_LENGTHENED_SECONDS = 1.0
 # A pipeline is at rest once it has used hardly any CPU time in two of its turns. Being suspended
 # and resumed takes some.
 QUIET_SECONDS = 4 * TURN_SECONDS
@@ -74,12 +76,14 @@ def stretches_between_rests(plans: dict[Side, Plan]) -> dict[Side, Stretch] | No
     cycle_items = math.lcm(*map(_cycle_items, plans))
     stretches = {}
     for side, window in windows.items():
-        pilot, plan, item_records = side.pilot, plans[side], window.rate / window.items_per_second
-        items = cycle_items * math.ceil(records / item_records / cycle_items)
+        pilot, plan, items_per_second = side.pilot, plans[side], window.items_per_second
+        item_records = window.rate / items_per_second
+        cycles = math.ceil(records / item_records / cycle_items)
+        items = cycle_items * max(cycles, FEWEST_CYCLES)
         if (
             plan.length.epochs
             or items >= MANY_ITEMS
-            or cycle_items > LONGEST_CYCLE_SHARE * items
+            or (cycles < FEWEST_CYCLES and items > LONGEST_LENGTHENED_SECONDS * items_per_second)
             or (per_second(pilot.usage.cpu_seconds, pilot, window) or 0) < LEAST_BUSY_CORES
             # Near its end, an epoch has too little left to fill the buffers with.
             or 1.5 * (warmup_items + items) * item_records > (pilot.epoch_records or math.inf)
