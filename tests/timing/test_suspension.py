@@ -11,12 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedrate.agent.loaders.loader import Layout
 from feedrate.agent.timeline.marks import Length
 from feedrate.runners.resources import Readings
 from feedrate.runners.runner import OutOfTimeError
 from feedrate.timing import slices, suspension
 from feedrate.timing.pair_goal import PairGoal
-from feedrate.timing.suspension import Stretch, running_seconds, stretches_between_rests
+from feedrate.timing.suspension import running_seconds, stretches_between_rests
 from feedrate.timing.trial_plan import Plan
 from tests.timing.fakes import codes
 from tests.timing.test_pairing import Bench
@@ -177,13 +178,23 @@ def piloted(gaps, items=math.inf, cores=2.0, seconds=0.75):
     return {side: Plan(Length(seconds=seconds), seconds) for side in pairing._sides}
 
 
+def stretch_items(plans):
+    return {(each.warmup_items, each.items) for each in stretches_between_rests(plans).values()}
+
+
 def test_a_stretch_between_rests_holds_whole_bursts():
-    assert set(stretches_between_rests(piloted([0.1, 0, 0, 0])).values()) == {Stretch(1, 32)}
+    assert stretch_items(piloted([0.1, 0, 0, 0])) == {(1, 32)}
 
 
 def test_a_stretch_that_would_hold_too_few_bursts_is_made_longer():
-    plans = piloted([0.1, 0, 0, 0], seconds=0.3)
-    assert set(stretches_between_rests(plans).values()) == {Stretch(1, 28)}
+    assert stretch_items(piloted([0.1, 0, 0, 0], seconds=0.3)) == {(1, 28)}
+
+
+def test_prefetched_items_take_none_of_a_stretchs_planned_time():
+    plans = piloted([0.1, 0, 0, 0])
+    pilot = next(iter(plans)).pilot
+    pilot.ready = replace(pilot.ready, layout=Layout(prefetched_items=32))
+    assert stretch_items(plans) == {(1, 64)}
 
 
 @pytest.mark.parametrize(

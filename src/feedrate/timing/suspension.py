@@ -58,6 +58,8 @@ LONGEST_LENGTHENED_SECONDS = 1.0
 # and resumed takes some.
 QUIET_SECONDS = 4 * TURN_SECONDS
 RESTING_CPU_SECONDS = 0.004
+# It may take this long to come to rest, or four times its stretch.
+SETTLING_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Stretch:
 
     warmup_items: int
     items: int
+    # About how long the workers take to make them.
+    seconds: float
 
 
 def stretches_between_rests(plans: dict[Side, Plan]) -> dict[Side, Stretch] | None:
@@ -74,22 +78,25 @@ def stretches_between_rests(plans: dict[Side, Plan]) -> dict[Side, Stretch] | No
     records = max(plans[side].seconds * window.rate for side, window in windows.items())
     warmup_items = max(1, *(round(slices.warmup_items(side.recordings)) for side in plans))
     cycle_items = math.lcm(*map(_cycle_items, plans))
+    # These are ready at the first rest, and so take none of the planned time.
+    ready_items = max(side.pilot.ready.layout.prefetched_items for side in plans)
     stretches = {}
     for side, window in windows.items():
         pilot, plan, items_per_second = side.pilot, plans[side], window.items_per_second
         item_records = window.rate / items_per_second
-        cycles = math.ceil(records / item_records / cycle_items)
+        cycles = math.ceil((ready_items + records / item_records) / cycle_items)
         items = cycle_items * max(cycles, FEWEST_CYCLES)
+        seconds = items / items_per_second
         if (
             plan.length.epochs
             or items >= MANY_ITEMS
-            or (cycles < FEWEST_CYCLES and items > LONGEST_LENGTHENED_SECONDS * items_per_second)
+            or (cycles < FEWEST_CYCLES and seconds > LONGEST_LENGTHENED_SECONDS)
             or (per_second(pilot.usage.cpu_seconds, pilot, window) or 0) < LEAST_BUSY_CORES
             # Near its end, an epoch has too little left to fill the buffers with.
             or 1.5 * (warmup_items + items) * item_records > (pilot.epoch_records or math.inf)
         ):
             return None
-        stretches[side] = Stretch(warmup_items, items)
+        stretches[side] = Stretch(warmup_items, items, seconds)
     return stretches
 
 
@@ -168,7 +175,7 @@ class SuspendedPair:
                     self._started.append(cast("SuspendableTrial", trial))
                     self._start(side, stretches[side].warmup_items if stretches else None)
                 if stretches:
-                    cpu_seconds = self._run_between_rests(stretches, plans)
+                    cpu_seconds = self._run_between_rests(stretches)
                 else:
                     self._run_on(plans)
             finally:
@@ -219,11 +226,9 @@ class SuspendedPair:
         for each in self._trials.values():
             each.trial.pause()
 
-    def _run_between_rests(
-        self, stretches: dict[Side, Stretch], plans: dict[Side, Plan]
-    ) -> dict[Side, tuple[float, int]]:
+    def _run_between_rests(self, stretches: dict[Side, Stretch]) -> dict[Side, tuple[float, int]]:
         """The CPU time of each side, and the records that it was for."""
-        most_seconds = 4 * max(plan.seconds for plan in plans.values())
+        most_seconds = max(SETTLING_SECONDS, *(4 * each.seconds for each in stretches.values()))
         before = self._run_to_rest(most_seconds, 0.0)
         records = {side: each.recording.timeline.records for side, each in self._trials.items()}
         for side, each in self._trials.items():

@@ -37,6 +37,8 @@ class Layout:
     cached_records: int | None = None
     # The size of its shuffle buffer.
     buffer_records: int = 0
+    # How many items its workers make before they are asked for.
+    prefetched_items: int = 0
 
 
 @dataclass(frozen=True)

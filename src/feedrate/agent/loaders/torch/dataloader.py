@@ -47,7 +47,11 @@ class TorchLoader(Loader):
 
     def layout(self, pipeline: Any) -> Layout:
         items = length_of(pipeline)
-        return Layout(epoch_items=items, epoch_records=_epoch_records(pipeline, items))
+        return Layout(
+            epoch_items=items,
+            epoch_records=_epoch_records(pipeline, items),
+            prefetched_items=loader_settings.prefetched_items(pipeline),
+        )
 
     def settings(self, pipeline: Any) -> Settings:
         return loader_settings.read(pipeline) | formats.settings(pipeline.dataset)

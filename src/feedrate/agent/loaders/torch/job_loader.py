@@ -123,8 +123,7 @@ class JobLoader(InJob):
 
     def items_ahead_under(self, settings: Settings) -> int:
         counts = {name: settings[name] for name in _DEPTH if name in settings}
-        changed = loader_settings.apply(self.pipeline, counts)
-        return int(changed.num_workers * (changed.prefetch_factor or 0))
+        return loader_settings.prefetched_items(loader_settings.apply(self.pipeline, counts))
 
     def starts_cold(self, settings: Settings) -> bool:
         persists = settings.get("persistent_workers", self.pipeline.persistent_workers)

@@ -129,6 +129,10 @@ def _context(method: SettingValue) -> Any:
     return None if method is None else multiprocessing.get_context(str(method))
 
 
+def prefetched_items(loader: Any) -> int:
+    return int(loader.num_workers * (loader.prefetch_factor or 0))
+
+
 def tunables(loader: Any) -> list[Tunable]:
     persists = vars(loader).get(_WOULD_PERSIST, False)
     found = [
