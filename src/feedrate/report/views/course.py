@@ -121,7 +121,8 @@ def _rates(label: str, result: Result) -> Panel:
     assert result.rate is not None
     unit, trials = charts.rate_unit(result.unit), _shown(result.trials)
     step_seconds = max((each.seconds for each in trials), default=0.0) / _INTERVALS
-    lines = [_rate_line(number, each, unit, step_seconds) for number, each in enumerate(trials, 1)]
+    names = ["rate" if result.loop else f"trial {number + 1}" for number in range(len(trials))]
+    lines = [_rate_line(*each, unit, step_seconds) for each in zip(names, trials, strict=True)]
     if lines and trials[0].rank is None:
         ends = [0.0, max(each.x[-1] for each in lines)]
         values, tips = [unit.of(result.rate).value] * 2, [unit.words(result.rate)] * 2
@@ -133,7 +134,7 @@ def _rates(label: str, result: Result) -> Panel:
     return Panel(label, _TIME, Axis(f"rate ({unit.name})"), lines, shaded)
 
 
-def _rate_line(number: int, trial: Trial, unit: charts.Unit, step_seconds: float) -> Line:
+def _rate_line(name: str, trial: Trial, unit: charts.Unit, step_seconds: float) -> Line:
     """Each step is the mean rate between two real readings."""
     series = trial.series["records"]
     kept = [(0.0, 0.0)]
@@ -150,7 +151,7 @@ def _rate_line(number: int, trial: Trial, unit: charts.Unit, step_seconds: float
     x = [0.0, *(end for _, end, _ in steps)]
     steps = [*steps[:1], *steps]
     tips = [f"{figures.count(rate)} {unit.name}, {a:.3g} to {b:.3g} s" for a, b, rate in steps]
-    name = f"trial {number}" if trial.rank is None else f"rank {trial.rank}"
+    name = name if trial.rank is None else f"rank {trial.rank}"
     return Line(name, x, [rate for *_, rate in steps], tips, "steps")
 
 
