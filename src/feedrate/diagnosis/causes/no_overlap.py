@@ -53,8 +53,7 @@ def candidate(evidence: Evidence) -> Candidate | None:
 
 def restated(earlier: Candidate, evidence: Evidence) -> Candidate:
     """With the wait that the verdict gives, which rests on more trials than the first did."""
-    now = candidate(evidence)
-    if not now or now.cause != earlier.cause or earlier.behind:
+    if earlier.cause != "no-overlap" or earlier.behind or not (now := candidate(evidence)):
         return earlier
     return replace(earlier, evidence=now.evidence)
 
