@@ -239,6 +239,16 @@ def test_all_the_looks_together_raise_few_false_alarms():
     assert 0.02 < np.mean([outcome(chance, 0.05, 20) for _ in range(1500)]) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("speedup", "verdict", "pairs"),
+    [(1.03, "faster", 8), (0.97, "slower", 8), (1.2, "faster", 3), (1.001, "same", 3)],
+)
+def test_only_a_change_that_may_be_within_the_margin_waits_for_more_pairs(speedup, verdict, pairs):
+    bench = Bench()
+    found = bench.compare(bench.paced(0.01), bench.paced(0.01 / speedup), small_change_pairs=8)
+    assert (found.verdict, found.pairs) == (verdict, pairs)
+
+
 def test_the_last_look_is_narrower_and_is_not_taken_after_ctrl_c():
     def half_width(stop_seconds):
         bench = Bench()

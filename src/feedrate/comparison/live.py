@@ -29,6 +29,8 @@ RECORDS_SHARE = 0.1
 PREFIX_SHARE = 0.005
 # With half, three pairs can still settle a large change.
 LAST_LOOK_SHARE = 0.5
+# With normal noise, most false alarms on the way would come from fewer pairs than this.
+SMALL_CHANGE_PAIRS = 8
 # Each side may be read twice, and fingerprints may halve its rate.
 _EPOCH_COST = 2 * 2 * DIGESTED_EPOCHS * 2
 
@@ -67,6 +69,7 @@ class _Pairings:
                 if self._sides.of_functions
                 else SIDE_COVER_SHARE / self._pairs_share,
                 last_look_share=LAST_LOOK_SHARE,
+                small_change_pairs=SMALL_CHANGE_PAIRS,
                 may_suspend=not self._inline,
             )
             self.started.append(Pairing(baseline, candidate, goal, self._runner, self._observer))

@@ -32,6 +32,9 @@ class PairGoal:
     # Of the false alarms, the share that is kept for the look when the budget has ended. That one
     # needs no allowance for looking again, and so its interval is about 40% narrower.
     last_look_share: float = 0.0
+    # A few pairs can agree by chance, so it takes this many to end on a change that may be within
+    # the margin.
+    small_change_pairs: int = 0
     # Whether the sides may be suspended in turns. Their trials must be processes of their own.
     may_suspend: bool = False
 
@@ -59,6 +62,12 @@ class PairGoal:
             intervals.verdict(speedup, self.margin) != "inconclusive"
             and intervals.gate(speedup, self.max_slowdown) != "undecided"
         )
+
+    def is_too_soon_for(self, speedup: Estimate | None, pairs: int) -> bool:
+        if pairs >= self.small_change_pairs or not (speedup and speedup.low and speedup.high):
+            return False
+        is_large = speedup.low > 1 + self.margin or speedup.high < 1 / (1 + self.margin)
+        return not is_large and intervals.verdict(speedup, self.margin) != "same"
 
     def more_pairs(self, log_ratios: Sequence[float], is_last_look: bool = False) -> int | None:
         """If further pairs are like these. With no spread to go by, the least that could do."""

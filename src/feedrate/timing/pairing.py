@@ -98,7 +98,10 @@ class Pairing:
         """Whether it ended only for want of time."""
         if not all(self.readies) or self._failed:
             return False
-        return not (self._settles(self._speedup()) or self._needs_longer_pilots)
+        speedup = self._speedup()
+        if self._settles(speedup):
+            return self._goal.is_too_soon_for(speedup, len(self._log_ratios))
+        return not self._needs_longer_pilots
 
     @property
     def met_a_filled_cache(self) -> bool:
