@@ -245,6 +245,26 @@ def test_the_dataloaders_that_a_function_returns_are_named_and_stay_themselves(j
     assert [(each.items, each.facts.is_named) for each in tracks] == [(6, 1), (4, 1), (9, 0)]
 
 
+def test_a_named_validation_has_its_steps_counted_and_the_next_epoch_stopped(shell):
+    script = """\
+        import time, torch
+        validation = torch.utils.data.DataLoader(range(8))
+        training = torch.utils.data.DataLoader(range(500))
+        weight = torch.ones(1, requires_grad=True)
+        for epoch in range(3):
+            for batch in training:
+                (weight * batch).backward()
+                time.sleep(0.01)
+            print("trained", epoch, flush=True)
+            with torch.no_grad():
+                list(validation)
+    """
+    shell.write("t.py", script)
+    done = shell.run("watch", "--steps=8", "--stop", "--loader=t.py:2", "--", shell.python, "t.py")
+    assert (done.returncode, done.stdout) == (0, "trained 0\n")
+    assert "SIGTERM" not in done.stderr
+
+
 TWO_LOOPS = """\
     import feedrate
     list(feedrate.watch(range(9)))

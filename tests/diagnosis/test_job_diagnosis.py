@@ -159,15 +159,28 @@ def test_a_slow_validation_that_first_comes_after_the_report_gets_another(diagno
     assert [each.loop.where for each in seen.run.results if each.loop] == ["a.py:2", "a.py:1"]
 
 
-def test_a_named_loader_that_comes_late_is_the_one_that_is_examined(diagnose, monkeypatch):
-    train, validation = loader(40, 20, items=1000), loader(30, 10, items=500, evaluating=True)
-
+def name(validation, monkeypatch):
     def lacks_it(job):
         if validation.track:
             job._publish(validation, is_named=True)
         return not validation.track
 
     monkeypatch.setattr(SimulatedJob, "lacks_its_named_loader", property(lacks_it))
+
+
+def test_a_named_validation_is_seen_to_its_end_before_its_loss_is_given(diagnose, monkeypatch):
+    train = loader(0, 100, items=3000, trains=True)
+    validation = loader(80, 20, items=3000, evaluating=True)
+    name(validation, monkeypatch)
+    seen = diagnose(epochs(train, validation))
+    assert_true(seen, 240 / 600, 600 / 420, points=0.02)
+    assert seen.job.was_stopped
+    assert seen.job.steps < 6100
+
+
+def test_a_named_loader_that_comes_late_is_the_one_that_is_examined(diagnose, monkeypatch):
+    train, validation = loader(40, 20, items=1000), loader(30, 10, items=500, evaluating=True)
+    name(validation, monkeypatch)
     seen = diagnose(epochs(train, validation))
     assert [each.loop.where for each in seen.run.results if each.loop] == ["a.py:2", "a.py:1"]
     assert seen.proof

@@ -124,10 +124,13 @@ class DiagnosedJob:
 
     def _follow_loops(self, report: Callable[[Run, bool], None]) -> None:
         stops, observer, has_news = self._request.stops, self._request.observer, False
-        has_told_of_no_loop = False
+        has_told_of_no_loop = has_told_of_waiting = False
         while self.job.exit_code() is None:
             self._pause()
-            if self.job.lacks_its_named_loader:  # such as a validation's, which comes late
+            if self.job.lacks_its_named_loader or self._is_in_its_first_evaluation():
+                if self.job.follower.tracks and not has_told_of_waiting:
+                    has_told_of_waiting = True
+                    observer.phase("waiting for the loader that --loader names; the job goes on")
                 continue
             # The last report waits for any loop that matters more. Others come as soon as they can.
             is_due = stops if has_news else time.perf_counter() > self._looked_at + LOOK_SECONDS
@@ -229,6 +232,18 @@ class DiagnosedJob:
         ):
             return False
         return any(pace.iterations >= fewest and seconds >= least for fewest, least in ENOUGH)
+
+    def _is_in_its_first_evaluation(self) -> bool:
+        """Whether the named loader has been examined in a validation that is still under way.
+
+        A part of one against a whole epoch of training would understate what it loses.
+        """
+        if not self._loops or not (main := self._loops[-1].subject.main).facts.is_named:
+            return False
+        tracks = track_roles.training(self.job.follower.tracks)
+        trained = [each.latest(AT) for each in tracks if each.facts.pid == main.facts.pid]
+        is_latest = bool(trained) and main.latest(AT) > max(trained)
+        return main.facts.evaluating and not main.timeline.epochs and is_latest
 
     def _untimeable(self) -> Track | None:
         """The main loader, if it has long been in use in a way that gives no steps to time."""

@@ -41,6 +41,10 @@ def _exits(follower: Follower, pause: Callable[[], None]) -> bool:
     """Whether every process with the main loader has gone."""
     follower.read()
     main = track_roles.main_track(follower.tracks)
+    # A validation's loader may have been named, and its next fetch be an epoch away.
+    if main and main.facts.evaluating:
+        training = list(filter(_can_exit, track_roles.training(follower.tracks)))
+        main = track_roles.main_track(training) or main
     if main is None or not _can_exit(main):
         return False
     ranks = track_roles.peers(main, follower.tracks)

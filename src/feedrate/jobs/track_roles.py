@@ -41,11 +41,15 @@ def peers(track: Track, tracks: list[Track]) -> list[Track]:
     return [track if track in own else max(own, key=_weight) for own in by_process.values()]
 
 
+def training(tracks: list[Track]) -> list[Track]:
+    """Those that have been seen to feed training steps."""
+    return [track for track in tracks if track.facts.trained_at and not track.facts.evaluating]
+
+
 def evaluating(tracks: list[Track]) -> list[Track]:
     """Those of one thread that do not train. Not every trainer fetches under `no_grad`."""
-    others = [track for track in tracks if not track.facts.evaluating]
-    training = [track for track in others if track.facts.trained_at] or others
-    return [track for track in tracks if track not in training]
+    others = training(tracks) or [track for track in tracks if not track.facts.evaluating]
+    return [track for track in tracks if track not in others]
 
 
 def names(tracks: list[Track]) -> list[str]:

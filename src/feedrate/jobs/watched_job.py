@@ -119,10 +119,12 @@ class WatchedJob:
         else:
             self.follower.read_if_due()
         tracks = self.follower.tracks
-        if limit.steps and any(track.items >= limit.steps for track in tracks):
+        may_count = ended or not self.lacks_its_named_loader
+        if limit.steps and may_count and any(track.items >= limit.steps for track in tracks):
             main = track_roles.main_track(tracks)
-            # A validation that comes first does not count.
-            if main and main.items >= limit.steps and (ended or not main.facts.evaluating):
+            # A validation that comes first does not count, unless it was asked for.
+            counts = main and (ended or main.facts.is_named or not main.facts.evaluating)
+            if main and counts and main.items >= limit.steps:
                 for peer in track_roles.peers(main, tracks):
                     peer.cut(limit.steps)
                 return True
