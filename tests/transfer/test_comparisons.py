@@ -67,6 +67,28 @@ def test_the_report_leads_with_the_fastest_copy_each_way_and_says_if_its_lead_is
     )
 
 
+@pytest.mark.parametrize(
+    ("allocators", "rows"),
+    [
+        (["glibc", "tcmalloc"], 5),
+        (["glibc", "glibc-hugepages"], 5),
+        (["glibc-hugepages", "glibc"], 6),
+    ],
+)
+def test_a_path_takes_a_line_of_its_own_only_where_80_columns_need_it(allocators, rows):
+    results = [
+        planted(path, way, allocator, [10, 10, 10])
+        for path in ("eager", "in-process-server")
+        for allocator in allocators
+        for way in ("to-python", "from-python")
+    ]
+    page = render(replace(RUN, results=results, comparisons=[]), "text").decode()
+    table = page.split("faults\n")[1].split("\n\n")[0].splitlines()
+    assert len(table) == rows
+    assert max(map(len, table)) <= 80
+    assert len({line.index("10,000") for line in table if "10,000" in line}) == 1
+
+
 def test_the_change_that_is_advised_is_the_surest_and_not_the_luckiest():
     page = answer(
         planted("copy", "to-python", "glibc", [1, 1, 1]),

@@ -124,10 +124,10 @@ def _memcpy_line(copy: Result) -> str:
 def _digest_rows(
     paths: list[Result], ways: Sequence[str], is_curve: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    """A path stands beside its allocators if there is room, and otherwise above them."""
-    path_width = max(len(str(each.settings["path"])) for each in paths)
-    longest = max(len(str(each.settings["allocator"])) for each in paths)
-    is_above = is_curve or path_width + longest + 3 > _LABEL_WIDTH
+    """A path stands beside its first allocator if there is room, and otherwise above it."""
+    firsts = {str(each.settings["path"]): str(each.settings["allocator"]) for each in paths[::-1]}
+    path_width, room = max(map(len, firsts)), _LABEL_WIDTH - 3
+    is_above = is_curve or any(len(path + allocator) > room for path, allocator in firsts.items())
     group_by = ("framework", "path") if is_above else ("framework",)
     for heading, grouped in groupby(paths, lambda each: [each.settings[key] for key in group_by]):
         yield " ".join(map(str, heading)), []
@@ -138,9 +138,8 @@ def _digest_rows(
             lines.setdefault(key, {})[given["direction"]] = result
         fixed, above = {}, None
         for (path, size, allocator), line in lines.items():
-            first = (
-                size.rjust(10) if is_curve else (path if path != above else "").ljust(path_width)
-            )
+            width = min(path_width, room - len(allocator))
+            first = size.rjust(10) if is_curve else (path if path != above else "").ljust(width)
             label = f"  {allocator}" if is_above and not is_curve else f"  {first} {allocator}"
             above = path
             yield label, [_digest_cell(line[way]) if way in line else "" for way in ways]
