@@ -25,7 +25,7 @@ from feedrate.timing.trial_plan import Plan
 pytest.importorskip("torch")
 
 SOURCE = """
-import atexit, fcntl, os, random, signal, threading, time
+import atexit, fcntl, mmap, os, random, signal, threading, time
 import numpy as np, torch
 from torch.utils.data import DataLoader, Dataset
 
@@ -67,6 +67,15 @@ def locking():
             fcntl.flock(file, fcntl.LOCK_UN)
             time.sleep(0.5)
 
+def forking():
+    # Each page makes a fork take longer.
+    pages = mmap.mmap(-1, 200_000_000, mmap.MAP_PRIVATE)
+    pages.write(bytes(len(pages)))
+    while True:
+        os.waitpid(os.fork() or os._exit(0), 0)
+        note("forks", 1)
+        yield 0
+
 def told():
     signal.signal(signal.SIGCHLD, lambda *_: note("signals", 1))
     return make()
@@ -106,7 +115,7 @@ def test_between_two_rests_the_cpu_time_is_that_of_the_records_delivered(
     monkeypatch.setattr(
         suspension, "_by_cpu_time", lambda *each: counted.append(each[2]) or by_cpu_time(*each)
     )
-    run_pair(case_of(), monkeypatch, suspension.Stretch(1, 40))
+    run_pair(case_of(), monkeypatch, suspension.Stretch(1, 40, 0.4))
     made = defaultdict(set)
     for pid, *record in lines(tmp_path / "records"):
         made[pid].add(tuple(record))
@@ -136,7 +145,7 @@ def test_the_time_for_which_a_side_is_suspended_is_not_in_its_rate(case_of, monk
 def test_a_pipeline_that_never_rests_is_not_timed_by_its_cpu_time(case_of, monkeypatch):
     monkeypatch.setattr(suspension, "QUIET_SECONDS", 1.0)
     with pytest.raises(UnsoundSlicesError):
-        run_pair(case_of("restless"), monkeypatch, suspension.Stretch(1, 40))
+        run_pair(case_of("restless"), monkeypatch, suspension.Stretch(1, 40, 0.4))
 
 
 def test_a_side_that_is_suspended_with_a_lock_is_let_go_and_no_trial_is_killed(
@@ -163,6 +172,18 @@ def test_suspension_stops_the_workers_and_the_allowance_and_calls_no_handler(cas
         assert (lines(tmp_path / "signals"), trial.holds_an_accelerator) == ([], False)
         trial.suspend()
     assert len(lines(tmp_path / "ended")) == 1
+
+
+def test_a_worker_that_is_forked_across_a_short_suspension_is_resumed(case_of, tmp_path):
+    forks = tmp_path / "forks"
+    with LocalRunner() as runner, runner.start(case_of("forking"), 120) as trial:
+        trial.prepare()
+        next(trial.run(Go(Length(), 1.0, is_suspended=True)))
+        for _ in range(40):
+            trial.suspend()
+            trial.resume()
+            due = len(lines(forks)) + 2
+            wait_until(lambda due=due: len(lines(forks)) >= due)
 
 
 def wait_until(is_so):

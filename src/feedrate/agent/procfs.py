@@ -83,10 +83,12 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-def is_running(pid: int) -> bool:
+def wait_until_halted(pid: int, most_seconds: float) -> None:
+    """After a SIGSTOP, a process stops only once it is out of the kernel."""
+    deadline = time.monotonic() + most_seconds
     with contextlib.suppress(OSError, IndexError):
-        return stat_fields(f"/proc/{pid}/stat")[0] not in _HALTED
-    return False
+        while stat_fields(f"/proc/{pid}/stat")[0] not in _HALTED and time.monotonic() < deadline:
+            time.sleep(0.0002)
 
 
 def with_descendants(pid: int) -> list[int]:

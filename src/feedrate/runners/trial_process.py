@@ -28,6 +28,8 @@ from feedrate.runners.runner import OutOfTimeError, TrialFailedError, exception_
 EXIT_SECONDS = 30.0
 # For one that is known or thought to hang.
 SHORTEST_EXIT_SECONDS = 1.0
+# For a process of several gigabytes on a busy machine.
+LONGEST_FORK_SECONDS = 0.25
 
 # When asked for its stacks, each process gets a moment to itself, so that their lines do not mix.
 MOST_PROCESSES = 8
@@ -132,12 +134,13 @@ class ForkedTrial:
     def resume(self) -> None:
         with self._suspension:
             if self._suspended_since is not None:
+                # Linux passes a SIGSTOP on to a worker that is being forked, but not a SIGCONT.
+                procfs.wait_until_halted(self._meter.tree.root.pid, LONGEST_FORK_SECONDS)
                 self.excuse(time.perf_counter() - self._suspended_since)
                 self._suspended_since = None
                 self._signal_group(signal.SIGCONT)
 
     def _signal_group(self, number: signal.Signals) -> None:
-        """A group's signal also reaches a worker that is being forked."""
         with contextlib.suppress(OSError):
             os.killpg(self._meter.tree.root.pid, number)
 

@@ -21,7 +21,6 @@ _LOG_BYTES = 1e6
 # For a large write. A checkpoint of 10 GB takes this long on a network drive.
 LONGEST_WAIT_SECONDS = 120.0
 _POLL_SECONDS = 0.002
-# A process stops only once it is out of the kernel.
 _STOPPING_SECONDS = 1.0
 
 
@@ -96,10 +95,8 @@ class _Patience:
 
 
 def _stop(pid: int) -> None:
-    deadline = time.monotonic() + _STOPPING_SECONDS
     _send(pid, signal.SIGSTOP)
-    while procfs.is_running(pid) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS / 10)
+    procfs.wait_until_halted(pid, _STOPPING_SECONDS)
 
 
 def _send(pid: int, number: signal.Signals) -> None:
